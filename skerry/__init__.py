@@ -1,0 +1,63 @@
+"""Run computer-vision graphs over datasets of images and videos, and lose nothing.
+
+The names exported here are public. Every module below this package is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from skerry.errors import GraphError, JobError, MediaError, ModelError, SkerryError
+
+if TYPE_CHECKING:
+    from skerry import ops
+    from skerry.client import Client
+    from skerry.spec import Network
+    from skerry.worker.api import compile
+    from skerry.worker.graph.builder import Graph, load_graph
+    from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor
+    from skerry.worker.media.reading import read_media
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "Client",
+    "Graph",
+    "GraphError",
+    "Image",
+    "JobError",
+    "MediaError",
+    "ModelError",
+    "Network",
+    "Opaque",
+    "Scalar",
+    "SkerryError",
+    "Tensor",
+    "compile",
+    "load_graph",
+    "ops",
+    "read_media",
+]
+
+# Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
+_HOMES = {
+    "skerry.client": ("Client",),
+    "skerry.spec": ("Network",),
+    "skerry.worker.api": ("compile",),
+    "skerry.worker.graph.builder": ("Graph", "load_graph"),
+    "skerry.worker.graph.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
+    "skerry.worker.media.reading": ("read_media",),
+}
+
+if not TYPE_CHECKING:  # A type checker must still see a misspelt name as an error.
+
+    def __getattr__(name: str) -> Any:
+        if name == "ops":
+            return import_module("skerry.ops")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'skerry' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -1,0 +1,22 @@
+"""The ops that graphs are made of. Calling one adds a node; nothing runs yet."""
+
+# The stars give type checkers and editors each op's signature. At run time only ops are public.
+# ruff: noqa: F403
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skerry.worker.graph.ops.color import *
+    from skerry.worker.graph.ops.filters import *
+    from skerry.worker.graph.ops.geometry import *
+    from skerry.worker.graph.ops.inference import *
+    from skerry.worker.graph.ops.scores import *
+    from skerry.worker.graph.ops.statistics import *
+else:
+    from skerry.validation import suggest as _suggest
+    from skerry.worker.graph.registry import built_in_ops as _built_in_ops
+
+    globals().update(_built_in_ops())
+    __all__ = sorted(_built_in_ops())
+
+    def __getattr__(name: str) -> object:
+        raise AttributeError(f"there is no op {name!r}{_suggest(name, __all__)}")

@@ -1,0 +1,72 @@
+"""What Skerry reports: jobs and result rows, as the API, the client and `--json` give them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.QUEUED, JobState.RUNNING)
+
+
+class Counts(BaseModel):
+    sources: int = Field(description="Files found so far.")
+    sources_done: int
+    skipped: int = Field(description="Files passed over as not being media.")
+    ok: int = Field(description="Items that succeeded.")
+    failed: int = Field(description="Items that failed.")
+
+
+class ResolvedNetwork(BaseModel):
+    """What the first worker fixed for the whole job."""
+
+    model: str
+    digest: str
+    backend: str
+    precision: str
+
+
+class Job(BaseModel):
+    id: str
+    name: str
+    state: JobState
+    error: str | None = Field(description="Why the job as a whole failed.")
+    device: str
+    graph: str = Field(description="The graph's digest.")
+    networks: dict[str, ResolvedNetwork]
+    counts: Counts
+    listed: bool = Field(description="Whether all sources have been found.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    seconds: float | None = Field(description="How long the job has run.")
+
+
+class Result(BaseModel):
+    """The row of one item: a photo, a page or a sampled frame."""
+
+    source: str
+    frame: int = Field(description="0 for a photo; -1 where the source could not be read.")
+    time: float | None = Field(description="Seconds since a video's first frame.")
+    width: int | None
+    height: int | None
+    status: Literal["ok", "failed"]
+    error: str | None
+    outputs: dict[str, Any] | None
+    metadata: dict[str, Any] = Field(description="How the result was made.")
+
+
+class ResultPage(BaseModel):
+    results: list[Result]
+    cursor: str | None = Field(description="Pass it back to go on after this page.")
+    more: bool = Field(description="Whether further rows are there already.")

@@ -1,0 +1,101 @@
+"""Settings from the environment, and the note through which commands find `skerry up`."""
+
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from skerry.errors import UnavailableError, UsageError, cause
+from skerry.files import replacing
+from skerry.validation import explain
+
+
+class RunningService(BaseModel):
+    """How to reach the `skerry up` that holds a state folder."""
+
+    url: str
+    broker_url: str
+
+
+class Settings(BaseSettings):
+    """Each field comes from the variable `SKERRY_<FIELD>`."""
+
+    model_config = SettingsConfigDict(env_prefix="SKERRY_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Path("~/.skerry")
+    database_url: str | None = Field(default=None, repr=False)
+    broker_url: str | None = Field(default=None, repr=False)
+    url: str | None = None
+    token: str | None = Field(default=None, repr=False)
+    lease_seconds: float = Field(default=15, ge=1)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            field, _, problem = explain(error).partition(":")
+            raise UsageError(f"SKERRY_{field.upper()}:{problem}") from None
+
+    def folder(self, *parts: str) -> Path:
+        """A folder in the state folder, which is made on first use and closed to other users."""
+        path = self.home.joinpath(*parts)
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot make the folder {path}: {cause(error)}. Point SKERRY_HOME elsewhere."
+            ) from None
+        return path
+
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.folder() / 'skerry.db'}"
+
+    def broker(self) -> str:
+        if self.broker_url:
+            return self.broker_url
+        if service := self.running_service():
+            return service.broker_url
+        raise UnavailableError(
+            "no broker is known. Set SKERRY_BROKER_URL (such as redis://127.0.0.1:6379/0), "
+            "or start `skerry up`, which brings its own."
+        )
+
+    def service_url(self) -> str | None:
+        if self.url:
+            return self.url
+        service = self.running_service()
+        return service.url if service else None
+
+    @property
+    def token_file(self) -> Path:
+        return self.home / "token"
+
+    def service_lock(self) -> FileLock:
+        """Held for the life of `skerry up`. The system frees it even after SIGKILL."""
+        return FileLock(self.folder() / "service.lock")
+
+    def announce(self, service: RunningService | None) -> None:
+        path = self.folder() / "service.json"
+        if service is None:
+            path.unlink(missing_ok=True)
+            return
+        with replacing(path, mode=0o600) as file:
+            file.write(service.model_dump_json().encode())
+
+    def running_service(self) -> RunningService | None:
+        try:
+            service = RunningService.model_validate_json((self.home / "service.json").read_bytes())
+            with self.service_lock().acquire(timeout=0):
+                return None  # Nobody holds the lock, so the note outlived its service.
+        except Timeout:
+            return service
+        except (OSError, ValidationError):
+            return None

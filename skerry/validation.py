@@ -1,0 +1,74 @@
+"""Turns pydantic's findings into sentences that name the field and the fix."""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+_UNION_ARM = re.compile(r"\[|^(int|float|str|bool|constrained-.*)$")
+
+
+class Strict(BaseModel):
+    """An immutable model that refuses unknown keys, and suggests the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {quote(key)}{suggest(key, cls.model_fields)}")
+        return data
+
+
+def quote(text: object, limit: int = 80) -> str:
+    """A user's word in quotes, cut to a length that suits a message."""
+    word = str(text)
+    return f'"{word}"' if len(word) <= limit else f'"{word[:limit]}..."'
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """A tail for a message about an unknown word: the nearest choice, or all of a few."""
+    choices = list(choices)
+    if nearest := get_close_matches(str(word)[:80].lower(), choices[:1000], n=1):
+        return f"; did you mean {quote(nearest[0])}?"
+    if 0 < len(choices) <= 16:
+        return f"; choose from {', '.join(choices)}"
+    return ""
+
+
+def explain(error: ValidationError) -> str:
+    """The first few findings of a validation."""
+    return explain_findings(error.errors(include_url=False))
+
+
+def explain_findings(findings: Sequence[Any]) -> str:
+    """The first few findings, one for each field: a union reports once for each of its arms."""
+    by_field: dict[str, str] = {}
+    for finding in findings[:20]:
+        by_field.setdefault(_field(finding["loc"]), _sentence(finding))
+    lines = [f"{field}: {text}" if field else text for field, text in by_field.items()]
+    return "; ".join(lines[:3])
+
+
+def _field(location: Sequence[str | int]) -> str:
+    parts = (str(part)[:80] for part in location)
+    return ".".join(part for part in parts if not _UNION_ARM.search(part))
+
+
+def _sentence(finding: Any) -> str:
+    if finding["type"] == "missing":
+        return "is missing"
+    text = str(finding["msg"])
+    if finding["type"] == "value_error":
+        return text.removeprefix("Value error, ")
+    text = text[0].lower() + text[1:]
+    text = text.replace("input should", "must", 1).replace("a valid ", "a ")
+    given = finding.get("input")
+    if isinstance(given, str | int | float | None):
+        text += f", got {quote(given) if isinstance(given, str) else given}"
+    return text

@@ -1,0 +1,1 @@
+"""Compiles graphs and runs them over chunks of a job, on one pinned device."""

@@ -1,0 +1,1 @@
+"""Graphs: how they are built, stored, compiled and run. Nothing here imports a runtime."""

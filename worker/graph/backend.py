@@ -1,0 +1,48 @@
+"""What the compiler asks of a backend and of a model. The backends are passed in from above."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.values import Tensor, Value
+
+CPU = "cpu"
+
+# A compiled island: from the values of its inputs to the values of its outputs, both in order.
+Program = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+class Backend(ABC):
+    name: str
+
+    @abstractmethod
+    def refusal(self, node: Node, graph: IR) -> str | None:
+        """Why this backend cannot run the node on the shapes in `graph`, or None if it can."""
+
+    @abstractmethod
+    def compile(self, island: Island, graph: IR) -> Program:
+        """Called once for each input shape, so keep what is costly to build."""
+
+
+class Model(Protocol):
+    """A loaded network, as a shape rule sees it."""
+
+    @property
+    def tag(self) -> str: ...
+
+    @property
+    def backend(self) -> str: ...
+
+    def describe(self, inputs: Sequence[Value], outputs: int | Sequence[str]) -> list[Tensor]:
+        """The results for these inputs. Raises ModelError where they do not fit."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that a graph is compiled for."""
+
+    backends: Mapping[str, Backend]
+    preferred: tuple[str, ...]  # An op goes to the first of these backends that can run it.
+    models: Mapping[str, Model]

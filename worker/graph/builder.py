@@ -1,0 +1,162 @@
+"""The public `Graph`: traced from placeholders or loaded from a file, and immutable after."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from skerry.errors import GraphError, UsageError, cause
+from skerry.files import replacing
+from skerry.validation import quote
+from skerry.worker.graph import json_format
+from skerry.worker.graph.elements import sketch
+from skerry.worker.graph.ir import IR, Constant, Node, verified
+from skerry.worker.graph.values import Call, Fixed, Value
+
+
+class Graph:
+    """What to compute, from ordered inputs to named outputs. It holds no code and no model."""
+
+    def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
+        self._ir = verified(_Tracer(inputs).trace(outputs))
+        json_format.check_names(self._ir)
+
+    @classmethod
+    def _of(cls, ir: IR) -> Self:
+        graph = cls.__new__(cls)
+        graph._ir = ir
+        return graph
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self._ir.inputs)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self._ir.outputs)
+
+    @property
+    def deserialized(self) -> bool:
+        """Whether the graph was loaded rather than built."""
+        return self._ir.deserialized
+
+    @cached_property
+    def digest(self) -> str:
+        """The graph's address: `sha256:` and the hash of its canonical JSON."""
+        return json_format.digest(self._ir)
+
+    def to_json(self) -> str:
+        return json_format.dumps(self._ir)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        try:
+            with replacing(Path(path)) as file:
+                file.write(self.to_json().encode())
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {cause(error)}") from None
+
+    def __repr__(self) -> str:
+        inputs, outputs = ", ".join(self.inputs), ", ".join(self.outputs)
+        return f"<Graph ({inputs}) -> ({outputs}), {len(self._ir.nodes)} nodes>"
+
+
+def ir_of(graph: Graph) -> IR:
+    if not isinstance(graph, Graph):
+        raise GraphError(f"expected a skerry.Graph, got {sketch(graph)}; see skerry.load_graph")
+    return graph._ir
+
+
+def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
+    """Read a graph from a file, or from that file's bytes."""
+    if isinstance(source, bytes):
+        return Graph._of(json_format.loads(source))
+    try:
+        with Path(source).open("rb") as file:
+            return load_graph(file.read(json_format.MAX_BYTES + 1))
+    except (OSError, ValueError, GraphError) as error:
+        text = str(error) if isinstance(error, GraphError) else cause(error)
+        raise GraphError(f"{os.fspath(source)}: {text}") from None
+
+
+class _Tracer:
+    """Walks back from the outputs, and names every node and constant on the way."""
+
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self.inputs: dict[str, Value] = {}
+        if not isinstance(inputs, list | tuple):
+            raise GraphError("inputs must be a list of placeholders, as in inputs=[image]")
+        for value in inputs:
+            if not (isinstance(value, Value) and isinstance(value.origin, str)):
+                raise GraphError('inputs must be named placeholders, such as skerry.Image("image")')
+            if value.origin in self.inputs:
+                raise GraphError(f"two inputs are named {quote(value.origin)}")
+            self.inputs[value.origin] = value
+        self.constants: dict[str, Constant] = {}
+        self.names: dict[Any, str] = {}
+        self.taken = set(self.inputs)
+        self.uses: Counter[str] = Counter()
+
+    def trace(self, outputs: Mapping[str, Value]) -> IR:
+        if not isinstance(outputs, Mapping):
+            raise GraphError('outputs must map names to results, as in outputs={"edges": edges}')
+        for name, value in outputs.items():
+            if not isinstance(value, Value) or value.origin is None:
+                fix = "; unpack the op's results" if isinstance(value, tuple) else ""
+                raise GraphError(f"output {quote(name)} must be the result of an op{fix}")
+        calls = _calls_behind(outputs.values())
+        self.taken.update(call.name for call in calls if call.name)
+        nodes = tuple(self._node(call) for call in calls)
+        named = {name: self._name_of(value) for name, value in outputs.items()}
+        inputs = {name: value.coming_from(None) for name, value in self.inputs.items()}
+        return IR(inputs, self.constants, nodes, named)
+
+    def _node(self, call: Call) -> Node:
+        inputs = tuple(None if value is None else self._name_of(value) for value in call.arguments)
+        name = call.name or self._fresh(call.op.id)
+        outputs = tuple(f"{name}.{index}" for index in range(call.results))
+        outputs = (name,) if call.results == 1 else outputs
+        self.names.update({(call, index): output for index, output in enumerate(outputs)})
+        return Node(
+            name, call.op.id, call.op.version, inputs, outputs, call.params, restored=call.op
+        )
+
+    def _name_of(self, value: Value) -> str:
+        origin = value.origin
+        if isinstance(origin, str):
+            if self.inputs.get(origin) is not value:
+                raise GraphError(f"the graph uses {quote(origin)}, but it is not among the inputs")
+            return origin
+        if isinstance(origin, Fixed) and origin not in self.names:
+            self.names[origin] = self._fresh("constant")
+            self.constants[self.names[origin]] = Constant(value.coming_from(None), origin.data)
+        return self.names[origin]
+
+    def _fresh(self, stem: str) -> str:
+        name = stem
+        while name in self.taken:
+            self.uses[stem] += 1
+            name = f"{stem}_{self.uses[stem] + 1}"
+        self.taken.add(name)
+        return name
+
+
+def _calls_behind(values: Iterable[Value]) -> list[Call]:
+    """Each call after those that feed it. A loop, since chains outgrow Python's stack."""
+
+    def makers(among: Iterable[Value | None]) -> list[tuple[Call, bool]]:
+        origins = [value.origin for value in among if value is not None]
+        return [(origin[0], False) for origin in reversed(origins) if isinstance(origin, tuple)]
+
+    ordered: list[Call] = []
+    seen: set[Call] = set()
+    stack = makers(values)
+    while stack:
+        call, fed = stack.pop()
+        if fed:
+            ordered.append(call)
+        elif call not in seen:
+            seen.add(call)
+            stack += [(call, True), *makers(call.arguments)]
+    return ordered

@@ -1,0 +1,114 @@
+"""A backend that runs an island one kernel after another, and checks each result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skerry.errors import GraphError, ModelError, OpError, cause
+from skerry.worker.graph.backend import Backend, Program
+from skerry.worker.graph.elements import sketch
+from skerry.worker.graph.ir import IR, Island, Node, blaming
+from skerry.worker.graph.kernels import Kernel, Shapes, find_kernel
+from skerry.worker.graph.registry import elements
+from skerry.worker.graph.values import Value
+
+
+class Step:
+    """One node, ready to run."""
+
+    def __init__(self, node: Node, kernel: Kernel, graph: IR) -> None:
+        self.node, self.kernel, self.graph = node, kernel, graph
+        inputs = graph.shapes_of(node.inputs)
+        self.spread = node.rule.spread(inputs)
+        self.inputs = elements(inputs, self.spread)
+        # Where a shape depends on the data, as after a detector, the rule runs with the data.
+        exact = all(value is None or value.exact for value in self.inputs)
+        self.shapes: Shapes | None = None
+        if exact:
+            outputs = elements(
+                graph.shapes_of(node.outputs), [any(self.spread)] * len(node.outputs)
+            )
+            self.shapes = Shapes(node.rule.fit(self.inputs), outputs)
+
+    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        try:
+            if not any(self.spread):
+                return self._run(arguments)
+            rows = [self._run(row) for row in self._rows(arguments)]
+            return [[row[index] for row in rows] for index in range(len(self.node.outputs))]
+        except (GraphError, ModelError):
+            with blaming(self.node, self.graph):
+                raise
+        except Exception as error:
+            raise OpError(f"{self.node} failed: {cause(error)}") from error
+
+    def _rows(self, arguments: Sequence[Any]) -> list[list[Any]]:
+        pairs = list(zip(arguments, self.spread, strict=True))
+        lengths = sorted({len(argument) for argument, flag in pairs if flag})
+        if len(lengths) > 1:
+            raise GraphError(f"its arrays must be equally long, got {lengths}")
+        return [[data[row] if flag else data for data, flag in pairs] for row in range(lengths[0])]
+
+    def _run(self, arguments: Sequence[Any]) -> list[Any]:
+        shapes = self.shapes or self._shapes_of(arguments)
+        extra = {"shapes": shapes} if self.kernel.wants_shapes else {}
+        returned = self.kernel.function(*arguments, **self.node.params, **extra)
+        if len(shapes.outputs) == 1:
+            return [self.check(returned, shapes.outputs[0])]
+        if not isinstance(returned, tuple | list) or len(returned) != len(shapes.outputs):
+            raise ValueError(
+                f"its kernel must return {len(shapes.outputs)} values, got {sketch(returned)}"
+            )
+        return list(map(self.check, returned, shapes.outputs))
+
+    def _shapes_of(self, arguments: Sequence[Any]) -> Shapes:
+        inputs = [
+            None if value is None else value.describe(data)
+            for value, data in zip(self.inputs, arguments, strict=True)
+        ]
+        rule = self.node.rule
+        return Shapes(
+            rule.fit(inputs), rule.infer(inputs, self.node.params, len(self.node.outputs))
+        )
+
+    def check(self, result: Any, shape: Value) -> Any:
+        try:
+            return shape.read(result)
+        except ValueError as error:
+            raise ValueError(f"by the op's shape rule, its kernel's result {error}") from None
+
+
+class Interpreter(Backend):
+    """Runs whatever has a kernel registered under this backend's name."""
+
+    def refusal(self, node: Node, graph: IR) -> str | None:
+        return None if find_kernel(self.name, node) else "it has no kernel for this op"
+
+    def step(self, node: Node, graph: IR) -> Step:
+        kernel = find_kernel(self.name, node)
+        assert kernel is not None, "choose_kernels asked first"
+        return Step(node, kernel, graph)
+
+    def compile(self, island: Island, graph: IR) -> Program:
+        last_reader = {name: node for node in island.nodes for name in node.sources}
+        constants: dict[str | None, Any] = {None: None}
+        constants |= {n: graph.constants[n].data for n in last_reader if n in graph.constants}
+        kept = set(island.outputs)
+        steps = [
+            (
+                self.step(node, graph),
+                {name for name in node.sources if last_reader[name] is node and name not in kept},
+            )
+            for node in island.nodes
+        ]
+
+        def run(inputs: Sequence[Any]) -> list[Any]:
+            values = constants.copy()
+            values.update(zip(island.inputs, inputs, strict=True))
+            for step, finished in steps:
+                results = step([values[name] for name in step.node.inputs])
+                values.update(zip(step.node.outputs, results, strict=True))
+                for name in finished:  # Freed at once, the memory is still in cache for its reuse.
+                    del values[name]
+            return [values[name] for name in island.outputs]
+
+        return run

@@ -1,0 +1,176 @@
+"""The versioned JSON form of a graph. docs/graph-format.md describes it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any, NoReturn
+
+from pydantic import Field, StrictInt, ValidationError
+
+from skerry.errors import GraphError, cause
+from skerry.validation import Strict, explain, quote
+from skerry.worker.graph.ir import IR, MAX_NODES, Constant, Node, verified
+from skerry.worker.graph.json_values import KindEntry, read_data, read_kind, write_data, write_kind
+
+FORMAT = "skerry-graph"
+VERSION = 1
+MAX_BYTES = 64 * 2**20
+
+
+class _InputEntry(KindEntry):
+    name: str
+
+
+class _ConstantEntry(_InputEntry):
+    value: Any
+
+
+class _NodeEntry(Strict):
+    name: str
+    op: str
+    version: Annotated[StrictInt, Field(ge=1)] = 1
+    inputs: list[str | None] = []
+    params: dict[str, Any] = {}
+    outputs: Annotated[list[str], Field(min_length=1)]
+    island: str | None = None
+
+
+class _OutputEntry(Strict):
+    name: str
+    value: str
+
+
+class _Document(Strict):
+    format: str
+    version: int
+    inputs: list[_InputEntry]
+    constants: list[_ConstantEntry] = []
+    nodes: list[_NodeEntry]
+    outputs: list[_OutputEntry]
+
+
+def to_document(graph: IR) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "inputs": [{"name": name, **write_kind(kind)} for name, kind in graph.inputs.items()],
+        "constants": [
+            {"name": name, **write_kind(fixed.kind), "value": write_data(fixed.kind, fixed.data)}
+            for name, fixed in graph.constants.items()
+        ],
+        "nodes": [_write_node(node) for node in graph.nodes],
+        "outputs": [{"name": name, "value": value} for name, value in graph.outputs.items()],
+    }
+
+
+def _write_node(node: Node) -> dict[str, Any]:
+    return {
+        "name": node.name,
+        "op": node.op,
+        "version": node.version,
+        "inputs": node.inputs,
+        "params": dict(node.params),
+        "outputs": node.outputs,
+        **({"island": node.island} if node.island else {}),
+    }
+
+
+def dumps(graph: IR) -> str:
+    """The graph with one entry on each line, which reads and diffs well."""
+    parts = []
+    for key, value in to_document(graph).items():
+        if isinstance(value, list) and value:
+            lines = ",\n".join(f"    {_encode(entry)}" for entry in value)
+            parts.append(f'  "{key}": [\n{lines}\n  ]')
+        else:
+            parts.append(f'  "{key}": {_encode(value)}')
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def digest(graph: IR) -> str:
+    canonical = _encode(to_document(graph), sort_keys=True, separators=(",", ":"))
+    return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
+
+
+def _encode(data: Any, **options: Any) -> str:
+    try:
+        return json.dumps(data, allow_nan=False, **options)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise GraphError(f"the graph holds data that JSON cannot: {cause(error)}") from None
+
+
+def loads(raw: bytes) -> IR:
+    if len(raw) > MAX_BYTES:
+        raise GraphError(f"the graph is larger than {MAX_BYTES // 2**20} MB")
+    try:
+        data = json.loads(raw, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise GraphError(f"not a graph: it is not valid JSON ({cause(error)})") from None
+    return from_document(data)
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON number")
+
+
+def from_document(data: Any) -> IR:
+    """Rebuild a graph. It is flagged `deserialized`, and its nodes have no shape rules yet."""
+    document = _read_document(data)
+    _refuse_repeats("inputs", document.inputs)
+    _refuse_repeats("constants", document.constants)
+    _refuse_repeats("outputs", document.outputs)
+    graph = IR(
+        inputs={entry.name: read_kind(entry) for entry in document.inputs},
+        constants={entry.name: _read_constant(entry) for entry in document.constants},
+        nodes=tuple(
+            Node(n.name, n.op, n.version, tuple(n.inputs), tuple(n.outputs), n.params, n.island)
+            for n in document.nodes
+        ),
+        outputs={entry.name: entry.value for entry in document.outputs},
+        deserialized=True,
+    )
+    check_names(graph)
+    return verified(graph)
+
+
+def _read_document(data: Any) -> _Document:
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise GraphError(f'not a graph: it lacks "format": "{FORMAT}"')
+    if data.get("version") != VERSION:
+        raise GraphError(
+            f"the graph has format version {quote(data.get('version'))}, and this Skerry reads "
+            f"version {VERSION}. If a newer release wrote it, upgrade Skerry."
+        )
+    if isinstance(data.get("nodes"), list) and len(data["nodes"]) > MAX_NODES:
+        raise GraphError(f"the graph has {len(data['nodes']):,} nodes; the limit is {MAX_NODES:,}")
+    try:
+        return _Document.model_validate(data)
+    except ValidationError as error:
+        raise GraphError(explain(error)) from None
+
+
+def _refuse_repeats(what: str, entries: Iterable[_InputEntry | _OutputEntry]) -> None:
+    seen = set()
+    for entry in entries:
+        if entry.name in seen:
+            raise GraphError(f"two {what} are named {quote(entry.name)}")
+        seen.add(entry.name)
+
+
+def _read_constant(entry: _ConstantEntry) -> Constant:
+    try:
+        kind = read_kind(entry)
+        data = read_data(kind, entry.value)
+    except (ValueError, GraphError) as error:
+        raise GraphError(f"constant {quote(entry.name)}: {error}") from None
+    return Constant(kind.describe(data), data)
+
+
+def check_names(graph: IR) -> None:
+    """Names end up in messages, JSON keys and SQL, so they must be short, printable text."""
+    names = [*graph.inputs, *graph.constants, *graph.outputs]
+    for node in graph.nodes:
+        names += [node.name, node.op, *node.outputs, *filter(None, [node.island])]
+    for name in names:
+        if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
+            raise GraphError(f"a name must be 1 to 200 printable characters, got {name!a:.80}")

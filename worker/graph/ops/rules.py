@@ -1,0 +1,56 @@
+"""Parameter types and checks that many ops share."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from skerry.worker.graph.registry import require
+from skerry.worker.graph.values import Image, Tensor
+
+# The element types that OpenCV's kernels take.
+CV_DTYPES = ("uint8", "int8", "uint16", "int16", "int32", "float32", "float64")
+FLOATS = ("float16", "float32", "float64")
+
+
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise ValueError(f"must be odd, got {size}")
+    return size
+
+
+Side = Annotated[int, Field(ge=1, le=32_767)]
+Size = tuple[Side, Side]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+OddSide = Annotated[int, Field(ge=1, le=1023), AfterValidator(_odd)]
+NotNegative = Annotated[float, Field(ge=0)]
+Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
+
+
+def pair(size: int | tuple[int, int]) -> tuple[int, int]:
+    """A parameter that is one side of a square, or (width, height)."""
+    return (size, size) if isinstance(size, int) else size
+
+
+def require_dtype(name: str, value: Tensor, *dtypes: str) -> None:
+    require(value.dtype in dtypes, f"{name} must be {_either(dtypes)}, got {value.dtype}")
+
+
+def require_image(
+    name: str, image: Image, *dtypes: str, channels: int | tuple[int, ...] = (1, 2, 3, 4)
+) -> None:
+    """The image is interleaved, not empty, of one of the types, and has so many channels."""
+    require(not image.planar, f"{name} must not be planar")
+    require(image.width > 0 and image.height > 0, f"{name} must not be empty, got {image}")
+    require_dtype(name, image, *(dtypes or CV_DTYPES))
+    counts = (channels,) if isinstance(channels, int) else channels
+    plural = "" if counts == (1,) else "s"
+    fix = ". Use convert_color first" if {image.channels, *counts} == {1, 3} else ""
+    require(
+        image.channels in counts,
+        f"{name} must have {_either(counts)} channel{plural}, got {image.channels}{fix}",
+    )
+
+
+def _either(choices: tuple[object, ...]) -> str:
+    *rest, last = map(str, choices)
+    return f"{', '.join(rest)} or {last}" if rest else last

@@ -1,0 +1,69 @@
+"""Gives each node a backend, then groups the nodes into islands."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from skerry.errors import GraphError
+from skerry.validation import quote
+from skerry.worker.graph.backend import Target
+from skerry.worker.graph.ir import IR, Island, Node
+
+
+def choose_kernels(graph: IR, target: Target) -> IR:
+    """Put each node on the first backend that can run it. A network stays where it is loaded."""
+    nodes, notes = [], []
+    for node in graph.nodes:
+        refusals = []
+        for name in (node.network.backend,) if node.network is not None else target.preferred:
+            if (reason := target.backends[name].refusal(node, graph)) is None:
+                break
+            refusals.append(f"{name}, as {reason}")
+        else:
+            raise GraphError(f"{node} cannot run on {'; nor on '.join(refusals)}.")
+        if refusals:
+            notes.append(f"{node} runs on {name}, not on {'; nor on '.join(refusals)}")
+        nodes.append(replace(node, backend=name))
+    return graph.after("choose_kernels", *notes, nodes=tuple(nodes))
+
+
+def form_islands(graph: IR) -> IR:
+    """Group the nodes that belong together, without making a cycle between the groups.
+
+    A node's stage rises by one wherever its input crosses from another group. An island is a group
+    within one stage, so every edge between islands leads to a later stage.
+    """
+    place: dict[str, tuple[int, str, str]] = {}
+    members: defaultdict[tuple[int, str, str], list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        assert node.backend is not None, "choose_kernels comes first"
+        group = (node.backend, _label(node))
+        before = [place[name] for name in node.sources if name in place]
+        stage = max((key[0] + (key[1:] != group) for key in before), default=0)
+        members[stage, *group].append(node)
+        place.update(dict.fromkeys(node.outputs, (stage, *group)))
+
+    crossing = set(graph.outputs.values())
+    for key, nodes in members.items():
+        crossing.update(name for node in nodes for name in node.sources if place.get(name) != key)
+
+    islands = []
+    uses: Counter[str] = Counter()
+    for key in sorted(members, key=lambda key: key[0]):
+        nodes, (_, backend, label) = members[key], key
+        uses[label] += 1
+        read = dict.fromkeys(name for node in nodes for name in node.sources)
+        islands.append(
+            Island(
+                name=label if uses[label] == 1 else f"{label}#{uses[label]}",
+                backend=backend,
+                nodes=tuple(nodes),
+                inputs=tuple(n for n in read if place.get(n) != key and n not in graph.constants),
+                outputs=tuple(name for node in nodes for name in node.outputs if name in crossing),
+            )
+        )
+    notes = [f"island {quote(i.name)} on {i.backend} has {len(i.nodes)} nodes" for i in islands]
+    return graph.after("form_islands", *notes, islands=tuple(islands))
+
+
+def _label(node: Node) -> str:
+    return str(node.island or (node.backend if node.network is None else node.network.tag))

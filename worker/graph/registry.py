@@ -1,0 +1,247 @@
+"""Ops: the `op` decorator, the table that it fills, and how a shape rule is applied."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from types import FunctionType, ModuleType
+from typing import Any, ParamSpec, TypeVar, cast
+
+from skerry.errors import GraphError
+from skerry.validation import quote, suggest
+from skerry.worker.graph.signature import Port, Signature
+from skerry.worker.graph.sizes import known
+from skerry.worker.graph.values import Array, Call, Fixed, Tensor, Value
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Inputs = Sequence[Value | None]
+Params = Mapping[str, Any]
+
+_OPS: dict[str, dict[int, "Op"]] = {}
+
+
+def require(condition: object, message: str) -> None:
+    """In a shape rule, state what must hold. Start the message with the port or parameter."""
+    if not condition:
+        raise GraphError(message)
+
+
+class Op:
+    """What a node means: its ports, its parameters and its shape rule. Kernels are elsewhere."""
+
+    def __init__(
+        self, id: str, version: int, rule: Callable[..., Any], count: Callable[[Params], int] | None
+    ) -> None:
+        self.id, self.version, self.rule = id, version, rule
+        self.signature = Signature(rule)
+        self._count = count
+
+    def count_results(self, params: Params) -> int:
+        return self._count(params) if self._count else len(self.signature.results)
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Value, ...]:
+        """Record a use of the op, and return placeholders for its results."""
+        args, params = list(args), dict(kwargs)
+        if self.signature.takes_network and args:
+            require(isinstance(args[0], str), "the network's tag comes first, as a string")
+            params["network"] = args.pop(0)
+        if len(args) > len(self.signature.ports) and self.signature.params:
+            ports = self.signature.ports
+            name = next(iter(self.signature.params))
+            require(ports and ports[-1].variadic, f"give parameters by name, as in {name}=...")
+        for port in self.signature.ports[len(args) :]:
+            args.append(params.pop(port.name, None))
+        while args and args[-1] is None:
+            args.pop()
+        ports = self.signature.ports_for(len(args))
+        inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
+        params = self.signature.read_params(params)
+        call = Call(self, inputs, params, self.count_results(params))
+        kinds = self.kinds_of_results(inputs, call.results)
+        return tuple(kind.coming_from((call, index)) for index, kind in enumerate(kinds))
+
+    def spread(self, inputs: Inputs) -> list[bool]:
+        """Which inputs are arrays where one value is wanted. The op then runs on each element."""
+        flags = []
+        for port, value in zip(self.signature.ports_for(len(inputs)), inputs, strict=True):
+            if value is None:
+                require(port.optional, f"{port.name} is missing")
+                flags.append(False)
+            elif port.admits(value):
+                flags.append(False)
+            elif isinstance(value, Array) and port.admits(value.item):
+                flags.append(True)
+            else:
+                raise GraphError(f"{port.name} must be {port}, got {value}")
+        return flags
+
+    def kinds_of_results(self, inputs: Inputs, count: int) -> list[Value]:
+        """What the signature alone says of the results."""
+        flags = self.spread(inputs)
+        single = elements(inputs, flags)
+        declared = (self.signature.results * count)[:count]
+        kinds = [_bare(single[kind]) if isinstance(kind, int) else kind for kind in declared]
+        return [Array(of=kind) for kind in kinds] if any(flags) else kinds
+
+    def infer(self, inputs: Inputs, params: Params, count: int) -> list[Value]:
+        """Describe the results, or raise GraphError if the inputs do not fit."""
+        flags = self.spread(inputs)
+        single = elements(inputs, flags)
+        if not all(value is None or value.described for value in single):
+            return self.kinds_of_results(inputs, count)
+        params = dict(params)
+        network = [params.pop("network")] if self.signature.takes_network else []
+        try:
+            returned = self.rule(*network, *self.fit(single), **params)
+        except TypeError:
+            if all(value is None or value.exact for value in single):
+                raise
+            return self.kinds_of_results(inputs, count)  # The rule needs a size as a real integer.
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        require(
+            len(results) == count and all(isinstance(result, Value) for result in results),
+            f"its shape rule must return {count} of skerry.Image, skerry.Array and the like",
+        )
+        if not any(flags):
+            return results
+        lengths = [cast(Array, value).length for value in _chosen(inputs, flags)]
+        sure = sorted({length for length in lengths if known(length)})
+        require(len(sure) < 2, f"its arrays must be equally long, got {sure}")
+        return [Array(of=result, length=(sure or lengths)[0]) for result in results]
+
+    def fit(self, inputs: Inputs) -> list[Value | None]:
+        """Show a tensor as an image to each port that needs one."""
+        fitted = list(inputs)
+        for index, port in enumerate(self.signature.ports_for(len(inputs))):
+            value = inputs[index]
+            if port.needs_image and isinstance(value, Tensor):
+                fitted[index] = value.as_image()
+                require(
+                    fitted[index] is not None,
+                    f"{port.name} must be height x width, or height x width x 2 to 4 channels, "
+                    f"got {value}",
+                )
+        return fitted
+
+
+def elements(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
+    """The inputs as one run of a spread op sees them."""
+    return [
+        cast(Array, value).item if flag else value
+        for value, flag in zip(inputs, flags, strict=True)
+    ]
+
+
+def _chosen(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
+    return [value for value, flag in zip(inputs, flags, strict=True) if flag]
+
+
+def _bare(value: Value | None) -> Value:
+    """A value's kind, without what is known of its shape."""
+    assert value is not None
+    if isinstance(value, Array):
+        return Array(of=_bare(value.item))
+    return type(value)() if isinstance(value, Tensor) else value.coming_from(None)
+
+
+def _as_value(port: Port, argument: Any) -> Value | None:
+    """Plain data given for an edge becomes a constant of the first kind that can read it."""
+    if isinstance(argument, Value):
+        require(argument.origin is not None, f"{port.name} is an input without a name")
+        return argument
+    if argument is None:
+        return None
+    kinds = list(port.kinds)
+    if isinstance(argument, tuple):  # A tuple means a scalar or a rect before it means a tensor.
+        kinds.sort(key=lambda kind: isinstance(kind, Tensor))
+    problems = []
+    for kind in kinds:
+        try:
+            return constant(argument, kind)
+        except ValueError as error:
+            problems.append(error)
+    raise GraphError(f"{port.name} {problems[0]}")
+
+
+def constant(data: Any, kind: Value) -> Value:
+    data = _snapshot(kind.read(data))
+    return kind.describe(data).coming_from(Fixed(data))
+
+
+def _snapshot(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_snapshot(element) for element in data]
+    if hasattr(data, "setflags"):
+        data = data.copy()
+        data.setflags(write=False)
+    return data
+
+
+def op(
+    id: str, *, version: int = 1, count: Callable[[Params], int] | None = None
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Declare an op. The function's body is its shape rule; calling it adds a node to a graph.
+
+    Positional arguments are edges and keywords are parameters. Where the parameters decide how
+    many results there are, `count` computes that number.
+    """
+
+    def register(rule: Callable[P, R]) -> Callable[P, R]:
+        declared = Op(id, version, rule, count)
+        known_op = _OPS.setdefault(id, {}).get(version)
+        if known_op and known_op.rule.__module__ != rule.__module__:
+            raise GraphError(f"op {quote(id)} is already declared in {known_op.rule.__module__}")
+        _OPS[id][version] = declared
+
+        @functools.wraps(rule)
+        def add_node(*args: P.args, **kwargs: P.kwargs) -> R:
+            try:
+                results = declared.call(args, kwargs)
+            except GraphError as error:
+                raise GraphError(f"{id}: {error}") from None
+            return cast(R, results[0] if len(results) == 1 else results)
+
+        vars(add_node)["op"] = declared
+        return add_node
+
+    return register
+
+
+def op_of(function: Callable[..., Any]) -> Op:
+    """The op behind a function that `op` returned."""
+    declared = getattr(function, "op", None)
+    if not isinstance(declared, Op):
+        raise GraphError(f"{function!r} is not an op; declare it with @skerry.op")
+    return declared
+
+
+def import_all(package: str) -> list[ModuleType]:
+    """Import each module of a package, so that its ops or kernels register themselves."""
+    modules = pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
+    return [import_module(module.name) for module in modules]
+
+
+@functools.cache
+def built_in_ops() -> dict[str, Callable[..., Any]]:
+    """The function that adds each built-in op to a graph, by the op's id."""
+    return {
+        member.op.id: member
+        for module in import_all("skerry.worker.graph.ops")
+        for member in vars(module).values()
+        if isinstance(member, FunctionType) and hasattr(member, "op")
+    }
+
+
+def find_op(id: str, version: int) -> Op:
+    built_in_ops()
+    versions = _OPS.get(id)
+    if versions is None:
+        raise GraphError(f"unknown op {quote(id)}{suggest(id, _OPS)}")
+    if version not in versions:
+        raise GraphError(
+            f"version {version} of this op is not known here, only "
+            f"{', '.join(map(str, sorted(versions)))}. Upgrade Skerry or the op's plugin."
+        )
+    return versions[version]

@@ -1,0 +1,341 @@
+"""The kinds of value that flow along a graph's edges.
+
+One class serves three ends. With a name it is a graph's input; returned by an op it is a
+placeholder for the result; inside a shape rule it describes the data that will arrive.
+"""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, Self
+
+import numpy as np
+
+from skerry.errors import GraphError
+from skerry.validation import quote, suggest
+from skerry.worker.graph.elements import ELEMENTS, read_element, sketch
+from skerry.worker.graph.sizes import UNKNOWN, known, spell
+
+if TYPE_CHECKING:
+    from skerry.worker.graph.registry import Op
+
+DTYPES = (
+    *("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
+    *("float16", "float32", "float64"),
+)
+# A table, because NumPy spends microseconds on spelling out `dtype.name`.
+_DTYPE_NAMES = {np.dtype(name): name for name in DTYPES}
+
+
+@dataclass(eq=False)
+class Call:
+    """One use of an op while a graph is being built."""
+
+    op: Op
+    arguments: tuple[Value | None, ...]
+    params: dict[str, Any]
+    results: int
+    name: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """The data of a constant."""
+
+    data: Any
+
+
+class Value(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise GraphError(
+                f'an input needs a name, as in skerry.{type(self).__name__}("{self.kind}"); '
+                f"got {sketch(name)}"
+            )
+        self.origin: str | Fixed | tuple[Call, int] | None = name
+
+    def named(self, name: str) -> Self:
+        """Name the node that makes this value. Errors, plans and the saved graph use the name."""
+        if not isinstance(self.origin, tuple):
+            raise GraphError("only the result of an op can be named")
+        self.origin[0].name = name
+        return self
+
+    def coming_from(self, origin: str | Fixed | tuple[Call, int] | None) -> Self:
+        twin = copy.copy(self)
+        twin.origin = origin
+        return twin
+
+    @property
+    def described(self) -> bool:
+        """Whether enough is known for a shape rule to run. Sizes may still be unknown."""
+        return True
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing about the shape is left to learn from the data."""
+        return True
+
+    def admits(self, other: Value) -> bool:
+        """Whether `other` may be wired to a port of this kind."""
+        return isinstance(other, type(self))
+
+    @abstractmethod
+    def read(self, data: Any) -> Any:
+        """Return `data` in this kind's usual form, or raise ValueError if it does not fit."""
+
+    def describe(self, data: Any) -> Value:
+        """This description, completed from data that `read` returned."""
+        return self
+
+    def __bool__(self) -> NoReturn:
+        raise GraphError("a placeholder has no value yet, so it cannot be true or false")
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+class Tensor(Value):
+    """An array of numbers with any number of axes. Networks get it untouched."""
+
+    kind = "tensor"
+
+    def __init__(
+        self, name: str | None = None, *, shape: Sequence[int] | None = None, dtype: str = ""
+    ) -> None:
+        super().__init__(name)
+        if dtype and dtype not in DTYPES:
+            raise GraphError(f"unknown dtype {quote(dtype)}{suggest(dtype, DTYPES)}")
+        self.dtype = dtype
+        self._shape = None if shape is None else tuple(shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the NumPy array."""
+        assert self._shape is not None, "only a described tensor has a shape"
+        return self._shape
+
+    @property
+    def ranked(self) -> bool:
+        return self._shape is not None
+
+    @property
+    def described(self) -> bool:
+        return self._shape is not None and bool(self.dtype)
+
+    @property
+    def exact(self) -> bool:
+        return self.described and known(*self.shape)
+
+    def with_dtype(self, dtype: str) -> Self:
+        twin = self.coming_from(None)
+        twin.dtype = dtype
+        return twin
+
+    def as_image(self) -> Image | None:
+        """The same data seen as an image, if it has an image's shape."""
+        if len(self.shape) == 2 or (len(self.shape) == 3 and known(self.shape[2])):
+            height, width, channels = (*self.shape, 1)[:3]
+            if len(self.shape) == 2 or 2 <= channels <= 4:
+                return Image(height=height, width=width, channels=channels, dtype=self.dtype)
+        return None
+
+    def admits(self, other: Value) -> bool:
+        return isinstance(other, Tensor)  # Whether it can serve as an image depends on its shape.
+
+    def read(self, data: Any) -> Any:
+        if not isinstance(data, np.ndarray):
+            data = self._from_lists(data)
+        dtype = _DTYPE_NAMES.get(data.dtype)
+        if dtype is None or dtype != (self.dtype or dtype) or not self._has_shape(data.shape):
+            raise ValueError(f"must be {self}, got {sketch(data)}")
+        return data
+
+    def _from_lists(self, data: Any) -> Any:
+        if isinstance(data, np.generic):
+            return np.asarray(data)
+        if isinstance(data, list | tuple):
+            try:
+                array = np.array(data)
+            except ValueError:
+                raise ValueError("must have rows of equal length") from None
+            if array.dtype.kind in "biuf":
+                usual = {"b": "bool", "f": "float32"}.get(array.dtype.kind, "int32")
+                with np.errstate(all="ignore"):
+                    cast = array.astype(self.dtype or usual)
+                if cast.dtype.kind == "f" or np.array_equal(cast, array):
+                    return cast
+                raise ValueError(f"has numbers that {cast.dtype} cannot hold")
+        raise ValueError(f"must be a NumPy array, got {sketch(data)}")
+
+    def _has_shape(self, shape: tuple[int, ...]) -> bool:
+        return self._shape is None or self._shape == shape
+
+    def describe(self, data: Any) -> Tensor:
+        return Tensor(shape=data.shape, dtype=_DTYPE_NAMES[data.dtype])
+
+    def __str__(self) -> str:
+        shape = spell(self.shape) if self.ranked else ""
+        return " ".join(filter(None, (self.kind, shape, self.dtype)))
+
+
+class Image(Tensor):
+    """A picture: height x width, or height x width x channels in BGR order.
+
+    A planar image has its channels stacked: (channels x height) x width.
+    """
+
+    kind = "image"
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        width: int = UNKNOWN,
+        height: int = UNKNOWN,
+        channels: int = UNKNOWN,
+        dtype: str = "",
+        planar: bool = False,
+    ) -> None:
+        channels = 3 if planar and not known(channels) else channels
+        shape: tuple[int, ...] | None = None
+        if planar:
+            shape = (channels * height, width)
+        elif known(channels):
+            shape = (height, width) if channels == 1 else (height, width, channels)
+        super().__init__(name, shape=shape, dtype=dtype)
+        self.width, self.height, self.channels, self.planar = width, height, channels, planar
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    def changed(self, **changes: Any) -> Image:
+        """The description of an image that differs in width, height, channels, dtype or planar."""
+        same = {"width": self.width, "height": self.height, "channels": self.channels}
+        return Image(**{**same, "dtype": self.dtype, "planar": self.planar, **changes})
+
+    def as_image(self) -> Image:
+        return self
+
+    def read(self, data: Any) -> Any:
+        if isinstance(data, np.ndarray) and data.ndim == 3 and data.shape[2] == 1:
+            data = data[:, :, 0]
+        return super().read(data)
+
+    def _has_shape(self, shape: tuple[int, ...]) -> bool:
+        if self.planar and len(shape) == 2 and shape[0] % self.channels:
+            return False
+        if self._shape is None and (known(self.width) or known(self.height)):
+            return shape[:2] == (self.height, self.width)
+        return super()._has_shape(shape)
+
+    def describe(self, data: Any) -> Tensor:
+        tensor = Tensor.describe(self, data)
+        if self.planar:
+            height, width = tensor.shape
+            return self.changed(width=width, height=height // self.channels, dtype=tensor.dtype)
+        image = tensor.as_image()
+        return tensor if image is None else image
+
+    def __str__(self) -> str:
+        sized = self.ranked or known(self.width) or known(self.height)
+        shape = spell((self.height, self.width, self.channels)) if sized else ""
+        words = ("planar" if self.planar else "", self.kind, shape, self.dtype)
+        return " ".join(filter(None, words))
+
+
+class Scalar(Value):
+    """Four numbers, one for each channel. A single number stands for all four."""
+
+    kind = "scalar"
+
+    def read(self, data: Any) -> tuple[float, ...]:
+        if isinstance(data, np.ndarray):
+            data = data.tolist()
+        numbers = data if isinstance(data, list | tuple) else [data] * 4
+        if not 1 <= len(numbers) <= 4:
+            raise ValueError(f"must be one to four numbers, got {sketch(data)}")
+        return (*(read_element("float", number) for number in numbers), 0.0, 0.0, 0.0)[:4]
+
+    def __str__(self) -> str:
+        return self.kind
+
+
+class Opaque(Value):
+    """One plain value, such as a rect or a size."""
+
+    kind = "opaque"
+
+    def __init__(self, name: str | None = None, *, of: str = "any") -> None:
+        super().__init__(name)
+        if of not in ELEMENTS:
+            raise GraphError(f"unknown element {quote(of)}{suggest(of, ELEMENTS)}")
+        self.of = of
+
+    def admits(self, other: Value) -> bool:
+        return isinstance(other, Opaque) and (self.of == other.of or "any" in (self.of, other.of))
+
+    def read(self, data: Any) -> Any:
+        return read_element(self.of, data)
+
+    def __str__(self) -> str:
+        return self.of
+
+
+class Array(Value):
+    """A list of values of one kind, whose length may differ from item to item."""
+
+    kind = "array"
+
+    def __init__(
+        self, name: str | None = None, *, of: str | Value = "any", length: int = UNKNOWN
+    ) -> None:
+        super().__init__(name)
+        if isinstance(of, str):
+            plain = {cls.kind: cls for cls in (Image, Tensor, Scalar)}
+            of = plain[of]() if of in plain else Opaque(of=of)
+        self.item, self.length = of, length
+
+    @property
+    def exact(self) -> bool:
+        return known(self.length) and self.item.exact
+
+    def admits(self, other: Value) -> bool:
+        if not isinstance(other, Array):
+            return False
+        return "any" in (str(self.item), str(other.item)) or self.item.admits(other.item)
+
+    def read(self, data: Any) -> list[Any]:
+        if not (isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim)):
+            raise ValueError(f"must be {self}, got {sketch(data)}")
+        if not len(data) == self.length:
+            raise ValueError(f"must have {self.length} elements, got {len(data)}")
+        try:
+            return list(map(self.item.read, data))
+        except ValueError as error:
+            raise ValueError(f"has an element that {error}") from None
+
+    def describe(self, data: Any) -> Array:
+        return Array(of=self.item, length=len(data))
+
+    def __str__(self) -> str:
+        count = f"{self.length} " if known(self.length) else ""
+        return f"array of {count}{self.item}"
+
+
+# Annotations for the ports of ops. The second part says what the array or opaque holds.
+Ints = Annotated[Array, "int"]
+Floats = Annotated[Array, "float"]
+Strings = Annotated[Array, "string"]
+Rects = Annotated[Array, "rect"]
+Images = Annotated[Array, "image"]
+Tensors = Annotated[Array, "tensor"]
+OneInt = Annotated[Opaque, "int"]
+OneRect = Annotated[Opaque, "rect"]
+OneSize = Annotated[Opaque, "size"]
