@@ -1,0 +1,98 @@
+"""Joins the compiler to the backends: loads a graph's networks, and compiles it for a device."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+
+from skerry.errors import JobError, ModelError, UnavailableError
+from skerry.settings import Settings
+from skerry.spec import Network
+from skerry.validation import quote
+from skerry.worker.backends import RUNTIMES, Context, check_runtime, load_backend
+from skerry.worker.backends.inference.model import BoundModel
+from skerry.worker.backends.inference.model_files import locate
+from skerry.worker.backends.inference.runtime import Runtime
+from skerry.worker.cores import usable_threads
+from skerry.worker.devices import check_device
+from skerry.worker.graph.backend import CPU, Backend, Target
+from skerry.worker.graph.builder import Graph, ir_of
+from skerry.worker.graph.compiler import CompiledGraph
+from skerry.worker.graph.ir import IR, blaming
+from skerry.worker.graph.passes.networks import refuse_unbound
+from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.passes.simplify import drop_unused
+
+
+def compile(
+    graph: Graph,
+    device: str = "cpu",
+    networks: Mapping[str, Network | str | os.PathLike[str]] | None = None,
+    *,
+    threads: int | None = None,
+) -> CompiledGraph:
+    """Make a graph callable, with a model bound to each of its network tags.
+
+    `threads` defaults to all the cores that this process may use. OpenCV has one setting for the
+    whole process, which this changes.
+    """
+    check_device(device)
+    if threads is not None and threads < 1:
+        raise JobError(f"threads must be at least 1, got {threads}")
+    bound = {
+        tag: network if isinstance(network, Network) else Network(network)
+        for tag, network in (networks or {}).items()
+    }
+    context = make_context(Settings.load(), device, threads or usable_threads())
+    return CompiledGraph(ir_of(graph), Loader(context).target(ir_of(graph), bound))
+
+
+def make_context(settings: Settings, device: str, threads: int) -> Context:
+    try:
+        cache = settings.folder("cache")
+    except UnavailableError:
+        return Context(device, threads, None)  # Compiling only takes longer without it.
+    return Context(device, threads, cache if os.access(cache, os.W_OK) else None)
+
+
+class Loader:
+    """Loads the backends and models that one graph needs."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.backends: dict[str, Backend] = {}
+        self.models: dict[str, BoundModel] = {}
+
+    def target(self, graph: IR, networks: Mapping[str, Network]) -> Target:
+        graph = drop_unused(restore_ops(graph))
+        refuse_unbound(graph, networks)
+        self.backend(CPU)
+        for node in graph.nodes:
+            if (tag := node.network) is not None and tag not in self.models:
+                with blaming(node, graph):
+                    self.models[tag] = self._load_model(tag, networks[tag])
+        return Target(self.backends, (CPU,), self.models)
+
+    def backend(self, name: str) -> Backend:
+        if name not in self.backends:
+            self.backends[name] = load_backend(name, self.context)
+        return self.backends[name]
+
+    def _load_model(self, tag: str, network: Network) -> BoundModel:
+        import_module("skerry.worker.backends.inference.kernels")
+        if network.backend:
+            check_runtime(network.backend)
+        try:
+            file = locate(network.model)
+            refusals = []
+            for name in [network.backend] if network.backend else RUNTIMES:
+                try:
+                    runtime = self.backend(name)
+                    assert isinstance(runtime, Runtime)
+                    engine = runtime.read(file, network)
+                except (ModelError, UnavailableError) as error:
+                    refusals.append(f"{name}: {str(error).rstrip('.')}.")
+                else:
+                    return BoundModel(tag, network, file, name, engine)
+            raise ModelError(f"cannot run {file.path}. On {' On '.join(refusals)}")
+        except ModelError as error:
+            raise ModelError(f"network {quote(tag)}: {error}") from None

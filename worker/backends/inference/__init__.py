@@ -1,0 +1,1 @@
+"""What all inference runtimes share: model files, preprocessing, and the kernels of `infer`."""

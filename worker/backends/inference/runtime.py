@@ -1,0 +1,41 @@
+"""The little that an inference runtime must provide. The rest of this package does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skerry.spec import Network
+from skerry.worker.backends import Context
+from skerry.worker.backends.inference.feeding import Feed, ModelPort
+from skerry.worker.backends.inference.model_files import ModelFile
+from skerry.worker.graph.interpreter import Interpreter
+
+# From one array for each of the model's inputs, to one for each of its outputs.
+Session = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+@dataclass
+class Engine(ABC):
+    """A model that a runtime has read."""
+
+    inputs: list[ModelPort]
+    outputs: list[ModelPort]
+    precision: str  # What it will really compute in; never "auto".
+
+    @abstractmethod
+    def open(self, feeds: Sequence[Feed | None]) -> Session:
+        """A session whose inputs come as `Feed.fit` leaves them; None stands for a tensor."""
+
+
+class Runtime(Interpreter):
+    """A backend that runs networks."""
+
+    version: str
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def read(self, file: ModelFile, network: Network) -> Engine:
+        """Raises ModelError if this runtime cannot run the model so."""

@@ -1,0 +1,74 @@
+"""Which cores a worker has, and how its processes share them."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from skerry.errors import UsageError
+from skerry.validation import quote
+
+
+def allowed_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def usable_threads() -> int:
+    return len(allowed_cores())
+
+
+def parse_cores(text: str | None) -> list[int]:
+    """Read a list such as `0-3,8`. Without one, take every core that this process may use."""
+    allowed = allowed_cores()
+    if text is None:
+        return allowed
+    cores: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,5})(?:-([0-9]{1,5}))?\s*", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise UsageError(f"--cpus must look like 0-3 or 0,2,4-7, got {quote(text)}")
+        cores.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if missing := sorted(cores - set(allowed)):
+        raise UsageError(
+            f"--cpus names core {missing[0]}, but this process may use only {spell_cores(allowed)}"
+        )
+    return sorted(cores)
+
+
+def spell_cores(cores: Sequence[int]) -> str:
+    runs: list[list[int]] = []
+    for core in cores:
+        if runs and runs[-1][-1] == core - 1:
+            runs[-1].append(core)
+        else:
+            runs.append([core])
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def share_cores(cores: Sequence[int], processes: int | None) -> list[list[int]]:
+    """Each process's own cores. One process a core is the default, as it is the fastest."""
+    count = len(cores) if processes is None else processes
+    if not 1 <= count <= len(cores):
+        raise UsageError(f"--processes must be from 1 to {len(cores)}, the number of cores")
+    bounds = [math.ceil(index * len(cores) / count) for index in range(count + 1)]
+    return [list(cores[bounds[index] : bounds[index + 1]]) for index in range(count)]
+
+
+def pin(cores: Sequence[int]) -> None:
+    """Keep this process on its cores, where the system allows that (macOS does not)."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)
+        # Affinity belongs to a thread, and importing a library may have started some already.
+        for thread in Path("/proc/self/task").glob("*"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+
+def limit_library_threads() -> None:
+    """Keep NumPy's BLAS from starting a pool in each process. Call it before they start."""
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")

@@ -1,0 +1,1 @@
+"""Finds media files and decodes them."""
