@@ -1,0 +1,190 @@
+"""Leases on chunks: claiming, renewing, committing, and taking them back.
+
+A claim raises the chunk's fencing token, and a commit must show that token. So of all the workers
+that ever ran a chunk, only the last one to claim it can write its rows.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, update
+
+from skerry.records import JobState
+from skerry.storage import jobs, results
+from skerry.storage.database import Clock, Database, now
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
+
+# A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
+TARGET_SECONDS = 1.0
+SHORTEST_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    chunk_id: int
+    token: int
+    deaths: int
+    sources: Sequence[str]
+    spec: dict[str, Any]
+    networks: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The most urgent job that waits on a queue."""
+
+    queue: str
+    job_id: str
+    graph_digest: str
+
+
+_HAS_PENDING = exists().where(ChunkRow.job_id == JobRow.id, ChunkRow.state == ChunkState.PENDING)
+_WAITING = (
+    select(JobRow.id, JobRow.queue, JobRow.graph_digest)
+    .where(JobRow.state.in_(jobs.ACTIVE), _HAS_PENDING)
+    .order_by(JobRow.created_at)
+)
+
+
+def claim(
+    database: Database, worker: str, seconds: float, *, queue: str = "", job_id: str = ""
+) -> Lease | None:
+    """Lease the most urgent work of a queue, or of one job."""
+    mine = JobRow.id == job_id if job_id else JobRow.queue == queue
+    while True:
+        with database.read() as connection:  # An idle worker takes no lock.
+            candidate = connection.scalar(_WAITING.where(mine).limit(1))
+        if candidate is None:
+            return None
+        with database.write() as connection:
+            if lease := _claim_from(connection, candidate, worker, seconds):
+                return lease
+
+
+def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float) -> Lease | None:
+    job = jobs.lock_active(connection, job_id)
+    pending = select(ChunkRow).where(
+        ChunkRow.job_id == job_id, ChunkRow.state == ChunkState.PENDING
+    )
+    chunk = connection.execute(pending.order_by(ChunkRow.start).limit(1)).first()
+    if job is None or chunk is None:
+        return None
+    # After a death the sources go one by one, so that the next death shows which is to blame.
+    stop = min(chunk.stop, chunk.start + (1 if chunk.deaths else _size(connection, job)))
+    if stop < chunk.stop:
+        rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "deaths": min(chunk.deaths, 1)}
+        connection.execute(insert(ChunkRow), rest)
+    connection.execute(
+        update(ChunkRow)
+        .where(ChunkRow.id == chunk.id)
+        .values(
+            state=ChunkState.RUNNING,
+            stop=stop,
+            token=chunk.token + 1,
+            worker=worker,
+            lease_expires=Clock() + seconds,
+            started_at=now(),
+        )
+    )
+    if job.state == JobState.QUEUED:
+        jobs.move(connection, job_id, JobState.RUNNING)
+    sources = connection.scalars(
+        select(SourceRow.source)
+        .where(SourceRow.job_id == job_id, SourceRow.number.between(chunk.start, stop - 1))
+        .order_by(SourceRow.number)
+    ).all()
+    return Lease(job_id, chunk.id, chunk.token + 1, chunk.deaths, sources, job.spec, job.networks)
+
+
+def _size(connection: Connection, job: Any) -> int:
+    """How many sources to take: about a second's worth, and fewer as the end nears."""
+    if not job.seconds_per_source:
+        return 1
+    size = TARGET_SECONDS / job.seconds_per_source
+    size = min(size, 8 * job.sources_done)  # The first few files are a poor guide to the rest.
+    if job.listed:
+        running = select(func.count()).where(
+            ChunkRow.job_id == job.id, ChunkRow.state == ChunkState.RUNNING
+        )
+        share = (job.sources - job.sources_done) / (connection.execute(running).scalar_one() + 2)
+        size = min(size, max(share, SHORTEST_SECONDS / job.seconds_per_source))
+    return max(1, math.ceil(size))
+
+
+def _held(lease: Lease) -> ColumnElement[bool]:
+    return and_(
+        ChunkRow.id == lease.chunk_id,
+        ChunkRow.token == lease.token,
+        ChunkRow.state == ChunkState.RUNNING,
+    )
+
+
+def renew(database: Database, lease: Lease, seconds: float) -> bool:
+    """Extend a lease. Returns False once it is lost or its job has ended."""
+    active = exists().where(JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE))
+    with database.write() as connection:
+        renewal = update(ChunkRow).where(_held(lease), active)
+        return connection.execute(renewal.values(lease_expires=Clock() + seconds)).rowcount == 1
+
+
+def commit(
+    database: Database,
+    lease: Lease,
+    rows: Sequence[results.NewResult],
+    provenance: results.Provenance,
+    timings: dict[str, Any],
+) -> bool:
+    """Write a chunk's rows and its state together. Returns False, writing nothing, if fenced."""
+    with database.write() as connection:
+        job = jobs.lock_active(connection, lease.job_id)
+        done = update(ChunkRow).where(_held(lease))
+        done = done.values(state=ChunkState.DONE, finished_at=now(), timings=timings)
+        if job is None or connection.execute(done).rowcount != 1:
+            return False
+        results.add(connection, lease.job_id, rows, provenance)
+        ok = sum(row.error is None for row in rows)
+        pace = timings["total"] / len(lease.sources)
+        jobs.change(
+            connection,
+            lease.job_id,
+            sources_done=job.sources_done + len(lease.sources),
+            ok=job.ok + ok,
+            failed=job.failed + len(rows) - ok,
+            seconds_per_source=(pace + (job.seconds_per_source or pace)) / 2,
+        )
+        jobs.finish_if_done(connection, lease.job_id)
+        return True
+
+
+def give_back(database: Database, lease: Lease) -> None:
+    _release(database, _held(lease))
+
+
+def release_expired(database: Database) -> int:
+    """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
+    return _release(database, ChunkRow.lease_expires < Clock())
+
+
+def release_dead(database: Database, worker: str) -> int:
+    """Offer again what a worker held when its process was seen to die."""
+    return _release(database, ChunkRow.worker == worker, deaths=ChunkRow.deaths + 1)
+
+
+def _release(database: Database, which: ColumnElement[bool], **values: Any) -> int:
+    running = and_(ChunkRow.state == ChunkState.RUNNING, which)
+    with database.read() as connection:
+        if not connection.scalar(select(exists().where(running))):
+            return 0
+    with database.write() as connection:
+        release = update(ChunkRow).where(running)
+        return connection.execute(release.values(state=ChunkState.PENDING, **values)).rowcount
+
+
+def backlog(database: Database) -> list[Backlog]:
+    with database.read() as connection:
+        rows = connection.execute(_WAITING.where(JobRow.queue.is_not(None))).all()
+    by_queue = {str(row.queue): row for row in reversed(rows)}
+    return [Backlog(queue, row.id, row.graph_digest) for queue, row in by_queue.items()]

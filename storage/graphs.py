@@ -1,0 +1,21 @@
+"""Graphs by digest."""
+
+from sqlalchemy import Connection, select
+
+from skerry.errors import NotFoundError
+from skerry.storage.database import Database, insert_new, now
+from skerry.storage.tables import GraphRow
+from skerry.validation import quote
+
+
+def add(connection: Connection, digest: str, document: str) -> None:
+    row = {"digest": digest, "document": document, "created_at": now()}
+    connection.execute(insert_new(connection, GraphRow), row)
+
+
+def document(database: Database, digest: str) -> bytes:
+    with database.read() as connection:
+        found = connection.scalar(select(GraphRow.document).where(GraphRow.digest == digest))
+    if found is None:
+        raise NotFoundError(f"there is no graph {quote(digest)}")
+    return found.encode()

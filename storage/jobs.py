@@ -1,0 +1,133 @@
+"""Jobs and their states.
+
+Every transaction that changes a job's chunks or results locks the job's row first. That one order
+rules out deadlocks, and makes the ids of a job's results follow commit order.
+"""
+
+import secrets
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+
+from skerry.errors import NotFoundError
+from skerry.records import Counts, Job, JobState
+from skerry.spec import JobSpec
+from skerry.storage import graphs
+from skerry.storage.database import Database, now
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.validation import quote
+
+ACTIVE = (JobState.QUEUED, JobState.RUNNING)
+
+# Each state, and the states from which a job may enter it.
+TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
+    JobState.RUNNING: (JobState.QUEUED,),
+    JobState.SUCCEEDED: ACTIVE,
+    JobState.FAILED: ACTIVE,
+    JobState.CANCELLED: ACTIVE,
+}
+
+
+def create(database: Database, spec: JobSpec, document: str, *, queue: str | None) -> Job:
+    """Store a checked job, whose `graph` is the digest of `document`."""
+    job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
+    with database.write() as connection:
+        graphs.add(connection, str(spec.graph), document)
+        connection.execute(
+            insert(JobRow).values(
+                id=job_id,
+                name=spec.name or job_id,
+                state=JobState.QUEUED,
+                device=spec.device,
+                queue=queue,
+                graph_digest=spec.graph,
+                spec=spec.model_dump(mode="json", exclude_defaults=True),
+                created_at=now(),
+            )
+        )
+    return get(database, job_id)
+
+
+def get(database: Database, job_id: str) -> Job:
+    row = None
+    if job_id.isascii() and job_id.isalnum():
+        with database.read() as connection:
+            row = connection.execute(select(JobRow).where(JobRow.id == job_id)).first()
+    if row is None:
+        raise NotFoundError(f"there is no job {quote(job_id)}")
+    return _record(row)
+
+
+def latest(database: Database, limit: int) -> list[Job]:
+    with database.read() as connection:
+        rows = connection.execute(select(JobRow).order_by(JobRow.created_at.desc()).limit(limit))
+        return [_record(row) for row in rows]
+
+
+def _record(row: Any) -> Job:
+    ran = (row.finished_at or now()) - row.started_at if row.started_at else None
+    return Job(
+        id=row.id,
+        name=row.name,
+        state=row.state,
+        error=row.error,
+        device=row.device,
+        graph=row.graph_digest,
+        networks=row.networks or {},
+        counts=Counts.model_validate(row, from_attributes=True),
+        listed=row.listed,
+        created_at=row.created_at,
+        started_at=row.started_at,
+        finished_at=row.finished_at,
+        seconds=None if ran is None else max(ran.total_seconds(), 0),
+    )
+
+
+def lock_active(connection: Connection, job_id: str) -> Any:
+    """The job's row, locked until the transaction ends; None if the job has ended."""
+    query = select(JobRow).where(JobRow.id == job_id, JobRow.state.in_(ACTIVE))
+    return connection.execute(query.with_for_update(key_share=True)).first()
+
+
+def change(connection: Connection, job_id: str, **values: Any) -> None:
+    connection.execute(update(JobRow).where(JobRow.id == job_id).values(**values))
+
+
+def move(
+    connection: Connection, job_id: str, state: JobState, *only_if: ColumnElement[bool], **more: Any
+) -> bool:
+    """Change a job's state, if the transition is allowed from where the job is now."""
+    moment = {"finished_at" if state.ended else "started_at": now()}
+    moved = connection.execute(
+        update(JobRow)
+        .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), *only_if)
+        .values(state=state, **moment, **more)
+    )
+    return moved.rowcount == 1
+
+
+def finish_if_done(connection: Connection, job_id: str) -> None:
+    open_states = (ChunkState.PENDING, ChunkState.RUNNING)
+    unfinished = exists().where(ChunkRow.job_id == job_id, ChunkRow.state.in_(open_states))
+    move(connection, job_id, JobState.SUCCEEDED, JobRow.listed.is_(True), ~unfinished)
+
+
+def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:
+    """End a job early. Of several workers that find the same fault, only the first is heard."""
+    with database.write() as connection:
+        return move(connection, job_id, state, error=error and storable(error))
+
+
+def fix_networks(database: Database, job_id: str, networks: dict[str, Any]) -> dict[str, Any]:
+    """Propose the backends and precisions for a whole job. Returns the proposal that came first."""
+    with database.write() as connection:
+        this_job = JobRow.id == job_id
+        connection.execute(
+            update(JobRow).where(this_job, JobRow.networks.is_(None)).values(networks=networks)
+        )
+        return connection.scalar(select(JobRow.networks).where(this_job)) or {}
+
+
+def storable(text: str) -> str:
+    """A message without what a database refuses: NUL, and the bytes of a name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

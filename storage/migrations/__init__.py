@@ -1,0 +1,50 @@
+"""Brings a database to this release's tables, with Alembic.
+
+A migration is `versions/vNNNN_what.py`, with revision "NNNN". A released one never changes.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, inspect, text
+
+from skerry.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from skerry.storage.database import Database
+
+_FOLDER = Path(__file__).parent
+_LOCK = 0x736B65727279  # PostgreSQL's advisory locks are numbers; this one spells "skerry".
+
+
+def revisions() -> list[str]:
+    """Read off the file names, so that opening a current database need not import Alembic."""
+    return sorted(path.name[1:5] for path in (_FOLDER / "versions").glob("v[0-9]*.py"))
+
+
+def upgrade(database: "Database") -> None:
+    with database.read() as connection:
+        if _is_current(connection, database.name):
+            return
+    from alembic import command
+    from alembic.config import Config
+
+    with database.write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
+        if not _is_current(connection, database.name):
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+
+def _is_current(connection: Connection, name: str) -> bool:
+    if not inspect(connection).has_table("skerry_version"):
+        return False
+    revision = connection.scalar(text("SELECT version_num FROM skerry_version"))
+    if revision is not None and revision not in revisions():
+        raise UnavailableError(
+            f"the database {name} comes from a newer Skerry (revision {revision}). It has been "
+            "left untouched; upgrade Skerry to use it."
+        )
+    return bool(revision == revisions()[-1])

@@ -1,0 +1,86 @@
+"""Graphs, jobs, sources, chunks, provenance and results."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
+
+revision = "0001"
+down_revision = None
+
+JSON = sa.JSON().with_variant(JSONB(), "postgresql")
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+SOURCE = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+MOMENT = sa.DateTime(timezone=True)
+
+
+def required(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type_, nullable=False) for name, type_ in types.items()]
+
+
+def optional(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type_) for name, type_ in types.items()]
+
+
+def reference(table: str, column: str, target: str) -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint([column], [target], name=f"fk_{table}_{column}")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "graphs",
+        *required(digest=sa.Text, document=sa.Text, created_at=MOMENT),
+        sa.PrimaryKeyConstraint("digest", name="pk_graphs"),
+    )
+    op.create_table(
+        "jobs",
+        *required(id=sa.Text, name=sa.Text, state=sa.Text, device=sa.Text, graph_digest=sa.Text),
+        *required(spec=JSON, listed=sa.Boolean, listing_expires=sa.Double),
+        *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
+        *required(ok=sa.BigInteger, failed=sa.BigInteger, created_at=MOMENT),
+        *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
+        *optional(networks=JSON, seconds_per_source=sa.Double),
+        sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+        reference("jobs", "graph_digest", "graphs.digest"),
+        sa.Index("ix_jobs_state_queue", "state", "queue"),
+        sa.Index("ix_jobs_created_at", "created_at"),
+    )
+    op.create_table(
+        "sources",
+        *required(job_id=sa.Text, number=sa.Integer, source=SOURCE),
+        sa.PrimaryKeyConstraint("job_id", "number", name="pk_sources"),
+        sa.UniqueConstraint("job_id", "source", name="uq_sources_job_id_source"),
+        reference("sources", "job_id", "jobs.id"),
+    )
+    op.create_table(
+        "chunks",
+        *required(id=SERIAL, job_id=sa.Text, start=sa.Integer, stop=sa.Integer, state=sa.Text),
+        *required(token=sa.Integer, deaths=sa.Integer),
+        *optional(worker=sa.Text, lease_expires=sa.Double),
+        *optional(started_at=MOMENT, finished_at=MOMENT, timings=JSON),
+        sa.PrimaryKeyConstraint("id", name="pk_chunks"),
+        reference("chunks", "job_id", "jobs.id"),
+        sa.Index("ix_chunks_job_id_state_start", "job_id", "state", "start"),
+        sa.Index("ix_chunks_state_lease_expires", "state", "lease_expires"),
+    )
+    op.create_table(
+        "provenance",
+        *required(id=sa.Text, graph_digest=sa.Text, deserialized=sa.Boolean, device=sa.Text),
+        *required(worker=sa.Text, networks=JSON, libraries=JSON),
+        sa.PrimaryKeyConstraint("id", name="pk_provenance"),
+        reference("provenance", "graph_digest", "graphs.digest"),
+    )
+    op.create_table(
+        "results",
+        *required(id=SERIAL, job_id=sa.Text, source=SOURCE, frame=sa.Integer, status=sa.Text),
+        *optional(time=sa.Double, width=sa.Integer, height=sa.Integer),
+        *optional(error=sa.Text, outputs=JSON, decode_ms=sa.Double, run_ms=sa.Double),
+        *required(provenance_id=sa.Text),
+        sa.PrimaryKeyConstraint("id", name="pk_results"),
+        sa.UniqueConstraint("job_id", "source", "frame", name="uq_results_job_id_source_frame"),
+        reference("results", "job_id", "jobs.id"),
+        reference("results", "provenance_id", "provenance.id"),
+        sa.Index("ix_results_job_id_id", "job_id", "id"),
+        sqlite_autoincrement=True,
+    )

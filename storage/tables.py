@@ -1,0 +1,166 @@
+"""The tables. docs/storage.md explains them to those who query them."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+# Sorted by code point on both databases, whatever the server's locale.
+SourceName = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite by itself would hand it back without its zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {
+        str: Text,
+        float: Double,
+        datetime: Moment,
+        dict[str, Any]: Json,
+    }
+
+
+class ChunkState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class GraphRow(Base):
+    __tablename__ = "graphs"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    document: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class JobRow(Base):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state", "queue"), Index(None, "created_at"))
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    state: Mapped[str]
+    error: Mapped[str | None]
+    device: Mapped[str]
+    queue: Mapped[str | None]  # NULL for a job of `skerry run`, which the service leaves alone.
+    graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
+    spec: Mapped[dict[str, Any]]
+    networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
+    listed: Mapped[bool] = mapped_column(default=False)
+    listing_expires: Mapped[float] = mapped_column(default=0.0)
+    # Kept in step by each commit, so that status costs the same for a job of any size.
+    sources: Mapped[int] = mapped_column(default=0)
+    sources_done: Mapped[int] = mapped_column(default=0)
+    skipped: Mapped[int] = mapped_column(default=0)
+    ok: Mapped[int] = mapped_column(BigInteger, default=0)
+    failed: Mapped[int] = mapped_column(BigInteger, default=0)
+    seconds_per_source: Mapped[float | None]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class SourceRow(Base):
+    __tablename__ = "sources"
+    __table_args__ = (UniqueConstraint("job_id", "source"),)
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    source: Mapped[str] = mapped_column(SourceName)
+
+
+class ChunkRow(Base):
+    """The sources numbered from `start` up to but not including `stop`."""
+
+    __tablename__ = "chunks"
+    __table_args__ = (
+        Index(None, "job_id", "state", "start"),
+        Index(None, "state", "lease_expires"),
+    )
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
+    start: Mapped[int]
+    stop: Mapped[int]
+    state: Mapped[str] = mapped_column(default=ChunkState.PENDING)
+    token: Mapped[int] = mapped_column(default=0)  # The fencing token: rises with each claim.
+    worker: Mapped[str | None]
+    lease_expires: Mapped[float | None]  # Unix time on the database's clock.
+    deaths: Mapped[int] = mapped_column(default=0)  # How many processes died holding it.
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    timings: Mapped[dict[str, Any] | None]
+
+
+class ProvenanceRow(Base):
+    """How some results were made. Its id is the hash of the rest."""
+
+    __tablename__ = "provenance"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
+    deserialized: Mapped[bool]
+    device: Mapped[str]
+    worker: Mapped[str]
+    networks: Mapped[dict[str, Any]]
+    libraries: Mapped[dict[str, Any]]
+
+
+class ResultRow(Base):
+    __tablename__ = "results"
+    __table_args__ = (
+        UniqueConstraint("job_id", "source", "frame"),
+        Index(None, "job_id", "id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)  # In commit order within a job.
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
+    source: Mapped[str] = mapped_column(SourceName)
+    frame: Mapped[int]
+    time: Mapped[float | None]
+    width: Mapped[int | None]
+    height: Mapped[int | None]
+    status: Mapped[str]
+    error: Mapped[str | None]
+    outputs: Mapped[dict[str, Any] | None]
+    decode_ms: Mapped[float | None]
+    run_ms: Mapped[float | None]
+    provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
