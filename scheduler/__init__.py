@@ -1,0 +1,1 @@
+"""Takes jobs in, plans them into chunks, keeps workers supplied, and serves the HTTP API."""

@@ -1,0 +1,56 @@
+"""Assembles the HTTP API, and serves it."""
+
+import secrets
+import socket
+from typing import Annotated
+
+import uvicorn
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+import skerry
+from skerry.errors import AccessError, UsageError, cause
+from skerry.scheduler.api import jobs, problems
+from skerry.scheduler.tokens import service_token
+from skerry.settings import Settings
+from skerry.storage.database import Database
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def create_app(database: Database, token: str) -> FastAPI:
+    def authorize(bearer: Bearer) -> None:
+        if bearer is None or not secrets.compare_digest(
+            bearer.credentials.encode(), token.encode()
+        ):
+            raise AccessError("the bearer token is missing or wrong. Set SKERRY_TOKEN.")
+
+    # FastAPI's documentation pages would load their scripts from other hosts.
+    app = FastAPI(title="Skerry", version=skerry.__version__, docs_url=None, redoc_url=None)
+    problems.install(app)
+    app.include_router(jobs.routes(database), prefix="/v1", dependencies=[Depends(authorize)])
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        problem = cause(error).partition(" (")[0]
+        raise UsageError(
+            f"cannot listen on {host}:{port}: {problem}. Choose with --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    app = create_app(Database(settings.database()), service_token(settings))
+    config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
+    uvicorn.Server(config).run([listen(host, port)])

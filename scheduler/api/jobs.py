@@ -1,0 +1,42 @@
+"""The routes under /v1/jobs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from skerry.records import Job, ResultPage
+from skerry.scheduler.submission import submit
+from skerry.spec import JobSpec
+from skerry.storage import jobs, results
+from skerry.storage.database import Database
+from skerry.worker.broker import queue_of
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def routes(database: Database) -> APIRouter:
+    router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+    @router.post("", status_code=201)
+    def submit_job(spec: JobSpec, response: Response) -> Job:
+        """Check a job and queue it. Relative paths start from the service's working folder."""
+        job = submit(database, spec.anchored(Path.cwd()), queue=queue_of(spec.device))
+        response.headers["Location"] = f"/v1/jobs/{job.id}"
+        return job
+
+    @router.get("")
+    def list_jobs(limit: Limit = 100) -> list[Job]:
+        """The latest jobs, newest first."""
+        return jobs.latest(database, limit)
+
+    @router.get("/{job_id}")
+    def get_job(job_id: str) -> Job:
+        return jobs.get(database, job_id)
+
+    @router.get("/{job_id}/results")
+    def list_results(job_id: str, cursor: str | None = None, limit: Limit = 100) -> ResultPage:
+        """A page of rows: by source and frame if the job has ended, else in commit order."""
+        return ResultPage.model_validate(results.page(database, job_id, cursor, limit))
+
+    return router

@@ -1,0 +1,65 @@
+"""The service's clockwork: plans new jobs, takes back expired leases, and tops up the queues.
+
+Every step reads what it needs from the database, so two may run, and either may die at any time.
+"""
+
+import logging
+import threading
+
+from skerry.errors import UnavailableError
+from skerry.scheduler.planner import plan
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import chunks, planning
+from skerry.storage.database import Database
+from skerry.worker import broker
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.1
+MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder.
+# A worker answers each message that finds work with a new one. So these spare ones only have to
+# wake idle workers, and to replace what Redis has lost.
+SPARE_MESSAGES = 4
+
+
+class Beat:
+    def __init__(self, settings: Settings) -> None:
+        self.lease_seconds = settings.lease_seconds
+        self.database = Database(settings.database())
+        self.app = broker.create_app(settings.broker())
+        self._listings: list[threading.Thread] = []
+
+    def run(self, stop: threading.Event) -> None:
+        pause = 0.0
+        while not stop.wait(pause):
+            try:
+                self.tick()
+                pause = TICK_SECONDS
+            except UnavailableError as error:
+                log.warning("%s", error)
+                pause = 1.0
+
+    def tick(self) -> None:
+        self._start_listings()
+        if expired := chunks.release_expired(self.database):
+            log.warning("took back %d chunks whose leases had expired", expired)
+        for waiting in chunks.backlog(self.database):
+            for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):
+                broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
+
+    def _start_listings(self) -> None:
+        self._listings = [thread for thread in self._listings if thread.is_alive()]
+        while len(self._listings) < MAX_LISTINGS:
+            claimed = planning.claim_unlisted(self.database, self.lease_seconds)
+            if claimed is None:
+                return
+            self._listings.append(threading.Thread(target=self._list, args=claimed, daemon=True))
+            self._listings[-1].start()
+
+    def _list(self, job_id: str, spec: JobSpec) -> None:
+        log.info("planning job %s", job_id)
+        try:
+            plan(self.database, job_id, spec, self.lease_seconds)
+        except UnavailableError as error:
+            log.warning("planning job %s will go on later: %s", job_id, error)

@@ -1,0 +1,127 @@
+"""Drives one job in pinned local processes, with the service's planner and runner but no broker."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from multiprocessing.process import BaseProcess
+
+from skerry.errors import UnavailableError
+from skerry.records import Job, JobState
+from skerry.scheduler.planner import plan
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import chunks, jobs
+from skerry.storage.database import Database
+from skerry.worker.cores import limit_library_threads, pin, share_cores
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.05
+MAX_FUTILE_RESTARTS = 10  # For each process, while the job makes no progress.
+
+
+def drive(
+    settings: Settings,
+    database: Database,
+    job: Job,
+    spec: JobSpec,
+    cores: Sequence[int],
+    processes: int | None,
+) -> Generator[Job, None, None]:
+    """Yield the job as it advances, until it ends. Closing the iterator early cancels it."""
+    threading.Thread(target=_plan, args=(settings, database, job.id, spec), daemon=True).start()
+    try:
+        while not (job.listed or job.counts.sources or job.state.ended):
+            time.sleep(0.005)
+            job = jobs.get(database, job.id)
+        most = max(job.counts.sources, 1) if job.listed else len(cores)
+        shares = share_cores(cores, min(processes or len(cores), most))
+        with closing(_Crew(settings, job, shares)) as crew:
+            while not job.state.ended:
+                yield job
+                if not crew.replace_dead(job):
+                    problem = "the worker processes keep dying before they finish anything"
+                    jobs.end(database, job.id, JobState.FAILED, problem)
+                chunks.release_expired(database)
+                time.sleep(POLL_SECONDS)
+                job = jobs.get(database, job.id)
+    finally:
+        if not job.state.ended:
+            jobs.end(database, job.id, JobState.CANCELLED)
+    yield job
+
+
+def _plan(settings: Settings, database: Database, job_id: str, spec: JobSpec) -> None:
+    while True:
+        try:
+            return plan(database, job_id, spec, settings.lease_seconds)
+        except UnavailableError as error:
+            log.warning("%s", error)
+            time.sleep(1)
+
+
+class _Crew:
+    """One process for each share of the cores."""
+
+    def __init__(self, settings: Settings, job: Job, shares: Sequence[Sequence[int]]) -> None:
+        self.settings, self.shares = settings, shares
+        self.done, self.restarts = 0, 0
+        limit_library_threads()
+        self.processes = [self._start(job, slot) for slot in range(len(shares))]
+
+    def _start(self, job: Job, slot: int) -> BaseProcess:
+        name = f"run-{os.getpid()}@{socket.gethostname()}/{slot}"
+        arguments = (self.settings, name, job.device, self.shares[slot], job.id)
+        process = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
+        # Ctrl-C reaches the whole process group, but it is the parent's to handle.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return process
+
+    def replace_dead(self, job: Job) -> bool:
+        """Returns False once that has proved futile."""
+        if job.counts.sources_done > self.done:
+            self.done, self.restarts = job.counts.sources_done, 0
+        for slot, process in enumerate(self.processes):
+            if not process.is_alive():
+                self.restarts += 1
+                self.processes[slot] = self._start(job, slot)
+        return self.restarts <= MAX_FUTILE_RESTARTS * len(self.shares)
+
+    def close(self) -> None:
+        for process in self.processes:
+            process.kill()  # All that matters is in the database.
+        for process in self.processes:
+            process.join()
+
+
+def _work(settings: Settings, name: str, device: str, cores: Sequence[int], job_id: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    pin(cores)
+    from skerry.worker.runner import Runner  # After pinning, and never in the parent.
+
+    runner = Runner(settings, name, device, cores)
+    while True:
+        try:
+            if runner.run_next(job_id=job_id) is None:
+                time.sleep(POLL_SECONDS)
+        except UnavailableError as error:
+            log.warning("waiting: %s", error)
+            time.sleep(2)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,116 @@
+"""`skerry up`: every part of the service on this machine."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import httpx
+from filelock import Timeout
+
+from skerry.errors import UnavailableError, UsageError
+from skerry.scheduler import redis_server
+from skerry.scheduler.api.app import listen
+from skerry.scheduler.supervisor import Part
+from skerry.scheduler.tokens import service_token
+from skerry.settings import RunningService, Settings
+from skerry.storage.database import Database
+
+log = logging.getLogger(__name__)
+
+START_SECONDS = 120
+STOP_SECONDS = 10  # A chunk that takes longer is run again when the service is back.
+
+
+class Service:
+    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+        self.settings, self.stop = settings, stop
+        self.parts: dict[str, Part] = {}
+        self.url = ""
+
+    @contextmanager
+    def running(self, host: str, port: int, worker_options: Sequence[str]) -> Iterator[None]:
+        """Start each part and wait until it is ready. Leaving the block stops them all."""
+        try:
+            lock = self.settings.service_lock().acquire(timeout=1)
+        except Timeout:
+            raise UsageError(
+                f"`skerry up` is already running on {self.settings.home}. "
+                "For a second service, set another SKERRY_HOME."
+            ) from None
+        with lock:
+            try:
+                self.settings.announce(None)
+                self._start(host, port, worker_options)
+                yield
+            finally:
+                self.settings.announce(None)
+                self._stop()
+
+    def supervise(self) -> None:
+        while not self.stop.wait(0.2):
+            for part in self.parts.values():
+                if (status := part.revive()) is not None:
+                    log.warning(
+                        "%s died (%d) and will restart; see %s", part.name, status, part.log
+                    )
+
+    def _start(self, host: str, port: int, worker_options: Sequence[str]) -> None:
+        with listen(host, port) as probe:
+            port = probe.getsockname()[1]
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.url = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+        broker_url = self._start_broker()
+        Database(self.settings.database()).close()
+        service_token(self.settings)
+        env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
+        skerry = [sys.executable, "-P", "-m", "skerry"]  # -P: a user's celery.py must not shadow.
+        self._add("worker", [*skerry, "worker", *worker_options], env)
+        self._add("api", [*skerry, "api", "--host", host, "--port", str(port)], env)
+        self._add("beat", [*skerry, "beat"], env)
+        self._wait_for("the API", self._api_answers)
+        self.settings.announce(RunningService(url=self.url, broker_url=broker_url))
+        self._wait_for("the worker", lambda: " ready." in self.parts["worker"].output())
+
+    def _start_broker(self) -> str:
+        if url := self.settings.broker_url:
+            if not redis_server.answers(url):
+                where = urlsplit(url).netloc.rpartition("@")[2]
+                raise UnavailableError(f"no Redis answers at SKERRY_BROKER_URL ({where})")
+            return url
+        command, url = redis_server.prepare(self.settings)
+        self._add("redis", command, {})
+        self._wait_for("Redis", lambda: redis_server.answers(url))
+        return url
+
+    def _add(self, name: str, command: Sequence[str], env: dict[str, str]) -> None:
+        self.parts[name] = Part(name, command, {**os.environ, **env}, self.settings.folder("logs"))
+
+    def _api_answers(self) -> bool:
+        try:
+            return httpx.get(f"{self.url}/healthz", trust_env=False, verify=False).is_success
+        except httpx.TransportError:
+            return False
+
+    def _wait_for(self, what: str, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not ready() and not self.stop.wait(0.05):
+            for part in self.parts.values():
+                if part.process.poll() is not None:
+                    last_words = "\n".join(part.output().splitlines()[-10:])
+                    raise UnavailableError(f"{part.name} did not start:\n{last_words}")
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"{what} did not start; see {self.settings.folder('logs')}")
+
+    def _stop(self) -> None:
+        users = [part for part in self.parts.values() if part.name != "redis"]
+        for group in (users, [part for part in self.parts.values() if part not in users]):
+            deadline = time.monotonic() + STOP_SECONDS
+            for part in group:
+                part.ask_to_stop()
+            for part in group:
+                part.stop(deadline)

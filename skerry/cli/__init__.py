@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import skerry
+from skerry.cli import jobs, running, service
+from skerry.cli.terminal import say
+from skerry.errors import SkerryError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for panel, commands in {
+    "Run jobs": (running.run, running.submit),
+    "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
+    "Run the service": (service.up, service.worker, service.api, service.beat),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"skerry {skerry.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run computer-vision graphs over datasets of images and videos, and lose nothing."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="skerry")
+    except SkerryError as error:
+        say(f"{error.code}: {error}", style="red")
+        sys.exit(error.exit_status)

@@ -1,0 +1,64 @@
+"""`jobs`, `status` and `results`."""
+
+import json
+import sys
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from skerry.cli import options
+from skerry.cli.terminal import say
+
+TABLE_ROWS = 50
+
+
+def jobs(
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many jobs to list.")] = 50,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the latest jobs."""
+    from skerry.cli import readers, tables
+
+    found = readers.open_reader().jobs(limit)
+    if as_json:
+        print(json.dumps([job.model_dump(mode="json") for job in found], indent=2))
+    else:
+        tables.show_jobs(found)
+
+
+def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
+    """Show how a job stands."""
+    from skerry.cli import readers, tables
+
+    job = readers.open_reader().job(job_id)
+    if as_json:
+        print(json.dumps(job.model_dump(mode="json"), indent=2))
+    else:
+        tables.show_job(job)
+
+
+def results(
+    job_id: options.JobId,
+    out: options.Out = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"At most so many rows. A table has {TABLE_ROWS}.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Show a job's results, or write them to a file."""
+    from skerry.cli import readers, tables
+    from skerry.storage.export import export, write_json_lines
+
+    reader = readers.open_reader()
+    job = reader.job(job_id)
+    rows = islice(reader.results(job_id), limit)
+    if out:
+        export(rows, out)
+        say(f"Wrote {out}")
+    elif as_json:
+        write_json_lines(rows, sys.stdout.buffer)
+    else:
+        tables.show_results(job, rows, limit=limit or TABLE_ROWS)
+    if job.state != "succeeded":
+        say(f"The job is {job.state}, so rows may be missing. See: skerry status {job.id}")

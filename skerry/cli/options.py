@@ -1,0 +1,30 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+JobOrGraph = Annotated[Path, Argument(metavar="JOB_OR_GRAPH", help="A job file, or a saved graph.")]
+Inputs = Annotated[
+    list[str] | None,
+    Argument(metavar="[INPUT]...", help="Files, folders or globs, in place of the job file's."),
+]
+Nets = Annotated[
+    list[str] | None, Option("--net", metavar="TAG=MODEL", help="The model for a network's tag.")
+]
+Backend = Annotated[str | None, Option(help="For every network: openvino or onnxruntime.")]
+Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16 or auto.")]
+Device = Annotated[str | None, Option(help="The kind of device to run on.")]
+Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write all rows to this .jsonl file.")]
+JobId = Annotated[str, Argument(metavar="ID", help="The job's id, as `skerry jobs` lists it.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Cpus = Annotated[
+    str | None, Option(metavar="LIST", help="The cores to use, such as 0-3,8. By default, all.")
+]
+Processes = Annotated[
+    int | None, Option(min=1, help="How many processes share the cores. By default, one each.")
+]
+Host = Annotated[str, Option(help="The address to listen on.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The port of the API; 0 picks a free one.")]

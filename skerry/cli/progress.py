@@ -1,0 +1,64 @@
+"""Shows a job's progress: a live bar on a terminal, and a line now and then in a log."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from datetime import timedelta
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from skerry.cli.terminal import console, plain, say
+from skerry.records import Job
+
+RATE_WINDOW_SECONDS = 10
+LOG_EVERY_SECONDS = 10
+
+
+def follow(states: Iterable[Job]) -> Job:
+    """Returns the last state."""
+    stderr = console(stderr=True)
+    name, detail = (
+        TextColumn(f"{{task.fields[{key}]}}", markup=False) for key in ("name", "detail")
+    )
+    pace = Pace()
+    logged = time.monotonic()
+    with Progress(
+        name, BarColumn(24), detail, console=stderr, transient=True, disable=not stderr.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=None, name="", detail="")
+        for job in states:
+            now = time.monotonic()
+            text = pace.describe(job, now)
+            total = job.counts.sources if job.listed else None
+            done = job.counts.sources_done
+            bar.update(task, total=total, completed=done, name=plain(job.name), detail=text)
+            if not stderr.is_terminal and now - logged > LOG_EVERY_SECONDS:
+                say(f"{job.name}: {text}")
+                logged = now
+    return job
+
+
+class Pace:
+    """Rate and time left, from the moments at which the counts were seen to change."""
+
+    def __init__(self) -> None:
+        self._seen: deque[tuple[float, int, int]] = deque()
+
+    def describe(self, job: Job, now: float) -> str:
+        counts = job.counts
+        if job.state == "queued":
+            return "waiting for a worker"
+        items = counts.ok + counts.failed
+        if items and (not self._seen or items != self._seen[-1][1]):
+            self._seen.append((now, items, counts.sources_done))
+            while len(self._seen) > 2 and now - self._seen[1][0] > RATE_WINDOW_SECONDS:
+                self._seen.popleft()
+        parts = [f"{counts.sources_done:,}/{counts.sources:,}{'' if job.listed else '+'} files"]
+        if len(self._seen) > 1:
+            (then, items_then, sources_then), latest = self._seen[0], self._seen[-1][0]
+            parts.append(f"{(items - items_then) / (latest - then):,.1f} items/s")
+            if job.listed and counts.sources_done > sources_then:
+                each = (latest - then) / (counts.sources_done - sources_then)
+                left = round((counts.sources - counts.sources_done) * each)
+                parts.append(f"{timedelta(seconds=left)} left")
+        return "  ".join([*parts, f"{counts.failed:,} failed"])

@@ -1,0 +1,119 @@
+"""`run` and `submit`."""
+
+import signal
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from skerry.cli import options
+from skerry.cli.terminal import say
+from skerry.errors import UsageError
+
+if TYPE_CHECKING:
+    from skerry.cli.readers import Reader
+    from skerry.records import Job
+    from skerry.spec import JobSpec
+
+
+def run(
+    job: options.JobOrGraph,
+    inputs: options.Inputs = None,
+    net: options.Nets = None,
+    backend: options.Backend = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    force: options.Force = False,
+    out: options.Out = None,
+    cpus: options.Cpus = None,
+    processes: options.Processes = None,
+) -> None:
+    """Run a job here and now, with no service."""
+    from skerry.scheduler import local, submission
+    from skerry.settings import Settings
+    from skerry.storage.reader import LocalReader
+    from skerry.worker.cores import parse_cores, share_cores
+
+    spec = _describe(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    cores = parse_cores(cpus)
+    share_cores(cores, processes)
+    settings = Settings.load()
+    reader = LocalReader(settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    created = submission.submit(reader.database, spec, queue=None)
+    with closing(local.drive(settings, reader.database, created, spec, cores, processes)) as states:
+        _see_through(states, reader, out, "Interrupted. Its finished rows are kept.")
+
+
+def submit(
+    job: options.JobOrGraph,
+    inputs: options.Inputs = None,
+    net: options.Nets = None,
+    backend: options.Backend = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    force: options.Force = False,
+    out: options.Out = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
+    ] = False,
+) -> None:
+    """Queue a job on the service, and print its id."""
+    from skerry.client import Client
+
+    spec = _describe(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    client = Client()
+    created = client.submit(dict(spec))
+    print(created.id, flush=True)
+    if wait or out:
+        _see_through(client.watch(created.id), client, out, "The job goes on.", stderr=True)
+
+
+def _describe(
+    path: Path,
+    inputs: list[str] | None,
+    nets: list[str] | None,
+    device: str | None,
+    force: bool,
+    out: Path | None,
+    **for_every_network: str | None,
+) -> "JobSpec":
+    """The job in a file, with the command line's changes."""
+    from skerry.spec import JobSpec
+    from skerry.storage.export import check_destination
+
+    if out:
+        check_destination(out)
+    fields = JobSpec.load(path).model_dump()
+    changes = {"inputs": inputs, "device": device, "force": force}
+    fields |= {key: value for key, value in changes.items() if value}
+    networks: dict[str, dict[str, Any]] = fields["networks"]
+    for net in nets or ():
+        tag, _, model = net.partition("=")
+        if not (tag and model):
+            raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {net}")
+        networks.setdefault(tag, {})["model"] = model
+    for network in networks.values():
+        network |= {key: value for key, value in for_every_network.items() if value}
+    return JobSpec.parse(fields, "command line").anchored(Path.cwd())
+
+
+def _see_through(
+    states: Iterable["Job"], reader: "Reader", out: Path | None, left: str, *, stderr: bool = False
+) -> None:
+    """Show progress until the job ends, then its results, and exit with its status."""
+    from skerry.cli import progress, tables
+    from skerry.storage.export import export
+
+    try:
+        job = progress.follow(states)
+    except KeyboardInterrupt:
+        say(left)
+        raise
+    if out:
+        export(reader.results(job.id), out)
+    tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
+    tables.show_outcome(job, out)
+    raise typer.Exit(1 if job.state != "succeeded" else 3 if job.counts.failed else 0)

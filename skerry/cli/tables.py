@@ -1,0 +1,142 @@
+"""Jobs and results, laid out for people."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from skerry.cli.terminal import console, plain, say
+from skerry.records import Job
+
+_STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
+_SHOWN_ELEMENTS = 5
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(Text(plain(heading)), overflow="fold")
+    return table
+
+
+def _add_row(table: Table, *cells: object) -> None:
+    table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in cells))
+
+
+def _print(table: Table, *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(table)
+
+
+def _state(job: Job) -> Text:
+    return Text(job.state, style=_STYLES.get(job.state, ""))
+
+
+def _files(job: Job) -> str:
+    return f"{job.counts.sources_done:,}/{job.counts.sources:,}{'' if job.listed else '+'}"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
+
+
+def show_jobs(jobs: Sequence[Job]) -> None:
+    if not jobs:
+        say("There are no jobs yet. Start one with `skerry run` or `skerry submit`.")
+        return
+    table = _table("id", "name", "state", "files", "failed", "created", "took")
+    table.columns[0].no_wrap = True
+    for job in jobs:
+        cells = (_files(job), f"{job.counts.failed:,}", _moment(job.created_at))
+        _add_row(table, job.id, job.name, _state(job), *cells, _duration(job.seconds))
+    _print(table)
+
+
+def show_job(job: Job) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    skipped = f", {job.counts.skipped:,} skipped as not media" if job.counts.skipped else ""
+    lines: list[tuple[str, object]] = [
+        ("job", f"{job.id} ({job.name})"),
+        ("state", _state(job)),
+        ("error", job.error),
+        ("files", f"{_files(job)} done{skipped}"),
+        ("items", f"{job.counts.ok:,} ok, {job.counts.failed:,} failed"),
+        ("created", _moment(job.created_at)),
+        ("ran for", _duration(job.seconds)),
+        ("device", job.device),
+        ("graph", job.graph),
+    ]
+    for tag, network in job.networks.items():
+        lines.append(
+            ("network", f"{tag}: {network.model} on {network.backend}, {network.precision}")
+        )
+    for heading, value in lines:
+        if value:
+            _add_row(table, heading, value)
+    _print(table)
+
+
+def show_results(
+    job: Job, results: Iterable[dict[str, Any]], *, limit: int, stderr: bool = False
+) -> None:
+    rows = list(islice(results, limit))
+    good = [row for row in rows if row["status"] == "ok"]
+    if good:
+        folder = _shared_folder([row["source"] for row in good])
+        frames = ["frame"] if any(row["frame"] for row in good) else []
+        table = _table("source", *frames, *good[0]["outputs"])
+        for row in good:
+            outputs = map(brief, row["outputs"].values())
+            _add_row(table, row["source"].removeprefix(folder), *(row[f] for f in frames), *outputs)
+        _print(table, stderr=stderr)
+    for row in rows:
+        if row["status"] == "failed":
+            line = plain(f"failed: {row['error']}")
+            console(stderr=stderr).print(line, style="red", soft_wrap=True)
+    if (more := job.counts.ok + job.counts.failed - len(rows)) > 0:
+        say(f"... and {more:,} more. For all: skerry results {job.id} --out results.jsonl", "dim")
+
+
+def _shared_folder(sources: Sequence[str]) -> str:
+    folder = sources[0]
+    while folder and not all(source.startswith(f"{folder}/") for source in sources):
+        folder = folder.rpartition("/")[0]
+    return f"{folder}/" if folder else ""
+
+
+def brief(value: Any, *, nested: bool = False) -> str:
+    """An output in a few words."""
+    if isinstance(value, dict) and "artifact" in value:
+        return f"{'x'.join(map(str, value['shape']))} {value['dtype']} artifact"
+    if not isinstance(value, list):
+        return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)
+    shown = [brief(element, nested=True) for element in value[:_SHOWN_ELEMENTS]]
+    if len(value) > _SHOWN_ELEMENTS:
+        shown.append(f"... ({len(value):,})")
+    text = ("; " if value and isinstance(value[0], str) else " ").join(shown)
+    return f"[{text}]" if nested else text or "none"
+
+
+def show_outcome(job: Job, out: Path | None) -> None:
+    counts = job.counts
+    summary = f"{counts.ok:,} ok, {counts.failed:,} failed"
+    summary += f", {counts.skipped:,} skipped" if counts.skipped else ""
+    summary += f" in {_duration(job.seconds)}" if job.seconds else ""
+    style = "yellow" if counts.failed and job.state == "succeeded" else _STYLES.get(job.state)
+    say(f"Job {job.id} {job.state}: {summary}.", style)
+    if job.error:
+        say(job.error, "red")
+    if out:
+        say(f"Wrote {out}")

@@ -1,0 +1,151 @@
+"""The Python client of the HTTP API."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
+from skerry.records import Job
+from skerry.settings import Settings
+from skerry.spec import JobSpec, Network
+from skerry.worker.graph.builder import Graph, load_graph
+
+Location = str | os.PathLike[str]
+
+
+class Client:
+    """Talks to a Skerry service.
+
+    The address and token default to SKERRY_URL and SKERRY_TOKEN, and then to those of the
+    `skerry up` that runs on SKERRY_HOME.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        settings = Settings.load()
+        url = url or settings.service_url()
+        if url is None:
+            raise UnavailableError(
+                f"no service is running on {settings.home}. Start one with `skerry up`, set "
+                "SKERRY_URL, or use `skerry run`, which needs none."
+            )
+        if not url.startswith(("http://", "https://")):
+            raise UsageError("the service's URL must start with http:// or https://")
+        try:
+            local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+            self._http = httpx.Client(base_url=url, timeout=60, trust_env=not local)
+        except (ValueError, httpx.InvalidURL) as error:
+            raise UsageError(f"the service's URL is not valid: {cause(error)}") from None
+        token = token or settings.token
+        # This machine's token must not travel to another host.
+        ours = local or ((service := settings.running_service()) and service.url == url)
+        if token is None and ours and settings.token_file.is_file():
+            token = settings.token_file.read_text()
+        if token:
+            if not (token.isascii() and token.strip().isprintable()):
+                raise AccessError("the token has characters that no token has")
+            self._http.headers["Authorization"] = f"Bearer {token.strip()}"
+
+    def submit(
+        self,
+        job: Location | Graph | Mapping[str, Any],
+        inputs: Location | Sequence[Location] | None = None,
+        *,
+        networks: Mapping[str, Network | Location] | None = None,
+        device: str | None = None,
+        name: str | None = None,
+    ) -> Job:
+        """Queue a job: a job file, a graph or its file, or a dict with a job file's keys.
+
+        The other arguments replace what the job says.
+        """
+        if isinstance(job, Graph):
+            fields: dict[str, Any] = {"graph": json.loads(job.to_json())}
+        else:
+            fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
+        given = {"inputs": inputs, "networks": networks, "device": device, "name": name}
+        fields |= {key: value for key, value in given.items() if value is not None}
+        spec = JobSpec.parse(fields).anchored(Path.cwd())
+        body = spec.model_dump(exclude_defaults=True)
+        if isinstance(spec.graph, str) and not spec.graph.startswith("sha256:"):
+            body["graph"] = json.loads(load_graph(spec.graph).to_json())
+        headers = {"Content-Type": "application/json"}
+        answer = self._request("POST", "/v1/jobs", content=json.dumps(body), headers=headers)
+        return Job.model_validate(answer)
+
+    def job(self, job_id: str) -> Job:
+        return Job.model_validate(self._request("GET", _route(job_id)))
+
+    def jobs(self, limit: int = 100) -> list[Job]:
+        """The latest jobs, newest first."""
+        answer = self._request("GET", "/v1/jobs", params={"limit": limit})
+        return [Job.model_validate(job) for job in answer]
+
+    def watch(self, job_id: str) -> Iterator[Job]:
+        """Yield the job as it advances, until it ends. Outlasts a restart of the service."""
+        job = self.job(job_id)
+        pause, seen = 0.05, time.monotonic()
+        while True:
+            yield job
+            if job.state.ended:
+                return
+            time.sleep(pause)
+            pause = min(pause * 1.2, 0.5)
+            try:
+                job, seen = self.job(job_id), time.monotonic()
+            except UnavailableError:
+                if time.monotonic() - seen > 60:
+                    raise
+
+    def wait(self, job_id: str, timeout: float | None = None) -> Job:
+        """The job once it has ended or, after `timeout` seconds, as it then stands."""
+        started = time.monotonic()
+        for job in self.watch(job_id):
+            if timeout is not None and time.monotonic() - started >= timeout:
+                return job
+        return job
+
+    def results(self, job_id: str) -> Iterator[dict[str, Any]]:
+        """The job's rows so far."""
+        params: dict[str, Any] = {"limit": 1000}
+        while True:
+            page = self._request("GET", f"{_route(job_id)}/results", params=params)
+            yield from page["results"]
+            if not page["more"]:
+                return
+            params["cursor"] = page["cursor"]
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _request(self, method: str, route: str, **options: Any) -> Any:
+        where = self._http.base_url.copy_with(username=None, password=None)
+        try:
+            response = self._http.request(method, route, **options)
+        except httpx.RequestError as error:
+            raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
+        try:
+            answer = response.json()
+            if response.is_success:
+                return answer
+            raise error_class(answer["code"])(answer["detail"])
+        except (ValueError, KeyError, TypeError):
+            raise UnavailableError(
+                f"{where} answered {response.status_code}, and not as a Skerry service does"
+            ) from None
+
+
+def _route(job_id: str) -> str:
+    segment = quote(job_id or " ", safe="", errors="replace").replace(".", "%2E")
+    return f"/v1/jobs/{segment}"

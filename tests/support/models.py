@@ -1,0 +1,28 @@
+"""Tiny ONNX models whose answers are easy to work out by hand."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+def save_model(path, nodes, inputs, outputs, constants=None):
+    """`inputs` and `outputs` map names to (dtype, shape). A string in a shape is dynamic."""
+
+    def ports(described):
+        return [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(t)), shape)
+            for name, (t, shape) in described.items()
+        ]
+
+    weights = [numpy_helper.from_array(np.asarray(v), k) for k, v in (constants or {}).items()]
+    graph = helper.make_graph(nodes, "tiny", ports(inputs), ports(outputs), weights)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
+    )
+    return str(path)
+
+
+def channel_means(path, shape=(1, 3, 8, 8)):
+    """A "classifier" whose score for class c is the mean of channel c."""
+    nodes = [helper.make_node("ReduceMean", ["image"], ["means"], axes=[2, 3], keepdims=0)]
+    return save_model(path, nodes, {"image": ("float32", shape)}, {"means": ("float32", shape[:2])})

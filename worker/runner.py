@@ -1,0 +1,149 @@
+"""Claims a chunk, runs the graph over its items, and commits the rows.
+
+Celery tasks and the processes of `skerry run` both work through this.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
+from skerry.records import JobState
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import chunks, jobs
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database
+from skerry.storage.results import NewResult, Provenance
+from skerry.worker.api import make_context
+from skerry.worker.graph.compiler import take_timings
+from skerry.worker.heartbeat import heartbeat
+from skerry.worker.media.reading import Item, read_media
+from skerry.worker.outputs import to_json
+from skerry.worker.pipelines import Pipeline, Pipelines
+
+log = logging.getLogger(__name__)
+
+# One death may be the neighbours' fault, and a second may be chance.
+DEATHS_TO_BLAME = 3
+
+
+@dataclass(frozen=True)
+class Report:
+    """What became of a chunk."""
+
+    job: str
+    graph: str
+    chunk: int
+    committed: bool
+    ok: int = 0
+    failed: int = 0
+
+
+class Runner:
+    """One for each worker process. `name` passes to the process that replaces this one."""
+
+    def __init__(self, settings: Settings, name: str, device: str, cores: Sequence[int]) -> None:
+        self.name, self.device, self.lease_seconds = name, device, settings.lease_seconds
+        self.database = Database(settings.database())
+        self.artifacts = ArtifactStore(settings.home / "artifacts")
+        self.pipelines = Pipelines(self.database, make_context(settings, device, len(cores)))
+        chunks.release_dead(self.database, name)
+
+    def run_next(self, *, queue: str = "", job_id: str = "") -> Report | None:
+        """Run the most urgent chunk of a queue or a job. Returns None if none is waiting."""
+        lease = chunks.claim(
+            self.database, self.name, self.lease_seconds, queue=queue, job_id=job_id
+        )
+        if lease is None:
+            return None
+        with heartbeat(self.database, lease, self.lease_seconds) as lost:
+            try:
+                return self._run_chunk(lease, lost)
+            except UnavailableError:
+                chunks.give_back(self.database, lease)
+                raise
+            except UsageError as error:
+                problem = str(error)
+            except Exception as error:
+                log.exception("job %s, chunk %d failed", lease.job_id, lease.chunk_id)
+                problem = f"{type(error).__name__} in worker {self.name}: {cause(error)}"
+        jobs.end(self.database, lease.job_id, JobState.FAILED, problem)
+        chunks.give_back(self.database, lease)
+        return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, committed=False)
+
+    def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:
+        spec = JobSpec.parse(lease.spec)
+        graph = str(spec.graph)
+        if lease.deaths > DEATHS_TO_BLAME:  # It died without so much as opening the source.
+            raise UsageError("the worker's process dies while it loads the graph and its models")
+        pipeline = self.pipelines.for_job(lease, spec)
+        started = perf_counter()
+        rows: list[NewResult] = []
+        for source in lease.sources:
+            if lost.is_set():
+                return Report(lease.job_id, graph, lease.chunk_id, committed=False)
+            if lease.deaths == DEATHS_TO_BLAME:
+                rows.append(NewResult(source, -1, error=f"{source} kills the process that runs it"))
+            else:
+                rows.extend(self._run_source(pipeline, source))
+        timings = {
+            "total": perf_counter() - started,
+            "decode": sum(row.decode_ms or 0 for row in rows) / 1000,
+            "islands": take_timings(pipeline.run),
+        }
+        provenance = Provenance(
+            graph,
+            pipeline.deserialized,
+            self.device,
+            self.name,
+            pipeline.networks,
+            pipeline.libraries,
+        )
+        committed = chunks.commit(self.database, lease, rows, provenance, timings)
+        ok = sum(row.error is None for row in rows)
+        return Report(lease.job_id, graph, lease.chunk_id, committed, ok, len(rows) - ok)
+
+    def _run_source(self, pipeline: Pipeline, source: str) -> Iterator[NewResult]:
+        try:
+            started = perf_counter()
+            for item in read_media(source):
+                decode_ms = _milliseconds_since(started)
+                row = self._run_item(pipeline, source, item)
+                row.decode_ms = decode_ms
+                yield row
+                started = perf_counter()
+        except UnavailableError:
+            raise
+        except MediaError as error:
+            yield NewResult(source, -1, error=str(error))
+        except Exception as error:  # No file may cost the job, whatever a decoder makes of it.
+            yield NewResult(source, -1, error=f"cannot read {source}: {cause(error)}")
+
+    def _run_item(self, pipeline: Pipeline, source: str, item: Item) -> NewResult:
+        height, width = item.image.shape[:2]
+        row = NewResult(source, item.index, item.time, width, height)
+        started = perf_counter()
+        try:
+            outputs = pipeline.run(item.image)
+            row.run_ms = _milliseconds_since(started)
+            row.outputs = self._stored(outputs, pipeline)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            row.error = f"{source}: {error if isinstance(error, SkerryError) else cause(error)}"
+        return row
+
+    def _stored(self, outputs: dict[str, Any], pipeline: Pipeline) -> dict[str, Any]:
+        return {
+            name: to_json(data, pipeline.outputs[name], self.artifacts)
+            for name, data in outputs.items()
+        }
+
+
+def _milliseconds_since(started: float) -> float:
+    return round((perf_counter() - started) * 1000, 3)
