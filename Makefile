@@ -1,0 +1,48 @@
+# Each target sets up what it needs. To choose the interpreter: make setup PYTHON=python3.12
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# A test may start a whole service, so more processes than this only crowd each other.
+export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
+	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
+
+.DEFAULT_GOAL := help
+.PHONY: help system setup examples demo test lint bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+setup: $(INSTALLED) ## Install missing system packages, and Skerry into .venv
+
+examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch the examples' photos and model
+
+demo: setup examples ## Start the service, classify the photos, print the labels and stop
+	@$(BIN)/python examples/demo.py
+
+test: setup ## Run the tests; ARGS goes to pytest
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: setup ## Check style, types and import layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup examples ## Compare the service with the network alone; ARGS goes to the script
+	$(BIN)/python benchmarks/service.py $(ARGS)
+
+system:
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
+
+$(INSTALLED): pyproject.toml | system
+	@echo "Installing Skerry and its libraries into .venv. The first time takes a few minutes."
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+examples/photos/coffee.png: examples/photos.py | $(INSTALLED)
+	$(BIN)/python $<
+
+examples/classify/resnet18.onnx: examples/classify/resnet18.py | $(INSTALLED)
+	$(BIN)/python $<
