@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import graphs
+from tests.support.processes import Service
 
 # Tests import the runtimes themselves, for expected values.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
@@ -19,12 +20,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Each test has a state folder of its own, and none of the developer's settings."""
+def _forget_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("SKERRY_") and not name.startswith("SKERRY_TEST_"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has a state folder of its own, and none of the developer's settings."""
+    _forget_settings(monkeypatch)
     monkeypatch.setenv("SKERRY_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 
@@ -32,3 +37,19 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def run_op():
     return graphs.run_op
+
+
+@pytest.fixture(scope="session")
+def _shared_service(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        _forget_settings(patch)
+        started = Service(tmp_path_factory.mktemp("service") / "home")
+    with started:
+        yield started
+
+
+@pytest.fixture
+def service(_shared_service, home, monkeypatch):
+    """A running `skerry up` that tests share. One that harms a service starts its own."""
+    monkeypatch.setenv("SKERRY_HOME", str(_shared_service.home))
+    return _shared_service

@@ -1,0 +1,31 @@
+"""Jobs and commits made straight in the database, with no graph behind them."""
+
+from skerry.spec import JobSpec
+from skerry.storage import chunks, jobs, planning
+from skerry.storage.results import NewResult, Provenance
+
+DIGEST = "sha256:0"
+PROVENANCE = Provenance(DIGEST, True, "cpu", "worker", {}, {})
+
+
+def new_job(database, sources, *, queue="cpu", last=True):
+    job = jobs.create(database, JobSpec(graph=DIGEST), "{}", queue=queue)
+    add_sources(database, job.id, sources, last=last)
+    return job.id
+
+
+def add_sources(database, job_id, sources, *, last):
+    return planning.add_sources(database, job_id, sources, skipped=0, last=last, lease_seconds=60)
+
+
+def claim(database, worker="worker", *, seconds=60, queue="cpu"):
+    return chunks.claim(database, worker, seconds, queue=queue)
+
+
+def commit(database, lease, *, seconds_each=0.001, **outputs):
+    rows = [NewResult(source, 0, outputs=outputs) for source in lease.sources]
+    return chunks.commit(database, lease, rows, PROVENANCE, {"total": seconds_each * len(rows)})
+
+
+def names(count):
+    return [f"/{number:05}.jpg" for number in range(count)]
