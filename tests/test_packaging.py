@@ -1,0 +1,82 @@
+"""What a user installs: a wheel, built from an sdist, used far from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib.metadata import distributions
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copy_checkout(to):
+    """Without what git ignores: a stale egg-info would put files in that a clone's build lacks."""
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(None, listed.split("\0")):
+        if os.path.lexists(ROOT / name):
+            (to / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, to / name, follow_symlinks=False)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source, dist = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("dist")
+    copy_checkout(source)
+    # With a setuptools that pyproject.toml accepts at hand, the build needs no network.
+    recent = any(
+        int(found.version.split(".")[0]) >= 77 for found in distributions(name="setuptools")
+    )
+    options = ["--no-isolation"] if recent else []
+    # By default, `build` makes the sdist first and the wheel from that.
+    run(sys.executable, "-m", "build", *options, "--outdir", dist, source, cwd=dist)
+    (built,) = dist.glob("*.whl")
+    return built
+
+
+def test_the_wheel_is_one_package_with_every_module_and_migration(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+    linked = {
+        f"skerry/{path.relative_to(ROOT)}"
+        for folder in ("worker", "scheduler", "storage")
+        for path in (ROOT / folder).rglob("*.py")
+    }
+
+    assert {name.partition("/")[0] for name in names} == {"skerry"}
+    assert linked <= names
+    assert "skerry/storage/migrations/versions/v0001_first_tables.py" in names
+    assert "skerry/py.typed" in names
+
+
+def test_the_installed_command_runs_beside_a_users_own_worker_and_scheduler(wheel, tmp_path):
+    site, project = tmp_path / "site", tmp_path / "project"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    shutil.copytree(ROOT / "examples" / "edges", project)
+    for name in ("worker", "scheduler", "storage"):
+        (project / f"{name}.py").write_text(f"raise SystemExit('imported my own {name}.py')")
+    halves = np.zeros((240, 320, 3), np.uint8)
+    halves[:, 160:] = 255
+    cv2.imwrite(str(project / "halves.png"), halves)
+    # The user's folder comes first, as it does for their own scripts. No Redis is on this PATH.
+    env = {**os.environ, "PYTHONPATH": f"{project}{os.pathsep}{site}", "PATH": str(site / "bin")}
+    where = "import skerry.worker.runner as module; print(module.__file__)"
+
+    imported = run(sys.executable, "-c", where, cwd=project, env=env)
+    run("skerry", "run", "job.yaml", "halves.png", "--out", "rows.jsonl", cwd=project, env=env)
+
+    assert Path(imported.strip()).is_relative_to(site)
+    row = json.loads((project / "rows.jsonl").read_text())
+    assert row["outputs"]["edges"] == pytest.approx([255 / 320, 0, 0, 0])  # One column is edge.
