@@ -109,7 +109,9 @@ class _Tracer:
         self.taken.update(call.name for call in calls if call.name)
         nodes = tuple(self._node(call) for call in calls)
         named = {name: self._name_of(value) for name, value in outputs.items()}
-        inputs = {name: value.coming_from(None) for name, value in self.inputs.items()}
+        inputs = {
+            name: json_format.input_as_saved(name, kind) for name, kind in self.inputs.items()
+        }
         return IR(inputs, self.constants, nodes, named)
 
     def _node(self, call: Call) -> Node:

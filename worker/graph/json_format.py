@@ -11,6 +11,7 @@ from skerry.errors import GraphError, cause
 from skerry.validation import Strict, explain, quote
 from skerry.worker.graph.ir import IR, MAX_NODES, Constant, Node, verified
 from skerry.worker.graph.json_values import KindEntry, read_data, read_kind, write_data, write_kind
+from skerry.worker.graph.values import Value
 
 FORMAT = "skerry-graph"
 VERSION = 1
@@ -120,7 +121,7 @@ def from_document(data: Any) -> IR:
     _refuse_repeats("constants", document.constants)
     _refuse_repeats("outputs", document.outputs)
     graph = IR(
-        inputs={entry.name: read_kind(entry) for entry in document.inputs},
+        inputs={entry.name: _read_input(entry) for entry in document.inputs},
         constants={entry.name: _read_constant(entry) for entry in document.constants},
         nodes=tuple(
             Node(n.name, n.op, n.version, tuple(n.inputs), tuple(n.outputs), n.params, n.island)
@@ -155,6 +156,21 @@ def _refuse_repeats(what: str, entries: Iterable[_InputEntry | _OutputEntry]) ->
         if entry.name in seen:
             raise GraphError(f"two {what} are named {quote(entry.name)}")
         seen.add(entry.name)
+
+
+def _read_input(entry: _InputEntry) -> Value:
+    try:
+        return read_kind(entry)
+    except GraphError as error:
+        raise GraphError(f"input {quote(entry.name)}: {error}") from None
+
+
+def input_as_saved(name: str, kind: Value) -> Value:
+    """An input's kind as a file would give it back, so that whatever builds also loads."""
+    try:
+        return _read_input(_InputEntry(name=name, **write_kind(kind)))
+    except ValidationError as error:
+        raise GraphError(f"input {quote(name)}: {explain(error)}") from None
 
 
 def _read_constant(entry: _ConstantEntry) -> Constant:

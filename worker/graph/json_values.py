@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool, StrictInt
 from skerry.errors import GraphError
 from skerry.validation import Strict
 from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.sizes import UNKNOWN, known
+from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import DTYPES, Array, Image, Opaque, Scalar, Tensor, Value
 
 Size = Annotated[StrictInt, Field(ge=0, lt=2**31)]
@@ -49,21 +49,17 @@ def write_kind(value: Value) -> dict[str, Any]:
 
 
 def read_kind(entry: KindEntry) -> Value:
-    def size(given: int | None) -> int:
-        return UNKNOWN if given is None else given
-
     match entry.kind:
         case "image":
             return Image(
-                width=size(entry.width),
-                height=size(entry.height),
-                channels=size(entry.channels),
+                width=entry.width,
+                height=entry.height,
+                channels=entry.channels,
                 dtype=entry.dtype,
                 planar=entry.planar,
             )
         case "tensor":
-            shape = None if entry.shape is None else [size(given) for given in entry.shape]
-            return Tensor(shape=shape, dtype=entry.dtype)
+            return Tensor(shape=entry.shape, dtype=entry.dtype)
         case "scalar":
             return Scalar()
         case "array":
@@ -80,7 +76,9 @@ def write_data(kind: Value, data: Any) -> Any:
         return [write_data(kind.item, element) for element in data]
     if isinstance(kind, Tensor):
         entry: dict[str, Any] = {"dtype": data.dtype.name, "shape": list(data.shape)}
-        if data.size <= _READABLE and np.isfinite(data).all():
+        # NumPy reads a list that mixes small integers with those beyond int64 as floats.
+        beyond_int64 = data.dtype == np.uint64 and (data >= 2**63).any()
+        if data.size <= _READABLE and np.isfinite(data).all() and not beyond_int64:
             return entry | {"values": data.ravel().tolist()}
         raw = data.astype(data.dtype.newbyteorder("<")).tobytes()
         return entry | {"base64": base64.b64encode(raw).decode()}

@@ -100,19 +100,25 @@ class Value(ABC):
         return f"<{self}>"
 
 
+def _size(given: int | None) -> int:
+    if given is None:
+        return UNKNOWN
+    return int(given) if isinstance(given, np.integer) else given
+
+
 class Tensor(Value):
     """An array of numbers with any number of axes. Networks get it untouched."""
 
     kind = "tensor"
 
     def __init__(
-        self, name: str | None = None, *, shape: Sequence[int] | None = None, dtype: str = ""
+        self, name: str | None = None, *, shape: Sequence[int | None] | None = None, dtype: str = ""
     ) -> None:
         super().__init__(name)
         if dtype and dtype not in DTYPES:
             raise GraphError(f"unknown dtype {quote(dtype)}{suggest(dtype, DTYPES)}")
         self.dtype = dtype
-        self._shape = None if shape is None else tuple(shape)
+        self._shape = None if shape is None else tuple(map(_size, shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -196,12 +202,13 @@ class Image(Tensor):
         self,
         name: str | None = None,
         *,
-        width: int = UNKNOWN,
-        height: int = UNKNOWN,
-        channels: int = UNKNOWN,
+        width: int | None = None,
+        height: int | None = None,
+        channels: int | None = None,
         dtype: str = "",
         planar: bool = False,
     ) -> None:
+        width, height, channels = _size(width), _size(height), _size(channels)
         channels = 3 if planar and not known(channels) else channels
         shape: tuple[int, ...] | None = None
         if planar:
