@@ -77,11 +77,13 @@ class _Requests:
 def _with_preprocessing(model: Any, feeds: Sequence[Feed | None]) -> Any:
     """A copy of the model that takes images as `Feed.fit` leaves them."""
     model = model.clone()
-    parameters = []
+    parameters: list[Any] = []
     for parameter, feed in zip(model.get_parameters(), feeds, strict=True):
         if feed is not None:
             shape = [1, feed.height or -1, feed.width or -1, feed.channels]
-            image = opset.parameter(shape, np.dtype(feed.source_dtype))
+            # The name is part of the disk cache's key, and a default one differs every time.
+            name = f"skerry_image_{len(parameters)}"
+            image = opset.parameter(shape, np.dtype(feed.source_dtype), name=name)
             tensor = _to_tensor(image, feed).output(0)
             for reader in parameter.output(0).get_target_inputs():
                 reader.replace_source_output(tensor)

@@ -50,6 +50,8 @@ class BoundModel:
 
     def describe(self, inputs: Sequence[Value], outputs: Outputs) -> list[Tensor]:
         try:
+            if any(isinstance(value, Image) and value.planar for value in inputs):
+                raise ModelError("an image must not be planar. Give it interleaved, or as a tensor")
             route = self.route(inputs, outputs)
             for port, feed, source in zip(
                 self.engine.inputs, route.feeds, route.sources, strict=True
