@@ -1,8 +1,11 @@
 """Runs graphs the way a worker does: from JSON, through the Deserialized path."""
 
+import json
+
 import numpy as np
 
 import skerry
+from skerry import ops
 from skerry.worker.graph.compiler import plan_of
 
 
@@ -41,3 +44,33 @@ def run_op(op, *arguments, backend="cpu", **params):
     ran_on = {island.backend for island in plan_of(run, shapes).islands}
     assert ran_on <= {backend}, f"{ran_on} ran the kernel, not {backend}"
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def document(nodes, outputs, inputs=("image",)):
+    """A graph's JSON data, written without the builder. A node is (name, op, inputs, params)."""
+    return {
+        "format": "skerry-graph",
+        "version": 1,
+        "inputs": [{"name": name, "kind": "image"} for name in inputs],
+        "nodes": [
+            {"name": name, "op": op, "inputs": list(reads), "params": params, "outputs": [name]}
+            for name, op, reads, params in nodes
+        ],
+        "outputs": [{"name": name, "value": name} for name in outputs],
+    }
+
+
+def load_document(data):
+    return skerry.load_graph(json.dumps(data).encode())
+
+
+def compile_network(model, placeholder=None, threads=1, **options):
+    """A compiled graph whose node "classify" runs the model, and whose output is "out"."""
+    value = skerry.Image("image") if placeholder is None else placeholder
+    graph = skerry.Graph([value], {"out": ops.infer("net", value).named("classify")})
+    networks = {"net": skerry.Network(model, **options)}
+    return skerry.compile(reloaded(graph), networks=networks, threads=threads)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)

@@ -26,3 +26,27 @@ def channel_means(path, shape=(1, 3, 8, 8)):
     """A "classifier" whose score for class c is the mean of channel c."""
     nodes = [helper.make_node("ReduceMean", ["image"], ["means"], axes=[2, 3], keepdims=0)]
     return save_model(path, nodes, {"image": ("float32", shape)}, {"means": ("float32", shape[:2])})
+
+
+def identity(path, shape=(1, 3, 4, 6), dtype="float32"):
+    """Gives back its input, which shows what preprocessing made of an image."""
+    nodes = [helper.make_node("Identity", ["image"], ["same"])]
+    return save_model(path, nodes, {"image": (dtype, shape)}, {"same": (dtype, shape)})
+
+
+def sum_and_difference(path):
+    nodes = [
+        helper.make_node("Add", ["a", "b"], ["sum"]),
+        helper.make_node("Sub", ["a", "b"], ["difference"]),
+    ]
+    pair = ("float32", (2,))
+    return save_model(path, nodes, {"a": pair, "b": pair}, {"sum": pair, "difference": pair})
+
+
+def mix_channels(path, weights):
+    """A 1x1 convolution of an 8x8 image, by weights of shape outputs x 3."""
+    nodes = [helper.make_node("Conv", ["image", "weights"], ["mixed"])]
+    inputs = {"image": ("float32", (1, 3, 8, 8))}
+    outputs = {"mixed": ("float32", (1, len(weights), 8, 8))}
+    kernel = np.float32(weights)[:, :, None, None]
+    return save_model(path, nodes, inputs, outputs, {"weights": kernel})
