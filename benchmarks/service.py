@@ -123,7 +123,7 @@ def main() -> None:
                 ratios.append(ours / alone)
                 note = "" if number else " (cold)"
                 print(
-                    f"{precision}  service {ours:6.1f}  network {alone:6.1f}  {ratios[-1]:.2f}{note}"
+                    f"{precision}  service {ours:.1f}  network {alone:.1f}  {ratios[-1]:.2f}{note}"
                 )
             peak = max(map(peak_megabytes, up.children(recursive=True)))
     ratio = statistics.median(ratios)

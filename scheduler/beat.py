@@ -28,7 +28,7 @@ class Beat:
         self.lease_seconds = settings.lease_seconds
         self.database = Database(settings.database())
         self.app = broker.create_app(settings.broker())
-        self._listings: list[threading.Thread] = []
+        self._listings: dict[str, threading.Thread] = {}
 
     def run(self, stop: threading.Event) -> None:
         pause = 0.0
@@ -49,13 +49,17 @@ class Beat:
                 broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
 
     def _start_listings(self) -> None:
-        self._listings = [thread for thread in self._listings if thread.is_alive()]
+        self._listings = {
+            job: thread for job, thread in self._listings.items() if thread.is_alive()
+        }
         while len(self._listings) < MAX_LISTINGS:
             claimed = planning.claim_unlisted(self.database, self.lease_seconds)
             if claimed is None:
                 return
-            self._listings.append(threading.Thread(target=self._list, args=claimed, daemon=True))
-            self._listings[-1].start()
+            if claimed[0] not in self._listings:  # Else it was only slow, and this renewed it.
+                thread = threading.Thread(target=self._list, args=claimed, daemon=True)
+                self._listings[claimed[0]] = thread
+                thread.start()
 
     def _list(self, job_id: str, spec: JobSpec) -> None:
         log.info("planning job %s", job_id)

@@ -76,7 +76,7 @@ class _Crew:
         self.processes = [self._start(job, slot) for slot in range(len(shares))]
 
     def _start(self, job: Job, slot: int) -> BaseProcess:
-        name = f"run-{os.getpid()}@{socket.gethostname()}/{slot}"
+        name = f"run-{job.id}@{socket.gethostname()}/{slot}"
         arguments = (self.settings, name, job.device, self.shares[slot], job.id)
         process = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
         # Ctrl-C reaches the whole process group, but it is the parent's to handle.

@@ -1,6 +1,7 @@
 """The Python client of the HTTP API."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,8 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec, Network
 from skerry.worker.graph.builder import Graph, load_graph
 
+log = logging.getLogger(__name__)
+
 Location = str | os.PathLike[str]
 
 
@@ -28,6 +31,7 @@ class Client:
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         settings = Settings.load()
+        self._settings = None if url or settings.url else settings
         url = url or settings.service_url()
         if url is None:
             raise UnavailableError(
@@ -89,7 +93,7 @@ class Client:
     def watch(self, job_id: str) -> Iterator[Job]:
         """Yield the job as it advances, until it ends. Outlasts a restart of the service."""
         job = self.job(job_id)
-        pause, seen = 0.05, time.monotonic()
+        pause, seen, warned = 0.05, time.monotonic(), False
         while True:
             yield job
             if job.state.ended:
@@ -98,9 +102,15 @@ class Client:
             pause = min(pause * 1.2, 0.5)
             try:
                 job, seen = self.job(job_id), time.monotonic()
-            except UnavailableError:
+                warned = False
+            except UnavailableError as error:
                 if time.monotonic() - seen > 60:
                     raise
+                if not warned:
+                    log.warning("%s; trying again for a minute", error)
+                warned = True
+                if self._settings and (service := self._settings.running_service()):
+                    self._http.base_url = httpx.URL(service.url)  # It may be on a new port.
 
     def wait(self, job_id: str, timeout: float | None = None) -> Job:
         """The job once it has ended or, after `timeout` seconds, as it then stands."""

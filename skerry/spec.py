@@ -1,11 +1,9 @@
 """What a user asks for: a job and its networks. One model serves files, Python and HTTP."""
 
 import os
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -15,15 +13,14 @@ from pydantic import (
     model_validator,
 )
 
-from skerry.errors import JobError, cause
+from skerry.errors import JobError
+from skerry.job_file import read_job_file
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
 Device = Literal["cpu"]
 Color = Literal["bgr", "rgb"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
-
-_GRAPH_FILE = re.compile(rb'\A\W*"format"\s*:\s*"skerry-graph"')
 
 
 def _path_as_text(value: Any) -> Any:
@@ -70,7 +67,12 @@ def anchor(location: str, folder: Path) -> str:
     """Make a path absolute, starting from `folder`. A URL or a digest stays as it is."""
     if "://" in location or location.startswith("sha256:"):
         return location
-    return os.path.normpath(folder.absolute() / os.path.expanduser(location))  # noqa: PTH111
+    path = Path()
+    for part in (folder.absolute() / os.path.expanduser(location)).parts:  # noqa: PTH111
+        # Links keep their names, except that `..` must lead where the system would take it.
+        above = Path(os.path.realpath(path)) if part == ".." and os.path.islink(path) else path  # noqa: PTH114
+        path = above.parent if part == ".." else path / part
+    return str(path)
 
 
 class Network(Strict):
@@ -138,19 +140,7 @@ class JobSpec(Strict):
 
         A graph's file counts as a job that has only that graph.
         """
-        try:
-            raw = path.read_bytes()
-            if _GRAPH_FILE.search(raw[:4096]):
-                return cls(graph=path.name, name=_name_for(path)).anchored(path.parent)
-            data = yaml.safe_load(raw)
-        except OSError as error:
-            raise JobError(f"{path}: {cause(error)}") from None
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise JobError(f"{path} is not valid YAML or JSON: {cause(error)}") from None
-        if not isinstance(data, dict):
-            raise JobError(f"{path} is not a job file: it needs keys such as graph and inputs")
-        if "nodes" in data:
-            data = {"graph": path.name}
+        data = read_job_file(path)
         return cls.parse({"name": _name_for(path), **data}, str(path)).anchored(path.parent)
 
     def anchored(self, folder: Path) -> Self:

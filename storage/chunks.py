@@ -159,6 +159,14 @@ def commit(
         return True
 
 
+def fail_job(database: Database, lease: Lease, error: str) -> None:
+    """End the job for a fault that no item is to blame for. A fenced worker has no say."""
+    with database.write() as connection:
+        held = exists().where(_held(lease))
+        jobs.move(connection, lease.job_id, JobState.FAILED, held, error=jobs.storable(error))
+    give_back(database, lease)
+
+
 def give_back(database: Database, lease: Lease) -> None:
     _release(database, _held(lease))
 

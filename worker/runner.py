@@ -11,10 +11,9 @@ from time import perf_counter
 from typing import Any
 
 from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
-from skerry.records import JobState
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, jobs
+from skerry.storage import chunks
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
@@ -72,8 +71,7 @@ class Runner:
             except Exception as error:
                 log.exception("job %s, chunk %d failed", lease.job_id, lease.chunk_id)
                 problem = f"{type(error).__name__} in worker {self.name}: {cause(error)}"
-        jobs.end(self.database, lease.job_id, JobState.FAILED, problem)
-        chunks.give_back(self.database, lease)
+        chunks.fail_job(self.database, lease, problem)
         return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, committed=False)
 
     def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-import os
+import secrets
 import socket
 import warnings
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, device: str, shares: Sequence[Sequence[int]]) -> int:
     """Work until SIGTERM, finish the chunks in hand, and return the exit status."""
     Database(settings.database()).close()  # Fail now, not in each child.
-    name = f"{device}-{os.getpid()}@{socket.gethostname()}"
+    name = f"{device}-{secrets.token_hex(3)}@{socket.gethostname()}"
     app = broker.create_app(settings.broker())
     app.conf.update(
         include=[__name__], skerry={"name": name, "device": device, "shares": list(shares)}

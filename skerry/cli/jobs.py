@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated
 
@@ -57,7 +58,8 @@ def results(
         export(rows, out)
         say(f"Wrote {out}")
     elif as_json:
-        write_json_lines(rows, sys.stdout.buffer)
+        with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+            write_json_lines(rows, stdout)  # A reader such as `head` may have had enough.
     else:
         tables.show_results(job, rows, limit=limit or TABLE_ROWS)
     if job.state != "succeeded":

@@ -47,7 +47,7 @@ class Pace:
     def describe(self, job: Job, now: float) -> str:
         counts = job.counts
         if job.state == "queued":
-            return "waiting for a worker"
+            return "waiting for its turn on a worker"
         items = counts.ok + counts.failed
         if items and (not self._seen or items != self._seen[-1][1]):
             self._seen.append((now, items, counts.sources_done))

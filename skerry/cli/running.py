@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skerry.cli import options
-from skerry.cli.terminal import say
+from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -41,10 +41,12 @@ def run(
     share_cores(cores, processes)
     settings = Settings.load()
     reader = LocalReader(settings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_stop_signals(signal.default_int_handler)
     created = submission.submit(reader.database, spec, queue=None)
     with closing(local.drive(settings, reader.database, created, spec, cores, processes)) as states:
-        _see_through(states, reader, out, "Interrupted. Its finished rows are kept.")
+        _see_through(
+            states, reader, out, f"Its finished rows are kept: skerry results {created.id}"
+        )
 
 
 def submit(
@@ -68,7 +70,8 @@ def submit(
     created = client.submit(dict(spec))
     print(created.id, flush=True)
     if wait or out:
-        _see_through(client.watch(created.id), client, out, "The job goes on.", stderr=True)
+        left = f"The job goes on: skerry status {created.id}"
+        _see_through(client.watch(created.id), client, out, left, stderr=True)
 
 
 def _describe(
@@ -110,8 +113,10 @@ def _see_through(
     try:
         job = progress.follow(states)
     except KeyboardInterrupt:
-        say(left)
+        say(f"Interrupted. {left}")
         raise
+    if job.state != "succeeded" and not job.counts.ok:
+        out = None  # The results of an earlier run may be there.
     if out:
         export(reader.results(job.id), out)
     tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)

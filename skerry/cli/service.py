@@ -1,14 +1,13 @@
 """`up`, and the parts of the service that a fleet runs one by one."""
 
 import logging
-import signal
 import threading
 from typing import Annotated
 
 import typer
 
 from skerry.cli import options
-from skerry.cli.terminal import say
+from skerry.cli.terminal import on_stop_signals, say
 
 DEFAULT_PORT = 8750
 
@@ -77,10 +76,8 @@ def beat() -> None:
 
 def _stop_on_signals() -> threading.Event:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            # From a thread, as the handler may interrupt code that holds the event's lock.
-            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    # From a thread, as the handler may interrupt code that holds the event's lock.
+    on_stop_signals(lambda *_: threading.Thread(target=stop.set).start())
     return stop
 
 

@@ -15,6 +15,7 @@ from skerry.records import Job
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5
+_SEARCHED_ROWS = 5000  # How far a table looks for failed rows to show.
 
 
 def _table(*headings: str) -> Table:
@@ -91,22 +92,40 @@ def show_job(job: Job) -> None:
 def show_results(
     job: Job, results: Iterable[dict[str, Any]], *, limit: int, stderr: bool = False
 ) -> None:
-    rows = list(islice(results, limit))
-    good = [row for row in rows if row["status"] == "ok"]
-    if good:
+    rows: dict[str, list[dict[str, Any]]] = {"ok": [], "failed": []}
+    wanted = {"ok": min(limit, job.counts.ok), "failed": min(limit, job.counts.failed)}
+    for row in islice(results, _SEARCHED_ROWS):
+        if len(rows[row["status"]]) < limit:
+            rows[row["status"]].append(row)
+        if all(len(rows[status]) >= count for status, count in wanted.items()):
+            break
+    if good := rows["ok"]:
         folder = _shared_folder([row["source"] for row in good])
         frames = ["frame"] if any(row["frame"] for row in good) else []
         table = _table("source", *frames, *good[0]["outputs"])
-        for row in good:
-            outputs = map(brief, row["outputs"].values())
-            _add_row(table, row["source"].removeprefix(folder), *(row[f] for f in frames), *outputs)
+        names = [row["source"].removeprefix(folder) for row in good]
+        table.columns[0].min_width = min(max(map(len, names)), 24)
+        for name, row in zip(names, good, strict=True):
+            _add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))
         _print(table, stderr=stderr)
-    for row in rows:
-        if row["status"] == "failed":
-            line = plain(f"failed: {row['error']}")
-            console(stderr=stderr).print(line, style="red", soft_wrap=True)
-    if (more := job.counts.ok + job.counts.failed - len(rows)) > 0:
+    for row in rows["failed"]:
+        console(stderr=stderr).print(plain(f"failed: {row['error']}"), style="red", soft_wrap=True)
+    if (more := job.counts.ok + job.counts.failed - len(good) - len(rows["failed"])) > 0:
         say(f"... and {more:,} more. For all: skerry results {job.id} --out results.jsonl", "dim")
+
+
+def _cells(outputs: Sequence[Any]) -> list[Text]:
+    """Lists that belong together, such as scores and labels, get a line for each element."""
+    lengths = [len(output) for output in outputs if isinstance(output, list)]
+    in_step = len(lengths) > 1 and len(set(lengths)) == 1 and lengths[0] > 0
+    cells = []
+    for output in outputs:
+        lines = [brief(output)]
+        if in_step and isinstance(output, list):
+            lines = [brief(element) for element in output[:_SHOWN_ELEMENTS]]
+            lines += [f"... ({len(output):,})"] if len(output) > _SHOWN_ELEMENTS else []
+        cells.append(Text("\n".join(map(plain, lines))))
+    return cells
 
 
 def _shared_folder(sources: Sequence[str]) -> str:
@@ -135,7 +154,8 @@ def show_outcome(job: Job, out: Path | None) -> None:
     summary += f", {counts.skipped:,} skipped" if counts.skipped else ""
     summary += f" in {_duration(job.seconds)}" if job.seconds else ""
     style = "yellow" if counts.failed and job.state == "succeeded" else _STYLES.get(job.state)
-    say(f"Job {job.id} {job.state}: {summary}.", style)
+    state = "finished" if job.state == "succeeded" and counts.failed else job.state
+    say(f"Job {job.id} {state}: {summary}.", style)
     if job.error:
         say(job.error, "red")
     if out:

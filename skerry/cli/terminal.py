@@ -2,10 +2,13 @@
 
 import functools
 import re
+import signal
+from collections.abc import Callable
+from typing import Any
 
 from rich.console import Console
 
-_UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 @functools.cache
@@ -23,4 +26,13 @@ def plain(text: object) -> str:
 
 def say(message: str, style: str | None = None) -> None:
     """Messages go to standard error; standard output is for results."""
-    console(stderr=True).print(plain(message), style=style, soft_wrap=True)
+    console(stderr=True).print(
+        "\n".join(map(plain, message.split("\n"))), style=style, soft_wrap=True
+    )
+
+
+def on_stop_signals(handler: Callable[..., Any]) -> None:
+    """Handle Ctrl-C, SIGTERM and a closing terminal alike, unless `nohup` said otherwise."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)

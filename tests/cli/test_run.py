@@ -92,9 +92,13 @@ def test_an_image_output_is_stored_as_a_lossless_artifact(tmp_path):
 def test_a_damaged_model_fails_the_job_with_status_1(tmp_path):
     (tmp_path / "bad.onnx").write_text("<html>")
 
-    done = skerry("run", "classify.json", "photos", "--net", "net=bad.onnx", status=1)
+    (tmp_path / "out.jsonl").write_text("an earlier run")
+
+    flags = ["--net", "net=bad.onnx", "--out", "out.jsonl"]
+    done = skerry("run", "classify.json", "photos", *flags, status=1)
 
     assert done.stderr.count('node "classify" (infer): network "net": cannot run') == 1
+    assert (tmp_path / "out.jsonl").read_text() == "an earlier run"
 
 
 @pytest.mark.parametrize(

@@ -169,3 +169,15 @@ def test_any_order_of_claims_losses_and_commits_gives_each_source_one_row(databa
     job = jobs.get(database, job_id)
     assert stored(database, job_id) == names(count)
     assert (job.state, job.counts.ok, job.counts.sources_done) == ("succeeded", count, count)
+
+
+def test_a_fenced_worker_cannot_fail_the_job(database):
+    job_id = new_job(database, names(1))
+    stale = claim(database, "frozen", seconds=-1)
+    chunks.release_expired(database)
+    fresh = claim(database, "healthy")
+
+    chunks.fail_job(database, stale, "stale")
+    chunks.fail_job(database, fresh, "fresh")
+
+    assert jobs.get(database, job_id).error == "fresh"

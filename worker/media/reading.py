@@ -24,6 +24,8 @@ def read_media(source: str | os.PathLike[str]) -> Iterator[Item]:
     """Yield the pictures in a file. Raises MediaError, naming the file, if it cannot be read."""
     path = path_of(os.fspath(source))
     try:
+        if path.is_dir():
+            next(path.iterdir(), None)  # If a listing could not enter it, this tells why.
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
             raise MediaError("it is not a regular file")
         # Python reads the bytes, since cv2.imread crashes on a name that is not UTF-8.

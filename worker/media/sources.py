@@ -45,8 +45,11 @@ class Listing:
             elif os.path.lexists(path):
                 yield source_of(path)  # A file named outright is tried whatever its name.
             else:
-                for match in glob.iglob(str(path), recursive=True):  # noqa: PTH207
-                    yield from self._visit(Path(match), set())
+                # What exists is no pattern, even with brackets in its name.
+                root = next(parent for parent in path.parents if os.path.lexists(parent))
+                pattern = str(path.relative_to(root))
+                for match in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
+                    yield from self._visit(root / match, set())
 
     def _walk(self, folder: Path, above: set[tuple[int, int]]) -> Iterator[str]:
         try:
