@@ -6,7 +6,7 @@ The names exported here are public. Every module below this package is private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skerry.errors import GraphError, JobError, MediaError, ModelError, SkerryError
+from skerry.errors import GraphError, JobError, MediaError, ModelError, OpError, SkerryError
 
 if TYPE_CHECKING:
     from skerry import ops
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from skerry.spec import Network
     from skerry.worker.api import compile
     from skerry.worker.graph.builder import Graph, load_graph
+    from skerry.worker.graph.frames import Frame, VideoFrame
+    from skerry.worker.graph.kernels import kernel
+    from skerry.worker.graph.registry import constant, op, require
     from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.media.reading import read_media
 
@@ -22,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Array",
     "Client",
+    "Frame",
     "Graph",
     "GraphError",
     "Image",
@@ -29,14 +33,20 @@ __all__ = [
     "MediaError",
     "ModelError",
     "Network",
+    "OpError",
     "Opaque",
     "Scalar",
     "SkerryError",
     "Tensor",
+    "VideoFrame",
     "compile",
+    "constant",
+    "kernel",
     "load_graph",
+    "op",
     "ops",
     "read_media",
+    "require",
 ]
 
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
@@ -45,6 +55,9 @@ _HOMES = {
     "skerry.spec": ("Network",),
     "skerry.worker.api": ("compile",),
     "skerry.worker.graph.builder": ("Graph", "load_graph"),
+    "skerry.worker.graph.frames": ("Frame", "VideoFrame"),
+    "skerry.worker.graph.kernels": ("kernel",),
+    "skerry.worker.graph.registry": ("constant", "op", "require"),
     "skerry.worker.graph.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
     "skerry.worker.media.reading": ("read_media",),
 }

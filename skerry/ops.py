@@ -5,12 +5,21 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from skerry.worker.graph.ops.arithmetic import *
+    from skerry.worker.graph.ops.boxes import *
+    from skerry.worker.graph.ops.channels import *
     from skerry.worker.graph.ops.color import *
+    from skerry.worker.graph.ops.detection import *
+    from skerry.worker.graph.ops.drawing import *
+    from skerry.worker.graph.ops.features import *
     from skerry.worker.graph.ops.filters import *
+    from skerry.worker.graph.ops.frames import *
     from skerry.worker.graph.ops.geometry import *
     from skerry.worker.graph.ops.inference import *
+    from skerry.worker.graph.ops.morphology import *
     from skerry.worker.graph.ops.scores import *
     from skerry.worker.graph.ops.statistics import *
+    from skerry.worker.graph.ops.tensors import *
 else:
     from skerry.validation import suggest as _suggest
     from skerry.worker.graph.registry import built_in_ops as _built_in_ops

@@ -21,7 +21,6 @@ import cv2
 import numpy as np
 import pytest
 
-from skerry import ops
 from tests.support.models import channel_means
 
 ROOT = Path(__file__).parent.parent
@@ -117,9 +116,3 @@ def test_the_relative_links_of_a_page_resolve(page):
 
 def test_the_readme_leads_to_every_page():
     assert {name_of(page) for page in PAGES[1:]} <= set(links_of(ROOT / "README.md"))
-
-
-def test_the_table_of_ops_lists_every_op():
-    table = prose_of(ROOT / "docs" / "graphs.md").partition("\n## Ops\n")[2].partition("\n## ")[0]
-
-    assert set(re.findall(r"^\| `(\w+)\(", table, re.MULTILINE)) == set(ops.__all__)

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from skerry.worker.graph.backend import Backend
+from skerry.worker.graph.data import arrays_in, map_arrays
 from skerry.worker.graph.ir import IR
 
 Timings = defaultdict[str, float]  # Seconds by island.
@@ -32,23 +31,17 @@ class Executable:
             timings[island.name] += perf_counter() - started
             values.update(zip(island.outputs, results, strict=True))
         values |= self._constants
-        borrowed = {id(part) for data in inputs for part in _parts(data)}
-        return {
-            output: _detached(values[name], borrowed) for output, name in self.plan.outputs.items()
-        }
+        return detached({out: values[name] for out, name in self.plan.outputs.items()}, inputs)
 
 
-def _parts(data: Any) -> list[Any]:
-    return [part for each in data for part in _parts(each)] if isinstance(data, list) else [data]
+def detached(outputs: dict[str, Any], inputs: Sequence[Any]) -> dict[str, Any]:
+    """Outputs are the caller's to keep and change: never an input, a constant or a view of one."""
+    borrowed = {id(array) for array in arrays_in(list(inputs))}
 
+    def own(array: Any) -> Any:
+        if array.base is not None or not array.flags.writeable or id(array) in borrowed:
+            return array.copy()
+        borrowed.add(id(array))  # The same value may be an output twice.
+        return array
 
-def _detached(data: Any, borrowed: set[int]) -> Any:
-    """An output is the caller's to keep and change: never an input, a constant or a view of one."""
-    if isinstance(data, list):
-        return [_detached(element, borrowed) for element in data]
-    if not isinstance(data, np.ndarray):
-        return data
-    if data.base is None and data.flags.writeable and id(data) not in borrowed:
-        borrowed.add(id(data))  # The same value may be an output twice.
-        return data
-    return data.copy()
+    return {name: map_arrays(own, data) for name, data in outputs.items()}

@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, StrictInt
 from skerry.errors import GraphError
 from skerry.validation import Strict
 from skerry.worker.graph.elements import sketch
+from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import DTYPES, Array, Image, Opaque, Scalar, Tensor, Value
 
@@ -21,7 +22,7 @@ _NOT_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 
 
 class KindEntry(Strict):
-    kind: Literal["image", "tensor", "scalar", "opaque", "array"]
+    kind: Literal["image", "tensor", "scalar", "opaque", "array", "frame"]
     of: "str | KindEntry | None" = None
     dtype: str = ""
     shape: Annotated[list[Size | None], Field(max_length=32)] | None = None
@@ -29,6 +30,7 @@ class KindEntry(Strict):
     height: Size | None = None
     channels: Annotated[StrictInt, Field(ge=1, le=4)] | None = None
     planar: StrictBool = False
+    format: str = ""
 
 
 def write_kind(value: Value) -> dict[str, Any]:
@@ -39,6 +41,10 @@ def write_kind(value: Value) -> dict[str, Any]:
         entry |= {"planar": True} if value.planar else {}
     elif isinstance(value, Tensor) and value.ranked:
         entry["shape"] = [size if known(size) else None for size in value.shape]
+    elif isinstance(value, VideoFrame):
+        sizes = {"width": value.width, "height": value.height}
+        entry |= {name: size for name, size in sizes.items() if known(size)}
+        entry |= {"format": value.format} if value.format else {}
     elif isinstance(value, Opaque):
         entry["of"] = value.of
     elif isinstance(value, Array):
@@ -60,6 +66,8 @@ def read_kind(entry: KindEntry) -> Value:
             )
         case "tensor":
             return Tensor(shape=entry.shape, dtype=entry.dtype)
+        case "frame":
+            return VideoFrame(format=entry.format, width=entry.width, height=entry.height)
         case "scalar":
             return Scalar()
         case "array":
@@ -74,6 +82,9 @@ def read_kind(entry: KindEntry) -> Value:
 def write_data(kind: Value, data: Any) -> Any:
     if isinstance(kind, Array):
         return [write_data(kind.item, element) for element in data]
+    if isinstance(kind, VideoFrame):
+        planes = [write_data(Tensor(), plane) for plane in data.planes]
+        return {"format": data.format, "planes": planes}
     if isinstance(kind, Tensor):
         entry: dict[str, Any] = {"dtype": data.dtype.name, "shape": list(data.shape)}
         # NumPy reads a list that mixes small integers with those beyond int64 as floats.
@@ -89,6 +100,10 @@ def read_data(kind: Value, entry: Any) -> Any:
     """The constant's data, or ValueError."""
     if isinstance(kind, Array) and isinstance(entry, list):
         return [read_data(kind.item, element) for element in entry]
+    if isinstance(kind, VideoFrame):
+        if not (isinstance(entry, dict) and isinstance(entry.get("planes"), list)):
+            raise ValueError(f"must have a format and planes, got {sketch(entry)}")
+        return kind.read(Frame(entry.get("format", ""), list(map(_read_tensor, entry["planes"]))))
     if isinstance(kind, Tensor):
         return kind.read(_read_tensor(entry))
     return kind.read(_read_numbers(entry) if _holds_floats(kind) else entry)

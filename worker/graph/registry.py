@@ -9,9 +9,11 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from skerry.errors import GraphError
 from skerry.validation import quote, suggest
+from skerry.worker.graph.data import frozen
+from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.signature import Port, Signature
 from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Array, Call, Fixed, Tensor, Value
+from skerry.worker.graph.values import Array, Call, Fixed, Image, Scalar, Tensor, Value
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -82,7 +84,9 @@ class Op:
         flags = self.spread(inputs)
         single = elements(inputs, flags)
         declared = (self.signature.results * count)[:count]
-        kinds = [_bare(single[kind]) if isinstance(kind, int) else kind for kind in declared]
+        kinds = [
+            cast(Value, single[kind]).bare() if isinstance(kind, int) else kind for kind in declared
+        ]
         return [Array(of=kind) for kind in kinds] if any(flags) else kinds
 
     def infer(self, inputs: Inputs, params: Params, count: int) -> list[Value]:
@@ -138,14 +142,6 @@ def _chosen(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
     return [value for value, flag in zip(inputs, flags, strict=True) if flag]
 
 
-def _bare(value: Value | None) -> Value:
-    """A value's kind, without what is known of its shape."""
-    assert value is not None
-    if isinstance(value, Array):
-        return Array(of=_bare(value.item))
-    return type(value)() if isinstance(value, Tensor) else value.coming_from(None)
-
-
 def _as_value(port: Port, argument: Any) -> Value | None:
     """Plain data given for an edge becomes a constant of the first kind that can read it."""
     if isinstance(argument, Value):
@@ -154,29 +150,35 @@ def _as_value(port: Port, argument: Any) -> Value | None:
     if argument is None:
         return None
     kinds = list(port.kinds)
-    if isinstance(argument, tuple):  # A tuple means a scalar or a rect before it means a tensor.
-        kinds.sort(key=lambda kind: isinstance(kind, Tensor))
+    # Only a NumPy array means a tensor before it means a scalar, a rect or a list.
+    is_array = bool(getattr(argument, "shape", ()))
+    kinds.sort(key=lambda kind: isinstance(kind, Tensor) != is_array)
     problems = []
     for kind in kinds:
         try:
-            return constant(argument, kind)
+            return _constant(argument, kind)
         except ValueError as error:
             problems.append(error)
     raise GraphError(f"{port.name} {problems[0]}")
 
 
-def constant(data: Any, kind: Value) -> Value:
-    data = _snapshot(kind.read(data))
+def constant(data: Any, kind: Value | None = None) -> Any:
+    """A placeholder for fixed data. Ops make one by themselves when they are given data.
+
+    Arrays, frames and numbers tell their own kind. Others need it, as in `skerry.Array(of="rect")`.
+    """
+    if kind is None:
+        kind = Image() if getattr(data, "shape", ()) else Scalar()
+        kind = VideoFrame() if isinstance(data, Frame) else kind
+    try:
+        return _constant(data, kind)
+    except ValueError as error:
+        raise GraphError(f"constant: its data {error}") from None
+
+
+def _constant(data: Any, kind: Value) -> Value:
+    data = frozen(kind.read(data))
     return kind.describe(data).coming_from(Fixed(data))
-
-
-def _snapshot(data: Any) -> Any:
-    if isinstance(data, list):
-        return [_snapshot(element) for element in data]
-    if hasattr(data, "setflags"):
-        data = data.copy()
-        data.setflags(write=False)
-    return data
 
 
 def op(

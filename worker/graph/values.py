@@ -17,6 +17,7 @@ import numpy as np
 from skerry.errors import GraphError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.elements import ELEMENTS, read_element, sketch
+from skerry.worker.graph.operators import Operators
 from skerry.worker.graph.sizes import UNKNOWN, known, spell
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Fixed:
     data: Any
 
 
-class Value(ABC):
+class Value(Operators, ABC):
     kind: ClassVar[str]
 
     def __init__(self, name: str | None = None) -> None:
@@ -70,6 +71,10 @@ class Value(ABC):
         twin = copy.copy(self)
         twin.origin = origin
         return twin
+
+    def bare(self) -> Value:
+        """This kind of value, without what is known of its shape."""
+        return self.coming_from(None)
 
     @property
     def described(self) -> bool:
@@ -100,7 +105,7 @@ class Value(ABC):
         return f"<{self}>"
 
 
-def _size(given: int | None) -> int:
+def size_or_unknown(given: int | None) -> int:
     if given is None:
         return UNKNOWN
     return int(given) if isinstance(given, np.integer) else given
@@ -118,7 +123,7 @@ class Tensor(Value):
         if dtype and dtype not in DTYPES:
             raise GraphError(f"unknown dtype {quote(dtype)}{suggest(dtype, DTYPES)}")
         self.dtype = dtype
-        self._shape = None if shape is None else tuple(map(_size, shape))
+        self._shape = None if shape is None else tuple(map(size_or_unknown, shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -137,6 +142,9 @@ class Tensor(Value):
     @property
     def exact(self) -> bool:
         return self.described and known(*self.shape)
+
+    def bare(self) -> Tensor:
+        return type(self)()
 
     def with_dtype(self, dtype: str) -> Self:
         twin = self.coming_from(None)
@@ -208,7 +216,11 @@ class Image(Tensor):
         dtype: str = "",
         planar: bool = False,
     ) -> None:
-        width, height, channels = _size(width), _size(height), _size(channels)
+        width, height, channels = (
+            size_or_unknown(width),
+            size_or_unknown(height),
+            size_or_unknown(channels),
+        )
         channels = 3 if planar and not known(channels) else channels
         shape: tuple[int, ...] | None = None
         if planar:
@@ -313,6 +325,9 @@ class Array(Value):
     def exact(self) -> bool:
         return known(self.length) and self.item.exact
 
+    def bare(self) -> Array:
+        return Array(of=self.item.bare())
+
     def admits(self, other: Value) -> bool:
         if not isinstance(other, Array):
             return False
@@ -341,8 +356,13 @@ Ints = Annotated[Array, "int"]
 Floats = Annotated[Array, "float"]
 Strings = Annotated[Array, "string"]
 Rects = Annotated[Array, "rect"]
+Points = Annotated[Array, "point"]
+Points2f = Annotated[Array, "point2f"]
+Points3f = Annotated[Array, "point3f"]
 Images = Annotated[Array, "image"]
 Tensors = Annotated[Array, "tensor"]
 OneInt = Annotated[Opaque, "int"]
+OneFloat = Annotated[Opaque, "float"]
+OnePoint = Annotated[Opaque, "point"]
 OneRect = Annotated[Opaque, "rect"]
 OneSize = Annotated[Opaque, "size"]

@@ -10,6 +10,8 @@ import numpy as np
 
 from skerry.validation import quote
 from skerry.worker.graph.backend import CPU, Target
+from skerry.worker.graph.data import frozen
+from skerry.worker.graph.frames import Frame
 from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
 from skerry.worker.graph.values import Array, Tensor, Value
 
@@ -55,7 +57,7 @@ def fold_constants(graph: IR, target: Target) -> IR:
         values = cpu.compile(Island(node.name, CPU, (node,), (), node.outputs), scratch)(())
         for name, kind, data in zip(node.outputs, results, values, strict=True):
             shapes[name] = kind.describe(data)
-            constants[name] = Constant(shapes[name], _read_only(data))
+            constants[name] = Constant(shapes[name], frozen(data))
         notes.append(f"computed {node} ahead")
     folded = graph.after("fold_constants", *notes, nodes=tuple(kept), constants=constants)
     return drop_unused(folded)
@@ -67,14 +69,6 @@ def _count_numbers(value: Value) -> float:
     if isinstance(value, Array) and isinstance(value.item, Tensor | Array):
         return value.length * _count_numbers(value.item) if value.exact else math.inf
     return 1
-
-
-def _read_only(data: Any) -> Any:
-    if isinstance(data, list):
-        return [_read_only(element) for element in data]
-    if isinstance(data, np.ndarray):
-        data.setflags(write=False)
-    return data
 
 
 def merge_duplicates(graph: IR) -> IR:
@@ -104,6 +98,8 @@ def merge_duplicates(graph: IR) -> IR:
 def _identity(data: Any) -> Hashable:
     if isinstance(data, np.ndarray):
         return data.shape, data.dtype, hashlib.sha256(data.tobytes()).digest()
+    if isinstance(data, Frame):
+        return _identity(data.planes)
     if isinstance(data, dict):
         return "dict", _identity(list(data.items()))
     if isinstance(data, Iterable) and not isinstance(data, str):

@@ -1,0 +1,42 @@
+"""Helpers that reach every NumPy array in a value's data, however it is nested."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from skerry.worker.graph.frames import Frame
+
+
+def arrays_in(data: Any) -> Iterator[Any]:
+    if isinstance(data, np.ndarray):
+        yield data
+    elif isinstance(data, Frame):
+        yield from data.planes
+    elif isinstance(data, list | dict):
+        for element in data.values() if isinstance(data, dict) else data:
+            yield from arrays_in(element)
+
+
+def map_arrays(function: Callable[[Any], Any], data: Any) -> Any:
+    """A copy of the data's containers, with the function applied to each array."""
+    if isinstance(data, np.ndarray):
+        return function(data)
+    if isinstance(data, list):
+        return [map_arrays(function, element) for element in data]
+    if isinstance(data, Frame):
+        return Frame(data.format, [function(plane) for plane in data.planes])
+    if isinstance(data, dict):
+        return {key: map_arrays(function, element) for key, element in data.items()}
+    return data
+
+
+def frozen(data: Any) -> Any:
+    """A copy that neither the caller nor a kernel can change."""
+
+    def freeze(array: Any) -> Any:
+        array = array.copy()
+        array.setflags(write=False)
+        return array
+
+    return map_arrays(freeze, data)

@@ -1,0 +1,50 @@
+"""Python's operators on placeholders. Each stands for the op that it names."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+
+def _op(id: str, *operands: Any) -> Any:
+    return getattr(import_module("skerry.ops"), id)(*operands)
+
+
+def _forward(id: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: _op(id, self, other)
+
+
+def _reflected(id: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: _op(id, other, self)
+
+
+def _equality(id: str) -> Callable[[Any, Any], Any]:
+    """Python also asks for equality when it searches a list; only placeholders make a node."""
+
+    def compare(self: Any, other: Any) -> Any:
+        if self.origin is None or other is None or isinstance(other, str):
+            return NotImplemented
+        return _op(id, self, other)
+
+    return compare
+
+
+class Operators:
+    __array_ufunc__ = None  # So that `array + placeholder` comes here, and not element by element.
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _forward("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
+    __hash__ = object.__hash__
+
+    def __invert__(self) -> Any:
+        return _op("bitwise_not", self)
+
+    def __neg__(self) -> Any:
+        return _op("subtract", 0, self)
