@@ -1,34 +1,37 @@
 """Checks a job, without loading any runtime, and stores it."""
 
-from pathlib import Path
+from difflib import get_close_matches
 
-from skerry.errors import JobError
+from skerry.errors import JobError, ModelError
 from skerry.records import Job
 from skerry.spec import JobSpec
 from skerry.storage import graphs, jobs
 from skerry.storage.database import Database
 from skerry.validation import quote, suggest
-from skerry.worker.backends import check_runtime
+from skerry.worker.backends import RUNTIMES, check_backend
+from skerry.worker.backends.inference.model_files import check_location
 from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.compiler import check
+from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir import IR
-from skerry.worker.job_inputs import media_shapes
+from skerry.worker.job_inputs import plan_inputs
 from skerry.worker.media.sources import check_inputs
 
 
 def submit(database: Database, spec: JobSpec, *, queue: str | None) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
     graph = _find_graph(database, spec)
-    checked = check(graph, spec.networks, media_shapes(graph))
-    tags = {node.network.tag for node in checked.nodes if node.network is not None}
+    tags = check_for_workers(graph, spec.networks, plan_inputs(graph, spec).shapes)
     for tag, network in spec.networks.items():
         if tag not in tags:
             raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
-        if network.backend:
-            check_runtime(network.backend)
-        if not Path(network.model).is_file():
-            raise JobError(f"networks.{tag}.model: there is no file {network.model}")
+        # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
+        if network.backend and (queue is None or get_close_matches(network.backend, RUNTIMES)):
+            check_backend(network.backend)
+        try:
+            check_location(network.model)
+        except ModelError as error:
+            raise JobError(f"networks.{tag}.model: {error}") from None
     check_inputs(spec.inputs)
     stored = spec.model_copy(update={"graph": json_format.digest(graph)})
     return jobs.create(database, stored, json_format.dumps(graph), queue=queue)

@@ -61,6 +61,7 @@ class Client:
         inputs: Location | Sequence[Location] | None = None,
         *,
         networks: Mapping[str, Network | Location] | None = None,
+        values: Mapping[str, Any] | None = None,
         device: str | None = None,
         name: str | None = None,
     ) -> Job:
@@ -72,7 +73,13 @@ class Client:
             fields: dict[str, Any] = {"graph": json.loads(job.to_json())}
         else:
             fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
-        given = {"inputs": inputs, "networks": networks, "device": device, "name": name}
+        given = {
+            "inputs": inputs,
+            "networks": networks,
+            "values": values,
+            "device": device,
+            "name": name,
+        }
         fields |= {key: value for key, value in given.items() if value is not None}
         spec = JobSpec.parse(fields).anchored(Path.cwd())
         body = spec.model_dump(exclude_defaults=True)

@@ -1,14 +1,24 @@
 """Settings from the environment, and the note through which commands find `skerry up`."""
 
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skerry.errors import UnavailableError, UsageError, cause
 from skerry.files import replacing
 from skerry.validation import explain
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class RunningService(BaseModel):
@@ -29,6 +39,9 @@ class Settings(BaseSettings):
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
+    plugins: CommaSeparated = ()
+    openvino_extensions: CommaSeparated = ()
+    onnxruntime_libraries: CommaSeparated = ()
 
     @field_validator("home")
     @classmethod

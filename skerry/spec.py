@@ -1,15 +1,16 @@
 """What a user asks for: a job and its networks. One model serves files, Python and HTTP."""
 
+import math
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    JsonValue,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
@@ -19,7 +20,7 @@ from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
 Device = Literal["cpu"]
-Color = Literal["bgr", "rgb"]
+Color = Literal["bgr", "rgb", "gray"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
 
 
@@ -50,6 +51,27 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple | dict) else [value]
 
 
+def _one_or_more(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and Python's tuples, as JSON will carry them."""
+    if isinstance(value, list | tuple):
+        return [_plain(element) for element in value]
+    if isinstance(value, dict):
+        return {key: _plain(element) for key, element in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must be finite")
+    return _plain(value.tolist()) if hasattr(value, "tolist") else _path_as_text(value)
+
+
+def _not_zero(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if 0 in numbers:
+        raise ValueError("must not be zero")
+    return numbers
+
+
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -75,21 +97,54 @@ def anchor(location: str, folder: Path) -> str:
     return str(path)
 
 
-class Network(Strict):
-    """A model, and how to feed it. A pixel becomes `(x * scale - mean) / std`."""
+T = TypeVar("T")
+PerInput: TypeAlias = dict[Text, T] | T
+AnyColor = Annotated[Color, BeforeValidator(_lower)]
+AnyLayout = Annotated[Layout, BeforeValidator(_lower)]
+Divisors = Annotated[PerChannel, AfterValidator(_not_zero)]
+Side = Annotated[int, Field(ge=1, le=32_767)]
+Option = bool | int | float | str
+Data = Annotated[JsonValue, BeforeValidator(_plain)]
 
-    model: Location = Field(description="An ONNX file, or any file that OpenVINO reads.")
+
+class Preprocessing(NamedTuple):
+    """A network's options for one of its inputs."""
+
+    color: str = "bgr"
+    scale: tuple[float, ...] = (1.0,)
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    layout: str | None = None
+    size: tuple[int, int] | None = None
+
+
+class Network(Strict):
+    """A model, and how to feed it. A pixel becomes `(x * scale - mean) / std`.
+
+    `color`, `scale`, `mean`, `std`, `layout` and `size` hold for every image input, or map the
+    names of inputs to their own values.
+    """
+
+    model: Location = Field(description="A file, or hf://owner/repo/file.")
     backend: Annotated[Text, BeforeValidator(_lower)] | None = Field(
         None, description="By default, the fastest that can run the model on the device."
     )
     precision: Annotated[Precision, BeforeValidator(_lower)] = "f32"
     inputs: Names | None = Field(None, description="The model's inputs, in the node's order.")
     outputs: Names | None = Field(None, description="The model's outputs, in the node's order.")
-    color: Annotated[Color, BeforeValidator(_lower)] = "bgr"
-    scale: PerChannel = (1.0,)
-    mean: PerChannel = (0.0,)
-    std: PerChannel = (1.0,)
-    layout: Annotated[Layout, BeforeValidator(_lower)] | None = None
+    constants: dict[Text, Data] = Field({}, description="Numbers for inputs that no node feeds.")
+    color: PerInput[AnyColor] = "bgr"
+    scale: PerInput[PerChannel] = (1.0,)
+    mean: PerInput[PerChannel] = (0.0,)
+    std: PerInput[Divisors] = (1.0,)
+    layout: PerInput[AnyLayout] | None = None
+    size: PerInput[tuple[Side, Side]] | None = Field(
+        None, description="The (width, height) to resize to, where the model takes any."
+    )
+    options: dict[Text, Option] = Field({}, description="Passed on to the backend.")
+    providers: Annotated[
+        tuple[Text | dict[Text, dict[Text, Option]], ...], BeforeValidator(_one_or_more)
+    ] = Field((), description="ONNX Runtime's execution providers, with their options.")
 
     def __init__(self, model: str | os.PathLike[str] | None = None, **options: Any) -> None:
         if model is not None:
@@ -107,12 +162,27 @@ class Network(Strict):
     def _path_alone(cls, data: Any) -> Any:
         return {"model": data} if isinstance(data, str | os.PathLike) else data
 
-    @field_validator("std")
-    @classmethod
-    def _not_zero(cls, std: tuple[float, ...]) -> tuple[float, ...]:
-        if 0 in std:
-            raise ValueError("must not be zero")
-        return std
+    @model_validator(mode="after")
+    def _options_need_their_backend(self) -> Self:
+        if self.providers and self.backend not in (None, "onnxruntime"):
+            raise ValueError("`providers` belong to the onnxruntime backend")
+        if self.options and not (self.backend or self.providers):
+            raise ValueError("`options` are a backend's own, so name the `backend` too")
+        return self
+
+    def for_input(self, name: str) -> Preprocessing:
+        chosen = {}
+        for option in Preprocessing._fields:
+            value = getattr(self, option)
+            if not isinstance(value, dict) or name in value:
+                chosen[option] = value[name] if isinstance(value, dict) else value
+        return Preprocessing(**chosen)
+
+    def named_inputs(self) -> list[str]:
+        """Every input that an option mentions."""
+        options = [getattr(self, option) for option in (*Preprocessing._fields, "constants")]
+        named = [name for option in options if isinstance(option, dict) for name in option]
+        return [*named, *(self.inputs or ())]
 
 
 class JobSpec(Strict):
@@ -125,6 +195,9 @@ class JobSpec(Strict):
     )
     device: Annotated[Device, BeforeValidator(_lower)] = "cpu"
     networks: dict[Text, Network] = Field({}, description="The model for each tag in the graph.")
+    values: dict[Text, Data] = Field(
+        {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."
+    )
     force: bool = Field(False, description="Compute every item, and reuse no earlier result.")
 
     @classmethod
@@ -149,12 +222,22 @@ class JobSpec(Strict):
             update={
                 "graph": anchor(self.graph, folder) if isinstance(self.graph, str) else self.graph,
                 "inputs": tuple(anchor(location, folder) for location in self.inputs),
+                "values": {
+                    name: {"file": anchor(file, folder)} if (file := file_of(value)) else value
+                    for name, value in self.values.items()
+                },
                 "networks": {
                     tag: network.model_copy(update={"model": anchor(network.model, folder)})
                     for tag, network in self.networks.items()
                 },
             }
         )
+
+
+def file_of(value: Any) -> str | None:
+    """The path in a value that is given as `{file: PATH}`."""
+    is_file = isinstance(value, dict) and list(value) == ["file"] and isinstance(value["file"], str)
+    return value["file"] if is_file and "\0" not in value["file"] else None
 
 
 def _name_for(path: Path) -> str:

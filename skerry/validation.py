@@ -49,7 +49,8 @@ def explain(error: ValidationError) -> str:
 def explain_findings(findings: Sequence[Any]) -> str:
     """The first few findings, one for each field: a union reports once for each of its arms."""
     by_field: dict[str, str] = {}
-    for finding in findings[:20]:
+    # Of a union's arms, one that got past the type says more than one that did not.
+    for finding in sorted(findings[:20], key=lambda finding: finding["type"] == "dict_type"):
         by_field.setdefault(_field(finding["loc"]), _sentence(finding))
     lines = [f"{field}: {text}" if field else text for field, text in by_field.items()]
     return "; ".join(lines[:3])

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 
 from skerry.errors import JobError, ModelError, UnavailableError
 from skerry.settings import Settings
 from skerry.spec import Network
 from skerry.validation import quote
-from skerry.worker.backends import RUNTIMES, Context, check_runtime, load_backend
+from skerry.worker.backends import RUNTIMES, Context, load_backend
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
@@ -21,6 +22,7 @@ from skerry.worker.graph.ir import IR, blaming
 from skerry.worker.graph.passes.networks import refuse_unbound
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
+from skerry.worker.plugins import load_plugins
 
 
 def compile(
@@ -42,16 +44,21 @@ def compile(
         tag: network if isinstance(network, Network) else Network(network)
         for tag, network in (networks or {}).items()
     }
-    context = make_context(Settings.load(), device, threads or usable_threads())
+    settings = Settings.load()
+    load_plugins(settings.plugins)
+    context = make_context(settings, device, threads or usable_threads())
     return CompiledGraph(ir_of(graph), Loader(context).target(ir_of(graph), bound))
 
 
 def make_context(settings: Settings, device: str, threads: int) -> Context:
-    try:
-        cache = settings.folder("cache")
-    except UnavailableError:
-        return Context(device, threads, None)  # Compiling only takes longer without it.
-    return Context(device, threads, cache if os.access(cache, os.W_OK) else None)
+    cache = None  # Compiling only takes longer without one.
+    with suppress(UnavailableError):
+        cache = folder if os.access(folder := settings.folder("cache"), os.W_OK) else None
+    libraries = {
+        "openvino": settings.openvino_extensions,
+        "onnxruntime": settings.onnxruntime_libraries,
+    }
+    return Context(device, threads, cache, libraries)
 
 
 class Loader:
@@ -79,15 +86,15 @@ class Loader:
 
     def _load_model(self, tag: str, network: Network) -> BoundModel:
         import_module("skerry.worker.backends.inference.kernels")
-        if network.backend:
-            check_runtime(network.backend)
+        chosen = network.backend or ("onnxruntime" if network.providers else None)
         try:
-            file = locate(network.model)
+            file = locate(network.model, self.context.cache)
             refusals = []
-            for name in [network.backend] if network.backend else RUNTIMES:
+            for name in [chosen] if chosen else RUNTIMES:
                 try:
                     runtime = self.backend(name)
-                    assert isinstance(runtime, Runtime)
+                    if not isinstance(runtime, Runtime):
+                        raise ModelError(f"it runs no networks. Use {' or '.join(RUNTIMES)}")
                     engine = runtime.read(file, network)
                 except (ModelError, UnavailableError) as error:
                     refusals.append(f"{name}: {str(error).rstrip('.')}.")

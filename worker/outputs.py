@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from skerry.storage.artifacts import ArtifactStore
+from skerry.worker.graph.frames import Frame
 from skerry.worker.graph.values import Array, Image, Value
 
 INLINE_NUMBERS = 4096  # Enough for the scores of a classifier, or for an embedding.
@@ -23,6 +24,8 @@ def to_json(data: Any, kind: Value | None, store: ArtifactStore) -> Any:
         return [to_json(element, item, store) for element in data]
     if isinstance(data, dict):
         return {str(key): to_json(value, None, store) for key, value in data.items()}
+    if isinstance(data, Frame):
+        return {"format": data.format, "planes": [to_json(p, Image(), store) for p in data.planes]}
     if isinstance(data, np.generic):
         return to_json(data.item(), None, store)
     if not isinstance(data, np.ndarray):

@@ -1,6 +1,8 @@
 """Compiles each job's graph from the database, and keeps it warm across chunks and jobs."""
 
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +10,9 @@ import cv2
 import numpy as np
 
 import skerry
-from skerry.errors import ModelError
+from skerry.errors import JobError, ModelError, SkerryError, cause
 from skerry.records import ResolvedNetwork
-from skerry.spec import JobSpec, Network
+from skerry.spec import JobSpec, Network, file_of
 from skerry.storage import graphs, jobs
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
@@ -21,8 +23,11 @@ from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import CompiledGraph, plan_of
+from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.values import Value
-from skerry.worker.job_inputs import media_shapes
+from skerry.worker.job_inputs import plan_inputs
+from skerry.worker.media.reading import Item, read_media
+from skerry.worker.plugins import load_plugins
 
 MAX_WARM = 4
 
@@ -36,18 +41,25 @@ class Pipeline:
     deserialized: bool
     networks: dict[str, Any]
     libraries: dict[str, str]
+    media: str
+    takes_frames: bool
+    values: dict[str, Any]
+
+    def __call__(self, item: Item) -> dict[str, Any]:
+        media = Frame("BGR", [item.image]) if self.takes_frames else item.image
+        return self.run(**{self.media: media}, **self.values)
 
 
 class Pipelines:
-    def __init__(self, database: Database, context: Context) -> None:
-        self.database, self.context = database, context
+    def __init__(self, database: Database, context: Context, plugins: Sequence[str]) -> None:
+        self.database, self.context, self.plugins = database, context, plugins
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
 
     def for_job(self, lease: Lease, spec: JobSpec) -> Pipeline:
         """The first worker to get here fixes the backends and precisions for the whole job."""
         fixed = lease.networks
         if fixed is None:
-            digests = {tag: _digest(network) for tag, network in spec.networks.items()}
+            digests = {tag: self._digest(network) for tag, network in spec.networks.items()}
             pipeline = self._get(spec, spec.networks, digests)
             fixed = jobs.fix_networks(self.database, lease.job_id, pipeline.networks)
         pipeline = self._get(spec, *_as_fixed(spec, fixed))
@@ -74,10 +86,14 @@ class Pipelines:
 
     def _compile(self, spec: JobSpec, networks: dict[str, Network]) -> Pipeline:
         graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
+        plugins = load_plugins(self.plugins)
         loader = Loader(self.context)
         compiled = CompiledGraph(graph, loader.target(graph, networks))
+        inputs = plan_inputs(graph, spec)
+        files = {name: _read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
+        shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
         # What fails for a picture of unknown size fails the job, once, instead of every item.
-        plan = plan_of(compiled, media_shapes(graph))
+        plan = plan_of(compiled, inputs.shapes | shapes)
         libraries = {
             "skerry": skerry.__version__,
             "numpy": np.__version__,
@@ -95,14 +111,30 @@ class Pipelines:
                 precision=model.engine.precision,
             ).model_dump()
         outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
-        return Pipeline(compiled, outputs, plan.deserialized, resolved, libraries)
+        return Pipeline(
+            compiled,
+            outputs,
+            plan.deserialized,
+            resolved,
+            plugins | libraries,
+            inputs.media,
+            isinstance(graph.inputs[inputs.media], VideoFrame),
+            inputs.values | files,
+        )
+
+    def _digest(self, network: Network) -> str:
+        try:
+            return locate(network.model, self.context.cache).digest
+        except ModelError:
+            return ""  # Compiling meets the same fault, and names the node.
 
 
-def _digest(network: Network) -> str:
+def _read_value(name: str, kind: Value, file: str) -> Any:
     try:
-        return locate(network.model).digest
-    except ModelError:
-        return ""  # Compiling meets the same fault, and names the node.
+        data = np.load(file) if file.lower().endswith(".npy") else next(read_media(file)).image
+        return kind.read(Frame("BGR", [data]) if isinstance(kind, VideoFrame) else data)
+    except (OSError, ValueError, EOFError, SkerryError) as error:
+        raise JobError(f"values.{name}: {file}: {cause(error)}") from None
 
 
 def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network], dict[str, str]]:
@@ -117,4 +149,6 @@ def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network],
 
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
-    return json.dumps([spec.graph, bound], sort_keys=True)
+    files = [file_of(value) for value in spec.values.values()]
+    stamps = [os.stat(file).st_mtime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
+    return json.dumps([spec.graph, bound, spec.values, stamps], sort_keys=True)

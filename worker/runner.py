@@ -50,7 +50,8 @@ class Runner:
         self.name, self.device, self.lease_seconds = name, device, settings.lease_seconds
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.home / "artifacts")
-        self.pipelines = Pipelines(self.database, make_context(settings, device, len(cores)))
+        context = make_context(settings, device, len(cores))
+        self.pipelines = Pipelines(self.database, context, settings.plugins)
         chunks.release_dead(self.database, name)
 
     def run_next(self, *, queue: str = "", job_id: str = "") -> Report | None:
@@ -127,7 +128,7 @@ class Runner:
         row = NewResult(source, item.index, item.time, width, height)
         started = perf_counter()
         try:
-            outputs = pipeline.run(item.image)
+            outputs = pipeline(item)
             row.run_ms = _milliseconds_since(started)
             row.outputs = self._stored(outputs, pipeline)
         except UnavailableError:

@@ -26,5 +26,11 @@ Cpus = Annotated[
 Processes = Annotated[
     int | None, Option(min=1, help="How many processes share the cores. By default, one each.")
 ]
+Plugins = Annotated[
+    list[str] | None,
+    Option(
+        "--plugin", metavar="MODULE", help="A module or .py file with your own ops or backends."
+    ),
+]
 Host = Annotated[str, Option(help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port of the API; 0 picks a free one.")]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skerry.cli import options
+from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import UsageError
 
@@ -29,6 +30,7 @@ def run(
     out: options.Out = None,
     cpus: options.Cpus = None,
     processes: options.Processes = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Run a job here and now, with no service."""
     from skerry.scheduler import local, submission
@@ -39,6 +41,7 @@ def run(
     spec = _describe(job, inputs, net, device, force, out, backend=backend, precision=precision)
     cores = parse_cores(cpus)
     share_cores(cores, processes)
+    use_plugins(plugin)
     settings = Settings.load()
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)

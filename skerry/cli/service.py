@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from skerry.cli import options
+from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 
 DEFAULT_PORT = 8750
@@ -19,6 +20,7 @@ def up(
     host: options.Host = "127.0.0.1",
     cpus: options.Cpus = None,
     processes: options.Processes = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Run the whole service on this machine, until Ctrl-C."""
     stop = _stop_on_signals()
@@ -27,6 +29,7 @@ def up(
     from skerry.worker.cores import parse_cores, share_cores, spell_cores
 
     _log_to_stderr(logging.WARNING)
+    use_plugins(plugin)
     settings, cores = Settings.load(), parse_cores(cpus)
     count = len(share_cores(cores, processes))
     service = Service(settings, stop)
@@ -41,7 +44,10 @@ def up(
 
 
 def worker(
-    device: WorkerDevice = "cpu", cpus: options.Cpus = None, processes: options.Processes = None
+    device: WorkerDevice = "cpu",
+    cpus: options.Cpus = None,
+    processes: options.Processes = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Run the jobs of one device, in processes pinned to their own cores."""
     from skerry.settings import Settings
@@ -50,6 +56,7 @@ def worker(
     from skerry.worker.devices import check_device
 
     check_device(device)
+    use_plugins(plugin)
     raise typer.Exit(
         tasks.serve(Settings.load(), device, share_cores(parse_cores(cpus), processes))
     )

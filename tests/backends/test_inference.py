@@ -135,7 +135,11 @@ def test_names_choose_the_order_of_inputs_and_outputs(backend, path, on_node, op
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        ({"shape": (1, 1, 8, 8)}, {}, "takes 1-channel images.*Use convert_color"),
+        (
+            {"shape": (1, 1, 8, 8)},
+            {},
+            "takes 1-channel images.*`color` to gray, or use convert_color",
+        ),
         ({"shape": (2, 3, 8, 8)}, {}, "takes a batch of 2. Export it with a batch of 1"),
         ({"shape": (1, 3, 3, 3)}, {}, "Set the network's `layout` to nchw or nhwc"),
         ({"shape": (5,)}, {}, "does not take an image. Give it a tensor"),
@@ -162,7 +166,7 @@ def test_a_planar_image_is_refused(backend, path):
         compile_network(models.identity(path), image, backend=backend)
 
 
-@pytest.mark.parametrize("data", [np.ones(3, np.float32), np.ones(2, np.float64)])
+@pytest.mark.parametrize("data", [np.ones(3, np.float32), np.ones(2, np.int64)])
 def test_a_tensor_of_another_shape_or_type_is_refused(backend, path, data):
     run = compile_network(models.identity(path, (2,)), Tensor("x"), backend=backend)
 

@@ -93,7 +93,7 @@ def test_an_ir_model_is_refused_by_onnx_runtime(xml):
 def test_an_ir_model_without_its_weights_is_refused(xml):
     xml.with_suffix(".bin").unlink()
 
-    with pytest.raises(ModelError, match=r"cannot run .*net\.xml"):
+    with pytest.raises(ModelError, match=r"cannot read .*net\.bin"):
         compile_network(xml)
 
 

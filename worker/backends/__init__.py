@@ -1,6 +1,7 @@
 """The backends, by name. Each is one module or folder, and loads its library on first use."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
@@ -8,13 +9,7 @@ from skerry.errors import JobError, UnavailableError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.backend import Backend
 
-# The module of each backend has a `create(context)`. Then comes the package that it needs.
-_BACKENDS = {
-    "cpu": ("skerry.worker.backends.cpu", "opencv-python-headless"),
-    "openvino": ("skerry.worker.backends.openvino", "openvino"),
-    "onnxruntime": ("skerry.worker.backends.onnxruntime", "onnxruntime"),
-}
-RUNTIMES = ("openvino", "onnxruntime")  # The backends that run networks, fastest first.
+RUNTIMES = ("openvino", "onnxruntime")  # The built-in backends that run networks, fastest first.
 
 
 @dataclass(frozen=True)
@@ -24,19 +19,42 @@ class Context:
     device: str
     threads: int
     cache: Path | None
+    libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Custom layers.
 
 
-def check_runtime(name: str) -> None:
-    if name not in RUNTIMES:
-        raise JobError(f"unknown backend {quote(name)}{suggest(name, RUNTIMES)}")
+Factory = Callable[[Context], Backend]
+
+
+def _built_in(name: str, package: str) -> Factory:
+    def create(context: Context) -> Backend:
+        try:
+            backend: Backend = import_module(f"{__name__}.{name}").create(context)
+        except ImportError as error:
+            raise UnavailableError(
+                f"the {name} backend cannot be loaded ({error}). Run: pip install {package}"
+            ) from None
+        return backend
+
+    return create
+
+
+_BACKENDS = {
+    "cpu": _built_in("cpu", "opencv-python-headless"),
+    "openvino": _built_in("openvino", "openvino"),
+    "onnxruntime": _built_in("onnxruntime", "onnxruntime"),
+}
+
+
+def register_backend(name: str, create: Factory) -> None:
+    """Make a plugin's backend known. `create` is called for each graph that uses it."""
+    _BACKENDS[name] = create
+
+
+def check_backend(name: str) -> None:
+    if name not in _BACKENDS:
+        raise JobError(f"unknown backend {quote(name)}{suggest(name, _BACKENDS)}")
 
 
 def load_backend(name: str, context: Context) -> Backend:
-    module, package = _BACKENDS[name]
-    try:
-        backend: Backend = import_module(module).create(context)
-    except ImportError as error:
-        raise UnavailableError(
-            f"the {name} backend cannot be loaded ({error}). Run: pip install {package}"
-        ) from None
-    return backend
+    check_backend(name)
+    return _BACKENDS[name](context)

@@ -6,6 +6,7 @@ from typing import Any
 
 from skerry.errors import ModelError, cause
 from skerry.spec import Network
+from skerry.validation import quote, suggest
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
@@ -31,7 +32,7 @@ class OnnxEngine(Engine):
             }
             return self.session.run(None, tensors)
 
-        return run
+        return lambda requests: [run(arrays) for arrays in requests]
 
 
 class OnnxRuntime(Runtime):
@@ -41,6 +42,21 @@ class OnnxRuntime(Runtime):
     def read(self, file: ModelFile, network: Network) -> Engine:
         if network.precision not in ("f32", "auto"):
             raise ModelError(f"it does not compute in {network.precision}. Use f32 or auto")
+        providers = _providers(network)
+        try:
+            options = self._options(network)
+            # Its fallback would quietly run on the CPU what was asked of another provider.
+            session = ort.InferenceSession(file.path, options, providers, enable_fallback=False)
+        except Exception as error:
+            raise ModelError(cause(error)) from None
+        for name, _ in providers:
+            if name not in session.get_providers():
+                raise ModelError(f"its provider {name} did not start")
+        inputs = [_port(argument) for argument in session.get_inputs()]
+        outputs = [_port(argument) for argument in session.get_outputs()]
+        return OnnxEngine(inputs, outputs, "f32", session)
+
+    def _options(self, network: Network) -> Any:
         options = ort.SessionOptions()
         # Left to itself, ONNX Runtime pins a thread to every core, outside the affinity mask too.
         options.intra_op_num_threads = self.context.threads
@@ -48,13 +64,44 @@ class OnnxRuntime(Runtime):
         # Spinning threads would starve the next island, and halve a cascade of two networks.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4  # Errors reach us as exceptions.
-        try:
-            session = ort.InferenceSession(file.path, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            raise ModelError(cause(error)) from None
-        inputs = [_port(argument) for argument in session.get_inputs()]
-        outputs = [_port(argument) for argument in session.get_outputs()]
-        return OnnxEngine(inputs, outputs, "f32", session)
+        for library in self.context.libraries.get(self.name, ()):
+            options.register_custom_ops_library(library)
+        for name, value in network.options.items():
+            _set_option(options, name, value)
+        return options
+
+
+def _set_option(options: Any, name: str, value: Any) -> None:
+    """A name with a dot is a configuration entry; any other is a field of SessionOptions."""
+    if "." in name:
+        options.add_session_config_entry(
+            name, str(int(value) if isinstance(value, bool) else value)
+        )
+        return
+    fields = [key for key, member in vars(type(options)).items() if isinstance(member, property)]
+    if name not in fields:
+        raise ModelError(f"it has no option {quote(name)}{suggest(name, fields)}")
+    if choices := getattr(getattr(options, name), "__members__", None):
+        if value not in choices:
+            raise ModelError(f"its option {name} cannot be {quote(value)}{suggest('', choices)}")
+        value = choices[value]
+    try:
+        setattr(options, name, value)
+    except TypeError:
+        raise ModelError(f"its option {name} cannot be {quote(value)}") from None
+
+
+def _providers(network: Network) -> list[tuple[str, dict[str, Any]]]:
+    providers = [
+        pair
+        for entry in network.providers or ["CPUExecutionProvider"]
+        for pair in ({entry: {}} if isinstance(entry, str) else entry).items()
+    ]
+    available = ort.get_available_providers()
+    for name, _ in providers:
+        if name not in available:
+            raise ModelError(f"it has no provider {quote(name)}, only {', '.join(available)}")
+    return providers
 
 
 def _port(argument: Any) -> ModelPort:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -31,10 +31,16 @@ def _core() -> Any:
     return ov.Core()
 
 
+@functools.cache
+def _add_extension(library: str) -> None:
+    _core().add_extension(library)
+
+
 @dataclass
 class OpenVinoEngine(Engine):
     model: Any
     context: Context
+    options: Mapping[str, Any]
 
     def open(self, feeds: Sequence[Feed | None]) -> Session:
         config = {
@@ -43,6 +49,7 @@ class OpenVinoEngine(Engine):
             "INFERENCE_NUM_THREADS": self.context.threads,
             "NUM_STREAMS": "1",
             "ENABLE_CPU_PINNING": False,  # The worker has pinned this process already.
+            **self.options,
         }
         lock: AbstractContextManager[Any] = nullcontext()
         if self.context.cache is not None:
@@ -64,14 +71,26 @@ class _Requests:
         self._compiled = compiled
         self._idle: list[Any] = []
 
-    def __call__(self, arrays: Sequence[Any]) -> list[Any]:
+    def __call__(self, requests: Iterable[Sequence[Any]]) -> list[list[Any]]:
         try:
             request = self._idle.pop()
         except IndexError:
             request = self._compiled.create_infer_request()
-        results = request.infer(list(arrays), share_inputs=True)
+        answers = []
+        for arrays in requests:
+            _refuse_wide_integers(arrays)
+            answers.append(list(request.infer(list(arrays), share_inputs=True).values()))
         self._idle.append(request)
-        return list(results.values())
+        return answers
+
+
+def _refuse_wide_integers(arrays: Sequence[Any]) -> None:
+    """OpenVINO computes int64 in 32 bits, and says nothing when the result is wrong."""
+    for array in arrays:
+        if array.dtype.kind in "iu" and array.itemsize == 8 and (array != array.astype("i4")).any():
+            raise ModelError(
+                "OpenVINO cannot compute with integers beyond 32 bits. Use onnxruntime"
+            )
 
 
 def _with_preprocessing(model: Any, feeds: Sequence[Feed | None]) -> Any:
@@ -117,13 +136,17 @@ class OpenVino(Runtime):
 
     def read(self, file: ModelFile, network: Network) -> Engine:
         precision = _resolve_precision(network.precision)
+        if "INFERENCE_PRECISION_HINT" in network.options:
+            raise ModelError("set `precision` instead of the option INFERENCE_PRECISION_HINT")
         try:
+            for library in self.context.libraries.get(self.name, ()):
+                _add_extension(library)
             model = _core().read_model(file.path)
         except RuntimeError as error:
             raise ModelError(_gist(error)) from None
         inputs = [_port(port) for port in model.inputs]
         outputs = [_port(port) for port in model.outputs]
-        return OpenVinoEngine(inputs, outputs, precision, model, self.context)
+        return OpenVinoEngine(inputs, outputs, precision, model, self.context, network.options)
 
 
 def _resolve_precision(wanted: str) -> str:

@@ -13,6 +13,7 @@ from skerry.validation import quote
 from skerry.worker.graph import json_format
 from skerry.worker.graph.elements import sketch
 from skerry.worker.graph.ir import IR, Constant, Node, verified
+from skerry.worker.graph.registry import built_in_ops
 from skerry.worker.graph.values import Call, Fixed, Value
 
 
@@ -120,8 +121,9 @@ class _Tracer:
         outputs = tuple(f"{name}.{index}" for index in range(call.results))
         outputs = (name,) if call.results == 1 else outputs
         self.names.update({(call, index): output for index, output in enumerate(outputs)})
+        op, plugin = call.op, call.op.id not in built_in_ops()
         return Node(
-            name, call.op.id, call.op.version, inputs, outputs, call.params, restored=call.op
+            name, op.id, op.version, inputs, outputs, call.params, restored=op, plugin=plugin
         )
 
     def _name_of(self, value: Value) -> str:

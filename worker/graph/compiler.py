@@ -12,10 +12,11 @@ from skerry.worker.graph.backend import Target
 from skerry.worker.graph.executor import Executable, Timings
 from skerry.worker.graph.ir import IR
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
-from skerry.worker.graph.passes.networks import Unloaded, bind_networks
+from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_unbound, tags_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
+from skerry.worker.graph.registry import is_declared
 from skerry.worker.graph.values import Array, Value
 
 Pass = Callable[[IR, Target], IR]
@@ -48,6 +49,26 @@ def check(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> IR:
     graph = drop_unused(restore_ops(graph))
     graph = bind_networks(graph, {tag: Unloaded(tag) for tag in tags})
     return infer_shapes(replace(graph, inputs={**graph.inputs, **inputs}))
+
+
+def check_for_workers(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> list[str]:
+    """`check`, but leave to the workers what depends on a plugin that is not loaded here.
+
+    Returns the tags that the graph uses.
+    """
+    graph = drop_unused(graph)
+    foreign = {node for node in graph.nodes if node.plugin and not is_declared(node.op)}
+    graph = restore_ops(replace(graph, nodes=tuple(n for n in graph.nodes if n not in foreign)))
+    refuse_unbound(graph, tags)
+    described = {*graph.inputs, *graph.constants}
+    nodes = []
+    for node in graph.nodes:
+        if described.issuperset(node.sources):
+            described.update(node.outputs)
+            nodes.append(node)
+    everything = {name: name for name in described}
+    check(replace(graph, nodes=tuple(nodes), outputs=everything), tags, inputs)
+    return tags_of(graph)
 
 
 class CompiledGraph:

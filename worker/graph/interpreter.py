@@ -80,11 +80,14 @@ class Step:
 class Interpreter(Backend):
     """Runs whatever has a kernel registered under this backend's name."""
 
+    def kernel(self, node: Node) -> Kernel | None:
+        return find_kernel(self.name, node)
+
     def refusal(self, node: Node, graph: IR) -> str | None:
-        return None if find_kernel(self.name, node) else "it has no kernel for this op"
+        return None if self.kernel(node) else "it has no kernel for this op"
 
     def step(self, node: Node, graph: IR) -> Step:
-        kernel = find_kernel(self.name, node)
+        kernel = self.kernel(node)
         assert kernel is not None, "choose_kernels asked first"
         return Step(node, kernel, graph)
 

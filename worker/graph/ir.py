@@ -33,6 +33,7 @@ class Node:
     island: str | None = None
     restored: Op | None = None  # Absent in a deserialized graph, until the first pass.
     backend: str | None = None
+    plugin: bool = False  # Whether its op may be missing where the graph is only checked.
 
     @property
     def rule(self) -> Op:

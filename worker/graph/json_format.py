@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import Annotated, Any, NoReturn
 
-from pydantic import Field, StrictInt, ValidationError
+from pydantic import Field, StrictBool, StrictInt, ValidationError
 
 from skerry.errors import GraphError, cause
 from skerry.validation import Strict, explain, quote
@@ -34,6 +34,7 @@ class _NodeEntry(Strict):
     params: dict[str, Any] = {}
     outputs: Annotated[list[str], Field(min_length=1)]
     island: str | None = None
+    plugin: StrictBool = False
 
 
 class _OutputEntry(Strict):
@@ -73,6 +74,7 @@ def _write_node(node: Node) -> dict[str, Any]:
         "params": dict(node.params),
         "outputs": node.outputs,
         **({"island": node.island} if node.island else {}),
+        **({"plugin": True} if node.plugin else {}),
     }
 
 
@@ -124,7 +126,16 @@ def from_document(data: Any) -> IR:
         inputs={entry.name: _read_input(entry) for entry in document.inputs},
         constants={entry.name: _read_constant(entry) for entry in document.constants},
         nodes=tuple(
-            Node(n.name, n.op, n.version, tuple(n.inputs), tuple(n.outputs), n.params, n.island)
+            Node(
+                n.name,
+                n.op,
+                n.version,
+                tuple(n.inputs),
+                tuple(n.outputs),
+                n.params,
+                n.island,
+                plugin=n.plugin,
+            )
             for n in document.nodes
         ),
         outputs={entry.name: entry.value for entry in document.outputs},

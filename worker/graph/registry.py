@@ -192,6 +192,8 @@ def op(
 
     def register(rule: Callable[P, R]) -> Callable[P, R]:
         declared = Op(id, version, rule, count)
+        if not rule.__module__.startswith("skerry.") and id in built_in_ops():
+            raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
         known_op = _OPS.setdefault(id, {}).get(version)
         if known_op and known_op.rule.__module__ != rule.__module__:
             raise GraphError(f"op {quote(id)} is already declared in {known_op.rule.__module__}")
@@ -234,6 +236,10 @@ def built_in_ops() -> dict[str, Callable[..., Any]]:
         for member in vars(module).values()
         if isinstance(member, FunctionType) and hasattr(member, "op")
     }
+
+
+def is_declared(id: str) -> bool:
+    return id in built_in_ops() or id in _OPS
 
 
 def find_op(id: str, version: int) -> Op:

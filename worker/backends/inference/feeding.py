@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from skerry.errors import ModelError
-from skerry.spec import Network
+from skerry.spec import Preprocessing
 from skerry.validation import quote
+from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.sizes import UNKNOWN, known, spell
 from skerry.worker.graph.values import Image
 
@@ -39,6 +40,7 @@ class Feed:
     channels: int
     source_dtype: str
     model_dtype: str
+    to_gray: bool
     swap: bool  # From BGR to RGB.
     scale: tuple[float, ...]
     mean: tuple[float, ...]
@@ -57,6 +59,8 @@ class Feed:
         size = (self.width or width, self.height or height)
         if size != (width, height):
             image = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+        if self.to_gray:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         return np.ascontiguousarray(image).reshape(1, size[1], size[0], self.channels)
 
     def to_tensor(self, batch: Any) -> Any:
@@ -93,8 +97,22 @@ class Feed:
         return (-np.array(self.mean) / self.std).astype(np.float32)
 
 
-def plan_feed(port: ModelPort, image: Image, network: Network) -> Feed:
-    layout = network.layout or _guess_layout(port, image)
+def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing) -> Feed | None:
+    """None where the port takes rows of numbers, so that a matrix is no picture to it."""
+    if isinstance(source, VideoFrame):
+        # A frame's format is an accident of its source, so the model decides.
+        source = Image(channels=3, dtype="uint8")
+        if not _fitting_layouts(port, source) and _fitting_layouts(
+            port, source.changed(channels=1)
+        ):
+            wanted = wanted._replace(color="gray")
+    if source.planar:
+        raise ModelError("an image must not be planar. Give it interleaved, or as a tensor")
+    if source.channels == 1 and not wanted.layout and port.shape == (1, UNKNOWN):
+        return None
+    to_gray = wanted.color == "gray" and source.channels >= 3
+    image = source.changed(channels=1) if to_gray else source
+    layout = wanted.layout or _guess_layout(port, image)
     if port.shape is not None and len(port.shape) != len(layout):
         raise ModelError(f"the layout {layout} does not fit the model's input {port}")
     sizes = dict(zip(layout, port.shape or [UNKNOWN] * len(layout), strict=True))
@@ -106,19 +124,24 @@ def plan_feed(port: ModelPort, image: Image, network: Network) -> Feed:
     if not sizes.get("c", 1) == image.channels:
         raise ModelError(
             f"the model's input {port} takes {sizes.get('c', 1)}-channel images, got {image}. "
-            "Use convert_color first"
+            + ("Set the network's `color` to gray, or use" if image.channels > 1 else "Use")
+            + " convert_color first"
         )
+    if wanted.size and not wanted.size == (sizes["w"], sizes["h"]):
+        raise ModelError(f"`size` is {wanted.size}, but the model's input is {port}")
+    width, height = wanted.size or (sizes["w"], sizes["h"])
     feed = Feed(
         layout=layout,
-        width=sizes["w"] if known(sizes["w"]) else None,
-        height=sizes["h"] if known(sizes["h"]) else None,
+        width=width if known(width) else None,
+        height=height if known(height) else None,
+        to_gray=to_gray,
         channels=image.channels,
         source_dtype=image.dtype,
         model_dtype=port.dtype,
-        swap=network.color == "rgb" and image.channels >= 3,
-        scale=_per_channel("scale", network.scale, image),
-        mean=_per_channel("mean", network.mean, image),
-        std=_per_channel("std", network.std, image),
+        swap=wanted.color == "rgb" and image.channels >= 3,
+        scale=_per_channel("scale", wanted.scale, image),
+        mean=_per_channel("mean", wanted.mean, image),
+        std=_per_channel("std", wanted.std, image),
     )
     if not port.dtype.startswith("float"):
         if feed.changes_numbers:
@@ -128,15 +151,23 @@ def plan_feed(port: ModelPort, image: Image, network: Network) -> Feed:
     return feed
 
 
-def _guess_layout(port: ModelPort, image: Image) -> str:
+def _layouts(port: ModelPort) -> list[dict[str, int]]:
+    """The size of each axis, under each layout of the port's rank."""
     shape = port.shape or ()
-    layouts = [dict(zip(layout, shape, strict=True)) for layout in _LAYOUTS.get(len(shape), ())]
-    if port.shape is not None and not layouts:
+    return [dict(zip(layout, shape, strict=True)) for layout in _LAYOUTS.get(len(shape), ())]
+
+
+def _fitting_layouts(port: ModelPort, image: Image) -> list[dict[str, int]]:
+    fitting = [s for s in _layouts(port) if s.get("c", 1) == image.channels and s.get("n", 1) == 1]
+    return [sizes for sizes in fitting if "c" in sizes and known(sizes["c"])] or fitting
+
+
+def _guess_layout(port: ModelPort, image: Image) -> str:
+    layouts = _layouts(port)
+    if port.shape is not None and (not layouts or port.shape == (1, UNKNOWN)):
         raise ModelError(f"the model's input {port} does not take an image. Give it a tensor")
-    possible = [sizes for sizes in layouts if sizes.get("c", 1) <= 4]
-    fitting = [s for s in possible if s.get("c", 1) == image.channels and s.get("n", 1) == 1]
-    certain = [sizes for sizes in fitting if "c" in sizes and known(sizes["c"])]
-    found = certain or fitting or possible[:1]
+    # Where none fits, the likeliest one explains why.
+    found = _fitting_layouts(port, image) or [s for s in layouts if s.get("c", 1) <= 4][:1]
     if len(found) != 1:
         choices = " or ".join("".join(sizes) for sizes in found or layouts) or "nchw or nhwc"
         raise ModelError(

@@ -1,37 +1,24 @@
-"""A network bound to a runtime: checks what it is fed, preprocesses, and runs."""
+"""A network bound to a runtime: checks what it is fed, and plans the way there."""
 
+import math
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from skerry.errors import ModelError
 from skerry.spec import Network
 from skerry.validation import quote, suggest
 from skerry.worker.backends.inference.feeding import Feed, ModelPort, plan_feed
 from skerry.worker.backends.inference.model_files import ModelFile
+from skerry.worker.backends.inference.route import Route, Wire, check_tensor
 from skerry.worker.backends.inference.runtime import Engine, Session
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import Image, Tensor, Value
 
 Outputs = int | Sequence[str]
-
-
-@dataclass(frozen=True)
-class Route:
-    """How one node's values reach a model, and which results come back."""
-
-    session: Session
-    feeds: tuple[Feed | None, ...]  # In the model's order, as are the sources.
-    sources: tuple[int, ...]  # The index of the node's input that feeds each of the model's.
-    results: tuple[int, ...]
-
-    def run(self, inputs: Sequence[Any]) -> list[Any]:
-        arrays = [
-            inputs[source] if feed is None else feed.fit(inputs[source])
-            for feed, source in zip(self.feeds, self.sources, strict=True)
-        ]
-        results = self.session(arrays)
-        return [results[index] for index in self.results]
 
 
 class BoundModel:
@@ -40,53 +27,69 @@ class BoundModel:
     ) -> None:
         self.tag, self.network, self.file = tag, network, file
         self.backend, self.engine = backend, engine
-        self._inputs = _choose("input", engine.inputs, network.inputs)
+        _choose("input", engine.inputs, network.named_inputs())
+        self._constants = {
+            port.name: _constant(port, network.constants[port.name])
+            for port in engine.inputs
+            if port.name in network.constants
+        }
+        open_ports = [port for port in engine.inputs if port.name not in self._constants]
+        self._inputs = list(network.inputs or [port.name for port in open_ports])
+        if sorted(self._inputs) != sorted(port.name for port in open_ports):
+            raise ModelError(f"`inputs` must name each of these once: {_list(open_ports)}")
         self._outputs = _choose("output", engine.outputs, network.outputs)
-        if sorted(self._inputs) != list(range(len(engine.inputs))):
-            raise ModelError(f"`inputs` must name each of these once: {_list(engine.inputs)}")
         self._sessions: dict[tuple[Feed | None, ...], Session] = {}
-        self._routes: dict[Any, Route] = {}
+        self._routes: dict[Hashable, Route] = {}
         self._lock = threading.Lock()
 
     def describe(self, inputs: Sequence[Value], outputs: Outputs) -> list[Tensor]:
         try:
-            if any(isinstance(value, Image) and value.planar for value in inputs):
-                raise ModelError("an image must not be planar. Give it interleaved, or as a tensor")
-            route = self.route(inputs, outputs)
-            for port, feed, source in zip(
-                self.engine.inputs, route.feeds, route.sources, strict=True
-            ):
-                if feed is None:
-                    _check_tensor(port, inputs[source])
+            self._check_count(inputs)
+            results = self._choose_results(outputs)
+            if all(value.described for value in inputs):
+                for wire in self.route(inputs, outputs).wires:
+                    if wire.feed is None and wire.source is not None:
+                        tensor = inputs[wire.source]
+                        assert isinstance(tensor, Tensor)
+                        check_tensor(wire.port, tensor.shape, tensor.dtype)
         except ModelError as error:
             where = f"network {quote(self.tag)} ({self.file.path.name})"
             raise ModelError(f"{where}: {error}") from None
-        ports = [self.engine.outputs[index] for index in route.results]
+        ports = [self.engine.outputs[index] for index in results]
         return [Tensor(shape=port.shape, dtype=port.dtype) for port in ports]
 
     def route(self, inputs: Sequence[Value], outputs: Outputs) -> Route:
         """Sizes play no part here, so a new size never reloads the network."""
-        key = (outputs, *((v.channels, v.dtype) if isinstance(v, Image) else None for v in inputs))
+        key = (outputs, *map(_pixel_type, inputs))
         with self._lock:
             if key not in self._routes:
-                self._routes[key] = self._plan_route(inputs, outputs)
+                wires = tuple(self._wire(port, inputs) for port in self.engine.inputs)
+                feeds = tuple(wire.feed for wire in wires)
+                results = self._choose_results(outputs)
+                if feeds not in self._sessions:
+                    self._sessions[feeds] = self.engine.open(feeds)
+                ports = tuple(self.engine.outputs[index] for index in results)
+                self._routes[key] = Route(self._sessions[feeds], wires, results, ports)
             return self._routes[key]
 
-    def _plan_route(self, inputs: Sequence[Value], outputs: Outputs) -> Route:
-        ports = self.engine.inputs
-        if len(inputs) != len(ports):
+    def _wire(self, port: ModelPort, inputs: Sequence[Value]) -> Wire:
+        if not port.dtype:
+            raise ModelError(f"the model's input {quote(port.name)} does not take numbers")
+        if port.name in self._constants:
+            return Wire(port, None, constant=self._constants[port.name])
+        source = self._inputs.index(port.name)
+        value = inputs[source]
+        if isinstance(value, Image | VideoFrame):
+            return Wire(port, source, plan_feed(port, value, self.network.for_input(port.name)))
+        return Wire(port, source)
+
+    def _check_count(self, inputs: Sequence[Value]) -> None:
+        if len(inputs) != len(self._inputs):
+            ports = [port for port in self.engine.inputs if port.name in self._inputs]
+            fix = ". Give the others under `constants`" if len(inputs) < len(ports) else ""
             raise ModelError(
-                f"the node gives {len(inputs)} inputs, but the model has {_list(ports)}"
+                f"the node gives {len(inputs)} inputs, but the model has {_list(ports)}{fix}"
             )
-        sources = tuple(self._inputs.index(index) for index in range(len(ports)))
-        feeds = tuple(
-            plan_feed(port, value, self.network) if isinstance(value, Image) else None
-            for port, value in zip(ports, (inputs[source] for source in sources), strict=True)
-        )
-        results = self._choose_results(outputs)
-        if feeds not in self._sessions:
-            self._sessions[feeds] = self.engine.open(feeds)
-        return Route(self._sessions[feeds], feeds, sources, results)
 
     def _choose_results(self, outputs: Outputs) -> tuple[int, ...]:
         if not isinstance(outputs, int):
@@ -103,6 +106,10 @@ class BoundModel:
         return repr(self.tag)
 
 
+def _pixel_type(value: Value) -> Hashable:
+    return (value.channels, value.dtype, value.planar) if isinstance(value, Image) else value.kind
+
+
 def _choose(what: str, ports: Sequence[ModelPort], names: Sequence[str] | None) -> tuple[int, ...]:
     offered = [port.name for port in ports]
     for name in names or ():
@@ -111,10 +118,18 @@ def _choose(what: str, ports: Sequence[ModelPort], names: Sequence[str] | None) 
     return tuple(range(len(ports))) if names is None else tuple(map(offered.index, names))
 
 
-def _check_tensor(port: ModelPort, value: Value) -> None:
-    assert isinstance(value, Tensor)
-    if not (port.shape is None or port.shape == value.shape) or port.dtype != value.dtype:
-        raise ModelError(f"the model's input {port} cannot take {value}")
+def _constant(port: ModelPort, data: Any) -> Any:
+    """The numbers in the port's type and, where they are as many as it takes, in its shape."""
+    try:
+        array = Tensor(dtype=port.dtype).read([data])[0, ...]
+    except ValueError as error:
+        raise ModelError(f"the constant for {port} {error}") from None
+    if port.shape is not None and array.ndim != len(port.shape):
+        smallest = [size if known(size) else 1 for size in port.shape]
+        if array.size == math.prod(smallest):
+            array = array.reshape(smallest)
+    check_tensor(port, array.shape, array.dtype)
+    return np.array(array)
 
 
 def _list(ports: Sequence[ModelPort]) -> str:

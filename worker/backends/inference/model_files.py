@@ -1,11 +1,22 @@
-"""Finds a model's files, and names them by their content."""
+"""Finds a model's files, on disk or on Hugging Face, and names them by their content."""
 
 import functools
 import hashlib
+import mmap
+import os
+import re
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from skerry.errors import ModelError, cause
+from skerry.files import replacing
+from skerry.validation import quote
+
+_HUB = re.compile(r"hf://(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+# In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
+_EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
 
 
 @dataclass(frozen=True)
@@ -14,20 +25,48 @@ class ModelFile:
     digest: str  # Covers the weight files too.
 
 
-def locate(model: str) -> ModelFile:
-    path = Path(model).expanduser().absolute()
+def locate(model: str, cache: Path | None) -> ModelFile:
     try:
-        parts = [path, *_weight_files(path)]
-        hashes = [_hash(part, _stamp(part)) for part in parts]
+        if "://" in model:
+            return _download(model, cache)
+        path = Path(model).expanduser().absolute()
+        return ModelFile(
+            path, _digest([path, *(path.parent / name for name in weight_files(path))])
+        )
     except OSError as error:
-        raise ModelError(f"cannot read {error.filename or path}: {cause(error)}") from None
+        raise ModelError(f"cannot read {error.filename or model}: {cause(error)}") from None
+
+
+def weight_files(path: Path) -> list[str]:
+    """The files beside a model that hold its weights, relative to its folder."""
+    if path.suffix.lower() == ".xml":
+        has_weights = b'type="Const"' in path.read_bytes()
+        return [path.with_suffix(".bin").name] if has_weights else []
+    return _external_data(path, _stamp(path))
+
+
+@functools.lru_cache(maxsize=64)
+def _external_data(path: Path, stamp: tuple[int, ...]) -> list[str]:
+    if not path.is_file() or not path.stat().st_size:
+        raise ModelError(f"cannot read {path}: it is empty, or not a file")
+    names = set()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for match in list(_EXTERNAL_DATA.finditer(data)):
+            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(match[1]))
+            # In a tensor the entry is field 13. Elsewhere, "location" is mere metadata.
+            tag = match.start() - (2 if length + 12 < 128 else 3)
+            if data[tag : tag + 1] == b"\x6a":
+                names.add(os.fsdecode(data[match.end() : match.end() + length]))
+    for name in names:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
+            raise ModelError(f"{path} keeps weights in {quote(name)}, outside its own folder")
+    return sorted(names)
+
+
+def _digest(parts: list[Path]) -> str:
+    hashes = [_hash(part, _stamp(part)) for part in parts]
     joined = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
-    return ModelFile(path, f"sha256:{joined}")
-
-
-def _weight_files(path: Path) -> list[Path]:
-    weights = path.with_suffix(".bin")
-    return [weights] if path.suffix.lower() == ".xml" and weights.exists() else []
+    return f"sha256:{joined}"
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -39,3 +78,48 @@ def _stamp(path: Path) -> tuple[int, ...]:
 def _hash(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_location(model: str) -> None:
+    """What can be said of a model's address without reading or fetching it."""
+    if "://" in model:
+        _hub_fetcher(model)
+    elif not Path(model).is_file():
+        raise ModelError(f"there is no file {model}")
+
+
+def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], Path]]:
+    match = _HUB.fullmatch(model)
+    if match is None or ".." in PurePosixPath(match["file"]).parts:
+        raise ModelError(
+            f"a model is a path or hf://owner/repo[@revision]/file, got {quote(model)}"
+        )
+
+    def fetch(name: PurePosixPath) -> Path:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return Path(hf_hub_download(match["repo"], str(name), revision=match["revision"]))
+        except Exception as error:
+            raise ModelError(f"cannot fetch {name} from {match['repo']}: {cause(error)}") from None
+
+    return PurePosixPath(match["file"]), fetch
+
+
+def _download(model: str, cache: Path | None) -> ModelFile:
+    name, fetch = _hub_fetcher(model)
+    parts = {name.name: fetch(name)}
+    parts |= {part: fetch(name.parent / part) for part in weight_files(parts[name.name])}
+    digest = _digest(list(parts.values()))
+    if cache is None:
+        return ModelFile(parts[name.name], digest)
+    # The hub's cache is made of links, which the runtimes refuse for external data.
+    folder = cache / "models" / digest.removeprefix("sha256:")
+    for part, path in parts.items():
+        if not (folder / part).exists():
+            (folder / part).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("rb") as source, replacing(folder / part) as copy:
+                shutil.copyfileobj(source, copy)
+    return ModelFile(folder / name.name, digest)

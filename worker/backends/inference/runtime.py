@@ -1,7 +1,7 @@
 """The little that an inference runtime must provide. The rest of this package does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,13 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.graph.interpreter import Interpreter
+from skerry.worker.graph.ir import Node
+from skerry.worker.graph.kernels import Kernel, find_kernel
 
-# From one array for each of the model's inputs, to one for each of its outputs.
-Session = Callable[[Sequence[Any]], Sequence[Any]]
+# Runs requests, each an array for each of the model's inputs, and returns the outputs of each.
+Session = Callable[[Iterable[Sequence[Any]]], Sequence[Sequence[Any]]]
+
+ANY_RUNTIME = "any runtime"  # What the kernels of the inference ops are registered on.
 
 
 @dataclass
@@ -31,10 +35,13 @@ class Engine(ABC):
 class Runtime(Interpreter):
     """A backend that runs networks."""
 
-    version: str
+    version: str = ""
 
     def __init__(self, context: Context) -> None:
         self.context = context
+
+    def kernel(self, node: Node) -> Kernel | None:
+        return super().kernel(node) or find_kernel(ANY_RUNTIME, node)
 
     @abstractmethod
     def read(self, file: ModelFile, network: Network) -> Engine:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from skerry.worker.graph.ir import IR, Node, blaming
-from skerry.worker.graph.registry import find_op, require
+from skerry.worker.graph.registry import find_op, is_declared, require
 
 
 def restore_ops(graph: IR) -> IR:
@@ -19,6 +19,11 @@ def restore_ops(graph: IR) -> IR:
 
 
 def _restored(node: Node) -> Node:
+    require(
+        is_declared(node.op) or not node.plugin,
+        "its op comes from a plugin that is not loaded. Install the plugin, or give the worker "
+        "--plugin MODULE",
+    )
     op = find_op(node.op, node.version)
     op.signature.ports_for(len(node.inputs))
     params = op.signature.read_params(node.params)

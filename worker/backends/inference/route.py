@@ -1,0 +1,73 @@
+"""How one node's values reach a model, and which results come back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skerry.errors import ModelError
+from skerry.worker.backends.inference.feeding import Feed, ModelPort
+from skerry.worker.backends.inference.runtime import Session
+from skerry.worker.graph.sizes import known, spell
+
+
+@dataclass(frozen=True, eq=False)
+class Wire:
+    """What feeds one input of the model: one of the node's inputs, or else a constant."""
+
+    port: ModelPort
+    source: int | None
+    feed: Feed | None = None
+    constant: Any = None
+
+    def array(self, inputs: Sequence[Any]) -> Any:
+        if self.source is None:
+            return self.constant
+        data = inputs[self.source]
+        if self.feed is not None:
+            return self.feed.fit(data)
+        check_tensor(self.port, data.shape, data.dtype)
+        return np.asarray(data, self.port.dtype, order="C")
+
+
+def check_tensor(port: ModelPort, shape: tuple[int, ...], dtype: Any) -> None:
+    """A tensor keeps its shape and its numbers. Only the width of its type may change."""
+    both_floats = np.dtype(dtype).kind == "f" and port.dtype.startswith("float")
+    if not (port.shape is None or port.shape == shape):
+        fix = "Use reshape, or give it an image"
+    elif not (both_floats or np.can_cast(dtype, port.dtype)):
+        fix = "Use convert"
+    else:
+        return
+    raise ModelError(f"the model's input {port} cannot take tensor {spell(shape)} {dtype}. {fix}")
+
+
+@dataclass(frozen=True)
+class Route:
+    session: Session
+    wires: tuple[Wire, ...]  # In the model's order.
+    results: tuple[int, ...]
+    result_ports: tuple[ModelPort, ...]
+
+    def run(self, rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
+        """The results for each row of the node's inputs. None in a row is an empty region."""
+        whole = [all(data is not None for data in row) for row in rows]
+        requests = (
+            [wire.array(row) for wire in self.wires]
+            for row, runs in zip(rows, whole, strict=True)
+            if runs
+        )
+        answers = [[answer[index] for index in self.results] for answer in self.session(requests)]
+        remaining = iter(answers)
+        return [next(remaining) if runs else self._blank(answers) for runs in whole]
+
+    def _blank(self, answers: Sequence[Sequence[Any]]) -> list[Any]:
+        """Results in the shape of their neighbours', that cannot be taken for answers."""
+        blanks = []
+        for index, port in enumerate(self.result_ports):
+            sizes = (0,) if port.shape is None else port.shape
+            shape = [size if known(size) else int(axis == 0) for axis, size in enumerate(sizes)]
+            like = answers[0][index] if answers else np.empty(shape, port.dtype or "float32")
+            blanks.append(np.full_like(like, np.nan if like.dtype.kind == "f" else 0))
+        return blanks
