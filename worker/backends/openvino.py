@@ -49,7 +49,6 @@ class OpenVinoEngine(Engine):
             "INFERENCE_NUM_THREADS": self.context.threads,
             "NUM_STREAMS": "1",
             "ENABLE_CPU_PINNING": False,  # The worker has pinned this process already.
-            **self.options,
         }
         lock: AbstractContextManager[Any] = nullcontext()
         if self.context.cache is not None:
@@ -59,7 +58,7 @@ class OpenVinoEngine(Engine):
         try:
             model = _with_preprocessing(self.model, feeds)
             with lock:
-                return _Requests(_core().compile_model(model, "CPU", config))
+                return _Requests(_core().compile_model(model, "CPU", {**config, **self.options}))
         except RuntimeError as error:
             raise ModelError(f"OpenVINO cannot compile it: {_gist(error)}") from None
 
