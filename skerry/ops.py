@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.frames import *
     from skerry.worker.graph.ops.geometry import *
     from skerry.worker.graph.ops.inference import *
+    from skerry.worker.graph.ops.logic import *
     from skerry.worker.graph.ops.morphology import *
     from skerry.worker.graph.ops.parsers import *
     from skerry.worker.graph.ops.scores import *

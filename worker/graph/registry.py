@@ -84,10 +84,16 @@ class Op:
         flags = self.spread(inputs)
         single = elements(inputs, flags)
         declared = (self.signature.results * count)[:count]
-        kinds = [
-            cast(Value, single[kind]).bare() if isinstance(kind, int) else kind for kind in declared
-        ]
+        kinds = [self._widest(single, kind) if isinstance(kind, int) else kind for kind in declared]
         return [Array(of=kind) for kind in kinds] if any(flags) else kinds
+
+    def _widest(self, inputs: Inputs, index: int) -> Value:
+        """Of the inputs that share a type variable, an image leads, and then a tensor."""
+        variable = self.signature.ports[index].annotation
+        pairs = zip(self.signature.ports_for(len(inputs)), inputs, strict=True)
+        peers = [value for port, value in pairs if port.annotation is variable]
+        widest = max(peers, key=lambda value: isinstance(value, Tensor) + isinstance(value, Image))
+        return cast(Value, widest).bare()
 
     def infer(self, inputs: Inputs, params: Params, count: int) -> list[Value]:
         """Describe the results, or raise GraphError if the inputs do not fit."""

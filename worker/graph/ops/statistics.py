@@ -1,8 +1,10 @@
-"""Ops that reduce an image to a few numbers."""
+"""Ops that reduce an image to a few numbers, or to running sums."""
+
+from typing import Literal
 
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op
-from skerry.worker.graph.values import Image, Scalar
+from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.values import Image, OneInt, Opaque, Scalar, Tensor
 
 
 @op("mean")
@@ -10,3 +12,47 @@ def mean(image: Image) -> Scalar:
     """The mean of each channel."""
     require_image("image", image)
     return Scalar()
+
+
+@op("sum")
+def sum(image: Image) -> Scalar:
+    """The sum of each channel."""
+    require_image("image", image)
+    return Scalar()
+
+
+@op("norm")
+def norm(value: Tensor, *, kind: Literal["l1", "l2", "inf"] = "l2") -> Scalar:
+    """The norm of all elements together, in the scalar's first component; the others are 0.
+
+    `l1` sums the magnitudes, `l2` is the Euclidean length, and `inf` is the largest magnitude.
+    """
+    return Scalar()
+
+
+@op("count_nonzero")
+def count_nonzero(value: Tensor) -> OneInt:
+    """How many elements, over all channels, are not 0."""
+    return Opaque(of="int")
+
+
+@op("integral")
+def integral(
+    image: Image,
+    *,
+    dtype: Literal["int32", "float32", "float64"] | None = None,
+    squares_dtype: Literal["float32", "float64"] = "float64",
+) -> tuple[Image, Image]:
+    """The sums, and the sums of squares, of the pixels above and to the left of each position.
+
+    Both are one row and one column larger than the image. `dtype` is that of the sums: by default
+    int32 for a uint8 image, which can wrap beyond 8 million pixels, and float64 for any other.
+    """
+    require_image("image", image)
+    sums = dtype or ("int32" if image.dtype == "uint8" else "float64")
+    require(
+        sums != "int32" or image.dtype == "uint8",
+        f"dtype must be float32 or float64 for an image of {image.dtype}",
+    )
+    grown = image.changed(width=image.width + 1, height=image.height + 1)
+    return grown.changed(dtype=sums), grown.changed(dtype=squares_dtype)

@@ -1,0 +1,53 @@
+"""What the ops that work element by element ask of their operands."""
+
+from typing import Literal, TypeVar, cast
+
+from skerry.worker.graph.registry import require
+from skerry.worker.graph.values import Image, Scalar, Tensor
+
+# The result is an image if an operand is one, else a tensor if an operand is one, else a scalar.
+Operand = TypeVar("Operand", bound=Tensor | Scalar)
+Elements = TypeVar("Elements", bound=Tensor)
+
+Number = Literal[
+    "uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "float32", "float64"
+]
+Dtype = Literal[Number, "bool", "uint64", "int64"]
+
+
+def common(*, mixed: bool = False, **operands: Operand) -> Operand:
+    """The operand that the result takes after. Shapes must agree, and unless `mixed`, types."""
+    tensors = {name: value for name, value in operands.items() if isinstance(value, Tensor)}
+    names = " and ".join(tensors)
+    require(tensors, f"{' or '.join(operands)} must be an image or a tensor, got only scalars")
+    first = max(tensors.values(), key=lambda value: isinstance(value, Image))
+    got = " and ".join(map(str, tensors.values()))
+    for value in tensors.values():
+        require(value.shape == first.shape, f"{names} must have the same shape, got {got}")
+        require(
+            mixed or value.dtype == first.dtype,
+            f"{names} must have the same dtype, got {got}. Use convert first",
+        )
+    return cast(Operand, first)
+
+
+def retyped(value: Operand, dtype: str | None) -> Operand:
+    return cast(Operand, value.with_dtype(dtype)) if dtype and isinstance(value, Tensor) else value
+
+
+def require_numbers(**operands: Tensor | Scalar) -> None:
+    """Arithmetic goes through float64, which cannot hold every 64-bit integer."""
+    for name, value in operands.items():
+        require(
+            not isinstance(value, Tensor) or value.dtype not in ("bool", "int64", "uint64"),
+            f"{name} must be of floats, or of integers up to 32 bits, got {value}. "
+            "Use convert first",
+        )
+
+
+def require_floats(**operands: Tensor) -> None:
+    for name, value in operands.items():
+        require(
+            value.dtype in ("float32", "float64"),
+            f"{name} must be float32 or float64, got {value.dtype}. Use convert first",
+        )
