@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from skerry.worker.graph.drawings import read_drawing
+
 
 def _bool(data: Any) -> bool:
     if not isinstance(data, bool | np.bool_):
@@ -49,6 +51,7 @@ ELEMENTS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "point3f": (_tuple_of(_float, 3), "a point (x, y, z)"),
     "size": (_tuple_of(_int, 2), "a size of integers (width, height)"),
     "rect": (_tuple_of(_int, 4), "a rect of integers (x, y, width, height)"),
+    "drawing": (read_drawing, 'a drawing such as {"kind": "rect", "rect": [0, 0, 8, 8]}'),
     "any": (lambda data: data, "any value"),
 }
 

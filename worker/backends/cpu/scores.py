@@ -13,10 +13,33 @@ def softmax(scores: Mat, *, axis: int) -> Mat:
         return powers / powers.sum(axis=axis, keepdims=True)
 
 
+@kernel(ops.sigmoid)
+def sigmoid(scores: Mat) -> Mat:
+    with np.errstate(over="ignore"):
+        return (1 / (1 + np.exp(-scores.astype(np.float64)))).astype(scores.dtype)
+
+
+@kernel(ops.l2_normalize)
+def l2_normalize(tensor: Mat, *, axis: int) -> Mat:
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Unlike a sum of squares, hypot neither overflows nor underflows on the way.
+        lengths = np.hypot.reduce(tensor.astype(np.float64), axis, keepdims=True, initial=0)
+        return (tensor / np.where(lengths == 0, 1, lengths)).astype(tensor.dtype)
+
+
+@kernel(ops.argmax)
+def argmax(scores: Mat, *, axis: int) -> Mat:
+    if not scores.shape[axis]:
+        return np.full(np.delete(scores.shape, axis), -1, np.int32)
+    is_best = scores == np.fmax.reduce(scores, axis, keepdims=True)
+    return np.where(is_best.any(axis), is_best.argmax(axis), -1).astype(np.int32)
+
+
 @kernel(ops.top_k)
 def top_k(scores: Mat, *, k: int) -> tuple[list[float], list[int]]:
     flat = scores.ravel()
     best = np.argsort(-flat.astype(np.float64), kind="stable")[:k]
+    best = best[~np.isnan(flat[best])]  # NaN sorts last, so it has displaced no score.
     return flat[best].tolist(), best.tolist()
 
 

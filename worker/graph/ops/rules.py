@@ -35,6 +35,11 @@ def require_dtype(name: str, value: Tensor, *dtypes: str) -> None:
     require(value.dtype in dtypes, f"{name} must be {_either(dtypes)}, got {value.dtype}")
 
 
+def require_axis(name: str, value: Tensor, axis: int) -> None:
+    rank = len(value.shape)
+    require(-rank <= axis < rank, f"{name} has no axis {axis}: it is {value}")
+
+
 def require_image(
     name: str, image: Image, *dtypes: str, channels: int | tuple[int, ...] = (1, 2, 3, 4)
 ) -> None:

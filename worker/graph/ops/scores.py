@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.rules import FLOATS, Count, require_dtype
+from skerry.worker.graph.ops.rules import FLOATS, Count, require_axis, require_dtype
 from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import known, smallest, spell
+from skerry.worker.graph.sizes import UNKNOWN, known, smallest, spell
 from skerry.worker.graph.values import Array, Floats, Ints, Strings, Tensor
 
 
@@ -15,9 +15,35 @@ from skerry.worker.graph.values import Array, Floats, Ints, Strings, Tensor
 def softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     """Turn scores into probabilities that sum to 1 along `axis`."""
     require_dtype("scores", scores, *FLOATS)
-    rank = len(scores.shape)
-    require(-rank <= axis < rank, f"scores has no axis {axis}: it is {scores}")
+    require_axis("scores", scores, axis)
     return scores
+
+
+@op("sigmoid")
+def sigmoid(scores: Tensor) -> Tensor:
+    """Turn each score by itself into a probability: 1 / (1 + exp(-score))."""
+    require_dtype("scores", scores, *FLOATS)
+    return scores
+
+
+@op("l2_normalize")
+def l2_normalize(tensor: Tensor, *, axis: int = -1) -> Tensor:
+    """Scale each vector along `axis`, such as an embedding, to length 1. Zeros stay zeros."""
+    require_dtype("tensor", tensor, *FLOATS)
+    require_axis("tensor", tensor, axis)
+    return tensor
+
+
+@op("argmax")
+def argmax(scores: Tensor, *, axis: int = -1) -> Tensor:
+    """The int32 index of the highest score along `axis`, which is removed; of equals, the first.
+
+    NaN is passed over. Where there is no other score, as for an empty region, the index is -1.
+    """
+    require_axis("scores", scores, axis)
+    shape = list(scores.shape)
+    del shape[axis]
+    return Tensor(shape=shape, dtype="int32")
 
 
 @op("top_k")
@@ -25,10 +51,11 @@ def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     """The `k` highest scores and their indices, best first; of equal scores, the first.
 
     The scores are one vector, such as 1000 or 1x1000. If it is shorter than `k`, all are given.
+    NaN is left out, so an empty region gives empty arrays.
     """
     long_axes = [size for size in scores.shape if known(size) and size != 1]
     require(len(long_axes) <= 1, f"scores must be one vector, got {spell(scores.shape)}")
-    length = smallest(k, math.prod(scores.shape))
+    length = UNKNOWN if scores.dtype in FLOATS else smallest(k, math.prod(scores.shape))
     return Array(of="float", length=length), Array(of="int", length=length)
 
 
