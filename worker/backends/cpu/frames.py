@@ -16,6 +16,10 @@ def frame_bgr(frame: Frame) -> Mat:
     return plane if frame.format == "BGR" else cv2.cvtColor(plane, cv2.COLOR_GRAY2BGR)
 
 
+def pixels_of(data: Any) -> Mat:
+    return frame_bgr(data) if isinstance(data, Frame) else data
+
+
 @kernel(ops.size)
 def size(value: Any, *, shapes: Shapes) -> tuple[int, ...]:
     return (

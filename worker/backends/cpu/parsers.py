@@ -3,6 +3,7 @@
 import numpy as np
 
 from skerry.worker.backends.cpu import rects
+from skerry.worker.backends.cpu.detection import ssd_rows
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.rects import Rect
 from skerry.worker.graph.kernels import kernel
@@ -29,14 +30,6 @@ def parse_ssd(
     if drop_clipped:
         keep &= rects.areas_of(inside) == rects.areas_of(corners)
     return rects.rects_of(inside[keep]), labels[keep].tolist()
-
-
-def ssd_rows(output: Mat, threshold: float) -> Mat:
-    """The finite rows that reach the threshold, up to the negative image that ends the list."""
-    rows = output.reshape(-1, 7)
-    ended = np.logical_or.accumulate(rows[:, 0] < 0)
-    sound = np.isfinite(rows).all(axis=1) & (np.abs(rows[:, 1]) < np.float64(2**31))
-    return rows[~ended & sound & (rows[:, 2] >= threshold)]
 
 
 def _squared(corners: Mat) -> Mat:

@@ -7,6 +7,7 @@ import numpy as np
 from skerry.worker.backends.cpu.flags import Mat
 
 Rect = tuple[int, int, int, int]
+Found = tuple[list[Rect], list[float], list[int]]
 # Coordinates stop here, so that a width fits OpenCV's 32 bits.
 FAR = 2**30 - 1
 
@@ -21,9 +22,13 @@ def around(centers: Mat, sizes: Mat) -> Mat:
     return np.hstack([centers - sizes / 2, centers + sizes / 2])
 
 
+def rounded(values: Mat) -> Mat:
+    """Halves always go up, so that a box of a whole size keeps that size wherever it lies."""
+    return np.floor(values.clip(-FAR, FAR) + 0.5)
+
+
 def rects_of(corners: Mat) -> list[Rect]:
-    """Round each edge to the nearest pixel."""
-    edges = np.floor(corners.clip(-FAR, FAR) + 0.5).astype(np.int64).tolist()
+    edges = rounded(corners).astype(np.int64).tolist()
     return [(left, top, right - left, bottom - top) for left, top, right, bottom in edges]
 
 
@@ -45,6 +50,13 @@ def clipped(corners: Mat, size: tuple[int, int]) -> Mat:
     inside = corners.clip(0, np.array([*size, *size], np.float64))
     inside[~filled(inside)] = 0
     return inside
+
+
+def region(image: Mat, rect: Sequence[int]) -> Mat | None:
+    """The region, clipped, or None if nothing is left. NumPy would count from the far edge."""
+    x, y, width, height = rect
+    pixels = image[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
+    return pixels if pixels.size else None
 
 
 def suppress(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skerry.worker.backends.cpu.frames import frame_bgr
+from skerry.worker.backends.cpu.frames import pixels_of
+from skerry.worker.backends.cpu.rects import region
 from skerry.worker.backends.inference.model import BoundModel, Outputs
 from skerry.worker.backends.inference.runtime import ANY_RUNTIME
-from skerry.worker.graph.frames import Frame
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import inference as ops
 from skerry.worker.graph.values import Opaque
@@ -14,7 +14,7 @@ from skerry.worker.graph.values import Opaque
 
 @kernel(ops.infer, on=ANY_RUNTIME)
 def infer(*inputs: Any, network: BoundModel, outputs: Outputs, shapes: Shapes) -> Any:
-    (results,) = network.route(shapes.inputs, outputs).run([list(map(_pixels, inputs))])
+    (results,) = network.route(shapes.inputs, outputs).run([list(map(pixels_of, inputs))])
     return _unwrapped(results)
 
 
@@ -23,7 +23,7 @@ def infer_roi(
     image: Any, roi: Any, *, network: BoundModel, outputs: Outputs, shapes: Shapes
 ) -> Any:
     route = network.route(shapes.inputs[:1], outputs)
-    (results,) = route.run([[_cut(_pixels(image), roi)]])
+    (results,) = route.run([[region(pixels_of(image), roi)]])
     return _unwrapped(results)
 
 
@@ -34,10 +34,10 @@ def infer_list(
 ) -> Any:
     whole, *described = shapes.inputs
     is_region = [isinstance(array.item, Opaque) for array in described]
-    pixels = _pixels(image) if arrays[0] and any(is_region) else None
+    pixels = pixels_of(image) if arrays[0] and any(is_region) else None
     columns: list[list[Any]] = [[] for _ in shapes.outputs]
     rows = [
-        [_cut(pixels, data) if flag else data for data, flag in zip(row, is_region, strict=True)]
+        [region(pixels, data) if flag else data for data, flag in zip(row, is_region, strict=True)]
         for row in zip(*arrays, strict=True)
     ]
     if rows:
@@ -48,17 +48,6 @@ def infer_list(
         results = network.route(kinds, outputs).run(rows)
         columns = [list(column) for column in zip(*results, strict=True)]
     return _unwrapped(columns)
-
-
-def _pixels(data: Any) -> Any:
-    return frame_bgr(data) if isinstance(data, Frame) else data
-
-
-def _cut(image: Any, rect: Sequence[int]) -> Any:
-    """The region, clipped, or None if nothing is left. NumPy would count from the far edge."""
-    x, y, width, height = rect
-    region = image[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
-    return region if region.size else None
 
 
 def _unwrapped(results: Sequence[Any]) -> Any:

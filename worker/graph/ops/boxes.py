@@ -1,1 +1,101 @@
-"""boxes"""
+"""Ops that choose among boxes, reshape them, and cut them out."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ops.detection import ClassIndex, Detections, Overlap, detections, pixels_of
+from skerry.worker.graph.ops.rules import Count, Side, Size, pair, require_image
+from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.sizes import UNKNOWN, known
+from skerry.worker.graph.values import (
+    DTYPES,
+    Array,
+    Floats,
+    Image,
+    Images,
+    Ints,
+    OneSize,
+    Rects,
+)
+
+
+def _require_in_step(*arrays: Array) -> None:
+    lengths = [array.length for array in arrays]
+    require(
+        len({length for length in lengths if known(length)}) < 2,
+        f"boxes, scores and classes must be equally long, got {lengths}",
+    )
+
+
+@op("nms")
+def nms(
+    boxes: Rects,
+    scores: Floats,
+    classes: Ints,
+    *,
+    overlap: Overlap = 0.45,
+    per_class: bool = True,
+    limit: Count | None = None,
+) -> Detections:
+    """Non-maximum suppression: the boxes, scores and classes that stay, best first.
+
+    A box goes if its intersection over union with a better one that stays exceeds `overlap`. With
+    `per_class`, only boxes of one class compete. At most `limit` stay, and none that is empty or
+    whose score is NaN.
+    """
+    _require_in_step(boxes, scores, classes)
+    return detections()
+
+
+@op("filter_boxes")
+def filter_boxes(
+    boxes: Rects,
+    scores: Floats,
+    classes: Ints,
+    *,
+    threshold: float | None = None,
+    only: tuple[ClassIndex, ...] | None = None,
+    min_size: Side | Size | None = None,
+    max_size: Side | Size | None = None,
+) -> Detections:
+    """The boxes, scores and classes that meet every condition given, in their order.
+
+    The score is at least `threshold`, the class is among `only`, and width and height are within
+    `min_size` and `max_size`, each of which is one side or (width, height).
+    """
+    _require_in_step(boxes, scores, classes)
+    if min_size and max_size:
+        fits = all(low <= high for low, high in zip(pair(min_size), pair(max_size), strict=True))
+        require(fits, f"min_size must not exceed max_size, got {min_size} and {max_size}")
+    return detections()
+
+
+@op("grow_boxes")
+def grow_boxes(
+    boxes: Rects, *, by: Annotated[float, Field(gt=-1, le=100)] = 0.0, square: bool = False
+) -> Rects:
+    """Make each box wider and higher by the fraction `by`, about its centre; below 0, smaller.
+
+    `square` then grows the shorter side to the longer. An empty box stays as it is. Nothing is
+    clipped: see `clip_boxes`.
+    """
+    return Array(of="rect", length=boxes.length)
+
+
+@op("clip_boxes")
+def clip_boxes(boxes: Rects, size: OneSize) -> Rects:
+    """Clip each box to a picture of `size`. One outside it stays as (0, 0, 0, 0)."""
+    return Array(of="rect", length=boxes.length)
+
+
+@op("crops")
+def crops(image: Image | VideoFrame, boxes: Rects) -> Images:
+    """Cut out each box, clipped to the picture. A frame gives BGR images.
+
+    Where nothing is left of a box, one black pixel keeps its place, so that later ops still run.
+    """
+    pixels = pixels_of(image)
+    require_image("image", pixels, *DTYPES)
+    return Array(of=pixels.changed(width=UNKNOWN, height=UNKNOWN), length=boxes.length)

@@ -1,15 +1,42 @@
-"""Ops that turn a detector's raw output into boxes, scores and classes."""
+"""Ops that fit a picture to a detector, and turn its raw output into boxes, scores and classes.
 
-from typing import Annotated
+`letterbox` and `stretch` return a placement beside the image, and no decoder works without one. So
+no box in the network's coordinates reaches the graph, and each is rounded once, in source pixels.
+"""
+
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.rules import FLOATS, require_dtype
-from skerry.worker.graph.registry import require
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ops.rules import (
+    FLOATS,
+    Count,
+    Interpolation,
+    Side,
+    Size,
+    require_dtype,
+    require_image,
+)
+from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import spell
-from skerry.worker.graph.values import Tensor
+from skerry.worker.graph.values import Array, Floats, Image, Ints, Rects, Tensor
 
 Overlap = Annotated[float, Field(ge=0, le=1)]
+ClassIndex = Annotated[int, Field(ge=0, lt=2**31)]
+Units = Literal["pixels", "fraction"]
+Detections = tuple[Rects, Floats, Ints]
+YUNET_STRIDES = (8, 16, 32)
+
+
+def detections() -> Detections:
+    return Array(of="rect"), Array(of="float"), Array(of="int")
+
+
+def pixels_of(image: Image | VideoFrame) -> Image:
+    if isinstance(image, Image):
+        return image
+    return Image(width=image.width, height=image.height, channels=3, dtype="uint8")
 
 
 def require_ssd(name: str, output: Tensor) -> None:
@@ -20,3 +47,177 @@ def require_ssd(name: str, output: Tensor) -> None:
         f"{name} must be 1x1xNx7 (image, label, score, left, top, right, bottom), "
         f"got {spell(shape)}. For other layouts, use decode_boxes or decode_yolo",
     )
+
+
+def _fitted(image: Image | VideoFrame, size: Size) -> tuple[Image, Tensor]:
+    pixels = pixels_of(image)
+    require_image("image", pixels, "uint8", "uint16", "int16", "float32", "float64")
+    return pixels.changed(width=size[0], height=size[1]), Tensor(shape=(4, 2), dtype="int32")
+
+
+def _require_placement(placement: Tensor) -> None:
+    require(
+        placement.shape == (4, 2) and placement.dtype == "int32",
+        f"placement must be the second result of letterbox or stretch, got {placement}",
+    )
+
+
+def _table(name: str, output: Tensor, layout: str) -> tuple[int, int]:
+    """The two sizes of an output that is a table, with or without a batch of one."""
+    require_dtype(name, output, *FLOATS)
+    shape = output.shape
+    require(
+        len(shape) >= 2 and all(size == 1 for size in shape[:-2]),
+        f"{name} must be {layout}, got {spell(shape)}. Check the order of infer's outputs, and "
+        "that the model decodes its own anchors",
+    )
+    return shape[-2], shape[-1]
+
+
+@op("letterbox")
+def letterbox(
+    image: Image | VideoFrame,
+    *,
+    size: Size,
+    fill: float = 114,
+    align: Literal["center", "top_left"] = "center",
+    interpolation: Interpolation = "linear",
+) -> tuple[Image, Tensor]:
+    """Scale the picture to fit `size` with its proportions kept, and pad the rest with `fill`.
+
+    `size` is the network's (width, height). The second result is the placement, with which a
+    decoder maps boxes back. Its rows are the source's size, `size`, and the size and top left
+    corner of the picture within the result.
+    """
+    return _fitted(image, size)
+
+
+@op("stretch")
+def stretch(
+    image: Image | VideoFrame, *, size: Size, interpolation: Interpolation = "linear"
+) -> tuple[Image, Tensor]:
+    """Resize the picture to `size` with no padding, and give its placement as `letterbox` does."""
+    return _fitted(image, size)
+
+
+@op("restore_boxes")
+def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
+    """Map boxes from the result of `letterbox` or `stretch` to the source, and clip them to it.
+
+    A box in the padding stays as (0, 0, 0, 0). A decoder's boxes are in the source's pixels
+    already.
+    """
+    _require_placement(placement)
+    return Array(of="rect", length=boxes.length)
+
+
+@op("decode_ssd")
+def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> Detections:
+    """The boxes, scores and classes in an SSD's 1x1xNx7 output, in the source's pixels.
+
+    A row is image, class, score, and left, top, right and bottom in 0..1. A negative image ends
+    the list. Such a model has done its own `nms`.
+    """
+    _require_placement(placement)
+    require_ssd("output", output)
+    return detections()
+
+
+@op("decode_yolo")
+def decode_yolo(
+    placement: Tensor,
+    output: Tensor,
+    *,
+    layout: Literal["v5", "v8"] = "v8",
+    threshold: float = 0.25,
+    units: Units = "pixels",
+    class_count: Count | None = None,
+    strides: Annotated[tuple[Side, ...], Field(max_length=16)] = (8, 16, 32),
+) -> Detections:
+    """The boxes, scores and classes in a YOLO's output, in the source's pixels. Follow with `nms`.
+
+    Layout "v8", which v11 shares, is 1 x (4 + classes) x N. Layout "v5" is 1 x N x (5 + classes),
+    with an objectness that multiplies the scores. A box gets its best class. Give `class_count`
+    where mask weights or key points follow the classes. N is checked against the model's `strides`,
+    which catches a `letterbox` of the wrong size; `strides=()` checks nothing.
+    """
+    _require_placement(placement)
+    wanted = "1 x N x (5 + classes)" if layout == "v5" else "1 x (4 + classes) x N"
+    sizes = _table("output", output, wanted)
+    (count, entries), first_class = (sizes, 5) if layout == "v5" else (sizes[::-1], 4)
+    other = "v8" if layout == "v5" else "v5"
+    require(
+        not strides or entries <= 16 * count,  # No real model has so few boxes for its classes.
+        f'output must be {wanted}, got {spell(output.shape)}. Try layout="{other}"',
+    )
+    require(
+        entries >= first_class + (class_count or 1),
+        f"output must be {wanted} with at least {class_count or 1} for classes, "
+        f"got {spell(output.shape)}. Check layout and class_count",
+    )
+    return detections()
+
+
+@op("decode_boxes")
+def decode_boxes(
+    placement: Tensor,
+    boxes: Tensor,
+    scores: Tensor,
+    classes: Tensor | None = None,
+    *,
+    units: Units,
+    format: Literal["corners", "corners_yx", "center"] = "corners",
+    threshold: float = 0.5,
+    background: ClassIndex | None = None,
+) -> Detections:
+    """The boxes, scores and classes of a model with an output for each, in the source's pixels.
+
+    `boxes` is 1xNx4, in the network's "pixels" or as a "fraction" of its input. Its `format` is
+    "corners" (left, top, right, bottom), "corners_yx" (top, left, bottom, right) or "center" (x, y,
+    width, height). `scores` is 1 x N x classes, and a box gets the best column other than
+    `background`; or it is 1xN, and the class is 0 or comes from the 1xN `classes`. Follow with
+    `nms`, unless the model has its own.
+    """
+    _require_placement(placement)
+    count, width = _table("boxes", boxes, "1xNx4")
+    require(width == 4, f"boxes must be 1xNx4, got {spell(boxes.shape)}. Boxes come before scores")
+    require_dtype("scores", scores, *FLOATS)
+    each = boxes.shape[:-1]
+    require(
+        each in (scores.shape, scores.shape[:-1]),
+        f"scores must be {spell(each)} or {spell(each)} x classes for {count} boxes, "
+        f"got {spell(scores.shape)}. Check the order of infer's outputs",
+    )
+    columns = scores.shape[-1] if len(scores.shape) > len(each) else 1
+    if classes is not None:
+        require(
+            classes.shape == each and columns == 1,
+            f"classes and scores must both be {spell(each)}, got {spell(classes.shape)} and "
+            f"{spell(scores.shape)}. Leave classes out where scores has a column for each",
+        )
+    elif background is not None:
+        require(
+            background < columns and columns > 1,
+            f"background must be one of several columns of scores, which has {columns}",
+        )
+    return detections()
+
+
+@op("decode_yunet")
+def decode_yunet(placement: Tensor, *outputs: Tensor, threshold: float = 0.7) -> Detections:
+    """The faces in YuNet's outputs, in the source's pixels, all of class 0. Follow with `nms`.
+
+    `outputs` are the model's 12 in order, or the first 9: `cls`, `obj` and `bbox`, each for the
+    strides 8, 16 and 32. The landmarks in the last three are not read.
+    """
+    _require_placement(placement)
+    order = "cls, obj, bbox and optionally kps, each for the strides 8, 16 and 32"
+    require(len(outputs) in (9, 12), f"outputs must be 9 or 12 ({order}), got {len(outputs)}")
+    for index, output in enumerate(outputs):
+        wanted = (1, 1, 4, 10)[index // 3]
+        rows, width = _table(f"output {index}", output, f"1xNx{wanted}")
+        require(
+            width == wanted and rows == outputs[index % 3].shape[-2],
+            f"outputs must be in the order {order}; output {index} is {spell(output.shape)}",
+        )
+    return detections()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.detection import Overlap, require_ssd
+from skerry.worker.graph.ops.detection import ClassIndex, Overlap, require_ssd
 from skerry.worker.graph.ops.rules import FLOATS, require_dtype
 from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import spell
@@ -21,7 +21,7 @@ def parse_ssd(
     size: OneSize,
     *,
     threshold: float = 0.5,
-    label: Annotated[int, Field(ge=0, lt=2**31)] | None = None,
+    label: ClassIndex | None = None,
     square: bool = False,
     drop_clipped: bool = False,
 ) -> tuple[Rects, Ints]:

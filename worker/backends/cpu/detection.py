@@ -1,0 +1,175 @@
+import math
+
+import cv2
+import numpy as np
+
+from skerry.worker.backends.cpu import rects
+from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
+from skerry.worker.backends.cpu.frames import pixels_of
+from skerry.worker.backends.cpu.rects import Found, Rect
+from skerry.worker.graph.kernels import kernel
+from skerry.worker.graph.ops import detection as ops
+from skerry.worker.graph.registry import require
+
+
+@kernel(ops.letterbox)
+def letterbox(
+    image: Mat, *, size: tuple[int, int], fill: float, align: str, interpolation: str
+) -> tuple[Mat, Mat]:
+    pixels = pixels_of(image)
+    source = pixels.shape[1::-1]
+    scale = min(size[0] / source[0], size[1] / source[1])
+    inner = [max(1, round(side * scale)) for side in source]
+    spare_x, spare_y = size[0] - inner[0], size[1] - inner[1]
+    left, top = (spare_x // 2, spare_y // 2) if align == "center" else (0, 0)
+    scaled = cv2.resize(pixels, inner, interpolation=INTERPOLATION[interpolation])
+    padded = cv2.copyMakeBorder(
+        scaled, top, spare_y - top, left, spare_x - left, cv2.BORDER_CONSTANT, value=(fill,) * 4
+    )
+    return padded, np.array([source, size, inner, (left, top)], np.int32)
+
+
+@kernel(ops.stretch)
+def stretch(image: Mat, *, size: tuple[int, int], interpolation: str) -> tuple[Mat, Mat]:
+    pixels = pixels_of(image)
+    scaled = cv2.resize(pixels, size, interpolation=INTERPOLATION[interpolation])
+    return scaled, np.array([pixels.shape[1::-1], size, size, (0, 0)], np.int32)
+
+
+@kernel(ops.restore_boxes)
+def restore_boxes(placement: Mat, boxes: list[Rect]) -> list[Rect]:
+    return rects.rects_of(_in_source(placement, rects.corners_of(boxes), "pixels"))
+
+
+@kernel(ops.decode_ssd)
+@np.errstate(all="ignore")
+def decode_ssd(placement: Mat, output: Mat, *, threshold: float) -> Found:
+    rows = ssd_rows(output, threshold)
+    return _found(placement, rows[:, 3:], rows[:, 2], rows[:, 1], "fraction")
+
+
+def ssd_rows(output: Mat, threshold: float) -> Mat:
+    """The finite rows that reach the threshold, up to the negative image that ends the list."""
+    rows = output.reshape(-1, 7)
+    ended = np.logical_or.accumulate(rows[:, 0] < 0)
+    sound = np.isfinite(rows).all(axis=1) & _is_index(rows[:, 1])
+    return rows[~ended & sound & (rows[:, 2] >= threshold)]
+
+
+@kernel(ops.decode_yolo)
+@np.errstate(all="ignore")
+def decode_yolo(
+    placement: Mat,
+    output: Mat,
+    *,
+    layout: str,
+    threshold: float,
+    units: str,
+    class_count: int | None,
+    strides: tuple[int, ...],
+) -> Found:
+    table = output.reshape(output.shape[-2:])
+    table = table if layout == "v5" else table.T
+    cells = sum(math.prod(_grid(placement, stride)) for stride in strides)
+    require(
+        not strides or len(table) in (cells, 3 * cells),
+        f"output has {len(table)} boxes, but {_size_of(placement)} has {cells} cells at the "
+        f"strides {strides}. Give letterbox the model's input size, or check layout and strides",
+    )
+    if layout == "v5":
+        table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
+        columns = table[:, 5:] * table[:, 4:5]
+    else:
+        columns = table[:, 4:]
+    rows, scores, classes = _best(columns[:, :class_count], threshold)
+    return _found(placement, _corners(table[rows, :4], "center"), scores, classes, units)
+
+
+@kernel(ops.decode_boxes)
+@np.errstate(all="ignore")
+def decode_boxes(
+    placement: Mat,
+    boxes: Mat,
+    scores: Mat,
+    classes: Mat = None,
+    *,
+    units: str,
+    format: str,
+    threshold: float,
+    background: int | None,
+) -> Found:
+    table = boxes.reshape(-1, 4)
+    columns = scores.reshape(len(table), scores.shape[-1] if scores.ndim == boxes.ndim else 1)
+    if classes is None and background is not None:
+        columns = columns.copy()
+        columns[:, background] = np.nan
+    rows, best, labels = _best(columns, threshold)
+    if classes is not None:
+        labels = classes.ravel()[rows]
+        wanted = _is_index(labels) & (labels != background)
+        rows, best, labels = rows[wanted], best[wanted], labels[wanted]
+    return _found(placement, _corners(table[rows], format), best, labels, units)
+
+
+@kernel(ops.decode_yunet)
+@np.errstate(all="ignore")
+def decode_yunet(placement: Mat, *outputs: Mat, threshold: float) -> Found:
+    corners, scores = [], []
+    for level, stride in enumerate(ops.YUNET_STRIDES):
+        face, thing, box = (output.reshape(output.shape[-2:]) for output in outputs[level:9:3])
+        across, down = _grid(placement, stride)
+        require(
+            len(box) == across * down,
+            f"the model gave {len(box)} cells at stride {stride}, but {_size_of(placement)} has "
+            f"{across * down}. Give letterbox the model's input size, in multiples of 32",
+        )
+        cells, best, _ = _best(np.sqrt(face * thing), threshold)
+        found, places = box[cells].astype(np.float64), np.stack([cells % across, cells // across])
+        corners.append(rects.around(places.T + found[:, :2], np.exp(found[:, 2:])) * stride)
+        scores.append(best)
+    joined = np.concatenate(scores)
+    return _found(placement, np.vstack(corners), joined, np.zeros(len(joined)), "pixels")
+
+
+def _grid(placement: Mat, stride: int) -> list[int]:
+    return [math.ceil(side / stride) for side in placement[1].tolist()]
+
+
+def _size_of(placement: Mat) -> str:
+    return f"an input of size {tuple(placement[1].tolist())}"
+
+
+def _is_index(labels: Mat) -> Mat:
+    return np.abs(labels.astype(np.float64)) < 2**31
+
+
+def _best(columns: Mat, threshold: float) -> tuple[Mat, Mat, Mat]:
+    """The rows whose best finite score reaches the threshold, with that score and its column."""
+    rows = np.flatnonzero((columns >= threshold).any(axis=1))
+    few = columns[rows]
+    few[~np.isfinite(few)] = np.nan
+    sure = (few >= threshold).any(axis=1)
+    rows, few = rows[sure], few[sure]
+    best = np.nanargmax(few, axis=1) if len(rows) else rows
+    return rows, few[np.arange(len(rows)), best], best
+
+
+def _corners(boxes: Mat, format: str) -> Mat:
+    boxes = boxes.astype(np.float64)
+    if format == "center":
+        return rects.around(boxes[:, :2], boxes[:, 2:])
+    return boxes[:, [1, 0, 3, 2]] if format == "corners_yx" else boxes
+
+
+def _in_source(placement: Mat, corners: Mat, units: str) -> Mat:
+    require((placement[:3] > 0).all(), "placement must come from letterbox or stretch")
+    source, size, inner, origin = np.tile(placement, 2).astype(np.float64)
+    pixels = corners * size if units == "fraction" else corners
+    return rects.clipped((pixels - origin) * source / inner, placement[0].tolist())
+
+
+def _found(placement: Mat, corners: Mat, scores: Mat, classes: Mat, units: str) -> Found:
+    """Map boxes to the source, and drop those that are not finite or cover none of its pixels."""
+    inside = rects.rounded(_in_source(placement, corners, units))
+    keep = np.isfinite(corners).all(axis=1) & rects.filled(inside)
+    return rects.rects_of(inside[keep]), scores[keep].tolist(), classes[keep].astype(int).tolist()
