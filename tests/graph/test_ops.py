@@ -142,7 +142,7 @@ def test_infer_gives_the_models_answer(tmp_path):
         ("softmax", np.ones(2), {"axis": 1}, "has no axis 1"),
         ("top_k", np.ones((2, 3)), {}, "must be one vector, got 2x3"),
         ("lookup", indices(1), {"labels": ["a"]}, "no label for index 1"),
-        ("lookup", indices(-1), {"labels": ["a"]}, "no label for index -1"),
+        ("lookup", indices(-2), {"labels": ["a"]}, "no label for index -2"),
     ],
 )
 def test_data_that_does_not_fit_names_the_node(run_op, op, data, params, message):

@@ -91,7 +91,8 @@ def _paste(canvas: Mat, drawing: dict[str, Any]) -> None:
         _window(each, -x, -y, canvas.shape[1], canvas.shape[0]) for each in (pixels, alpha)
     )
     if area.size:
-        area[:] = np.rint(pixels * alpha + area * (1 - alpha))
+        unit = np.float32(1 / 255)  # G-API blends from 0 to 1, which decides how halves round.
+        area[:] = np.rint((pixels * unit * alpha + area * unit * (1 - alpha)) * 255)
 
 
 def _printable(text: str) -> str:
@@ -168,8 +169,8 @@ def draw_labels(
     color: Color | None,
     font_scale: float,
 ) -> Mat:
-    canvas, top = image.copy(), 0
-    for label, score in zip(labels, scores or [None] * len(labels), strict=True):
+    canvas, top, blanks = image.copy(), 0, [None] * len(labels)
+    for label, score in zip(labels, scores or blanks, strict=True):
         top += _caption(
             canvas, label, score, (0, top), color or _color_of(label), font_scale, above=False
         )

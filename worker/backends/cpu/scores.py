@@ -43,9 +43,15 @@ def top_k(scores: Mat, *, k: int) -> tuple[list[float], list[int]]:
     return flat[best].tolist(), best.tolist()
 
 
+@kernel(ops.best_class)
+def best_class(scores: Mat) -> tuple[float, int]:
+    best, indices = top_k(scores, k=1)
+    return (best[0], indices[0]) if indices else (np.nan, -1)
+
+
 @kernel(ops.lookup)
 def lookup(indices: list[int], *, labels: tuple[str, ...]) -> list[str]:
     for index in indices:
-        if not 0 <= index < len(labels):
+        if not -1 <= index < len(labels):
             raise GraphError(f"there is no label for index {index}, only {len(labels)} labels")
-    return [labels[index] for index in indices]
+    return ["" if index == -1 else labels[index] for index in indices]

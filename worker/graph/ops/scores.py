@@ -8,7 +8,21 @@ from pydantic import Field
 from skerry.worker.graph.ops.rules import FLOATS, Count, require_axis, require_dtype
 from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import UNKNOWN, known, smallest, spell
-from skerry.worker.graph.values import Array, Floats, Ints, Strings, Tensor
+from skerry.worker.graph.values import (
+    Array,
+    Floats,
+    Ints,
+    OneFloat,
+    OneInt,
+    Opaque,
+    Strings,
+    Tensor,
+)
+
+
+def _require_vector(scores: Tensor) -> None:
+    long_axes = [size for size in scores.shape if known(size) and size != 1]
+    require(len(long_axes) <= 1, f"scores must be one vector, got {spell(scores.shape)}")
 
 
 @op("softmax")
@@ -53,13 +67,22 @@ def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     The scores are one vector, such as 1000 or 1x1000. If it is shorter than `k`, all are given.
     NaN is left out, so an empty region gives empty arrays.
     """
-    long_axes = [size for size in scores.shape if known(size) and size != 1]
-    require(len(long_axes) <= 1, f"scores must be one vector, got {spell(scores.shape)}")
+    _require_vector(scores)
     length = UNKNOWN if scores.dtype in FLOATS else smallest(k, math.prod(scores.shape))
     return Array(of="float", length=length), Array(of="int", length=length)
 
 
+@op("best_class")
+def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
+    """The highest of one vector of scores, and its index; NaN and -1 for an empty region.
+
+    After `infer_list` this gives a score and a class for each region, as `draw_boxes` takes them.
+    """
+    _require_vector(scores)
+    return Opaque(of="float"), Opaque(of="int")
+
+
 @op("lookup")
 def lookup(indices: Ints, *, labels: Annotated[tuple[str, ...], Field(min_length=1)]) -> Strings:
-    """The label of each index. An index without one fails the item."""
+    """The label of each index. An empty region's -1 gives ""; any other without one is an error."""
     return Array(of="string", length=indices.length)
