@@ -20,11 +20,14 @@ from skerry.worker.graph.values import Tensor
 Formula = Callable[..., Mat]
 
 
-def _compute(fast: Formula, exact: Formula, a: Mat, b: Mat, shapes: Shapes, *factors: float) -> Mat:
+def _compute(
+    fast: Formula | None, exact: Formula, a: Mat, b: Mat, shapes: Shapes, *factors: float
+) -> Mat:
     """Run `fast(a, b, depth)` in OpenCV if it can be trusted, and else `exact(a, b)` in NumPy."""
     result = shapes.outputs[0]
     numbers = [*factors, *(n for side in (a, b) if isinstance(side, tuple) for n in side)]
-    if suits_opencv(*shapes.inputs, result) and stays_in_range(shapes.inputs, result, numbers):
+    suits = suits_opencv(*shapes.inputs, result)
+    if fast and suits and stays_in_range(shapes.inputs, result, numbers):
         return fast(a, b, DEPTH[result.dtype])
     dtypes = {value.dtype for value in (*shapes.inputs, result) if isinstance(value, Tensor)}
     work = "float32" if dtypes == {"float32"} else "float64"
@@ -69,12 +72,20 @@ def divide(a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes) -
     def exact(a: Mat, b: Mat) -> Mat:
         return np.where(b == 0, 0, a * scale / b) if whole else a * scale / b
 
-    return _compute(fast, exact, a, b, shapes, scale)
+    # What OpenCV makes of a zero divisor depends on the mix of types, so it gets only plain cases.
+    alike = all(isinstance(v, Tensor) and v.dtype == result.dtype for v in shapes.inputs)
+    plain = all(b) if isinstance(b, tuple) else alike
+    return _compute(fast if plain else None, exact, a, b, shapes, scale)
 
 
 @kernel(ops.absdiff)
 def absdiff(a: Mat, b: Mat, *, shapes: Shapes) -> Mat:
-    return _additive(lambda a, b, _: cv2.absdiff(a, b), lambda a, b: abs(a - b), a, b, shapes)
+    def fast(a: Mat, b: Mat, depth: int) -> Mat:
+        if isinstance(a, tuple) or isinstance(b, tuple):  # cv2.absdiff would saturate the scalar.
+            return cv2.max(cv2.subtract(a, b, dtype=depth), cv2.subtract(b, a, dtype=depth))
+        return cv2.absdiff(a, b)
+
+    return _additive(fast, lambda a, b: abs(a - b), a, b, shapes)
 
 
 @kernel(ops.minimum)
