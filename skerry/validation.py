@@ -33,8 +33,9 @@ def quote(text: object, limit: int = 80) -> str:
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A tail for a message about an unknown word: the nearest choice, or all of a few."""
-    choices = list(choices)
-    if nearest := get_close_matches(str(word)[:80].lower(), choices[:1000], n=1):
+    choices, text = list(choices), str(word)[:80].lower()
+    affordable = 200_000 // max(len(text) ** 2, 200)  # Long words are far dearer to compare.
+    if nearest := get_close_matches(text, choices[:affordable], n=1):
         return f"; did you mean {quote(nearest[0])}?"
     if 0 < len(choices) <= 16:
         return f"; choose from {', '.join(choices)}"
@@ -43,6 +44,8 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 def explain(error: ValidationError) -> str:
     """The first few findings of a validation."""
+    if error.error_count() > 10_000:  # Pydantic lists all of its findings or none.
+        return "thousands of values are not what they must be"
     return explain_findings(error.errors(include_url=False))
 
 

@@ -12,6 +12,7 @@ from skerry.worker.graph.registry import Op
 from skerry.worker.graph.values import Value
 
 MAX_NODES = 10_000
+MAX_ENTRIES = 30_000  # Of inputs, of constants and of outputs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +117,16 @@ def blaming(node: Node, graph: IR) -> Iterator[None]:
         raise type(error)(f"{node}: {text.strip()}") from None
 
 
+def check_count(what: str, count: int) -> None:
+    limit = MAX_NODES if what == "nodes" else MAX_ENTRIES
+    if count > limit:
+        raise GraphError(f"the graph has {count:,} {what}; the limit is {limit:,}")
+
+
 def verified(graph: IR) -> IR:
     """Check that the names hold together, and return the graph with its nodes in order."""
-    if len(graph.nodes) > MAX_NODES:
-        raise GraphError(f"the graph has {len(graph.nodes):,} nodes; the limit is {MAX_NODES:,}")
+    for what in ("nodes", "inputs", "constants", "outputs"):
+        check_count(what, len(getattr(graph, what)))
     if not graph.outputs:
         raise GraphError("the graph has no outputs")
     makers = _makers(graph)
@@ -127,7 +134,7 @@ def verified(graph: IR) -> IR:
     for node in graph.nodes:
         if nodes.setdefault(node.name, node) is not node:
             raise GraphError(f"two nodes are named {quote(node.name)}")
-    readers = [(str(node), name) for node in graph.nodes for name in node.sources]
+    readers: list[tuple[object, str]] = [(n, name) for n in graph.nodes for name in n.sources]
     readers += [(f"output {quote(output)}", name) for output, name in graph.outputs.items()]
     for reader, name in readers:
         if name not in makers:

@@ -3,19 +3,23 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, ValidationError
 
 from skerry.errors import GraphError, cause
 from skerry.validation import Strict, explain, quote
-from skerry.worker.graph.ir import IR, MAX_NODES, Constant, Node, verified
+from skerry.worker.graph import json_limits
+from skerry.worker.graph.ir import IR, Constant, Node, check_count, verified
 from skerry.worker.graph.json_values import KindEntry, read_data, read_kind, write_data, write_kind
 from skerry.worker.graph.values import Value
 
 FORMAT = "skerry-graph"
 VERSION = 1
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = json_limits.MAX_BYTES
+
+T = TypeVar("T")
+_List = Annotated[list[T], Field(fail_fast=True)]  # One finding, however many entries are wrong.
 
 
 class _InputEntry(KindEntry):
@@ -30,9 +34,9 @@ class _NodeEntry(Strict):
     name: str
     op: str
     version: Annotated[StrictInt, Field(ge=1)] = 1
-    inputs: list[str | None] = []
+    inputs: _List[str | None] = []
     params: dict[str, Any] = {}
-    outputs: Annotated[list[str], Field(min_length=1)]
+    outputs: Annotated[_List[str], Field(min_length=1)]
     island: str | None = None
     plugin: StrictBool = False
 
@@ -44,11 +48,11 @@ class _OutputEntry(Strict):
 
 class _Document(Strict):
     format: str
-    version: int
-    inputs: list[_InputEntry]
-    constants: list[_ConstantEntry] = []
-    nodes: list[_NodeEntry]
-    outputs: list[_OutputEntry]
+    version: StrictInt
+    inputs: _List[_InputEntry]
+    constants: _List[_ConstantEntry] = []
+    nodes: _List[_NodeEntry]
+    outputs: _List[_OutputEntry]
 
 
 def to_document(graph: IR) -> dict[str, Any]:
@@ -80,14 +84,17 @@ def _write_node(node: Node) -> dict[str, Any]:
 
 def dumps(graph: IR) -> str:
     """The graph with one entry on each line, which reads and diffs well."""
-    parts = []
-    for key, value in to_document(graph).items():
+    document, parts = to_document(graph), []
+    json_limits.check_data(document)  # Nothing is written that could not be read.
+    for key, value in document.items():
         if isinstance(value, list) and value:
             lines = ",\n".join(f"    {_encode(entry)}" for entry in value)
             parts.append(f'  "{key}": [\n{lines}\n  ]')
         else:
             parts.append(f'  "{key}": {_encode(value)}')
-    return "{\n" + ",\n".join(parts) + "\n}\n"
+    text = "{\n" + ",\n".join(parts) + "\n}\n"
+    json_limits.check_size(text.encode())
+    return text
 
 
 def digest(graph: IR) -> str:
@@ -103,17 +110,7 @@ def _encode(data: Any, **options: Any) -> str:
 
 
 def loads(raw: bytes) -> IR:
-    if len(raw) > MAX_BYTES:
-        raise GraphError(f"the graph is larger than {MAX_BYTES // 2**20} MB")
-    try:
-        data = json.loads(raw, parse_constant=_refuse_constant)
-    except (ValueError, RecursionError) as error:
-        raise GraphError(f"not a graph: it is not valid JSON ({cause(error)})") from None
-    return from_document(data)
-
-
-def _refuse_constant(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON number")
+    return from_document(json_limits.parse(raw))
 
 
 def from_document(data: Any) -> IR:
@@ -148,13 +145,15 @@ def from_document(data: Any) -> IR:
 def _read_document(data: Any) -> _Document:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise GraphError(f'not a graph: it lacks "format": "{FORMAT}"')
+    json_limits.check_data(data)
     if data.get("version") != VERSION:
         raise GraphError(
             f"the graph has format version {quote(data.get('version'))}, and this Skerry reads "
             f"version {VERSION}. If a newer release wrote it, upgrade Skerry."
         )
-    if isinstance(data.get("nodes"), list) and len(data["nodes"]) > MAX_NODES:
-        raise GraphError(f"the graph has {len(data['nodes']):,} nodes; the limit is {MAX_NODES:,}")
+    for key, entries in data.items():
+        if key in ("inputs", "constants", "nodes", "outputs") and isinstance(entries, list):
+            check_count(key, len(entries))
     try:
         return _Document.model_validate(data)
     except ValidationError as error:

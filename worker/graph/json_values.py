@@ -25,7 +25,7 @@ class KindEntry(Strict):
     kind: Literal["image", "tensor", "scalar", "opaque", "array", "frame"]
     of: "str | KindEntry | None" = None
     dtype: str = ""
-    shape: Annotated[list[Size | None], Field(max_length=32)] | None = None
+    shape: Annotated[list[Size | None], Field(max_length=32, fail_fast=True)] | None = None
     width: Size | None = None
     height: Size | None = None
     channels: Annotated[StrictInt, Field(ge=1, le=4)] | None = None
@@ -99,10 +99,15 @@ def write_data(kind: Value, data: Any) -> Any:
 def read_data(kind: Value, entry: Any) -> Any:
     """The constant's data, or ValueError."""
     if isinstance(kind, Array) and isinstance(entry, list):
+        if isinstance(kind.item, Opaque | Scalar):
+            numbers = map(_read_numbers, entry) if _holds_floats(kind.item) else entry
+            return list(map(kind.item.read, numbers))
         return [read_data(kind.item, element) for element in entry]
     if isinstance(kind, VideoFrame):
         if not (isinstance(entry, dict) and isinstance(entry.get("planes"), list)):
             raise ValueError(f"must have a format and planes, got {sketch(entry)}")
+        if len(entry["planes"]) > 4:
+            raise ValueError(f"has {len(entry['planes']):,} planes")
         return kind.read(Frame(entry.get("format", ""), list(map(_read_tensor, entry["planes"]))))
     if isinstance(kind, Tensor):
         return kind.read(_read_tensor(entry))
@@ -132,6 +137,10 @@ def _read_tensor(entry: Any) -> Any:
     dtype, shape = np.dtype(entry["dtype"]), entry.get("shape")
     if not (isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape)):
         raise ValueError(f"{wanted}; its shape is {sketch(shape)}")
+    if len(entry) > 3:
+        raise ValueError(f"{wanted}, and no other key")
+    if len(shape) > 32 or any(size >= 2**31 for size in shape):
+        raise ValueError("must have at most 32 axes, each shorter than 2**31")
     if isinstance(entry.get("base64"), str):
         raw = base64.b64decode(entry["base64"], validate=True)
         array = np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype)

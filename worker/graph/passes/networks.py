@@ -26,9 +26,11 @@ def tags_of(graph: IR) -> list[str]:
 
 
 def refuse_unbound(graph: IR, tags: Collection[str]) -> None:
+    bound = set(tags)
     for node in graph.nodes:
-        if node.network is not None and node.network not in tags:
-            spare = [tag for tag in tags if tag not in tags_of(graph)]
+        if node.network is not None and node.network not in bound:
+            used = set(tags_of(graph))
+            spare = [tag for tag in tags if tag not in used]
             with blaming(node, graph):
                 raise GraphError(
                     f"no model is bound to the network {quote(node.network)}. Name one under "

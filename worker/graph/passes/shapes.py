@@ -2,6 +2,11 @@
 
 from skerry.errors import GraphError, SkerryError, cause
 from skerry.worker.graph.ir import IR, blaming
+from skerry.worker.graph.sizes import known
+from skerry.worker.graph.values import Array, Tensor, Value
+
+# Beyond any memory. Without a limit, a chain of ops could square a size at each step.
+_MAX_SIZE = 2**48
 
 
 def infer_shapes(graph: IR) -> IR:
@@ -11,6 +16,8 @@ def infer_shapes(graph: IR) -> IR:
         inputs = [None if name is None else shapes[name] for name in node.inputs]
         try:
             results = node.rule.infer(inputs, node.params, len(node.outputs))
+            for result in results:
+                _refuse_vast(result)
         except SkerryError:
             with blaming(node, graph):
                 raise
@@ -18,3 +25,11 @@ def infer_shapes(graph: IR) -> IR:
             raise GraphError(f"{node}: its shape rule failed: {cause(error)}") from error
         shapes.update(zip(node.outputs, results, strict=True))
     return graph.after("infer_shapes", f"described {len(shapes)} values", shapes=shapes)
+
+
+def _refuse_vast(value: Value) -> None:
+    while isinstance(value, Array):
+        value = value.item
+    sizes = value.shape if isinstance(value, Tensor) and value.ranked else ()
+    if any(known(size) and size > _MAX_SIZE for size in sizes):
+        raise GraphError(f"its result would be too large to hold: {value}")
