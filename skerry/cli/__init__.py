@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import skerry
-from skerry.cli import jobs, running, service
+from skerry.cli import graph, jobs, running, service
 from skerry.cli.terminal import say
 from skerry.errors import SkerryError
 
@@ -19,6 +19,7 @@ for panel, commands in {
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(graph.app, name="graph", rich_help_panel="Look at graphs")
 
 
 def _print_version(wanted: bool) -> None:

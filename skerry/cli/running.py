@@ -4,19 +4,18 @@ import signal
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from skerry.cli import options
+from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
-from skerry.errors import UsageError
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.records import Job
-    from skerry.spec import JobSpec
 
 
 def run(
@@ -38,7 +37,7 @@ def run(
     from skerry.storage.reader import LocalReader
     from skerry.worker.cores import parse_cores, share_cores
 
-    spec = _describe(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    spec = describe_job(job, inputs, net, device, force, out, backend=backend, precision=precision)
     cores = parse_cores(cpus)
     share_cores(cores, processes)
     use_plugins(plugin)
@@ -68,42 +67,13 @@ def submit(
     """Queue a job on the service, and print its id."""
     from skerry.client import Client
 
-    spec = _describe(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    spec = describe_job(job, inputs, net, device, force, out, backend=backend, precision=precision)
     client = Client()
     created = client.submit(dict(spec))
     print(created.id, flush=True)
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
         _see_through(client.watch(created.id), client, out, left, stderr=True)
-
-
-def _describe(
-    path: Path,
-    inputs: list[str] | None,
-    nets: list[str] | None,
-    device: str | None,
-    force: bool,
-    out: Path | None,
-    **for_every_network: str | None,
-) -> "JobSpec":
-    """The job in a file, with the command line's changes."""
-    from skerry.spec import JobSpec
-    from skerry.storage.export import check_destination
-
-    if out:
-        check_destination(out)
-    fields = JobSpec.load(path).model_dump()
-    changes = {"inputs": inputs, "device": device, "force": force}
-    fields |= {key: value for key, value in changes.items() if value}
-    networks: dict[str, dict[str, Any]] = fields["networks"]
-    for net in nets or ():
-        tag, _, model = net.partition("=")
-        if not (tag and model):
-            raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {net}")
-        networks.setdefault(tag, {})["model"] = model
-    for network in networks.values():
-        network |= {key: value for key, value in for_every_network.items() if value}
-    return JobSpec.parse(fields, "command line").anchored(Path.cwd())
 
 
 def _see_through(

@@ -46,5 +46,10 @@ def bind_networks(graph: IR, models: Mapping[str, Model]) -> IR:
         else replace(node, params={**node.params, "network": models[node.network]})
         for node in graph.nodes
     )
-    notes = [f"bound {quote(tag)} to a model on {models[tag].backend}" for tag in tags_of(graph)]
+    notes = [
+        f"{quote(tag)} has no model, so its results are unknown"
+        if isinstance(models[tag], Unloaded)
+        else f"bound {quote(tag)} to a model on {models[tag].backend}"
+        for tag in tags_of(graph)
+    ]
     return graph.after("bind_networks", *notes, nodes=nodes)

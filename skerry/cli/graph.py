@@ -1,0 +1,163 @@
+"""`graph check`, `graph show` and `graph convert`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skerry.cli import options
+from skerry.cli.job_spec import describe_job
+from skerry.cli.plugins import use_plugins
+from skerry.cli.terminal import say
+from skerry.errors import GraphError, UsageError, cause
+
+if TYPE_CHECKING:
+    from skerry.spec import JobSpec
+    from skerry.worker.graph.ir import IR
+    from skerry.worker.graph.values import Value
+    from skerry.worker.preview import Preview
+
+app = typer.Typer(no_args_is_help=True, help="Check, draw or convert a graph.")
+
+
+class Format(StrEnum):
+    text = "text"
+    dot = "dot"
+    svg = "svg"
+
+
+_EXTENSIONS = {".txt": Format.text, ".dot": Format.dot, ".gv": Format.dot, ".svg": Format.svg}
+
+Size = Annotated[
+    str | None, typer.Option(metavar="WxH", help="The size of the input images, such as 640x480.")
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape",
+        metavar="NAME=SHAPE:DTYPE",
+        help="One input's shape, height first, or its type, or both: mask=480x640x1:uint8.",
+    ),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write to this file, not to standard output.")
+]
+
+
+@app.command()
+def check(
+    job: options.JobOrGraph,
+    size: Size = None,
+    shape: Shapes = None,
+    net: options.Nets = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Check a graph, and print the shape of each node and output."""
+    from skerry.worker.graph.drawing.text import shapes_as_text
+
+    with _previewing(job, size, shape, net, plugin) as (preview, inputs):
+        described = preview.shapes(inputs)
+        preview.plan(inputs)  # This finds an op that has no kernel.
+        _write(shapes_as_text(described), None)
+
+
+@app.command()
+def show(
+    job: options.JobOrGraph,
+    size: Size = None,
+    shape: Shapes = None,
+    net: options.Nets = None,
+    format: Annotated[
+        Format | None, typer.Option(help="By default, what the extension of --out says, or text.")
+    ] = None,
+    out: Out = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Draw a graph as it would run: nodes, shapes, islands and the compiler's journal."""
+    from skerry.worker.graph.drawing import dot, svg, text
+
+    format = format or (_EXTENSIONS.get(out.suffix.lower()) if out else Format.text)
+    if format is None:
+        raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
+    draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
+    with _previewing(job, size, shape, net, plugin) as (preview, inputs):
+        _write(draw(preview.plan(inputs)), out)
+
+
+@app.command()
+def convert(
+    job: options.JobOrGraph,
+    to: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="The same as --out.")] = None,
+    out: Out = None,
+    net: Annotated[list[str] | None, typer.Option("--net", hidden=True)] = None,
+) -> None:
+    """Write a graph, such as a G-API blob, as Skerry's JSON."""
+    from skerry.worker.graph import json_format
+
+    if to and out:
+        raise UsageError("name the file to write once: as OUT, or with --out")
+    if net:
+        say("A graph holds no model, so --net changes nothing in it.")
+    _write(json_format.dumps(_graph_of(describe_job(job, nets=net))), to or out)
+
+
+def _graph_of(spec: "JobSpec") -> "IR":
+    from skerry.worker.graph import json_format
+    from skerry.worker.graph.builder import ir_of, load_graph
+
+    if isinstance(spec.graph, dict):
+        return json_format.from_document(spec.graph)
+    if not spec.graph.startswith("sha256:"):
+        return ir_of(load_graph(spec.graph))
+    from skerry.settings import Settings
+    from skerry.storage import graphs
+    from skerry.storage.reader import LocalReader
+
+    return ir_of(load_graph(graphs.document(LocalReader(Settings.load()).database, spec.graph)))
+
+
+@contextmanager
+def _previewing(
+    job: Path,
+    size: str | None,
+    shapes: list[str] | None,
+    nets: list[str] | None,
+    plugins: list[str] | None,
+) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
+    from skerry.cli.shapes import describe_inputs
+    from skerry.validation import quote
+    from skerry.worker.job_inputs import plan_inputs
+    from skerry.worker.preview import Preview
+
+    spec = describe_job(job, nets=nets)
+    use_plugins(plugins)
+    graph = _graph_of(spec)
+    fed = plan_inputs(graph, spec).shapes if spec.values else {}
+    inputs = describe_inputs({**graph.inputs, **fed}, size, shapes or ())
+    preview = Preview(graph, spec.networks, spec.device)
+    try:
+        yield preview, inputs
+    except GraphError as error:
+        taken = ", ".join(f"{quote(name)} as {kind}" for name, kind in list(inputs.items())[:5])
+        hint = f"\nThis took {taken}. --size and --shape change that." if taken else ""
+        raise GraphError(f"{error}{hint}") from None
+    for tag in preview.unbound:
+        say(f"The results of the network {quote(tag)} are unknown without --net {tag}=MODEL.")
+
+
+def _write(text: str, out: Path | None) -> None:
+    from skerry.files import replacing
+
+    if out is None:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+        return
+    try:
+        with replacing(out) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {cause(error)}") from None

@@ -1,0 +1,39 @@
+"""The job that a command line describes."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skerry.errors import UsageError
+
+if TYPE_CHECKING:
+    from skerry.spec import JobSpec
+
+
+def describe_job(
+    path: Path,
+    inputs: list[str] | None = None,
+    nets: list[str] | None = None,
+    device: str | None = None,
+    force: bool = False,
+    out: Path | None = None,
+    **for_every_network: str | None,
+) -> "JobSpec":
+    """The job in a file, with the command line's changes."""
+    from skerry.spec import JobSpec
+
+    if out:
+        from skerry.storage.export import check_destination
+
+        check_destination(out)
+    fields = JobSpec.load(path).model_dump()
+    changes = {"inputs": inputs, "device": device, "force": force}
+    fields |= {key: value for key, value in changes.items() if value}
+    networks: dict[str, dict[str, Any]] = fields["networks"]
+    for net in nets or ():
+        tag, _, model = net.partition("=")
+        if not (tag and model):
+            raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {net}")
+        networks.setdefault(tag, {})["model"] = model
+    for network in networks.values():
+        network |= {key: value for key, value in for_every_network.items() if value}
+    return JobSpec.parse(fields, "command line").anchored(Path.cwd())

@@ -1,0 +1,60 @@
+"""Plans a graph to look at it: with no data, and with whichever of its models are at hand."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from skerry.errors import JobError
+from skerry.settings import Settings
+from skerry.spec import Network
+from skerry.validation import quote, suggest
+from skerry.worker.api import Loader, make_context
+from skerry.worker.graph.backend import Backend, Program, Target
+from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, run_passes
+from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.passes.networks import Unloaded, bind_networks, tags_of
+from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.passes.shapes import infer_shapes
+from skerry.worker.graph.passes.simplify import drop_unused
+from skerry.worker.graph.values import Value
+
+
+class _Nowhere(Backend):
+    """Holds the islands of networks that have no model."""
+
+    name = "no backend"
+
+    def refusal(self, node: Node, graph: IR) -> None:
+        return None
+
+    def compile(self, island: Island, graph: IR) -> Program:
+        raise AssertionError("a preview is never run")
+
+
+class Preview:
+    def __init__(self, graph: IR, networks: Mapping[str, Network], device: str = "cpu") -> None:
+        self._graph = graph
+        self._used = used = drop_unused(restore_ops(graph))
+        tags = tags_of(used)
+        for tag in networks:
+            if tag not in tags:
+                raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
+        self.unbound = [tag for tag in tags if tag not in networks]
+        bound = tuple(n for n in used.nodes if n.network is None or n.network in networks)
+        everything = {name: name for node in bound for name in node.outputs}
+        loader = Loader(make_context(Settings.load(), device, threads=1))
+        loaded = loader.target(replace(used, nodes=bound, outputs=everything), networks)
+        self._target = Target(
+            {**loaded.backends, _Nowhere.name: _Nowhere()},
+            loaded.preferred,
+            {**loaded.models, **{tag: Unloaded(tag, _Nowhere.name) for tag in self.unbound}},
+        )
+
+    def shapes(self, inputs: Mapping[str, Value]) -> IR:
+        """Every node that an output depends on, described, with none merged or folded away."""
+        graph = replace(self._used, inputs={**self._used.inputs, **inputs})
+        return infer_shapes(bind_networks(graph, self._target.models))
+
+    def plan(self, inputs: Mapping[str, Value]) -> IR:
+        """What a worker would run."""
+        graph = replace(self._graph, inputs={**self._graph.inputs, **inputs})
+        return run_passes((*PREPARE, *SPECIALIZE), graph, self._target)
