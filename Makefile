@@ -8,7 +8,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system setup examples demo test lint bench
+.PHONY: help system setup examples demo test lint docs fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -28,6 +28,13 @@ lint: setup ## Check style, types and import layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup ## Write the op reference, docs/ops.md, from the code
+	$(BIN)/python docs/generate_ops.py
+
+fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed
+	$(BIN)/python -m tests.fuzz.readers json $(ARGS)
+	$(BIN)/python -m tests.fuzz.readers blob $(ARGS)
 
 bench: setup examples ## Compare the service with the network alone; ARGS goes to the script
 	$(BIN)/python benchmarks/service.py $(ARGS)

@@ -12,6 +12,7 @@ from skerry.validation import quote
 _MAX_BYTES = 64 * 2**20
 _ORDER = "The job file or graph comes first, and the inputs after it."
 _JSON_GRAPH = re.compile(rb'\A\W*"format"\s*:\s*"skerry-graph"')
+_GRAPH_KEY = re.compile(rb"graph[\"']?\s*:")
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,12 +30,20 @@ class _Loader(yaml.SafeLoader):
         return {key: value for key, value in mapping.items() if value is not None}
 
 
+def _is_json_graph(raw: bytes) -> bool:
+    """Told without parsing: a graph has its own reader, with limits that PyYAML lacks."""
+    if _JSON_GRAPH.search(raw[:4096]):
+        return True
+    is_object = raw[:4096].lstrip().startswith(b"{")
+    return is_object and b'"skerry-graph"' in raw and not _GRAPH_KEY.search(raw)
+
+
 def read_job_file(path: Path) -> dict[str, Any]:
     """A key without a value counts as absent. A graph's file gives a job with only that graph."""
     try:
         with path.open("rb") as file:
             raw = file.read(_MAX_BYTES)
-        if _JSON_GRAPH.search(raw[:4096]):
+        if _is_json_graph(raw):
             return {"graph": path.name}
         data = yaml.load(raw, _Loader)
     except IsADirectoryError:

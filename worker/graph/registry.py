@@ -40,6 +40,11 @@ class Op:
         self.signature = Signature(rule)
         self._count = count
 
+    @property
+    def counts_results(self) -> bool:
+        """Whether the parameters decide how many results there are."""
+        return self._count is not None
+
     def count_results(self, params: Params) -> int:
         return self._count(params) if self._count else len(self.signature.results)
 

@@ -1,0 +1,109 @@
+"""What holds for every graph, tried on seeded random ones made of all the ops."""
+
+import functools
+import json
+import os
+
+import numpy as np
+import pytest
+
+import skerry
+from skerry.settings import Settings
+from skerry.worker.api import Loader, make_context
+from skerry.worker.graph.builder import ir_of
+from skerry.worker.graph.compiler import CompiledGraph, plan_of
+from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.registry import built_in_ops
+from skerry.worker.graph.values import Array, Image, Tensor
+from tests.support.graphs import load_document, reloaded
+from tests.support.random_graphs import described, random_graph
+
+SEEDS = range(int(os.environ.get("SKERRY_TEST_GRAPHS", 150)))
+
+
+@functools.cache
+def case(seed):
+    """A graph, its inputs, and its results with no optimisation."""
+    graph, inputs = random_graph(seed)
+    return graph, inputs, unoptimised(graph)(**inputs)
+
+
+def unoptimised(graph):
+    target = Loader(make_context(Settings.load(), "cpu", 1)).target(ir_of(graph), {})
+    return CompiledGraph(ir_of(graph), target, passes=[lambda graph, _: restore_ops(graph)])
+
+
+def comparable(data):
+    if isinstance(data, np.ndarray):
+        return data.dtype.name, data.shape, data.tobytes()
+    if isinstance(data, skerry.Frame):
+        return data.format, comparable(list(data.planes))
+    if isinstance(data, dict):
+        return {name: comparable(part) for name, part in data.items()}
+    return list(map(comparable, data)) if isinstance(data, list) else repr(data)
+
+
+def fits(shape, data):
+    """An unknown size equals any."""
+    if isinstance(shape, Array):
+        return len(data) == shape.length and all(fits(shape.item, element) for element in data)
+    if isinstance(shape, Tensor):
+        sized = not shape.ranked or shape.shape == data.shape
+        return sized and shape.dtype in ("", data.dtype.name)
+    return comparable(shape.read(data)) == comparable(data)
+
+
+def without_sizes(shape):
+    if isinstance(shape, Image):
+        return shape.changed(width=None, height=None)
+    if isinstance(shape, Tensor):
+        return Tensor(shape=[None] * len(shape.shape), dtype=shape.dtype)
+    if isinstance(shape, Array):
+        return Array(of=without_sizes(shape.item))
+    return shape.bare()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_graph_survives_saving_and_loading(seed):
+    graph, inputs, expected = case(seed)
+
+    loaded = reloaded(graph)
+
+    assert loaded.digest == graph.digest
+    assert comparable(unoptimised(loaded)(**inputs)) == comparable(expected)
+
+
+@pytest.mark.parametrize("blur", [lambda shape: shape, without_sizes], ids=["exact", "unknown"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_inferred_shapes_are_the_real_ones(seed, blur):
+    graph, inputs, results = case(seed)
+    shapes = {
+        name: blur(described(kind, inputs[name])) for name, kind in ir_of(graph).inputs.items()
+    }
+
+    plan = plan_of(unoptimised(graph), shapes)
+
+    inferred = {name: (plan.shapes[name], results[out]) for out, name in plan.outputs.items()}
+    assert {name: pair[0] for name, pair in inferred.items() if not fits(*pair)} == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_optimising_changes_no_result(seed):
+    graph, inputs, expected = case(seed)
+    document = json.loads(graph.to_json())
+    del document["outputs"][seed % 3 :: 3]  # This leaves dead branches.
+
+    results = skerry.compile(load_document(document), threads=1)(**inputs)
+
+    kept = {output["name"]: expected[output["name"]] for output in document["outputs"]}
+    assert comparable(results) == comparable(kept)
+
+
+def test_the_graphs_use_most_ops_and_give_each_optimisation_work():
+    graphs = [case(seed)[0] for seed in SEEDS]
+
+    used = {node.op for graph in graphs for node in ir_of(graph).nodes}
+    plans = [plan_of(skerry.compile(graph, threads=1), {}) for graph in graphs[:30]]
+
+    assert len(used) > 0.8 * len(built_in_ops())
+    assert {"fold_constants", "merge_duplicates"} <= {n.step for p in plans for n in p.journal}
