@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -24,8 +25,17 @@ SEEDS = range(int(os.environ.get("SKERRY_TEST_GRAPHS", 150)))
 @functools.cache
 def case(seed):
     """A graph, its inputs, and its results with no optimisation."""
-    graph, inputs = random_graph(seed)
-    return graph, inputs, unoptimised(graph)(**inputs)
+    for attempt in range(5):
+        graph, inputs = random_graph(f"{seed}.{attempt}")
+        run = unoptimised(graph)
+        plan_of(run, {name: described(kind, inputs[name]) for name, kind in kinds_of(graph)})
+        with suppress(skerry.GraphError):  # Only the data shows that, say, an index has no label.
+            return graph, inputs, run(**inputs)
+    raise AssertionError("five graphs in a row refused their data")
+
+
+def kinds_of(graph):
+    return ir_of(graph).inputs.items()
 
 
 def unoptimised(graph):
