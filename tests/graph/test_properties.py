@@ -117,3 +117,10 @@ def test_the_graphs_use_most_ops_and_give_each_optimisation_work():
 
     assert len(used) > 0.8 * len(built_in_ops())
     assert {"fold_constants", "merge_duplicates"} <= {n.step for p in plans for n in p.journal}
+
+
+def test_a_tensor_whose_last_size_is_unknown_may_turn_out_to_be_an_image():
+    tensor = skerry.Tensor("tensor", shape=(2, 5, None), dtype="uint8")
+    run = skerry.compile(skerry.Graph([tensor], {"mean": skerry.ops.mean(tensor)}))
+
+    assert run(np.full((2, 5, 3), 7, np.uint8)) == {"mean": (7, 7, 7, 0)}

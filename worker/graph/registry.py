@@ -106,6 +106,8 @@ class Op:
         single = elements(inputs, flags)
         if not all(value is None or value.described for value in single):
             return self.kinds_of_results(inputs, count)
+        if any(map(_may_be_image, self.signature.ports_for(len(single)), single)):
+            return self.kinds_of_results(inputs, count)
         params = dict(params)
         network = [params.pop("network")] if self.signature.takes_network else []
         try:
@@ -147,6 +149,13 @@ def elements(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
         cast(Array, value).item if flag else value
         for value, flag in zip(inputs, flags, strict=True)
     ]
+
+
+def _may_be_image(port: Port, value: Value | None) -> bool:
+    """Whether a port that needs an image has a tensor whose channels are not known yet."""
+    if not (port.needs_image and isinstance(value, Tensor)) or value.as_image() is not None:
+        return False
+    return len(value.shape) == 3 and not known(value.shape[2])
 
 
 def _chosen(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:

@@ -61,7 +61,10 @@ def form_islands(graph: IR) -> IR:
                 outputs=tuple(name for node in nodes for name in node.outputs if name in crossing),
             )
         )
-    notes = [f"island {quote(i.name)} on {i.backend} has {len(i.nodes)} nodes" for i in islands]
+    notes = [
+        f"island {quote(i.name)} on {i.backend} has {len(i.nodes)} node{'s' * (len(i.nodes) > 1)}"
+        for i in islands
+    ]
     return graph.after("form_islands", *notes, islands=tuple(islands))
 
 
