@@ -24,7 +24,6 @@ from skerry.worker.graph.passes.networks import tags_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.values import Image
 from tests.fuzz.mutations import mutate_blob, mutate_bytes, mutate_document
-from tests.support import gapi
 from tests.support.random_graphs import random_graph
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +41,7 @@ def _loaded(raw):
 
 @functools.cache
 def corpus(reader):
-    blobs = [raw for name, raw in sorted(gapi.files().items()) if name.endswith(".bin")]
+    blobs = [path.read_bytes() for path in sorted(ROOT.glob("tests/**/graph*.bin"))]
     if reader == "blob":
         return blobs
     files = [ROOT / "tests/graph/version_1.json", *sorted(ROOT.glob("examples/*/graph.json"))]
