@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.scores import *
     from skerry.worker.graph.ops.statistics import *
     from skerry.worker.graph.ops.tensors import *
+    from skerry.worker.graph.ops.warps import *
 else:
     from skerry.validation import suggest as _suggest
     from skerry.worker.graph.registry import built_in_ops as _built_in_ops

@@ -1,14 +1,172 @@
-import cv2
+from collections.abc import Callable
+from typing import Any
 
-from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.graph.kernels import kernel
+import cv2
+import numpy as np
+
+from skerry.worker.backends.cpu.borders import Pair, bordered
+from skerry.worker.backends.cpu.flags import DEPTH, Mat
+from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import filters as ops
 from skerry.worker.graph.ops.rules import pair
 
+CENTRE = (-1, -1)
+# Each of OpenCV's linear filters keeps the type or makes these changes; others vary by filter.
+_WIDENINGS = {("uint8", "int16"), ("uint8", "float32"), ("uint16", "float32"), ("int16", "float32")}
+
+
+def _linear(
+    run: Callable[[Mat, int, int], Mat],
+    image: Mat,
+    size: Pair,
+    shapes: Shapes,
+    *,
+    border: str,
+    border_value: Any,
+    anchor: Pair | None = None,
+    dtype: str | None = None,
+    exact: bool = False,
+) -> Mat:
+    """Call `run(image, depth, border flag)`, in float64 where OpenCV lacks the pair of types."""
+    source = shapes.inputs[0].dtype
+    target = dtype or source
+    direct = not exact and (source == target or (source, target) in _WIDENINGS)
+
+    def convert(image: Mat, flag: int) -> Mat:
+        if direct:
+            return run(image, DEPTH[target], flag)
+        return _saturate(run(image.astype(np.float64), cv2.CV_64F, flag), target)
+
+    return bordered(convert, image, size, anchor, border, border_value)
+
+
+def _saturate(values: Mat, dtype: str) -> Mat:
+    if np.dtype(dtype).kind != "f":
+        limits = np.iinfo(dtype)
+        values = np.nan_to_num(values).round().clip(limits.min, limits.max)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
+
+
+def _weights(matrix: Mat, shapes: Shapes) -> Mat:
+    return _saturate(matrix, "float64" if shapes.inputs[0].dtype == "float64" else "float32")
+
+
+@kernel(ops.filter2d)
+def filter2d(image: Mat, matrix: Mat, *, delta: float, shapes: Shapes, **options: Any) -> Mat:
+    weights, anchor = _weights(matrix, shapes), options["anchor"] or CENTRE
+
+    def run(image: Mat, depth: int, border: int) -> Mat:
+        return cv2.filter2D(image, depth, weights, anchor=anchor, delta=delta, borderType=border)
+
+    return _linear(run, image, weights.shape[::-1], shapes, **options)
+
+
+@kernel(ops.separable_filter)
+def separable_filter(
+    image: Mat, kernel_x: Mat, kernel_y: Mat, *, delta: float, shapes: Shapes, **options: Any
+) -> Mat:
+    x, y = (_weights(vector, shapes).reshape(-1, 1) for vector in (kernel_x, kernel_y))
+    anchor = options["anchor"] or CENTRE
+
+    def run(image: Mat, depth: int, border: int) -> Mat:
+        return cv2.sepFilter2D(image, depth, x, y, anchor=anchor, delta=delta, borderType=border)
+
+    return _linear(run, image, (len(x), len(y)), shapes, **options)
+
+
+@kernel(ops.blur)
+@kernel(ops.box_filter)
+def box_filter(
+    image: Mat, *, size: int | Pair, normalize: bool = True, shapes: Shapes, **options: Any
+) -> Mat:
+    box, anchor = pair(size), options["anchor"] or CENTRE
+
+    def run(image: Mat, depth: int, border: int) -> Mat:
+        return cv2.boxFilter(
+            image, depth, box, anchor=anchor, normalize=normalize, borderType=border
+        )
+
+    # OpenCV sums 16-bit pixels in 32 bits, which a larger box would overflow.
+    exact = shapes.inputs[0].dtype in ("uint16", "int16") and box[0] * box[1] > 2**15
+    return _linear(run, image, box, shapes, exact=exact, **options)
+
 
 @kernel(ops.gaussian_blur)
-def gaussian_blur(image: Mat, *, size: int | tuple[int, int], sigma: float) -> Mat:
-    return cv2.GaussianBlur(image, pair(size), sigma)
+def gaussian_blur(
+    image: Mat, *, size: int | Pair, sigma: Any, shapes: Shapes, **options: Any
+) -> Mat:
+    window, (x, y) = ops.gaussian_window(size, sigma, shapes.inputs[0].dtype)
+
+    def run(image: Mat, border: int) -> Mat:
+        return cv2.GaussianBlur(image, window, x, sigmaY=y, borderType=border)
+
+    return bordered(run, image, window, None, **options)
+
+
+@kernel(ops.median_blur)
+def median_blur(image: Mat, *, size: int) -> Mat:
+    return cv2.medianBlur(image, size)
+
+
+@kernel(ops.bilateral_filter)
+def bilateral_filter(
+    image: Mat,
+    *,
+    diameter: int,
+    sigma_color: float,
+    sigma_space: float,
+    shapes: Shapes,
+    **options: Any,
+) -> Mat:
+    def run(image: Mat, border: int) -> Mat:
+        if shapes.inputs[0].dtype == "float32":
+            # OpenCV indexes a table by the differences of pixels, so they must be finite.
+            image = np.nan_to_num(image).clip(-1e30, 1e30)
+        return cv2.bilateralFilter(image, diameter, sigma_color, sigma_space, borderType=border)
+
+    radius = max(1, diameter // 2 if diameter else round(sigma_space * 1.5))
+    return bordered(run, image, pair(2 * radius + 1), None, **options)
+
+
+@kernel(ops.sobel)
+def sobel(
+    image: Mat,
+    *,
+    dx: int,
+    dy: int,
+    size: int | str,
+    scale: float,
+    delta: float,
+    shapes: Shapes,
+    **options: Any,
+) -> Mat:
+    side = cv2.FILTER_SCHARR if isinstance(size, str) else size
+
+    def run(image: Mat, depth: int, border: int) -> Mat:
+        return cv2.Sobel(
+            image, depth, dx, dy, ksize=side, scale=scale, delta=delta, borderType=border
+        )
+
+    return _linear(run, image, pair(max(side, 3)), shapes, **options)
+
+
+@kernel(ops.sobel_xy)
+def sobel_xy(image: Mat, *, order: int, shapes: Shapes, **options: Any) -> tuple[Mat, Mat]:
+    return (
+        sobel(image, dx=order, dy=0, shapes=shapes, **options),
+        sobel(image, dx=0, dy=order, shapes=shapes, **options),
+    )
+
+
+@kernel(ops.laplacian)
+def laplacian(
+    image: Mat, *, size: int, scale: float, delta: float, shapes: Shapes, **options: Any
+) -> Mat:
+    def run(image: Mat, depth: int, border: int) -> Mat:
+        return cv2.Laplacian(image, depth, ksize=size, scale=scale, delta=delta, borderType=border)
+
+    return _linear(run, image, pair(max(size, 3)), shapes, **options)
 
 
 @kernel(ops.canny)

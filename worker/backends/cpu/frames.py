@@ -1,6 +1,7 @@
 from typing import Any
 
 import cv2
+import numpy as np
 
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.graph.frames import Frame
@@ -18,6 +19,27 @@ def frame_bgr(frame: Frame) -> Mat:
 
 def pixels_of(data: Any) -> Mat:
     return frame_bgr(data) if isinstance(data, Frame) else data
+
+
+@kernel(ops.frame_y)
+def frame_y(frame: Frame) -> Mat:
+    if frame.format != "BGR":
+        return frame.planes[0]
+    # I420 needs even sides, and a pixel's luma does not depend on its neighbours.
+    even = cv2.copyMakeBorder(
+        frame.planes[0], 0, frame.height % 2, 0, frame.width % 2, cv2.BORDER_REPLICATE
+    )
+    return cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420)[: frame.height, : frame.width]
+
+
+@kernel(ops.frame_uv)
+def frame_uv(frame: Frame, *, shapes: Shapes) -> Mat:
+    if frame.format == "NV12":
+        return frame.planes[1]
+    if frame.format == "GRAY":
+        return np.full(shapes.outputs[0].shape, 127, np.uint8)
+    chroma = cv2.cvtColor(frame.planes[0], cv2.COLOR_BGR2YUV_I420)[frame.height :]
+    return cv2.merge(list(chroma.reshape(2, frame.height // 2, frame.width // 2)))
 
 
 @kernel(ops.size)

@@ -1,13 +1,42 @@
+from typing import Any
+
 import cv2
+import numpy as np
 
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import geometry as ops
 
+_FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}
+
 
 @kernel(ops.resize)
-def resize(image: Mat, *, size: tuple[int, int], interpolation: str) -> Mat:
-    return cv2.resize(image, size, interpolation=INTERPOLATION[interpolation])
+def resize(image: Mat, *, size: tuple[int, int] | None, factor: Any, interpolation: str) -> Mat:
+    x, y = factor if isinstance(factor, tuple) else (factor or 0,) * 2
+    return cv2.resize(image, size, fx=x, fy=y, interpolation=INTERPOLATION[interpolation])
+
+
+@kernel(ops.resize_planar)
+def resize_planar(image: Mat, *, size: tuple[int, int], interpolation: str, shapes: Shapes) -> Mat:
+    planes = np.split(image, shapes.outputs[0].channels)
+    flag = INTERPOLATION[interpolation]
+    return cv2.vconcat([cv2.resize(plane, size, interpolation=flag) for plane in planes])
+
+
+@kernel(ops.to_planar)
+def to_planar(image: Mat) -> Mat:
+    return cv2.vconcat(cv2.split(image))
+
+
+@kernel(ops.to_interleaved)
+def to_interleaved(image: Mat, *, shapes: Shapes) -> Mat:
+    return cv2.merge(np.split(image, shapes.outputs[0].channels))
+
+
+@kernel(ops.crop)
+def crop(image: Mat, *, rect: tuple[int, int, int, int]) -> Mat:
+    x, y, width, height = rect
+    return image[y : y + height, x : x + width]
 
 
 @kernel(ops.center_crop)
@@ -15,3 +44,18 @@ def center_crop(image: Mat, *, fraction: float, shapes: Shapes) -> Mat:
     side = shapes.outputs[0].width
     top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
     return image[top : top + side, left : left + side]
+
+
+@kernel(ops.flip)
+def flip(image: Mat, *, direction: str) -> Mat:
+    return cv2.flip(image, _FLIPS[direction])
+
+
+@kernel(ops.transpose)
+def transpose(image: Mat) -> Mat:
+    return cv2.transpose(image)
+
+
+@kernel(ops.concat)
+def concat(first: Mat, second: Mat, *, direction: str) -> Mat:
+    return (cv2.hconcat if direction == "horizontal" else cv2.vconcat)([first, second])

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.registry import op
+from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.values import Image, OneRect, OneSize, Opaque, Tensor
 
 Copied = TypeVar("Copied", bound=Tensor | VideoFrame)
@@ -13,6 +13,22 @@ Copied = TypeVar("Copied", bound=Tensor | VideoFrame)
 def frame_bgr(frame: VideoFrame) -> Image:
     """The frame as a BGR image. NV12 is read as limited-range BT.601."""
     return Image(width=frame.width, height=frame.height, channels=3, dtype="uint8")
+
+
+@op("frame_y")
+def frame_y(frame: VideoFrame) -> Image:
+    """The frame's luma plane. That of a BGR frame is limited-range BT.601, as in NV12."""
+    return Image(width=frame.width, height=frame.height, channels=1, dtype="uint8")
+
+
+@op("frame_uv")
+def frame_uv(frame: VideoFrame) -> Image:
+    """The frame's chroma as in NV12: two channels at half the size. A GRAY frame gives 127."""
+    require(
+        frame.width % 2 == 0 and frame.height % 2 == 0,
+        f"frame must have an even width and height, got {frame}",
+    )
+    return Image(width=frame.width // 2, height=frame.height // 2, channels=2, dtype="uint8")
 
 
 @op("size")

@@ -1,20 +1,90 @@
-"""Ops that move pixels: resizing and cropping."""
+"""Ops that move pixels: resizing, cropping, mirroring and joining."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.rules import Interpolation, Size, require_image
-from skerry.worker.graph.registry import op
+from skerry.worker.graph.ops.rules import (
+    PIXEL_DTYPES,
+    Count,
+    Interpolation,
+    Size,
+    require_image,
+    sized,
+)
+from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import largest, smallest
 from skerry.worker.graph.values import Image
 
+Factor = Annotated[float, Field(gt=0, le=32_767)]
+Offset = Annotated[int, Field(ge=0, lt=2**31)]
+
 
 @op("resize")
-def resize(image: Image, *, size: Size, interpolation: Interpolation = "linear") -> Image:
-    """Stretch the image to `size`, given as (width, height)."""
-    require_image("image", image, "uint8", "uint16", "int16", "float32", "float64")
-    return image.changed(width=size[0], height=size[1])
+def resize(
+    image: Image,
+    *,
+    size: Size | None = None,
+    factor: Factor | tuple[Factor, Factor] | None = None,
+    interpolation: Interpolation = "linear",
+) -> Image:
+    """Stretch the image to `size`, given as (width, height), or by `factor`: one number, or (x, y).
+
+    With a factor the result's size is rounded, but pixels are sampled by the factor itself.
+    """
+    require((size is None) != (factor is None), "give either size or factor")
+    require_image("image", image, *PIXEL_DTYPES)
+    if factor is not None:
+        x, y = factor if isinstance(factor, tuple) else (factor, factor)
+        size = round(image.width * x), round(image.height * y)
+    assert size is not None
+    return sized(image, *size)
+
+
+def _interleaved(image: Image) -> Image:
+    """What a planar image, or a stack of three planes that is not marked as one, holds."""
+    if image.planar:
+        return image.changed(planar=False)
+    require(
+        image.channels == 1 and image.height % 3 == 0,
+        f"image must be planar, or have one channel and a height that divides by 3, got {image}",
+    )
+    return image.changed(height=image.height // 3, channels=3)
+
+
+@op("resize_planar")
+def resize_planar(image: Image, *, size: Size, interpolation: Interpolation = "linear") -> Image:
+    """Stretch each plane to `size`. A one-channel image is taken as three stacked planes."""
+    picture = _interleaved(image)
+    require_image("image", picture, *PIXEL_DTYPES)
+    return sized(picture, *size).changed(planar=True)
+
+
+@op("to_planar")
+def to_planar(image: Image) -> Image:
+    """Stack the channels one above the other: (channels x height) x width."""
+    require_image("image", image, channels=(2, 3, 4))
+    return image.changed(planar=True)
+
+
+@op("to_interleaved")
+def to_interleaved(image: Image) -> Image:
+    """Undo `to_planar`. A one-channel image is taken as three stacked planes."""
+    picture = _interleaved(image)
+    require_image("image", picture)
+    return picture
+
+
+@op("crop")
+def crop(image: Image, *, rect: tuple[Offset, Offset, Count, Count]) -> Image:
+    """Cut out `rect`, given as (x, y, width, height). It must lie inside the image."""
+    require_image("image", image)
+    x, y, width, height = rect
+    require(
+        x + width <= image.width and y + height <= image.height,
+        f"rect {rect} must lie inside the image, which is {image.width} x {image.height}",
+    )
+    return image.changed(width=width, height=height)
 
 
 @op("center_crop")
@@ -23,3 +93,34 @@ def center_crop(image: Image, *, fraction: Annotated[float, Field(gt=0, le=1)] =
     require_image("image", image)
     side = largest(1, round(smallest(image.width, image.height) * fraction))
     return image.changed(width=side, height=side)
+
+
+@op("flip")
+def flip(
+    image: Image, *, direction: Literal["horizontal", "vertical", "both"] = "horizontal"
+) -> Image:
+    """Mirror the image. "horizontal" swaps left and right, and "vertical" top and bottom."""
+    require_image("image", image)
+    return image
+
+
+@op("transpose")
+def transpose(image: Image) -> Image:
+    """Swap rows and columns."""
+    require_image("image", image)
+    return image.changed(width=image.height, height=image.width)
+
+
+@op("concat")
+def concat(
+    first: Image, second: Image, *, direction: Literal["horizontal", "vertical"] = "horizontal"
+) -> Image:
+    """Put `second` to the right of `first` or, with "vertical", below it."""
+    require_image("first", first)
+    require_image("second", second, first.dtype, channels=first.channels)
+    got = f"got {first} and {second}"
+    if direction == "horizontal":
+        require(first.height == second.height, f"first and second must be equally high, {got}")
+        return sized(first, first.width + second.width, first.height)
+    require(first.width == second.width, f"first and second must be equally wide, {got}")
+    return sized(first, first.width, first.height + second.height)

@@ -23,7 +23,18 @@ Size = tuple[Side, Side]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 OddSide = Annotated[int, Field(ge=1, le=1023), AfterValidator(_odd)]
 NotNegative = Annotated[float, Field(ge=0)]
-Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
+Interpolation = Literal[
+    "nearest", "linear", "cubic", "area", "lanczos", "nearest_exact", "linear_exact"
+]
+Border = Literal["constant", "replicate", "reflect", "reflect101", "wrap"]
+# One number for all channels, or one for each.
+BorderValue = float | Annotated[tuple[float, ...], Field(min_length=1, max_length=4)]
+KernelSide = Annotated[int, Field(ge=1, le=1023)]
+Anchor = tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(ge=0)]] | None
+
+# The element types that OpenCV can filter and interpolate.
+PIXEL_DTYPES = ("uint8", "uint16", "int16", "float32", "float64")
+MAX_PIXELS = 2**28
 
 
 def pair(size: int | tuple[int, int]) -> tuple[int, int]:
@@ -53,6 +64,31 @@ def require_image(
     require(
         image.channels in counts,
         f"{name} must have {_either(counts)} channel{plural}, got {image.channels}{fix}",
+    )
+
+
+def sized(image: Image, width: int, height: int) -> Image:
+    """The image at another size, which is neither empty nor absurdly large."""
+    require(
+        width > 0 and height > 0 and width * height <= MAX_PIXELS,
+        f"the result must have 1 to {MAX_PIXELS:,} pixels, but would be {width} x {height}",
+    )
+    return image.changed(width=width, height=height)
+
+
+def kernel_size(kernel: Tensor) -> tuple[int, int]:
+    """The (width, height) of a filter's matrix."""
+    require(
+        len(kernel.shape) == 2 and all(1 <= side <= 1023 for side in kernel.shape),
+        f"kernel must be a matrix of 1 to 1023 rows and columns, got {kernel}",
+    )
+    return kernel.shape[1], kernel.shape[0]
+
+
+def require_anchor(anchor: tuple[int, int] | None, size: tuple[int, int]) -> None:
+    require(
+        anchor is None or (anchor[0] < size[0] and anchor[1] < size[1]),
+        f"anchor must lie inside the {size[0]} x {size[1]} kernel, got {anchor}",
     )
 
 
