@@ -91,7 +91,7 @@ MISTAKES = {
     "cannot be true or false": lambda x: bool(ops.mean(x)),
     'unknown dtype "unit8"; did you mean "uint8"': lambda x: Image("x", dtype="unit8"),
     'resize: unknown parameter "sise"; did you mean "size"': lambda x: ops.resize(x, sise=(1, 1)),
-    "resize: size: is missing": lambda x: ops.resize(x),
+    "canny: low: is missing": lambda x: ops.canny(x, high=1),
     "resize: give parameters by name": lambda x: ops.resize(x, (4, 4)),
     "gaussian_blur: size: must be odd, got 4": lambda x: ops.gaussian_blur(x, size=4),
     "it cannot be a placeholder": lambda x: ops.canny(x, low=ops.mean(x), high=2),

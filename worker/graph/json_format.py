@@ -75,10 +75,20 @@ def _write_node(node: Node) -> dict[str, Any]:
         "op": node.op,
         "version": node.version,
         "inputs": node.inputs,
-        "params": dict(node.params),
+        "params": _chosen_params(node),
         "outputs": node.outputs,
         **({"island": node.island} if node.island else {}),
         **({"plugin": True} if node.plugin else {}),
+    }
+
+
+def _chosen_params(node: Node) -> dict[str, Any]:
+    """Defaults are left out, so that a graph keeps its digest when an op gains a parameter."""
+    declared = node.restored.signature.params if node.restored else {}
+    return {
+        name: value
+        for name, value in node.params.items()
+        if name not in declared or repr(value) != repr(declared[name][1])
     }
 
 

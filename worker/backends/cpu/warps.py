@@ -21,6 +21,8 @@ def remap(
 ) -> Mat:
     if map2 is None and shapes.inputs[1].dtype == "int16":
         interpolation = "nearest"  # Whole positions leave nothing to interpolate.
+    if isinstance(map2, np.ndarray) and np.may_share_memory(map1, map2):
+        map2 = map2.copy()  # OpenCV 5.1 takes one array, given twice, for interleaved x and y.
     return cv2.remap(image, map1, map2, INTERPOLATION[interpolation], **_border(**border))
 
 
