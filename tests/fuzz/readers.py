@@ -12,6 +12,7 @@ import random
 import resource
 import signal
 import sys
+import tarfile
 import time
 import traceback
 from collections import Counter
@@ -39,9 +40,15 @@ def _loaded(raw):
         return None
 
 
+def _blobs():
+    for path in sorted(ROOT.glob("tests/gapi/*.tar.xz")):
+        with tarfile.open(path) as archive:
+            yield from (archive.extractfile(e).read() for e in archive if e.name.endswith(".bin"))
+
+
 @functools.cache
 def corpus(reader):
-    blobs = [path.read_bytes() for path in sorted(ROOT.glob("tests/**/graph*.bin"))]
+    blobs = list(_blobs())
     if reader == "blob":
         return blobs
     files = [ROOT / "tests/graph/version_1.json", *sorted(ROOT.glob("examples/*/graph.json"))]
