@@ -1,11 +1,23 @@
-"""Writing files so that a crash never leaves half of one under its final name."""
+"""Telling files apart, and writing them so that a crash never leaves half of one."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+# A blob has no magic number. It starts with the count of its ops, the length of the first op's id,
+# and that id. No text has three NULs in a row and then two letters, not even in UTF-16 or UTF-32.
+_GAPI_BLOB = re.compile(
+    rb".{8}org\.opencv\.|..\0\0(?:[^\0]\0{3}[ -~]{2}|\x01\0{3}[ -~])", re.DOTALL
+)
+
+
+def is_gapi_blob(start: bytes) -> bool:
+    """Whether a file starts as the output of `cv::gapi::serialize` does."""
+    return b"\0" in start[:8] and bool(_GAPI_BLOB.match(start))
 
 
 @contextmanager

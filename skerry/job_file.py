@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from skerry.errors import JobError, cause
+from skerry.files import is_gapi_blob
 from skerry.validation import quote
 
 _MAX_BYTES = 64 * 2**20
@@ -43,7 +44,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             raw = file.read(_MAX_BYTES)
-        if _is_json_graph(raw):
+        if is_gapi_blob(raw) or _is_json_graph(raw):
             return {"graph": path.name}
         data = yaml.load(raw, _Loader)
     except IsADirectoryError:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.parsers import *
     from skerry.worker.graph.ops.scores import *
     from skerry.worker.graph.ops.statistics import *
+    from skerry.worker.graph.ops.streaming import *
     from skerry.worker.graph.ops.tensors import *
     from skerry.worker.graph.ops.warps import *
 else:

@@ -1,6 +1,7 @@
 """The README and every page under docs/: their examples run, and their links lead somewhere.
 
-A page's blocks run in order, in one process, in a folder that has `photos/` and `model.onnx`:
+A page's blocks run in order, in one process, in a folder that has `photos/`, `model.onnx` and the
+G-API blob `classify.bin`:
 
     ```python           must not raise
     ```sql              must return rows, from the database that earlier blocks filled
@@ -21,6 +22,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.support import gapi
 from tests.support.models import channel_means
 
 ROOT = Path(__file__).parent.parent
@@ -79,6 +81,7 @@ def folder(tmp_path):
     for name, color in colors.items():
         cv2.imwrite(str(folder / "photos" / name), np.full((48, 64, 3), color, np.uint8))
     channel_means(folder / "model.onnx")
+    (folder / "classify.bin").write_bytes(gapi.cases()["infer_mean_scale"].blob)
     return folder
 
 
