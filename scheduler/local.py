@@ -11,6 +11,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from multiprocessing.process import BaseProcess
 
+from skerry.device_names import parse_device
 from skerry.errors import UnavailableError
 from skerry.records import Job, JobState
 from skerry.scheduler.planner import plan
@@ -18,7 +19,7 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks, jobs
 from skerry.storage.database import Database
-from skerry.worker.cores import limit_library_threads, pin, share_cores
+from skerry.worker.cores import limit_library_threads, pin, share_cores, usable_threads
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,7 @@ def drive(
     database: Database,
     job: Job,
     spec: JobSpec,
-    cores: Sequence[int],
-    processes: int | None,
+    shares: Sequence[Sequence[int]],
 ) -> Generator[Job, None, None]:
     """Yield the job as it advances, until it ends. Closing the iterator early cancels it."""
     threading.Thread(target=_plan, args=(settings, database, job.id, spec), daemon=True).start()
@@ -40,8 +40,9 @@ def drive(
         while not (job.listed or job.counts.sources or job.state.ended):
             time.sleep(0.005)
             job = jobs.get(database, job.id)
-        most = max(job.counts.sources, 1) if job.listed else len(cores)
-        shares = share_cores(cores, min(processes or len(cores), most))
+        if job.listed and job.counts.sources < len(shares):  # Fewer processes, with more cores.
+            cores = [core for share in shares for core in share]
+            shares = share_cores(cores, max(job.counts.sources, 1))
         with closing(_Crew(settings, job, shares)) as crew:
             while not job.state.ended:
                 yield job
@@ -77,7 +78,7 @@ class _Crew:
 
     def _start(self, job: Job, slot: int) -> BaseProcess:
         name = f"run-{job.id}@{socket.gethostname()}/{slot}"
-        arguments = (self.settings, name, job.device, self.shares[slot], job.id)
+        arguments = (self.settings, name, job, self.shares[slot], len(self.shares))
         process = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
         # Ctrl-C reaches the whole process group, but it is the parent's to handle.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -104,16 +105,16 @@ class _Crew:
             process.join()
 
 
-def _work(settings: Settings, name: str, device: str, cores: Sequence[int], job_id: str) -> None:
+def _work(settings: Settings, name: str, job: Job, cores: Sequence[int], processes: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     pin(cores)
     from skerry.worker.runner import Runner  # After pinning, and never in the parent.
 
-    runner = Runner(settings, name, device, cores)
+    runner = Runner(settings, name, parse_device(job.device), usable_threads(cores, processes))
     while True:
         try:
-            if runner.run_next(job_id=job_id) is None:
+            if runner.run_next(job_id=job.id) is None:
                 time.sleep(POLL_SECONDS)
         except UnavailableError as error:
             log.warning("waiting: %s", error)

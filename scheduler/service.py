@@ -5,13 +5,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
 from filelock import Timeout
 
+from skerry.device_names import Device
 from skerry.errors import UnavailableError, UsageError
 from skerry.scheduler import redis_server
 from skerry.scheduler.api.app import listen
@@ -19,6 +20,7 @@ from skerry.scheduler.supervisor import Part
 from skerry.scheduler.tokens import service_token
 from skerry.settings import RunningService, Settings
 from skerry.storage.database import Database
+from skerry.worker.registration import READY
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,9 @@ class Service:
         self.url = ""
 
     @contextmanager
-    def running(self, host: str, port: int, worker_options: Sequence[str]) -> Iterator[None]:
+    def running(
+        self, host: str, port: int, cores: str, workers: Mapping[Device, int]
+    ) -> Iterator[None]:
         """Start each part and wait until it is ready. Leaving the block stops them all."""
         try:
             lock = self.settings.service_lock().acquire(timeout=1)
@@ -45,7 +49,7 @@ class Service:
         with lock:
             try:
                 self.settings.announce(None)
-                self._start(host, port, worker_options)
+                self._start(host, port, cores, workers)
                 yield
             finally:
                 self.settings.announce(None)
@@ -59,7 +63,7 @@ class Service:
                         "%s died (%d) and will restart; see %s", part.name, status, part.log
                     )
 
-    def _start(self, host: str, port: int, worker_options: Sequence[str]) -> None:
+    def _start(self, host: str, port: int, cores: str, workers: Mapping[Device, int]) -> None:
         with listen(host, port) as probe:
             port = probe.getsockname()[1]
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -69,12 +73,16 @@ class Service:
         service_token(self.settings)
         env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
         skerry = [sys.executable, "-P", "-m", "skerry"]  # -P: a user's celery.py must not shadow.
-        self._add("worker", [*skerry, "worker", *worker_options], env)
+        names = {device: f"worker-{device}".replace(":", "-") for device in workers}
+        for device, count in workers.items():
+            options = ["--device", str(device), "--cpus", cores, "--processes", str(count)]
+            self._add(names[device], [*skerry, "worker", *options], env)
         self._add("api", [*skerry, "api", "--host", host, "--port", str(port)], env)
         self._add("beat", [*skerry, "beat"], env)
         self._wait_for("the API", self._api_answers)
         self.settings.announce(RunningService(url=self.url, broker_url=broker_url))
-        self._wait_for("the worker", lambda: " ready." in self.parts["worker"].output())
+        parts = [self.parts[name] for name in names.values()]
+        self._wait_for("a worker", lambda: all(READY in part.output() for part in parts))
 
     def _start_broker(self) -> str:
         if url := self.settings.broker_url:

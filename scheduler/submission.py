@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 
+from skerry.device_names import parse_device
 from skerry.errors import JobError, ModelError
 from skerry.records import Job
 from skerry.spec import JobSpec
@@ -16,18 +17,24 @@ from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir import IR
 from skerry.worker.job_inputs import plan_inputs
 from skerry.worker.media.sources import check_inputs
+from skerry.worker.placement import check_pins
 
 
 def submit(database: Database, spec: JobSpec, *, queue: str | None) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
+    if queue is not None and ":" in spec.device:
+        kind = parse_device(spec.device).kind
+        raise JobError(f"device: a queued job goes to any worker of its kind, so say {kind}")
     graph = _find_graph(database, spec)
+    check_pins(graph, spec.islands, parse_device(spec.device))
+    for backend in (*spec.islands.values(), *(n.backend for n in spec.networks.values())):
+        # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
+        if backend and (queue is None or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl"])):
+            check_backend(backend)
     tags = check_for_workers(graph, spec.networks, plan_inputs(graph, spec).shapes)
     for tag, network in spec.networks.items():
         if tag not in tags:
             raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
-        # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
-        if network.backend and (queue is None or get_close_matches(network.backend, RUNTIMES)):
-            check_backend(network.backend)
         try:
             check_location(network.model)
         except ModelError as error:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.builder import Graph, load_graph
     from skerry.worker.graph.frames import Frame, VideoFrame
     from skerry.worker.graph.kernels import kernel
-    from skerry.worker.graph.registry import constant, op, require
+    from skerry.worker.graph.registry import constant, island, op, require
     from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.media.reading import read_media
 
@@ -41,6 +41,7 @@ __all__ = [
     "VideoFrame",
     "compile",
     "constant",
+    "island",
     "kernel",
     "load_graph",
     "op",
@@ -57,7 +58,7 @@ _HOMES = {
     "skerry.worker.graph.builder": ("Graph", "load_graph"),
     "skerry.worker.graph.frames": ("Frame", "VideoFrame"),
     "skerry.worker.graph.kernels": ("kernel",),
-    "skerry.worker.graph.registry": ("constant", "op", "require"),
+    "skerry.worker.graph.registry": ("constant", "island", "op", "require"),
     "skerry.worker.graph.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
     "skerry.worker.media.reading": ("read_media",),
 }

@@ -33,7 +33,26 @@ class ResolvedNetwork(BaseModel):
     model: str
     digest: str
     backend: str
+    device: str
     precision: str
+
+
+class Timing(BaseModel):
+    """Time spent on a job by all its workers together."""
+
+    name: str = Field(description="An island, or `decode`.")
+    backend: str | None
+    seconds: float
+
+
+class Worker(BaseModel):
+    name: str
+    device: str
+    hardware: str
+    cores: str
+    processes: int
+    version: str
+    started_at: datetime
 
 
 class Job(BaseModel):
@@ -41,10 +60,12 @@ class Job(BaseModel):
     name: str
     state: JobState
     error: str | None = Field(description="Why the job as a whole failed.")
+    notice: str | None = Field(description="Why the job is not advancing, if that is known.")
     device: str
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     counts: Counts
+    timings: list[Timing]
     listed: bool = Field(description="Whether all sources have been found.")
     created_at: datetime
     started_at: datetime | None

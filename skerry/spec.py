@@ -14,12 +14,13 @@ from pydantic import (
     model_validator,
 )
 
-from skerry.errors import JobError
+from skerry.device_names import parse_device
+from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
-Device = Literal["cpu"]
+Lowering = Literal["none", "exact", "all"]
 Color = Literal["bgr", "rgb", "gray"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
 
@@ -70,6 +71,14 @@ def _not_zero(numbers: tuple[float, ...]) -> tuple[float, ...]:
     if 0 in numbers:
         raise ValueError("must not be zero")
     return numbers
+
+
+def _device(text: str) -> str:
+    try:
+        parse_device(text)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    return text.strip().lower()
 
 
 def _lower(value: Any) -> Any:
@@ -193,7 +202,13 @@ class JobSpec(Strict):
     inputs: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
         (), description="Files, folders and globs."
     )
-    device: Annotated[Device, BeforeValidator(_lower)] = "cpu"
+    device: Annotated[str, AfterValidator(_device)] = Field(
+        "cpu", description="cpu, opencl, cuda, intel-gpu or npu."
+    )
+    islands: dict[Text, Annotated[Text, BeforeValidator(_lower)]] = Field(
+        {}, description="The backend for each named island that is pinned."
+    )
+    lower: Lowering = Field("exact", description="Which ops may be compiled into OpenVINO.")
     networks: dict[Text, Network] = Field({}, description="The model for each tag in the graph.")
     values: dict[Text, Data] = Field(
         {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."

@@ -5,6 +5,7 @@ that ever ran a chunk, only the last one to claim it can write its rows.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -153,10 +154,18 @@ def commit(
             sources_done=job.sources_done + len(lease.sources),
             ok=job.ok + ok,
             failed=job.failed + len(rows) - ok,
+            timings=_summed([*(job.timings or ()), *timings.get("parts", ())]),
             seconds_per_source=(pace + (job.seconds_per_source or pace)) / 2,
         )
         jobs.finish_if_done(connection, lease.job_id)
         return True
+
+
+def _summed(timings: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    totals: defaultdict[tuple[str, str | None], float] = defaultdict(float)
+    for timing in timings:
+        totals[timing["name"], timing["backend"]] += timing["seconds"]
+    return [{"name": n, "backend": b, "seconds": round(s, 6)} for (n, b), s in totals.items()]
 
 
 def fail_job(database: Database, lease: Lease, error: str) -> None:

@@ -15,6 +15,7 @@ from skerry.spec import JobSpec
 from skerry.storage import graphs
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.storage.workers import SERVING_THE_JOB
 from skerry.validation import quote
 
 ACTIVE = (JobState.QUEUED, JobState.RUNNING)
@@ -26,6 +27,8 @@ TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
     JobState.FAILED: ACTIVE,
     JobState.CANCELLED: ACTIVE,
 }
+
+_REPORT = select(JobRow, SERVING_THE_JOB.label("workers"))
 
 
 def create(database: Database, spec: JobSpec, document: str, *, queue: str | None) -> Job:
@@ -52,7 +55,7 @@ def get(database: Database, job_id: str) -> Job:
     row = None
     if job_id.isascii() and job_id.isalnum():
         with database.read() as connection:
-            row = connection.execute(select(JobRow).where(JobRow.id == job_id)).first()
+            row = connection.execute(_REPORT.where(JobRow.id == job_id)).first()
     if row is None:
         raise NotFoundError(f"there is no job {quote(job_id)}")
     return _record(row)
@@ -60,7 +63,7 @@ def get(database: Database, job_id: str) -> Job:
 
 def latest(database: Database, limit: int) -> list[Job]:
     with database.read() as connection:
-        rows = connection.execute(select(JobRow).order_by(JobRow.created_at.desc()).limit(limit))
+        rows = connection.execute(_REPORT.order_by(JobRow.created_at.desc()).limit(limit))
         return [_record(row) for row in rows]
 
 
@@ -71,16 +74,24 @@ def _record(row: Any) -> Job:
         name=row.name,
         state=row.state,
         error=row.error,
+        notice=_notice(row),
         device=row.device,
         graph=row.graph_digest,
         networks=row.networks or {},
         counts=Counts.model_validate(row, from_attributes=True),
+        timings=row.timings or [],
         listed=row.listed,
         created_at=row.created_at,
         started_at=row.started_at,
         finished_at=row.finished_at,
         seconds=None if ran is None else max(ran.total_seconds(), 0),
     )
+
+
+def _notice(row: Any) -> str | None:
+    if row.state in ACTIVE and row.queue is not None and not row.workers:
+        return f"no {row.device} worker is alive. Start one: skerry worker --device {row.device}"
+    return None
 
 
 def lock_active(connection: Connection, job_id: str) -> Any:

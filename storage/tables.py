@@ -53,6 +53,7 @@ class Base(DeclarativeBase):
         float: Double,
         datetime: Moment,
         dict[str, Any]: Json,
+        list[Any]: Json,
     }
 
 
@@ -91,6 +92,7 @@ class JobRow(Base):
     skipped: Mapped[int] = mapped_column(default=0)
     ok: Mapped[int] = mapped_column(BigInteger, default=0)
     failed: Mapped[int] = mapped_column(BigInteger, default=0)
+    timings: Mapped[list[Any] | None]
     seconds_per_source: Mapped[float | None]
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
@@ -127,6 +129,20 @@ class ChunkRow(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     timings: Mapped[dict[str, Any] | None]
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    queue: Mapped[str]
+    device: Mapped[str]
+    hardware: Mapped[str]
+    cores: Mapped[str]
+    processes: Mapped[int]
+    version: Mapped[str]
+    started_at: Mapped[datetime]
+    seen: Mapped[float]  # Unix time on the database's clock.
 
 
 class ProvenanceRow(Base):

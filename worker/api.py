@@ -1,27 +1,30 @@
 """Joins the compiler to the backends: loads a graph's networks, and compiles it for a device."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import get_args
 
+from skerry.device_names import Device, parse_device
 from skerry.errors import JobError, ModelError, UnavailableError
 from skerry.settings import Settings
-from skerry.spec import Network
-from skerry.validation import quote
+from skerry.spec import Lowering, Network
+from skerry.validation import quote, suggest
 from skerry.worker.backends import RUNTIMES, Context, load_backend
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.cores import usable_threads
-from skerry.worker.devices import check_device
+from skerry.worker.devices import require_device
 from skerry.worker.graph.backend import CPU, Backend, Target
 from skerry.worker.graph.builder import Graph, ir_of
-from skerry.worker.graph.compiler import CompiledGraph
+from skerry.worker.graph.compiled import CompiledGraph
 from skerry.worker.graph.ir import IR, blaming
 from skerry.worker.graph.passes.networks import refuse_unbound
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
+from skerry.worker.placement import backends_for_ops, check_pins, runtimes_for
 from skerry.worker.plugins import load_plugins
 
 
@@ -30,14 +33,19 @@ def compile(
     device: str = "cpu",
     networks: Mapping[str, Network | str | os.PathLike[str]] | None = None,
     *,
+    islands: Mapping[str, str] | None = None,
+    lower: Lowering = "exact",
     threads: int | None = None,
 ) -> CompiledGraph:
     """Make a graph callable, with a model bound to each of its network tags.
 
-    `threads` defaults to all the cores that this process may use. OpenCV has one setting for the
-    whole process, which this changes.
+    `islands` pins named islands to backends, and `lower` says which ops may be compiled into
+    OpenVINO. `threads` defaults to all the cores that this process may use. OpenCV has one setting
+    for the whole process, which this changes.
     """
-    check_device(device)
+    require_device(wanted := parse_device(device))
+    if lower not in get_args(Lowering):
+        raise JobError(f"lower cannot be {quote(lower)}{suggest(lower, get_args(Lowering))}")
     if threads is not None and threads < 1:
         raise JobError(f"threads must be at least 1, got {threads}")
     bound = {
@@ -46,11 +54,12 @@ def compile(
     }
     settings = Settings.load()
     load_plugins(settings.plugins)
-    context = make_context(settings, device, threads or usable_threads())
-    return CompiledGraph(ir_of(graph), Loader(context).target(ir_of(graph), bound))
+    context = make_context(settings, wanted, threads or usable_threads())
+    target = Loader(context).target(ir_of(graph), bound, islands or {}, lower)
+    return CompiledGraph(ir_of(graph), target)
 
 
-def make_context(settings: Settings, device: str, threads: int) -> Context:
+def make_context(settings: Settings, device: Device, threads: int) -> Context:
     cache = None  # Compiling only takes longer without one.
     with suppress(UnavailableError):
         cache = folder if os.access(folder := settings.folder("cache"), os.W_OK) else None
@@ -69,28 +78,37 @@ class Loader:
         self.backends: dict[str, Backend] = {}
         self.models: dict[str, BoundModel] = {}
 
-    def target(self, graph: IR, networks: Mapping[str, Network]) -> Target:
+    def target(
+        self,
+        graph: IR,
+        networks: Mapping[str, Network],
+        pins: Mapping[str, str] = {},
+        lower: Lowering = "exact",
+    ) -> Target:
+        device = self.context.device
+        check_pins(graph, pins, device)
         graph = drop_unused(restore_ops(graph))
         refuse_unbound(graph, networks)
-        self.backend(CPU)
+        for name in (CPU, *backends_for_ops(device), *pins.values()):
+            self.backend(name)
         for node in graph.nodes:
             if (tag := node.network) is not None and tag not in self.models:
+                runtimes = runtimes_for(node, networks[tag], device, pins)
                 with blaming(node, graph):
-                    self.models[tag] = self._load_model(tag, networks[tag])
-        return Target(self.backends, (CPU,), self.models)
+                    self.models[tag] = self._load_model(tag, networks[tag], runtimes)
+        return Target(self.backends, backends_for_ops(device), self.models, pins, lower)
 
     def backend(self, name: str) -> Backend:
         if name not in self.backends:
             self.backends[name] = load_backend(name, self.context)
         return self.backends[name]
 
-    def _load_model(self, tag: str, network: Network) -> BoundModel:
+    def _load_model(self, tag: str, network: Network, runtimes: Sequence[str]) -> BoundModel:
         import_module("skerry.worker.backends.inference.kernels")
-        chosen = network.backend or ("onnxruntime" if network.providers else None)
         try:
             file = locate(network.model, self.context.cache)
             refusals = []
-            for name in [chosen] if chosen else RUNTIMES:
+            for name in runtimes:
                 try:
                     runtime = self.backend(name)
                     if not isinstance(runtime, Runtime):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,8 +18,35 @@ def allowed_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def usable_threads() -> int:
-    return len(allowed_cores())
+def cpu_quota(root: Path = Path("/")) -> float | None:
+    """How many cores' worth of time the cgroups above this process allow, if they limit it."""
+    quotas = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            relative = Path(group.lstrip("/"))
+            for folder in (relative, *relative.parents):
+                folder = root / "sys/fs/cgroup" / controllers / folder
+                with suppress(OSError, ValueError):  # No such level here, or it says "max".
+                    quota, period = " ".join((folder / name).read_text() for name in files).split()
+                    quotas.append(int(quota) / int(period))
+    return min((quota for quota in quotas if quota > 0), default=None)
+
+
+def usable_threads(cores: Sequence[int] | None = None, processes: int = 1) -> int:
+    """For one of so many processes. OpenCV and both runtimes would ignore a quota by themselves."""
+    count, quota = len(cores or allowed_cores()), cpu_quota()
+    return count if quota is None else max(1, min(count, math.ceil(quota) // processes))
+
+
+def processor_name() -> str:
+    with suppress(OSError):
+        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.machine()
 
 
 def parse_cores(text: str | None) -> list[int]:
@@ -51,11 +79,16 @@ def spell_cores(cores: Sequence[int]) -> str:
 
 def share_cores(cores: Sequence[int], processes: int | None) -> list[list[int]]:
     """Each process's own cores. One process a core is the default, as it is the fastest."""
-    count = len(cores) if processes is None else processes
+    count = usable_threads(cores) if processes is None else processes
     if not 1 <= count <= len(cores):
         raise UsageError(f"--processes must be from 1 to {len(cores)}, the number of cores")
     bounds = [math.ceil(index * len(cores) / count) for index in range(count + 1)]
     return [list(cores[bounds[index] : bounds[index + 1]]) for index in range(count)]
+
+
+def share_for(kind: str, cpus: str | None, processes: int | None) -> list[list[int]]:
+    """The shares that a worker's options ask for. An accelerator gets one process by default."""
+    return share_cores(parse_cores(cpus), processes or (None if kind == "cpu" else 1))
 
 
 def pin(cores: Sequence[int]) -> None:

@@ -22,7 +22,8 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.compiler import CompiledGraph, plan_of
+from skerry.worker.graph.compiled import CompiledGraph, media_for, plan_of, run_at
+from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.values import Value
 from skerry.worker.job_inputs import plan_inputs
@@ -42,12 +43,12 @@ class Pipeline:
     networks: dict[str, Any]
     libraries: dict[str, str]
     media: str
-    takes_frames: bool
+    media_kind: Value
     values: dict[str, Any]
 
     def __call__(self, item: Item) -> dict[str, Any]:
-        media = Frame("BGR", [item.image]) if self.takes_frames else item.image
-        return self.run(**{self.media: media}, **self.values)
+        inputs = {**self.values, self.media: media_for(self.media_kind, item)}
+        return run_at(self.run, Stamp(item.index, item.time or 0.0), inputs)
 
 
 class Pipelines:
@@ -88,7 +89,7 @@ class Pipelines:
         graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
         plugins = load_plugins(self.plugins)
         loader = Loader(self.context)
-        compiled = CompiledGraph(graph, loader.target(graph, networks))
+        compiled = CompiledGraph(graph, loader.target(graph, networks, spec.islands, spec.lower))
         inputs = plan_inputs(graph, spec)
         files = {name: _read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
         shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
@@ -108,6 +109,7 @@ class Pipelines:
                 model=model.network.model,
                 digest=model.file.digest,
                 backend=model.backend,
+                device=model.engine.device,
                 precision=model.engine.precision,
             ).model_dump()
         outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
@@ -118,7 +120,7 @@ class Pipelines:
             resolved,
             plugins | libraries,
             inputs.media,
-            isinstance(graph.inputs[inputs.media], VideoFrame),
+            graph.inputs[inputs.media],
             inputs.values | files,
         )
 
@@ -151,4 +153,6 @@ def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
     stamps = [os.stat(file).st_mtime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
-    return json.dumps([spec.graph, bound, spec.values, stamps], sort_keys=True)
+    return json.dumps(
+        [spec.graph, bound, spec.values, stamps, spec.islands, spec.lower], sort_keys=True
+    )

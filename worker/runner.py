@@ -5,11 +5,12 @@ Celery tasks and the processes of `skerry run` both work through this.
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
+from skerry.device_names import Device
 from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
 from skerry.settings import Settings
 from skerry.spec import JobSpec
@@ -19,7 +20,8 @@ from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.results import NewResult, Provenance
 from skerry.worker.api import make_context
-from skerry.worker.graph.compiler import take_timings
+from skerry.worker.devices import require_device
+from skerry.worker.graph.compiled import take_timings
 from skerry.worker.heartbeat import heartbeat
 from skerry.worker.media.reading import Item, read_media
 from skerry.worker.outputs import to_json
@@ -46,11 +48,12 @@ class Report:
 class Runner:
     """One for each worker process. `name` passes to the process that replaces this one."""
 
-    def __init__(self, settings: Settings, name: str, device: str, cores: Sequence[int]) -> None:
-        self.name, self.device, self.lease_seconds = name, device, settings.lease_seconds
+    def __init__(self, settings: Settings, name: str, device: Device, threads: int) -> None:
+        self.name, self.device, self.lease_seconds = name, str(device), settings.lease_seconds
+        require_device(device)
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.home / "artifacts")
-        context = make_context(settings, device, len(cores))
+        context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         chunks.release_dead(self.database, name)
 
@@ -90,10 +93,11 @@ class Runner:
                 rows.append(NewResult(source, -1, error=f"{source} kills the process that runs it"))
             else:
                 rows.extend(self._run_source(pipeline, source))
+        decoding = sum(row.decode_ms or 0 for row in rows) / 1000
+        parts = {("decode", None): decoding} | take_timings(pipeline.run)
         timings = {
             "total": perf_counter() - started,
-            "decode": sum(row.decode_ms or 0 for row in rows) / 1000,
-            "islands": take_timings(pipeline.run),
+            "parts": [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()],
         }
         provenance = Provenance(
             graph,

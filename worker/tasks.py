@@ -13,11 +13,16 @@ from billiard.process import current_process
 from celery import current_app, shared_task, signals
 from celery.exceptions import SecurityWarning
 
+import skerry
+from skerry.device_names import Device
 from skerry.errors import UnavailableError
+from skerry.records import Worker
 from skerry.settings import Settings
-from skerry.storage.database import Database
+from skerry.storage.database import Database, now
 from skerry.worker import broker
-from skerry.worker.cores import limit_library_threads, pin
+from skerry.worker.cores import limit_library_threads, pin, spell_cores, usable_threads
+from skerry.worker.devices import require_device
+from skerry.worker.registration import registered
 
 if TYPE_CHECKING:
     from skerry.worker.runner import Runner
@@ -25,29 +30,39 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, device: str, shares: Sequence[Sequence[int]]) -> int:
+def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -> int:
     """Work until SIGTERM, finish the chunks in hand, and return the exit status."""
-    Database(settings.database()).close()  # Fail now, not in each child.
+    cores, queue = [core for share in shares for core in share], broker.queue_of(device.kind)
     name = f"{device}-{secrets.token_hex(3)}@{socket.gethostname()}"
+    record = Worker(
+        name=name,
+        device=str(device),
+        hardware=require_device(device),
+        cores=spell_cores(cores),
+        processes=len(shares),
+        version=skerry.__version__,
+        started_at=now(),
+    )
     app = broker.create_app(settings.broker())
     app.conf.update(
         include=[__name__], skerry={"name": name, "device": device, "shares": list(shares)}
     )
     app.set_current()
     limit_library_threads()
-    pin([core for share in shares for core in share])
+    pin(cores)
     # Celery's warning about running as root concerns pickle, which is off.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     worker = app.Worker(
         hostname=name,
-        queues=[broker.queue_of(device)],
+        queues=[queue],
         concurrency=len(shares),
         loglevel="INFO",
         quiet=True,
         without_gossip=True,
         without_mingle=True,
     )
-    worker.start()
+    with registered(Database(settings.database()), record, queue):
+        worker.start()
     return int(worker.exitcode or 0)
 
 
@@ -67,12 +82,13 @@ def _runner() -> "Runner":
 
     worker = current_app.conf.skerry
     name = f"{worker['name']}/{current_process().index}"
-    return Runner(Settings.load(), name, worker["device"], _my_share())
+    threads = usable_threads(_my_share(), len(worker["shares"]))
+    return Runner(Settings.load(), name, worker["device"], threads)
 
 
 def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
     """The arguments are for those who watch. The chunk is whichever is most urgent by now."""
-    queue = broker.queue_of(current_app.conf.skerry["device"])
+    queue = broker.queue_of(current_app.conf.skerry["device"].kind)
     try:
         report = _runner().run_next(queue=queue)
         if report is not None:

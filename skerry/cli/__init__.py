@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import skerry
-from skerry.cli import graph, jobs, running, service
+from skerry.cli import graph, jobs, machine, running, service
 from skerry.cli.terminal import say
 from skerry.errors import SkerryError
 
@@ -16,6 +16,7 @@ for panel, commands in {
     "Run jobs": (running.run, running.submit),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
     "Run the service": (service.up, service.worker, service.api, service.beat),
+    "Inspect": (machine.devices,),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -37,6 +37,7 @@ def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
         print(json.dumps(job.model_dump(mode="json"), indent=2))
     else:
         tables.show_job(job)
+        tables.show_timings(job)
 
 
 def results(

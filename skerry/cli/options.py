@@ -15,7 +15,7 @@ Nets = Annotated[
 ]
 Backend = Annotated[str | None, Option(help="For every network: openvino or onnxruntime.")]
 Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16 or auto.")]
-Device = Annotated[str | None, Option(help="The kind of device to run on.")]
+Device = Annotated[str | None, Option(help="cpu, opencl, cuda, intel-gpu or npu.")]
 Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Write all rows to this .jsonl file.")]
 JobId = Annotated[str, Argument(metavar="ID", help="The job's id, as `skerry jobs` lists it.")]

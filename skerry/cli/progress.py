@@ -46,6 +46,8 @@ class Pace:
 
     def describe(self, job: Job, now: float) -> str:
         counts = job.counts
+        if job.notice:
+            return job.notice
         if job.state == "queued":
             return "waiting for its turn on a worker"
         items = counts.ok + counts.failed

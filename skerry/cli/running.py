@@ -32,20 +32,22 @@ def run(
     plugin: options.Plugins = None,
 ) -> None:
     """Run a job here and now, with no service."""
+    from skerry.device_names import parse_device
     from skerry.scheduler import local, submission
     from skerry.settings import Settings
     from skerry.storage.reader import LocalReader
-    from skerry.worker.cores import parse_cores, share_cores
+    from skerry.worker.cores import share_for
+    from skerry.worker.devices import require_device
 
     spec = describe_job(job, inputs, net, device, force, out, backend=backend, precision=precision)
-    cores = parse_cores(cpus)
-    share_cores(cores, processes)
+    require_device(wanted := parse_device(spec.device))
+    shares = share_for(wanted.kind, cpus, processes)
     use_plugins(plugin)
     settings = Settings.load()
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)
     created = submission.submit(reader.database, spec, queue=None)
-    with closing(local.drive(settings, reader.database, created, spec, cores, processes)) as states:
+    with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
         _see_through(
             states, reader, out, f"Its finished rows are kept: skerry results {created.id}"
         )
@@ -71,6 +73,8 @@ def submit(
     client = Client()
     created = client.submit(dict(spec))
     print(created.id, flush=True)
+    if created.notice:
+        say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
         _see_through(client.watch(created.id), client, out, left, stderr=True)

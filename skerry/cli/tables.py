@@ -72,6 +72,7 @@ def show_job(job: Job) -> None:
         ("job", f"{job.id} ({job.name})"),
         ("state", _state(job)),
         ("error", job.error),
+        ("waiting", job.notice and Text(plain(job.notice), style="yellow")),
         ("files", f"{_files(job)} done{skipped}"),
         ("items", f"{job.counts.ok:,} ok, {job.counts.failed:,} failed"),
         ("created", _moment(job.created_at)),
@@ -80,12 +81,38 @@ def show_job(job: Job) -> None:
         ("graph", job.graph),
     ]
     for tag, network in job.networks.items():
+        how = f"{network.backend} ({network.device}, {network.precision})"
         lines.append(
-            ("network", f"{tag}: {network.model} on {network.backend}, {network.precision}")
+            (
+                "network",
+                f"{tag}: {network.model} on {how}",
+            )
         )
     for heading, value in lines:
         if value:
             _add_row(table, heading, value)
+    _print(table)
+
+
+def show_timings(job: Job) -> None:
+    items, total = job.counts.ok + job.counts.failed, sum(t.seconds for t in job.timings)
+    if not (items and total):
+        return
+    table = _table("island", "backend", "ms an item", "share")
+    table.columns[2].justify = table.columns[3].justify = "right"
+    for timing in job.timings:
+        cells = (f"{timing.seconds / items * 1000:,.2f}", f"{timing.seconds / total:.0%}")
+        _add_row(table, timing.name, timing.backend or "", *cells)
+    console().print()
+    _print(table)
+
+
+def show_devices(offers: Sequence[dict[str, Any]]) -> None:
+    table = _table("device", "", "")
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    for offer in offers:
+        state = Text("ready", "green") if offer["available"] else Text("missing", "yellow")
+        _add_row(table, offer["device"], state, offer["detail"])
     _print(table)
 
 

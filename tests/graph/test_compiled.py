@@ -6,7 +6,7 @@ from numpy.testing import assert_equal
 
 import skerry
 from skerry import Graph, GraphError, Image, ops
-from skerry.worker.graph import compiler
+from skerry.worker.graph import compiled as plans
 from tests.support import models
 from tests.support.graphs import noise, reloaded
 
@@ -28,7 +28,7 @@ def test_a_built_graph_and_its_reloaded_copy_have_the_same_plan_and_results(tmp_
     runs = [skerry.compile(each, networks=networks) for each in (graph, reloaded(graph))]
 
     shapes = {"image": Image(width=9, height=7, channels=3, dtype="uint8")}
-    built, loaded = (compiler.plan_of(run, shapes) for run in runs)
+    built, loaded = (plans.plan_of(run, shapes) for run in runs)
     assert [island.name for island in loaded.islands] == ["cpu", "net", "cpu#2"]
     assert repr((built.islands, built.shapes)) == repr((loaded.islands, loaded.shapes))
     assert (built.deserialized, loaded.deserialized) == (False, True)
@@ -82,14 +82,14 @@ def test_a_graph_that_no_size_can_mend_is_refused_with_node_source_and_fix():
 
 
 def test_the_plan_cache_forgets_the_size_that_was_used_longest_ago(monkeypatch):
-    planned, executable = [], compiler.Executable
+    planned, executable = [], plans.Executable
 
     def spy(plan, backends):
         planned.append(plan.inputs["image"].width)
         return executable(plan, backends)
 
-    monkeypatch.setattr(compiler, "Executable", spy)
-    monkeypatch.setattr(compiler, "MAX_PLANS", 2)
+    monkeypatch.setattr(plans, "Executable", spy)
+    monkeypatch.setattr(plans, "MAX_PLANS", 2)
     run = compiled(lambda x: {"out": ops.mean(x)})
 
     for width in 1, 2, 1, 3, 1, 2:

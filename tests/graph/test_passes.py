@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skerry import Graph, GraphError, Image, ops
+from skerry.device_names import Device
 from skerry.worker.backends import Context, load_backend
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of
@@ -22,7 +23,7 @@ from tests.support.graphs import document, load_document, reloaded
 
 @pytest.fixture
 def target():
-    return Target({"cpu": load_backend("cpu", Context("cpu", 1, None))}, ("cpu",), {})
+    return Target({"cpu": load_backend("cpu", Context(Device("cpu"), 1, None))}, ("cpu",), {})
 
 
 def traced(build, **declared):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
+from skerry.device_names import Device
 from skerry.errors import JobError, UnavailableError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.backend import Backend
@@ -16,7 +17,7 @@ RUNTIMES = ("openvino", "onnxruntime")  # The built-in backends that run network
 class Context:
     """The share of the machine that a compiled graph may use."""
 
-    device: str
+    device: Device
     threads: int
     cache: Path | None
     libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Custom layers.
@@ -40,6 +41,7 @@ def _built_in(name: str, package: str) -> Factory:
 
 _BACKENDS = {
     "cpu": _built_in("cpu", "opencv-python-headless"),
+    "opencl": _built_in("opencl", "opencv-python-headless"),
     "openvino": _built_in("openvino", "openvino"),
     "onnxruntime": _built_in("onnxruntime", "onnxruntime"),
 }

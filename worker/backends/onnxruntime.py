@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from skerry.device_names import Device
 from skerry.errors import ModelError, cause
 from skerry.spec import Network
 from skerry.validation import quote, suggest
@@ -16,6 +17,8 @@ from skerry.worker.graph.sizes import UNKNOWN
 from skerry.worker.graph.values import DTYPES
 
 ort = import_silenced("onnxruntime")
+
+_CPU = "CPUExecutionProvider"
 
 
 @dataclass
@@ -42,7 +45,7 @@ class OnnxRuntime(Runtime):
     def read(self, file: ModelFile, network: Network) -> Engine:
         if network.precision not in ("f32", "auto"):
             raise ModelError(f"it does not compute in {network.precision}. Use f32 or auto")
-        providers = _providers(network)
+        providers = _providers(network, self.context.device)
         try:
             options = self._options(network)
             # Its fallback would quietly run on the CPU what was asked of another provider.
@@ -54,7 +57,9 @@ class OnnxRuntime(Runtime):
                 raise ModelError(f"its provider {name} did not start")
         inputs = [_port(argument) for argument in session.get_inputs()]
         outputs = [_port(argument) for argument in session.get_outputs()]
-        return OnnxEngine(inputs, outputs, "f32", session)
+        first = providers[0][0]
+        device = {_CPU: "cpu", "CUDAExecutionProvider": str(self.context.device)}.get(first, first)
+        return OnnxEngine(inputs, outputs, "f32", session, device=device)
 
     def _options(self, network: Network) -> Any:
         options = ort.SessionOptions()
@@ -91,10 +96,14 @@ def _set_option(options: Any, name: str, value: Any) -> None:
         raise ModelError(f"its option {name} cannot be {quote(value)}") from None
 
 
-def _providers(network: Network) -> list[tuple[str, dict[str, Any]]]:
+def _providers(network: Network, device: Device) -> list[tuple[str, dict[str, Any]]]:
+    usual: str | dict[str, Any] = _CPU
+    if device.kind == "cuda":
+        # TF32, which is on by default, would put f32 answers beyond 1e-4 of the CPU's.
+        usual = {"CUDAExecutionProvider": {"device_id": device.number, "use_tf32": 0}}
     providers = [
         pair
-        for entry in network.providers or ["CPUExecutionProvider"]
+        for entry in network.providers or [usual]
         for pair in ({entry: {}} if isinstance(entry, str) else entry).items()
     ]
     available = ort.get_available_providers()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from skerry.worker.graph.ir import IR, Island, Node
@@ -46,3 +46,5 @@ class Target:
     backends: Mapping[str, Backend]
     preferred: tuple[str, ...]  # An op goes to the first of these backends that can run it.
     models: Mapping[str, Model]
+    pins: Mapping[str, str] = field(default_factory=dict)  # The backends of named islands.
+    lower: str = "exact"  # Which ops may move into a runtime: "none", "exact" or "all".

@@ -124,7 +124,15 @@ class _Tracer:
         self.names.update({(call, index): output for index, output in enumerate(outputs)})
         op, plugin = call.op, call.op.id not in built_in_ops()
         return Node(
-            name, op.id, op.version, inputs, outputs, call.params, restored=op, plugin=plugin
+            name,
+            op.id,
+            op.version,
+            inputs,
+            outputs,
+            call.params,
+            call.island,
+            restored=op,
+            plugin=plugin,
         )
 
     def _name_of(self, value: Value) -> str:

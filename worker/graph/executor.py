@@ -3,45 +3,77 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
-from skerry.worker.graph.backend import Backend
+from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.data import arrays_in, map_arrays
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir import IR, MAIN, Island
+from skerry.worker.graph.passes.intrinsics import STAMPS
 
-Timings = defaultdict[str, float]  # Seconds by island.
+Timings = defaultdict[tuple[str, str], float]  # Seconds, by island and backend.
+Values = dict[str, Any]  # One frame's data, by data node.
+
+
+class Stamp(NamedTuple):
+    """Where a frame stands in its video or stream."""
+
+    number: int = 0
+    time: float = 0.0
 
 
 class Executable:
     """A graph compiled for one set of input shapes."""
 
-    def __init__(self, plan: IR, backends: Mapping[str, Backend]) -> None:
-        self.plan = plan
-        self.programs = [
-            (island, backends[island.backend].compile(island, plan)) for island in plan.islands
-        ]
+    def __init__(self, plan: IR, backends: Mapping[str, Backend], timings: Timings) -> None:
+        self.plan, self._timings = plan, timings
+        self.paths: dict[str, list[tuple[Island, Program]]] = {
+            p: [] for p in (MAIN, *plan.branches)
+        }
+        for island in plan.islands:
+            program = backends[island.backend].compile(island, plan)
+            self.paths[island.nodes[0].path].append((island, program))
+        made_on = {name: node.path for node in plan.nodes for name in node.outputs}
+        self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
         wanted = set(plan.outputs.values())
         self._constants = {n: fixed.data for n, fixed in plan.constants.items() if n in wanted}
 
-    def run(self, inputs: Sequence[Any], timings: Timings) -> dict[str, Any]:
-        values = dict(zip(self.plan.inputs, inputs, strict=True))
-        for island, program in self.programs:
+    def run(self, inputs: Values, stamp: Stamp) -> dict[str, Any]:
+        values = self.start(inputs, stamp)
+        self.advance(values, MAIN)
+        return self.finish(values, self.due(stamp), inputs)
+
+    def start(self, inputs: Values, stamp: Stamp) -> Values:
+        stamps = {name: value for (name, _), value in zip(STAMPS.values(), stamp, strict=True)}
+        return stamps | inputs | self._constants
+
+    def due(self, stamp: Stamp) -> list[str]:
+        return [name for name, every in self.plan.branches.items() if stamp.number % every == 0]
+
+    def advance(self, values: Values, path: str, islands: slice = slice(None)) -> None:
+        for island, program in self.paths[path][islands]:
             started = perf_counter()
             results = program([values[name] for name in island.inputs])
-            timings[island.name] += perf_counter() - started
+            self._timings[island.name, island.backend] += perf_counter() - started
             values.update(zip(island.outputs, results, strict=True))
-        values |= self._constants
-        return detached({out: values[name] for out, name in self.plan.outputs.items()}, inputs)
 
+    def finish(self, values: Values, branches: Sequence[str], lent: Values) -> dict[str, Any]:
+        """After the main path, run these branches. The outputs of the others are None."""
+        for branch in branches:
+            self.advance(values, branch)
+        return dict.fromkeys(self.plan.outputs) | self.outputs(values, [MAIN, *branches], lent)
 
-def detached(outputs: dict[str, Any], inputs: Sequence[Any]) -> dict[str, Any]:
-    """Outputs are the caller's to keep and change: never an input, a constant or a view of one."""
-    borrowed = {id(array) for array in arrays_in(list(inputs))}
+    def outputs(self, values: Values, paths: Sequence[str], lent: Values) -> dict[str, Any]:
+        """Outputs are the caller's to keep and change: never a constant, or part of `lent`."""
+        borrowed = {id(array) for array in arrays_in(lent)}
 
-    def own(array: Any) -> Any:
-        if array.base is not None or not array.flags.writeable or id(array) in borrowed:
-            return array.copy()
-        borrowed.add(id(array))  # The same value may be an output twice.
-        return array
+        def own(array: Any) -> Any:
+            if array.base is not None or not array.flags.writeable or id(array) in borrowed:
+                return array.copy()
+            borrowed.add(id(array))  # The same value may be an output twice.
+            return array
 
-    return {name: map_arrays(own, data) for name, data in outputs.items()}
+        return {
+            output: map_arrays(own, values[name])
+            for output, name in self.plan.outputs.items()
+            if self._path_of[output] in paths
+        }

@@ -13,6 +13,7 @@ from skerry.worker.graph.values import Value
 
 MAX_NODES = 10_000
 MAX_ENTRIES = 30_000  # Of inputs, of constants and of outputs.
+MAIN = ""  # The path of every node that is not on a desynchronized branch.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Node:
     restored: Op | None = None  # Absent in a deserialized graph, until the first pass.
     backend: str | None = None
     plugin: bool = False  # Whether its op may be missing where the graph is only checked.
+    path: str = MAIN
 
     @property
     def rule(self) -> Op:
@@ -84,6 +86,7 @@ class IR:
     # The compiler's passes fill these in.
     shapes: Mapping[str, Value] = field(default_factory=dict)
     islands: tuple[Island, ...] = ()
+    branches: Mapping[str, int] = field(default_factory=dict)  # Each runs on every n-th frame.
 
     def after(self, step: str, *notes: str, **changes: Any) -> Self:
         """This graph with a pass's changes made, and its notes in the journal."""

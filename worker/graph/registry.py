@@ -2,7 +2,9 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast
@@ -22,12 +24,24 @@ Inputs = Sequence[Value | None]
 Params = Mapping[str, Any]
 
 _OPS: dict[str, dict[int, "Op"]] = {}
+_ISLAND: ContextVar[str | None] = ContextVar("island", default=None)
 
 
 def require(condition: object, message: str) -> None:
     """In a shape rule, state what must hold. Start the message with the port or parameter."""
     if not condition:
         raise GraphError(message)
+
+
+@contextmanager
+def island(name: str) -> Iterator[None]:
+    """Put the nodes made in this block into a named island, which a job can pin to a backend."""
+    require(isinstance(name, str) and name, "an island needs a name")
+    token = _ISLAND.set(name)
+    try:
+        yield
+    finally:
+        _ISLAND.reset(token)
 
 
 class Op:
@@ -65,7 +79,7 @@ class Op:
         ports = self.signature.ports_for(len(args))
         inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
         params = self.signature.read_params(params)
-        call = Call(self, inputs, params, self.count_results(params))
+        call = Call(self, inputs, params, self.count_results(params), _ISLAND.get())
         kinds = self.kinds_of_results(inputs, call.results)
         return tuple(kind.coming_from((call, index)) for index, kind in enumerate(kinds))
 

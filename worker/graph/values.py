@@ -39,6 +39,7 @@ class Call:
     arguments: tuple[Value | None, ...]
     params: dict[str, Any]
     results: int
+    island: str | None = None
     name: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Graphs, jobs, sources, chunks, provenance and results."""
+"""Graphs, jobs, sources, chunks, workers, provenance and results."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def upgrade() -> None:
         *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
         *required(ok=sa.BigInteger, failed=sa.BigInteger, created_at=MOMENT),
         *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
-        *optional(networks=JSON, seconds_per_source=sa.Double),
+        *optional(networks=JSON, timings=JSON, seconds_per_source=sa.Double),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
         reference("jobs", "graph_digest", "graphs.digest"),
         sa.Index("ix_jobs_state_queue", "state", "queue"),
@@ -63,6 +63,12 @@ def upgrade() -> None:
         reference("chunks", "job_id", "jobs.id"),
         sa.Index("ix_chunks_job_id_state_start", "job_id", "state", "start"),
         sa.Index("ix_chunks_state_lease_expires", "state", "lease_expires"),
+    )
+    op.create_table(
+        "workers",
+        *required(name=sa.Text, queue=sa.Text, device=sa.Text, hardware=sa.Text, cores=sa.Text),
+        *required(processes=sa.Integer, version=sa.Text, started_at=MOMENT, seen=sa.Double),
+        sa.PrimaryKeyConstraint("name", name="pk_workers"),
     )
     op.create_table(
         "provenance",

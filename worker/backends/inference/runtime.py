@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from skerry.spec import Network
@@ -26,6 +26,7 @@ class Engine(ABC):
     inputs: list[ModelPort]
     outputs: list[ModelPort]
     precision: str  # What it will really compute in; never "auto".
+    device: str = field(default="cpu", kw_only=True)  # Where it will really compute.
 
     @abstractmethod
     def open(self, feeds: Sequence[Feed | None]) -> Session:

@@ -1,11 +1,12 @@
 """Gives each node a backend, then groups the nodes into islands."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from skerry.errors import GraphError
 from skerry.validation import quote
-from skerry.worker.graph.backend import Target
+from skerry.worker.graph.backend import CPU, Target
 from skerry.worker.graph.ir import IR, Island, Node
 
 
@@ -14,7 +15,7 @@ def choose_kernels(graph: IR, target: Target) -> IR:
     nodes, notes = [], []
     for node in graph.nodes:
         refusals = []
-        for name in (node.network.backend,) if node.network is not None else target.preferred:
+        for name in _candidates(node, target):
             if (reason := target.backends[name].refusal(node, graph)) is None:
                 break
             refusals.append(f"{name}, as {reason}")
@@ -26,17 +27,25 @@ def choose_kernels(graph: IR, target: Target) -> IR:
     return graph.after("choose_kernels", *notes, nodes=tuple(nodes))
 
 
+def _candidates(node: Node, target: Target) -> Sequence[str]:
+    if node.network is not None:
+        return (node.network.backend,)
+    if node.island and node.island in target.pins:
+        return tuple(dict.fromkeys((target.pins[node.island], CPU)))
+    return target.preferred
+
+
 def form_islands(graph: IR) -> IR:
     """Group the nodes that belong together, without making a cycle between the groups.
 
     A node's stage rises by one wherever its input crosses from another group. An island is a group
     within one stage, so every edge between islands leads to a later stage.
     """
-    place: dict[str, tuple[int, str, str]] = {}
-    members: defaultdict[tuple[int, str, str], list[Node]] = defaultdict(list)
+    place: dict[str, tuple[int, str, str, str]] = {}
+    members: defaultdict[tuple[int, str, str, str], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         assert node.backend is not None, "choose_kernels comes first"
-        group = (node.backend, _label(node))
+        group = (node.backend, _label(node), node.path)
         before = [place[name] for name in node.sources if name in place]
         stage = max((key[0] + (key[1:] != group) for key in before), default=0)
         members[stage, *group].append(node)
@@ -49,7 +58,7 @@ def form_islands(graph: IR) -> IR:
     islands = []
     uses: Counter[str] = Counter()
     for key in sorted(members, key=lambda key: key[0]):
-        nodes, (_, backend, label) = members[key], key
+        nodes, (_, backend, label, _) = members[key], key
         uses[label] += 1
         read = dict.fromkeys(name for node in nodes for name in node.sources)
         islands.append(
@@ -69,4 +78,6 @@ def form_islands(graph: IR) -> IR:
 
 
 def _label(node: Node) -> str:
-    return str(node.island or (node.backend if node.network is None else node.network.tag))
+    return str(
+        node.island or (node.path or node.backend if node.network is None else node.network.tag)
+    )

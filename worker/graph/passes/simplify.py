@@ -81,7 +81,7 @@ def merge_duplicates(graph: IR) -> IR:
     notes = []
     for node in graph.nodes:
         node = replace(node, inputs=tuple(alias.get(name, name) for name in node.inputs))
-        key = (node.op, node.version, node.inputs, repr(node.params), node.island)
+        key = (node.op, node.version, node.inputs, repr(node.params), node.island, node.path)
         twin = first_node.setdefault(key, node)
         if twin is not node:
             alias.update(zip(node.outputs, twin.outputs, strict=True))

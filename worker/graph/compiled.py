@@ -1,0 +1,127 @@
+"""The compiled graph: checks its inputs, and keeps a plan for each recent input shape."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from skerry.errors import GraphError
+from skerry.validation import quote, suggest
+from skerry.worker.graph.backend import Target
+from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
+from skerry.worker.graph.executor import Executable, Stamp, Timings, Values
+from skerry.worker.graph.frames import Frame, VideoFrame
+from skerry.worker.graph.ir import IR
+from skerry.worker.graph.streaming import Packet, Stream
+from skerry.worker.graph.values import Array, Value
+
+MAX_PLANS = 128
+
+
+class CompiledGraph:
+    """Call it with the graph's inputs, in order or by name, to get a dict of its outputs."""
+
+    def __init__(self, graph: IR, target: Target, passes: Sequence[Pass] = PREPARE) -> None:
+        self._target = target
+        self._declared = graph.inputs
+        self._graph = run_passes(passes, graph, target)
+        self._plans: dict[tuple[str, ...], Executable] = {}
+        self._lock = threading.Lock()
+        self._timings: Timings = defaultdict(float)
+        plan_of(self, {})  # Refuse now what no input could mend.
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
+        data = self._read(inputs, named)
+        return self._executable(data).run(data, Stamp())
+
+    def stream(
+        self, frames: Iterable[Any], values: Mapping[str, Any] | None = None, *, live: bool = True
+    ) -> Generator[dict[str, Any], None, None]:
+        """Yield each frame's outputs, in order, while the islands work on the next frames.
+
+        `values` gives the inputs that stay the same. A frame is the data of the remaining input, a
+        tuple for several, or an item of `read_media`. On a `live` stream a desynchronized branch
+        drops the frames that it has no time for, and its outputs are None until it has news.
+        """
+        return Stream(self._packets(frames, values or {}), live).results()
+
+    def _packets(self, frames: Iterable[Any], values: Mapping[str, Any]) -> Iterator[Packet]:
+        streamed = [name for name in self._declared if name not in values]
+        started = None
+        for number, frame in enumerate(frames):
+            started = started or time.monotonic()
+            stamp = Stamp(number, time.monotonic() - started)
+            if hasattr(frame, "image") and len(streamed) == 1:
+                stamp = Stamp(frame.index, frame.time or 0.0)
+                frame = media_for(self._declared[streamed[0]], frame)
+            parts = frame if len(streamed) > 1 and isinstance(frame, tuple) else (frame,)
+            if len(parts) != len(streamed):
+                raise GraphError(
+                    f"each frame must be a tuple for {', '.join(streamed) or 'no input'}. "
+                    "Give the inputs that stay the same as `values`"
+                )
+            data = self._read((), {**values, **dict(zip(streamed, parts, strict=True))})
+            executable = self._executable(data)
+            yield Packet(executable, stamp, data, executable.start(data, stamp))
+
+    def _read(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Values:
+        declared = self._declared
+        given = dict(zip(declared, inputs, strict=False))
+        for name in named:
+            if name not in declared:
+                raise GraphError(f"the graph has no input {quote(name)}{suggest(name, declared)}")
+        if len(inputs) + len(named) != len(declared) or len({*given, *named}) != len(declared):
+            raise GraphError(
+                f"the graph takes each of its inputs once ({', '.join(declared) or 'it has none'}),"
+                f" but was given {len(inputs) + len(named)}"
+            )
+        given.update(named)
+        data = {}
+        for name, kind in declared.items():
+            try:
+                data[name] = kind.read(given[name])
+            except ValueError as error:
+                raise GraphError(f"input {quote(name)} {error}") from None
+        return data
+
+    def _executable(self, data: Values) -> Executable:
+        shapes = {
+            name: kind.describe(data[name])
+            for name, kind in self._declared.items()
+            if not isinstance(kind, Array)  # All lengths share one plan.
+        }
+        key = tuple(map(str, shapes.values()))
+        with self._lock:
+            executable = self._plans.pop(key, None)
+            if executable is None:
+                executable = Executable(plan_of(self, shapes), self._target.backends, self._timings)
+            self._plans[key] = executable  # Last is most recent.
+            if len(self._plans) > MAX_PLANS:
+                del self._plans[next(iter(self._plans))]
+            return executable
+
+
+def media_for(kind: Value, item: Any) -> Any:
+    """An item of `read_media`, in the form that an input of this kind takes."""
+    return Frame("BGR", [item.image]) if isinstance(kind, VideoFrame) else item.image
+
+
+def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Run one frame of a stored video."""
+    data = compiled._read((), inputs)
+    return compiled._executable(data).run(data, stamp)
+
+
+def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
+    """The plan for inputs so described. Their sizes may be unknown."""
+    graph = replace(compiled._graph, inputs={**compiled._graph.inputs, **shapes})
+    return run_passes(SPECIALIZE, graph, compiled._target)
+
+
+def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:
+    """The seconds spent in each island, with its backend, since the last call."""
+    timings = dict(compiled._timings)
+    compiled._timings.clear()
+    return timings

@@ -1,0 +1,167 @@
+"""Runs a graph over a stream: a thread for each island, with short queues between them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from skerry.worker.graph.executor import Executable, Stamp, Values
+from skerry.worker.graph.ir import MAIN
+
+QUEUE_FRAMES = 2
+MAX_STAGES = 8  # The last one takes all further islands.
+
+
+@dataclass
+class Packet:
+    executable: Executable
+    stamp: Stamp
+    inputs: Values
+    values: Values
+
+
+# What travels down the pipeline. An error keeps its place among the frames, and None ends them.
+Message = Packet | BaseException | None
+
+
+class _Channel:
+    """A bounded queue that can be shut, which wakes all who wait on it."""
+
+    def __init__(self) -> None:
+        self._messages: deque[Message] = deque()
+        self._changed = threading.Condition()
+        self._shut = False
+
+    def put(self, message: Message) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._shut or len(self._messages) < QUEUE_FRAMES)
+            self._messages.append(message)
+            self._changed.notify_all()
+            return not self._shut
+
+    def offer(self, packet: Packet) -> None:
+        """Put, in place of whatever was waiting."""
+        with self._changed:
+            self._messages.clear()
+            self.put(packet)
+
+    def get(self) -> Message:
+        with self._changed:
+            self._changed.wait_for(lambda: self._shut or self._messages)
+            self._changed.notify_all()
+            return None if self._shut else self._messages.popleft()
+
+    def shut(self) -> None:
+        with self._changed:
+            self._shut = True
+            self._messages.clear()
+            self._changed.notify_all()
+
+
+def _start(name: str, target: Callable[..., None], *arguments: Any) -> threading.Thread:
+    thread = threading.Thread(target=target, args=arguments, name=f"skerry-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+class _Branch:
+    """A desynchronized path. It takes the newest frame, and its newest result waits to be taken."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.inbox = _Channel()
+        self._newest: deque[dict[str, Any] | BaseException] = deque(maxlen=1)
+        self.thread = _start(f"branch-{name}", self._work)
+
+    def _work(self) -> None:
+        while isinstance(packet := self.inbox.get(), Packet):
+            try:
+                values = dict(packet.values)
+                packet.executable.advance(values, self.name)
+                self._newest.append(packet.executable.outputs(values, [self.name], packet.values))
+            except BaseException as error:
+                self._newest.append(error)
+                return
+
+    def take(self) -> dict[str, Any]:
+        newest = self._newest.pop() if self._newest else {}
+        if isinstance(newest, BaseException):
+            raise newest
+        return newest
+
+
+class Stream:
+    def __init__(self, packets: Iterator[Packet], live: bool) -> None:
+        self._packets, self._live = packets, live
+        self._channels = [_Channel()]
+        self._stages: list[threading.Thread] = []
+        self._branches: dict[str, _Branch] = {}
+
+    def results(self) -> Generator[dict[str, Any], None, None]:
+        first = next(self._packets, None)
+        if first is None:
+            return
+        reader = _start("source", self._read, first)
+        try:
+            self._build(first.executable)
+            while (message := self._channels[-1].get()) is not None:
+                if isinstance(message, BaseException):
+                    raise message
+                yield self._deliver(message)
+        finally:
+            for channel in [*self._channels, *(b.inbox for b in self._branches.values())]:
+                channel.shut()
+            for thread in [*self._stages, *(b.thread for b in self._branches.values())]:
+                thread.join()
+            reader.join(1)  # It may be blocked in the caller's source, which nothing can interrupt.
+        for branch in self._branches.values():
+            branch.take()  # No frame is left to carry a result, but an error must not be lost.
+
+    def _build(self, executable: Executable) -> None:
+        if self._live:
+            self._branches = {name: _Branch(name) for name in executable.plan.branches}
+        count = min(max(len(executable.paths[MAIN]), 1), MAX_STAGES)
+        for index in range(count):
+            # A frame of another size may have more islands than the first had.
+            islands = slice(index, index + 1 if index < count - 1 else None)
+            self._channels.append(_Channel())
+            self._stages.append(
+                _start(f"stage-{index}", self._stage, islands, *self._channels[-2:])
+            )
+
+    def _read(self, first: Packet) -> None:
+        outbox = self._channels[0]
+        try:
+            for packet in chain([first], self._packets):
+                if not outbox.put(packet):
+                    return
+            outbox.put(None)
+        except BaseException as error:
+            outbox.put(error)
+
+    def _stage(self, islands: slice, inbox: _Channel, outbox: _Channel) -> None:
+        message: Message
+        while isinstance(message := inbox.get(), Packet):
+            try:
+                message.executable.advance(message.values, MAIN, islands)
+            except BaseException as error:
+                message = error
+                break
+            outbox.put(message)
+        outbox.put(message)
+
+    def _deliver(self, packet: Packet) -> dict[str, Any]:
+        executable = packet.executable
+        due = executable.due(packet.stamp)
+        if not self._live:
+            return executable.finish(packet.values, due, packet.inputs)
+        # The caller may change its outputs while a branch still reads the same arrays.
+        main = executable.outputs(packet.values, [MAIN], packet.values if due else packet.inputs)
+        outputs = dict.fromkeys(executable.plan.outputs) | main
+        for name in due:
+            self._branches[name].inbox.offer(packet)
+        for branch in self._branches.values():
+            outputs |= branch.take()
+        return outputs
