@@ -52,6 +52,7 @@ def compile(
         tag: network if isinstance(network, Network) else Network(network)
         for tag, network in (networks or {}).items()
     }
+    check_pins(ir_of(graph), islands or {}, wanted)
     settings = Settings.load()
     load_plugins(settings.plugins)
     context = make_context(settings, wanted, threads or usable_threads())
@@ -86,7 +87,6 @@ class Loader:
         lower: Lowering = "exact",
     ) -> Target:
         device = self.context.device
-        check_pins(graph, pins, device)
         graph = drop_unused(restore_ops(graph))
         refuse_unbound(graph, networks)
         for name in (CPU, *backends_for_ops(device), *pins.values()):

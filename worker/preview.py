@@ -5,7 +5,10 @@ from dataclasses import replace
 
 from skerry.errors import JobError
 from skerry.settings import Settings
-from skerry.spec import Network
+from skerry.spec import JobSpec
+from skerry.device_names import parse_device
+from skerry.worker.devices import require_device
+from skerry.worker.placement import check_pins
 from skerry.validation import quote, suggest
 from skerry.worker.api import Loader, make_context
 from skerry.worker.graph.backend import Backend, Program, Target
@@ -31,7 +34,10 @@ class _Nowhere(Backend):
 
 
 class Preview:
-    def __init__(self, graph: IR, networks: Mapping[str, Network], device: str = "cpu") -> None:
+    def __init__(self, graph: IR, spec: JobSpec) -> None:
+        networks, device = spec.networks, parse_device(spec.device)
+        require_device(device)
+        check_pins(graph, spec.islands, device)
         self._graph = graph
         self._used = used = drop_unused(restore_ops(graph))
         tags = tags_of(used)
@@ -42,11 +48,12 @@ class Preview:
         bound = tuple(n for n in used.nodes if n.network is None or n.network in networks)
         everything = {name: name for node in bound for name in node.outputs}
         loader = Loader(make_context(Settings.load(), device, threads=1))
-        loaded = loader.target(replace(used, nodes=bound, outputs=everything), networks)
-        self._target = Target(
-            {**loaded.backends, _Nowhere.name: _Nowhere()},
-            loaded.preferred,
-            {**loaded.models, **{tag: Unloaded(tag, _Nowhere.name) for tag in self.unbound}},
+        loadable = replace(used, nodes=bound, outputs=everything)
+        loaded = loader.target(loadable, networks, spec.islands, spec.lower)
+        self._target = replace(
+            loaded,
+            backends={**loaded.backends, _Nowhere.name: _Nowhere()},
+            models={**loaded.models, **{tag: Unloaded(tag, _Nowhere.name) for tag in self.unbound}},
         )
 
     def shapes(self, inputs: Mapping[str, Value]) -> IR:

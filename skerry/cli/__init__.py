@@ -20,7 +20,7 @@ for panel, commands in {
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.add_typer(graph.app, name="graph", rich_help_panel="Look at graphs")
+app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")
 
 
 def _print_version(wanted: bool) -> None:

@@ -54,12 +54,13 @@ def check(
     size: Size = None,
     shape: Shapes = None,
     net: options.Nets = None,
+    device: options.Device = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Check a graph, and print the shape of each node and output."""
     from skerry.worker.graph.drawing.text import shapes_as_text
 
-    with _previewing(job, size, shape, net, plugin) as (preview, inputs):
+    with _previewing(job, size, shape, net, device, plugin) as (preview, inputs):
         described = preview.shapes(inputs)
         preview.plan(inputs)  # This finds an op that has no kernel.
         _write(shapes_as_text(described), None)
@@ -75,6 +76,7 @@ def show(
         Format | None, typer.Option(help="By default, what the extension of --out says, or text.")
     ] = None,
     out: Out = None,
+    device: options.Device = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Draw a graph as it would run: nodes, shapes, islands and the compiler's journal."""
@@ -84,7 +86,7 @@ def show(
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
-    with _previewing(job, size, shape, net, plugin) as (preview, inputs):
+    with _previewing(job, size, shape, net, device, plugin) as (preview, inputs):
         _write(draw(preview.plan(inputs)), out)
 
 
@@ -126,6 +128,7 @@ def _previewing(
     size: str | None,
     shapes: list[str] | None,
     nets: list[str] | None,
+    device: str | None,
     plugins: list[str] | None,
 ) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
     from skerry.cli.shapes import describe_inputs
@@ -133,12 +136,12 @@ def _previewing(
     from skerry.worker.job_inputs import plan_inputs
     from skerry.worker.preview import Preview
 
-    spec = describe_job(job, nets=nets)
+    spec = describe_job(job, nets=nets, device=device)
     use_plugins(plugins)
     graph = _graph_of(spec)
     fed = plan_inputs(graph, spec).shapes if spec.values else {}
     inputs = describe_inputs({**graph.inputs, **fed}, size, shapes or ())
-    preview = Preview(graph, spec.networks, spec.device)
+    preview = Preview(graph, spec)
     try:
         yield preview, inputs
     except GraphError as error:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import skerry
+from skerry.device_names import Device
 from skerry.settings import Settings
 from skerry.worker.api import Loader, make_context
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.compiler import CompiledGraph, plan_of
+from skerry.worker.graph.compiled import CompiledGraph, plan_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.registry import built_in_ops
 from skerry.worker.graph.values import Array, Image, Tensor
@@ -39,7 +40,7 @@ def kinds_of(graph):
 
 
 def unoptimised(graph):
-    target = Loader(make_context(Settings.load(), "cpu", 1)).target(ir_of(graph), {})
+    target = Loader(make_context(Settings.load(), Device("cpu"), 1)).target(ir_of(graph), {})
     return CompiledGraph(ir_of(graph), target, passes=[lambda graph, _: restore_ops(graph)])
 
 
