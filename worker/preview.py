@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from skerry.device_names import parse_device
 from skerry.errors import JobError
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.device_names import parse_device
-from skerry.worker.devices import require_device
-from skerry.worker.placement import check_pins
 from skerry.validation import quote, suggest
 from skerry.worker.api import Loader, make_context
-from skerry.worker.graph.backend import Backend, Program, Target
+from skerry.worker.devices import require_device
+from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, run_passes
 from skerry.worker.graph.ir import IR, Island, Node
 from skerry.worker.graph.passes.networks import Unloaded, bind_networks, tags_of
@@ -19,6 +18,7 @@ from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.graph.values import Value
+from skerry.worker.placement import check_pins
 
 
 class _Nowhere(Backend):

@@ -84,9 +84,9 @@ def test_a_graph_that_no_size_can_mend_is_refused_with_node_source_and_fix():
 def test_the_plan_cache_forgets_the_size_that_was_used_longest_ago(monkeypatch):
     planned, executable = [], plans.Executable
 
-    def spy(plan, backends):
+    def spy(plan, *rest):
         planned.append(plan.inputs["image"].width)
-        return executable(plan, backends)
+        return executable(plan, *rest)
 
     monkeypatch.setattr(plans, "Executable", spy)
     monkeypatch.setattr(plans, "MAX_PLANS", 2)

@@ -14,6 +14,7 @@ from skerry.settings import Settings
 from skerry.worker.api import Loader, make_context
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.compiled import CompiledGraph, plan_of
+from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.registry import built_in_ops
 from skerry.worker.graph.values import Array, Image, Tensor
@@ -41,7 +42,9 @@ def kinds_of(graph):
 
 def unoptimised(graph):
     target = Loader(make_context(Settings.load(), Device("cpu"), 1)).target(ir_of(graph), {})
-    return CompiledGraph(ir_of(graph), target, passes=[lambda graph, _: restore_ops(graph)])
+    return CompiledGraph(
+        ir_of(graph), target, passes=[lambda graph, _: resolve_intrinsics(restore_ops(graph))]
+    )
 
 
 def comparable(data):

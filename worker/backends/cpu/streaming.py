@@ -1,21 +1,12 @@
-"""The streaming ops in a single run, which is a stream of one frame."""
-
 from typing import Any
 
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import streaming
+from skerry.worker.graph.ops import streaming as ops
 
 
-@kernel(streaming.desync)
-def desync(value: Any) -> Any:
+@kernel(ops.desync)
+@kernel(ops.frame_index)
+@kernel(ops.frame_time)
+def pass_on(value: Any, **_: Any) -> Any:
+    """`resolve_intrinsics` has done the work: it marked the branch, or wired in the stamp."""
     return value
-
-
-@kernel(streaming.frame_index)
-def frame_index(value: Any) -> int:
-    return 0
-
-
-@kernel(streaming.frame_time)
-def frame_time(value: Any) -> float:
-    return 0.0

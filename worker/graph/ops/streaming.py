@@ -1,18 +1,25 @@
 """Ops about a frame's place in a stream."""
 
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+from pydantic import Field
 
 from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ops.rules import Count
 from skerry.worker.graph.registry import op
 from skerry.worker.graph.values import Array, OneFloat, OneInt, Opaque, Scalar, Tensor
 
 Anything = Tensor | VideoFrame | Scalar | Array | Opaque
-Passed = TypeVar("Passed", bound=Tensor | VideoFrame)
+Name = Annotated[str, Field(pattern=r"^[\w .-]{1,200}$")]
+Passed = TypeVar("Passed", bound=Anything)
 
 
 @op("desync")
-def desync(value: Passed) -> Passed:
-    """Mark the start of a branch that need not keep up. A single run gives the same value."""
+def desync(value: Passed, *, every: Count = 1, branch: Name | None = None) -> Passed:
+    """Start a branch that may lag behind a live stream, and that runs on every n-th frame at most.
+
+    Calls that give the same `branch` name start one branch together.
+    """
     return value
 
 
