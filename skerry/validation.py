@@ -72,6 +72,7 @@ def _sentence(finding: Any) -> str:
         return text.removeprefix("Value error, ")
     text = text[0].lower() + text[1:]
     text = text.replace("input should", "must", 1).replace("a valid ", "a ")
+    text = text.replace("be a array", "be a list").replace("be a integer", "be an integer")
     text = text.partition(" or instance of ")[0]  # The class is ours, and means nothing to a user.
     given = finding.get("input")
     if isinstance(given, str | int | float | None):

@@ -97,6 +97,9 @@ MISTAKES = {
     "it cannot be a placeholder": lambda x: ops.canny(x, low=ops.mean(x), high=2),
     "mean: image must be image, got scalar": lambda x: ops.mean(ops.mean(x)),
     "mean: image must be a NumPy array, got 'cat.jpg'": lambda x: ops.mean("cat.jpg"),
+    "blur: got a tuple of 3 results": lambda x: ops.blur(ops.split(x)),
+    "no shape until the graph runs": lambda x: x.shape,
+    "that size is not known yet": lambda x: ops.resize(x, size=(x.width // 2, 4)),
     "infer: the network's tag comes first": lambda x: ops.infer(x),
     "expected a skerry.Graph": lambda x: skerry.compile("graph.json"),
     'input "x": width: must be .* got -1': lambda x: passing(Image("x", width=-1)),
@@ -115,3 +118,12 @@ def test_a_mistake_is_refused_with_its_reason(message):
 def test_a_misspelt_op_suggests_the_nearest():
     with pytest.raises(AttributeError, match='did you mean "resize"'):
         _ = ops.resise
+
+
+@pytest.mark.parametrize("spell", [np.dtype, lambda name: getattr(np, name)])
+def test_a_numpy_type_stands_for_its_name(spell):
+    def build(spell):
+        image = Image("image", dtype=spell("uint8"))
+        return Graph([image], {"out": ops.convert(image, dtype=spell("float32"))})
+
+    assert build(spell).to_json() == build(str).to_json()

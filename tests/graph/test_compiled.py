@@ -77,7 +77,7 @@ def test_a_graph_that_no_size_can_mend_is_refused_with_node_source_and_fix():
 
     assert str(caught.value) == (
         'node "swap" (convert_color): image must have 3 channels, got 1. '
-        'It comes from node "gray". Use convert_color first.'
+        'It comes from node "gray". Set source to its colour space, which is not "bgr".'
     )
 
 

@@ -61,7 +61,7 @@ def test_a_built_graph_needs_no_restoring():
 def test_restoring_fills_in_default_parameters():
     graph = load_document(document([("blur", "gaussian_blur", ["image"], {})], ["blur"]))
 
-    assert restore_ops(ir_of(graph)).nodes[0].params.items() >= {"size": 3, "sigma": 0}.items()
+    assert restore_ops(ir_of(graph)).nodes[0].params.items() >= {"size": None, "sigma": 0}.items()
 
 
 def test_unused_nodes_and_their_constants_are_dropped():

@@ -60,3 +60,8 @@ def test_equalize_histogram_spreads_the_levels_evenly(run_op):
 def test_subsampled_chroma_needs_even_sides(run_op):
     with pytest.raises(GraphError, match="even height"):
         run_op(ops.convert_color, RED[:1], to="i420")
+
+
+def test_a_gray_image_taken_for_bgr_is_told_to_set_its_source(run_op):
+    with pytest.raises(GraphError, match="Set source"):
+        run_op(ops.convert_color, np.zeros((2, 4), np.uint8), to="rgb")

@@ -105,3 +105,10 @@ def test_bilateral_filter_flattens_a_speck_and_keeps_an_edge(run_op):
 def test_a_filter_that_cannot_run_is_refused(run_op, op, params, message):
     with pytest.raises(GraphError, match=message):
         run_op(op, IMAGE, **params)
+
+
+def test_a_sigma_alone_sets_the_size_of_a_gaussian(run_op):
+    point = np.float32([np.arange(41) == 20])
+    bell = np.exp(-((np.arange(41) - 20) ** 2) / 2 / 3**2)
+
+    assert_allclose(run_op(ops.gaussian_blur, point, sigma=3)[0], bell / bell.sum(), atol=1e-4)

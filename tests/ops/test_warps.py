@@ -37,3 +37,13 @@ def test_a_wrong_matrix_or_half_a_map_is_refused(run_op):
         run_op(ops.warp_affine, IMAGE, SHIFT)
     with pytest.raises(GraphError, match="map2 is missing"):
         run_op(ops.remap, IMAGE, X)
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "linear", "cubic", "lanczos"])
+def test_remap_takes_one_array_as_both_maps(run_op, interpolation):
+    image, steps = noise(4, 6, 3), noise(5, 40) % 4
+    positions = steps.astype(np.float32)
+
+    result = run_op(ops.remap, image, positions, positions, interpolation=interpolation)
+
+    assert_array_equal(result, image[steps, steps])

@@ -76,6 +76,12 @@ class Op:
             args.append(params.pop(port.name, None))
         while args and args[-1] is None:
             args.pop()
+        for arg in args:
+            if isinstance(arg, tuple) and arg and all(isinstance(part, Value) for part in arg):
+                raise GraphError(
+                    f"got a tuple of {len(arg)} results as one input; "
+                    "pick one of them, or pass them all with *"
+                )
         ports = self.signature.ports_for(len(args))
         inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
         params = self.signature.read_params(params)

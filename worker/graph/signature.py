@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from skerry.errors import GraphError
 from skerry.validation import explain, quote, suggest
 from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.values import Image, Value
+from skerry.worker.graph.sizes import UNKNOWN
+from skerry.worker.graph.values import Image, Value, dtype_name
 
 # Marks the first argument of an inference op: a tag to the caller, and a model to the shape rule.
 NETWORK = object()
@@ -117,6 +118,10 @@ class Signature:
 def _as_json(data: Any) -> Any:
     if isinstance(data, Value):
         raise TypeError("a parameter is fixed when the graph is built; it cannot be a placeholder")
+    if data is UNKNOWN:
+        raise TypeError("a parameter is fixed when the graph is built; that size is not known yet")
+    if name := dtype_name(data):
+        return name
     if hasattr(data, "tolist"):
         return data.tolist()
     raise TypeError(f"parameters must be plain data, got {sketch(data)}")

@@ -100,10 +100,19 @@ class Value(Operators, ABC):
         return self
 
     def __bool__(self) -> NoReturn:
-        raise GraphError("a placeholder has no value yet, so it cannot be true or false")
+        raise GraphError(
+            "a placeholder has no value yet, so it cannot be true or false; "
+            "combine masks with &, | and ~, as in (image > 10) & (image < 100)"
+        )
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def dtype_name(given: Any) -> str | None:
+    """The name of `np.uint8` or `np.dtype("uint8")` and their like; None for anything else."""
+    is_type = isinstance(given, type) and given in np.sctypeDict.values()
+    return np.dtype(given).name if is_type or isinstance(given, np.dtype) else None
 
 
 def size_or_unknown(given: int | None) -> int:
@@ -121,6 +130,7 @@ class Tensor(Value):
         self, name: str | None = None, *, shape: Sequence[int | None] | None = None, dtype: str = ""
     ) -> None:
         super().__init__(name)
+        dtype = dtype_name(dtype) or dtype
         if dtype and dtype not in DTYPES:
             raise GraphError(f"unknown dtype {quote(dtype)}{suggest(dtype, DTYPES)}")
         self.dtype = dtype
@@ -129,7 +139,11 @@ class Tensor(Value):
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the NumPy array."""
-        assert self._shape is not None, "only a described tensor has a shape"
+        if self._shape is None:
+            raise GraphError(
+                f"this {self.kind} has no shape until the graph runs; "
+                "ops.size gives an image's size as a value"
+            )
         return self._shape
 
     @property

@@ -94,7 +94,7 @@ def box_filter(
 
 @kernel(ops.gaussian_blur)
 def gaussian_blur(
-    image: Mat, *, size: int | Pair, sigma: Any, shapes: Shapes, **options: Any
+    image: Mat, *, size: int | Pair | None, sigma: Any, shapes: Shapes, **options: Any
 ) -> Mat:
     window, (x, y) = ops.gaussian_window(size, sigma, shapes.inputs[0].dtype)
 

@@ -29,8 +29,13 @@ def convert_color(
     """
     family = source.partition("_")[0]
     for space in (family, to):
-        dtypes = _DTYPES.get(space, ("uint8", "uint16", "float32"))
-        require_image("image", image, *dtypes, channels=_CHANNELS.get(family, 3))
+        require_image("image", image, *_DTYPES.get(space, ("uint8", "uint16", "float32")))
+    channels = _CHANNELS.get(family, 3)
+    require(
+        image.channels == channels,
+        f"image must have {channels} channel{'s' * (channels > 1)}, got {image.channels}. "
+        f'Set source to its colour space, which is not "{source}"',
+    )
     width, height = image.size
     if family == "bayer":
         require(width >= 3 and height >= 3, f"image must be at least 3 x 3, got {image}")

@@ -120,12 +120,14 @@ def blur(
 
 
 def gaussian_window(
-    size: int | tuple[int, int], sigma: float | tuple[float, float], dtype: str
+    size: int | tuple[int, int] | None, sigma: float | tuple[float, float], dtype: str
 ) -> tuple[tuple[int, int], tuple[float, float]]:
     """The kernel's (width, height) and (x, y) sigmas, with zeros filled in as OpenCV does."""
     x, y = sigma if isinstance(sigma, tuple) else (sigma, sigma)
     sigmas = (x, y or x)
     span = 6 if dtype == "uint8" else 8
+    if size is None:
+        size = 0 if x else 3
     sides = []
     for side, spread in zip(pair(size), sigmas, strict=True):
         require(side or 0 < spread <= 127, "a size of 0 needs a sigma above 0 and at most 127")
@@ -137,7 +139,7 @@ def gaussian_window(
 def gaussian_blur(
     image: Image,
     *,
-    size: GaussianSide | tuple[GaussianSide, GaussianSide] = 3,
+    size: GaussianSide | tuple[GaussianSide, GaussianSide] | None = None,
     sigma: NotNegative | tuple[NotNegative, NotNegative] = 0.0,
     border: Border = "reflect101",
     border_value: BorderValue = 0.0,
@@ -145,7 +147,7 @@ def gaussian_blur(
     """Blur with a Gaussian kernel. `size` and `sigma` are each one number, or (x, y).
 
     A `sigma` of 0 is derived from the size, and a `size` of 0 from the sigma. A y sigma of 0 is the
-    x sigma.
+    x sigma. Without a `size`, it follows the sigma, or is 3 if that is 0.
     """
     gaussian_window(size, sigma, image.dtype)
     return _filtered(image)

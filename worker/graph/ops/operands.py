@@ -23,7 +23,9 @@ def common(*, mixed: bool = False, **operands: Operand) -> Operand:
     first = max(tensors.values(), key=lambda value: isinstance(value, Image))
     got = " and ".join(map(str, tensors.values()))
     for value in tensors.values():
-        require(value.shape == first.shape, f"{names} must have the same shape, got {got}")
+        masking = {getattr(each, "channels", 0) for each in (value, first)} == {1, 3}
+        fix = ". Use apply_mask for a mask, or else convert_color" if masking else ""
+        require(value.shape == first.shape, f"{names} must have the same shape, got {got}{fix}")
         require(
             mixed or value.dtype == first.dtype,
             f"{names} must have the same dtype, got {got}. Use convert first",
