@@ -7,6 +7,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -23,6 +24,7 @@ from skerry.worker.api import make_context
 from skerry.worker.devices import require_device
 from skerry.worker.graph.compiled import take_timings
 from skerry.worker.heartbeat import heartbeat
+from skerry.worker.lanes import Lanes
 from skerry.worker.media.reading import Item, read_media
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
@@ -53,6 +55,7 @@ class Runner:
         require_device(device)
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.home / "artifacts")
+        self.lanes = Lanes(device, threads)
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         chunks.release_dead(self.database, name)
@@ -85,14 +88,16 @@ class Runner:
             raise UsageError("the worker's process dies while it loads the graph and its models")
         pipeline = self.pipelines.for_job(lease, spec)
         started = perf_counter()
-        rows: list[NewResult] = []
-        for source in lease.sources:
-            if lost.is_set():
-                return Report(lease.job_id, graph, lease.chunk_id, committed=False)
-            if lease.deaths == DEATHS_TO_BLAME:
-                rows.append(NewResult(source, -1, error=f"{source} kills the process that runs it"))
-            else:
-                rows.extend(self._run_source(pipeline, source))
+        if lease.deaths == DEATHS_TO_BLAME:
+            rows = [
+                NewResult(s, -1, error=f"{s} kills the process that runs it") for s in lease.sources
+            ]
+        else:
+            decoded = (pair for source in lease.sources for pair in _decode(source))
+            wanted = takewhile(lambda _: not lost.is_set(), decoded)
+            rows = list(self.lanes.map(lambda pair: self._run_item(pipeline, *pair), wanted))
+        if lost.is_set():
+            return Report(lease.job_id, graph, lease.chunk_id, committed=False)
         decoding = sum(row.decode_ms or 0 for row in rows) / 1000
         parts = {("decode", None): decoding} | take_timings(pipeline.run)
         timings = {
@@ -111,25 +116,9 @@ class Runner:
         ok = sum(row.error is None for row in rows)
         return Report(lease.job_id, graph, lease.chunk_id, committed, ok, len(rows) - ok)
 
-    def _run_source(self, pipeline: Pipeline, source: str) -> Iterator[NewResult]:
-        try:
-            started = perf_counter()
-            for item in read_media(source):
-                decode_ms = _milliseconds_since(started)
-                row = self._run_item(pipeline, source, item)
-                row.decode_ms = decode_ms
-                yield row
-                started = perf_counter()
-        except UnavailableError:
-            raise
-        except MediaError as error:
-            yield NewResult(source, -1, error=str(error))
-        except Exception as error:  # No file may cost the job, whatever a decoder makes of it.
-            yield NewResult(source, -1, error=f"cannot read {source}: {cause(error)}")
-
-    def _run_item(self, pipeline: Pipeline, source: str, item: Item) -> NewResult:
-        height, width = item.image.shape[:2]
-        row = NewResult(source, item.index, item.time, width, height)
+    def _run_item(self, pipeline: Pipeline, row: NewResult, item: Item | None) -> NewResult:
+        if item is None:
+            return row
         started = perf_counter()
         try:
             outputs = pipeline(item)
@@ -138,7 +127,7 @@ class Runner:
         except UnavailableError:
             raise
         except Exception as error:
-            row.error = f"{source}: {error if isinstance(error, SkerryError) else cause(error)}"
+            row.error = f"{row.source}: {error if isinstance(error, SkerryError) else cause(error)}"
         return row
 
     def _stored(self, outputs: dict[str, Any], pipeline: Pipeline) -> dict[str, Any]:
@@ -146,6 +135,23 @@ class Runner:
             name: to_json(data, pipeline.outputs[name], self.artifacts)
             for name, data in outputs.items()
         }
+
+
+def _decode(source: str) -> Iterator[tuple[NewResult, Item | None]]:
+    """Each item with the start of its row; for what cannot be read, the finished row alone."""
+    try:
+        started = perf_counter()
+        for item in read_media(source):
+            height, width = item.image.shape[:2]
+            spent = _milliseconds_since(started)
+            yield NewResult(source, item.index, item.time, width, height, decode_ms=spent), item
+            started = perf_counter()
+    except UnavailableError:
+        raise
+    except MediaError as error:
+        yield NewResult(source, -1, error=str(error)), None
+    except Exception as error:  # No file may cost the job, whatever a decoder makes of it.
+        yield NewResult(source, -1, error=f"cannot read {source}: {cause(error)}"), None
 
 
 def _milliseconds_since(started: float) -> float:

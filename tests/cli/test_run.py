@@ -165,3 +165,11 @@ def test_an_interrupted_run_leaves_no_process(long_run, how, status):
     assert run.process.wait(60) == status
     wait_until(lambda: not any(map(alive, family)), "the workers to end", seconds=20)
     assert "Traceback" not in run.log.read_text()
+
+
+def test_one_process_with_all_the_cores_gives_the_same_rows(tmp_path):
+    expected = write_photos(tmp_path / "many", 60)
+
+    skerry("run", "mean.json", "many", "--processes", 1, "--out", "out.jsonl")
+
+    assert means_of(json_lines((tmp_path / "out.jsonl").read_text())) == expected
