@@ -31,6 +31,7 @@ lint: setup ## Check style, types and import layers
 
 docs: setup ## Write the op reference, docs/ops.md, from the code
 	$(BIN)/python docs/generate_ops.py
+	$(BIN)/python -m tests.graph.test_op_contracts
 
 fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed
 	$(BIN)/python -m tests.fuzz.readers json $(ARGS)

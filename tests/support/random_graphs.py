@@ -119,6 +119,7 @@ def random_graph(seed, calls=8):
         for _ in range(rng.randint(1, 2)):
             pool.append((skerry.constant(data, value.bare()), described(value, data)))
     functions = [f for _, f in sorted(built_in_ops().items()) if not f.op.signature.takes_network]
+    functions.remove(built_in_ops()["desync"])  # Most uses of its result would be illegal.
     made = []
     while len(made) < calls:
         function = rng.choice(functions)

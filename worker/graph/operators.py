@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
+
+from skerry.errors import GraphError
 
 
 def _op(id: str, *operands: Any) -> Any:
@@ -48,3 +50,12 @@ class Operators:
 
     def __neg__(self) -> Any:
         return _op("subtract", 0, self)
+
+    def __abs__(self) -> Any:
+        return _op("absdiff", self, 0)
+
+    def __getitem__(self, _: object) -> NoReturn:
+        raise GraphError("a placeholder cannot be indexed. Use ops.crop, ops.slice or ops.split")
+
+    def __iter__(self) -> NoReturn:
+        raise GraphError("this op has one result. For a network with several, give `outputs=`")

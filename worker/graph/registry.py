@@ -186,6 +186,12 @@ def _as_value(port: Port, argument: Any) -> Value | None:
     """Plain data given for an edge becomes a constant of the first kind that can read it."""
     if isinstance(argument, Value):
         require(argument.origin is not None, f"{port.name} is an input without a name")
+        if (
+            str(argument) in ("int", "float")
+            and not port.admits(argument)
+            and port.admits(Scalar())
+        ):
+            return cast(Value, built_in_ops()["to_scalar"](argument))
         return argument
     if argument is None:
         return None

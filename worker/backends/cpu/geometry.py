@@ -4,8 +4,11 @@ import cv2
 import numpy as np
 
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
+from skerry.worker.backends.cpu.rects import region
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import geometry as ops
+from skerry.worker.graph.ops.rules import sized
+from skerry.worker.graph.registry import require
 
 _FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}
 
@@ -14,6 +17,19 @@ _FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}
 def resize(image: Mat, *, size: tuple[int, int] | None, factor: Any, interpolation: str) -> Mat:
     x, y = factor if isinstance(factor, tuple) else (factor or 0,) * 2
     return cv2.resize(image, size, fx=x, fy=y, interpolation=INTERPOLATION[interpolation])
+
+
+@kernel(ops.resize_to)
+def resize_to(image: Mat, size: tuple[int, int], *, interpolation: str, shapes: Shapes) -> Mat:
+    sized(shapes.inputs[0], *size)  # The rule could not see this size.
+    return cv2.resize(image, size, interpolation=INTERPOLATION[interpolation])
+
+
+@kernel(ops.crop_to)
+def crop_to(image: Mat, rect: tuple[int, int, int, int]) -> Mat:
+    pixels = region(image, rect)
+    require(pixels is not None, f"rect has nothing inside the image: it is {rect}")
+    return pixels
 
 
 @kernel(ops.resize_planar)

@@ -44,3 +44,8 @@ def integral(
     # OpenCV has few of the other combinations of types.
     sums, squares = cv2.integral2(image.astype(np.float64), sdepth=cv2.CV_64F, sqdepth=cv2.CV_64F)
     return saturate(sums, sums_dtype), saturate(squares, squares_dtype)
+
+
+@kernel(ops.to_scalar)
+def to_scalar(number: float) -> tuple[float, ...]:
+    return (number,) * 4

@@ -14,7 +14,7 @@ from skerry.worker.graph.ops.rules import (
 )
 from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import largest, smallest
-from skerry.worker.graph.values import Image
+from skerry.worker.graph.values import Image, OneRect, OneSize
 
 Factor = Annotated[float, Field(gt=0, le=32_767)]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
@@ -39,6 +39,23 @@ def resize(
         size = round(image.width * x), round(image.height * y)
     assert size is not None
     return sized(image, *size)
+
+
+@op("resize_to")
+def resize_to(image: Image, size: OneSize, *, interpolation: Interpolation = "linear") -> Image:
+    """Stretch the image to a size that is computed or given as an input, such as another's."""
+    require_image("image", image, *PIXEL_DTYPES)
+    return image.changed(width=None, height=None)
+
+
+@op("crop_to")
+def crop_to(image: Image, rect: OneRect) -> Image:
+    """Cut out a rect that is computed or given as an input, clipped to the image.
+
+    A rect with nothing inside the image fails the item.
+    """
+    require_image("image", image)
+    return image.changed(width=None, height=None)
 
 
 def _interleaved(image: Image) -> Image:

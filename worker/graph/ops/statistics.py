@@ -4,7 +4,7 @@ from typing import Literal
 
 from skerry.worker.graph.ops.rules import require_image
 from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.values import Image, OneInt, Opaque, Scalar, Tensor
+from skerry.worker.graph.values import Image, OneFloat, OneInt, Opaque, Scalar, Tensor
 
 
 @op("mean")
@@ -56,3 +56,9 @@ def integral(
     )
     grown = image.changed(width=image.width + 1, height=image.height + 1)
     return grown.changed(dtype=sums), grown.changed(dtype=squares_dtype)
+
+
+@op("to_scalar")
+def to_scalar(number: OneInt | OneFloat) -> Scalar:
+    """The number in all four components. An op that takes a scalar adds this by itself."""
+    return Scalar()
