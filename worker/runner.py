@@ -87,6 +87,7 @@ class Runner:
         if lease.deaths > DEATHS_TO_BLAME:  # It died without so much as opening the source.
             raise UsageError("the worker's process dies while it loads the graph and its models")
         pipeline = self.pipelines.for_job(lease, spec)
+        take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
         started = perf_counter()
         if lease.deaths == DEATHS_TO_BLAME:
             rows = [

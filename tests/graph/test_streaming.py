@@ -1,6 +1,8 @@
 """Streams, with gates in place of sleeps: a kernel waits until the test lets it go."""
 
 import itertools
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -117,6 +119,63 @@ def test_other_inputs_come_as_values_or_in_tuples():
     varying = run.stream([(3, frame(1)), (4, frame(2))])
 
     assert [number_of(out["number"]) for out in (*fixed, *varying)] == [10, 20, 3, 8]
+
+
+def test_an_item_may_be_part_of_a_tuple():
+    image, gain = Image("image"), skerry.Scalar("gain")
+    outputs = {"number": ops.mean(image * gain), "index": ops.frame_index(image)}
+
+    [out] = skerry.compile(skerry.Graph([gain, image], outputs)).stream([(3, Item(frame(2), 7, 0))])
+
+    assert (number_of(out["number"]), out["index"]) == (6, 7)
+
+
+def test_a_source_may_refill_one_buffer():
+    run, buffer, refilled = two_islands(), frame(0), threading.Event()
+    HOOKS["first"] = lambda _: refilled.wait(60)
+
+    def camera():
+        yield buffer
+        buffer[:] = 1
+        refilled.set()
+        yield buffer
+
+    assert [number_of(out["number"]) for out in run.stream(camera())] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((5,), "an iterable of frames"),
+        (("clip.mp4",), "read_media"),
+        ((np.zeros((8, 8, 3), np.uint8),), "a single picture"),
+        (([frame(0)], [1]), "values must be a dict"),
+    ],
+)
+def test_what_is_no_source_of_frames_is_refused_at_once(arguments, words):
+    with pytest.raises(skerry.GraphError, match=words):
+        two_islands().stream(*arguments)
+
+
+def test_a_program_may_end_while_its_stream_is_open():
+    program = """
+import itertools, numpy, skerry
+image = skerry.Image("image")
+run = skerry.compile(skerry.Graph([image], {"out": skerry.ops.median_blur(image, size=7)}))
+stream = run.stream(itertools.repeat(numpy.zeros((600, 600, 3), "uint8")))
+next(stream)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_a_branch_that_starts_from_a_constant_skips_frames_too():
+    late = ops.mean(ops.desync(skerry.constant(frame(3)), every=2))
+
+    outputs = compiled(Image("image"), late=late).stream([frame(0)] * 3, live=False)
+
+    assert [number_of(out["late"]) for out in outputs] == [3, None, 3]
 
 
 def with_branch(**params):

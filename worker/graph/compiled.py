@@ -7,15 +7,19 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from skerry.errors import GraphError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
+from skerry.worker.graph.data import map_arrays
+from skerry.worker.graph.elements import sketch
 from skerry.worker.graph.executor import Executable, Stamp, Timings, Values
 from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.ir import IR
 from skerry.worker.graph.streaming import Packet, Stream
-from skerry.worker.graph.values import Array, Value
+from skerry.worker.graph.values import Array, Image, Value
 
 MAX_PLANS = 128
 
@@ -45,7 +49,11 @@ class CompiledGraph:
         tuple for several, or an item of `read_media`. On a `live` stream a desynchronized branch
         drops the frames that it has no time for, and its outputs are None until it has news.
         """
-        return Stream(self._packets(frames, values or {}), live).results()
+        values = {} if values is None else values
+        if not isinstance(values, Mapping):
+            raise GraphError(f"values must be a dict of inputs by name, got {sketch(values)}")
+        _check_source(frames, [k for name, k in self._declared.items() if name not in values])
+        return Stream(self._packets(frames, values), live).results()
 
     def _packets(self, frames: Iterable[Any], values: Mapping[str, Any]) -> Iterator[Packet]:
         streamed = [name for name in self._declared if name not in values]
@@ -53,16 +61,20 @@ class CompiledGraph:
         for number, frame in enumerate(frames):
             started = started or time.monotonic()
             stamp = Stamp(number, time.monotonic() - started)
-            if hasattr(frame, "image") and len(streamed) == 1:
-                stamp = Stamp(frame.index, frame.time or 0.0)
-                frame = media_for(self._declared[streamed[0]], frame)
             parts = frame if len(streamed) > 1 and isinstance(frame, tuple) else (frame,)
             if len(parts) != len(streamed):
                 raise GraphError(
                     f"each frame must be a tuple for {', '.join(streamed) or 'no input'}. "
                     "Give the inputs that stay the same as `values`"
                 )
-            data = self._read((), {**values, **dict(zip(streamed, parts, strict=True))})
+            given = dict(zip(streamed, parts, strict=True))
+            for name, part in reversed(given.items()):  # The first item's stamp counts.
+                if hasattr(part, "image"):
+                    stamp = Stamp(part.index, part.time or 0.0)
+                    given[name] = media_for(self._declared[name], part)
+            data = self._read((), {**values, **given})
+            # A camera may refill its buffer while this frame is still in the pipeline.
+            data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
             executable = self._executable(data)
             yield Packet(executable, stamp, data, executable.start(data, stamp))
 
@@ -101,6 +113,20 @@ class CompiledGraph:
             if len(self._plans) > MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
             return executable
+
+
+def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
+    if isinstance(frames, str | bytes) or not (
+        isinstance(frames, Iterable) or hasattr(frames, "__getitem__")
+    ):
+        raise GraphError(
+            f"frames must be an iterable of frames, got {sketch(frames)}. "
+            "For a file, give `skerry.read_media(path)`"
+        )
+    # Each row of a colour picture would pass for a narrow grey one.
+    is_picture = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
+    if is_picture and any(isinstance(kind, Image) for kind in streamed):
+        raise GraphError("frames is a single picture. Call the graph with it, or give `[picture]`")
 
 
 def media_for(kind: Value, item: Any) -> Any:

@@ -53,7 +53,8 @@ class Executable:
         for island, program in self.paths[path][islands]:
             started = perf_counter()
             results = program([values[name] for name in island.inputs])
-            self._timings[island.name, island.backend] += perf_counter() - started
+            seconds = perf_counter() - started  # Apart, as a call inside += invites a race.
+            self._timings[island.name, island.backend] += seconds
             values.update(zip(island.outputs, results, strict=True))
 
     def finish(self, values: Values, branches: Sequence[str], lent: Values) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Runs a graph over a stream: a thread for each island, with short queues between them."""
 
+import atexit
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -104,6 +106,8 @@ class Stream:
         if first is None:
             return
         reader = _start("source", self._read, first)
+        # Python aborts if it exits while a daemon thread is inside OpenCV or a runtime.
+        stop = atexit.register(partial(self._stop, reader))
         try:
             self._build(first.executable)
             while (message := self._channels[-1].get()) is not None:
@@ -111,13 +115,20 @@ class Stream:
                     raise message
                 yield self._deliver(message)
         finally:
-            for channel in [*self._channels, *(b.inbox for b in self._branches.values())]:
-                channel.shut()
-            for thread in [*self._stages, *(b.thread for b in self._branches.values())]:
-                thread.join()
-            reader.join(1)  # It may be blocked in the caller's source, which nothing can interrupt.
+            stop()
+            atexit.unregister(stop)
         for branch in self._branches.values():
             branch.take()  # No frame is left to carry a result, but an error must not be lost.
+
+    def _stop(self, reader: threading.Thread) -> None:
+        for channel in [*self._channels, *(b.inbox for b in self._branches.values())]:
+            channel.shut()
+        workers = [*self._stages, *(b.thread for b in self._branches.values())]
+        if threading.current_thread() in (reader, *workers):
+            return  # The garbage collector closes a forgotten stream in whichever thread it runs.
+        for thread in workers:
+            thread.join()
+        reader.join(1)  # It may be blocked in the caller's source, which nothing can interrupt.
 
     def _build(self, executable: Executable) -> None:
         if self._live:

@@ -12,7 +12,7 @@ from skerry.validation import quote
 from skerry.worker.graph.backend import CPU, Target
 from skerry.worker.graph.data import frozen
 from skerry.worker.graph.frames import Frame
-from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
+from skerry.worker.graph.ir import IR, MAIN, Constant, Island, Node, blaming
 from skerry.worker.graph.values import Array, Tensor, Value
 
 # Folding holds results for the life of the compiled graph, so it stops at this many numbers.
@@ -41,7 +41,8 @@ def fold_constants(graph: IR, target: Target) -> IR:
     cpu, budget = target.backends[CPU], _FOLDING_BUDGET
     kept, notes = [], []
     for node in graph.nodes:
-        if node.network is not None or not all(name in constants for name in node.sources):
+        must_run = node.network is not None or node.path != MAIN  # A branch skips some frames.
+        if must_run or not all(name in constants for name in node.sources):
             kept.append(node)
             continue
         with blaming(node, graph):
