@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Compiling an OpenCL kernel takes a second, so all tests and runs share one cache."""
+    if hasattr(config, "cache"):
+        for name in ("POCL_CACHE_DIR", "OPENCV_OPENCL_CACHE_DIR"):
+            os.environ.setdefault(name, str(config.cache.mkdir(name.lower())))
+
+
 def _forget_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("SKERRY_") and not name.startswith("SKERRY_TEST_"):

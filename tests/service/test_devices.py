@@ -52,7 +52,7 @@ def across_four_backends():
         prepared = ops.gaussian_blur(ops.resize(image, size=(8, 8), interpolation="nearest"))
     with skerry.island("second"):
         means = ops.infer("means", prepared)
-    scores, classes = ops.top_k(ops.infer("mix", prepared), k=3)
+    scores, classes = ops.top_k(ops.reshape(ops.infer("mix", prepared), shape=(-1,)), k=3)
     return skerry.Graph([image], {"means": means, "scores": scores, "classes": classes})
 
 

@@ -9,6 +9,7 @@ from skerry.worker.graph.ir import IR, Island, Node
 from skerry.worker.graph.values import Tensor, Value
 
 CPU = "cpu"
+OPENCL = "opencl"
 
 # A compiled island: from the values of its inputs to the values of its outputs, both in order.
 Program = Callable[[Sequence[Any]], Sequence[Any]]

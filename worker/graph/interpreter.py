@@ -6,10 +6,27 @@ from typing import Any
 from skerry.errors import GraphError, ModelError, OpError, cause
 from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.ir import IR, Island, Node, blaming
+from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
 from skerry.worker.graph.kernels import Kernel, Shapes, find_kernel
 from skerry.worker.graph.registry import elements
-from skerry.worker.graph.values import Value
+from skerry.worker.graph.values import Fixed, Value
+
+
+def planned_shapes(node: Node, graph: IR) -> Shapes | None:
+    """What one run of the node's kernel will see, or None while dtypes or channels are unknown.
+
+    The description of a constant has the data as its `origin`.
+    """
+    given = graph.shapes_of(node.inputs)
+    for port, name in enumerate(node.inputs):
+        if name is not None and name in graph.constants:
+            given[port] = graph.shapes[name].coming_from(Fixed(graph.constants[name].data))
+    spread = node.rule.spread(given)
+    inputs = elements(given, spread)
+    outputs = elements(graph.shapes_of(node.outputs), [any(spread)] * len(node.outputs))
+    if not all(value is None or value.described for value in (*inputs, *outputs)):
+        return None
+    return Shapes(node.rule.fit(inputs), outputs)
 
 
 class Step:
@@ -84,17 +101,27 @@ class Interpreter(Backend):
         return find_kernel(self.name, node)
 
     def refusal(self, node: Node, graph: IR) -> str | None:
-        return None if self.kernel(node) else "it has no kernel for this op"
+        kernel = self.kernel(node)
+        if kernel is None:
+            return "it has no kernel for this op"
+        shapes = planned_shapes(node, graph) if kernel.unless else None
+        return kernel.unless(shapes, **node.params) if kernel.unless and shapes else None
 
     def step(self, node: Node, graph: IR) -> Step:
         kernel = self.kernel(node)
         assert kernel is not None, "choose_kernels asked first"
         return Step(node, kernel, graph)
 
+    def constant(self, constant: Constant) -> Any:
+        """A constant in the form that this backend's steps take."""
+        return constant.data
+
     def compile(self, island: Island, graph: IR) -> Program:
         last_reader = {name: node for node in island.nodes for name in node.sources}
         constants: dict[str | None, Any] = {None: None}
-        constants |= {n: graph.constants[n].data for n in last_reader if n in graph.constants}
+        constants |= {
+            n: self.constant(graph.constants[n]) for n in last_reader if n in graph.constants
+        }
         kept = set(island.outputs)
         steps = [
             (

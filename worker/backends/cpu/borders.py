@@ -6,6 +6,8 @@ from typing import Any
 import cv2
 
 from skerry.worker.backends.cpu.flags import BORDER, Mat
+from skerry.worker.backends.cpu.regions import filled, paste, window
+from skerry.worker.graph.kernels import Shapes
 
 Pair = tuple[int, int]
 
@@ -18,6 +20,7 @@ def per_channel(value: float | tuple[float, ...]) -> tuple[float, ...]:
 def bordered(
     run: Callable[[Mat, int], Mat],
     image: Mat,
+    shapes: Shapes,
     size: Pair,
     anchor: Pair | None,
     border: str,
@@ -28,7 +31,11 @@ def bordered(
         return run(image, BORDER[border])
     left, top = anchor or (size[0] // 2, size[1] // 2)
     right, bottom = size[0] - 1 - left, size[1] - 1 - top
-    wide = cv2.copyMakeBorder(
-        image, top, bottom, left, right, BORDER[border], value=per_channel(border_value)
-    )
-    return run(wide, cv2.BORDER_REPLICATE)[top : -bottom or None, left : -right or None]
+    source, value = shapes.inputs[0], per_channel(border_value)
+    if isinstance(image, cv2.UMat) and border == "constant":
+        width, height = left + source.width + right, top + source.height + bottom
+        wide = filled(source.changed(width=width, height=height), value)
+        paste(image, wide, left, top, *source.size)
+    else:
+        wide = cv2.copyMakeBorder(image, top, bottom, left, right, BORDER[border], value=value)
+    return window(run(wide, cv2.BORDER_REPLICATE), left, top, *source.size)

@@ -32,7 +32,7 @@ def lut(image: Mat, table: Mat, *, shapes: Shapes) -> Mat:
     return columns[indices, np.arange(columns.shape[1])]
 
 
-def _rescaled(value: Mat, scale: float, offset: float, dtype: str) -> Mat:
+def rescaled(value: Mat, scale: float, offset: float, dtype: str) -> Mat:
     if (scale, offset) == (1, 0):
         return saturate(value, dtype)
     with np.errstate(all="ignore"):
@@ -47,9 +47,9 @@ def _rescaled(value: Mat, scale: float, offset: float, dtype: str) -> Mat:
 def convert(value: Mat, *, dtype: str | None, scale: float, offset: float, shapes: Shapes) -> Mat:
     result = shapes.outputs[0]
     if shapes.inputs[0].dtype == "uint8" and suits_opencv(result) and (scale, offset) != (1, 0):
-        table = _rescaled(np.arange(256, dtype=np.uint8), scale, offset, result.dtype)
+        table = rescaled(np.arange(256, dtype=np.uint8), scale, offset, result.dtype)
         return cv2.LUT(value, table[None])
-    return _rescaled(value, scale, offset, result.dtype)
+    return rescaled(value, scale, offset, result.dtype)
 
 
 @kernel(ops.normalize)

@@ -7,7 +7,7 @@ from skerry.worker.graph.kernels import kernel
 from skerry.worker.graph.ops import color as ops
 
 
-def _code(source: str, to: str) -> int | None:
+def color_code(source: str, to: str) -> int | None:
     """OpenCV's code for a conversion that it makes in one step."""
     if source == "i420":
         name = f"YUV2{to.upper()}_I420"
@@ -24,7 +24,7 @@ def convert_color(image: Mat, *, to: str, source: str) -> Mat:
         return image
     if to == "yuv422":
         return _yuv422(convert_color(image, to="rgb", source=source))
-    code = _code(source, to)
+    code = color_code(source, to)
     if code is None:
         return convert_color(convert_color(image, to="bgr", source=source), to=to, source="bgr")
     return cv2.cvtColor(image, code)

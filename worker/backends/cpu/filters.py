@@ -12,7 +12,7 @@ from skerry.worker.graph.ops.rules import pair
 
 CENTRE = (-1, -1)
 # Each of OpenCV's linear filters keeps the type or makes these changes; others vary by filter.
-_WIDENINGS = {("uint8", "int16"), ("uint8", "float32"), ("uint16", "float32"), ("int16", "float32")}
+WIDENINGS = {("uint8", "int16"), ("uint8", "float32"), ("uint16", "float32"), ("int16", "float32")}
 
 
 def _linear(
@@ -30,14 +30,14 @@ def _linear(
     """Call `run(image, depth, border flag)`, in float64 where OpenCV lacks the pair of types."""
     source = shapes.inputs[0].dtype
     target = dtype or source
-    direct = not exact and (source == target or (source, target) in _WIDENINGS)
+    direct = not exact and (source == target or (source, target) in WIDENINGS)
 
     def convert(image: Mat, flag: int) -> Mat:
         if direct:
             return run(image, DEPTH[target], flag)
         return _saturate(run(image.astype(np.float64), cv2.CV_64F, flag), target)
 
-    return bordered(convert, image, size, anchor, border, border_value)
+    return bordered(convert, image, shapes, size, anchor, border, border_value)
 
 
 def _saturate(values: Mat, dtype: str) -> Mat:
@@ -101,7 +101,7 @@ def gaussian_blur(
     def run(image: Mat, border: int) -> Mat:
         return cv2.GaussianBlur(image, window, x, sigmaY=y, borderType=border)
 
-    return bordered(run, image, window, None, **options)
+    return bordered(run, image, shapes, window, None, **options)
 
 
 @kernel(ops.median_blur)
@@ -126,7 +126,7 @@ def bilateral_filter(
         return cv2.bilateralFilter(image, diameter, sigma_color, sigma_space, borderType=border)
 
     radius = max(1, diameter // 2 if diameter else round(sigma_space * 1.5))
-    return bordered(run, image, pair(2 * radius + 1), None, **options)
+    return bordered(run, image, shapes, pair(2 * radius + 1), None, **options)
 
 
 @kernel(ops.sobel)

@@ -5,6 +5,7 @@ import numpy as np
 
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.backends.cpu.rects import region
+from skerry.worker.backends.cpu.regions import window
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import geometry as ops
 from skerry.worker.graph.ops.rules import sized
@@ -51,15 +52,13 @@ def to_interleaved(image: Mat, *, shapes: Shapes) -> Mat:
 
 @kernel(ops.crop)
 def crop(image: Mat, *, rect: tuple[int, int, int, int]) -> Mat:
-    x, y, width, height = rect
-    return image[y : y + height, x : x + width]
+    return window(image, *rect)
 
 
 @kernel(ops.center_crop)
 def center_crop(image: Mat, *, fraction: float, shapes: Shapes) -> Mat:
-    side = shapes.outputs[0].width
-    top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
-    return image[top : top + side, left : left + side]
+    side, (width, height) = shapes.outputs[0].width, shapes.inputs[0].size
+    return window(image, (width - side) // 2, (height - side) // 2, side, side)
 
 
 @kernel(ops.flip)

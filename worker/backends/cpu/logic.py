@@ -10,7 +10,7 @@ from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import logic as ops
 from skerry.worker.graph.values import Tensor
 
-_MODES = {
+MODES = {
     "binary": cv2.THRESH_BINARY,
     "binary_inverse": cv2.THRESH_BINARY_INV,
     "truncate": cv2.THRESH_TRUNC,
@@ -35,7 +35,7 @@ def _as_mask(truths: Mat) -> Mat:
     return np.asarray(truths).view(np.uint8) * np.uint8(255)
 
 
-def _comparison(code: int, exact: Callable[..., Mat]) -> Callable[..., Mat]:
+def comparison(code: int, exact: Callable[..., Mat]) -> Callable[..., Mat]:
     def compare(a: Mat, b: Mat, *, per_channel: bool, shapes: Shapes) -> Mat:
         dtypes = [value.dtype for value in shapes.inputs if isinstance(value, Tensor)]
         if dtypes == ["uint8"] * 2 and suits_opencv(*shapes.inputs):
@@ -48,12 +48,16 @@ def _comparison(code: int, exact: Callable[..., Mat]) -> Callable[..., Mat]:
     return compare
 
 
-kernel(ops.greater)(_comparison(cv2.CMP_GT, np.greater))
-kernel(ops.greater_equal)(_comparison(cv2.CMP_GE, np.greater_equal))
-kernel(ops.less)(_comparison(cv2.CMP_LT, np.less))
-kernel(ops.less_equal)(_comparison(cv2.CMP_LE, np.less_equal))
-kernel(ops.equal)(_comparison(cv2.CMP_EQ, np.equal))
-kernel(ops.not_equal)(_comparison(cv2.CMP_NE, np.not_equal))
+COMPARISONS = {
+    ops.greater: (cv2.CMP_GT, np.greater),
+    ops.greater_equal: (cv2.CMP_GE, np.greater_equal),
+    ops.less: (cv2.CMP_LT, np.less),
+    ops.less_equal: (cv2.CMP_LE, np.less_equal),
+    ops.equal: (cv2.CMP_EQ, np.equal),
+    ops.not_equal: (cv2.CMP_NE, np.not_equal),
+}
+for op, ways in COMPARISONS.items():
+    kernel(op)(comparison(*ways))
 
 
 def _bitwise(fast: Callable[..., Mat], exact: Callable[..., Mat]) -> Callable[..., Mat]:
@@ -92,7 +96,7 @@ def apply_mask(value: Mat, mask: Mat, *, shapes: Shapes) -> Mat:
     return select(value, np.zeros_like(value), mask, shapes=shapes)
 
 
-def _height(high: tuple[float, ...] | None, dtype: str) -> Mat:
+def height_of(high: tuple[float, ...] | None, dtype: str) -> Mat:
     return saturate(255 if high is None else high[0], dtype)
 
 
@@ -106,9 +110,9 @@ def threshold(
     shapes: Shapes,
 ) -> Mat:
     result = shapes.outputs[0]
-    top, zero = _height(high, result.dtype), np.zeros((), result.dtype)
+    top, zero = height_of(high, result.dtype), np.zeros((), result.dtype)
     if suits_opencv(result) and result.dtype == "uint8" and abs(level[0]) < 2**30:
-        return cv2.threshold(value, level[0], float(top), _MODES[mode])[1]
+        return cv2.threshold(value, level[0], float(top), MODES[mode])[1]
     cap = saturate(level[0] if is_float(result) else np.floor(level[0]), result.dtype)
     above, below = {
         "binary": (top, zero),
@@ -124,8 +128,8 @@ def threshold(
 def auto_threshold(
     image: Mat, high: tuple[float, ...] | None = None, *, method: str, mode: str, shapes: Shapes
 ) -> tuple[Mat, tuple[float]]:
-    top = float(_height(high, shapes.outputs[0].dtype))
-    level, result = cv2.threshold(image, 0, top, _MODES[mode] | _METHODS[method])
+    top = float(height_of(high, shapes.outputs[0].dtype))
+    level, result = cv2.threshold(image, 0, top, MODES[mode] | _METHODS[method])
     return result, (level,)
 
 

@@ -26,7 +26,7 @@ def remap(
     return cv2.remap(image, map1, map2, INTERPOLATION[interpolation], **_border(**border))
 
 
-def _warp(
+def warp(
     function: Callable[..., Mat],
     image: Mat,
     matrix: Mat,
@@ -42,5 +42,5 @@ def _warp(
     return function(image, matrix, shapes.outputs[0].size, flags=flags, **_border(**border))
 
 
-kernel(ops.warp_affine)(partial(_warp, cv2.warpAffine))
-kernel(ops.warp_perspective)(partial(_warp, cv2.warpPerspective))
+kernel(ops.warp_affine)(partial(warp, cv2.warpAffine))
+kernel(ops.warp_perspective)(partial(warp, cv2.warpPerspective))

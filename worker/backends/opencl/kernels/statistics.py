@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+
+from skerry.worker.backends.cpu import statistics as cpu
+from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.opencl.kernels.operands import planar
+from skerry.worker.graph.backend import OPENCL
+from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.ops import statistics as ops
+
+
+def _channels(shapes: Shapes) -> str | None:
+    return None if shapes.inputs[0].channels == 1 else "OpenCV counts only in one channel"
+
+
+def hosted_norm(shapes: Shapes, **params: Any) -> str | None:
+    if params.get("kind", params.get("norm")) in ("l1", "l2"):
+        return "OpenCV fails to launch its OpenCL kernel for the l1 and l2 norms"
+    return planar(shapes)
+
+
+kernel(ops.sum, on=OPENCL)(cpu.sum_channels)
+kernel(ops.norm, on=OPENCL, unless=hosted_norm)(cpu.norm)
+
+
+@kernel(ops.mean, on=OPENCL)
+def mean(image: Mat, *, shapes: Shapes) -> Sequence[float]:
+    width, height = shapes.inputs[0].size
+    return [total / (width * height) for total in cv2.sumElems(image)]  # cv2.mean is host-only.
+
+
+@kernel(ops.count_nonzero, on=OPENCL, unless=_channels)
+def count_nonzero(value: Mat) -> int:
+    return cv2.countNonZero(value)

@@ -1,0 +1,25 @@
+from functools import partial
+from typing import Any
+
+import cv2
+
+from skerry.worker.backends.cpu import warps as cpu
+from skerry.worker.graph.backend import OPENCL
+from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.ops import warps as ops
+
+
+def _hosted_warp(shapes: Shapes, *, interpolation: str, border: str, **_: Any) -> str | None:
+    if interpolation not in ("nearest", "linear"):
+        return f"OpenCV has no OpenCL kernel for {interpolation} interpolation"
+    return None if border == "constant" else "OpenCV has an OpenCL kernel only for constant borders"
+
+
+def _hosted_remap(shapes: Shapes, *, interpolation: str, **_: Any) -> str | None:
+    return _hosted_warp(shapes, interpolation=interpolation, border="constant")
+
+
+_warp_kernel = partial(kernel, on=OPENCL, unless=_hosted_warp, on_host=[1])
+_warp_kernel(ops.warp_affine)(partial(cpu.warp, cv2.warpAffine))
+_warp_kernel(ops.warp_perspective)(partial(cpu.warp, cv2.warpPerspective))
+kernel(ops.remap, on=OPENCL, unless=_hosted_remap)(cpu.remap)
