@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import get_args
 
@@ -86,6 +87,7 @@ class Loader:
         pins: Mapping[str, str] = {},
         lower: Lowering = "exact",
     ) -> Target:
+        self.context = replace(self.context, lower=lower)
         device = self.context.device
         graph = drop_unused(restore_ops(graph))
         refuse_unbound(graph, networks)

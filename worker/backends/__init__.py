@@ -21,6 +21,7 @@ class Context:
     threads: int
     cache: Path | None
     libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Custom layers.
+    lower: str = "exact"  # As in `Target`.
 
 
 Factory = Callable[[Context], Backend]

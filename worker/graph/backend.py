@@ -26,6 +26,25 @@ class Backend(ABC):
     def compile(self, island: Island, graph: IR) -> Program:
         """Called once for each input shape, so keep what is costly to build."""
 
+    def prepare(self, island: Island, graph: IR) -> None:  # noqa: B027
+        """Called for each plan, even one of unknown sizes, so that a fault can show early."""
+
+    def lanes(self, island: Island) -> int:
+        """How many frames of a stream the island's program should work on at once."""
+        return 1
+
+
+class Fuser(Backend):
+    """A backend that can compile a network and the ops around it into one model."""
+
+    @abstractmethod
+    def borders(self, host: Node, graph: IR) -> set[str] | None:
+        """The inputs that must be made outside the model, or None if no op can join it."""
+
+    @abstractmethod
+    def fusion_refusal(self, node: Node, host: Node, graph: IR) -> str | None:
+        """Why the node should stay out of the model of the inference node `host`, or None."""
+
 
 class Model(Protocol):
     """A loaded network, as a shape rule sees it."""

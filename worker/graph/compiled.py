@@ -142,8 +142,12 @@ def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> 
 
 def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
     """The plan for inputs so described. Their sizes may be unknown."""
-    graph = replace(compiled._graph, inputs={**compiled._graph.inputs, **shapes})
-    return run_passes(SPECIALIZE, graph, compiled._target)
+    declared = compiled._graph.inputs
+    graph = replace(compiled._graph, inputs={**declared, **shapes}, declared=declared)
+    plan = run_passes(SPECIALIZE, graph, compiled._target)
+    for island in plan.islands:
+        compiled._target.backends[island.backend].prepare(island, plan)
+    return plan
 
 
 def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.ir import IR
+from skerry.worker.graph.passes.fusion import fuse_networks
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
 from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_unbound, tags_of
@@ -28,6 +29,7 @@ PREPARE: tuple[Pass, ...] = (
 SPECIALIZE: tuple[Pass, ...] = (
     lambda graph, _: infer_shapes(graph),
     choose_kernels,
+    fuse_networks,
     lambda graph, _: form_islands(graph),
 )
 

@@ -32,6 +32,7 @@ class Executable:
         for island in plan.islands:
             program = backends[island.backend].compile(island, plan)
             self.paths[island.nodes[0].path].append((island, program))
+        self.lanes = [backends[island.backend].lanes(island) for island, _ in self.paths[MAIN]]
         made_on = {name: node.path for node in plan.nodes for name in node.outputs}
         self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
         wanted = set(plan.outputs.values())

@@ -37,6 +37,7 @@ class Node:
     backend: str | None = None
     plugin: bool = False  # Whether its op may be missing where the graph is only checked.
     path: str = MAIN
+    fused_with: str | None = None  # The tag of the network whose model it is compiled into.
 
     @property
     def rule(self) -> Op:
@@ -83,6 +84,7 @@ class IR:
     outputs: Mapping[str, str]  # The name that the caller sees, and the data node behind it.
     deserialized: bool = False
     journal: tuple[Note, ...] = ()
+    declared: Mapping[str, Value] = field(default_factory=dict)  # A plan's inputs, as written.
     # The compiler's passes fill these in.
     shapes: Mapping[str, Value] = field(default_factory=dict)
     islands: tuple[Island, ...] = ()

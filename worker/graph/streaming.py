@@ -4,6 +4,7 @@ import atexit
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -22,6 +23,7 @@ class Packet:
     stamp: Stamp
     inputs: Values
     values: Values
+    pending: Future[None] | None = None  # The last stage's work, where it is still going on.
 
 
 # What travels down the pipeline. An error keeps its place among the frames, and None ends them.
@@ -60,6 +62,14 @@ class _Channel:
             self._shut = True
             self._messages.clear()
             self._changed.notify_all()
+
+
+def _settled(message: Message) -> Message:
+    """The message once all work on it has ended, or the error that it ended with."""
+    if isinstance(message, Packet) and message.pending is not None:
+        pending, message.pending = message.pending, None
+        return pending.exception() or message
+    return message
 
 
 def _start(name: str, target: Callable[..., None], *arguments: Any) -> threading.Thread:
@@ -110,7 +120,7 @@ class Stream:
         stop = atexit.register(partial(self._stop, reader))
         try:
             self._build(first.executable)
-            while (message := self._channels[-1].get()) is not None:
+            while (message := _settled(self._channels[-1].get())) is not None:
                 if isinstance(message, BaseException):
                     raise message
                 yield self._deliver(message)
@@ -138,8 +148,9 @@ class Stream:
             # A frame of another size may have more islands than the first had.
             islands = slice(index, index + 1 if index < count - 1 else None)
             self._channels.append(_Channel())
+            lanes = min(executable.lanes[islands], default=1)
             self._stages.append(
-                _start(f"stage-{index}", self._stage, islands, *self._channels[-2:])
+                _start(f"stage-{index}", self._stage, islands, lanes, *self._channels[-2:])
             )
 
     def _read(self, first: Packet) -> None:
@@ -152,15 +163,23 @@ class Stream:
         except BaseException as error:
             outbox.put(error)
 
-    def _stage(self, islands: slice, inbox: _Channel, outbox: _Channel) -> None:
+    def _stage(self, islands: slice, lanes: int, inbox: _Channel, outbox: _Channel) -> None:
+        """With several lanes, a frame moves on unfinished, and so keeps its place in the order."""
         message: Message
-        while isinstance(message := inbox.get(), Packet):
-            try:
-                message.executable.advance(message.values, MAIN, islands)
-            except BaseException as error:
-                message = error
-                break
-            outbox.put(message)
+        with ThreadPoolExecutor(lanes, "skerry-lane") as pool:
+            while isinstance(message := _settled(inbox.get()), Packet):
+                executable = message.executable
+                try:
+                    if min(executable.lanes[islands], default=1) > 1:
+                        message.pending = pool.submit(
+                            executable.advance, message.values, MAIN, islands
+                        )
+                    else:
+                        executable.advance(message.values, MAIN, islands)
+                except BaseException as error:
+                    message = error
+                    break
+                outbox.put(message)
         outbox.put(message)
 
     def _deliver(self, packet: Packet) -> dict[str, Any]:

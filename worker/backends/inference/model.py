@@ -42,19 +42,22 @@ class BoundModel:
         self._routes: dict[Hashable, Route] = {}
         self._lock = threading.Lock()
 
+    @property
+    def title(self) -> str:
+        return f"network {quote(self.tag)} ({self.file.path.name})"
+
     def describe(self, inputs: Sequence[Value], outputs: Outputs) -> list[Tensor]:
         try:
             self._check_count(inputs)
-            results = self._choose_results(outputs)
+            results = self.choose_results(outputs)
             if all(value.described for value in inputs):
-                for wire in self.route(inputs, outputs).wires:
+                for wire in self.wires(inputs):
                     if wire.feed is None and wire.source is not None:
                         tensor = inputs[wire.source]
                         assert isinstance(tensor, Tensor)
                         check_tensor(wire.port, tensor.shape, tensor.dtype)
         except ModelError as error:
-            where = f"network {quote(self.tag)} ({self.file.path.name})"
-            raise ModelError(f"{where}: {error}") from None
+            raise ModelError(f"{self.title}: {error}") from None
         ports = [self.engine.outputs[index] for index in results]
         return [Tensor(shape=port.shape, dtype=port.dtype) for port in ports]
 
@@ -63,14 +66,17 @@ class BoundModel:
         key = (outputs, *map(_pixel_type, inputs))
         with self._lock:
             if key not in self._routes:
-                wires = tuple(self._wire(port, inputs) for port in self.engine.inputs)
+                wires = self.wires(inputs)
                 feeds = tuple(wire.feed for wire in wires)
-                results = self._choose_results(outputs)
+                results = self.choose_results(outputs)
                 if feeds not in self._sessions:
                     self._sessions[feeds] = self.engine.open(feeds)
                 ports = tuple(self.engine.outputs[index] for index in results)
                 self._routes[key] = Route(self._sessions[feeds], wires, results, ports)
             return self._routes[key]
+
+    def wires(self, inputs: Sequence[Value]) -> tuple[Wire, ...]:
+        return tuple(self._wire(port, inputs) for port in self.engine.inputs)
 
     def _wire(self, port: ModelPort, inputs: Sequence[Value]) -> Wire:
         if not port.dtype:
@@ -91,7 +97,7 @@ class BoundModel:
                 f"the node gives {len(inputs)} inputs, but the model has {_list(ports)}{fix}"
             )
 
-    def _choose_results(self, outputs: Outputs) -> tuple[int, ...]:
+    def choose_results(self, outputs: Outputs) -> tuple[int, ...]:
         if not isinstance(outputs, int):
             return _choose("output", self.engine.outputs, outputs)
         if outputs != len(self._outputs):

@@ -1,6 +1,6 @@
 """How one node's values reach a model, and which results come back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ class Wire:
     feed: Feed | None = None
     constant: Any = None
 
-    def array(self, inputs: Sequence[Any]) -> Any:
+    def array(self, inputs: Sequence[Any] | Mapping[int, Any]) -> Any:
         if self.source is None:
             return self.constant
         data = inputs[self.source]

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from skerry.errors import ModelError
 from skerry.spec import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.graph.interpreter import Interpreter
-from skerry.worker.graph.ir import Node
+from skerry.worker.graph.ir import IR, Island, Node, blaming
 from skerry.worker.graph.kernels import Kernel, find_kernel
+from skerry.worker.graph.values import Value
 
 # Runs requests, each an array for each of the model's inputs, and returns the outputs of each.
 Session = Callable[[Iterable[Sequence[Any]]], Sequence[Sequence[Any]]]
@@ -33,6 +35,21 @@ class Engine(ABC):
         """A session whose inputs come as `Feed.fit` leaves them; None stands for a tensor."""
 
 
+@dataclass(frozen=True)
+class _Opener:
+    """Stands in for a model in a shape rule, which alone knows what the model will be fed."""
+
+    model: Any
+
+    def describe(self, inputs: Sequence[Value], outputs: int | Sequence[str]) -> Any:
+        if all(value.described for value in inputs):
+            try:
+                self.model.route(inputs, outputs)
+            except ModelError as error:
+                raise ModelError(f"{self.model.title}: {error}") from None
+        return self.model.describe(inputs, outputs)
+
+
 class Runtime(Interpreter):
     """A backend that runs networks."""
 
@@ -43,6 +60,13 @@ class Runtime(Interpreter):
 
     def kernel(self, node: Node) -> Kernel | None:
         return super().kernel(node) or find_kernel(ANY_RUNTIME, node)
+
+    def prepare(self, island: Island, graph: IR) -> None:
+        for node in island.nodes:
+            if node.network is not None:
+                params = {**node.params, "network": _Opener(node.network)}
+                with blaming(node, graph):
+                    node.rule.infer(graph.shapes_of(node.inputs), params, len(node.outputs))
 
     @abstractmethod
     def read(self, file: ModelFile, network: Network) -> Engine:

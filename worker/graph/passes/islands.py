@@ -1,7 +1,7 @@
 """Gives each node a backend, then groups the nodes into islands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from skerry.errors import GraphError
@@ -77,7 +77,17 @@ def form_islands(graph: IR) -> IR:
     return graph.after("form_islands", *notes, islands=tuple(islands))
 
 
+def divide_island(island: Island, graph: IR, label: Callable[[Node], str]) -> list[Island]:
+    """The island's nodes grouped by their labels, in an order in which the groups can run."""
+    original = {node.name: node for node in island.nodes}
+    nodes = tuple(replace(n, island=label(n), backend=island.backend) for n in island.nodes)
+    inner = replace(graph, nodes=nodes, outputs={name: name for name in island.outputs})
+    return [
+        replace(part, nodes=tuple(original[node.name] for node in part.nodes))
+        for part in form_islands(inner).islands
+    ]
+
+
 def _label(node: Node) -> str:
-    return str(
-        node.island or (node.path or node.backend if node.network is None else node.network.tag)
-    )
+    tag = node.fused_with if node.network is None else node.network.tag
+    return str(node.island or tag or node.path or node.backend)

@@ -1,0 +1,74 @@
+"""The device in OpenVINO's terms: its name, its precisions, and how to compile for it."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any
+
+from filelock import FileLock
+
+from skerry.errors import ModelError, UnavailableError
+from skerry.worker.backends import Context
+from skerry.worker.backends.openvino.library import core, gist
+from skerry.worker.backends.openvino.pool import RequestPool
+
+_PREFIXES = {"intel-gpu": "GPU", "npu": "NPU"}
+_CAPABILITIES = {"f32": "FP32", "f16": "FP16", "bf16": "BF16"}
+
+
+class OpenVinoDevice:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.name, self.label = "CPU", "cpu"  # In OpenVINO's words, and in ours.
+        if prefix := _PREFIXES.get(context.device.kind):
+            found = [name for name in core().available_devices if name.partition(".")[0] == prefix]
+            if context.device.number >= len(found):
+                raise UnavailableError(f"OpenVINO finds no {context.device}. See `skerry devices`.")
+            self.name, self.label = found[context.device.number], str(context.device)
+
+    @cached_property
+    def _precisions(self) -> list[str]:
+        offered = core().get_property(self.name, "OPTIMIZATION_CAPABILITIES")
+        return [name for name, capability in _CAPABILITIES.items() if capability in offered]
+
+    @property
+    def best_precision(self) -> str:
+        return self._precisions[0] if self._precisions else self.resolve_precision("auto")
+
+    def resolve_precision(self, wanted: str) -> str:
+        if wanted == "auto":
+            return str(core().get_property(self.name, "INFERENCE_PRECISION_HINT").get_type_name())
+        if wanted not in self._precisions:  # OpenVINO would take the hint, and quietly use another.
+            choices = " or ".join([*self._precisions[:1], "auto"])
+            raise ModelError(f"it cannot compute in {wanted} on {self.label}. Use {choices}")
+        return wanted
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether a request can be prepared while another runs."""
+        return self.name != "CPU" or self.context.threads > 1
+
+    def compile(
+        self, model: Any, precision: str, options: Mapping[str, Any], *, store: bool
+    ) -> RequestPool:
+        """With `store`, the compiled model is kept in the cache on disk."""
+        # Without the hint, OpenVINO computes in bf16 on any CPU that can.
+        config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
+        if self.name == "CPU":
+            config["INFERENCE_NUM_THREADS"] = self.context.threads
+            config["NUM_STREAMS"] = "1"  # With more, a lone picture would get only some threads.
+            config["ENABLE_CPU_PINNING"] = False  # The worker has pinned this process already.
+        lock: AbstractContextManager[Any] = nullcontext()
+        if store and self.context.cache is not None:
+            config["CACHE_DIR"] = str(self.context.cache / "openvino")
+            # Workers start together, and OpenVINO would read a file that another is writing.
+            lock = FileLock(self.context.cache / "openvino.lock")
+        try:
+            with lock:
+                compiled = core().compile_model(model, self.name, {**config, **options})
+        except RuntimeError as error:
+            raise ModelError(f"OpenVINO cannot compile it: {gist(error)}") from None
+        if not self.overlaps or model.get_sinks():  # A model's state lives in its one request.
+            return RequestPool(compiled, 1)
+        # One more than the device runs at once, so that the next is ready when one ends.
+        return RequestPool(compiled, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)

@@ -1,0 +1,1 @@
+"""Each module spells the ops of the module of its name in OpenVINO's op set."""
