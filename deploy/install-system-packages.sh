@@ -1,10 +1,12 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
+# Arguments name further needs: `opencl` is for the tests alone.
+#
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
 
-NEEDS="venv redis git"
+NEEDS="venv redis git $*"
 PYTHON=${PYTHON:-python3}
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -13,6 +15,8 @@ fail() { printf '%s\n' "$*" >&2; exit 1; }
 has_venv() { "$PYTHON" -c 'import ensurepip, venv' 2>/dev/null; }
 has_redis() { has redis-server || has valkey-server; }
 has_git() { has git; }
+# macOS brings a driver of its own, and OpenCV uses no other there.
+has_opencl() { [ "$(uname)" = Darwin ] || grep -qs pocl /etc/OpenCL/vendors/*.icd; }
 
 # The package that meets a need under a manager. Of several, the first on offer is taken.
 packages_for() {
@@ -23,6 +27,8 @@ packages_for() {
         redis:dnf | redis:pacman | redis:zypper) echo valkey redis ;;
         redis:*) echo redis valkey ;;
         git:*) echo git ;;
+        opencl:apt-get) echo pocl-opencl-icd ;;
+        opencl:*) echo pocl ;;
     esac
 }
 

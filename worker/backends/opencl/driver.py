@@ -52,12 +52,13 @@ def device_of(context: int) -> OpenClDevice | None:
     ctypes.CDLL(_LIBRARY).clGetContextInfo(
         c_void_p(context), _CONTEXT_DEVICES, c_size_t(ctypes.sizeof(handles)), handles, None
     )
-    return devices_by_handle().get(handles[0])
+    return devices_by_handle().get(handles[0] or 0)
 
 
 def _handles(ask: Callable[..., int], *about: object) -> list[int]:
     handles, count = (c_void_p * _MOST)(), c_uint()
-    return [] if ask(*about, _MOST, handles, byref(count)) else handles[: count.value]
+    failed = ask(*about, _MOST, handles, byref(count))
+    return [] if failed else [handle for handle in handles[: count.value] if handle]
 
 
 def _text(ask: Callable[..., int], handle: int, field: int) -> str:

@@ -1,12 +1,17 @@
 from typing import Any
 
+import cv2
+import numpy as np
+
 from skerry.worker.backends.cpu import filters as cpu
+from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import filters as ops
 from skerry.worker.graph.ops.rules import pair
 
 _WIDEST = 31  # OpenCV unrolls a window into the kernel's source, and tiles it in local memory.
+_LAPLACIANS = {1: [[0, 1, 0], [1, -4, 1], [0, 1, 0]], 3: [[2, 0, 2], [0, -8, 0], [2, 0, 2]]}
 
 
 def unfit_window(shapes: Shapes, window: tuple[int, int]) -> str | None:
@@ -31,8 +36,10 @@ def _filter2d(shapes: Shapes, *, border: str, **_: Any) -> str | None:
     return _linear(shapes, shapes.inputs[1].shape[:2], border)
 
 
-def _separable(shapes: Shapes, *, border: str, **_: Any) -> str | None:
+def _separable(shapes: Shapes, *, anchor: Any, border: str, **_: Any) -> str | None:
     x, y = (max(vector.shape) for vector in shapes.inputs[1:])
+    if anchor not in (None, (x // 2, y // 2)) or not (x % 2 and y % 2):
+        return "OpenCV's OpenCL kernel is wrong for an anchor off the centre"
     return _linear(shapes, (x, y), border)
 
 
@@ -78,10 +85,23 @@ kernel(ops.filter2d, on=OPENCL, unless=_filter2d, on_host=[1])(cpu.filter2d)
 kernel(ops.separable_filter, on=OPENCL, unless=_separable, on_host=[1, 2])(cpu.separable_filter)
 kernel(ops.blur, on=OPENCL, unless=_box)(cpu.box_filter)
 kernel(ops.box_filter, on=OPENCL, unless=_box)(cpu.box_filter)
-kernel(ops.gaussian_blur, on=OPENCL, unless=_gaussian)(cpu.gaussian_blur)
 kernel(ops.median_blur, on=OPENCL, unless=_median)(cpu.median_blur)
 kernel(ops.bilateral_filter, on=OPENCL, unless=_bilateral)(cpu.bilateral_filter)
 kernel(ops.sobel, on=OPENCL, unless=_sobel)(cpu.sobel)
 kernel(ops.sobel_xy, on=OPENCL, unless=_sobel)(cpu.sobel_xy)
-kernel(ops.laplacian, on=OPENCL, unless=_laplacian)(cpu.laplacian)
 kernel(ops.canny, on=OPENCL, unless=_canny)(cpu.canny)
+
+
+@kernel(ops.gaussian_blur, on=OPENCL, unless=_gaussian)
+def gaussian_blur(image: Mat, *, size: Any, sigma: Any, shapes: Shapes, **options: Any) -> Mat:
+    """cv2.GaussianBlur would first map the image to the host."""
+    (width, height), (x, y) = ops.gaussian_window(size, sigma, shapes.inputs[0].dtype)
+    weights = cv2.getGaussianKernel(width, x), cv2.getGaussianKernel(height, y or x)
+    return cpu.separable_filter(image, *weights, delta=0, anchor=None, shapes=shapes, **options)
+
+
+@kernel(ops.laplacian, on=OPENCL, unless=_laplacian)
+def laplacian(image: Mat, *, size: int, scale: float, shapes: Shapes, **options: Any) -> Mat:
+    """cv2.Laplacian would compute these sizes on the host."""
+    weights = np.array(_LAPLACIANS[size]) * scale
+    return cpu.filter2d(image, weights, anchor=None, shapes=shapes, **options)

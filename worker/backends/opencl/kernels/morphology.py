@@ -16,7 +16,9 @@ def _hosted(
         return "OpenCV has no OpenCL kernel for hit_miss"
     if border != "constant" or border_value is not None:
         return "OpenCV has an OpenCL kernel only for the default border"
-    x, y = shapes.inputs[1].shape[:2] if shapes.inputs[1:] else pair(size)
+    x, y = shapes.inputs[1].shape[1::-1] if shapes.inputs[1:] else pair(size)
+    if params["anchor"] not in (None, (x // 2, y // 2)):
+        return "OpenCV has an OpenCL kernel only for an anchor in the centre"
     # OpenCV turns the iterations of a rectangle into one larger window.
     return unfit_window(shapes, ((x - 1) * iterations + 1, (y - 1) * iterations + 1))
 

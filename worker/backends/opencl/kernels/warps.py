@@ -12,14 +12,12 @@ from skerry.worker.graph.ops import warps as ops
 def _hosted_warp(shapes: Shapes, *, interpolation: str, border: str, **_: Any) -> str | None:
     if interpolation not in ("nearest", "linear"):
         return f"OpenCV has no OpenCL kernel for {interpolation} interpolation"
+    if shapes.inputs[0].dtype == "int16" and interpolation == "linear":
+        return "OpenCV's OpenCL kernel samples int16 at other positions than the CPU"
     return None if border == "constant" else "OpenCV has an OpenCL kernel only for constant borders"
 
 
-def _hosted_remap(shapes: Shapes, *, interpolation: str, **_: Any) -> str | None:
-    return _hosted_warp(shapes, interpolation=interpolation, border="constant")
-
-
+# There is no kernel for remap, which OpenCV computes on the host.
 _warp_kernel = partial(kernel, on=OPENCL, unless=_hosted_warp, on_host=[1])
 _warp_kernel(ops.warp_affine)(partial(cpu.warp, cv2.warpAffine))
 _warp_kernel(ops.warp_perspective)(partial(cpu.warp, cv2.warpPerspective))
-kernel(ops.remap, on=OPENCL, unless=_hosted_remap)(cpu.remap)
