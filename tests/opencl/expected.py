@@ -6,7 +6,7 @@ from tests.support.gapi import Tolerance
 OPS_ON_CPU = {
     "they give lists, or work on them": "bounding_rect find_contours fit_line good_features kmeans "
     "parse_ssd parse_yolo",
-    "they compute nothing on pixels": "copy size",
+    "they compute nothing on pixels": "copy desync size",
     "a video frame lives on the host": "frame_bgr frame_uv frame_y",
     "OpenCV computes them on the host": "auto_threshold remap",
     "its sums are int32 or float64": "integral",

@@ -1,7 +1,8 @@
 """Compares the OpenCL kernels with the CPU's over parameters, dtypes and odd sizes, on PoCL.
 
 Run `python -m tests.opencl.sweep [OP ...]`. It prints each variant that differs, crashes or passes
-through the host. With an empty cache it takes several minutes, which is why no test runs it.
+through the host; docs/backends.md lists the differences that are known.
+With an empty cache it takes several minutes, which is why no test runs it.
 """
 
 import subprocess
@@ -24,7 +25,7 @@ BORDERS = ["reflect101", "replicate", "constant", "reflect"]
 WEIGHTS = np.float32([[0.1, -0.3, 0.2, 0.4, 0.1], [0.3, 0.2, -0.1, 0, 0.1], [0, 0.1, 0.2, -0.2, 0]])
 TILT = np.array([[0.9, 0.13, 1.3], [-0.11, 1.1, 2.2], [0.001, 0.002, 1]])
 SCALAR = (3.5, -20, 100, 0)
-IMAGE, MASK, MAP = "image", "mask", "map"
+IMAGE, MASK = "image", "mask"
 
 
 def each(names, inputs=(IMAGE,), types=TYPES, repeat=1, **choices):
@@ -42,6 +43,7 @@ VARIANTS = [
     *each("resize", size=[(23, 17), (32, 24), (101, 70)], interpolation=[*SAMPLING, "area"]),
     *each("resize", factor=[0.7], interpolation=[*SAMPLING, "area"]),
     *each("gaussian_blur", size=[3, 5, (7, 3), 21], sigma=[0, 1.7], border=BORDERS),
+    *each("gaussian_blur blur median_blur", types=[("uint8", 2), ("uint16", 1)], repeat=2),
     *each("blur", size=[3, (4, 2), 15], anchor=[None, (0, 1)], border=BORDERS),
     *each("box_filter", size=[1, 5], normalize=[False], dtype=["float32"], border=BORDERS),
     *each("filter2d", (IMAGE, WEIGHTS), anchor=[None, (4, 0)], delta=[0, 2.5], border=BORDERS),
@@ -56,7 +58,6 @@ VARIANTS = [
     *each("morphology", operation=["open", "gradient", "top_hat"], anchor=[(0, 1)]),
     *each("warp_affine", (IMAGE, TILT[:2]), interpolation=SAMPLING, border_value=[0, 99]),
     *each("warp_perspective", (IMAGE, TILT), interpolation=SAMPLING, inverse=[False, True]),
-    *each("remap", (IMAGE, MAP), interpolation=SAMPLING, repeat=3, border=[*BORDERS, "wrap"]),
     *each("convert_color", types=BYTES[:1], to=SPACES),
     *each("convert_color", types=BYTES[:1], source=["hsv", "lab", "luv", "yuv"], to=["bgr"]),
     *each("convert_color", types=FLOATS[1:], to=["hsv", "lab", "luv"]),
@@ -78,6 +79,9 @@ VARIANTS = [
     *each("flip", direction=["horizontal", "vertical", "both"]),
     *each("transpose center_crop to_planar count_nonzero", repeat=2),
     *each("concat", (IMAGE, IMAGE), direction=["horizontal", "vertical"]),
+    *each("crop", rect=[(1, 2, 3, 5)], repeat=2),
+    *each("apply_mask", (IMAGE, MASK), repeat=2),
+    *each("weighted_gray", types=FLOATS[1:], weights=[(0.2, 0.3, 0.5)]),
     *each("equalize_histogram", types=BYTES[1:]),
     *each("phase cart_to_polar polar_to_cart", (IMAGE, IMAGE), FLOATS, degrees=[False, True]),
 ]
@@ -86,8 +90,6 @@ VARIANTS = [
 def _data(role, size, dtype, channels, random):
     if role == MASK:
         return random.integers(0, 2, size, np.uint8) * 7
-    if role == MAP:
-        return random.uniform(-9, 70, (*size, 2)).astype(np.float32)
     low, high = {"uint16": (0, 65536), "int16": (-32768, 32768)}.get(dtype, (0, 256))
     return random.uniform(low, high, (*size, channels)[: 2 + (channels > 1)]).astype(dtype)
 
@@ -116,6 +118,8 @@ def problems(variant, trace):
         if size == SIZES[0] and (not launches or moves > len(data) + len(results)):
             yield f"{launches} launches and {moves} transfers"
         for ours, theirs in zip(got.values(), expected.values(), strict=True):
+            if np.asarray(ours).tobytes() == np.asarray(theirs).tobytes():
+                continue
             off = np.abs(np.float64(ours) - theirs)
             whole = np.asarray(theirs).dtype.kind != "f"
             limit = 1 if whole else 1e-4 * max(1, np.abs(theirs).max())

@@ -14,8 +14,8 @@ from skerry.worker.backends.opencl.activation import activate, require_opencl
 from skerry.worker.graph.backend import OPENCL, Program
 from skerry.worker.graph.interpreter import Interpreter, Step, planned_shapes
 from skerry.worker.graph.ir import IR, Constant, Island, Node
-from skerry.worker.graph.kernels import Kernel
-from skerry.worker.graph.values import Array, Tensor, Value
+from skerry.worker.graph.kernels import Kernel, Shapes
+from skerry.worker.graph.values import Array, Image, Tensor, Value
 
 # A device need not have float64, and OpenCV's kernels overflow on int32.
 _DTYPES = ("uint8", "uint16", "int16", "float32")
@@ -45,6 +45,7 @@ class DeviceStep(Step):
 
     def __init__(self, node: Node, kernel: Kernel, graph: IR) -> None:
         super().__init__(node, kernel, graph)
+        self.shapes = self.shapes and _as_images(self.shapes, kernel)
         self._proven = False
 
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
@@ -75,9 +76,16 @@ class OpenClBackend(Interpreter):
         self._constants: WeakKeyDictionary[Constant, Resident] = WeakKeyDictionary()
 
     def refusal(self, node: Node, graph: IR) -> str | None:
-        if kernel := self.kernel(node):
-            return _unfit(node, kernel, graph) or super().refusal(node, graph)
-        return super().refusal(node, graph)
+        kernel = self.kernel(node)
+        if kernel is None:
+            return super().refusal(node, graph)
+        reason, planned = _not_planned(node, graph), planned_shapes(node, graph)
+        if reason or planned is None:
+            return reason
+        shapes = _as_images(planned, kernel)
+        if reason := _unfit(shapes, kernel):
+            return reason
+        return kernel.unless(shapes, **node.params) if kernel.unless else None
 
     def step(self, node: Node, graph: IR) -> Step:
         kernel = self.kernel(node)
@@ -107,8 +115,19 @@ class OpenClBackend(Interpreter):
         return run
 
 
-def _unfit(node: Node, kernel: Kernel, graph: IR) -> str | None:
-    """What keeps a node off the device whatever its op."""
+def _as_images(shapes: Shapes, kernel: Kernel) -> Shapes:
+    """Beside an image, a tensor of an image's shape is one too. A NumPy constant is such."""
+    if not any(isinstance(value, Image) for value in shapes.inputs):
+        return shapes
+    inputs = list(shapes.inputs)
+    for port, value in enumerate(inputs):
+        if isinstance(value, Tensor) and port not in kernel.on_host:
+            image = value.as_image()
+            inputs[port] = value if image is None else image
+    return Shapes(inputs, shapes.outputs)
+
+
+def _not_planned(node: Node, graph: IR) -> str | None:
     inputs = graph.shapes_of(node.inputs)
     if any(node.rule.spread(inputs)):
         return "it runs on each element of an array"
@@ -116,18 +135,18 @@ def _unfit(node: Node, kernel: Kernel, graph: IR) -> str | None:
         return "it takes an array"
     if _sized_by_data(node, graph):
         return "its input's size depends on the data"
-    shapes = planned_shapes(node, graph)
-    if shapes is None:
-        return None
+    return None
+
+
+def _unfit(shapes: Shapes, kernel: Kernel) -> str | None:
     moved = [value for port, value in enumerate(shapes.inputs) if port not in kernel.on_host]
     tensors = [value for value in (*moved, *shapes.outputs) if isinstance(value, Tensor)]
     if not tensors:
         return "it works on no image"
     for value in tensors:
-        image = value.as_image()
         if value.dtype not in _DTYPES:
             return f"it takes {', '.join(_DTYPES)}, not {value.dtype}"
-        if image is not value or not suits_opencv(image.changed(planar=False)):
+        if not isinstance(value, Image) or not suits_opencv(value.changed(planar=False)):
             return f"it takes images of more than 4 pixels and up to 4 channels, not {value}"
     return None
 
