@@ -29,8 +29,9 @@ lint: setup ## Check style, types and import layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: setup ## Write the op reference, docs/ops.md, from the code
+docs: setup ## Write the op reference and the table of ops by backend from the code
 	$(BIN)/python docs/generate_ops.py
+	$(BIN)/python docs/generate_backends.py
 	$(BIN)/python -m tests.graph.test_op_contracts
 
 fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed

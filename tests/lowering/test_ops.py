@@ -16,6 +16,7 @@ ALL = (*INTEGERS, "float32")
 PIXELS = ("uint8", "uint16", "int16", "float32")
 FLOAT = ("float32",)
 COLOUR, GRAY = (13, 18, 3), (9, 35)
+FINITE = (4, 5)  # Too small for `sample` to plant NaN in.
 BORDERS = ("replicate", "reflect", "reflect101", "wrap", "constant")
 SHARPEN = np.float32([[0, -1, 0, 1], [-1, 5, -1, 0], [0, -2, 0, 0]])
 SPACES = {"bgr": COLOUR, "rgba": (7, 5, 4), "bgra": (7, 5, 4), "rgb": COLOUR, "gray": GRAY}
@@ -62,6 +63,11 @@ CASES = [
     *case(ops.divide, ["uint8", "int16"], GRAY, GRAY, scale=3, off_by=1),
     *case(ops.add_weighted, FLOAT, GRAY, GRAY, alpha=0.3, beta=-2, gamma=4),
     *case(ops.add_weighted, ["uint8"], GRAY, GRAY, alpha=0.3, beta=0.9, off_by=1),
+    *case(ops.minimum, FLOAT, FINITE, FINITE, off_by=0),
+    *case(ops.maximum, FLOAT, FINITE, 0.5, off_by=0),
+    *case(ops.resize, FLOAT, FINITE, size=(8, 2), off_by=0),
+    *case(ops.gaussian_blur, FLOAT, FINITE, size=3, off_by=0),
+    *case(ops.filter2d, FLOAT, FINITE, SHARPEN, off_by=0),
     *case(ops.sqrt, FLOAT, GRAY),
     *(each for to in ALL for each in case(ops.convert, ALL, COLOUR, dtype=to)),
     *case(ops.convert, ALL, GRAY, dtype="float32", scale=1 / 255, offset=-0.5),

@@ -28,7 +28,8 @@ class Site:
 
     @classmethod
     def of(cls, node: Node, graph: IR) -> Self:
-        constants = [graph.constants[n].data if n in graph.constants else None for n in node.inputs]
+        fixed = [None if name is None else graph.constants.get(name) for name in node.inputs]
+        constants = [None if each is None else each.data for each in fixed]
         inputs = node.rule.fit(graph.shapes_of(node.inputs))
         return cls(inputs, graph.shapes_of(node.outputs), constants, node.params)
 
