@@ -66,6 +66,20 @@ def test_a_scalar_that_opencv_would_wrap_around_still_saturates():
     assert_array_equal(run(image, 1e12)["out"], np.full_like(image, 255))
 
 
+@pytest.mark.parametrize(("dtype", "shape"), [("uint8", (3000, 4000)), ("uint16", (480, 640))])
+def test_a_sum_does_not_wrap_around_at_32_bits(dtype, shape):
+    top = np.iinfo(dtype).max
+
+    assert compiled(ops.sum)(np.full(shape, top, dtype))["out"][0] == top * shape[0] * shape[1]
+
+
+def test_nan_is_in_no_range_and_survives_truncation():
+    image = np.full((4, 6), np.nan, np.float32)
+
+    assert not compiled(lambda x: ops.in_range(x, 0, 5))(image)["out"].any()
+    assert np.isnan(compiled(lambda x: ops.threshold(x, 1, mode="truncate"))(image)["out"]).all()
+
+
 def test_a_filter_does_not_see_past_the_edge_of_a_crop():
     image = np.full((9, 12), 255, np.uint8)
     image[2:7, 3:9] = 0

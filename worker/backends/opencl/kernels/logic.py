@@ -91,6 +91,18 @@ def _in_range(image: Mat, low: Mat, high: Mat, *, shapes: Shapes) -> Mat:
     return cv2.inRange(image, low, high)
 
 
+def _clamps_floats(shapes: Shapes, *, mode: str) -> str | None:
+    if mode == "truncate" and is_float(shapes.inputs[0]):
+        return "OpenCV's OpenCL kernel turns NaN and -inf into the lowest float"
+    return planar(shapes)
+
+
+def _admits_nan(shapes: Shapes) -> str | None:
+    if is_float(shapes.inputs[0]):
+        return "OpenCV's OpenCL kernel takes NaN to be in every range"
+    return planar(shapes)
+
+
 # The OpenCL kernels saturate a level or a bound to the image's type before they compare.
-kernel_with_scalars(ops.threshold, cpu.threshold, _in_type, _threshold)
-kernel_with_scalars(ops.in_range, cpu.in_range, _in_type, _in_range)
+kernel_with_scalars(ops.threshold, cpu.threshold, _in_type, _threshold, _clamps_floats)
+kernel_with_scalars(ops.in_range, cpu.in_range, _in_type, _in_range, _admits_nan)

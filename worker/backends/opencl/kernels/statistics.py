@@ -2,9 +2,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import cv2
+import numpy as np
 
 from skerry.worker.backends.cpu import statistics as cpu
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.operands import is_float
 from skerry.worker.backends.opencl.kernels.operands import planar
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
@@ -21,11 +23,18 @@ def hosted_norm(shapes: Shapes, **params: Any) -> str | None:
     return planar(shapes)
 
 
-kernel(ops.sum, on=OPENCL)(cpu.sum_channels)
+def _overflows(shapes: Shapes) -> str | None:
+    image = shapes.inputs[0]
+    if is_float(image) or image.width * image.height * (np.iinfo(image.dtype).max + 1) < 2**31:
+        return None
+    return "OpenCV's OpenCL kernel sums in 32 bits, which so large an image could overflow"
+
+
+kernel(ops.sum, on=OPENCL, unless=_overflows)(cpu.sum_channels)
 kernel(ops.norm, on=OPENCL, unless=hosted_norm)(cpu.norm)
 
 
-@kernel(ops.mean, on=OPENCL)
+@kernel(ops.mean, on=OPENCL, unless=_overflows)
 def mean(image: Mat, *, shapes: Shapes) -> Sequence[float]:
     width, height = shapes.inputs[0].size
     return [total / (width * height) for total in cv2.sumElems(image)]  # cv2.mean is host-only.
