@@ -17,6 +17,7 @@ from pydantic import (
 from skerry.device_names import parse_device
 from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
+from skerry.media_options import MediaOptions
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
@@ -194,14 +195,19 @@ class Network(Strict):
         return [*named, *(self.inputs or ())]
 
 
-class JobSpec(Strict):
+class JobSpec(MediaOptions):
     """A graph, the sources to run it on, and the networks for its tags."""
 
     name: Annotated[Text, Field(max_length=200)] | None = None
     graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
     inputs: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
-        (), description="Files, folders and globs."
+        (), description="Files, folders, globs, archives, URLs and manifests."
     )
+    include: Names = Field(
+        (), description="In folders and archives, only what one of these matches."
+    )
+    exclude: Names = Field((), description="Nothing that one of these matches.")
+    path_column: Text | None = Field(None, description="A manifest's column that names the file.")
     device: Annotated[str, AfterValidator(_device)] = Field(
         "cpu", description="cpu, opencl, cuda, intel-gpu or npu."
     )

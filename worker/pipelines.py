@@ -27,7 +27,8 @@ from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.values import Value
 from skerry.worker.job_inputs import plan_inputs
-from skerry.worker.media.reading import Item, read_media
+from skerry.worker.media.items import Item
+from skerry.worker.media.reading import read_media
 from skerry.worker.plugins import load_plugins
 
 MAX_WARM = 4

@@ -25,7 +25,8 @@ from skerry.worker.devices import require_device
 from skerry.worker.graph.compiled import take_timings
 from skerry.worker.heartbeat import heartbeat
 from skerry.worker.lanes import Lanes
-from skerry.worker.media.reading import Item, read_media
+from skerry.worker.media.items import Item
+from skerry.worker.media.reading import read_media
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
 

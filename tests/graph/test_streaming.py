@@ -10,7 +10,7 @@ import pytest
 
 import skerry
 from skerry import Image, ops
-from skerry.worker.media.reading import Item
+from skerry.worker.media.items import Item
 from tests.support.graphs import reloaded
 
 HOOKS = {}

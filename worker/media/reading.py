@@ -3,21 +3,11 @@
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 from skerry.errors import MediaError, cause
 from skerry.worker.media.images import decode_image
+from skerry.worker.media.items import Item
 from skerry.worker.media.sources import path_of, source_of
-
-
-@dataclass(frozen=True)
-class Item:
-    """A photo, or one frame of a video."""
-
-    image: Any  # Upright, 8-bit BGR.
-    index: int = 0
-    time: float | None = None
 
 
 def read_media(source: str | os.PathLike[str]) -> Iterator[Item]:

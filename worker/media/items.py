@@ -1,0 +1,25 @@
+"""What reading a source gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from skerry.worker.graph.frames import Frame
+
+
+@dataclass(frozen=True)
+class Item:
+    """A photo, a page, a video's frame or a tensor."""
+
+    image: Any  # Upright, and by default 8-bit BGR. None if `frame` was asked for in its place.
+    index: int = 0
+    time: float | None = None  # Seconds since a video's first frame.
+    frame: Frame | None = None
+
+    @property
+    def size(self) -> tuple[int, int] | tuple[None, None]:
+        """The width and height, which only a picture has."""
+        if self.frame is not None:
+            return self.frame.width, self.frame.height
+        shape = self.image.shape
+        is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        return (shape[1], shape[0]) if is_picture else (None, None)
