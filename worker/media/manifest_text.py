@@ -1,0 +1,67 @@
+"""Splits a manifest's bytes into lines and cells, holding only a little of it at a time."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from skerry.errors import JobError
+from skerry.text_files import decoder_for
+
+Line = tuple[int, str]
+Row = tuple[int, list[str]]
+
+_BLOCK = 2**16
+_MAX_LINE = 2**22
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
+
+
+def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
+    """Numbered from 1, without their ends."""
+    block = file.read(_BLOCK)
+    if block.startswith(_NOT_TEXT):
+        raise JobError(f"{name} is a workbook or is compressed, not text. Save it as CSV")
+    decoder, number, rest = decoder_for(block), 0, ""
+    while True:
+        try:
+            text = rest + decoder.decode(block, final=not block)
+        except UnicodeError:
+            where = f"{name}, after line {number}" if number else name
+            raise JobError(f"{where}: the text is cut or damaged. Save it again as UTF-8") from None
+        held = "\r" if block and text.endswith("\r") else ""  # Its LF may be in the next block.
+        *lines, rest = _LINE_END.split(text.removesuffix(held))
+        for line in lines if block else [*lines, rest.removesuffix("\x1a")]:
+            number += 1
+            yield number, line.lstrip("\ufeff")  # Files that were joined have a mark each.
+        if not block:
+            return
+        if len(rest) > _MAX_LINE:
+            raise JobError(f"{name}, line {number + 1} is too long. Put each entry on its own line")
+        rest, block = rest + held, file.read(_BLOCK)
+
+
+def split_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row]:
+    """The rows that are not blank, each with the line on which it starts."""
+    # The csv module refuses padding after a closing quote, unless it also lets a quote stay open.
+    mark = re.escape(delimiter)
+    padding = re.compile(rf'((?<!")(?:"")*"|(?<![^ {mark}])"") +(?={mark}|$)')
+    first = 0
+
+    def texts() -> Iterator[str]:
+        nonlocal first
+        for number, line in lines:
+            first = first or number
+            yield (padding.sub(r"\1", line) if '" ' in line else line) + "\n"
+
+    try:
+        for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                yield first, cells
+            first = 0
+    except csv.Error:
+        raise JobError(
+            f"{name}, line {first}: a quoted cell does not end where it should, or a cell is too"
+            ' long. Close the quote, and write "" for a quote inside it'
+        ) from None
