@@ -1,12 +1,26 @@
 """How media is to be read. Job files and `read_media` share these options."""
 
-from typing import Annotated, Literal, Self
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from skerry.validation import Strict
+from skerry.validation import Strict, quote
 
-Seconds = Annotated[float, Field(ge=0)]
+_CLOCK = re.compile(r"(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
+
+
+def _clock_as_seconds(value: Any) -> Any:
+    if not isinstance(value, str) or ":" not in value:
+        return value
+    if not (clock := _CLOCK.fullmatch(value.strip())):
+        raise ValueError(f"must be seconds, MM:SS or HH:MM:SS, got {quote(value)}")
+    hours, minutes, seconds = (Decimal(part.replace(",", ".")) for part in clock.groups("0"))
+    return float(hours * 3600 + minutes * 60 + seconds)  # Rounded once, as the plain number is.
+
+
+Seconds = Annotated[float, Field(ge=0), BeforeValidator(_clock_as_seconds)]
 
 
 class ImageOptions(Strict):

@@ -214,7 +214,9 @@ class JobSpec(MediaOptions):
     islands: dict[Text, Annotated[Text, BeforeValidator(_lower)]] = Field(
         {}, description="The backend for each named island that is pinned."
     )
-    lower: Lowering = Field("exact", description="Which ops may be compiled into OpenVINO.")
+    lower: Annotated[Lowering, BeforeValidator(_lower)] = Field(
+        "exact", description="Which ops may be compiled into OpenVINO."
+    )
     networks: dict[Text, Network] = Field({}, description="The model for each tag in the graph.")
     values: dict[Text, Data] = Field(
         {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."
@@ -234,7 +236,7 @@ class JobSpec(MediaOptions):
 
         A graph's file counts as a job that has only that graph.
         """
-        data = read_job_file(path)
+        data = read_job_file(path, cls)
         return cls.parse({"name": _name_for(path), **data}, str(path)).anchored(path.parent)
 
     def anchored(self, folder: Path) -> Self:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -21,8 +21,32 @@ class Strict(BaseModel):
         if isinstance(data, dict):
             for key in data:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {quote(key)}{suggest(key, cls.model_fields)}")
+                    raise ValueError(f"unknown key {quote(key)}{_hint(key, data[key], cls)}")
         return data
+
+
+def fold_key(key: object) -> str:
+    """The same for `path_column`, `Path Column`, `path-column` and `pathColumn`."""
+    return re.sub(r"[\s_-]", "", str(key)).lower()
+
+
+def _hint(key: object, value: object, model: type[BaseModel]) -> str:
+    """The nearest key, which may be one of a section."""
+    places = {}
+    for section, field in model.model_fields.items():
+        is_named = get_origin(field.annotation) is dict
+        inner = get_args(field.annotation)[1] if is_named else field.annotation
+        if isinstance(inner, type) and issubclass(inner, Strict):
+            for name in inner.model_fields.keys() - model.model_fields.keys():
+                entry = f"{{{name}: ...}}"
+                places[name] = (
+                    f"{section}: {{NAME: {entry}}}" if is_named else f"{section}: {entry}"
+                )
+    nearest = get_close_matches(str(key)[:80].lower(), [*model.model_fields, *places], n=1)
+    if nearest and nearest[0] in places:
+        shown = str(value).lower()[:20] if isinstance(value, int | float) else "..."
+        return f"; did you mean `{places[nearest[0]].replace('...', shown)}`?"
+    return suggest(key, model.model_fields)
 
 
 def quote(text: object, limit: int = 80) -> str:

@@ -18,7 +18,16 @@ _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
 
 
 def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
-    """Numbered from 1, without their ends."""
+    """Numbered from 1, without their ends, and without a code fence that was pasted with them."""
+    is_fenced = False
+    for number, line in _all_lines(file, name):
+        if (number == 1 or is_fenced) and line.startswith("```"):
+            is_fenced = not is_fenced
+        else:
+            yield number, line
+
+
+def _all_lines(file: BinaryIO, name: str) -> Iterator[Line]:
     block = file.read(_BLOCK)
     if block.startswith(_NOT_TEXT):
         raise JobError(f"{name} is a workbook or is compressed, not text. Save it as CSV")
@@ -45,14 +54,17 @@ def split_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row
     """The rows that are not blank, each with the line on which it starts."""
     # The csv module refuses padding after a closing quote, unless it also lets a quote stay open.
     mark = re.escape(delimiter)
-    padding = re.compile(rf'((?<!")(?:"")*"|(?<![^ {mark}])"") +(?={mark}|$)')
+    padding = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+(?:"|$)) *+')
     first = 0
 
     def texts() -> Iterator[str]:
         nonlocal first
         for number, line in lines:
             first = first or number
-            yield (padding.sub(r"\1", line) if '" ' in line else line) + "\n"
+            if '" ' in line:
+                opening = '"' if number > first else ""  # A row goes on only inside quotes.
+                line = padding.sub(r"\1", opening + line).removeprefix(opening)
+            yield line + "\n"
 
     try:
         for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
