@@ -1,0 +1,76 @@
+"""Tells the formats apart by their first bytes, and hands each file to its reader."""
+
+import importlib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from skerry.errors import MediaError, cause
+from skerry.media_options import MediaOptions
+
+# A format's name, its first bytes, and its reader's module. Readers are imported on first use,
+# so a job of JPEGs never loads the other libraries.
+_SIGNATURES = (
+    ("JPEG", re.compile(rb"\xff\xd8\xff"), "jpeg"),
+    ("PNG", re.compile(rb"\x89PNG\r\n\x1a\n"), "png"),
+    ("WebP", re.compile(rb"RIFF....WEBP", re.DOTALL), "webp"),
+    ("TIFF", re.compile(rb"II[*+]\0|MM\0[*+]"), "tiff"),
+    ("GIF", re.compile(rb"GIF8[79]a"), "gif"),
+    ("BMP", re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL), "bitmaps"),
+    ("PNM", re.compile(rb"P[1-6](?:\s|#[^\r\n]*[\r\n])+\d+\s"), "bitmaps"),
+    ("NumPy file", re.compile(rb"\x93NUMPY"), "npy"),
+)
+_AVIF_BRANDS = {b"avif", b"avis"}
+_HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"mif2", b"msf1"}
+
+
+def is_image(head: bytes) -> bool:
+    """Whether a file that starts so is for `decode_images`."""
+    return _identify(head) is not None
+
+
+def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    """Yield the first page, or each in turn, upright and with the pixels that `options` ask for.
+
+    A tensor comes as it is. A MediaError gives the cause alone, without the file's name.
+    """
+    known = _identify(data[:4096])
+    if known is None:
+        raise MediaError("it is not an image in a known format" if data else "the file is empty")
+    name, module = known
+    pages = importlib.import_module(f"{__package__}.{module}").read(data, options)
+    count = 0
+    try:
+        for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
+            yield page
+            count += 1
+    except Exception as error:  # The decoders raise errors of every type for a damaged file.
+        where = f"page {count + 1}: " if count else ""
+        if isinstance(error, MediaError):
+            raise MediaError(f"{where}{error}") from None
+        if isinstance(error, MemoryError):
+            raise MediaError(f"{where}there is not enough memory to decode it") from None
+        raise MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})") from None
+    if not count:
+        raise MediaError(f"the {name} holds no picture, or is cut short")
+
+
+def decode_image(data: bytes) -> Any:
+    return next(decode_images(data, MediaOptions()))
+
+
+def _identify(head: bytes) -> tuple[str, str] | None:
+    for name, signature, module in _SIGNATURES:
+        if signature.match(head):
+            return name, module
+    if head[4:8] != b"ftyp":
+        return None
+    end = min(int.from_bytes(head[:4]), len(head))
+    major = head[8:12]
+    if major.startswith((b"iso", b"mp4", b"qt", b"M4", b"3g", b"avc1", b"dash")):
+        return None  # A video may list an image brand for the sake of its cover.
+    brands = {major, *(head[at : at + 4] for at in range(16, end, 4))}
+    if brands & _AVIF_BRANDS:
+        return "AVIF", "avif"
+    return ("HEIF", "heif") if brands & _HEIF_BRANDS else None

@@ -1,0 +1,62 @@
+"""GIF, each frame drawn over those before it."""
+
+import io
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import PIL.Image
+from PIL.GifImagePlugin import GifImageFile
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pillow import pixels_of
+from skerry.worker.media.images.pixels import check_size, finish
+
+_EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
+
+
+def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    width, height = struct.unpack_from("<HH", data, 6)
+    image = None
+    for index, (right, bottom) in enumerate(_frame_corners(data)):
+        width, height = max(width, right), max(height, bottom)  # A frame can enlarge the canvas.
+        check_size(width, height, options)
+        # Pillow's GIF reader consults this global, and offers no other way past it.
+        if PIL.Image.MAX_IMAGE_PIXELS is not None:
+            PIL.Image.MAX_IMAGE_PIXELS = max(PIL.Image.MAX_IMAGE_PIXELS, width * height)
+        image = image or GifImageFile(io.BytesIO(data))
+        image.seek(index)
+        yield finish(pixels_of(image), options)
+
+
+def _frame_corners(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each whole frame ends. Pillow takes a cut for the end of the animation."""
+    at = 13 + _palette_size(data[10])
+    while (kind := _block_at(data, at)) != _TRAILER:
+        if kind == _EXTENSION:
+            at = _skip_data(data, at + 2)
+            continue
+        left, top, columns, rows, flags = struct.unpack_from("<HHHHB", data, at + 1)
+        at = _skip_data(data, at + 11 + _palette_size(flags))
+        _block_at(data, at)  # Zeros pass for the end of a frame's data, but not for a block.
+        yield left + columns, top + rows
+
+
+def _block_at(data: bytes, at: int) -> bytes:
+    if data.startswith(b"\0" + _TRAILER, at):  # Some encoders close their last frame twice.
+        return _TRAILER
+    kind = data[at : at + 1]
+    if kind not in (_EXTENSION, _FRAME, _TRAILER):
+        raise MediaError("the GIF ends early")
+    return kind
+
+
+def _palette_size(flags: int) -> int:
+    return 6 << (flags & 7) if flags & 0x80 else 0
+
+
+def _skip_data(data: bytes, at: int) -> int:
+    while at < len(data) and data[at]:
+        at += data[at] + 1
+    return at + 1

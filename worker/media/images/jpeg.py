@@ -1,0 +1,114 @@
+"""JPEG. OpenCV and Pillow fill in one that was cut and closed again; strict simplejpeg does not."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import simplejpeg
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, upright
+
+_ENDS_EARLY = "the JPEG ends early"
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # Other than stuffing, fill and restarts.
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PROGRESSIVE_FRAMES = {0xC2, 0xCA}
+_JFIF, _EXIF, _ADOBE, _SCAN, _END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
+
+
+def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    """One page: the further pictures of an MPO are previews, gain maps or a second view."""
+    orientation, frame, progressive = 0, b"", False
+    for marker, start, end in _segments(data):
+        if marker == _SCAN:
+            break
+        if marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
+            orientation = exif_orientation(data[start + 10 : end])
+        elif marker in _FRAMES:
+            frame, progressive = data[start + 4 : end], marker in _PROGRESSIVE_FRAMES
+    if len(frame) < 6:
+        raise ValueError("it has no frame header")
+    check_size(int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3]), options)
+    if frame[0] != 8:
+        raise MediaError(f"a {frame[0]}-bit JPEG cannot be read; convert it to PNG or TIFF")
+    if progressive:
+        _check_scans(data, components=frame[5])
+    if frame[5] == 4:
+        _decode(data, "CMYK")  # Only Pillow knows which inks are inverted, but it misses cuts.
+        yield finish(_decode_with_pillow(data), options, orientation)
+    elif options.images.channels == 3 and options.images.depth == 8:
+        yield upright(_decode(data, "BGR"), orientation)
+    else:
+        yield finish(_decode(data, "RGB"), options, orientation)
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment before the end marker."""
+    end = 2
+    while found := _MARKER.search(data, end):
+        start = found.start()
+        if data[start + 1] == _END:
+            return
+        end = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
+        if end > len(data):
+            break
+        yield data[start + 1], start, end
+    raise MediaError(_ENDS_EARLY)
+
+
+def _check_scans(data: bytes, components: int) -> None:
+    """A progressive file that was closed between two scans decodes, blurred, with no warning."""
+    finished = set()
+    for marker, start, end in _segments(data):
+        if marker == _SCAN and data[end - 1] & 15 == 0:  # It brings its coefficients' last bit.
+            band = range(data[end - 3], data[end - 2] + 1)
+            finished |= {(part, k) for part in data[start + 5 : end - 3 : 2] for k in band}
+    if len(finished) < 64 * components:
+        raise MediaError(_ENDS_EARLY)
+
+
+def _decode(data: bytes, space: str) -> Any:
+    try:
+        return simplejpeg.decode_jpeg(data, space, strict=True)
+    except ValueError:
+        # Only the first complaint is told, and a harmless one may hide a cut that follows it.
+        data = _tidy(data)
+    try:
+        return simplejpeg.decode_jpeg(data, space, strict=True)
+    except ValueError as error:
+        complaint = str(error).lower()
+        if "premature end" in complaint or "instead of rst" in complaint:
+            raise MediaError(_ENDS_EARLY) from None
+        if not re.search("extraneous bytes|subsampling", complaint):
+            raise
+    image = _decode_with_pillow(data)
+    return np.ascontiguousarray(image[..., ::-1]) if space == "BGR" else image
+
+
+def _tidy(data: bytes) -> bytes:
+    """The same picture without metadata, spare bytes in the header, and known harmless slips."""
+    parts, scans, sequential = [b"\xff\xd8"], [], False
+    for marker, start, end in _segments(data):  # To the last, since the end marker must be there.
+        segment = data[start:end]
+        sequential |= marker in (0xC0, 0xC1)
+        if marker == _SCAN:
+            scans.append((segment, end))
+        elif marker == _JFIF and segment[4:9] == b"JFIF\0":
+            parts.append(segment[:9] + b"\1" + segment[10:])  # The only major version.
+        elif not scans and (marker < _JFIF or marker == _ADOBE):
+            parts.append(segment)
+    if not scans:
+        raise MediaError(_ENDS_EARLY)
+    header, end = scans[0]
+    if sequential:  # Some phones leave zeros in these fields, which have only one valid value.
+        header = header[:-3] + b"\0\x3f\0"
+    return b"".join([*parts, header, data[end:]])
+
+
+def _decode_with_pillow(data: bytes) -> Any:
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    return np.asarray(JpegImageFile(io.BytesIO(_tidy(data))).convert("RGB"))

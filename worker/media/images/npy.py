@@ -1,0 +1,33 @@
+"""A NumPy `.npy` tensor."""
+
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pixels import check_size
+
+
+def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    file = io.BytesIO(data)
+    if npy_format.read_magic(file) == (1, 0):
+        shape, fortran, dtype = npy_format.read_array_header_1_0(file)
+    else:
+        shape, fortran, dtype = npy_format.read_array_header_2_0(file)
+    if dtype.kind not in "biuf":
+        raise MediaError(f"a tensor must hold real numbers or booleans, not {dtype}")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape is {shape}")
+    count = math.prod(shape)
+    if count and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)):
+        check_size(shape[1], shape[0], options)
+    if file.tell() + count * dtype.itemsize > len(data):
+        raise MediaError(f"the NumPy file ends early for a {dtype.name} tensor of shape {shape}")
+    stored = np.frombuffer(data, dtype, count, file.tell())
+    tensor = stored.reshape(shape, order="F" if fortran else "C")
+    yield tensor.astype(dtype.newbyteorder("="), order="C")

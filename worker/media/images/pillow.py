@@ -1,0 +1,19 @@
+"""Takes pixels out of Pillow.
+
+Readers make a format's class themselves, since `Image.open` would apply Pillow's own size limit.
+"""
+
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+
+def pixels_of(image: Image) -> Any:
+    """The current frame, as `finish` takes it."""
+    if image.mode.startswith("I"):  # Converting 16-bit grey would clip it to white.
+        return np.asarray(image).astype(np.uint16)
+    image.load()
+    if image.mode in ("L", "RGB", "RGBA") and "transparency" not in image.info:
+        return np.asarray(image)
+    return np.asarray(image.convert("RGBA"))

@@ -1,0 +1,116 @@
+"""PNG and animated PNG, at their full depth."""
+
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pixels import check_size, exif_orientation, finish
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_CHECKED = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fcTL", b"fdAT", b"IEND"}
+_CLEAR, _RESTORE = 1, 2  # What becomes of a frame's area once it has been shown.
+
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # It warns of every interlaced file.
+
+
+def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    width, height = struct.unpack_from(">II", data, 16)
+    check_size(width, height, options)
+    header: dict[bytes, bytes] = {}
+    still: list[memoryview] = []
+    frames: list[tuple[memoryview, list[memoryview]]] = []
+    orientation, damage = 1, None
+    try:
+        for kind, body in _chunks(data):
+            if kind in (b"IHDR", b"PLTE", b"tRNS"):
+                header.setdefault(kind, bytes(body))
+            elif kind == b"eXIf":
+                orientation = exif_orientation(bytes(body))
+            elif kind == b"fcTL":
+                frames.append((body, []))
+            elif kind == b"IDAT":
+                (frames[-1][1] if frames else still).append(body)
+            elif kind == b"fdAT" and frames:
+                frames[-1][1].append(body[4:])
+    except MediaError as error:
+        if not frames:
+            raise
+        damage = error
+        frames.pop()
+    if not frames and not damage:
+        yield finish(_decode(header, width, height, still), options, orientation)
+    for canvas in _composite(header, width, height, frames):
+        yield finish(canvas, options, orientation)
+    if damage:
+        raise damage
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    view, at, kind = memoryview(data), len(_SIGNATURE), b""
+    while kind != b"IEND":
+        kind, end = data[at + 4 : at + 8], at + 8 + int.from_bytes(data[at : at + 4])
+        if end + 4 > len(data) or not kind.isalpha():
+            raise MediaError("the PNG ends early")
+        if kind in _CHECKED and zlib.crc32(view[at + 4 : end]).to_bytes(4) != data[end : end + 4]:
+            raise MediaError("the PNG is damaged or cut short (a checksum is wrong)")
+        yield kind, view[at + 8 : end]
+        at = end + 4
+
+
+def _decode(header: dict[bytes, bytes], width: int, height: int, pixels: list[memoryview]) -> Any:
+    """Decode a file made of these chunks alone, so that faulty metadata cannot stop libpng."""
+    size = struct.pack(">II", width, height)
+    chunks = {
+        **header,
+        b"IHDR": size + header[b"IHDR"][8:],
+        b"IDAT": b"".join(pixels),
+        b"IEND": b"",
+    }
+    parts = [_SIGNATURE]
+    for kind, body in chunks.items():
+        parts += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
+    return imagecodecs.png_decode(b"".join(parts))
+
+
+def _composite(
+    header: dict[bytes, bytes],
+    width: int,
+    height: int,
+    frames: list[tuple[memoryview, list[memoryview]]],
+) -> Iterator[Any]:
+    canvas = None
+    for control, pixels in frames:
+        columns, rows, left, top, disposal, blends = struct.unpack(">4xIIII4xBB", control)
+        if left + columns > width or top + rows > height:
+            raise ValueError("a frame lies outside the picture")
+        patch = _rgba(_decode(header, columns, rows, pixels))
+        if canvas is None:
+            canvas, blends = np.zeros((height, width, 4), patch.dtype), False
+        area = canvas[top : top + rows, left : left + columns]
+        before = area.copy()
+        area[:] = _over(patch, area) if blends else patch
+        yield canvas
+        if disposal in (_CLEAR, _RESTORE):
+            area[:] = before if disposal == _RESTORE else 0
+
+
+def _rgba(image: Any) -> Any:
+    image = np.atleast_3d(image)
+    if image.shape[2] in (1, 3):
+        image = np.dstack([image, np.full_like(image[..., 0], np.iinfo(image.dtype).max)])
+    return image[..., [0, 0, 0, 1]] if image.shape[2] == 2 else image
+
+
+def _over(front: Any, back: Any) -> Any:
+    top = np.float32(np.iinfo(front.dtype).max)
+    near = front[..., 3:] / top
+    far = back[..., 3:] / top * (1 - near)
+    colour = (front[..., :3] * near + back[..., :3] * far) / np.maximum(near + far, 1e-9)
+    return np.rint(np.dstack([colour, (near + far) * top]))
