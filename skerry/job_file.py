@@ -58,7 +58,7 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise JobError(f"{path}{line}: not valid YAML or JSON: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, LookupError, RecursionError):
+    except (yaml.YAMLError, ValueError, LookupError, OverflowError, RecursionError):
         raise JobError(f"{path} is not a job file or a graph. {_ORDER}") from None
     if not isinstance(data, dict):
         raise JobError(f"{path} is not a job file: it needs keys such as graph and inputs")
@@ -82,6 +82,8 @@ def _retype(text: str) -> str:
     text = re.sub(r"\r\n?", "\n", as_windows_text(text)).removesuffix("\x1a")
     if text.startswith("```"):  # Pasted with its code fence.
         text = re.sub(r"(?m)^```\w*[^\S\n]*$", "", text)
+    if text.lstrip().startswith(("{", "//")):  # Editors allow such comments in JSON.
+        text = re.sub(r"(?m)^[^\S\n]*+//.*", "", text)
     return _TYPOGRAPHY.sub(plainly, text)
 
 

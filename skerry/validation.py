@@ -51,7 +51,7 @@ def _hint(key: object, value: object, model: type[BaseModel]) -> str:
 
 def quote(text: object, limit: int = 80) -> str:
     """A user's word in quotes, cut to a length that suits a message."""
-    word = str(text)
+    word = str(text)[: limit + 1].encode(errors="backslashreplace").decode()
     return f'"{word}"' if len(word) <= limit else f'"{word[:limit]}..."'
 
 

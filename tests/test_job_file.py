@@ -23,6 +23,8 @@ def load(folder, text):
         ("graph: g\nGraph: h", 'line 2: .* "graph" is given twice'),
         ("graph: g\nvideo: {end: '1:75'}", "video.end: must be seconds, MM:SS"),
         ("graph: &g [*g]", "an alias refers to"),
+        (r'"gr\ud800aph": g', 'did you mean "graph"'),
+        (r'graph: "\U99999999"', "not a job file"),
         ("graph: [", "line 1"),
         ("", "not a job file"),
     ],
@@ -112,8 +114,8 @@ def test_a_time_means_seconds(tmp_path, time, seconds):
     assert load(tmp_path, f"graph: g\nvideo:\n  start: {time}").video.start == seconds
 
 
-def test_json_may_have_tabs_and_keeps_its_strings(tmp_path):
-    text = '{\n\t"graph":\t"g",\n\t"name": "a, \u201cb\u201d,\xa0\\ud83d\\ude00"\n}'
+def test_json_may_have_tabs_and_comments_and_keeps_its_strings(tmp_path):
+    text = '{\n// Note: a\n\t"graph":\t"g",\n\t"name": "a, \u201cb\u201d,\xa0\\ud83d\\ude00"\n}'
 
     assert load(tmp_path, text).name == "a, \u201cb\u201d,\xa0\U0001f600"
 
@@ -132,3 +134,10 @@ def test_an_alias_bomb_is_refused(tmp_path, level):
 
     with pytest.raises(JobError, match="aliases repeat too many"):
         load(tmp_path, "\n".join(["a0: &a0 {x: 1}", *lines]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_json_graph_is_a_job_with_only_that_graph(tmp_path, encoding):
+    (tmp_path / "g.json").write_text('{\n\t"format": "skerry-graph"}', encoding)
+
+    assert JobSpec.load(tmp_path / "g.json").graph == f"{tmp_path}/g.json"

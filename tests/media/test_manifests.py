@@ -58,11 +58,25 @@ def test_a_table_survives_every_dialect():
         ("m.csv", "path,x,x,,\nd/a.jpg,1,2,\0,", {"x": "1", "x_2": "2", "column_4": "\ufffd"}),
         ("m.csv", "url,path\nu,d/a.jpg", {"url": "u"}),
         ("m.jsonl", '{"File": "d/a.jpg", "x": [NaN, "\\ud800"]}', {"x": [None, "\ufffd"]}),
+        ("m.jsonl", '[{"path": "d/a.jpg"}]', {}),
+        ("m.jsonl", '[\n{"path": "d/a.jpg"},\n]', {}),
         ("m.ndjson", '\n"d/a.jpg"\n', {}),
     ],
 )
 def test_an_entry_is_read_as_people_write_it(name, text, columns):
     assert read(text, name) == [("d/a.jpg", columns)]
+
+
+def test_a_folder_called_file_is_no_header():
+    assert read("one\nfile\n", "m.txt") == [("one", {}), ("file", {})]
+
+
+def test_an_accent_reaches_the_file_however_it_is_composed(tmp_path):
+    (tmp_path / "\xe9.jpg").write_text("it")
+
+    [(location, _)] = read("e\u0301.jpg", tmp_path / "m.txt")
+
+    assert (tmp_path / location).read_text() == "it"
 
 
 def test_the_named_column_comes_before_the_usual_ones():

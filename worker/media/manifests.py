@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 
 from skerry.errors import JobError, cause
 from skerry.text_files import as_windows_text
-from skerry.validation import quote, suggest
+from skerry.validation import fold_key, quote, suggest
 from skerry.worker.media.manifest_text import Line, Row, read_lines, split_rows
 from skerry.worker.media.manifest_values import storable, storable_text
 
@@ -66,13 +67,16 @@ def _location(cell: Any, manifest: str, where: str) -> str:
     bare = cell.strip()
     slashed = bare if "://" in bare else bare.replace("\\", "/")
     usual = as_windows_text(slashed)
-    if usual == cell:
+    # macOS stores an accent apart from its letter, and a copy of its files or lists may too.
+    accents = [unicodedata.normalize(form, usual) for form in ("NFC", "NFD")]
+    readings = dict.fromkeys([cell, slashed, usual, *accents])
+    if len(readings) == 1 or "://" in bare:
         return usual
-    return next((each for each in (cell, slashed) if _exists(each, manifest)), usual)
+    return next((each for each in readings if _exists(each, manifest)), usual)
 
 
 def _folded(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", as_windows_text(heading)).lstrip("#").casefold()
+    return fold_key(unicodedata.normalize("NFKC", as_windows_text(heading))).lstrip("#")
 
 
 def _path_columns(headings: Sequence[str], wanted: str | None) -> list[int]:
@@ -127,6 +131,9 @@ def _text_entries(
         head, delimiters = head[1:], declared[1]
     samples = {delimiter: _sample(head, delimiter, name) for delimiter in delimiters}
     headers = {each: row for each, rows in samples.items() if (row := _header(rows, wanted))}
+    if suffix in _LISTS:  # In a plain list, a later line such as `file` is a folder's name.
+        top = next((number for number, text in head if text.strip()[:1] not in ("", "#")), 0)
+        headers = {each: row for each, row in headers.items() if row[0] == top or row[1][1:]}
     if headers:
         delimiter = min(headers, key=lambda each: (headers[each][0], -len(headers[each][1])))
         below = (line for line in chain(head, lines) if line[0] >= headers[delimiter][0])
@@ -168,7 +175,8 @@ def _table_entries(rows: Iterator[Row], name: str, wanted: str | None) -> Iterat
     names, width = _distinct(headings), len(headings)
     for number, cells in rows:
         where = f"{name}, line {number}"
-        if cells == headings or (cells[0].startswith("# ") and not any(cells[1:])):
+        is_comment = cells[0].startswith("# ") and not any(cells[1:])
+        if cells == headings or (is_comment and not _exists(cells[0], name)):
             continue
         if any(cells[width:]):
             raise JobError(
@@ -216,22 +224,29 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _json_entries(lines: Iterable[Line], name: str, wanted: str | None) -> Iterator[_Entry]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     for number, line in lines:
-        if not (text := line.strip()) or text.startswith(("#", "//")):
+        text = line.strip()
+        if text in ("", "[", "]") or text.startswith(("#", "//")):
             continue
         where = f"{name}, line {number}"
         try:
-            record = decoder.decode(text.removesuffix(","))
-            if isinstance(record, dict):
-                location = record.pop(list(record)[_path_column(list(record), wanted, where)])
-                entry = where, location, storable(record)
-            else:
-                entry = where, record, {}
+            value = decoder.decode(text.removesuffix(","))
+            is_array = isinstance(value, list) and all(isinstance(each, dict) for each in value)
+            entries = [
+                _json_entry(each, where, wanted) for each in (value if is_array else [value])
+            ]
         except (ValueError, RecursionError) as error:
             problem = error.msg if isinstance(error, json.JSONDecodeError) else cause(error)
             raise JobError(
                 f'{where}: not valid JSON: {problem}. Write one object a line: {{"path": "a.jpg"}}'
             ) from None
-        yield entry
+        yield from entries
+
+
+def _json_entry(record: Any, where: str, wanted: str | None) -> _Entry:
+    if not isinstance(record, dict):
+        return where, record, {}
+    location = record.pop(list(record)[_path_column(list(record), wanted, where)])
+    return where, location, storable(record)
 
 
 def _parquet_entries(file: BinaryIO, name: str, wanted: str | None) -> Iterator[_Entry]:
