@@ -55,6 +55,7 @@ class MediaError(SkerryError):
     """A source cannot be read, or not to its end."""
 
     code = "unreadable_media"
+    time: float | None = None  # Where a video failed, in seconds.
 
 
 class OpError(SkerryError):
