@@ -88,6 +88,7 @@ def test_an_odd_name_reaches_the_file_that_has_it(tmp_path, name):
     (tmp_path / os.fsdecode(name)).touch()
 
     assert read(name, tmp_path / "m.txt") == [(os.fsdecode(name), {})]
+    assert read(name, (tmp_path / "m.txt").as_uri()) == [(os.fsdecode(name), {})]
 
 
 @pytest.mark.parametrize(

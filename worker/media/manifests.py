@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
+from urllib.parse import unquote_to_bytes
 
 from skerry.errors import JobError, cause
 from skerry.text_files import as_windows_text
@@ -53,6 +54,8 @@ def read_manifest(
 
 
 def _exists(location: str, manifest: str) -> bool:
+    if manifest.startswith("file://"):
+        manifest = os.fsdecode(unquote_to_bytes(manifest.removeprefix("file://")))
     return os.path.lexists(Path(manifest).parent / location)
 
 
