@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     home: Path = Path("~/.skerry")
     database_url: str | None = Field(default=None, repr=False)
     broker_url: str | None = Field(default=None, repr=False)
+    artifacts: str | None = Field(default=None, repr=False)
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
@@ -70,6 +71,11 @@ class Settings(BaseSettings):
 
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.folder() / 'skerry.db'}"
+
+    def artifact_root(self) -> str:
+        if self.artifacts and "://" in self.artifacts:
+            return self.artifacts
+        return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
     def broker(self) -> str:
         if self.broker_url:

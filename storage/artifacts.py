@@ -1,26 +1,53 @@
-"""Outputs too large for a row, kept as files."""
+"""Outputs too large for a row, kept as files in a folder or under any fsspec URL."""
 
 import hashlib
+import secrets
 from pathlib import Path
+from urllib.parse import unquote
 
-from skerry.errors import UnavailableError, cause
+from skerry.errors import UnavailableError
 from skerry.files import replacing
+from skerry.remote import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
 
 
 class ArtifactStore:
     """Names each file by its content, so an abandoned attempt cannot replace a committed one."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: str) -> None:
+        if scheme_of(root) == "file":
+            root = unquote(root.partition("://")[2])
+        self.root = (root if is_remote(root) else str(Path(root).absolute())).removesuffix("/")
 
     def put(self, data: bytes, suffix: str) -> str:
+        """Store the data, and return its path or URL, which holds no password."""
         digest = hashlib.sha256(data).hexdigest()
-        path = self.root / digest[:2] / f"{digest}{suffix}"
+        location = f"{self.root}/{digest[:2]}/{digest}{suffix}"
+        remote = is_remote(location)
+        name = redacted(location) if remote else location
         try:
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with replacing(path) as file:
-                    file.write(data)
-        except OSError as error:
-            raise UnavailableError(f"cannot store an artifact at {path}: {cause(error)}") from None
-        return str(path)
+            if remote:
+                retried(lambda: _upload(data, location))
+            else:
+                _write(data, Path(location))
+        except Exception as error:  # Each of fsspec's backends has errors of its own.
+            raise UnavailableError(f"cannot store an artifact at {name}: {fault(error)}") from None
+        return name
+
+
+def _write(data: bytes, path: Path) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(data)
+
+
+def _upload(data: bytes, url: str) -> None:
+    system, path = filesystem(url)
+    if scheme_of(url) in EXTRAS:  # An object appears whole or not at all.
+        system.pipe_file(path, data)
+    elif not system.exists(path):
+        folder = path.rpartition("/")[0]
+        draft = f"{folder}/.{secrets.token_hex(8)}.part"
+        system.makedirs(folder, exist_ok=True)
+        system.pipe_file(draft, data)
+        system.mv(draft, path)

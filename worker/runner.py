@@ -55,7 +55,7 @@ class Runner:
         self.name, self.device, self.lease_seconds = name, str(device), settings.lease_seconds
         require_device(device)
         self.database = Database(settings.database())
-        self.artifacts = ArtifactStore(settings.home / "artifacts")
+        self.artifacts = ArtifactStore(settings.artifact_root())
         self.lanes = Lanes(device, threads)
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)

@@ -1,0 +1,178 @@
+"""Opens a URL as a seekable file: a small one whole, a large one by ranges."""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+
+from skerry.errors import MediaError
+from skerry.remote import fault, filesystem, is_web, retried, scheme_of
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+SCHEMES = ("s3", "gs", "https", "http")
+BLOCK = 8 << 20  # One request's worth. Nearly every photo fits in it.
+KEPT_BLOCKS = 3  # A video's index, its picture and its sound may lie far apart.
+LARGEST_DOWNLOAD = 64 << 30  # From a server that cannot send ranges, and may never stop sending.
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, size: int, read_at: Callable[[int, int], bytes]) -> None:
+        self._size = size
+        self._read_at = read_at
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("a seek leads before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._size - self._position)
+        data = self._read_at(self._position, count) if count > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def ranged_file(size: int, read_at: Callable[[int, int], bytes]) -> BinaryIO:
+    """A file made of `read_at(position, count)`, which may give fewer bytes than `count`."""
+    return cast(BinaryIO, io.BufferedReader(_Ranges(size, read_at), 1 << 16))
+
+
+def attempt(call: Callable[[], T]) -> T:
+    """Retry a transfer, and turn its final failure into a MediaError."""
+    try:
+        return retried(call)
+    except Exception as error:  # Each of fsspec's backends has errors of its own.
+        raise MediaError(fault(error)) from None
+
+
+def check_scheme(url: str) -> None:
+    if (scheme := scheme_of(url)) not in SCHEMES:
+        known = ", ".join(f"{name}://" for name in SCHEMES)
+        raise MediaError(f"{scheme}:// is not a kind of URL that Skerry reads. It reads {known}")
+
+
+def open_url(url: str) -> BinaryIO:
+    """Fetches the first block at once, so that opening ahead of time hides the wait."""
+    check_scheme(url)
+    return attempt(lambda: _open_web(url) if is_web(url) else _open_object(url))
+
+
+def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> BinaryIO:
+    def checked(start: int, end: int) -> bytes:
+        if len(data := fetch(start, end)) != end - start:
+            raise ConnectionError(f"the server sent {len(data)} of {end - start} bytes")
+        return data
+
+    @lru_cache(KEPT_BLOCKS)
+    def block(start: int) -> bytes:
+        if start == 0 and len(first) == BLOCK:
+            return first
+        return attempt(lambda: checked(start, min(start + BLOCK, size)))
+
+    def read_at(position: int, count: int) -> bytes:
+        within = position % BLOCK
+        return block(position - within)[within : within + count]
+
+    return ranged_file(size, read_at)
+
+
+def _open_object(url: str) -> BinaryIO:
+    system, path = filesystem(url)
+    # The open file holds on to the object's version, so two versions are never mixed.
+    file = system.open(path, "rb", cache_type="none")
+
+    def fetch(start: int, end: int) -> bytes:
+        file.seek(start)
+        return bytes(file.read(end - start))
+
+    if file.details["type"] == "directory":
+        raise MediaError("it is a folder")
+    first = fetch(0, BLOCK)
+    return io.BytesIO(first) if len(first) == file.size else _in_blocks(file.size, first, fetch)
+
+
+# fsspec's own web files report every failure as "not found", and do not notice when a file changes
+# between two ranges. So it lists web folders, and httpx reads.
+@cache
+def _client(process: int) -> "httpx.Client":
+    """One for each process, since a fork must not share its parent's connections."""
+    import httpx
+
+    return httpx.Client(follow_redirects=True, timeout=30, headers={"Accept-Encoding": "identity"})
+
+
+def _request(url: str, start: int, end: int) -> Any:
+    return _client(os.getpid()).stream("GET", url, headers={"Range": f"bytes={start}-{end - 1}"})
+
+
+def _extent(response: "httpx.Response") -> tuple[int, int]:
+    """Where a partial answer starts, and the size of the whole file."""
+    match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+    if response.status_code != 206 or not match:
+        raise MediaError("the server did not send the range that was asked for")
+    return int(match[1]), int(match[2])
+
+
+def _version(response: "httpx.Response") -> object:
+    return _extent(response)[1], response.headers.get("ETag", response.headers.get("Last-Modified"))
+
+
+def _part(response: "httpx.Response", start: int) -> bytes:
+    data = bytearray()
+    for piece in response.iter_bytes():
+        data += piece
+        if len(data) > BLOCK:
+            break
+    if len(data) > BLOCK or _extent(response)[0] != start:
+        raise MediaError("the server sent another range than was asked for")
+    return bytes(data)
+
+
+def _open_web(url: str) -> BinaryIO:
+    with _request(url, 0, BLOCK) as response:
+        if response.status_code == 416:  # An empty file has no first byte.
+            return io.BytesIO()
+        response.raise_for_status()
+        if response.status_code != 206:
+            return _download(response)
+        first, size, version = _part(response, 0), _extent(response)[1], _version(response)
+
+    def fetch(start: int, end: int) -> bytes:
+        with _request(url, start, end) as later:
+            later.raise_for_status()
+            if _version(later) != version:
+                raise MediaError("the file changed while it was being read")
+            return _part(later, start)
+
+    return io.BytesIO(first) if len(first) == size else _in_blocks(size, first, fetch)
+
+
+def _download(response: "httpx.Response") -> BinaryIO:
+    file = tempfile.SpooledTemporaryFile(BLOCK)  # noqa: SIM115 - the caller closes it
+    try:
+        for piece in response.iter_bytes():
+            file.write(piece)
+            if file.tell() > LARGEST_DOWNLOAD:
+                raise MediaError(f"it is over {LARGEST_DOWNLOAD >> 30} GiB, and has no ranges")
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    return cast(BinaryIO, file)
