@@ -20,10 +20,10 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     # Pillow rewrites this tag from the file's rotation and mirror boxes, which outrank it.
     orientation = exif_orientation(image.info.get("exif", b""))
     bits = av1_depth(data)
+    # Pillow keeps only 8 bits. imagecodecs keeps all, but crashes if asked for one frame of many.
+    if bits > 8 and options.images.depth == 16 and image.n_frames == 1:
+        yield finish(widen(imagecodecs.avif_decode(data), bits), options, orientation)
+        return
     for index in range(image.n_frames):
-        if bits > 8 and options.images.depth == 16:  # Pillow keeps only 8.
-            pixels = widen(imagecodecs.avif_decode(data, index=index), bits)
-        else:
-            image.seek(index)
-            pixels = pixels_of(image)
-        yield finish(pixels, options, orientation)
+        image.seek(index)
+        yield finish(pixels_of(image), options, orientation)

@@ -12,7 +12,7 @@ def check_whole(data: bytes, name: str) -> None:
     ends = list(_picture_ends(data, *top[b"meta"])) if b"meta" in top else []
     if b"moov" in top and b"mdat" in top:
         ends.append(top[b"mdat"][1])
-    if any(end > len(data) or data.endswith(bytes(4), 0, end) for end in ends):
+    if any(end > len(data) or data.endswith(bytes(2), 0, end) for end in ends):
         raise MediaError(f"the {name} ends early")
 
 

@@ -5,12 +5,11 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-import PIL.Image
 from PIL.GifImagePlugin import GifImageFile
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.pillow import pixels_of
+from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import check_size, finish
 
 _EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
@@ -22,9 +21,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     for index, (right, bottom) in enumerate(_frame_corners(data)):
         width, height = max(width, right), max(height, bottom)  # A frame can enlarge the canvas.
         check_size(width, height, options)
-        # Pillow's GIF reader consults this global, and offers no other way past it.
-        if PIL.Image.MAX_IMAGE_PIXELS is not None:
-            PIL.Image.MAX_IMAGE_PIXELS = max(PIL.Image.MAX_IMAGE_PIXELS, width * height)
+        allow(width * height)
         image = image or GifImageFile(io.BytesIO(data))
         image.seek(index)
         yield finish(pixels_of(image), options)

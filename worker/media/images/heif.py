@@ -19,8 +19,9 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     del file  # A page keeps its pixels for as long as anything refers to it.
     while pages:
         page = pages.pop(0)
-        check_size(*page.size, options)
-        pixels = np.asarray(page)[:, : page.size[0]]
+        width, height = page.size
+        check_size(width, height, options)
+        pixels = np.asarray(page)[:, :width]
         if pixels.dtype != np.uint8:
             pixels = widen(pixels, page.info["bit_depth"])
         yield finish(unpremultiply(pixels) if page.premultiplied_alpha else pixels, options)

@@ -6,10 +6,16 @@ Readers make a format's class themselves, since `Image.open` would apply Pillow'
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
+import PIL.Image
 
 
-def pixels_of(image: Image) -> Any:
+def allow(pixels: int) -> None:
+    """Pillow's GIF and WebP readers consult this global, and offer no other way past it."""
+    if PIL.Image.MAX_IMAGE_PIXELS is not None:
+        PIL.Image.MAX_IMAGE_PIXELS = max(PIL.Image.MAX_IMAGE_PIXELS, pixels)
+
+
+def pixels_of(image: PIL.Image.Image) -> Any:
     """The current frame, as `finish` takes it."""
     if image.mode.startswith("I"):  # Converting 16-bit grey would clip it to white.
         return np.asarray(image).astype(np.uint16)

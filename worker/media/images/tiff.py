@@ -112,6 +112,8 @@ def _check_data(page: Any, data: bytes) -> None:
     """tifffile leaves a missing strip black, and its codecs fill in some that are incomplete."""
     if len(page.dataoffsets) < np.prod(page.chunked):
         raise MediaError(_ENDS_EARLY)
+    if page.jpegtables and b"\xff\xd9" not in page.jpegtables:
+        raise MediaError(_ENDS_EARLY)
     for start, size in zip(page.dataoffsets, page.databytecounts, strict=True):
         if not start and not size and page.is_geotiff:
             continue  # Maps leave out their empty tiles.

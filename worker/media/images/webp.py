@@ -9,7 +9,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.pillow import pixels_of
+from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import check_size, exif_orientation, finish
 
 _ENDS_EARLY = "the WebP ends early"
@@ -37,6 +37,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
             raise MediaError(_ENDS_EARLY)
         frames -= data[at : at + 4] != b"ANMF"  # The damage may have begun in the frame before.
         data = b"RIFF" + (at - 8).to_bytes(4, "little") + data[8:at]
+    allow(width * height)
     image = WebPImageFile(io.BytesIO(data))
     for index in range(frames):
         image.seek(index)
