@@ -1,11 +1,9 @@
 """Every image format, from the samples and from files that are built here."""
 
 import io
-import json
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
 import imagecodecs
@@ -19,9 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images import decode_images, is_image
+from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
 
-SAMPLES = Path(__file__).parent / "samples"
-EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
 CORNERS = np.array(
     [[[210, 40, 50, 255], [40, 190, 60, 128]], [[45, 60, 205, 64], [225, 205, 55, 200]]]
 )
@@ -71,26 +68,12 @@ def decode(data, **images):
     return list(decode_images(data, MediaOptions(images=images)))
 
 
-def quadrants(image):
-    rows, columns = image.shape[0] / 8, image.shape[1] / 8
-    parts = [
-        (slice(int(y * rows), int((y + 2) * rows)), slice(int(x * columns), int((x + 2) * columns)))
-        for y in (1, 5)
-        for x in (1, 5)
-    ]
-    return [image[part].mean((0, 1)) for part in parts]
-
-
 def assert_shows(image, rgb, tolerance=6):
     wanted = rgb if rgb.ndim == 2 else rgb[..., [2, 1, 0, 3][: rgb.shape[2]]]
     assert (image.shape, image.dtype) == (wanted.shape, wanted.dtype)
     assert image.flags.c_contiguous
     assert image.flags.writeable
     assert_allclose(quadrants(image), quadrants(wanted), atol=tolerance)
-
-
-def samples(expect):
-    return [n for n, e in EXPECTED.items() if n.startswith("images/") and e["expect"] == expect]
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +83,7 @@ def decoders_are_silent(capfd, caplog):
     assert caplog.get_records("call") == []
 
 
-@pytest.mark.parametrize("name", samples("image"))
+@pytest.mark.parametrize("name", samples("image", "images/"))
 def test_a_sample_reads_as_it_was_built(name):
     entry, data = EXPECTED[name], (SAMPLES / name).read_bytes()
     pages = decode(data, pages="all")
@@ -111,7 +94,7 @@ def test_a_sample_reads_as_it_was_built(name):
     assert_allclose([quadrants(page) for page in pages], wanted, atol=entry["tolerance"])
 
 
-@pytest.mark.parametrize("name", samples("fail"))
+@pytest.mark.parametrize("name", samples("fail", "images/"))
 def test_a_broken_sample_is_refused(name):
     with pytest.raises(MediaError, match=r"ends early|empty|not an image"):
         next(decode_images((SAMPLES / name).read_bytes(), MediaOptions()))
@@ -348,7 +331,8 @@ def test_a_plain_jpeg_loads_no_other_decoder():
 import sys
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images import decode_images
-next(decode_images(open({str(SAMPLES / "images/orientation_6.jpg")!r}, "rb").read(), MediaOptions()))
+with open({str(SAMPLES / "images/orientation_6.jpg")!r}, "rb") as file:
+    next(decode_images(file.read(), MediaOptions()))
 print({{"PIL", "pillow_heif", "imagecodecs", "tifffile"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
