@@ -58,9 +58,14 @@ class _Metered:
     def __init__(self, file: Any) -> None:
         self.file = file
         self.count = 0
+        self.failed = False
 
     def read(self, size: int = -1) -> bytes:
-        data: bytes = self.file.read(size)
+        try:
+            data: bytes = self.file.read(size)
+        except (OSError, MediaError):
+            self.failed = True  # Bytes may be lost, and an unpacker would go on to give nonsense.
+            raise
         self.count += len(data)
         return data
 
@@ -81,7 +86,7 @@ class _TarStream:
         if not 0 <= size <= 2 * PIECE:
             raise MediaError("the archive is damaged: a header is too large")
         self._reach(self.tell() + size)
-        self.last = self.file.read(size)
+        self.last = bytes(self.file.read(size))
         return self.last
 
     def seek(self, position: int) -> None:
@@ -109,7 +114,11 @@ class Archive:
         self._index: dict[str, Member] = {}
         self._unpacked: tuple[str, _Unpacked] | None = None
         self._lock = threading.Lock()
-        self.broken = False  # Its index stopped short, and cannot go on.
+
+    @property
+    def broken(self) -> bool:
+        """Whether it must be opened afresh before it is used again."""
+        return self._file.failed
 
     def close(self) -> None:
         self._release()
@@ -121,7 +130,7 @@ class Archive:
                 with _explained():
                     member = next(self._unseen, None)
             except MediaError:
-                self.broken = True
+                self._file.failed = True
                 raise
             if member is None:
                 return

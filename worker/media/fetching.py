@@ -1,6 +1,7 @@
 """Opens a URL as a seekable file: a small one whole, a large one by ranges."""
 
 import io
+import logging
 import os
 import re
 import tempfile
@@ -9,7 +10,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.errors import MediaError
-from skerry.remote import fault, filesystem, is_web, retried, scheme_of
+from skerry.remote import fault, filesystem, is_web, redacted, retried, scheme_of
 
 if TYPE_CHECKING:
     import httpx
@@ -74,6 +75,17 @@ def open_url(url: str) -> BinaryIO:
     return attempt(lambda: _open_web(url) if is_web(url) else _open_object(url))
 
 
+def check_web_file(url: str) -> None:
+    """Raises MediaError unless the server has the file. A signed URL would refuse a HEAD."""
+
+    def ask() -> None:
+        with _request(url, 0, 1) as response:
+            if response.status_code != 416:
+                response.raise_for_status()
+
+    attempt(ask)
+
+
 def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> BinaryIO:
     def checked(start: int, end: int) -> bytes:
         if len(data := fetch(start, end)) != end - start:
@@ -115,7 +127,13 @@ def _client(process: int) -> "httpx.Client":
     """One for each process, since a fork must not share its parent's connections."""
     import httpx
 
+    logging.getLogger("httpx").addFilter(_without_secrets)  # It logs each request's URL.
     return httpx.Client(follow_redirects=True, timeout=30, headers={"Accept-Encoding": "identity"})
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redacted(record.getMessage()), None
+    return True
 
 
 def _request(url: str, start: int, end: int) -> Any:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from skerry.errors import MediaError, cause
 from skerry.remote import filesystem, is_remote, is_web
-from skerry.worker.media.fetching import attempt
+from skerry.worker.media.fetching import attempt, check_scheme
 
 
 class Entry(NamedTuple):
@@ -18,6 +18,7 @@ class Entry(NamedTuple):
 def entries(folder: str) -> list[Entry]:
     """Sorted by name. Raises MediaError if the folder cannot be listed."""
     if is_remote(folder):
+        check_scheme(folder)
         return sorted(attempt(lambda: _remote_entries(folder)))
     try:
         with os.scandir(folder) as found:

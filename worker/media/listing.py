@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,7 +13,7 @@ from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
 from skerry.spec import JobSpec, anchor
 from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.fetching import attempt, check_scheme
+from skerry.worker.media.fetching import attempt, check_scheme, check_web_file
 from skerry.worker.media.folders import Entry, entries, identity
 from skerry.worker.media.found import MEDIA_SUFFIXES, Found, Skipped
 from skerry.worker.media.manifests import MANIFEST_SUFFIXES, read_manifest
@@ -32,6 +33,8 @@ Listed = Iterator[Found | Skipped]
 
 DEEPEST = 100  # A web server can invent folders without end.
 CHECKED_SKIPS = 20_000  # Past this many, a check leaves the search to the job.
+CHECKED_URLS = 16  # Inputs after these that name one remote file are not looked up.
+_IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can write these.
 _EXCLUDED = "it matches `exclude`"
 
 
@@ -46,13 +49,18 @@ def check_inputs(spec: JobSpec) -> None:
     """Refuse inputs that name nothing, without listing them all."""
     if not spec.inputs:
         raise JobError("the job has no inputs. Name files, folders or globs to run it on.")
-    for location in spec.inputs:
+    for number, location in enumerate(spec.inputs):
         shown = redacted(location) if is_remote(location) else source_of(path_of(location))
         try:
             if is_remote(location):
                 check_scheme(url_source(location))
                 if scheme_of(location) in EXTRAS:
                     filesystem(location)
+                if _is_media(name_of(location)) and not is_glob(location):
+                    if number >= CHECKED_URLS:
+                        continue
+                    if is_web(location):
+                        check_web_file(url_source(split_member(location)[0]))
             _check(_Lister(spec, strict=True).input(location), shown)
         except (MediaError, UnavailableError) as error:
             raise JobError(f"inputs: cannot read {shown}: {error}") from None
@@ -283,8 +291,7 @@ class _Lister:
 
     def _entry(self, written: str, manifest: str) -> Listed:
         folder = posixpath.dirname(manifest)
-        if "\0" in written:  # No file has such a name, and no database would store it.
-            written = written.replace("\0", "%00")
+        written = _IN_NO_NAME.sub("\ufffd", written)
         if scheme_of(written) is None and not os.path.lexists(posixpath.join(folder, written)):
             written = written.replace("\\", "/")  # As Windows writes it.
         relative = name_of(written) if scheme_of(written) else written
