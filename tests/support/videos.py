@@ -65,6 +65,8 @@ def write_video(
         stream.pix_fmt = pixels or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
         stream.codec_context.gop_size = gop
         stream.codec_context.thread_count = 1
+        if size[0] >= 720:  # Untagged, a large video would be taken for BT.709.
+            stream.codec_context.colorspace = 5
         if prepare:
             prepare(stream)
         for number in range(frames):

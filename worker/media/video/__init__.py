@@ -1,0 +1,9 @@
+"""Reading videos, whole or in segments that give the same frames.
+
+`timeline` learns from the packets which frames there are, `segments` samples and groups them,
+`decoding` decodes each group of pictures on its own, and `pixels` converts a frame.
+"""
+
+from skerry.worker.media.video.reading import plan_segments, read_video
+
+__all__ = ["plan_segments", "read_video"]

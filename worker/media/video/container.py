@@ -1,0 +1,116 @@
+"""Opening a video so that FFmpeg sees nothing but the one file."""
+
+import io
+from collections.abc import Generator, Iterator
+from typing import BinaryIO, TypeAlias
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from skerry.errors import MediaError
+
+Packet: TypeAlias = "av.Packet[VideoStream]"
+
+_OPTIONS = {
+    # None of these names another file, except MOV, whose references are switched off.
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,yuv4mpegpipe",
+    "protocol_whitelist": "none",
+    "enable_drefs": "0",
+}
+# These decoders mark no frame as damaged, so they have to raise.
+_STRICT = ("hevc", "mjpeg")
+_PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
+
+
+class _Nameless:
+    """The file without its name, so that content alone decides the format."""
+
+    name = ""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.read, self.tell = file.read, file.tell
+        self.size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        start = {io.SEEK_SET: 0, io.SEEK_CUR: self.tell(), io.SEEK_END: self.size}[whence]
+        return self._file.seek(start + offset) if 0 <= start + offset < 2**40 else -1
+
+
+def _open(file: _Nameless, options: dict[str, str]) -> InputContainer:
+    head = file.read(12)
+    file.seek(0)
+    try:
+        opened = av.open(
+            file, "r", options=options, container_options=_OPTIONS, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        if not head:
+            cause = "the file is empty"
+        elif head[4:8] in (b"ftyp", b"mdat", b"moov", b"wide"):
+            cause = "the MP4 or MOV file has no whole index: its recording or copy did not finish"
+        else:
+            cause = "not an image or a video in a format that Skerry reads, or its start is damaged"
+        raise MediaError(cause) from error
+    assert isinstance(opened, InputContainer)
+    return opened
+
+
+class Video:
+    """A file's main video stream and its decoder. The file may be used by one at a time."""
+
+    def __init__(self, file: BinaryIO, max_megapixels: float, threads: int = 1) -> None:
+        self._max_megapixels = max_megapixels
+        side = min(max_megapixels * 1e6, 2**31) ** 0.5
+        limit = {"max_pixels": str(min(int(2 * (side + _PADDING) ** 2), 2**31 - 1))}
+        self.container = _open(_Nameless(file), limit)
+        try:
+            self.stream = self._main_stream()
+            self.decoder = self.stream.codec_context
+            self.check_size(self.decoder.width, self.decoder.height)
+        except MediaError:
+            self.close()
+            raise
+        self.format = self.container.format.name.split(",")[0]
+        self.decoder.thread_count = threads
+        self.decoder.thread_type = "FRAME"  # Slice threads would hide damage.
+        strict = {"err_detect": "explode"} if self.decoder.name in _STRICT else {}
+        self.decoder.options = limit | strict
+
+    def _main_stream(self) -> VideoStream:
+        streams = self.container.streams
+        moving = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
+        if not moving:
+            raise MediaError("the file has no video" + (", only sound" if streams.audio else ""))
+        known = [stream for stream in moving if stream.codec_context is not None]
+        if not known:
+            raise MediaError("the video's codec is not one that Skerry reads; convert it to H.264")
+        main = max(known, key=lambda s: (bool(s.disposition & Disposition.default), s.width))
+        for stream in streams:
+            if stream is not main:
+                stream.discard = Discard.all
+        return main
+
+    def check_size(self, width: int, height: int) -> None:
+        if width * height > self._max_megapixels * 1e6:
+            raise MediaError(
+                f"a frame of {width}x{height} is over the limit of {self._max_megapixels:g} "
+                "megapixels; raise max_megapixels to read it"
+            )
+
+    def packets(self) -> Generator[Packet, None, None]:
+        """The packets from where the container stands."""
+        return (packet for packet in self.container.demux(self.stream) if packet.size)
+
+    def decode(self, packet: "Packet | None", label: int = 0) -> Iterator[VideoFrame]:
+        """The frames that are due, or all for None. A frame's pts is its packet's label."""
+        if packet is not None:
+            packet.pts, packet.dts = label, None
+        return iter(self.decoder.decode(packet))
+
+    def close(self) -> None:
+        self.container.close()

@@ -1,0 +1,113 @@
+"""Decoding a group of pictures from an emptied decoder, so that it is the same in any segment."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import BinaryIO
+
+import av
+from av.video.frame import VideoFrame
+
+from skerry.worker.media.video.container import Packet, Video
+from skerry.worker.media.video.segments import Group, Pick
+from skerry.worker.media.video.timeline import Numbers
+
+_NEAR = 32  # Packets. Reading past so few is cheaper than a seek.
+
+
+class Decoder:
+    """Takes groups in the order of the file."""
+
+    def __init__(self, file: BinaryIO, max_megapixels: float, threads: int, seekable: bool) -> None:
+        self._file, self._max_megapixels = file, max_megapixels
+        self._threads, self._seekable = threads, seekable
+        self._open()
+
+    def _open(self) -> None:
+        self.video = Video(self._file, self._max_megapixels, self._threads)
+        self._ahead: Iterator[tuple[int, Packet]] = enumerate(self.video.packets())
+        self._next = 0
+        self._kept: dict[int, Packet] = {}
+
+    def _rewind(self) -> None:
+        self.close()
+        self._open()
+
+    def close(self) -> None:
+        self.video.close()
+
+    def frames(self, group: Group, picks: Numbers) -> Iterator[tuple[Pick, VideoFrame]]:
+        """The picked frames, up to the first that is damaged or depends on one that is."""
+        done = 0
+        for found in self._decode(group, picks):
+            done += 1
+            yield found
+        if done < len(picks) and self._threads > 1:
+            # Threads report damage late and lose good frames with it.
+            self._threads = 1
+            self._rewind()
+            yield from self._decode(group, picks[done:])
+
+    def _decode(self, group: Group, picks: Numbers) -> Iterator[tuple[Pick, VideoFrame]]:
+        wanted = (Pick(*row.tolist()) for row in picks)
+        pick = next(wanted, None)
+        # A frame waits until those that it was predicted from have come out whole.
+        held: deque[tuple[Pick, VideoFrame]] = deque()
+        damaged = group.stop
+        for frame in self._output(group):
+            if frame.is_corrupt:
+                damaged = min(damaged, frame.pts or 0)
+            if pick is not None and frame.pts == pick.packet:
+                held.append((pick, frame))
+                pick = next(wanted, None)
+            while held and held[0][0].anchor == frame.pts:
+                if held[0][0].packet >= damaged:
+                    return
+                yield held.popleft()
+        while held and held[0][0].packet < damaged:
+            yield held.popleft()
+
+    def _output(self, group: Group) -> Iterator[VideoFrame]:
+        try:
+            for number, packet in self._packets(group):
+                yield from self.video.decode(packet, number)
+        except av.FFmpegError:
+            if self._threads > 1:
+                return
+        with suppress(av.FFmpegError):
+            yield from self.video.decode(None)
+
+    def _packets(self, group: Group) -> Iterator[tuple[int, Packet]]:
+        kept, self._kept = self._kept, {}
+        if self._seekable and group.key > self._next + _NEAR:
+            self._seek(group)
+        self.video.decoder.flush_buffers()
+        for number in range(group.key, group.stop):
+            packet = kept.get(number) or self._read(number)
+            if packet is None:
+                return
+            if number >= group.next_key:
+                self._kept[number] = packet
+            yield number, packet
+
+    def _read(self, wanted: int) -> "Packet | None":
+        for number, packet in self._ahead:
+            self._next = number + 1
+            if number == wanted:
+                return packet
+        return None
+
+    def _seek(self, group: Group) -> None:
+        """Stand before the keyframe. Containers seek by either stamp, and some overshoot."""
+        for stamp in (group.pts, group.dts, group.dts - 1):
+            with suppress(av.FFmpegError):
+                self.video.container.seek(stamp, stream=self.video.stream)
+                packets = self.video.packets()
+                for packet in packets:
+                    if packet.is_keyframe and packet.pts == group.pts:
+                        self._ahead = enumerate(chain([packet], packets), group.key)
+                        return
+                    if packet.dts is not None and packet.dts > group.pts:
+                        break
+        self._rewind()

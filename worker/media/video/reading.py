@@ -1,0 +1,88 @@
+"""Planning a video's segments, and reading one or all of them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, BinaryIO
+
+import av
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.items import Item
+from skerry.worker.media.video.decoding import Decoder
+from skerry.worker.media.video.pixels import Converter
+from skerry.worker.media.video.segments import Pick, Segment, split, whole
+from skerry.worker.media.video.timeline import scan
+
+_LONGEST = 4000  # Characters of JSON. A segment that needs more is planned again by its reader.
+
+
+def plan_segments(
+    file: BinaryIO, options: MediaOptions, *, target: int = 120
+) -> list[dict[str, Any]]:
+    """JSON-safe segments for `read_video`. Each says under "frames" how many it holds."""
+    planned = []
+    for number, segment in enumerate(split(_plan(file, options), target)):
+        data = segment.to_json()
+        if len(json.dumps(data)) > _LONGEST:
+            data = {"frames": data["frames"], "number": number, "target": target}
+        planned.append(data)
+    return planned
+
+
+def read_video(
+    file: BinaryIO,
+    options: MediaOptions,
+    *,
+    segment: dict[str, Any] | None = None,
+    frames: bool = False,
+    threads: int = 1,
+) -> Iterator[Item]:
+    """The sampled frames of a segment, or of the whole video.
+
+    Reading goes on past damage, from the next keyframe. The earliest fault is raised at the end.
+    """
+    if segment is None:
+        plan = _plan(file, options)
+    elif "number" in segment:
+        plan = list(split(_plan(file, options), segment["target"]))[segment["number"]]
+    else:
+        plan = Segment.from_json(segment)
+
+    fault, converter = None, Converter()
+    with closing(Decoder(file, options.max_megapixels, threads, plan.seekable)) as decoder:
+        for group, picks in plan:
+            done, cause = 0, "the video is damaged"
+            try:
+                for pick, frame in decoder.frames(group, picks):
+                    decoder.video.check_size(frame.width, frame.height)
+                    time = plan.seconds(pick.ticks)
+                    if frames:
+                        yield Item(None, pick.number, time, converter.frame(frame))
+                    else:
+                        yield Item(converter.image(frame, options.images), pick.number, time)
+                    done += 1
+            except MediaError as error:
+                cause = str(error)
+            except av.FFmpegError:
+                cause = "the video's colours cannot be converted"
+            if done < len(picks) and fault is None:
+                lost = Pick(*picks[done].tolist())
+                fault = _fault(f"{cause}: could not read", lost.number, plan.seconds(lost.ticks))
+    if plan.fault:
+        cause, index, ticks = plan.fault
+        if fault is None or plan.seconds(ticks) < (fault.time or 0):
+            fault = _fault(cause, index, plan.seconds(ticks))
+    if fault is not None:
+        raise fault
+
+
+def _plan(file: BinaryIO, options: MediaOptions) -> Segment:
+    return whole(scan(file, options.max_megapixels), options.video)
+
+
+def _fault(cause: str, index: int, time: float) -> MediaError:
+    error = MediaError(f"{cause} frame {index} at {time:.3f} s")
+    error.time = time
+    return error

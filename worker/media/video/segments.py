@@ -1,0 +1,149 @@
+"""Sampling a timeline, and sharing the sampled frames out among segments."""
+
+import base64
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skerry.media_options import VideoOptions
+from skerry.worker.media.video.timeline import Numbers, Timeline
+
+_HAIR = 1e-9  # Seconds, against the rounding of floats.
+
+
+class Group(NamedTuple):
+    """The frames shown from one keyframe to the next, as far as they are sampled."""
+
+    key: int  # The keyframe's packet, and its stamps.
+    pts: int
+    dts: int
+    stop: int  # The first packet that is not needed, or not whole.
+    next_key: int  # An open group needs packets from here on, which the next needs too.
+    frames: int
+
+
+class Pick(NamedTuple):
+    """A sampled frame."""
+
+    number: int  # Its index in the video.
+    ticks: int
+    packet: int
+    anchor: int  # The packet shown last of those that it may depend on.
+
+
+@dataclass(frozen=True)
+class Segment:
+    groups: Numbers  # A row for each Group.
+    picks: Numbers  # A row for each Pick.
+    time_base: tuple[int, int]
+    seekable: bool
+    fault: tuple[str, int, int] | None  # What the scan found, with a frame's index and ticks.
+
+    def seconds(self, ticks: int) -> float:
+        return ticks * self.time_base[0] / self.time_base[1]
+
+    def __iter__(self) -> Iterator[tuple[Group, Numbers]]:
+        done = 0
+        for row in self.groups:
+            group = Group(*row.tolist())
+            yield group, self.picks[done : done + group.frames]
+            done += group.frames
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "frames": len(self.picks),
+            "groups": _pack(self.groups),
+            "picks": _pack(self.picks),
+            "time_base": list(self.time_base),
+            "seekable": self.seekable,
+            "fault": self.fault and list(self.fault),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Segment":
+        return cls(
+            _unpack(data["groups"], len(Group._fields)),
+            _unpack(data["picks"], len(Pick._fields)),
+            tuple(data["time_base"]),
+            data["seekable"],
+            data["fault"] and tuple(data["fault"]),
+        )
+
+
+def _pack(table: Numbers) -> str:
+    steps = np.diff(table.T, prepend=0).astype("<i8")
+    return base64.b64encode(zlib.compress(steps.tobytes())).decode()
+
+
+def _unpack(text: str, columns: int) -> Numbers:
+    steps = np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i8")
+    return steps.reshape(columns, len(steps) // columns).cumsum(axis=1).T
+
+
+def _sample(timeline: Timeline, options: VideoOptions) -> Numbers:
+    tick = timeline.time_base[0] / timeline.time_base[1]
+    times = timeline.ticks * tick + _HAIR
+    taken = (times >= (options.start or 0)) & (times < (options.end or np.inf))
+    if options.every:
+        taken &= np.arange(len(times)) % options.every == 0
+    elif options.fps:
+        # Matroska and FLV round to milliseconds, which puts frame 1 of 30 a second before 1/30.
+        rounding = tick / 2 if tick <= 0.001 else 0
+        taken &= np.diff(np.floor((times + rounding) * options.fps), prepend=-1) > 0
+    elif options.keyframes:
+        taken &= np.isin(timeline.packets, timeline.keys)
+    return np.flatnonzero(taken)
+
+
+def whole(timeline: Timeline, options: VideoOptions) -> Segment:
+    """The one segment that has every sampled frame."""
+    packets, keys, broken = timeline.packets, timeline.keys, timeline.broken
+    indices = _sample(timeline, options)
+    by_packet = np.argsort(packets)
+    in_stream = packets[by_packet]
+    anchors = np.empty_like(packets)
+    anchors[by_packet] = packets[np.maximum.accumulate(by_packet)]
+    picks = np.stack([indices, timeline.ticks[indices], packets[indices], anchors[indices]], axis=1)
+
+    # A frame shown before the keyframe that precedes it in the stream belongs to the group before.
+    earliest = np.minimum.accumulate(np.where(np.isin(packets, keys), packets, 2**62)[::-1])[::-1]
+    owners = np.searchsorted(keys, packets[indices], "right") - 1
+    hidden = ~np.isin(keys, packets)[owners]  # Then which comes first is not known.
+    owners -= ((earliest[indices] < packets[indices]) | hidden) & (owners > 0)
+    used, starts, counts = np.unique(np.maximum.accumulate(owners), True, return_counts=True)
+    last = np.maximum.reduceat(packets[indices], starts)
+    # Up to the next frame's packet, as a second field may follow the last one.
+    stops = np.append(in_stream, in_stream[-1] + 1 + (not timeline.cut))
+    stops = stops[np.searchsorted(in_stream, last, "right")]
+    next_keys = np.append(keys, 2**62)[used + 1]
+    stops = np.where(last < next_keys, np.minimum(stops, next_keys), stops)
+    stops = np.minimum(stops, np.append(broken, 2**62)[np.searchsorted(broken, keys[used])])
+    columns = [keys[used], timeline.key_pts[used], timeline.key_dts[used], stops, next_keys, counts]
+
+    segment = Segment(np.stack(columns, axis=1), picks, timeline.time_base, timeline.seekable, None)
+    cause, index = "the video ends early, after", len(packets) - 1
+    if len(broken) and (lost := np.flatnonzero(packets >= broken[0])).size:
+        cause, index = "the video is damaged: data is missing near", int(lost[0])
+    elif not timeline.cut and not len(broken):
+        return segment
+    ticks = int(timeline.ticks[index])
+    matters = segment.seconds(ticks) < (options.end or np.inf)
+    return replace(segment, fault=(cause, index, ticks)) if matters else segment
+
+
+def split(segment: Segment, target: int) -> Iterator[Segment]:
+    """Segments of at least `target` frames, but for the last, which also has the fault."""
+    first_group = first_pick = done = 0
+    for count, (group, _) in enumerate(segment, 1):
+        done += group.frames
+        if segment.seekable and done - first_pick >= target and count < len(segment.groups):
+            groups, picks = segment.groups[first_group:count], segment.picks[first_pick:done]
+            yield replace(segment, groups=groups, picks=picks, fault=None)
+            first_group, first_pick = count, done
+    if done or segment.fault:
+        yield replace(
+            segment, groups=segment.groups[first_group:], picks=segment.picks[first_pick:]
+        )
