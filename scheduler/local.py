@@ -10,6 +10,7 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 from skerry.device_names import parse_device
 from skerry.errors import UnavailableError
@@ -17,9 +18,10 @@ from skerry.records import Job, JobState
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, jobs
+from skerry.storage import chunks, jobs, planning
 from skerry.storage.database import Database
 from skerry.worker.cores import limit_library_threads, pin, share_cores, usable_threads
+from skerry.worker.media.found import IMAGE_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,9 @@ def drive(
         while not (job.listed or job.counts.sources or job.state.ended):
             time.sleep(0.005)
             job = jobs.get(database, job.id)
-        if job.listed and job.counts.sources < len(shares):  # Fewer processes, with more cores.
+        first = planning.first_sources(database, job.id, len(shares))
+        only_photos = all(Path(source).suffix.lower() in IMAGE_SUFFIXES for source in first)
+        if job.listed and len(first) < len(shares) and only_photos:  # Each gets more cores.
             cores = [core for share in shares for core in share]
             shares = share_cores(cores, max(job.counts.sources, 1))
         with closing(_Crew(settings, job, shares)) as crew:
@@ -72,7 +76,7 @@ class _Crew:
 
     def __init__(self, settings: Settings, job: Job, shares: Sequence[Sequence[int]]) -> None:
         self.settings, self.shares = settings, shares
-        self.done, self.restarts = 0, 0
+        self.done, self.restarts = 0.0, 0
         limit_library_threads()
         self.processes = [self._start(job, slot) for slot in range(len(shares))]
 
@@ -90,8 +94,8 @@ class _Crew:
 
     def replace_dead(self, job: Job) -> bool:
         """Returns False once that has proved futile."""
-        if job.counts.sources_done > self.done:
-            self.done, self.restarts = job.counts.sources_done, 0
+        if (done := job.progress * job.counts.sources + job.counts.ok) > self.done:
+            self.done, self.restarts = done, 0
         for slot, process in enumerate(self.processes):
             if not process.is_alive():
                 self.restarts += 1

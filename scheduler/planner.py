@@ -2,13 +2,15 @@
 
 import logging
 import time
+from typing import Any
 
 from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.records import JobState
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning
 from skerry.storage.database import Database
-from skerry.worker.media.sources import Listing
+from skerry.worker.media.found import Skipped
+from skerry.worker.media.listing import list_inputs
 
 log = logging.getLogger(__name__)
 
@@ -18,22 +20,26 @@ LONGEST_SILENCE = 1.0
 
 def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
     """Raises UnavailableError if it should be tried again. Any other fault fails the job."""
-    listing = Listing(spec.inputs)
-    batch: list[str] = []
+    sources: dict[str, dict[str, Any] | None] = {}
+    skipped: dict[str, str] = {}
 
     def flush(*, last: bool) -> bool:
         return planning.add_sources(
-            database, job_id, batch, skipped=listing.skipped, last=last, lease_seconds=lease_seconds
+            database, job_id, sources, skipped, last=last, lease_seconds=lease_seconds
         )
 
     try:
         due = time.monotonic() + LONGEST_SILENCE
-        for source in listing:
-            batch.append(source)
-            if len(batch) == LARGEST_CHUNK or time.monotonic() > due:
+        for entry in list_inputs(spec):
+            if isinstance(entry, Skipped):
+                skipped[entry.source] = entry.reason
+            else:
+                sources.setdefault(entry.source, entry.columns)
+            if len(sources) + len(skipped) == LARGEST_CHUNK or time.monotonic() > due:
                 if not flush(last=False):
                     return
-                batch.clear()
+                sources.clear()
+                skipped.clear()
                 due = time.monotonic() + LONGEST_SILENCE
         flush(last=True)
     except UnavailableError:

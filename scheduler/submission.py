@@ -16,7 +16,7 @@ from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir import IR
 from skerry.worker.job_inputs import plan_inputs
-from skerry.worker.media.sources import check_inputs
+from skerry.worker.media.listing import check_inputs
 from skerry.worker.placement import check_pins
 
 
@@ -39,7 +39,7 @@ def submit(database: Database, spec: JobSpec, *, queue: str | None) -> Job:
             check_location(network.model)
         except ModelError as error:
             raise JobError(f"networks.{tag}.model: {error}") from None
-    check_inputs(spec.inputs)
+    check_inputs(spec)
     stored = spec.model_copy(update={"graph": json_format.digest(graph)})
     return jobs.create(database, stored, json_format.dumps(graph), queue=queue)
 

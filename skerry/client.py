@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
-from skerry.records import Job
+from skerry.records import Job, SkippedFile
 from skerry.settings import Settings
 from skerry.spec import JobSpec, Network
 from skerry.worker.graph.builder import Graph, load_graph
@@ -136,6 +136,13 @@ class Client:
             if not page["more"]:
                 return
             params["cursor"] = page["cursor"]
+
+    def skipped(self, job_id: str) -> Iterator[SkippedFile]:
+        """The files that the job's listing passed over, and why."""
+        params: dict[str, Any] = {"limit": 1000}
+        while page := self._request("GET", f"{_route(job_id)}/skipped", params=params):
+            yield from map(SkippedFile.model_validate, page)
+            params["after"] = page[-1]["source"]
 
     def close(self) -> None:
         self._http.close()

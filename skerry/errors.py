@@ -55,7 +55,7 @@ class MediaError(SkerryError):
     """A source cannot be read, or not to its end."""
 
     code = "unreadable_media"
-    time: float | None = None  # Where a video failed, in seconds.
+    time: float | None = None  # Where in a video the reading ended.
 
 
 class OpError(SkerryError):

@@ -22,7 +22,7 @@ class JobState(StrEnum):
 class Counts(BaseModel):
     sources: int = Field(description="Files found so far.")
     sources_done: int
-    skipped: int = Field(description="Files passed over as not being media.")
+    skipped: int = Field(description="Files passed over: not media, hidden or excluded.")
     ok: int = Field(description="Items that succeeded.")
     failed: int = Field(description="Items that failed.")
 
@@ -66,6 +66,7 @@ class Job(BaseModel):
     networks: dict[str, ResolvedNetwork]
     counts: Counts
     timings: list[Timing]
+    progress: float = Field(description="The share of the sources found so far that is done.")
     listed: bool = Field(description="Whether all sources have been found.")
     created_at: datetime
     started_at: datetime | None
@@ -84,7 +85,13 @@ class Result(BaseModel):
     status: Literal["ok", "failed"]
     error: str | None
     outputs: dict[str, Any] | None
+    columns: dict[str, Any] = Field(description="The other columns of its row in a manifest.")
     metadata: dict[str, Any] = Field(description="How the result was made.")
+
+
+class SkippedFile(BaseModel):
+    source: str
+    reason: str
 
 
 class ResultPage(BaseModel):

@@ -203,9 +203,7 @@ class JobSpec(MediaOptions):
     inputs: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."
     )
-    include: Names = Field(
-        (), description="In folders and archives, only what one of these matches."
-    )
+    include: Names = Field((), description="In folders and archives, only what these match.")
     exclude: Names = Field((), description="Nothing that one of these matches.")
     path_column: Text | None = Field(None, description="A manifest's column that names the file.")
     device: Annotated[str, AfterValidator(_device)] = Field(

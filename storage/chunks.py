@@ -1,19 +1,18 @@
-"""Leases on chunks: claiming, renewing, committing, and taking them back.
+"""Leases on chunks: claiming, renewing and taking them back.
 
 A claim raises the chunk's fencing token, and a commit must show that token. So of all the workers
 that ever ran a chunk, only the last one to claim it can write its rows.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, update
 
 from skerry.records import JobState
-from skerry.storage import jobs, results
+from skerry.storage import jobs
 from skerry.storage.database import Clock, Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 
@@ -28,7 +27,12 @@ class Lease:
     chunk_id: int
     token: int
     deaths: int
+    start: int  # The number of its first source.
     sources: Sequence[str]
+    columns: Mapping[str, dict[str, Any] | None]
+    segment: dict[str, Any] | None
+    share: float
+    next_frame: int
     spec: dict[str, Any]
     networks: dict[str, Any] | None
 
@@ -70,7 +74,7 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
     pending = select(ChunkRow).where(
         ChunkRow.job_id == job_id, ChunkRow.state == ChunkState.PENDING
     )
-    chunk = connection.execute(pending.order_by(ChunkRow.start).limit(1)).first()
+    chunk = connection.execute(pending.order_by(ChunkRow.start, ChunkRow.id).limit(1)).first()
     if job is None or chunk is None:
         return None
     # After a death the sources go one by one, so that the next death shows which is to blame.
@@ -92,12 +96,25 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
     )
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
-    sources = connection.scalars(
-        select(SourceRow.source)
+    sources = connection.execute(
+        select(SourceRow.source, SourceRow.columns)
         .where(SourceRow.job_id == job_id, SourceRow.number.between(chunk.start, stop - 1))
         .order_by(SourceRow.number)
     ).all()
-    return Lease(job_id, chunk.id, chunk.token + 1, chunk.deaths, sources, job.spec, job.networks)
+    return Lease(
+        job_id=job_id,
+        chunk_id=chunk.id,
+        token=chunk.token + 1,
+        deaths=chunk.deaths,
+        start=chunk.start,
+        sources=[row.source for row in sources],
+        columns={row.source: row.columns for row in sources},
+        segment=chunk.segment,
+        share=chunk.share,
+        next_frame=chunk.next_frame,
+        spec=job.spec,
+        networks=job.networks,
+    )
 
 
 def _size(connection: Connection, job: Any) -> int:
@@ -115,7 +132,7 @@ def _size(connection: Connection, job: Any) -> int:
     return max(1, math.ceil(size))
 
 
-def _held(lease: Lease) -> ColumnElement[bool]:
+def held(lease: Lease) -> ColumnElement[bool]:
     return and_(
         ChunkRow.id == lease.chunk_id,
         ChunkRow.token == lease.token,
@@ -127,57 +144,20 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
     """Extend a lease. Returns False once it is lost or its job has ended."""
     active = exists().where(JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE))
     with database.write() as connection:
-        renewal = update(ChunkRow).where(_held(lease), active)
+        renewal = update(ChunkRow).where(held(lease), active)
         return connection.execute(renewal.values(lease_expires=Clock() + seconds)).rowcount == 1
-
-
-def commit(
-    database: Database,
-    lease: Lease,
-    rows: Sequence[results.NewResult],
-    provenance: results.Provenance,
-    timings: dict[str, Any],
-) -> bool:
-    """Write a chunk's rows and its state together. Returns False, writing nothing, if fenced."""
-    with database.write() as connection:
-        job = jobs.lock_active(connection, lease.job_id)
-        done = update(ChunkRow).where(_held(lease))
-        done = done.values(state=ChunkState.DONE, finished_at=now(), timings=timings)
-        if job is None or connection.execute(done).rowcount != 1:
-            return False
-        results.add(connection, lease.job_id, rows, provenance)
-        ok = sum(row.error is None for row in rows)
-        pace = timings["total"] / len(lease.sources)
-        jobs.change(
-            connection,
-            lease.job_id,
-            sources_done=job.sources_done + len(lease.sources),
-            ok=job.ok + ok,
-            failed=job.failed + len(rows) - ok,
-            timings=_summed([*(job.timings or ()), *timings.get("parts", ())]),
-            seconds_per_source=(pace + (job.seconds_per_source or pace)) / 2,
-        )
-        jobs.finish_if_done(connection, lease.job_id)
-        return True
-
-
-def _summed(timings: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    totals: defaultdict[tuple[str, str | None], float] = defaultdict(float)
-    for timing in timings:
-        totals[timing["name"], timing["backend"]] += timing["seconds"]
-    return [{"name": n, "backend": b, "seconds": round(s, 6)} for (n, b), s in totals.items()]
 
 
 def fail_job(database: Database, lease: Lease, error: str) -> None:
     """End the job for a fault that no item is to blame for. A fenced worker has no say."""
     with database.write() as connection:
-        held = exists().where(_held(lease))
+        held = exists().where(held(lease))
         jobs.move(connection, lease.job_id, JobState.FAILED, held, error=jobs.storable(error))
     give_back(database, lease)
 
 
 def give_back(database: Database, lease: Lease) -> None:
-    _release(database, _held(lease))
+    _release(database, held(lease))
 
 
 def release_expired(database: Database) -> int:

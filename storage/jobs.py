@@ -80,6 +80,7 @@ def _record(row: Any) -> Job:
         networks=row.networks or {},
         counts=Counts.model_validate(row, from_attributes=True),
         timings=row.timings or [],
+        progress=min(round(row.work_done / max(row.sources, 1), 9), 1),
         listed=row.listed,
         created_at=row.created_at,
         started_at=row.started_at,

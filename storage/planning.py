@@ -1,13 +1,15 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
+from skerry.records import SkippedFile
 from skerry.spec import JobSpec
 from skerry.storage import jobs
 from skerry.storage.database import Clock, Database
-from skerry.storage.tables import ChunkRow, JobRow, SourceRow
+from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
 
 
 def claim_unlisted(database: Database, lease_seconds: float) -> tuple[str, JobSpec] | None:
@@ -35,36 +37,63 @@ def claim_unlisted(database: Database, lease_seconds: float) -> tuple[str, JobSp
 def add_sources(
     database: Database,
     job_id: str,
-    sources: Sequence[str],
+    sources: Mapping[str, dict[str, Any] | None],
+    skipped: Mapping[str, str],
     *,
-    skipped: int,
     last: bool,
     lease_seconds: float,
 ) -> bool:
-    """Make a chunk of those sources that are new to the job. Returns whether to go on listing."""
+    """Make a chunk of those sources that are new to the job. Returns whether to go on listing.
+
+    Each source comes with its manifest's columns, and each skipped file with the reason.
+    """
     with database.write() as connection:
         job = jobs.lock_active(connection, job_id)
         if job is None or job.listed:
             return False
-        seen = select(SourceRow.source).where(
-            SourceRow.job_id == job_id, SourceRow.source.in_(sources)
-        )
-        old = set(connection.scalars(seen))
-        new = [source for source in dict.fromkeys(sources) if source not in old]
+        new = _unseen(connection, SourceRow, job_id, sources)
         start, stop = job.sources, job.sources + len(new)
         if new:
-            connection.execute(
-                insert(SourceRow),
-                [{"job_id": job_id, "number": n, "source": s} for n, s in enumerate(new, start)],
-            )
+            rows = [
+                {"job_id": job_id, "number": number, "source": source, "columns": sources[source]}
+                for number, source in enumerate(new, start)
+            ]
+            connection.execute(insert(SourceRow), rows)
             connection.execute(insert(ChunkRow).values(job_id=job_id, start=start, stop=stop))
+        if passed := _unseen(connection, SkippedRow, job_id, skipped):
+            rows = [{"job_id": job_id, "source": s, "reason": skipped[s]} for s in passed]
+            connection.execute(insert(SkippedRow), rows)
         jobs.change(
             connection,
             job_id,
             sources=stop,
-            skipped=skipped,
+            skipped=job.skipped + len(passed),
             listed=last,
             listing_expires=Clock() + lease_seconds,
         )
         jobs.finish_if_done(connection, job_id)
         return not last
+
+
+def _unseen(
+    connection: Connection, table: type[SourceRow | SkippedRow], job_id: str, names: Collection[str]
+) -> list[str]:
+    seen = select(table.source).where(table.job_id == job_id, table.source.in_(list(names)))
+    old = set(connection.scalars(seen)) if names else set()
+    return [name for name in names if name not in old]
+
+
+def first_sources(database: Database, job_id: str, count: int) -> Sequence[str]:
+    first = select(SourceRow.source).where(SourceRow.job_id == job_id, SourceRow.number < count)
+    with database.read() as connection:
+        return connection.scalars(first).all()
+
+
+def skipped_page(database: Database, job_id: str, after: str, limit: int) -> list[SkippedFile]:
+    """The skipped files whose names sort after `after`."""
+    jobs.get(database, job_id)
+    later = SkippedRow.source > jobs.storable(after)
+    query = select(SkippedRow).where(SkippedRow.job_id == job_id, later).order_by(SkippedRow.source)
+    with database.read() as connection:
+        rows = connection.execute(query.limit(limit))
+        return [SkippedFile(source=row.source, reason=row.reason) for row in rows]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from skerry.records import Job
+from skerry.records import Job, SkippedFile
 from skerry.settings import Settings
-from skerry.storage import jobs, results
+from skerry.storage import jobs, planning, results
 from skerry.storage.database import Database
 
 
@@ -21,3 +21,9 @@ class LocalReader:
 
     def results(self, job_id: str) -> Iterator[dict[str, Any]]:
         return results.stream(self.database, job_id)
+
+    def skipped(self, job_id: str) -> Iterator[SkippedFile]:
+        after = ""
+        while page := planning.skipped_page(self.database, job_id, after, 1000):
+            yield from page
+            after = page[-1].source

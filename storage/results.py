@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, literal, select, tuple_
+from sqlalchemy import Connection, insert, literal, select, tuple_, update
 
 from skerry.errors import UsageError
 from skerry.storage import jobs
@@ -46,6 +46,7 @@ class NewResult:
     outputs: dict[str, Any] | None = None
     decode_ms: float | None = None
     run_ms: float | None = None
+    columns: dict[str, Any] | None = None
 
 
 def add(
@@ -62,6 +63,19 @@ def add(
         if row["error"] is not None:
             row.update(status="failed", error=jobs.storable(row["error"]))
     connection.execute(insert(ResultRow), values)
+
+
+def merge_source_failure(connection: Connection, job_id: str, failure: NewResult) -> bool:
+    """Several segments of a video may fail, but it has one failed row: the earliest failure's.
+
+    Returns whether it had one already.
+    """
+    row = (ResultRow.job_id == job_id, ResultRow.source == failure.source, ResultRow.frame == -1)
+    known = connection.execute(select(ResultRow.time).where(*row)).first()
+    if known is not None and (failure.time or 0) < (known.time or 0):
+        earlier = {"time": failure.time, "error": jobs.storable(failure.error or "")}
+        connection.execute(update(ResultRow).where(*row).values(earlier))
+    return known is not None
 
 
 def page(database: Database, job_id: str, cursor: str | None, limit: int) -> dict[str, Any]:
@@ -131,5 +145,6 @@ def _result(row: Any, metadata: dict[str, Any]) -> dict[str, Any]:
         "status": row.status,
         "error": row.error,
         "outputs": row.outputs,
+        "columns": row.columns or {},
         "metadata": {**metadata, "decode_ms": row.decode_ms, "run_ms": row.run_ms},
     }

@@ -89,6 +89,7 @@ class JobRow(Base):
     # Kept in step by each commit, so that status costs the same for a job of any size.
     sources: Mapped[int] = mapped_column(default=0)
     sources_done: Mapped[int] = mapped_column(default=0)
+    work_done: Mapped[float] = mapped_column(default=0.0)  # Sources, and parts of videos.
     skipped: Mapped[int] = mapped_column(default=0)
     ok: Mapped[int] = mapped_column(BigInteger, default=0)
     failed: Mapped[int] = mapped_column(BigInteger, default=0)
@@ -106,10 +107,19 @@ class SourceRow(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     source: Mapped[str] = mapped_column(SourceName)
+    columns: Mapped[dict[str, Any] | None]
+
+
+class SkippedRow(Base):
+    __tablename__ = "skipped"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    source: Mapped[str] = mapped_column(SourceName, primary_key=True)
+    reason: Mapped[str]
 
 
 class ChunkRow(Base):
-    """The sources numbered from `start` up to but not including `stop`."""
+    """The sources numbered from `start` up to but not including `stop`, or a segment of one."""
 
     __tablename__ = "chunks"
     __table_args__ = (
@@ -121,6 +131,9 @@ class ChunkRow(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
     start: Mapped[int]
     stop: Mapped[int]
+    segment: Mapped[dict[str, Any] | None]
+    share: Mapped[float] = mapped_column(default=1.0)  # How much of its video a segment is.
+    next_frame: Mapped[int] = mapped_column(default=0)  # A segment's earlier frames have rows.
     state: Mapped[str] = mapped_column(default=ChunkState.PENDING)
     token: Mapped[int] = mapped_column(default=0)  # The fencing token: rises with each claim.
     worker: Mapped[str | None]
@@ -177,6 +190,7 @@ class ResultRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     outputs: Mapped[dict[str, Any] | None]
+    columns: Mapped[dict[str, Any] | None]
     decode_ms: Mapped[float | None]
     run_ms: Mapped[float | None]
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))

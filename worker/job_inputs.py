@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.errors import GraphError, JobError
+from skerry.media_options import ImageOptions
 from skerry.spec import JobSpec, file_of
 from skerry.validation import quote, suggest
 from skerry.worker.graph.frames import VideoFrame
@@ -44,21 +45,27 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
             "the media feeds one input of the graph, and `values` must give each of the others. "
             f"Without a value: {names or 'none'}"
         )
-    shapes[unfed[0]] = _media_shape(unfed[0], graph.inputs[unfed[0]])
+    shapes[unfed[0]] = _media_shape(unfed[0], graph.inputs[unfed[0]], spec.images)
     return JobInputs(unfed[0], shapes, values, files)
 
 
-def _media_shape(name: str, declared: Value) -> Value:
-    """The input as the media will fill it: a colour picture of any size."""
-    picture = Image(channels=3, dtype="uint8")
+def _media_shape(name: str, declared: Value, pixels: ImageOptions) -> Value:
+    """The input as the media will fill it. Pictures come in any size, and .npy files as they are."""
+    picture = Image(channels=pixels.channels, dtype=pixels.dtype)
     if isinstance(declared, VideoFrame):
+        if pixels.alpha or pixels.depth != 8:
+            raise JobError(f"images: input {quote(name)} takes frames, of 8 bits and with no alpha")
         return declared
-    if not (
-        isinstance(declared, Tensor)
-        and declared.dtype in ("", picture.dtype)
-        and (not declared.ranked or declared.shape == picture.shape)
+    if not isinstance(declared, Tensor):
+        raise GraphError(f"input {quote(name)} is {declared}, which no file can feed")
+    if not isinstance(declared, Image) or declared.dtype not in ("", "uint8", "uint16"):
+        return declared
+    if declared.planar or (declared.dtype or picture.dtype, declared.channels) != (
+        picture.dtype,
+        picture.channels,
     ):
         raise GraphError(
-            f"input {quote(name)} is declared as {declared}, but a job feeds it 8-bit BGR images"
+            f"input {quote(name)} is declared as {declared}, but the job feeds it {picture}. "
+            "The job's `images` options set the depth and the channels"
         )
-    return picture if isinstance(declared, Image) else Tensor(shape=picture.shape, dtype="uint8")
+    return picture.changed(width=declared.width, height=declared.height)

@@ -25,7 +25,7 @@ from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, media_for, plan_of, run_at
 from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.frames import Frame, VideoFrame
-from skerry.worker.graph.values import Value
+from skerry.worker.graph.values import Image, Value
 from skerry.worker.job_inputs import plan_inputs
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import read_media
@@ -134,9 +134,11 @@ class Pipelines:
 
 def _read_value(name: str, kind: Value, file: str) -> Any:
     try:
-        data = np.load(file) if file.lower().endswith(".npy") else next(read_media(file)).image
+        data = next(
+            read_media(file, gray=isinstance(kind, Image) and str(kind.channels) == "1")
+        ).image
         return kind.read(Frame("BGR", [data]) if isinstance(kind, VideoFrame) else data)
-    except (OSError, ValueError, EOFError, SkerryError) as error:
+    except (ValueError, SkerryError) as error:
         raise JobError(f"values.{name}: {file}: {cause(error)}") from None
 
 
@@ -154,6 +156,5 @@ def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
     stamps = [os.stat(file).st_mtime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
-    return json.dumps(
-        [spec.graph, bound, spec.values, stamps, spec.islands, spec.lower], sort_keys=True
-    )
+    chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images"})
+    return json.dumps([chosen, bound, stamps], sort_keys=True)

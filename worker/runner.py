@@ -5,28 +5,28 @@ Celery tasks and the processes of `skerry run` both work through this.
 
 import logging
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
 from skerry.device_names import Device
-from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
+from skerry.errors import SkerryError, UnavailableError, UsageError, cause
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
+from skerry.storage.commits import Outcome, checkpoint, commit
 from skerry.storage.database import Database
 from skerry.storage.results import NewResult, Provenance
 from skerry.worker.api import make_context
+from skerry.worker.chunk_reader import ChunkReader, milliseconds_since
 from skerry.worker.devices import require_device
 from skerry.worker.graph.compiled import take_timings
+from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.heartbeat import heartbeat
 from skerry.worker.lanes import Lanes
 from skerry.worker.media.items import Item
-from skerry.worker.media.reading import read_media
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
 
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # One death may be the neighbours' fault, and a second may be chance.
 DEATHS_TO_BLAME = 3
+CHECKPOINT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Runner:
         require_device(device)
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.artifact_root())
-        self.lanes = Lanes(device, threads)
+        self.threads, self.lanes = threads, Lanes(device, threads)
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         chunks.release_dead(self.database, name)
@@ -89,24 +90,7 @@ class Runner:
             raise UsageError("the worker's process dies while it loads the graph and its models")
         pipeline = self.pipelines.for_job(lease, spec)
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
-        started = perf_counter()
-        if lease.deaths == DEATHS_TO_BLAME:
-            rows = [
-                NewResult(s, -1, error=f"{s} kills the process that runs it") for s in lease.sources
-            ]
-        else:
-            decoded = (pair for source in lease.sources for pair in _decode(source))
-            wanted = takewhile(lambda _: not lost.is_set(), decoded)
-            rows = list(self.lanes.map(lambda pair: self._run_item(pipeline, *pair), wanted))
-        if lost.is_set():
-            return Report(lease.job_id, graph, lease.chunk_id, committed=False)
-        decoding = sum(row.decode_ms or 0 for row in rows) / 1000
-        parts = {("decode", None): decoding} | take_timings(pipeline.run)
-        timings = {
-            "total": perf_counter() - started,
-            "parts": [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()],
-        }
-        provenance = Provenance(
+        made = Provenance(
             graph,
             pipeline.deserialized,
             self.device,
@@ -114,9 +98,49 @@ class Runner:
             pipeline.networks,
             pipeline.libraries,
         )
-        committed = chunks.commit(self.database, lease, rows, provenance, timings)
-        ok = sum(row.error is None for row in rows)
-        return Report(lease.job_id, graph, lease.chunk_id, committed, ok, len(rows) - ok)
+        if lease.deaths == DEATHS_TO_BLAME:
+            (source,) = lease.sources
+            blame = NewResult(source, -1, error=f"{source} kills the process that runs it")
+            outcome: Outcome | None = Outcome([blame], made, sources_read=1, seconds=0)
+        else:
+            outcome = self._work(lease, spec, pipeline, made, lost)
+        if outcome is None or not commit(self.database, lease, outcome):
+            return Report(lease.job_id, graph, lease.chunk_id, committed=False)
+        ok = sum(row.error is None for row in outcome.rows)
+        return Report(lease.job_id, graph, lease.chunk_id, True, ok, len(outcome.rows) - ok)
+
+    def _work(
+        self,
+        lease: Lease,
+        spec: JobSpec,
+        pipeline: Pipeline,
+        made: Provenance,
+        lost: threading.Event,
+    ) -> Outcome | None:
+        """Returns None if the lease was lost."""
+        frames = isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray
+        reader = ChunkReader(lease, spec, frames=frames, threads=self.threads, stopped=lost.is_set)
+        started = saved = perf_counter()
+        rows: list[NewResult] = []
+        decode_ms = 0.0
+        for row in self.lanes.map(lambda decoded: self._run_item(pipeline, *decoded), reader):
+            rows.append(row)
+            decode_ms += row.decode_ms or 0
+            # A video that cannot be split may be hours long. Its rows must not pile up.
+            if (
+                lease.segment is not None
+                and row.frame >= 0
+                and perf_counter() - saved > CHECKPOINT_SECONDS
+            ):
+                if not checkpoint(self.database, lease, rows, made):
+                    lost.set()
+                rows, saved = [], perf_counter()
+        if lost.is_set():
+            return None
+        parts = {("decode", None): decode_ms / 1000} | take_timings(pipeline.run)
+        timings = [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()]
+        seconds = perf_counter() - started
+        return Outcome(rows, made, reader.sources_read, seconds, timings, reader.splits)
 
     def _run_item(self, pipeline: Pipeline, row: NewResult, item: Item | None) -> NewResult:
         if item is None:
@@ -124,7 +148,7 @@ class Runner:
         started = perf_counter()
         try:
             outputs = pipeline(item)
-            row.run_ms = _milliseconds_since(started)
+            row.run_ms = milliseconds_since(started)
             row.outputs = self._stored(outputs, pipeline)
         except UnavailableError:
             raise
@@ -137,24 +161,3 @@ class Runner:
             name: to_json(data, pipeline.outputs[name], self.artifacts)
             for name, data in outputs.items()
         }
-
-
-def _decode(source: str) -> Iterator[tuple[NewResult, Item | None]]:
-    """Each item with the start of its row; for what cannot be read, the finished row alone."""
-    try:
-        started = perf_counter()
-        for item in read_media(source):
-            height, width = item.image.shape[:2]
-            spent = _milliseconds_since(started)
-            yield NewResult(source, item.index, item.time, width, height, decode_ms=spent), item
-            started = perf_counter()
-    except UnavailableError:
-        raise
-    except MediaError as error:
-        yield NewResult(source, -1, error=str(error)), None
-    except Exception as error:  # No file may cost the job, whatever a decoder makes of it.
-        yield NewResult(source, -1, error=f"cannot read {source}: {cause(error)}"), None
-
-
-def _milliseconds_since(started: float) -> float:
-    return round((perf_counter() - started) * 1000, 3)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from skerry.records import Job, ResultPage
+from skerry.records import Job, ResultPage, SkippedFile
 from skerry.scheduler.submission import submit
 from skerry.spec import JobSpec
-from skerry.storage import jobs, results
+from skerry.storage import jobs, planning, results
 from skerry.storage.database import Database
 from skerry.worker.broker import queue_of
 
@@ -38,5 +38,10 @@ def routes(database: Database) -> APIRouter:
     def list_results(job_id: str, cursor: str | None = None, limit: Limit = 100) -> ResultPage:
         """A page of rows: by source and frame if the job has ended, else in commit order."""
         return ResultPage.model_validate(results.page(database, job_id, cursor, limit))
+
+    @router.get("/{job_id}/skipped")
+    def list_skipped(job_id: str, after: str = "", limit: Limit = 100) -> list[SkippedFile]:
+        """The files that were passed over, by name. For the next page, give the last as `after`."""
+        return planning.skipped_page(database, job_id, after, limit)
 
     return router

@@ -16,6 +16,8 @@ def describe_job(
     device: str | None = None,
     force: bool = False,
     out: Path | None = None,
+    every: int | None = None,
+    fps: float | None = None,
     **for_every_network: str | None,
 ) -> "JobSpec":
     """The job in a file, with the command line's changes."""
@@ -28,6 +30,8 @@ def describe_job(
     fields = JobSpec.load(path).model_dump()
     changes = {"inputs": inputs, "device": device, "force": force}
     fields |= {key: value for key, value in changes.items() if value}
+    if every is not None or fps is not None:
+        fields["video"] |= {"every": every, "fps": fps, "keyframes": False}
     networks: dict[str, dict[str, Any]] = fields["networks"]
     for net in nets or ():
         tag, _, model = net.partition("=")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from skerry.cli import options
-from skerry.cli.terminal import say
+from skerry.cli.terminal import plain, say
 
 TABLE_ROWS = 50
 
@@ -47,6 +47,9 @@ def results(
         int | None, typer.Option(min=1, help=f"At most so many rows. A table has {TABLE_ROWS}.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    skipped: Annotated[
+        bool, typer.Option("--skipped", help="List the files that were passed over instead.")
+    ] = False,
 ) -> None:
     """Show a job's results, or write them to a file."""
     from skerry.cli import readers, tables
@@ -54,13 +57,16 @@ def results(
 
     reader = readers.open_reader()
     job = reader.job(job_id)
-    rows = islice(reader.results(job_id), limit)
+    rows = islice(map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id), limit)
     if out:
         export(rows, out)
         say(f"Wrote {out}")
     elif as_json:
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
             write_json_lines(rows, stdout)  # A reader such as `head` may have had enough.
+    elif skipped:
+        for row in rows:
+            print(plain(f"{row['source']}: {row['reason']}"))
     else:
         tables.show_results(job, rows, limit=limit or TABLE_ROWS)
     if job.state != "succeeded":

@@ -30,7 +30,7 @@ def follow(states: Iterable[Job]) -> Job:
             now = time.monotonic()
             text = pace.describe(job, now)
             total = job.counts.sources if job.listed else None
-            done = job.counts.sources_done
+            done = job.progress * job.counts.sources
             bar.update(task, total=total, completed=done, name=plain(job.name), detail=text)
             if not stderr.is_terminal and now - logged > LOG_EVERY_SECONDS:
                 say(f"{job.name}: {text}")
@@ -42,7 +42,7 @@ class Pace:
     """Rate and time left, from the moments at which the counts were seen to change."""
 
     def __init__(self) -> None:
-        self._seen: deque[tuple[float, int, int]] = deque()
+        self._seen: deque[tuple[float, int, float]] = deque()
 
     def describe(self, job: Job, now: float) -> str:
         counts = job.counts
@@ -50,17 +50,17 @@ class Pace:
             return job.notice
         if job.state == "queued":
             return "waiting for its turn on a worker"
-        items = counts.ok + counts.failed
+        items, done = counts.ok + counts.failed, job.progress * counts.sources
         if items and (not self._seen or items != self._seen[-1][1]):
-            self._seen.append((now, items, counts.sources_done))
+            self._seen.append((now, items, done))
             while len(self._seen) > 2 and now - self._seen[1][0] > RATE_WINDOW_SECONDS:
                 self._seen.popleft()
         parts = [f"{counts.sources_done:,}/{counts.sources:,}{'' if job.listed else '+'} files"]
         if len(self._seen) > 1:
             (then, items_then, sources_then), latest = self._seen[0], self._seen[-1][0]
             parts.append(f"{(items - items_then) / (latest - then):,.1f} items/s")
-            if job.listed and counts.sources_done > sources_then:
-                each = (latest - then) / (counts.sources_done - sources_then)
-                left = round((counts.sources - counts.sources_done) * each)
+            if job.listed and done > sources_then:
+                each = (latest - then) / (done - sources_then)
+                left = round((counts.sources - done) * each)
                 parts.append(f"{timedelta(seconds=left)} left")
         return "  ".join([*parts, f"{counts.failed:,} failed"])

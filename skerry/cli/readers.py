@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from skerry.records import Job
+from skerry.records import Job, SkippedFile
 from skerry.settings import Settings
 
 
@@ -13,6 +13,8 @@ class Reader(Protocol):
     def jobs(self, limit: int) -> list[Job]: ...
 
     def results(self, job_id: str) -> Iterator[dict[str, Any]]: ...
+
+    def skipped(self, job_id: str) -> Iterator[SkippedFile]: ...
 
 
 def open_reader() -> Reader:

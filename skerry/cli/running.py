@@ -25,6 +25,8 @@ def run(
     backend: options.Backend = None,
     precision: options.Precision = None,
     device: options.Device = None,
+    every: options.Every = None,
+    fps: options.Fps = None,
     force: options.Force = False,
     out: options.Out = None,
     cpus: options.Cpus = None,
@@ -39,7 +41,9 @@ def run(
     from skerry.worker.cores import share_for
     from skerry.worker.devices import require_device
 
-    spec = describe_job(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    spec = describe_job(
+        job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
+    )
     require_device(wanted := parse_device(spec.device))
     shares = share_for(wanted.kind, cpus, processes)
     use_plugins(plugin)
@@ -60,6 +64,8 @@ def submit(
     backend: options.Backend = None,
     precision: options.Precision = None,
     device: options.Device = None,
+    every: options.Every = None,
+    fps: options.Fps = None,
     force: options.Force = False,
     out: options.Out = None,
     wait: Annotated[
@@ -69,7 +75,9 @@ def submit(
     """Queue a job on the service, and print its id."""
     from skerry.client import Client
 
-    spec = describe_job(job, inputs, net, device, force, out, backend=backend, precision=precision)
+    spec = describe_job(
+        job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
+    )
     client = Client()
     created = client.submit(dict(spec))
     print(created.id, flush=True)

@@ -67,7 +67,7 @@ def show_job(job: Job) -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
     table.add_column(overflow="fold")
-    skipped = f", {job.counts.skipped:,} skipped as not media" if job.counts.skipped else ""
+    skipped = f", {job.counts.skipped:,} skipped" if job.counts.skipped else ""
     lines: list[tuple[str, object]] = [
         ("job", f"{job.id} ({job.name})"),
         ("state", _state(job)),

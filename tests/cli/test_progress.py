@@ -4,7 +4,9 @@ from skerry.records import Counts, Job
 
 def job_at(ok, failed=0, listed=True):
     counts = Counts(sources=1000, sources_done=ok + failed, skipped=0, ok=ok, failed=failed)
-    return Job.model_construct(state="running", counts=counts, listed=listed, notice=None)
+    return Job.model_construct(
+        state="running", counts=counts, listed=listed, notice=None, progress=(ok + failed) / 1000
+    )
 
 
 def test_progress_gives_the_rate_the_time_left_and_the_failures():

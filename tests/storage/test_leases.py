@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sqlalchemy.exc import IntegrityError
 
 from skerry.records import JobState
-from skerry.storage import chunks, jobs, results
+from skerry.storage import chunks, commits, jobs, results
 from skerry.storage.results import NewResult
 from tests.support.queue import PROVENANCE, add_sources, claim, commit, names, new_job
 
@@ -87,7 +87,7 @@ def test_rows_and_state_commit_together_or_not_at_all(database):
     twice = [NewResult(lease.sources[0], 0)] * 2
 
     with pytest.raises(IntegrityError):
-        chunks.commit(database, lease, twice, PROVENANCE, {"total": 1.0})
+        commits.commit(database, lease, commits.Outcome(twice, PROVENANCE, 1, 1.0))
 
     assert stored(database, job_id) == []
     assert jobs.get(database, job_id).counts.sources_done == 0

@@ -1,7 +1,7 @@
 """Jobs and commits made straight in the database, with no graph behind them."""
 
 from skerry.spec import JobSpec
-from skerry.storage import chunks, jobs, planning
+from skerry.storage import chunks, commits, jobs, planning
 from skerry.storage.results import NewResult, Provenance
 
 DIGEST = "sha256:0"
@@ -15,7 +15,9 @@ def new_job(database, sources, *, queue="cpu", last=True):
 
 
 def add_sources(database, job_id, sources, *, last):
-    return planning.add_sources(database, job_id, sources, skipped=0, last=last, lease_seconds=60)
+    return planning.add_sources(
+        database, job_id, dict.fromkeys(sources), {}, last=last, lease_seconds=60
+    )
 
 
 def claim(database, worker="worker", *, seconds=60, queue="cpu"):
@@ -24,7 +26,8 @@ def claim(database, worker="worker", *, seconds=60, queue="cpu"):
 
 def commit(database, lease, *, seconds_each=0.001, **outputs):
     rows = [NewResult(source, 0, outputs=outputs) for source in lease.sources]
-    return chunks.commit(database, lease, rows, PROVENANCE, {"total": seconds_each * len(rows)})
+    outcome = commits.Outcome(rows, PROVENANCE, len(rows), seconds_each * len(rows))
+    return commits.commit(database, lease, outcome)
 
 
 def names(count):

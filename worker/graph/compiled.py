@@ -131,7 +131,11 @@ def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
 
 def media_for(kind: Value, item: Any) -> Any:
     """An item of `read_media`, in the form that an input of this kind takes."""
-    return Frame("BGR", [item.image]) if isinstance(kind, VideoFrame) else item.image
+    if not isinstance(kind, VideoFrame):
+        return item.image
+    return getattr(item, "frame", None) or Frame(
+        "GRAY" if item.image.ndim == 2 else "BGR", [item.image]
+    )
 
 
 def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,25 +1,99 @@
-"""From a source to its items."""
+"""From a source to its items. The decoder is chosen by the file's content, not by its name."""
 
 import os
-import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, Literal
 
-from skerry.errors import MediaError, cause
-from skerry.worker.media.images import decode_image
+from pydantic import ValidationError
+
+from skerry.errors import MediaError, UnavailableError, UsageError, cause
+from skerry.media_options import MediaOptions
+from skerry.validation import explain
+from skerry.worker.media.images import decode_images, is_image
 from skerry.worker.media.items import Item
-from skerry.worker.media.sources import path_of, source_of
+from skerry.worker.media.opening import open_source
+from skerry.worker.media.sources import source_of
+
+Segment = dict[str, Any]
 
 
-def read_media(source: str | os.PathLike[str]) -> Iterator[Item]:
-    """Yield the pictures in a file. Raises MediaError, naming the file, if it cannot be read."""
-    path = path_of(os.fspath(source))
+def read_media(
+    source: str | os.PathLike[str],
+    *,
+    every: int | None = None,
+    fps: float | None = None,
+    keyframes: bool = False,
+    start: float | None = None,
+    end: float | None = None,
+    depth: Literal[8, 16] = 8,
+    alpha: bool = False,
+    gray: bool = False,
+    pages: Literal["first", "all"] = "first",
+    max_megapixels: float = 250,
+    frames: bool = False,
+) -> Iterator[Item]:
+    """Yield the items of a file or URL: a photo, its pages, or a video's sampled frames.
+
+    The options are a job file's. With `frames`, a video's items have an NV12 `frame` in place of
+    their `image`. Raises MediaError, naming the file, once the rest of it cannot be read.
+    """
+    given = {
+        "video": {"every": every, "fps": fps, "keyframes": keyframes, "start": start, "end": end},
+        "images": {"depth": depth, "alpha": alpha, "gray": gray, "pages": pages},
+        "max_megapixels": max_megapixels,
+    }
     try:
-        if path.is_dir():
-            next(path.iterdir(), None)  # If a listing could not enter it, this tells why.
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
-            raise MediaError("it is not a regular file")
-        # Python reads the bytes, since cv2.imread crashes on a name that is not UTF-8.
-        image = decode_image(path.read_bytes())
-    except (OSError, MediaError) as error:
-        raise MediaError(f"cannot read {source_of(path)}: {cause(error)}") from None
-    yield Item(image)
+        options = MediaOptions.model_validate(given)
+    except ValidationError as error:
+        raise UsageError(f"read_media: {explain(error)}") from None
+    name = os.fspath(source)
+    return _read(name if "://" in name else source_of(name), options, frames)
+
+
+def _read(source: str, options: MediaOptions, frames: bool) -> Iterator[Item]:
+    with naming(source), open_source(source) as file:
+        yield from MediaFile(file, options).items(frames=frames)
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Whatever a decoder makes of a file becomes a MediaError that names the file."""
+    try:
+        yield
+    except UnavailableError:
+        raise
+    except Exception as error:
+        named = MediaError(f"cannot read {source}: {cause(error)}")
+        named.time = getattr(error, "time", None)
+        raise named from None
+
+
+class MediaFile:
+    def __init__(self, file: BinaryIO, options: MediaOptions) -> None:
+        self._file, self._options = file, options
+        head = file.read(4096)
+        if not head:
+            raise MediaError("the file is empty")
+        self.is_video = not is_image(head)
+
+    def segments(self) -> list[Segment]:
+        """The parts of a video that workers can read side by side."""
+        from skerry.worker.media.video import plan_segments  # Photos need not wait for PyAV.
+
+        self._file.seek(0)
+        return plan_segments(self._file, self._options)
+
+    def items(
+        self, segment: Segment | None = None, *, frames: bool = False, threads: int = 1
+    ) -> Iterator[Item]:
+        self._file.seek(0)
+        if self.is_video:
+            from skerry.worker.media.video import read_video
+
+            yield from read_video(
+                self._file, self._options, segment=segment, frames=frames, threads=threads
+            )
+        else:
+            for index, image in enumerate(decode_images(self._file.read(), self._options)):
+                yield Item(image, index)

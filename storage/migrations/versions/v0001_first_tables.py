@@ -1,4 +1,4 @@
-"""Graphs, jobs, sources, chunks, workers, provenance and results."""
+"""Graphs, jobs, sources, skipped files, chunks, workers, provenance and results."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def upgrade() -> None:
         *required(id=sa.Text, name=sa.Text, state=sa.Text, device=sa.Text, graph_digest=sa.Text),
         *required(spec=JSON, listed=sa.Boolean, listing_expires=sa.Double),
         *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
-        *required(ok=sa.BigInteger, failed=sa.BigInteger, created_at=MOMENT),
+        *required(ok=sa.BigInteger, failed=sa.BigInteger, work_done=sa.Double, created_at=MOMENT),
         *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
         *optional(networks=JSON, timings=JSON, seconds_per_source=sa.Double),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
@@ -49,15 +49,22 @@ def upgrade() -> None:
     op.create_table(
         "sources",
         *required(job_id=sa.Text, number=sa.Integer, source=SOURCE),
+        *optional(columns=JSON),
         sa.PrimaryKeyConstraint("job_id", "number", name="pk_sources"),
         sa.UniqueConstraint("job_id", "source", name="uq_sources_job_id_source"),
         reference("sources", "job_id", "jobs.id"),
     )
     op.create_table(
+        "skipped",
+        *required(job_id=sa.Text, source=SOURCE, reason=sa.Text),
+        sa.PrimaryKeyConstraint("job_id", "source", name="pk_skipped"),
+        reference("skipped", "job_id", "jobs.id"),
+    )
+    op.create_table(
         "chunks",
         *required(id=SERIAL, job_id=sa.Text, start=sa.Integer, stop=sa.Integer, state=sa.Text),
-        *required(token=sa.Integer, deaths=sa.Integer),
-        *optional(worker=sa.Text, lease_expires=sa.Double),
+        *required(token=sa.Integer, deaths=sa.Integer, share=sa.Double, next_frame=sa.Integer),
+        *optional(worker=sa.Text, lease_expires=sa.Double, segment=JSON),
         *optional(started_at=MOMENT, finished_at=MOMENT, timings=JSON),
         sa.PrimaryKeyConstraint("id", name="pk_chunks"),
         reference("chunks", "job_id", "jobs.id"),
@@ -81,7 +88,7 @@ def upgrade() -> None:
         "results",
         *required(id=SERIAL, job_id=sa.Text, source=SOURCE, frame=sa.Integer, status=sa.Text),
         *optional(time=sa.Double, width=sa.Integer, height=sa.Integer),
-        *optional(error=sa.Text, outputs=JSON, decode_ms=sa.Double, run_ms=sa.Double),
+        *optional(error=sa.Text, outputs=JSON, columns=JSON, decode_ms=sa.Double, run_ms=sa.Double),
         *required(provenance_id=sa.Text),
         sa.PrimaryKeyConstraint("id", name="pk_results"),
         sa.UniqueConstraint("job_id", "source", "frame", name="uq_results_job_id_source_frame"),

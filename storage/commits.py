@@ -1,0 +1,116 @@
+"""Writes what a worker made of a chunk: the rows and the chunk's state, in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, exists, insert, select, update
+
+from skerry.storage import jobs, results
+from skerry.storage.chunks import Lease, held
+from skerry.storage.database import Database, now
+from skerry.storage.tables import ChunkRow, ChunkState
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: Sequence[results.NewResult]
+    provenance: results.Provenance
+    sources_read: int  # From the chunk's start. The others go back to the queue.
+    seconds: float
+    timings: Sequence[dict[str, Any]] = ()
+    # The segments of the videos that were split instead of run, by the source's number.
+    splits: Mapping[int, Sequence[dict[str, Any]]] = field(default_factory=dict)
+
+
+def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
+    """Finish a chunk. Returns False, writing nothing, if the lease has passed to another."""
+    stop = lease.start + outcome.sources_read
+    timings = {"total": outcome.seconds, "parts": list(outcome.timings)}
+    done = {"state": ChunkState.DONE, "stop": stop, "finished_at": now(), "timings": timings}
+    with database.write() as connection:
+        if (job := _fence(connection, lease, done)) is None:
+            return False
+        _queue_the_rest(connection, lease, outcome)
+        if lease.segment is None:
+            finished: float = outcome.sources_read - len(outcome.splits)
+            pace = outcome.seconds / outcome.sources_read
+            changes = {
+                "sources_done": job.sources_done + finished,
+                "seconds_per_source": (pace + (job.seconds_per_source or pace)) / 2,
+            }
+        else:
+            finished = lease.share
+            changes = {"sources_done": job.sources_done + _was_last_segment(connection, lease)}
+        changes |= _add_rows(connection, job, lease, outcome.rows, outcome.provenance)
+        summed = _summed([*(job.timings or ()), *outcome.timings])
+        jobs.change(
+            connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
+        )
+        jobs.finish_if_done(connection, job.id)
+        return True
+
+
+def checkpoint(
+    database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
+) -> bool:
+    """Write the next frames of a long segment. Whoever runs it again goes on after them."""
+    with database.write() as connection:
+        if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
+            return False
+        jobs.change(connection, job.id, **_add_rows(connection, job, lease, rows, made))
+        return True
+
+
+def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
+    """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
+    job = jobs.lock_active(connection, lease.job_id)
+    change = update(ChunkRow).where(held(lease)).values(changes)
+    return job if job is not None and connection.execute(change).rowcount == 1 else None
+
+
+def _add_rows(
+    connection: Connection,
+    job: Any,
+    lease: Lease,
+    rows: Sequence[results.NewResult],
+    provenance: results.Provenance,
+) -> dict[str, int]:
+    """Returns the job's new counts."""
+    for row in rows:
+        row.columns = lease.columns.get(row.source)
+    if lease.segment is not None and rows and rows[-1].frame == -1:
+        rows = rows[:-1] if results.merge_source_failure(connection, job.id, rows[-1]) else rows
+    results.add(connection, job.id, rows, provenance)
+    ok = sum(row.error is None for row in rows)
+    return {"ok": job.ok + ok, "failed": job.failed + len(rows) - ok}
+
+
+def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
+    chunks: list[dict[str, Any]] = [
+        {"start": number, "stop": number + 1, "segment": segment, "share": 1 / len(segments)}
+        for number, segments in outcome.splits.items()
+        for segment in segments
+    ]
+    if outcome.sources_read < len(lease.sources):
+        start, stop = lease.start + outcome.sources_read, lease.start + len(lease.sources)
+        chunks.append({"start": start, "stop": stop, "segment": None, "share": 1.0})
+    if chunks:
+        connection.execute(insert(ChunkRow), [{"job_id": lease.job_id, **c} for c in chunks])
+
+
+def _was_last_segment(connection: Connection, lease: Lease) -> bool:
+    others = exists().where(
+        ChunkRow.job_id == lease.job_id,
+        ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING)),
+        ChunkRow.start == lease.start,
+    )
+    return not connection.scalar(select(others))
+
+
+def _summed(timings: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    totals: defaultdict[tuple[str, str | None], float] = defaultdict(float)
+    for timing in timings:
+        totals[timing["name"], timing["backend"]] += timing["seconds"]
+    return [{"name": n, "backend": b, "seconds": round(s, 6)} for (n, b), s in totals.items()]

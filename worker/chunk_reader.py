@@ -1,0 +1,79 @@
+"""Decodes the items of a leased chunk, and sets long videos aside for all workers to share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing
+from time import perf_counter
+from typing import BinaryIO
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.storage.chunks import TARGET_SECONDS, Lease
+from skerry.storage.results import NewResult
+from skerry.worker.media.items import Item
+from skerry.worker.media.opening import prefetch
+from skerry.worker.media.reading import MediaFile, Segment, naming
+
+# A clip this short is run on the spot, which saves opening it again.
+SHORT_CLIP_FRAMES = 64
+# A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
+OVERTIME_SECONDS = 5 * TARGET_SECONDS
+
+# An item with the start of its row; or, for what cannot be read, the finished row alone.
+Decoded = tuple[NewResult, Item | None]
+
+
+class ChunkReader:
+    def __init__(
+        self,
+        lease: Lease,
+        options: MediaOptions,
+        *,
+        frames: bool,
+        threads: int,
+        stopped: Callable[[], bool],
+    ) -> None:
+        self._lease, self._options, self._stopped = lease, options, stopped
+        self._frames, self._threads = frames, threads
+        self.sources_read = 0
+        self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
+
+    def __iter__(self) -> Iterator[Decoded]:
+        deadline = perf_counter() + OVERTIME_SECONDS
+        with closing(prefetch(self._lease.sources)) as opened:
+            for source, opening in opened:
+                for decoded in self._decode(source, opening):
+                    if self._stopped():
+                        return
+                    yield decoded
+                self.sources_read += 1
+                if self._stopped() or perf_counter() > deadline:
+                    return
+
+    def _decode(self, source: str, opening: AbstractContextManager[BinaryIO]) -> Iterator[Decoded]:
+        try:
+            started = perf_counter()
+            with naming(source), opening as file:
+                for item in self._items(MediaFile(file, self._options)):
+                    if item.index >= self._lease.next_frame:  # The rest were committed earlier.
+                        spent = milliseconds_since(started)
+                        row = NewResult(source, item.index, item.time, *item.size, decode_ms=spent)
+                        yield row, item
+                    started = perf_counter()
+        except MediaError as error:
+            yield NewResult(source, -1, error.time, error=str(error)), None
+
+    def _items(self, media: MediaFile) -> Iterator[Item]:
+        segment = self._lease.segment
+        if media.is_video and segment is None:
+            segments = media.segments()
+            if len(segments) > 1 or sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES:
+                self.splits[self._lease.start + self.sources_read] = segments
+                return
+            if not segments:
+                return
+            segment = segments[0]
+        yield from media.items(segment, frames=self._frames, threads=self._threads)
+
+
+def milliseconds_since(started: float) -> float:
+    return round((perf_counter() - started) * 1000, 3)
