@@ -151,8 +151,8 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
 def fail_job(database: Database, lease: Lease, error: str) -> None:
     """End the job for a fault that no item is to blame for. A fenced worker has no say."""
     with database.write() as connection:
-        held = exists().where(held(lease))
-        jobs.move(connection, lease.job_id, JobState.FAILED, held, error=jobs.storable(error))
+        ours = exists().where(held(lease))
+        jobs.move(connection, lease.job_id, JobState.FAILED, ours, error=jobs.storable(error))
     give_back(database, lease)
 
 

@@ -55,8 +55,8 @@ class ChunkReader:
             with naming(source), opening as file:
                 for item in self._items(MediaFile(file, self._options)):
                     if item.index >= self._lease.next_frame:  # The rest were committed earlier.
-                        spent = milliseconds_since(started)
-                        row = NewResult(source, item.index, item.time, *item.size, decode_ms=spent)
+                        row = NewResult(source, item.index, item.time, *item.size)
+                        row.decode_ms = milliseconds_since(started)
                         yield row, item
                     started = perf_counter()
         except MediaError as error:

@@ -50,7 +50,7 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
 
 
 def _media_shape(name: str, declared: Value, pixels: ImageOptions) -> Value:
-    """The input as the media will fill it. Pictures come in any size, and .npy files as they are."""
+    """The input as the media will fill it: with pictures of any size, or with .npy files."""
     picture = Image(channels=pixels.channels, dtype=pixels.dtype)
     if isinstance(declared, VideoFrame):
         if pixels.alpha or pixels.depth != 8:
