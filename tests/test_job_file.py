@@ -2,7 +2,7 @@ import pytest
 
 from skerry import JobError
 from skerry.spec import JobSpec
-from skerry.worker.media.sources import Listing
+from skerry.worker.media.listing import list_inputs
 
 
 def load(folder, text):
@@ -49,7 +49,7 @@ def test_brackets_in_the_jobs_folder_are_no_pattern(tmp_path):
     spec = load(tmp_path / "a[1]", "graph: g\ninputs: '*.jpg'")
     (tmp_path / "a[1]/x.jpg").touch()
 
-    assert list(Listing(spec.inputs)) == [f"{tmp_path}/a[1]/x.jpg"]
+    assert [found.source for found in list_inputs(spec)] == [f"{tmp_path}/a[1]/x.jpg"]
 
 
 TYPED = """graph: "g.json"

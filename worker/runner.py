@@ -11,6 +11,7 @@ from typing import Any
 
 from skerry.device_names import Device
 from skerry.errors import SkerryError, UnavailableError, UsageError, cause
+from skerry.remote import redacted
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks
@@ -100,7 +101,9 @@ class Runner:
         )
         if lease.deaths == DEATHS_TO_BLAME:
             (source,) = lease.sources
-            blame = NewResult(source, -1, error=f"{source} kills the process that runs it")
+            blame = NewResult(
+                source, -1, error=f"{redacted(source)} kills the process that runs it"
+            )
             outcome: Outcome | None = Outcome([blame], made, sources_read=1, seconds=0)
         else:
             outcome = self._work(lease, spec, pipeline, made, lost)
@@ -153,7 +156,8 @@ class Runner:
         except UnavailableError:
             raise
         except Exception as error:
-            row.error = f"{row.source}: {error if isinstance(error, SkerryError) else cause(error)}"
+            problem = error if isinstance(error, SkerryError) else cause(error)
+            row.error = f"{redacted(row.source)}: {problem}"
         return row
 
     def _stored(self, outputs: dict[str, Any], pipeline: Pipeline) -> dict[str, Any]:

@@ -12,26 +12,8 @@ import skerry
 from skerry import ops
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
-
-SAMPLES = Path(__file__).with_name("samples")
-EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
-
-
-def quadrants(image):
-    height, width = image.shape[:2]
-    middles = [(1, 1), (1, 5), (5, 1), (5, 5)]
-    return [
-        image[height * y // 8 : height * (y + 2) // 8, width * x // 8 : width * (x + 2) // 8].mean(
-            (0, 1)
-        )
-        for y, x in middles
-    ]
-
-
-def number_in(image):
-    height, width = image.shape[:2]
-    bits = [image[height // 2, width * (2 * k + 1) // 16].mean() > 128 for k in range(8)]
-    return sum(int(bit) << (7 - k) for k, bit in enumerate(bits))
+from tests.support.samples import EXPECTED, SAMPLES, quadrants
+from tests.support.videos import number_in
 
 
 def check(entry, items):

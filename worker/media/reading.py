@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
 from skerry.media_options import MediaOptions
+from skerry.remote import redacted
 from skerry.validation import explain
 from skerry.worker.media.images import decode_images, is_image
 from skerry.worker.media.items import Item
 from skerry.worker.media.opening import open_source
-from skerry.worker.media.sources import source_of
+from skerry.worker.media.sources import member_source, source_of, split_member
 
 Segment = dict[str, Any]
 
@@ -48,7 +49,10 @@ def read_media(
     except ValidationError as error:
         raise UsageError(f"read_media: {explain(error)}") from None
     name = os.fspath(source)
-    return _read(name if "://" in name else source_of(name), options, frames)
+    if "://" not in name:
+        path, member = split_member(name)
+        name = source_of(path) if member is None else member_source(source_of(path), member)
+    return _read(name, options, frames)
 
 
 def _read(source: str, options: MediaOptions, frames: bool) -> Iterator[Item]:
@@ -64,7 +68,7 @@ def naming(source: str) -> Iterator[None]:
     except UnavailableError:
         raise
     except Exception as error:
-        named = MediaError(f"cannot read {source}: {cause(error)}")
+        named = MediaError(f"cannot read {redacted(source)}: {cause(error)}")
         named.time = getattr(error, "time", None)
         raise named from None
 

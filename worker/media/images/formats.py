@@ -56,10 +56,6 @@ def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
         raise MediaError(f"the {name} holds no picture, or is cut short")
 
 
-def decode_image(data: bytes) -> Any:
-    return next(decode_images(data, MediaOptions()))
-
-
 def _identify(head: bytes) -> tuple[str, str] | None:
     for name, signature, module in _SIGNATURES:
         if signature.match(head):
