@@ -21,11 +21,12 @@ LONGEST_SILENCE = 1.0
 def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
     """Raises UnavailableError if it should be tried again. Any other fault fails the job."""
     sources: dict[str, dict[str, Any] | None] = {}
+    fingerprints: dict[str, str | None] = {}
     skipped: dict[str, str] = {}
 
     def flush(*, last: bool) -> bool:
         return planning.add_sources(
-            database, job_id, sources, skipped, last=last, lease_seconds=lease_seconds
+            database, job_id, sources, skipped, fingerprints=fingerprints, last=last, lease_seconds=lease_seconds
         )
 
     try:
@@ -35,10 +36,12 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
                 skipped[entry.source] = entry.reason
             else:
                 sources.setdefault(entry.source, entry.columns)
+                fingerprints.setdefault(entry.source, entry.fingerprint)
             if len(sources) + len(skipped) == LARGEST_CHUNK or time.monotonic() > due:
                 if not flush(last=False):
                     return
                 sources.clear()
+                fingerprints.clear()
                 skipped.clear()
                 due = time.monotonic() + LONGEST_SILENCE
         flush(last=True)

@@ -40,6 +40,7 @@ def add_sources(
     sources: Mapping[str, dict[str, Any] | None],
     skipped: Mapping[str, str],
     *,
+    fingerprints: Mapping[str, str | None] | None = None,
     last: bool,
     lease_seconds: float,
 ) -> bool:
@@ -55,7 +56,7 @@ def add_sources(
         start, stop = job.sources, job.sources + len(new)
         if new:
             rows = [
-                {"job_id": job_id, "number": number, "source": source, "columns": sources[source]}
+                {"job_id": job_id, "number": number, "source": source, "columns": sources[source], "fingerprint": (fingerprints or {}).get(source)}
                 for number, source in enumerate(new, start)
             ]
             connection.execute(insert(SourceRow), rows)

@@ -108,6 +108,7 @@ class SourceRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     source: Mapped[str] = mapped_column(SourceName)
     columns: Mapped[dict[str, Any] | None]
+    fingerprint: Mapped[str | None]  # Size and modification time, or ETag, when it was listed.
 
 
 class SkippedRow(Base):

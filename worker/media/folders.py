@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from skerry.errors import MediaError, cause
 from skerry.remote import filesystem, is_remote, is_web
+from skerry.worker.media import fingerprints
 from skerry.worker.media.fetching import attempt, check_scheme
 
 
@@ -13,13 +14,14 @@ class Entry(NamedTuple):
     name: str
     location: str  # A path or a URL. A remote folder's ends with a slash.
     is_folder: bool
+    fingerprint: str | None = None  # Where a bucket's listing gives it.
 
 
 def entries(folder: str) -> list[Entry]:
     """Sorted by name. Raises MediaError if the folder cannot be listed."""
     if is_remote(folder):
         check_scheme(folder)
-        return sorted(attempt(lambda: _remote_entries(folder)))
+        return sorted(attempt(lambda: _remote_entries(folder)), key=lambda entry: entry[:3])
     try:
         with os.scandir(folder) as found:
             return sorted(Entry(entry.name, entry.path, _is_folder(entry)) for entry in found)
@@ -57,5 +59,6 @@ def _remote_entries(folder: str) -> set[Entry]:
             continue
         is_folder = details["type"] == "directory"
         name = unquote(written) if is_web(folder) else written
-        found.add(Entry(name, folder + written + "/" * is_folder, is_folder))
+        fingerprint = None if is_folder else fingerprints.of_remote(details)
+        found.add(Entry(name, folder + written + "/" * is_folder, is_folder, fingerprint))
     return found

@@ -1,6 +1,6 @@
 """What listing a job's inputs gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _IMAGES = "avif bmp dib gif heic heif hif jfif jpe jpeg jpg npy png tif tiff webp"
@@ -15,6 +15,8 @@ MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 class Found:
     source: str
     columns: dict[str, Any] | None = None  # From a manifest's row.
+    # Which version of the file it is, if listing can tell. A member has its archive's.
+    fingerprint: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

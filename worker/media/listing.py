@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urljoin
 
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
 from skerry.spec import JobSpec, anchor
+from skerry.worker.media import fingerprints
 from skerry.worker.media.archives import Archive, member_name
 from skerry.worker.media.fetching import attempt, check_scheme, check_web_file
 from skerry.worker.media.folders import Entry, entries, identity
@@ -42,7 +44,12 @@ def list_inputs(spec: JobSpec) -> Listed:
     """A source may come twice, under one name. Raises JobError for a faulty manifest."""
     lister = _Lister(spec)
     for location in spec.inputs:
-        yield from lister.input(location)
+        for entry in lister.input(location):
+            if isinstance(entry, Found) and entry.fingerprint is None:
+                file = split_member(entry.source)[0]
+                yield Found(entry.source, entry.columns, fingerprints.of_local(file))
+            else:
+                yield entry
 
 
 def check_inputs(spec: JobSpec) -> None:
@@ -209,13 +216,13 @@ class _Lister:
             reason = "its name starts with a dot"
         elif not (entry.is_folder or is_archive(entry.location)):
             if not (reason := self._refusal(relative, matched=matched)):
-                yield Found(self._source(entry.location))
+                yield Found(self._source(entry.location), fingerprint=entry.fingerprint)
         elif self.exclude.match(relative + "/" * entry.is_folder):
             reason = _EXCLUDED
         elif entry.is_folder:
             yield from self._walk(entry.location, f"{relative}/", above)
         else:
-            yield from self._archive(entry.location, f"{relative}/")
+            yield from self._archive(entry.location, f"{relative}/", "", entry.fingerprint)
         if reason:
             yield Skipped(self._source(entry.location), reason)
 
@@ -251,16 +258,19 @@ class _Lister:
             if deep and entry.is_folder and not entry.name.startswith("."):
                 yield from self._expand(entry.location, parts, f"{path}/", (*above, this))
 
-    def _archive(self, location: str, relative: str, wanted: str = "") -> Listed:
+    def _archive(
+        self, location: str, relative: str, wanted: str = "", fingerprint: str | None = None
+    ) -> Listed:
         """`wanted` is a member, a folder of members or a glob."""
         source = self._source(location)
+        fingerprint = fingerprint or fingerprints.of_local(source)
         within = Patterns("inputs", [f"/{wanted}"] if is_glob(wanted) else [])
         try:
             with closing(Archive(open_file(source))) as archive:
                 for member in archive:
                     name, reason = member.name, member.refusal
                     if wanted and name == wanted:
-                        yield Found(member_source(source, name))
+                        yield Found(member_source(source, name), fingerprint=fingerprint)
                         return
                     if wanted and not (name.startswith(f"{wanted}/") or within.match(name)):
                         continue
@@ -271,7 +281,7 @@ class _Lister:
                     if reason := reason or self._refusal(relative + name):
                         yield Skipped(member_source(source, name), reason)
                     else:
-                        yield Found(member_source(source, name))
+                        yield Found(member_source(source, name), fingerprint=fingerprint)
         except MediaError as error:
             yield Found(source) if relative else self._unreadable(location, error)
 
@@ -284,8 +294,7 @@ class _Lister:
                     file, shown.removesuffix("?..."), self.path_column
                 ):
                     for entry in self._entry(written, location):
-                        is_found = isinstance(entry, Found)
-                        yield Found(entry.source, columns or None) if is_found else entry
+                        yield replace(entry, columns=columns or None) if isinstance(entry, Found) else entry
         except (MediaError, OSError) as error:
             raise JobError(f"inputs: cannot read the manifest {shown}: {cause(error)}") from None
 

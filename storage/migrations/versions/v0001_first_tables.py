@@ -50,6 +50,7 @@ def upgrade() -> None:
         "sources",
         *required(job_id=sa.Text, number=sa.Integer, source=SOURCE),
         *optional(columns=JSON),
+        *optional(fingerprint=sa.Text),
         sa.PrimaryKeyConstraint("job_id", "number", name="pk_sources"),
         sa.UniqueConstraint("job_id", "source", name="uq_sources_job_id_source"),
         reference("sources", "job_id", "jobs.id"),
