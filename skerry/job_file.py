@@ -57,12 +57,21 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
         raise JobError(f"{path}: {cause(error)}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise JobError(f"{path}{line}: not valid YAML or JSON: {error.problem}") from None
+        raise JobError(f"{path}{line}: not valid YAML or JSON: {_problem(error)}") from None
     except (yaml.YAMLError, ValueError, LookupError, OverflowError, RecursionError):
         raise JobError(f"{path} is not a job file or a graph. {_ORDER}") from None
     if not isinstance(data, dict):
         raise JobError(f"{path} is not a job file: it needs keys such as graph and inputs")
     return {"graph": path.name} if "nodes" in data else data
+
+
+def _problem(error: yaml.MarkedYAMLError) -> str:
+    """Patterns and Windows paths hold characters that YAML takes as its own."""
+    if error.context == "while scanning an alias":
+        return 'a pattern that starts with * needs quotes, as in "*.jpg"'
+    if error.context == "while scanning a double-quoted scalar" and "escape" in str(error.problem):
+        return "a backslash in double quotes starts an escape; write paths with /"
+    return str(error.problem)
 
 
 def _is_json_graph(text: str) -> bool:
@@ -172,7 +181,8 @@ def _scalar(node: Any, is_text: bool, loader: yaml.SafeLoader) -> Any:
     """YAML 1.1 would read 010 as 8, 1:30 as 90, 1e-3 as text and 2026-12-25 as a date."""
     kind, text = node.tag.removeprefix(_TAG), _text(node)
     if kind not in ("null", "str", "bool", "int", "float", "timestamp", "value"):
-        raise _mistake(node, f"the tag {quote(node.tag)} has no meaning in a job file")
+        fix = "text that starts with ! needs quotes"
+        raise _mistake(node, f"the tag {quote(node.tag)} has no meaning in a job file; {fix}")
     if kind == "null":
         return None
     if is_text or node.style or kind in ("timestamp", "value") or ":" in text:

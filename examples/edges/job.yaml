@@ -1,3 +1,4 @@
-# `python examples/photos.py` fills the folder; or name your own: skerry run job.yaml ~/Pictures
+# `python examples/photos.py` fills the folder; or name your own photos and videos:
+# skerry run job.yaml ~/Pictures clip.mp4 --fps 2
 graph: graph.json
 inputs: [../photos]

@@ -3,8 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-_IMAGES = "avif bmp dib gif heic heif hif jfif jpe jpeg jpg npy png tif tiff webp"
-_VIDEOS = "3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
+_IMAGES = (
+    "apng avif bmp dib gif heic heif hif jfif jpe jpeg jpg mpo npy pbm pgm png pnm ppm tif tiff "
+    "webp"
+)
+_VIDEOS = (
+    "3g2 3gp asf avi flv ivf m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv y4m"
+)
 
 IMAGE_SUFFIXES = frozenset(f".{name}" for name in _IMAGES.split())
 VIDEO_SUFFIXES = frozenset(f".{name}" for name in _VIDEOS.split())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
 from skerry.media_options import MediaOptions
 from skerry.remote import redacted
+from skerry.spec import anchor
 from skerry.validation import explain
 from skerry.worker.media.images import decode_images, is_image
 from skerry.worker.media.items import Item
@@ -48,10 +50,13 @@ def read_media(
         options = MediaOptions.model_validate(given)
     except ValidationError as error:
         raise UsageError(f"read_media: {explain(error)}") from None
-    name = os.fspath(source)
+    if not isinstance(source, str | bytes | os.PathLike):
+        raise UsageError(f"read_media: source must be one path or URL, got {type(source).__name__}")
+    name = os.fsdecode(source)
     if "://" not in name:
         path, member = split_member(name)
-        name = source_of(path) if member is None else member_source(source_of(path), member)
+        file = source_of(anchor(path, Path()))
+        name = file if member is None else member_source(file, member)
     return _read(name, options, frames)
 
 
