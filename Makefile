@@ -8,7 +8,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system opencl setup examples demo test lint docs fuzz bench
+.PHONY: help system test-system setup examples demo test lint docs fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -20,7 +20,7 @@ examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch th
 demo: setup examples ## Start the service, classify the photos, print the labels and stop
 	@$(BIN)/python examples/demo.py
 
-test: setup opencl ## Run the tests; ARGS goes to pytest
+test: setup test-system ## Run the tests; ARGS goes to pytest
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: setup ## Check style, types and import layers
@@ -44,8 +44,8 @@ bench: setup examples ## Compare the service with the network alone; ARGS goes t
 system:
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
 
-opencl: | system
-	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl
+test-system: | system
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres iproute
 
 $(INSTALLED): pyproject.toml | system
 	@echo "Installing Skerry and its libraries into .venv. The first time takes a few minutes."

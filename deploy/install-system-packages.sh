@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
-# Arguments name further needs: `opencl` is for the tests alone.
+# Arguments name further needs: `opencl`, `postgres` and `iproute` are for the tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -17,6 +17,17 @@ has_redis() { has redis-server || has valkey-server; }
 has_git() { has git; }
 # macOS brings a driver of its own, and OpenCV uses no other there.
 has_opencl() { [ "$(uname)" = Darwin ] || grep -qs pocl /etc/OpenCL/vendors/*.icd; }
+# The tests start a server of their own, from the places that tests/support/postgres.py knows.
+has_postgres() {
+    for program in /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres \
+        /usr/libexec/postgresql*/postgres /opt/homebrew/opt/postgresql*/bin/postgres \
+        /usr/local/opt/postgresql*/bin/postgres; do
+        if [ -x "$program" ]; then return 0; fi
+    done
+    has initdb && has postgres
+}
+# Only root on Linux can make network namespaces, so nobody else needs it.
+has_iproute() { [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ] || has ip; }
 
 # The package that meets a need under a manager. Of several, the first on offer is taken.
 packages_for() {
@@ -29,6 +40,11 @@ packages_for() {
         git:*) echo git ;;
         opencl:apt-get) echo pocl-opencl-icd ;;
         opencl:*) echo pocl ;;
+        postgres:dnf | postgres:zypper) echo postgresql-server ;;
+        postgres:brew) echo postgresql@17 ;;
+        postgres:*) echo postgresql ;;
+        iproute:dnf) echo iproute ;;
+        iproute:*) echo iproute2 ;;
     esac
 }
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import graphs
+from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Service
 
 # Tests import the runtimes themselves, for expected values.
@@ -44,6 +45,27 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def run_op():
     return graphs.run_op
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server that tests share. One that harms a server starts its own."""
+    if find_programs() is None:
+        pytest.skip("PostgreSQL is not installed; `make test` installs it")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path / 'test.db'}"
+    else:
+        server = request.getfixturevalue("postgres")
+        url = server.new_database()
+        yield url
+        server.drop_database(url)
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,6 @@ from skerry.storage.database import Database
 
 
 @pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path / 'test.db'}"
-
-
-@pytest.fixture
 def database(database_url):
     opened = Database(database_url)
     yield opened
