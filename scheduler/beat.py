@@ -10,9 +10,10 @@ from skerry.errors import UnavailableError
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, planning
+from skerry.storage import chunks, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker import broker
+from skerry.worker.black_box import report_deaths
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ SPARE_MESSAGES = 4
 
 class Beat:
     def __init__(self, settings: Settings) -> None:
-        self.lease_seconds = settings.lease_seconds
+        self.settings, self.lease_seconds = settings, settings.lease_seconds
         self.database = Database(settings.database())
         self.app = broker.create_app(settings.broker())
         self._listings: dict[str, threading.Thread] = {}
@@ -42,7 +43,8 @@ class Beat:
 
     def tick(self) -> None:
         self._start_listings()
-        if expired := chunks.release_expired(self.database):
+        report_deaths(self.settings.folder("workers"), self.database)
+        if expired := recovery.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)
         for waiting in chunks.backlog(self.database):
             for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):

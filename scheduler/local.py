@@ -18,7 +18,7 @@ from skerry.records import Job, JobState
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, jobs, planning
+from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker.cores import limit_library_threads, pin, share_cores, usable_threads
 from skerry.worker.media.found import IMAGE_SUFFIXES
@@ -26,7 +26,7 @@ from skerry.worker.media.found import IMAGE_SUFFIXES
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
-MAX_FUTILE_RESTARTS = 10  # For each process, while the job makes no progress.
+MAX_FUTILE_RESTARTS = 30  # For each process, while the job makes no progress.
 
 
 def drive(
@@ -53,9 +53,12 @@ def drive(
                 if not crew.replace_dead(job):
                     problem = "the worker processes keep dying before they finish anything"
                     jobs.end(database, job.id, JobState.FAILED, problem)
-                chunks.release_expired(database)
                 time.sleep(POLL_SECONDS)
-                job = jobs.get(database, job.id)
+                try:
+                    recovery.release_expired(database)
+                    job = jobs.get(database, job.id)
+                except UnavailableError as error:
+                    job = job.model_copy(update={"notice": f"waiting: {error}"})
     finally:
         if not job.state.ended:
             jobs.end(database, job.id, JobState.CANCELLED)
@@ -115,14 +118,17 @@ def _work(settings: Settings, name: str, job: Job, cores: Sequence[int], process
     pin(cores)
     from skerry.worker.runner import Runner  # After pinning, and never in the parent.
 
-    runner = Runner(settings, name, parse_device(job.device), usable_threads(cores, processes))
+    runner = None
     while True:
         try:
+            threads = usable_threads(cores, processes)
+            runner = runner or Runner(settings, name, parse_device(job.device), threads)
             if runner.run_next(job_id=job.id) is None:
                 time.sleep(POLL_SECONDS)
         except UnavailableError as error:
-            log.warning("waiting: %s", error)
-            time.sleep(2)
+            if runner is None:  # After that, the job's notice says why it waits.
+                log.warning("waiting: %s", error)
+            time.sleep(1)
 
 
 def _die_with_parent() -> None:

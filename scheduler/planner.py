@@ -26,7 +26,13 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
 
     def flush(*, last: bool) -> bool:
         return planning.add_sources(
-            database, job_id, sources, skipped, fingerprints=fingerprints, last=last, lease_seconds=lease_seconds
+            database,
+            job_id,
+            sources,
+            skipped,
+            fingerprints=fingerprints,
+            last=last,
+            lease_seconds=lease_seconds,
         )
 
     try:

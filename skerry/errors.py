@@ -56,6 +56,7 @@ class MediaError(SkerryError):
 
     code = "unreadable_media"
     time: float | None = None  # Where in a video the reading ended.
+    passing: bool = False  # Whether it came from a server that may recover.
 
 
 class OpError(SkerryError):

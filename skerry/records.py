@@ -61,6 +61,7 @@ class Job(BaseModel):
     state: JobState
     error: str | None = Field(description="Why the job as a whole failed.")
     notice: str | None = Field(description="Why the job is not advancing, if that is known.")
+    priority: int
     device: str
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]

@@ -114,6 +114,12 @@ def _status(error: BaseException) -> int | None:
     return None
 
 
+def came_from_passing_fault(error: BaseException | None) -> bool:
+    while error is not None and not _may_pass(error):
+        error = error.__context__
+    return error is not None
+
+
 def _may_pass(error: BaseException) -> bool:
     if status := _status(error):
         return status in _PASSING_STATUSES

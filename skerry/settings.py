@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
+    memory_limit_mb: int | None = Field(default=None, ge=256)
     plugins: CommaSeparated = ()
     openvino_extensions: CommaSeparated = ()
     onnxruntime_libraries: CommaSeparated = ()

@@ -219,6 +219,13 @@ class JobSpec(MediaOptions):
     values: dict[Text, Data] = Field(
         {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."
     )
+    priority: int = Field(0, ge=-1000, le=1000, description="Higher goes first.")
+    max_failure_rate: float = Field(
+        0.9, ge=0, le=1, description="Stop once a larger share of at least 200 items has failed."
+    )
+    item_timeout: float = Field(
+        600, ge=0.1, le=1e6, description="Seconds for decoding one item, and again for running it."
+    )
     force: bool = Field(False, description="Compute every item, and reuse no earlier result.")
 
     @classmethod

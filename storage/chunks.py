@@ -1,4 +1,4 @@
-"""Leases on chunks: claiming, renewing and taking them back.
+"""Leases on chunks: claiming and renewing them.
 
 A claim raises the chunk's fencing token, and a commit must show that token. So of all the workers
 that ever ran a chunk, only the last one to claim it can write its rows.
@@ -19,6 +19,9 @@ from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.1
+# A file that takes its whole machine down leaves no trace but leases that expire. After so many,
+# a chunk's sources go one by one; after twice as many, the one that is left fails.
+EXPIRIES_TO_SPLIT = 8
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Lease:
     job_id: str
     chunk_id: int
     token: int
-    deaths: int
+    attempts: int
+    expiries: int
+    suspects: Mapping[str, Any]  # For what was in hand when a process died: the count and cause.
     start: int  # The number of its first source.
     sources: Sequence[str]
     columns: Mapping[str, dict[str, Any] | None]
@@ -46,41 +51,49 @@ class Backlog:
     graph_digest: str
 
 
-_HAS_PENDING = exists().where(ChunkRow.job_id == JobRow.id, ChunkRow.state == ChunkState.PENDING)
-_WAITING = (
-    select(JobRow.id, JobRow.queue, JobRow.graph_digest)
-    .where(JobRow.state.in_(jobs.ACTIVE), _HAS_PENDING)
-    .order_by(JobRow.created_at)
+_READY = and_(ChunkRow.state == ChunkState.PENDING, ChunkRow.not_before <= Clock())
+_WAITING = select(JobRow.id, JobRow.priority, JobRow.queue, JobRow.graph_digest).where(
+    JobRow.state.in_(jobs.ACTIVE), exists().where(ChunkRow.job_id == JobRow.id, _READY)
 )
+_IN_TURN = (JobRow.served, JobRow.created_at)  # Equal jobs take turns.
 
 
 def claim(
-    database: Database, worker: str, seconds: float, *, queue: str = "", job_id: str = ""
+    database: Database,
+    worker: str,
+    seconds: float,
+    *,
+    queue: str = "",
+    job_id: str = "",
+    prefer: str = "",
 ) -> Lease | None:
-    """Lease the most urgent work of a queue, or of one job."""
-    mine = JobRow.id == job_id if job_id else JobRow.queue == queue
+    """Lease the most urgent work of a queue, or of one job. Of equal jobs, `prefer` goes first."""
+    waiting = _WAITING.where(JobRow.id == job_id if job_id else JobRow.queue == queue)
+    waiting = waiting.order_by(JobRow.priority.desc(), JobRow.id != prefer, *_IN_TURN).limit(1)
     while True:
         with database.read() as connection:  # An idle worker takes no lock.
-            candidate = connection.scalar(_WAITING.where(mine).limit(1))
-        if candidate is None:
+            best = connection.execute(waiting).first()
+        if best is None:
             return None
         with database.write() as connection:
-            if lease := _claim_from(connection, candidate, worker, seconds):
+            # Rather than wait for a job that another worker has locked, take an equal one.
+            equal = waiting.where(JobRow.priority >= best.priority)
+            free = connection.scalar(equal.with_for_update(key_share=True, skip_locked=True))
+            if lease := _claim_from(connection, free or best.id, worker, seconds):
                 return lease
 
 
 def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float) -> Lease | None:
     job = jobs.lock_active(connection, job_id)
-    pending = select(ChunkRow).where(
-        ChunkRow.job_id == job_id, ChunkRow.state == ChunkState.PENDING
-    )
+    pending = select(ChunkRow).where(ChunkRow.job_id == job_id, _READY)
     chunk = connection.execute(pending.order_by(ChunkRow.start, ChunkRow.id).limit(1)).first()
     if job is None or chunk is None:
         return None
-    # After a death the sources go one by one, so that the next death shows which is to blame.
-    stop = min(chunk.stop, chunk.start + (1 if chunk.deaths else _size(connection, job)))
+    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job)
+    stop = min(chunk.stop, chunk.start + size)
     if stop < chunk.stop:
-        rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "deaths": min(chunk.deaths, 1)}
+        rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
+        rest["expiries"] = EXPIRIES_TO_SPLIT if chunk.expiries >= EXPIRIES_TO_SPLIT else 0
         connection.execute(insert(ChunkRow), rest)
     connection.execute(
         update(ChunkRow)
@@ -94,6 +107,7 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
             started_at=now(),
         )
     )
+    jobs.change(connection, job_id, served=Clock())
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
     sources = connection.execute(
@@ -105,7 +119,9 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
         job_id=job_id,
         chunk_id=chunk.id,
         token=chunk.token + 1,
-        deaths=chunk.deaths,
+        attempts=chunk.attempts,
+        expiries=chunk.expiries,
+        suspects=chunk.suspects or {},
         start=chunk.start,
         sources=[row.source for row in sources],
         columns={row.source: row.columns for row in sources},
@@ -148,40 +164,9 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
         return connection.execute(renewal.values(lease_expires=Clock() + seconds)).rowcount == 1
 
 
-def fail_job(database: Database, lease: Lease, error: str) -> None:
-    """End the job for a fault that no item is to blame for. A fenced worker has no say."""
-    with database.write() as connection:
-        ours = exists().where(held(lease))
-        jobs.move(connection, lease.job_id, JobState.FAILED, ours, error=jobs.storable(error))
-    give_back(database, lease)
-
-
-def give_back(database: Database, lease: Lease) -> None:
-    _release(database, held(lease))
-
-
-def release_expired(database: Database) -> int:
-    """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
-    return _release(database, ChunkRow.lease_expires < Clock())
-
-
-def release_dead(database: Database, worker: str) -> int:
-    """Offer again what a worker held when its process was seen to die."""
-    return _release(database, ChunkRow.worker == worker, deaths=ChunkRow.deaths + 1)
-
-
-def _release(database: Database, which: ColumnElement[bool], **values: Any) -> int:
-    running = and_(ChunkRow.state == ChunkState.RUNNING, which)
-    with database.read() as connection:
-        if not connection.scalar(select(exists().where(running))):
-            return 0
-    with database.write() as connection:
-        release = update(ChunkRow).where(running)
-        return connection.execute(release.values(state=ChunkState.PENDING, **values)).rowcount
-
-
 def backlog(database: Database) -> list[Backlog]:
     with database.read() as connection:
-        rows = connection.execute(_WAITING.where(JobRow.queue.is_not(None))).all()
+        queued = _WAITING.where(JobRow.queue.is_not(None))
+        rows = connection.execute(queued.order_by(JobRow.priority.desc(), *_IN_TURN)).all()
     by_queue = {str(row.queue): row for row in reversed(rows)}
     return [Backlog(queue, row.id, row.graph_digest) for queue, row in by_queue.items()]

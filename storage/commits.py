@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, insert, select, update
 
-from skerry.storage import jobs, results
+from skerry.spec import JobSpec
+from skerry.storage import jobs, recovery, results
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -49,6 +50,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
         )
         jobs.finish_if_done(connection, job.id)
+        _judge(connection, lease, outcome.rows)
         return True
 
 
@@ -60,7 +62,14 @@ def checkpoint(
         if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
             return False
         jobs.change(connection, job.id, **_add_rows(connection, job, lease, rows, made))
+        _judge(connection, lease, rows)
         return True
+
+
+def _judge(connection: Connection, lease: Lease, rows: Sequence[results.NewResult]) -> None:
+    if failure := next((row.error for row in reversed(rows) if row.error), None):
+        limit = JobSpec.parse(lease.spec).max_failure_rate
+        recovery.stop_if_failing(connection, lease.job_id, limit, failure)
 
 
 def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
@@ -76,7 +85,7 @@ def _add_rows(
     lease: Lease,
     rows: Sequence[results.NewResult],
     provenance: results.Provenance,
-) -> dict[str, int]:
+) -> dict[str, Any]:
     """Returns the job's new counts."""
     for row in rows:
         row.columns = lease.columns.get(row.source)
@@ -84,7 +93,7 @@ def _add_rows(
         rows = rows[:-1] if results.merge_source_failure(connection, job.id, rows[-1]) else rows
     results.add(connection, job.id, rows, provenance)
     ok = sum(row.error is None for row in rows)
-    return {"ok": job.ok + ok, "failed": job.failed + len(rows) - ok}
+    return {"ok": job.ok + ok, "failed": job.failed + len(rows) - ok, "notice": None}
 
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
@@ -97,7 +106,8 @@ def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> N
         start, stop = lease.start + outcome.sources_read, lease.start + len(lease.sources)
         chunks.append({"start": start, "stop": stop, "segment": None, "share": 1.0})
     if chunks:
-        connection.execute(insert(ChunkRow), [{"job_id": lease.job_id, **c} for c in chunks])
+        shared = {"job_id": lease.job_id, "suspects": dict(lease.suspects) or None}
+        connection.execute(insert(ChunkRow), [shared | chunk for chunk in chunks])
 
 
 def _was_last_segment(connection: Connection, lease: Lease) -> bool:

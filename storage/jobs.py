@@ -42,6 +42,7 @@ def create(database: Database, spec: JobSpec, document: str, *, queue: str | Non
                 name=spec.name or job_id,
                 state=JobState.QUEUED,
                 device=spec.device,
+                priority=spec.priority,
                 queue=queue,
                 graph_digest=spec.graph,
                 spec=spec.model_dump(mode="json", exclude_defaults=True),
@@ -75,6 +76,7 @@ def _record(row: Any) -> Job:
         state=row.state,
         error=row.error,
         notice=_notice(row),
+        priority=row.priority,
         device=row.device,
         graph=row.graph_digest,
         networks=row.networks or {},
@@ -92,7 +94,7 @@ def _record(row: Any) -> Job:
 def _notice(row: Any) -> str | None:
     if row.state in ACTIVE and row.queue is not None and not row.workers:
         return f"no {row.device} worker is alive. Start one: skerry worker --device {row.device}"
-    return None
+    return row.notice if row.state in ACTIVE else None
 
 
 def lock_active(connection: Connection, job_id: str) -> Any:

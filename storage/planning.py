@@ -56,7 +56,13 @@ def add_sources(
         start, stop = job.sources, job.sources + len(new)
         if new:
             rows = [
-                {"job_id": job_id, "number": number, "source": source, "columns": sources[source], "fingerprint": (fingerprints or {}).get(source)}
+                {
+                    "job_id": job_id,
+                    "number": number,
+                    "source": source,
+                    "columns": sources[source],
+                    "fingerprint": (fingerprints or {}).get(source),
+                }
                 for number, source in enumerate(new, start)
             ]
             connection.execute(insert(SourceRow), rows)

@@ -79,6 +79,10 @@ class JobRow(Base):
     name: Mapped[str]
     state: Mapped[str]
     error: Mapped[str | None]
+    notice: Mapped[str | None]
+    crashes: Mapped[int] = mapped_column(default=0)
+    priority: Mapped[int] = mapped_column(default=0)
+    served: Mapped[float] = mapped_column(default=0.0)  # When a worker last took a chunk of it.
     device: Mapped[str]
     queue: Mapped[str | None]  # NULL for a job of `skerry run`, which the service leaves alone.
     graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
@@ -140,6 +144,10 @@ class ChunkRow(Base):
     worker: Mapped[str | None]
     lease_expires: Mapped[float | None]  # Unix time on the database's clock.
     deaths: Mapped[int] = mapped_column(default=0)  # How many processes died holding it.
+    suspects: Mapped[dict[str, Any] | None]  # What they had in hand.
+    expiries: Mapped[int] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)  # How often a passing fault put it off.
+    not_before: Mapped[float] = mapped_column(default=0.0)
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     timings: Mapped[dict[str, Any] | None]

@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager, closing
 from time import perf_counter
 from typing import BinaryIO
 
-from skerry.errors import MediaError
+from skerry.errors import MediaError, UnavailableError
 from skerry.media_options import MediaOptions
-from skerry.storage.chunks import TARGET_SECONDS, Lease
+from skerry.remote import redacted
+from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
+from skerry.storage.recovery import verdict
 from skerry.storage.results import NewResult
 from skerry.worker.media.items import Item
 from skerry.worker.media.opening import prefetch
@@ -17,6 +19,8 @@ from skerry.worker.media.reading import MediaFile, Segment, naming
 SHORT_CLIP_FRAMES = 64
 # A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
 OVERTIME_SECONDS = 5 * TARGET_SECONDS
+# How often a chunk is put off for a server that fails, before its files do.
+ATTEMPTS_AT_A_SERVER = 4
 
 # An item with the start of its row; or, for what cannot be read, the finished row alone.
 Decoded = tuple[NewResult, Item | None]
@@ -31,9 +35,11 @@ class ChunkReader:
         frames: bool,
         threads: int,
         stopped: Callable[[], bool],
+        starting: Callable[[int, int], None],
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
         self._frames, self._threads = frames, threads
+        self._starting = starting  # Is told the source's number and the frame that come next.
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
 
@@ -50,17 +56,38 @@ class ChunkReader:
                     return
 
     def _decode(self, source: str, opening: AbstractContextManager[BinaryIO]) -> Iterator[Decoded]:
+        number = self._lease.start + self.sources_read
         try:
+            self._starting(number, -1)
             started = perf_counter()
-            with naming(source), opening as file:
-                for item in self._items(MediaFile(file, self._options)):
-                    if item.index >= self._lease.next_frame:  # The rest were committed earlier.
-                        row = NewResult(source, item.index, item.time, *item.size)
-                        row.decode_ms = milliseconds_since(started)
-                        yield row, item
-                    started = perf_counter()
+            with naming(source):
+                if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
+                    raise MediaError(guilt)
+                with opening as file:
+                    for item in self._items(MediaFile(file, self._options)):
+                        if item.index >= self._lease.next_frame:  # The others have their rows.
+                            yield self._begin(source, number, item, started)
+                        self._starting(number, -1)
+                        started = perf_counter()
         except MediaError as error:
+            if error.passing and self._lease.attempts < ATTEMPTS_AT_A_SERVER:
+                raise UnavailableError(str(error)) from None
             yield NewResult(source, -1, error.time, error=str(error)), None
+
+    def _begin(self, source: str, number: int, item: Item, started: float) -> Decoded:
+        row = NewResult(source, item.index, item.time, *item.size)
+        row.decode_ms = milliseconds_since(started)
+        if guilt := verdict(self._lease, number, item.index):
+            row.error = f"{redacted(source)}: {guilt}"
+            return row, None
+        self._starting(number, item.index)
+        return row, item
+
+    def _lost_too_often(self) -> str | None:
+        expiries = self._lease.expiries
+        return (
+            f"{expiries} workers fell silent on it" if expiries >= 2 * EXPIRIES_TO_SPLIT else None
+        )
 
     def _items(self, media: MediaFile) -> Iterator[Item]:
         segment = self._lease.segment

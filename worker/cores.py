@@ -4,6 +4,7 @@ import math
 import os
 import platform
 import re
+import resource
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -105,3 +106,14 @@ def limit_library_threads() -> None:
     """Keep NumPy's BLAS from starting a pool in each process. Call it before they start."""
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+
+
+def limit_memory(megabytes: int | None) -> None:
+    """If memory runs out, let this process be the one to go, and not its parent or the database."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")
+    if megabytes:
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        wanted = megabytes * 2**20
+        soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

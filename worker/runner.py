@@ -5,6 +5,7 @@ Celery tasks and the processes of `skerry run` both work through this.
 
 import logging
 import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -14,14 +15,16 @@ from skerry.errors import SkerryError, UnavailableError, UsageError, cause
 from skerry.remote import redacted
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks
+from skerry.storage import chunks, recovery
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
 from skerry.storage.commits import Outcome, checkpoint, commit
 from skerry.storage.database import Database
 from skerry.storage.results import NewResult, Provenance
 from skerry.worker.api import make_context
+from skerry.worker.black_box import BlackBox, report_deaths
 from skerry.worker.chunk_reader import ChunkReader, milliseconds_since
+from skerry.worker.cores import limit_memory
 from skerry.worker.devices import require_device
 from skerry.worker.graph.compiled import take_timings
 from skerry.worker.graph.frames import VideoFrame
@@ -33,8 +36,9 @@ from skerry.worker.pipelines import Pipeline, Pipelines
 
 log = logging.getLogger(__name__)
 
-# One death may be the neighbours' fault, and a second may be chance.
-DEATHS_TO_BLAME = 3
+# A worker stays with a job this long before it gives an equal one its turn, which may mean
+# loading other models.
+TURN_SECONDS = 2.0
 CHECKPOINT_SECONDS = 2.0
 
 
@@ -51,7 +55,7 @@ class Report:
 
 
 class Runner:
-    """One for each worker process. `name` passes to the process that replaces this one."""
+    """One for each worker process. It takes over that process's alarm and fault handlers."""
 
     def __init__(self, settings: Settings, name: str, device: Device, threads: int) -> None:
         self.name, self.device, self.lease_seconds = name, str(device), settings.lease_seconds
@@ -61,34 +65,41 @@ class Runner:
         self.threads, self.lanes = threads, Lanes(device, threads)
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
-        chunks.release_dead(self.database, name)
+        self.box = BlackBox(settings.folder("workers"))
+        self._turn = ("", 0.0)  # The job that it is on, and until when.
+        limit_memory(settings.memory_limit_mb)
+        report_deaths(settings.folder("workers"), self.database)
 
     def run_next(self, *, queue: str = "", job_id: str = "") -> Report | None:
         """Run the most urgent chunk of a queue or a job. Returns None if none is waiting."""
+        prefer = self._turn[0] if perf_counter() < self._turn[1] else ""
         lease = chunks.claim(
-            self.database, self.name, self.lease_seconds, queue=queue, job_id=job_id
+            self.database, self.name, self.lease_seconds, queue=queue, job_id=job_id, prefer=prefer
         )
         if lease is None:
             return None
+        if lease.job_id != prefer:
+            self._turn = (lease.job_id, perf_counter() + TURN_SECONDS)
         with heartbeat(self.database, lease, self.lease_seconds) as lost:
             try:
+                self.box.take(lease)
                 return self._run_chunk(lease, lost)
-            except UnavailableError:
-                chunks.give_back(self.database, lease)
+            except UnavailableError as error:
+                recovery.put_off(self.database, lease, str(error))
                 raise
             except UsageError as error:
                 problem = str(error)
             except Exception as error:
                 log.exception("job %s, chunk %d failed", lease.job_id, lease.chunk_id)
                 problem = f"{type(error).__name__} in worker {self.name}: {cause(error)}"
-        chunks.fail_job(self.database, lease, problem)
+            finally:
+                self.box.clear()
+        recovery.fail_job(self.database, lease, problem)
         return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, committed=False)
 
     def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:
         spec = JobSpec.parse(lease.spec)
         graph = str(spec.graph)
-        if lease.deaths > DEATHS_TO_BLAME:  # It died without so much as opening the source.
-            raise UsageError("the worker's process dies while it loads the graph and its models")
         pipeline = self.pipelines.for_job(lease, spec)
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
         made = Provenance(
@@ -99,14 +110,8 @@ class Runner:
             pipeline.networks,
             pipeline.libraries,
         )
-        if lease.deaths == DEATHS_TO_BLAME:
-            (source,) = lease.sources
-            blame = NewResult(
-                source, -1, error=f"{redacted(source)} kills the process that runs it"
-            )
-            outcome: Outcome | None = Outcome([blame], made, sources_read=1, seconds=0)
-        else:
-            outcome = self._work(lease, spec, pipeline, made, lost)
+        outcome = self._work(lease, spec, pipeline, made, lost)
+        self.box.note(recovery.WRITING, 0)
         if outcome is None or not commit(self.database, lease, outcome):
             return Report(lease.job_id, graph, lease.chunk_id, committed=False)
         ok = sum(row.error is None for row in outcome.rows)
@@ -122,11 +127,20 @@ class Runner:
     ) -> Outcome | None:
         """Returns None if the lease was lost."""
         frames = isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray
-        reader = ChunkReader(lease, spec, frames=frames, threads=self.threads, stopped=lost.is_set)
+        reader = ChunkReader(
+            lease,
+            spec,
+            frames=frames,
+            threads=self.threads,
+            stopped=lost.is_set,
+            starting=lambda *item: self.box.note(recovery.item_key(*item), spec.item_timeout),
+        )
+        # After a death the items go one at a time, so that the next shows which is to blame.
+        each: Callable[..., Iterator[NewResult]] = map if lease.suspects else self.lanes.map
         started = saved = perf_counter()
         rows: list[NewResult] = []
         decode_ms = 0.0
-        for row in self.lanes.map(lambda decoded: self._run_item(pipeline, *decoded), reader):
+        for row in each(lambda decoded: self._run_item(pipeline, *decoded), reader):
             rows.append(row)
             decode_ms += row.decode_ms or 0
             # A video that cannot be split may be hours long. Its rows must not pile up.
@@ -135,6 +149,7 @@ class Runner:
                 and row.frame >= 0
                 and perf_counter() - saved > CHECKPOINT_SECONDS
             ):
+                self.box.note(recovery.WRITING, spec.item_timeout)
                 if not checkpoint(self.database, lease, rows, made):
                     lost.set()
                 rows, saved = [], perf_counter()

@@ -18,6 +18,7 @@ Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16
 Device = Annotated[str | None, Option(help="cpu, opencl, cuda, intel-gpu or npu.")]
 Every = Annotated[int | None, Option(min=1, metavar="N", help="Take every n-th frame of a video.")]
 Fps = Annotated[float | None, Option(help="Take so many frames a second of a video.")]
+Priority = Annotated[int | None, Option(help="From -1000 to 1000. Higher goes first.")]
 Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Write all rows to this .jsonl file.")]
 JobId = Annotated[str, Argument(metavar="ID", help="The job's id, as `skerry jobs` lists it.")]

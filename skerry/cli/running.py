@@ -68,6 +68,7 @@ def submit(
     fps: options.Fps = None,
     force: options.Force = False,
     out: options.Out = None,
+    priority: options.Priority = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
     ] = False,
@@ -79,7 +80,7 @@ def submit(
         job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
     )
     client = Client()
-    created = client.submit(dict(spec))
+    created = client.submit(dict(spec) | ({} if priority is None else {"priority": priority}))
     print(created.id, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")

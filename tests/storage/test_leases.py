@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sqlalchemy.exc import IntegrityError
 
 from skerry.records import JobState
-from skerry.storage import chunks, commits, jobs, results
+from skerry.storage import chunks, commits, jobs, recovery, results
 from skerry.storage.results import NewResult
 from tests.support.queue import PROVENANCE, add_sources, claim, commit, names, new_job
 
@@ -52,7 +52,7 @@ def test_a_source_listed_twice_is_planned_once(database):
 def test_a_worker_whose_lease_passed_to_another_cannot_commit_or_renew(database):
     job_id = new_job(database, names(1))
     stale = claim(database, "frozen", seconds=-1)
-    assert chunks.release_expired(database) == 1
+    assert recovery.release_expired(database) == 1
     fresh = claim(database, "healthy")
 
     assert not chunks.renew(database, stale, 60)
@@ -67,18 +67,7 @@ def test_a_renewed_lease_does_not_expire(database):
 
     assert chunks.renew(database, lease, 60)
 
-    assert chunks.release_expired(database) == 0
-
-
-def test_only_an_observed_death_counts_against_a_chunk(database):
-    new_job(database, names(1))
-    claim(database, "a", seconds=-1)
-    chunks.release_expired(database)
-    assert claim(database, "b").deaths == 0
-
-    chunks.release_dead(database, "b")
-
-    assert claim(database, "c").deaths == 1
+    assert recovery.release_expired(database) == 0
 
 
 def test_rows_and_state_commit_together_or_not_at_all(database):
@@ -159,10 +148,11 @@ def test_any_order_of_claims_losses_and_commits_gives_each_source_one_row(databa
         elif step == "commit" and leases:
             commit(database, leases[number % len(leases)], seconds_each=0.3)
         elif step == "expire":
-            chunks.release_expired(database)
-        elif step == "die":
-            chunks.release_dead(database, str(number % 3))
-    chunks.release_expired(database)
+            recovery.release_expired(database)
+        elif step == "die" and leases:
+            dead = leases[number % len(leases)]
+            recovery.report_death(database, job_id, dead.chunk_id, dead.token, "0:0", "crashed")
+    recovery.release_expired(database)
     while lease := claim(database):
         commit(database, lease)
 
@@ -174,10 +164,10 @@ def test_any_order_of_claims_losses_and_commits_gives_each_source_one_row(databa
 def test_a_fenced_worker_cannot_fail_the_job(database):
     job_id = new_job(database, names(1))
     stale = claim(database, "frozen", seconds=-1)
-    chunks.release_expired(database)
+    recovery.release_expired(database)
     fresh = claim(database, "healthy")
 
-    chunks.fail_job(database, stale, "stale")
-    chunks.fail_job(database, fresh, "fresh")
+    recovery.fail_job(database, stale, "stale")
+    recovery.fail_job(database, fresh, "fresh")
 
     assert jobs.get(database, job_id).error == "fresh"

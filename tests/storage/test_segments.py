@@ -2,7 +2,7 @@
 
 import pytest
 
-from skerry.storage import chunks, commits, jobs, results
+from skerry.storage import commits, jobs, recovery, results
 from skerry.storage.commits import Outcome
 from skerry.storage.results import NewResult
 from tests.support.queue import PROVENANCE, claim, commit, names, new_job
@@ -56,7 +56,7 @@ def test_a_video_has_one_failed_row_that_of_the_earliest_failure(database, split
 def test_a_segment_goes_on_after_its_checkpoint_and_the_old_worker_is_fenced(database, split):
     stale = claim(database, seconds=-1)
     assert commits.checkpoint(database, stale, [NewResult("/v.mp4", 6)], PROVENANCE)
-    chunks.release_expired(database)
+    recovery.release_expired(database)
 
     fresh = claim(database)
 

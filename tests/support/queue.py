@@ -8,8 +8,8 @@ DIGEST = "sha256:0"
 PROVENANCE = Provenance(DIGEST, True, "cpu", "worker", {}, {})
 
 
-def new_job(database, sources, *, queue="cpu", last=True):
-    job = jobs.create(database, JobSpec(graph=DIGEST), "{}", queue=queue)
+def new_job(database, sources, *, queue="cpu", last=True, **spec):
+    job = jobs.create(database, JobSpec(graph=DIGEST, **spec), "{}", queue=queue)
     add_sources(database, job.id, sources, last=last)
     return job.id
 

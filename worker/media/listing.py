@@ -294,7 +294,11 @@ class _Lister:
                     file, shown.removesuffix("?..."), self.path_column
                 ):
                     for entry in self._entry(written, location):
-                        yield replace(entry, columns=columns or None) if isinstance(entry, Found) else entry
+                        yield (
+                            replace(entry, columns=columns or None)
+                            if isinstance(entry, Found)
+                            else entry
+                        )
         except (MediaError, OSError) as error:
             raise JobError(f"inputs: cannot read the manifest {shown}: {cause(error)}") from None
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
 from skerry.media_options import MediaOptions
-from skerry.remote import redacted
+from skerry.remote import came_from_passing_fault, redacted
 from skerry.spec import anchor
 from skerry.validation import explain
 from skerry.worker.media.images import decode_images, is_image
@@ -75,6 +75,7 @@ def naming(source: str) -> Iterator[None]:
     except Exception as error:
         named = MediaError(f"cannot read {redacted(source)}: {cause(error)}")
         named.time = getattr(error, "time", None)
+        named.passing = "://" in source and came_from_passing_fault(error)
         raise named from None
 
 

@@ -36,6 +36,8 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         *required(id=sa.Text, name=sa.Text, state=sa.Text, device=sa.Text, graph_digest=sa.Text),
+        *required(crashes=sa.Integer, priority=sa.Integer, served=sa.Double),
+        *optional(notice=sa.Text),
         *required(spec=JSON, listed=sa.Boolean, listing_expires=sa.Double),
         *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
         *required(ok=sa.BigInteger, failed=sa.BigInteger, work_done=sa.Double, created_at=MOMENT),
@@ -65,6 +67,8 @@ def upgrade() -> None:
         "chunks",
         *required(id=SERIAL, job_id=sa.Text, start=sa.Integer, stop=sa.Integer, state=sa.Text),
         *required(token=sa.Integer, deaths=sa.Integer, share=sa.Double, next_frame=sa.Integer),
+        *required(expiries=sa.Integer, attempts=sa.Integer, not_before=sa.Double),
+        *optional(suspects=JSON),
         *optional(worker=sa.Text, lease_expires=sa.Double, segment=JSON),
         *optional(started_at=MOMENT, finished_at=MOMENT, timings=JSON),
         sa.PrimaryKeyConstraint("id", name="pk_chunks"),

@@ -1,0 +1,116 @@
+"""Takes chunks back from workers that died, fell silent or met a passing fault.
+
+Every step is conditional on the chunk's token and state, so it is safe to run twice.
+"""
+
+from typing import Any
+
+from sqlalchemy import Connection, and_, exists, select, update
+
+from skerry.records import JobState
+from skerry.storage import jobs
+from skerry.storage.chunks import Lease, held
+from skerry.storage.database import Clock, Database
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+
+# What a process may have in hand, apart from an item.
+LOADING, WRITING = "loading", "writing"
+HUNG = "hung, and was ended after `item_timeout`"
+KILLED = "was killed, most likely for using too much memory"
+
+# A job that has yet to finish one item stops after this many deaths.
+CRASHES_TO_STOP = 12
+ITEMS_TO_JUDGE = 200
+LONGEST_BACKOFF = 60.0
+
+
+def item_key(number: int, frame: int) -> str:
+    """Names a frame of the source with that number. Frame -1 stands for decoding the source."""
+    return f"{number}:{frame}"
+
+
+def verdict(lease: Lease, number: int, frame: int) -> str | None:
+    """Why an item must not be tried again, if it has been found guilty."""
+    deaths, cause = lease.suspects.get(item_key(number, frame), (0, ""))
+    # The first death may have been a neighbour's doing, and anyone can send SIGKILL.
+    guilty = deaths >= (3 if cause == KILLED else 2)
+    return f"the process {cause}, in {deaths} tries" if guilty else None
+
+
+def report_death(
+    database: Database, job_id: str, chunk_id: int, token: int, what: str, cause: str
+) -> None:
+    """Offer a dead process's chunk again, with a mark against what it had in hand."""
+    its_chunk = and_(
+        ChunkRow.job_id == job_id,
+        ChunkRow.id == chunk_id,
+        ChunkRow.token == token,
+        ChunkRow.state == ChunkState.RUNNING,
+    )
+    with database.write() as connection:
+        job = jobs.lock_active(connection, job_id)
+        chunk = connection.execute(select(ChunkRow).where(its_chunk).with_for_update()).first()
+        if chunk is None:
+            return
+        suspects: dict[str, Any] = dict(chunk.suspects or {})
+        suspects[what] = [suspects.get(what, [0])[0] + 1, cause]
+        released = {"state": ChunkState.PENDING, "suspects": suspects, "deaths": chunk.deaths + 1}
+        connection.execute(update(ChunkRow).where(its_chunk).values(released))
+        if job is None:
+            return
+        jobs.change(connection, job_id, crashes=job.crashes + 1)
+        no_item = what in (LOADING, WRITING)
+        if (job.crashes + 1 >= CRASHES_TO_STOP and not job.ok) or (
+            no_item and suspects[what][0] >= CRASHES_TO_STOP
+        ):
+            doing = {LOADING: "loading the graph and its models", WRITING: "writing results"}
+            error = (
+                f"stopped after {job.crashes + 1} worker processes had died on this job. The last "
+                f"one {cause}, while {doing.get(what, 'running an item')}"
+            )
+            jobs.move(connection, job_id, JobState.FAILED, error=error)
+
+
+def release_expired(database: Database) -> int:
+    """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
+    expired = select(ChunkRow.id).where(
+        ChunkRow.state == ChunkState.RUNNING, ChunkRow.lease_expires < Clock()
+    )
+    with database.read() as connection:
+        if connection.scalar(expired.limit(1)) is None:
+            return 0
+    with database.write() as connection:
+        # A worker that is frozen inside its commit must not hold up the others' recovery.
+        release = update(ChunkRow).where(ChunkRow.id.in_(expired.with_for_update(skip_locked=True)))
+        release = release.values(state=ChunkState.PENDING, expiries=ChunkRow.expiries + 1)
+        return connection.execute(release).rowcount
+
+
+def put_off(database: Database, lease: Lease, reason: str) -> None:
+    """Try a chunk again later, after a fault that may pass. The job's notice tells the reason."""
+    pause = min(2.0 ** min(lease.attempts, 10), LONGEST_BACKOFF)
+    later = {"attempts": lease.attempts + 1, "not_before": Clock() + pause}
+    with database.write() as connection:
+        job = jobs.lock_active(connection, lease.job_id)
+        release = update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING, **later)
+        if connection.execute(release).rowcount and job is not None:
+            jobs.change(connection, job.id, notice=jobs.storable(f"waiting to try again: {reason}"))
+
+
+def fail_job(database: Database, lease: Lease, error: str) -> None:
+    """End the job for a fault that no item is to blame for. A fenced worker has no say."""
+    with database.write() as connection:
+        ours = exists().where(held(lease))
+        jobs.move(connection, lease.job_id, JobState.FAILED, ours, error=jobs.storable(error))
+        connection.execute(update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING))
+
+
+def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str) -> None:
+    """Stop a job that fails nearly everything, rather than let it fail a million items."""
+    items = JobRow.ok + JobRow.failed
+    failing = (items >= ITEMS_TO_JUDGE, JobRow.failed > items * limit)
+    error = (
+        f"stopped early, as more than {limit:.0%} of its items failed (max_failure_rate). "
+        f"The last failure: {jobs.storable(last)}"
+    )
+    jobs.move(connection, job_id, JobState.FAILED, *failing, error=error)

@@ -1,0 +1,77 @@
+"""Records what a worker process has in hand, so that its death tells which item to suspect.
+
+Each process keeps a locked file. The system frees the lock however the process dies, and whoever
+next looks at the folder reports the death, without waiting for the lease to expire.
+"""
+
+import faulthandler
+import fcntl
+import json
+import os
+import re
+import secrets
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from skerry.errors import UnavailableError, cause
+from skerry.storage import recovery
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database
+
+_RECORD_BYTES = 128  # Python's fault handler writes its last words after these.
+LOADING_SECONDS = 1800.0
+
+
+class BlackBox:
+    def __init__(self, folder: Path) -> None:
+        self._lease: Lease | None = None
+        path = folder / f"{secrets.token_hex(8)}.new"
+        try:
+            self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            os.write(self._file, b" " * _RECORD_BYTES)
+            path.rename(path.with_suffix(".box"))  # Only now may others try its lock.
+        except OSError as error:
+            path.unlink(missing_ok=True)
+            raise UnavailableError(f"cannot write in {folder}: {cause(error)}") from None
+        faulthandler.enable(self._file)
+        # The alarm's default action ends the process, even inside a native call that holds the GIL.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        faulthandler.register(signal.SIGALRM, self._file, chain=True)
+
+    def take(self, lease: Lease) -> None:
+        self._lease = lease
+        self.note(recovery.LOADING, LOADING_SECONDS)
+
+    def note(self, what: str, seconds: float) -> None:
+        """Say what comes next, and end the process if it takes longer. 0 sets no limit."""
+        assert self._lease is not None
+        self._write(json.dumps([self._lease.job_id, self._lease.chunk_id, self._lease.token, what]))
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    def clear(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self._write("")
+
+    def _write(self, record: str) -> None:
+        with suppress(OSError):  # Without it, a death only takes longer to notice.
+            os.pwrite(self._file, record.ljust(_RECORD_BYTES).encode(), 0)
+
+
+def report_deaths(folder: Path, database: Database) -> None:
+    """Give back the chunks of this machine's dead worker processes."""
+    for path in folder.glob("*.box"):
+        with suppress(OSError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its process lives.
+            record, last_words = file.read(_RECORD_BYTES), file.read(4096).decode(errors="replace")
+            with suppress(ValueError):  # It held nothing.
+                job_id, chunk_id, token, what = json.loads(record)
+                recovery.report_death(database, job_id, chunk_id, token, what, _cause(last_words))
+            path.unlink()
+
+
+def _cause(last_words: str) -> str:
+    if fatal := re.search("Fatal Python error: (.*)", last_words):
+        return f"crashed ({fatal[1].lower()})"
+    return recovery.HUNG if last_words else recovery.KILLED
