@@ -8,7 +8,8 @@ from skerry.records import Job
 from skerry.spec import JobSpec
 from skerry.storage import graphs, jobs
 from skerry.storage.database import Database
-from skerry.validation import quote, suggest
+from skerry.storage.idempotency import Key
+from skerry.validation import check_idempotency_key, quote, suggest
 from skerry.worker.backends import RUNTIMES, check_backend
 from skerry.worker.backends.inference.model_files import check_location
 from skerry.worker.graph import json_format
@@ -20,12 +21,22 @@ from skerry.worker.media.listing import check_inputs
 from skerry.worker.placement import check_pins
 
 
-def submit(database: Database, spec: JobSpec, *, queue: str | None) -> Job:
+def submit(
+    database: Database, spec: JobSpec, *, queue: str | None, idempotency_key: str | None = None
+) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
     if queue is not None and ":" in spec.device:
         kind = parse_device(spec.device).kind
         raise JobError(f"device: a queued job goes to any worker of its kind, so say {kind}")
     graph = _find_graph(database, spec)
+    key = None
+    if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
+        asked = spec.model_copy(update={"graph": json_format.digest(graph)})
+        key = Key.of(check_idempotency_key(idempotency_key), asked)
+        with database.read() as connection:
+            first = key.holder(connection)
+        if first is not None:
+            return jobs.get(database, first)
     check_pins(graph, spec.islands, parse_device(spec.device))
     for backend in (*spec.islands.values(), *(n.backend for n in spec.networks.values())):
         # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
@@ -41,7 +52,7 @@ def submit(database: Database, spec: JobSpec, *, queue: str | None) -> Job:
             raise JobError(f"networks.{tag}.model: {error}") from None
     check_inputs(spec)
     stored = spec.model_copy(update={"graph": json_format.digest(graph)})
-    return jobs.create(database, stored, json_format.dumps(graph), queue=queue)
+    return jobs.create(database, stored, json_format.dumps(graph), queue=queue, key=key)
 
 
 def _find_graph(database: Database, spec: JobSpec) -> IR:

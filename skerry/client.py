@@ -12,14 +12,16 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
-from skerry.records import Job, SkippedFile
+from skerry.records import Collected, Job, SkippedFile
 from skerry.settings import Settings
 from skerry.spec import JobSpec, Network
+from skerry.validation import check_idempotency_key
 from skerry.worker.graph.builder import Graph, load_graph
 
 log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
+_LONG = httpx.Timeout(60, read=None)  # For work that grows with the number of rows.
 
 
 class Client:
@@ -64,10 +66,12 @@ class Client:
         values: Mapping[str, Any] | None = None,
         device: str | None = None,
         name: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Job:
         """Queue a job: a job file, a graph or its file, or a dict with a job file's keys.
 
-        The other arguments replace what the job says.
+        The other arguments replace what the job says. Submitting the same job with the same
+        `idempotency_key` again returns the first.
         """
         if isinstance(job, Graph):
             fields: dict[str, Any] = {"graph": json.loads(job.to_json())}
@@ -86,6 +90,8 @@ class Client:
         if isinstance(spec.graph, str) and not spec.graph.startswith("sha256:"):
             body["graph"] = json.loads(load_graph(spec.graph).to_json())
         headers = {"Content-Type": "application/json"}
+        if idempotency_key is not None:
+            headers["Idempotency-Key"] = check_idempotency_key(idempotency_key)
         answer = self._request("POST", "/v1/jobs", content=json.dumps(body), headers=headers)
         return Job.model_validate(answer)
 
@@ -144,6 +150,26 @@ class Client:
             yield from map(SkippedFile.model_validate, page)
             params["after"] = page[-1]["source"]
 
+    def cancel(self, job_id: str) -> Job:
+        """Stop a job, and keep its finished rows."""
+        return Job.model_validate(self._request("POST", f"{_route(job_id)}/cancel"))
+
+    def retry(self, job_id: str) -> Job:
+        """Queue the items of an ended job that failed or never ran."""
+        return Job.model_validate(self._request("POST", f"{_route(job_id)}/retry", timeout=_LONG))
+
+    def delete(self, job_id: str) -> None:
+        """Delete an ended job and its rows."""
+        self._request("DELETE", _route(job_id), timeout=_LONG)
+
+    def gc(self, older_than: str | None = None, *, dry_run: bool = False) -> Collected:
+        """Delete the jobs that ended longer ago than an age such as "30d", then all unused data."""
+        params: dict[str, Any] = {"dry_run": dry_run}
+        if older_than is not None:
+            params["older_than"] = str(older_than).encode(errors="replace").decode()
+        answer = self._request("POST", "/v1/gc", params=params, timeout=_LONG)
+        return Collected.model_validate(answer)
+
     def close(self) -> None:
         self._http.close()
 
@@ -159,6 +185,8 @@ class Client:
             response = self._http.request(method, route, **options)
         except httpx.RequestError as error:
             raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
+        if response.status_code == httpx.codes.NO_CONTENT and method == "DELETE":
+            return None
         try:
             answer = response.json()
             if response.is_success:

@@ -44,6 +44,13 @@ class NotFoundError(UsageError):
     http_status = 404
 
 
+class ConflictError(UsageError):
+    """A job's state rules the request out, or an idempotency key belongs to another job."""
+
+    code = "conflict"
+    http_status = 409
+
+
 class AccessError(UsageError):
     """The token is missing or wrong."""
 

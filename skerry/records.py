@@ -63,6 +63,7 @@ class Job(BaseModel):
     notice: str | None = Field(description="Why the job is not advancing, if that is known.")
     priority: int
     device: str
+    local: bool = Field(description="Whether `skerry run` started it, outside the service.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     counts: Counts
@@ -99,3 +100,14 @@ class ResultPage(BaseModel):
     results: list[Result]
     cursor: str | None = Field(description="Pass it back to go on after this page.")
     more: bool = Field(description="Whether further rows are there already.")
+
+
+class Collected(BaseModel):
+    """What a garbage collection removed or, in a dry run, would remove."""
+
+    jobs: int
+    artifacts: int
+    bytes: int = Field(description="The size of those artifacts.")
+    provenance: int
+    graphs: int
+    spared_since: datetime = Field(description="Younger artifacts may be in use, and were kept.")

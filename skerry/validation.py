@@ -7,6 +7,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from skerry.errors import UsageError
+
 _UNION_ARM = re.compile(r"\[|^(int|float|str|bool|constrained-.*)$")
 
 
@@ -23,6 +25,15 @@ class Strict(BaseModel):
                 if key not in cls.model_fields:
                     raise ValueError(f"unknown key {quote(key)}{_hint(key, data[key], cls)}")
         return data
+
+
+def check_idempotency_key(key: str) -> str:
+    """It has to pass through an HTTP header unchanged."""
+    if not re.fullmatch(r"[!-~]{1,255}", key):
+        raise UsageError(
+            f"an idempotency key is 1 to 255 ASCII characters with no spaces, got {quote(key)}"
+        )
+    return key
 
 
 def fold_key(key: object) -> str:

@@ -1,6 +1,7 @@
 """Outputs too large for a row, kept as files in a folder or under any fsspec URL."""
 
 import hashlib
+import os
 import secrets
 from pathlib import Path
 from urllib.parse import unquote
@@ -35,7 +36,9 @@ class ArtifactStore:
 
 
 def _write(data: bytes, path: Path) -> None:
-    if not path.exists():
+    try:
+        os.utime(path)  # Garbage collection spares young files, whose rows may be yet to come.
+    except (FileNotFoundError, PermissionError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(data)
@@ -45,7 +48,7 @@ def _upload(data: bytes, url: str) -> None:
     system, path = filesystem(url)
     if scheme_of(url) in EXTRAS:  # An object appears whole or not at all.
         system.pipe_file(path, data)
-    elif not system.exists(path):
+    else:  # Even if it is there, to renew its time.
         folder = path.rpartition("/")[0]
         draft = f"{folder}/.{secrets.token_hex(8)}.part"
         system.makedirs(folder, exist_ok=True)

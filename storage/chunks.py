@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, se
 
 from skerry.records import JobState
 from skerry.storage import jobs
+from skerry.storage.control import kept_frames
 from skerry.storage.database import Clock, Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 
@@ -40,6 +41,7 @@ class Lease:
     next_frame: int
     spec: dict[str, Any]
     networks: dict[str, Any] | None
+    kept: Mapping[str, set[int]]  # By source, the frames whose rows outlived a retry.
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
         next_frame=chunk.next_frame,
         spec=job.spec,
         networks=job.networks,
+        kept=kept_frames(connection, job_id, chunk.start, stop) if job.retries else {},
     )
 
 

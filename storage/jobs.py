@@ -13,7 +13,8 @@ from skerry.errors import NotFoundError
 from skerry.records import Counts, Job, JobState
 from skerry.spec import JobSpec
 from skerry.storage import graphs
-from skerry.storage.database import Database, now
+from skerry.storage.database import Database, insert_new, now
+from skerry.storage.idempotency import Key
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.storage.workers import SERVING_THE_JOB
 from skerry.validation import quote
@@ -22,23 +23,28 @@ ACTIVE = (JobState.QUEUED, JobState.RUNNING)
 
 # Each state, and the states from which a job may enter it.
 TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
+    JobState.QUEUED: (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED),
     JobState.RUNNING: (JobState.QUEUED,),
     JobState.SUCCEEDED: ACTIVE,
     JobState.FAILED: ACTIVE,
     JobState.CANCELLED: ACTIVE,
 }
 
-_REPORT = select(JobRow, SERVING_THE_JOB.label("workers"))
+_REPORT = select(JobRow, SERVING_THE_JOB.label("workers")).where(~JobRow.deleted)
 
 
-def create(database: Database, spec: JobSpec, document: str, *, queue: str | None) -> Job:
+def create(
+    database: Database, spec: JobSpec, document: str, *, queue: str | None, key: Key | None = None
+) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
     with database.write() as connection:
         graphs.add(connection, str(spec.graph), document)
         connection.execute(
-            insert(JobRow).values(
+            (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
                 id=job_id,
+                idempotency_key=key and key.text,
+                request_digest=key and key.request,
                 name=spec.name or job_id,
                 state=JobState.QUEUED,
                 device=spec.device,
@@ -49,6 +55,8 @@ def create(database: Database, spec: JobSpec, document: str, *, queue: str | Non
                 created_at=now(),
             )
         )
+        if key is not None:  # Of two that race, the second's INSERT waits, and then does nothing.
+            job_id = key.holder(connection) or job_id
     return get(database, job_id)
 
 
@@ -60,6 +68,12 @@ def get(database: Database, job_id: str) -> Job:
     if row is None:
         raise NotFoundError(f"there is no job {quote(job_id)}")
     return _record(row)
+
+
+def spec_of(database: Database, job_id: str) -> JobSpec:
+    with database.read() as connection:
+        spec = connection.execute(select(JobRow.spec).where(JobRow.id == job_id)).scalar_one()
+    return JobSpec.parse(spec)
 
 
 def latest(database: Database, limit: int) -> list[Job]:
@@ -78,6 +92,7 @@ def _record(row: Any) -> Job:
         notice=_notice(row),
         priority=row.priority,
         device=row.device,
+        local=row.queue is None,
         graph=row.graph_digest,
         networks=row.networks or {},
         counts=Counts.model_validate(row, from_attributes=True),
@@ -111,10 +126,12 @@ def move(
     connection: Connection, job_id: str, state: JobState, *only_if: ColumnElement[bool], **more: Any
 ) -> bool:
     """Change a job's state, if the transition is allowed from where the job is now."""
-    moment = {"finished_at" if state.ended else "started_at": now()}
+    moment: dict[str, Any] = {"finished_at" if state.ended else "started_at": now()}
+    if state == JobState.QUEUED:
+        moment = {"started_at": None, "finished_at": None}
     moved = connection.execute(
         update(JobRow)
-        .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), *only_if)
+        .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), ~JobRow.deleted, *only_if)
         .values(state=state, **moment, **more)
     )
     return moved.rowcount == 1

@@ -1,16 +1,19 @@
-"""Reads jobs straight from the database, as the client reads them from a service."""
+"""Reads and manages jobs straight in the database, as the client does through a service."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
-from skerry.records import Job, SkippedFile
+from skerry.records import Collected, Job, SkippedFile
 from skerry.settings import Settings
-from skerry.storage import jobs, planning, results
+from skerry.storage import control, deletion, garbage, jobs, planning, results
+from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database
 
 
 class LocalReader:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.database = Database(settings.database())
 
     def job(self, job_id: str) -> Job:
@@ -27,3 +30,22 @@ class LocalReader:
         while page := planning.skipped_page(self.database, job_id, after, 1000):
             yield from page
             after = page[-1].source
+
+    def watch(self, job_id: str) -> Iterator[Job]:
+        while not (job := self.job(job_id)).state.ended:
+            yield job
+            time.sleep(0.25)
+        yield job
+
+    def cancel(self, job_id: str) -> Job:
+        return control.cancel(self.database, job_id)
+
+    def retry(self, job_id: str) -> Job:
+        return control.retry(self.database, job_id)
+
+    def delete(self, job_id: str) -> None:
+        deletion.delete_job(self.database, job_id)
+
+    def gc(self, older_than: str | None, *, dry_run: bool) -> Collected:
+        store = ArtifactStore(self._settings.artifact_root())
+        return garbage.collect(self.database, store, older_than, dry_run=dry_run)

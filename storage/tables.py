@@ -84,6 +84,10 @@ class JobRow(Base):
     priority: Mapped[int] = mapped_column(default=0)
     served: Mapped[float] = mapped_column(default=0.0)  # When a worker last took a chunk of it.
     device: Mapped[str]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    request_digest: Mapped[str | None]  # Of the job that came with the key.
+    retries: Mapped[int] = mapped_column(default=0)
+    deleted: Mapped[bool] = mapped_column(default=False)  # Its rows are on their way out.
     queue: Mapped[str | None]  # NULL for a job of `skerry run`, which the service leaves alone.
     graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
     spec: Mapped[dict[str, Any]]
@@ -130,6 +134,7 @@ class ChunkRow(Base):
     __table_args__ = (
         Index(None, "job_id", "state", "start"),
         Index(None, "state", "lease_expires"),
+        {"sqlite_autoincrement": True},  # An old lease must not fit a new chunk.
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
@@ -186,6 +191,7 @@ class ResultRow(Base):
     __table_args__ = (
         UniqueConstraint("job_id", "source", "frame"),
         Index(None, "job_id", "id"),
+        Index(None, "provenance_id"),
         {"sqlite_autoincrement": True},
     )
 

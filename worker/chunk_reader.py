@@ -57,6 +57,7 @@ class ChunkReader:
 
     def _decode(self, source: str, opening: AbstractContextManager[BinaryIO]) -> Iterator[Decoded]:
         number = self._lease.start + self.sources_read
+        kept = self._lease.kept.get(source, ())
         try:
             self._starting(number, -1)
             started = perf_counter()
@@ -65,7 +66,8 @@ class ChunkReader:
                     raise MediaError(guilt)
                 with opening as file:
                     for item in self._items(MediaFile(file, self._options)):
-                        if item.index >= self._lease.next_frame:  # The others have their rows.
+                        # The others have their rows.
+                        if item.index >= self._lease.next_frame and item.index not in kept:
                             yield self._begin(source, number, item, started)
                         self._starting(number, -1)
                         started = perf_counter()

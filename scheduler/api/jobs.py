@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Header, Query, Response
 
 from skerry.records import Job, ResultPage, SkippedFile
 from skerry.scheduler.submission import submit
@@ -19,9 +19,12 @@ def routes(database: Database) -> APIRouter:
     router = APIRouter(prefix="/jobs", tags=["jobs"])
 
     @router.post("", status_code=201)
-    def submit_job(spec: JobSpec, response: Response) -> Job:
+    def submit_job(
+        spec: JobSpec, response: Response, idempotency_key: Annotated[str | None, Header()] = None
+    ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
-        job = submit(database, spec.anchored(Path.cwd()), queue=queue_of(spec.device))
+        spec = spec.anchored(Path.cwd())
+        job = submit(database, spec, queue=queue_of(spec.device), idempotency_key=idempotency_key)
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return job
 

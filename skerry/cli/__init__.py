@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import skerry
-from skerry.cli import graph, jobs, machine, running, service
+from skerry.cli import control, graph, jobs, machine, running, service
 from skerry.cli.terminal import say
 from skerry.errors import SkerryError
 
@@ -15,6 +15,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for panel, commands in {
     "Run jobs": (running.run, running.submit),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
+    "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat),
     "Inspect": (machine.devices,),
 }.items():

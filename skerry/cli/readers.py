@@ -1,9 +1,9 @@
-"""Where commands read jobs from: the service if there is one, else the database itself."""
+"""Where commands find jobs: the service if there is one, else the database itself."""
 
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from skerry.records import Job, SkippedFile
+from skerry.records import Collected, Job, SkippedFile
 from skerry.settings import Settings
 
 
@@ -15,6 +15,16 @@ class Reader(Protocol):
     def results(self, job_id: str) -> Iterator[dict[str, Any]]: ...
 
     def skipped(self, job_id: str) -> Iterator[SkippedFile]: ...
+
+    def watch(self, job_id: str) -> Iterator[Job]: ...
+
+    def cancel(self, job_id: str) -> Job: ...
+
+    def retry(self, job_id: str) -> Job: ...
+
+    def delete(self, job_id: str) -> None: ...
+
+    def gc(self, older_than: str | None, *, dry_run: bool) -> Collected: ...
 
 
 def open_reader() -> Reader:

@@ -52,9 +52,7 @@ def run(
     on_stop_signals(signal.default_int_handler)
     created = submission.submit(reader.database, spec, queue=None)
     with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
-        _see_through(
-            states, reader, out, f"Its finished rows are kept: skerry results {created.id}"
-        )
+        see_through(states, reader, out, f"Its finished rows are kept: skerry results {created.id}")
 
 
 def submit(
@@ -72,6 +70,10 @@ def submit(
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
     ] = False,
+    key: Annotated[
+        str | None,
+        typer.Option(help="An idempotency key: submitting again with it gives the first job."),
+    ] = None,
 ) -> None:
     """Queue a job on the service, and print its id."""
     from skerry.client import Client
@@ -80,16 +82,17 @@ def submit(
         job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
     )
     client = Client()
-    created = client.submit(dict(spec) | ({} if priority is None else {"priority": priority}))
+    fields = dict(spec) | ({} if priority is None else {"priority": priority})
+    created = client.submit(fields, idempotency_key=key)
     print(created.id, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
-        _see_through(client.watch(created.id), client, out, left, stderr=True)
+        see_through(client.watch(created.id), client, out, left, stderr=True)
 
 
-def _see_through(
+def see_through(
     states: Iterable["Job"], reader: "Reader", out: Path | None, left: str, *, stderr: bool = False
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""

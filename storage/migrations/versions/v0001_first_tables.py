@@ -44,6 +44,9 @@ def upgrade() -> None:
         *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
         *optional(networks=JSON, timings=JSON, seconds_per_source=sa.Double),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+        *required(retries=sa.Integer, deleted=sa.Boolean),
+        *optional(idempotency_key=sa.Text, request_digest=sa.Text),
+        sa.UniqueConstraint("idempotency_key", name="uq_jobs_idempotency_key"),
         reference("jobs", "graph_digest", "graphs.digest"),
         sa.Index("ix_jobs_state_queue", "state", "queue"),
         sa.Index("ix_jobs_created_at", "created_at"),
@@ -75,6 +78,7 @@ def upgrade() -> None:
         reference("chunks", "job_id", "jobs.id"),
         sa.Index("ix_chunks_job_id_state_start", "job_id", "state", "start"),
         sa.Index("ix_chunks_state_lease_expires", "state", "lease_expires"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "workers",
@@ -100,5 +104,6 @@ def upgrade() -> None:
         reference("results", "job_id", "jobs.id"),
         reference("results", "provenance_id", "provenance.id"),
         sa.Index("ix_results_job_id_id", "job_id", "id"),
+        sa.Index("ix_results_provenance_id", "provenance_id"),
         sqlite_autoincrement=True,
     )

@@ -1,0 +1,112 @@
+"""`cancel`, `retry`, `delete` and `gc`."""
+
+import signal
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from skerry.cli import options
+from skerry.cli.plugins import use_plugins
+from skerry.cli.running import see_through
+from skerry.cli.terminal import on_stop_signals, say
+from skerry.errors import SkerryError, UsageError
+
+
+def cancel(job_id: options.JobId) -> None:
+    """Stop a job, and keep its finished rows."""
+    from skerry.cli import readers
+
+    job = readers.open_reader().cancel(job_id)
+    say(f"Cancelled, with {job.counts.ok:,} items done. To go on: skerry retry {job.id}")
+
+
+def retry(
+    job_id: options.JobId,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the job to its end.")] = False,
+    cpus: options.Cpus = None,
+    processes: options.Processes = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Run again the items of an ended job that failed or never ran."""
+    from skerry.cli import readers
+
+    reader = readers.open_reader()
+    job = reader.job(job_id)
+    if job.state == "succeeded" and not job.counts.failed:
+        say("Every item has succeeded, so there is nothing to retry.")
+        return
+    if job.local:
+        _retry_here(job_id, job.device, cpus, processes, plugin)
+        return
+    if cpus or processes or plugin:
+        raise UsageError("--cpus, --processes and --plugin are for jobs of `skerry run`")
+    job = reader.retry(job_id)
+    say(f"The job is {job.state}" + (f", but {job.notice}" if job.notice else "."))
+    if wait:
+        see_through(reader.watch(job_id), reader, None, f"The job goes on: skerry status {job_id}")
+
+
+def _retry_here(
+    job_id: str, device: str, cpus: str | None, processes: int | None, plugins: list[str] | None
+) -> None:
+    from skerry.device_names import parse_device
+    from skerry.scheduler import local
+    from skerry.settings import Settings
+    from skerry.storage import control, jobs
+    from skerry.storage.reader import LocalReader
+    from skerry.worker.cores import share_for
+    from skerry.worker.devices import require_device
+
+    require_device(wanted := parse_device(device))
+    shares = share_for(wanted.kind, cpus, processes)
+    use_plugins(plugins)
+    settings = Settings.load()
+    reader = LocalReader(settings)
+    on_stop_signals(signal.default_int_handler)
+    job = control.retry(reader.database, job_id, here=True)
+    spec = jobs.spec_of(reader.database, job_id)
+    with closing(local.drive(settings, reader.database, job, spec, shares)) as states:
+        see_through(states, reader, None, f"To go on: skerry retry {job_id}")
+
+
+def delete(
+    job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs that have ended.")],
+) -> None:
+    """Delete jobs and their rows. `gc` then frees their artifacts."""
+    from skerry.cli import readers
+
+    reader, status = readers.open_reader(), 0
+    for job_id in dict.fromkeys(job_ids):
+        try:
+            reader.delete(job_id)
+            say(f"Deleted {job_id}")
+        except SkerryError as error:
+            say(f"{error.code}: {error}", style="red")
+            status = max(status, error.exit_status)
+    raise typer.Exit(status)
+
+
+def gc(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="First delete jobs that ended so long ago, such as 30d."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove the artifacts and records that no job refers to."""
+    from rich.filesize import decimal
+
+    from skerry.cli import readers
+
+    found = readers.open_reader().gc(older_than, dry_run=dry_run)
+    if as_json:
+        print(found.model_dump_json(indent=2))
+        return
+    print(
+        f"{'Would remove' if dry_run else 'Removed'}: jobs {found.jobs:,}, "
+        f"artifacts {found.artifacts:,} ({decimal(found.bytes)}), "
+        f"provenance records {found.provenance:,}, graphs {found.graphs:,}"
+    )
+    say(f"Artifacts stored since {found.spared_since.astimezone():%Y-%m-%d %H:%M} are spared.")

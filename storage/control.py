@@ -1,0 +1,130 @@
+"""Cancels jobs, and opens ended ones again."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+
+from skerry.errors import ConflictError
+from skerry.records import Job, JobState
+from skerry.storage import jobs
+from skerry.storage.database import Database
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
+
+_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
+_WHOLE = ChunkRow.segment.is_(None)
+
+
+def cancel(database: Database, job_id: str) -> Job:
+    """From here on no commit is accepted. Each worker drops its chunk at its next heartbeat."""
+    jobs.get(database, job_id)
+    cancelled = jobs.end(database, job_id, JobState.CANCELLED)
+    job = jobs.get(database, job_id)
+    if not cancelled and job.state != JobState.CANCELLED:
+        raise ConflictError(f"job {job_id} has {job.state} already, so there is nothing to cancel")
+    return job
+
+
+def retry(database: Database, job_id: str, *, here: bool = False) -> Job:
+    """Queue what failed or never ran. A job that lacks nothing stays as it is.
+
+    With `here`, the caller undertakes to run the job if it belongs to no queue.
+    """
+    if jobs.get(database, job_id).local and not here:
+        raise ConflictError(
+            f"job {job_id} was started by `skerry run`, so the service does not run it. "
+            f"On the machine that did, say: skerry retry {job_id}"
+        )
+    with database.write() as connection:
+        lacking = (JobRow.state != JobState.SUCCEEDED) | (JobRow.failed > 0)
+        afresh = {"error": None, "listing_expires": 0.0, "retries": JobRow.retries + 1}
+        if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
+            _reopen(connection, jobs.lock_active(connection, job_id))
+    job = jobs.get(database, job_id)
+    if not moved and not job.state.ended:
+        raise ConflictError(
+            f"job {job_id} is still {job.state}. Wait for its end, or: skerry cancel {job_id}"
+        )
+    return job
+
+
+def kept_frames(connection: Connection, job_id: str, start: int, stop: int) -> dict[str, set[int]]:
+    """The frames that have a row already, for each source in a range of numbers."""
+    sources = select(SourceRow.source).where(
+        SourceRow.job_id == job_id, SourceRow.number.between(start, stop - 1)
+    )
+    rows = select(ResultRow.source, ResultRow.frame).where(
+        ResultRow.job_id == job_id, ResultRow.source.in_(sources)
+    )
+    kept: dict[str, set[int]] = {}
+    for source, frame in connection.execute(rows):
+        kept.setdefault(source, set()).add(frame)
+    return kept
+
+
+def _reopen(connection: Connection, job: Any) -> None:
+    mine = ChunkRow.job_id == job.id
+    if job.failed:
+        _queue_failed_sources(connection, job.id)
+    connection.execute(
+        update(ChunkRow)
+        .where(mine, _OPEN)
+        .values(state=ChunkState.PENDING, token=ChunkRow.token + 1, worker=None, suspects=None)
+        .values(deaths=0, attempts=0, expiries=0, not_before=0.0)
+    )
+
+    def total(of: ColumnElement[Any], which: ColumnElement[bool]) -> Any:
+        return connection.scalar(select(of).where(mine, _OPEN, which)) or 0
+
+    begun = job.sources - total(func.sum(ChunkRow.stop - ChunkRow.start), _WHOLE)
+    jobs.change(
+        connection,
+        job.id,
+        failed=0,
+        crashes=0,
+        notice=None,
+        sources_done=begun - total(func.count(ChunkRow.start.distinct()), ~_WHOLE),
+        work_done=max(begun - total(func.sum(ChunkRow.share), ~_WHOLE), 0),
+        # The rows of one job all come from the same models.
+        networks=job.networks if job.ok else None,
+    )
+    jobs.finish_if_done(connection, job.id)
+
+
+def _queue_failed_sources(connection: Connection, job_id: str) -> None:
+    """Drop the failed rows, and give their sources new chunks."""
+    mine = ChunkRow.job_id == job_id
+    failed = (ResultRow.job_id == job_id, ResultRow.status == "failed")
+    numbers = select(SourceRow.number).where(
+        SourceRow.job_id == job_id, SourceRow.source.in_(select(ResultRow.source).where(*failed))
+    )
+    # The files may have been mended: what was known of them is void, and videos are split anew.
+    sources = update(SourceRow).where(
+        SourceRow.job_id == job_id, SourceRow.number.in_(numbers.correlate(None))
+    )
+    connection.execute(sources.values(fingerprint=None))
+    connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(numbers)))
+    spans = select(ChunkRow.start, ChunkRow.stop).where(mine, _OPEN, _WHOLE)
+    waiting = [(-1, -1), *sorted((start, stop) for start, stop in connection.execute(spans))]
+    unqueued = (
+        number
+        for number in connection.scalars(numbers.order_by(SourceRow.number))
+        if number >= waiting[bisect_right(waiting, number, key=lambda span: span[0]) - 1][1]
+    )
+    if chunks := [{"job_id": job_id, "start": a, "stop": b} for a, b in _runs(unqueued)]:
+        connection.execute(insert(ChunkRow), chunks)
+    connection.execute(delete(ResultRow).where(*failed))
+
+
+def _runs(numbers: Iterable[int], longest: int = 2000) -> Iterator[tuple[int, int]]:
+    """Rising numbers as ranges, each from its start up to but not including its stop."""
+    start = stop = 0
+    for number in numbers:
+        if number != stop or stop - start == longest:
+            if stop > start:
+                yield start, stop
+            start = number
+        stop = number + 1
+    if stop > start:
+        yield start, stop

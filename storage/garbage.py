@@ -1,0 +1,116 @@
+"""Removes old jobs, and whatever no job refers to. It may run beside working jobs."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select
+
+from skerry.errors import UsageError
+from skerry.records import Collected, JobState
+from skerry.storage import deletion
+from skerry.storage.artifact_sweep import NAME, sweep
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.database import Database, now
+from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow
+from skerry.validation import quote
+
+# The clocks of this machine, the workers and the store may disagree.
+MARGIN = timedelta(hours=1)
+ROWS_AT_ONCE = 500
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def collect(
+    database: Database, store: ArtifactStore, older_than: str | None, *, dry_run: bool
+) -> Collected:
+    ended_before = None if older_than is None else now() - _age(older_than)
+    jobs = sum(
+        dry_run or deletion.remove(database, job_id, ended_before)
+        for job_id in deletion.expired(database, ended_before)
+    )
+    # A dry run leaves the old jobs in place, and has to look past them.
+    doomed: ColumnElement[bool] = false()
+    if dry_run:
+        old = false() if ended_before is None else JobRow.finished_at < ended_before
+        doomed = JobRow.deleted | old
+    spared_since = _oldest_work(database) - MARGIN
+    # A database with no name lives in a temporary file, so any number of names fits.
+    with closing(sqlite3.connect("")) as used:
+        used.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
+        names = ((name,) for name in _artifacts_in_use(database, doomed))
+        used.executemany("INSERT OR IGNORE INTO names VALUES (?)", names)
+
+        def in_use(name: str) -> bool:
+            return bool(used.execute("SELECT 1 FROM names WHERE name = ?", [name]).fetchone())
+
+        files, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run)
+    kept = ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
+    unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
+    provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
+    unrun = ~exists().where(JobRow.graph_digest == GraphRow.digest, doomed.is_not(True))
+    cited = select(ProvenanceRow.graph_digest)
+    unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
+    return Collected(
+        jobs=jobs,
+        artifacts=files,
+        bytes=size,
+        provenance=provenance,
+        graphs=_drop(database, GraphRow.digest, unrun, dry_run=dry_run),
+        spared_since=spared_since,
+    )
+
+
+def _age(text: str) -> timedelta:
+    if match := re.fullmatch(r"([0-9]{1,4}) ?([smhdw])", text.strip()):
+        return timedelta(**{_UNITS[match[2]]: int(match[1])})
+    raise UsageError(
+        f"an age is a number up to 9999 and one of s, m, h, d or w, such as 30d; got {quote(text)}"
+    )
+
+
+def _oldest_work(database: Database) -> datetime:
+    """Since then, workers may have stored artifacts whose rows are not committed yet."""
+    moment = now()
+    running = select(func.min(JobRow.started_at)).where(JobRow.state == JobState.RUNNING)
+    with database.read() as connection:
+        return min(moment, connection.scalar(running) or moment)
+
+
+def _artifacts_in_use(database: Database, doomed: ColumnElement[bool]) -> Iterator[str]:
+    """File names only: workers may know the store by another path."""
+    outputs = cast(ResultRow.outputs, Text)
+    query = select(ResultRow.id, outputs).where(
+        outputs.contains('"artifact"'), ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
+    )
+    after = 0
+    while True:  # In the order of ids, so that a row that is copied meanwhile is still ahead.
+        with database.read() as connection:
+            later = query.where(ResultRow.id > after).order_by(ResultRow.id)
+            rows = connection.execute(later.limit(ROWS_AT_ONCE)).all()
+        if not rows:
+            return
+        for _, text in rows:
+            yield from NAME.findall(text)
+        after = rows[-1].id
+
+
+def _drop(database: Database, key: Any, unused: ColumnElement[bool], *, dry_run: bool) -> int:
+    """Delete the rows of the key's table that are unused, and return how many they were."""
+    if dry_run:
+        with database.read() as connection:
+            return connection.scalar(select(func.count(key)).where(unused)) or 0
+    total, table = 0, key.table
+    while True:
+        with database.read() as connection:
+            some = connection.scalars(select(key).where(unused).limit(ROWS_AT_ONCE)).all()
+        if not some:
+            return total
+        with database.write() as connection:
+            if connection.dialect.name == "postgresql":
+                # Waits for writers who have found such a row there, and are about to refer to it.
+                connection.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
+            total += connection.execute(delete(table).where(key.in_(some), unused)).rowcount
