@@ -10,6 +10,7 @@ from skerry.storage import graphs, jobs
 from skerry.storage.database import Database
 from skerry.storage.idempotency import Key
 from skerry.validation import check_idempotency_key, quote, suggest
+from skerry.worker import job_files
 from skerry.worker.backends import RUNTIMES, check_backend
 from skerry.worker.backends.inference.model_files import check_location
 from skerry.worker.graph import json_format
@@ -52,7 +53,10 @@ def submit(
             raise JobError(f"networks.{tag}.model: {error}") from None
     check_inputs(spec)
     stored = spec.model_copy(update={"graph": json_format.digest(graph)})
-    return jobs.create(database, stored, json_format.dumps(graph), queue=queue, key=key)
+    files = None if queue is None else job_files.send(database, spec)
+    return jobs.create(
+        database, stored, json_format.dumps(graph), queue=queue, key=key, files=files
+    )
 
 
 def _find_graph(database: Database, spec: JobSpec) -> IR:

@@ -1,25 +1,51 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
-import functools
-import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Double, Insert, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Double,
+    Engine,
+    Insert,
+    create_engine,
+    event,
+    insert,
+    make_url,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.storage.migrations import upgrade
+from skerry.storage import encoding
+from skerry.storage.migrations import is_current, upgrade
 from skerry.storage.tables import Base
 
 _BUSY_SECONDS = 60
+# PostgreSQL ends a transaction whose client is silent for this long, which frees its locks.
+IDLE_SECONDS = 5.0
+# With these, a server that is cut off is noticed in seconds. The URL's own options win.
+_LIBPQ_OPTIONS = {
+    "application_name": "skerry",
+    "client_encoding": "utf8",
+    "connect_timeout": "4",
+    "keepalives_idle": "2",
+    "keepalives_interval": "1",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "5000",
+}
+# The SQLSTATEs of a transaction that idled too long, and of a standby after a failover.
+_PASSING_STATES = ("25P03", "25006")
+_NO_PRIVILEGE = "42501"
 
 
 class Database:
@@ -31,21 +57,28 @@ class Database:
         except (ArgumentError, ValueError):
             raise UsageError("SKERRY_DATABASE_URL is not a URL such as sqlite:///file") from None
         self.name = parsed.set(query={}).render_as_string(hide_password=True)
-        is_sqlite = parsed.get_backend_name() == "sqlite"
-        if not is_sqlite and parsed.get_backend_name() != "postgresql":
+        kind = parsed.get_backend_name()
+        if kind not in ("sqlite", "postgresql", "postgres"):
             raise UsageError(f"the database must be SQLite or PostgreSQL, got {self.name}")
+        self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
         try:
-            self._engine = create_engine(
-                parsed,
-                json_serializer=functools.partial(json.dumps, allow_nan=False),
-                pool_pre_ping=not is_sqlite,
-                connect_args={"timeout": _BUSY_SECONDS} if is_sqlite else {},
-            )
-        except ImportError as error:
-            raise UnavailableError(f"{self.name} needs a driver: {error}") from None
-        if is_sqlite:
-            event.listen(self._engine, "connect", _set_up_sqlite)
-        upgrade(self)
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        with self.read() as connection:
+            current = is_current(connection, self.name)  # It refuses before anything is written.
+            if connection.dialect.name == "sqlite":
+                _switch_to_wal(connection)
+            elif not current and connection.scalar(text("SHOW server_encoding")) != "UTF8":
+                raise UsageError(
+                    f"the database {self.name} cannot hold every file name. Create it with "
+                    "ENCODING 'UTF8'"
+                )
+        if not current:
+            upgrade(self)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -59,14 +92,26 @@ class Database:
             if connection.dialect.name == "sqlite":
                 # A transaction that reads first and writes later would fail instead of waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                limit = f"idle_in_transaction_session_timeout = {round(IDLE_SECONDS * 1000)}"
+                connection.exec_driver_sql(f"SET LOCAL {limit}")
             yield connection
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
+        except PoolTimeoutError as error:
+            problem = "all the connections of this process are busy"
+            raise UnavailableError(f"cannot use the database {self.name}: {problem}") from error
         except (DatabaseError, InterfaceError) as error:
-            if type(error) is DatabaseError or isinstance(error, OperationalError | InterfaceError):
+            state = getattr(error.orig, "sqlstate", None)
+            if (
+                type(error) is DatabaseError
+                or isinstance(error, OperationalError | InterfaceError)
+                or error.connection_invalidated
+                or state in (*_PASSING_STATES, _NO_PRIVILEGE)
+            ):
                 problem = cause(error.orig or error)
                 raise UnavailableError(f"cannot use the database {self.name}: {problem}") from error
             raise
@@ -75,19 +120,72 @@ class Database:
         self._engine.dispose()
 
 
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url.set(drivername="sqlite"),
+        json_serializer=encoding.dumps,
+        connect_args={"timeout": _BUSY_SECONDS},
+    )
+    event.listen(engine, "connect", _set_up_sqlite)
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    try:
+        from psycopg import ProgrammingError
+        from psycopg.conninfo import make_conninfo
+    except ImportError:
+        raise UnavailableError(
+            "PostgreSQL needs a driver: pip install 'skerry[postgres]'"
+        ) from None
+    try:
+        make_conninfo("", **dict.fromkeys(url.query, ""))
+    except ProgrammingError as error:
+        raise UsageError(f"SKERRY_DATABASE_URL: {cause(error)}") from None
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
+        json_serializer=encoding.dumps,
+        pool_pre_ping=True,
+        pool_size=2,  # A worker's process needs one for its work and one for its heartbeat.
+        max_overflow=6,
+        pool_timeout=10,
+    )
+    # Otherwise many rows go as a pipeline, and a client that freezes inside one never times out.
+    engine.dialect.use_insertmanyvalues_wo_returning = True
+    return engine
+
+
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # `write` begins transactions itself.
     connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _switch_to_wal(connection: Connection) -> None:
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
             return
-        except sqlite3.OperationalError as error:
+        except OperationalError as error:
             # Processes that create the file together collide here, and SQLite does not wait.
             if "locked" not in str(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def insert_many(connection: Connection, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:
+    """Insert, in order, rows that have the same keys and hold only what JSON can.
+
+    PostgreSQL gets one statement with one parameter. A client that froze inside a COPY would keep
+    its locks.
+    """
+    if connection.dialect.name == "sqlite":
+        connection.execute(insert(table), rows)
+        return
+    name, columns = table.__tablename__, ", ".join(f'"{column}"' for column in rows[0])
+    unpacked = f"json_populate_recordset(CAST(NULL AS {name}), CAST(:rows AS json))"
+    statement = text(f"INSERT INTO {name} ({columns}) SELECT {columns} FROM {unpacked}")
+    connection.execute(statement, {"rows": encoding.dumps(rows)})
 
 
 def insert_new(connection: Connection, table: type[Base]) -> Insert:

@@ -14,6 +14,7 @@ from skerry.records import Counts, Job, JobState
 from skerry.spec import JobSpec
 from skerry.storage import graphs
 from skerry.storage.database import Database, insert_new, now
+from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.storage.workers import SERVING_THE_JOB
@@ -34,7 +35,13 @@ _REPORT = select(JobRow, SERVING_THE_JOB.label("workers")).where(~JobRow.deleted
 
 
 def create(
-    database: Database, spec: JobSpec, document: str, *, queue: str | None, key: Key | None = None
+    database: Database,
+    spec: JobSpec,
+    document: str,
+    *,
+    queue: str | None,
+    key: Key | None = None,
+    files: dict[str, Any] | None = None,
 ) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
@@ -51,6 +58,7 @@ def create(
                 priority=spec.priority,
                 queue=queue,
                 graph_digest=spec.graph,
+                files=files or None,
                 spec=spec.model_dump(mode="json", exclude_defaults=True),
                 created_at=now(),
             )
@@ -157,8 +165,3 @@ def fix_networks(database: Database, job_id: str, networks: dict[str, Any]) -> d
             update(JobRow).where(this_job, JobRow.networks.is_(None)).values(networks=networks)
         )
         return connection.scalar(select(JobRow.networks).where(this_job)) or {}
-
-
-def storable(text: str) -> str:
-    """A message without what a database refuses: NUL, and the bytes of a name that is not UTF-8."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

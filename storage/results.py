@@ -4,16 +4,16 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, literal, select, tuple_, update
+from sqlalchemy import Connection, literal, select, tuple_, update
 
 from skerry.errors import UsageError
 from skerry.storage import jobs
-from skerry.storage.database import Database, insert_new
+from skerry.storage.database import Database, insert_many, insert_new
 from skerry.storage.tables import ProvenanceRow, ResultRow
 
 # Where a reader stands: after a row id in commit order, or after a (source, frame) in sorted order.
@@ -29,6 +29,7 @@ class Provenance:
     worker: str
     networks: dict[str, Any]
     libraries: dict[str, str]
+    output_names: list[str] | None = None  # `add` reads them off the rows.
 
     @cached_property
     def id(self) -> str:
@@ -54,6 +55,8 @@ def add(
 ) -> None:
     if not rows:
         return
+    names = next((list(row.outputs) for row in rows if row.outputs), None)
+    provenance = replace(provenance, output_names=names)
     connection.execute(
         insert_new(connection, ProvenanceRow), {"id": provenance.id, **asdict(provenance)}
     )
@@ -62,7 +65,7 @@ def add(
     for row in values:
         if row["error"] is not None:
             row.update(status="failed", error=jobs.storable(row["error"]))
-    connection.execute(insert(ResultRow), values)
+    insert_many(connection, ResultRow, values)
 
 
 def merge_source_failure(connection: Connection, job_id: str, failure: NewResult) -> bool:
@@ -96,11 +99,11 @@ def page(database: Database, job_id: str, cursor: str | None, limit: int) -> dic
         found = connection.execute(query).all()
         rows = found[:limit]
         made = select(ProvenanceRow).where(ProvenanceRow.id.in_({r.provenance_id for r in rows}))
-        metadata = {row.id: _metadata(row) for row in connection.execute(made)}
+        provenance = {row.id: row for row in connection.execute(made)}
     if rows:
         position = rows[-1].id if isinstance(position, int) else (rows[-1].source, rows[-1].frame)
     return {
-        "results": [_result(row, metadata[row.provenance_id]) for row in rows],
+        "results": [_result(row, provenance[row.provenance_id]) for row in rows],
         "cursor": base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode(),
         "more": len(found) > limit,
     }
@@ -135,7 +138,12 @@ def _metadata(provenance: Any) -> dict[str, Any]:
     }
 
 
-def _result(row: Any, metadata: dict[str, Any]) -> dict[str, Any]:
+def _in_order(outputs: dict[str, Any] | None, names: list[str] | None) -> dict[str, Any] | None:
+    return outputs and {name: outputs[name] for name in names or () if name in outputs} | outputs
+
+
+def _result(row: Any, provenance: Any) -> dict[str, Any]:
+    metadata = _metadata(provenance)
     return {
         "source": row.source,
         "frame": row.frame,
@@ -144,7 +152,7 @@ def _result(row: Any, metadata: dict[str, Any]) -> dict[str, Any]:
         "height": row.height,
         "status": row.status,
         "error": row.error,
-        "outputs": row.outputs,
+        "outputs": _in_order(row.outputs, provenance.output_names),
         "columns": row.columns or {},
         "metadata": {**metadata, "decode_ms": row.decode_ms, "run_ms": row.run_ms},
     }

@@ -13,6 +13,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Text,
     TypeDecorator,
@@ -21,10 +22,35 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from skerry.storage.encoding import Verbatim, storable
+
 Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
+OrderedJson = JSON(none_as_null=True)  # JSONB would sort the keys.
+
+
+class ExactJson(TypeDecorator[dict[str, Any]]):
+    """JSON that comes back as it went in, even with a path that is not UTF-8."""
+
+    impl = OrderedJson
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[str, Any] | None, dialect: Dialect) -> Any:
+        return None if value is None else Verbatim(value)
+
+
+class AnyText(TypeDecorator[str]):
+    """Text in which what a database would refuse is escaped."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else storable(value)
+
+
 # Sorted by code point on both databases, whatever the server's locale.
-SourceName = Text().with_variant(Text(collation="C"), "postgresql")
+SourceName = AnyText().with_variant(AnyText(collation="C"), "postgresql")
 
 
 class Moment(TypeDecorator[datetime]):
@@ -49,7 +75,7 @@ class Base(DeclarativeBase):
         }
     )
     type_annotation_map = {
-        str: Text,
+        str: AnyText,
         float: Double,
         datetime: Moment,
         dict[str, Any]: Json,
@@ -71,6 +97,25 @@ class GraphRow(Base):
     created_at: Mapped[datetime]
 
 
+class FileRow(Base):
+    __tablename__ = "files"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    complete: Mapped[bool] = mapped_column(default=False)
+    used: Mapped[float]  # When a submission last wanted it, on the database's clock.
+
+
+class FilePieceRow(Base):
+    __tablename__ = "file_pieces"
+
+    digest: Mapped[str] = mapped_column(
+        ForeignKey("files.digest", ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes] = mapped_column(LargeBinary)
+
+
 class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "state", "queue"), Index(None, "created_at"))
@@ -90,7 +135,8 @@ class JobRow(Base):
     deleted: Mapped[bool] = mapped_column(default=False)  # Its rows are on their way out.
     queue: Mapped[str | None]  # NULL for a job of `skerry run`, which the service leaves alone.
     graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
-    spec: Mapped[dict[str, Any]]
+    spec: Mapped[dict[str, Any]] = mapped_column(ExactJson)
+    files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
     networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
     listed: Mapped[bool] = mapped_column(default=False)
     listing_expires: Mapped[float] = mapped_column(default=0.0)
@@ -115,7 +161,7 @@ class SourceRow(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     source: Mapped[str] = mapped_column(SourceName)
-    columns: Mapped[dict[str, Any] | None]
+    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     fingerprint: Mapped[str | None]  # Size and modification time, or ETag, when it was listed.
 
 
@@ -184,6 +230,7 @@ class ProvenanceRow(Base):
     worker: Mapped[str]
     networks: Mapped[dict[str, Any]]
     libraries: Mapped[dict[str, Any]]
+    output_names: Mapped[list[Any] | None]  # In the graph's order, which JSONB does not keep.
 
 
 class ResultRow(Base):
@@ -205,7 +252,7 @@ class ResultRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     outputs: Mapped[dict[str, Any] | None]
-    columns: Mapped[dict[str, Any] | None]
+    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     decode_ms: Mapped[float | None]
     run_ms: Mapped[float | None]
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -17,6 +17,7 @@ from skerry.storage import graphs, jobs
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.validation import quote
+from skerry.worker import job_files
 from skerry.worker.api import Loader
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import locate
@@ -59,18 +60,21 @@ class Pipelines:
 
     def for_job(self, lease: Lease, spec: JobSpec) -> Pipeline:
         """The first worker to get here fixes the backends and precisions for the whole job."""
+        given = spec
+        copies = job_files.receive(self.database, lease.job_id, self.context.cache)
+        spec = job_files.with_copies(given, copies)
         fixed = lease.networks
         if fixed is None:
             digests = {tag: self._digest(network) for tag, network in spec.networks.items()}
             pipeline = self._get(spec, spec.networks, digests)
-            fixed = jobs.fix_networks(self.database, lease.job_id, pipeline.networks)
+            fixed = jobs.fix_networks(self.database, lease.job_id, _named(pipeline, given).networks)
         pipeline = self._get(spec, *_as_fixed(spec, fixed))
         for tag, network in fixed.items():
             if pipeline.networks[tag]["digest"] != network["digest"]:
                 raise ModelError(
                     f"network {quote(tag)}: {network['model']} has changed since the job began"
                 )
-        return pipeline
+        return _named(pipeline, given)
 
     def _get(
         self, spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]
@@ -130,6 +134,15 @@ class Pipelines:
             return locate(network.model, self.context.cache).digest
         except ModelError:
             return ""  # Compiling meets the same fault, and names the node.
+
+
+def _named(pipeline: Pipeline, spec: JobSpec) -> Pipeline:
+    """Results name each model as the job did, and not by this machine's copy."""
+    networks = {
+        tag: network | {"model": spec.networks[tag].model}
+        for tag, network in pipeline.networks.items()
+    }
+    return replace(pipeline, networks=networks)
 
 
 def _read_value(name: str, kind: Value, file: str) -> Any:

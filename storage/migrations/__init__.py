@@ -23,22 +23,21 @@ def revisions() -> list[str]:
 
 
 def upgrade(database: "Database") -> None:
-    with database.read() as connection:
-        if _is_current(connection, database.name):
-            return
     from alembic import command
     from alembic.config import Config
 
     with database.write() as connection:
         if connection.dialect.name == "postgresql":
+            # Alembic loads the migrations inside the transaction, which may take a while.
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
             connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-        if not _is_current(connection, database.name):
+        if not is_current(connection, database.name):
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
             command.upgrade(config, "head")
 
 
-def _is_current(connection: Connection, name: str) -> bool:
+def is_current(connection: Connection, name: str) -> bool:
     if not inspect(connection).has_table("skerry_version"):
         return False
     revision = connection.scalar(text("SELECT version_num FROM skerry_version"))

@@ -34,11 +34,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name="pk_graphs"),
     )
     op.create_table(
+        "files",
+        *required(digest=sa.Text, size=sa.BigInteger, complete=sa.Boolean, used=sa.Double),
+        sa.PrimaryKeyConstraint("digest", name="pk_files"),
+    )
+    op.create_table(
+        "file_pieces",
+        *required(digest=sa.Text, number=sa.Integer, data=sa.LargeBinary),
+        sa.PrimaryKeyConstraint("digest", "number", name="pk_file_pieces"),
+        sa.ForeignKeyConstraint(
+            ["digest"], ["files.digest"], name="fk_file_pieces_digest", ondelete="CASCADE"
+        ),
+    )
+    op.create_table(
         "jobs",
         *required(id=sa.Text, name=sa.Text, state=sa.Text, device=sa.Text, graph_digest=sa.Text),
         *required(crashes=sa.Integer, priority=sa.Integer, served=sa.Double),
         *optional(notice=sa.Text),
-        *required(spec=JSON, listed=sa.Boolean, listing_expires=sa.Double),
+        *required(spec=sa.JSON, listed=sa.Boolean, listing_expires=sa.Double),
+        *optional(files=sa.JSON),
         *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
         *required(ok=sa.BigInteger, failed=sa.BigInteger, work_done=sa.Double, created_at=MOMENT),
         *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
@@ -54,7 +68,7 @@ def upgrade() -> None:
     op.create_table(
         "sources",
         *required(job_id=sa.Text, number=sa.Integer, source=SOURCE),
-        *optional(columns=JSON),
+        *optional(columns=sa.JSON),
         *optional(fingerprint=sa.Text),
         sa.PrimaryKeyConstraint("job_id", "number", name="pk_sources"),
         sa.UniqueConstraint("job_id", "source", name="uq_sources_job_id_source"),
@@ -90,6 +104,7 @@ def upgrade() -> None:
         "provenance",
         *required(id=sa.Text, graph_digest=sa.Text, deserialized=sa.Boolean, device=sa.Text),
         *required(worker=sa.Text, networks=JSON, libraries=JSON),
+        *optional(output_names=JSON),
         sa.PrimaryKeyConstraint("id", name="pk_provenance"),
         reference("provenance", "graph_digest", "graphs.digest"),
     )
@@ -97,7 +112,9 @@ def upgrade() -> None:
         "results",
         *required(id=SERIAL, job_id=sa.Text, source=SOURCE, frame=sa.Integer, status=sa.Text),
         *optional(time=sa.Double, width=sa.Integer, height=sa.Integer),
-        *optional(error=sa.Text, outputs=JSON, columns=JSON, decode_ms=sa.Double, run_ms=sa.Double),
+        *optional(
+            error=sa.Text, outputs=JSON, columns=sa.JSON, decode_ms=sa.Double, run_ms=sa.Double
+        ),
         *required(provenance_id=sa.Text),
         sa.PrimaryKeyConstraint("id", name="pk_results"),
         sa.UniqueConstraint("job_id", "source", "frame", name="uq_results_job_id_source_frame"),

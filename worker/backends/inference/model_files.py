@@ -69,6 +69,11 @@ def _digest(parts: list[Path]) -> str:
     return f"sha256:{joined}"
 
 
+def file_digest(path: Path) -> str:
+    """The file is read only if it has changed since this process last asked."""
+    return _digest([path])
+
+
 def _stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
