@@ -8,10 +8,10 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test lint docs fuzz bench
+.PHONY: help system test-system setup examples demo test lint docs fuzz chaos bench bench-scale
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 setup: $(INSTALLED) ## Install missing system packages, and Skerry into .venv
 
@@ -37,6 +37,12 @@ docs: setup ## Write the op reference and the table of ops by backend from the c
 fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed
 	$(BIN)/python -m tests.fuzz.readers json $(ARGS)
 	$(BIN)/python -m tests.fuzz.readers blob $(ARGS)
+
+chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults and --seed
+	$(BIN)/python -m tests.chaos.long $(ARGS)
+
+bench-scale: setup test-system ## Run 100,000 and 1,000,000 items; ARGS=--chunks measures PostgreSQL
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 bench: setup examples ## Compare the service with the network alone; ARGS goes to the script
 	$(BIN)/python benchmarks/service.py $(ARGS)

@@ -1,0 +1,147 @@
+"""A Redis, two beats and two workers of one child each, for a test to harm."""
+
+import os
+import re
+import subprocess
+from contextlib import ExitStack, suppress
+from itertools import count
+
+import psutil
+from sqlalchemy import func, select
+
+from skerry.scheduler import redis_server
+from skerry.scheduler.submission import submit
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import jobs
+from skerry.storage.database import Clock, Database
+from skerry.storage.tables import ChunkRow, ChunkState
+from skerry.worker import broker
+from skerry.worker.registration import READY
+from tests.chaos import slow_plugin
+from tests.support.processes import Background, wait_until
+
+
+class Member(Background):
+    """A worker or a beat."""
+
+    def __init__(self, log, arguments, env):
+        super().__init__(log, *arguments, env=env)
+        self.arguments = arguments
+
+    @property
+    def name(self):
+        """A worker's name, once it takes messages."""
+        found = re.search(r"(\S+@\S+)" + re.escape(READY), self.log.read_text())
+        return found and found[1]
+
+    def send_to_all(self, signal):
+        for process in [psutil.Process(self.process.pid), *self.descendants()]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal)
+
+    def kill(self):
+        if self.process.returncode is None:
+            self.__exit__()
+
+
+class Fleet:
+    """On SQLite, unless it is given a PostgreSQL server."""
+
+    def __init__(self, folder, postgres=None, *, lease_seconds=None, plugins=()):
+        self.folder, self.postgres, self._numbers = folder, postgres, count()
+        home = folder / "home"
+        url = postgres.new_database() if postgres else f"sqlite:///{home}/skerry.db"
+        settings = Settings(home=home)
+        self._redis_command, self.broker_url = redis_server.prepare(settings)
+        self.database, self.artifacts = Database(url), home / "artifacts"
+        self.lease_seconds = lease_seconds
+        self._env = {name: "" for name in os.environ if name.startswith("SKERRY_")} | {
+            "SKERRY_HOME": str(home),
+            "SKERRY_DATABASE_URL": url,
+            "SKERRY_BROKER_URL": self.broker_url,
+            "SKERRY_LEASE_SECONDS": str(lease_seconds or ""),
+            "SKERRY_PLUGINS": ",".join([slow_plugin.__file__, *map(str, plugins)]),
+        }
+        self.members = []
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            stack.callback(self.database.close)
+            stack.callback(self.kill_redis)
+            stack.callback(lambda: [member.kill() for member in self.members])
+            self.start_redis()
+            for arguments in 2 * [("worker", "--processes", "1"), ("beat",)]:
+                self._start(arguments)
+            self.wait(lambda: all(worker.name for worker in self.all("worker")), "the workers")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def start_redis(self):
+        with (self.folder / "redis.log").open("ab") as log:
+            self._redis = subprocess.Popen(self._redis_command, stdout=log, cwd=self.folder)
+        wait_until(lambda: redis_server.answers(self.broker_url), "Redis")
+
+    def kill_redis(self):
+        self._redis.kill()
+        self._redis.wait()
+
+    def _start(self, arguments):
+        log = self.folder / f"{arguments[0]}-{next(self._numbers)}.log"
+        self.members.append(Member(log, arguments, self._env))
+
+    def all(self, command):
+        return [member for member in self.members if member.arguments[0] == command]
+
+    def remove(self, member):
+        member.kill()
+        self.members.remove(member)
+
+    def replace(self, member):
+        self.remove(member)
+        self._start(member.arguments)
+
+    def wait(self, condition, what):
+        """Wait, and meanwhile start again what refused to start during an outage."""
+
+        def tended():
+            for member in list(self.members):
+                if member.process.poll() is not None:
+                    said = member.log.read_text()
+                    refused = "cannot use the database" in said and "Traceback" not in said
+                    assert refused, f"{member.log} ended by itself:\n{said[-3000:]}"
+                    assert not member.name, f"{member.log} did not outlast an outage"
+                    self.replace(member)
+            return condition()
+
+        return wait_until(tended, f"{what}; the logs are in {self.folder}")
+
+    def submit(self, graph, inputs):
+        path = self.folder / "graph.json"
+        graph.save(path)
+        spec = JobSpec(graph=str(path), inputs=inputs, force=True)
+        return submit(self.database, spec, queue=broker.queue_of("cpu")).id
+
+    def job(self, job_id):
+        return jobs.get(self.database, job_id)
+
+    def finish(self, job_id):
+        self.wait(lambda: self.job(job_id).state.ended, f"the end of job {job_id}")
+
+    def chunks(self, *conditions):
+        with self.database.read() as connection:
+            return connection.execute(select(ChunkRow).where(*conditions)).all()
+
+    def in_hand(self, *conditions):
+        """Each live worker that holds a lease, with its chunk."""
+        leased = (ChunkRow.state == ChunkState.RUNNING, ChunkRow.lease_expires > Clock())
+        running = {c.worker.partition("/")[0]: c for c in self.chunks(*leased, *conditions)}
+        return {w: running[name] for w in self.all("worker") if (name := w.name) in running}
+
+    def claims(self):
+        """A number that rises whenever a chunk is claimed."""
+        with self.database.read() as connection:
+            return connection.scalar(select(func.sum(ChunkRow.token))) or 0

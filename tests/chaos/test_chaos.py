@@ -1,0 +1,83 @@
+"""The short form of `make chaos`, and the proof that its check can fail."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from signal import SIGCONT, SIGSTOP
+
+import psutil
+import pytest
+
+from skerry.storage.tables import ChunkRow, ChunkState
+from tests.chaos.faults import storm
+from tests.chaos.fleet import Fleet
+from tests.chaos.workload import differences, lingering_graph, undisturbed_rows
+from tests.support.photos import write_photos
+from tests.support.postgres import Postgres, find_programs
+
+
+def test_no_fault_changes_the_rows_on_sqlite(tmp_path):
+    aftermath = storm(tmp_path, None, seed=1, rounds=1)
+
+    assert aftermath.differences == []
+    assert len(aftermath.faults) == 7
+
+
+@pytest.mark.skipif(not find_programs(), reason="PostgreSQL is not installed")
+def test_no_fault_changes_the_rows_on_postgresql(tmp_path):
+    with Postgres() as server:
+        aftermath = storm(tmp_path, server, seed=2, rounds=1)
+
+    assert aftermath.differences == []
+    assert len(aftermath.faults) == 9
+
+
+def test_a_worker_that_wakes_after_its_chunk_was_finished_changes_nothing(tmp_path):
+    assert _differences_after_a_stale_commit(tmp_path) == []
+
+
+def test_the_check_fails_when_fencing_is_switched_off(tmp_path):
+    unfenced = Path(__file__).with_name("unfenced_plugin.py")
+
+    found = _differences_after_a_stale_commit(tmp_path, unfenced)
+
+    # The table's unique key refuses the second row, which costs the job its end.
+    assert any("UNIQUE constraint failed: results" in difference for difference in found), found
+
+
+def _differences_after_a_stale_commit(folder, *plugins):
+    """Freeze a worker on photo 0, let the other finish that photo, and thaw the first."""
+    photos, gates = folder / "photos", folder / "gates"
+    items = [(photo, 0) for photo in write_photos(photos, 3)]
+    gates.mkdir()
+    for number in "012":
+        (gates / number).touch()
+    with Fleet(folder, lease_seconds=3, plugins=plugins) as fleet:
+        expected = undisturbed_rows(fleet, photos, items)
+        job_id = fleet.submit(lingering_graph(gates=str(gates)), photos)
+        first = (ChunkRow.job_id == job_id, ChunkRow.start == 0)
+        fleet.wait(lambda: len(fleet.in_hand()) == 2, "both workers to stand at a gate")
+        (sleeper,) = fleet.wait(lambda: fleet.in_hand(*first), "the holder of photo 0")
+        _freeze_between_writes(fleet, sleeper)
+        fleet.wait(lambda: fleet.chunks(*first, ChunkRow.state == ChunkState.PENDING), "expiry")
+        (gates / "0").unlink()
+        (gates / "1").unlink()
+        fleet.wait(lambda: fleet.job(job_id).counts.ok == 2, "the other worker's rows")
+        fleet.wait(lambda: fleet.in_hand(ChunkRow.start == 2), "it to stand at the last gate")
+
+        sleeper.send_to_all(SIGCONT)
+        # Only the sleeper is free to run this, once it is through with its old chunk.
+        fleet.finish(fleet.submit(lingering_graph(), photos / "00000.png"))
+
+        (gates / "2").unlink()
+        fleet.finish(job_id)
+        return differences(fleet, job_id, expected)
+
+
+def _freeze_between_writes(fleet, worker):
+    """Frozen in a heartbeat, a worker would hold SQLite's one write lock against all the others."""
+    with closing(sqlite3.connect(fleet.folder / "home/skerry.db", timeout=60)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        worker.send_to_all(SIGSTOP)
+        family = [psutil.Process(worker.process.pid), *worker.pool()]
+        fleet.wait(lambda: all(p.status() == psutil.STATUS_STOPPED for p in family), "the freeze")

@@ -1,0 +1,73 @@
+"""The jobs that run during the faults, and the check of what they leave."""
+
+import hashlib
+from collections import Counter
+from pathlib import Path
+
+import skerry
+from skerry import ops
+from skerry.storage import results
+from tests.chaos.slow_plugin import linger
+from tests.support.photos import write_photos
+from tests.support.videos import write_video
+
+
+def lingering_graph(**params):
+    image = skerry.Image("image")
+    late = linger(image, **params)
+    return skerry.Graph([image], {"mean": ops.mean(late), "small": ops.resize(late, size=(8, 6))})
+
+
+def write_media(folder):
+    """Returns the source and frame of each row that a job over the folder must have."""
+    items = [(photo, 0) for photo in write_photos(folder, 60)]
+    for number in (20, 21, 50):
+        broken = folder / f"{number:05}-broken.png"
+        broken.write_bytes((folder / "00000.png").read_bytes()[:40])
+        items.append((str(broken), -1))
+    # With one keyframe a video cannot be split, and it runs long enough to save rows on the way.
+    for name, frames, gop in (("00010-whole.mp4", 170, 1000), ("00030-split.mp4", 250, 10)):
+        video = write_video(folder / name, frames, gop=gop)
+        items += [(str(video), frame) for frame in range(frames)]
+    return sorted(items)
+
+
+def rows_of(fleet, job_id):
+    """All but the metadata, which says who made a row and how fast."""
+    return [row | {"metadata": None} for row in results.stream(fleet.database, job_id)]
+
+
+def undisturbed_rows(fleet, folder, items):
+    job_id = fleet.submit(lingering_graph(), folder)
+    fleet.finish(job_id)
+    rows = rows_of(fleet, job_id)
+    assert [(row["source"], row["frame"]) for row in rows] == items, fleet.job(job_id)
+    assert all((row["status"] == "ok") == (row["frame"] >= 0) for row in rows)
+    for path in _artifacts(rows):
+        path.unlink()  # So that later jobs must write their own.
+    return rows
+
+
+def differences(fleet, job_id, expected):
+    """Every way in which an ended job is not like the undisturbed one."""
+    job, rows = fleet.job(job_id), rows_of(fleet, job_id)
+    found = [] if job.state == "succeeded" else [f"it is {job.state}: {job.error}"]
+    times, wanted = Counter(map(_item, rows)), {_item(row): row for row in expected}
+    found += [f"{item} has {times[item]} rows" for item in wanted if times[item] != 1]
+    found += [f"unexpected row {row}" for row in rows if row != wanted.get(_item(row))]
+    sources, ok = len({row["source"] for row in expected}), Counter(r["status"] for r in expected)
+    counts = {"sources": sources, "sources_done": sources, "ok": ok["ok"], "failed": ok["failed"]}
+    if (reported := job.counts.model_dump(include=set(counts))) != counts:
+        found.append(f"it counts {reported}, not {counts}")
+    for path in _artifacts(rows):
+        if not path.exists() or hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
+            found.append(f"the artifact {path} is missing or damaged")
+    return [f"job {job_id}: {difference}" for difference in found]
+
+
+def _item(row):
+    return row["source"], row["frame"]
+
+
+def _artifacts(rows):
+    return {Path(row["outputs"]["small"]["artifact"]) for row in rows if row["outputs"]}
