@@ -37,7 +37,7 @@ def write_video(path: Path, minutes: float) -> int:
 
 def peak_megabytes(video: Path, frames: int, home: Path) -> float:
     env = {name: value for name, value in os.environ.items() if not name.startswith("SKERRY_")}
-    command = [sys.executable, "-m", "skerry", "run", GRAPH, video]
+    command = [sys.executable, "-m", "skerry", "run", "--force", GRAPH, video]
     peak = 0
     with tempfile.TemporaryFile("w+") as log:
         run = psutil.Popen(

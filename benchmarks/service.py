@@ -90,7 +90,7 @@ def service() -> Iterator[psutil.Process]:
 def service_rate(client: skerry.Client, photos: Path, count: int) -> tuple[float, str]:
     """From before the submission until the client sees the end, so nothing is left out."""
     started = time.perf_counter()
-    job = client.wait(client.submit(EXAMPLES / "classify/job.yaml", photos).id)
+    job = client.wait(client.submit(EXAMPLES / "classify/job.yaml", photos, force=True).id)
     seconds = time.perf_counter() - started
     if job.counts.ok != count:
         sys.exit(f"only {job.counts.ok} of {count} items succeeded: {job.error}")

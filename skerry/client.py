@@ -67,6 +67,7 @@ class Client:
         device: str | None = None,
         name: str | None = None,
         idempotency_key: str | None = None,
+        force: bool | None = None,
     ) -> Job:
         """Queue a job: a job file, a graph or its file, or a dict with a job file's keys.
 
@@ -82,6 +83,7 @@ class Client:
             "networks": networks,
             "values": values,
             "device": device,
+            "force": force,
             "name": name,
         }
         fields |= {key: value for key, value in given.items() if value is not None}

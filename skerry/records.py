@@ -24,6 +24,7 @@ class Counts(BaseModel):
     sources_done: int
     skipped: int = Field(description="Files passed over: not media, hidden or excluded.")
     ok: int = Field(description="Items that succeeded.")
+    reused: int = Field(0, description="Of those, the ones copied from earlier jobs.")
     failed: int = Field(description="Items that failed.")
 
 

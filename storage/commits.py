@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from skerry.spec import JobSpec
-from skerry.storage import jobs, recovery, results
+from skerry.storage import jobs, recovery, results, reuse
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -23,6 +23,7 @@ class Outcome:
     timings: Sequence[dict[str, Any]] = ()
     # The segments of the videos that were split instead of run, by the source's number.
     splits: Mapping[int, Sequence[dict[str, Any]]] = field(default_factory=dict)
+    reused: reuse.Reuse = field(default_factory=reuse.Reuse)
 
 
 def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
@@ -34,8 +35,13 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         if (job := _fence(connection, lease, done)) is None:
             return False
         _queue_the_rest(connection, lease, outcome)
+        counts = _add_rows(connection, job, lease, outcome.rows, outcome.provenance)
         if lease.segment is None:
-            finished: float = outcome.sources_read - len(outcome.splits)
+            copied, requeued = reuse.settle(
+                connection, lease, outcome.reused, outcome.sources_read, outcome.splits
+            )
+            counts |= {"ok": counts["ok"] + copied, "reused": job.reused + copied}
+            finished: float = outcome.sources_read - len(outcome.splits) - requeued
             pace = outcome.seconds / outcome.sources_read
             changes = {
                 "sources_done": job.sources_done + finished,
@@ -43,8 +49,10 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             }
         else:
             finished = lease.share
-            changes = {"sources_done": job.sources_done + _was_last_segment(connection, lease)}
-        changes |= _add_rows(connection, job, lease, outcome.rows, outcome.provenance)
+            last = _was_last_segment(connection, lease)
+            reuse.settle_segment(connection, lease, outcome.reused, last=last)
+            changes = {"sources_done": job.sources_done + last}
+        changes |= counts
         summed = _summed([*(job.timings or ()), *outcome.timings])
         jobs.change(
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes

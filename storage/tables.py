@@ -147,6 +147,7 @@ class JobRow(Base):
     skipped: Mapped[int] = mapped_column(default=0)
     ok: Mapped[int] = mapped_column(BigInteger, default=0)
     failed: Mapped[int] = mapped_column(BigInteger, default=0)
+    reused: Mapped[int] = mapped_column(BigInteger, default=0)  # Among `ok`.
     timings: Mapped[list[Any] | None]
     seconds_per_source: Mapped[float | None]
     created_at: Mapped[datetime]
@@ -163,6 +164,7 @@ class SourceRow(Base):
     source: Mapped[str] = mapped_column(SourceName)
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     fingerprint: Mapped[str | None]  # Size and modification time, or ETag, when it was listed.
+    split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 
 
 class SkippedRow(Base):
@@ -202,6 +204,18 @@ class ChunkRow(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     timings: Mapped[dict[str, Any] | None]
+
+
+class ReusableRow(Base):
+    """The latest job to finish a source, whole and without a failure, by a certain recipe."""
+
+    __tablename__ = "reusable"
+    __table_args__ = (Index(None, "job_id"),)
+
+    key: Mapped[str] = mapped_column(primary_key=True)  # The hash of the recipe and the source.
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
+    fingerprint: Mapped[str]
+    items: Mapped[int]
 
 
 class WorkerRow(Base):

@@ -1,6 +1,6 @@
 """Decodes the items of a leased chunk, and sets long videos aside for all workers to share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager, closing
 from time import perf_counter
 from typing import BinaryIO
@@ -36,18 +36,21 @@ class ChunkReader:
         threads: int,
         stopped: Callable[[], bool],
         starting: Callable[[int, int], None],
+        reused: Container[str] = (),
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
         self._frames, self._threads = frames, threads
         self._starting = starting  # Is told the source's number and the frame that come next.
+        self._reused = reused
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
 
     def __iter__(self) -> Iterator[Decoded]:
         deadline = perf_counter() + OVERTIME_SECONDS
-        with closing(prefetch(self._lease.sources)) as opened:
-            for source, opening in opened:
-                for decoded in self._decode(source, opening):
+        wanted = [source for source in self._lease.sources if source not in self._reused]
+        with closing(prefetch(wanted)) as opened:
+            for source in self._lease.sources:
+                for decoded in () if source in self._reused else self._decode(*next(opened)):
                     if self._stopped():
                         return
                     yield decoded

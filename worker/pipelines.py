@@ -168,6 +168,6 @@ def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network],
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
-    stamps = [os.stat(file).st_mtime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
+    stamps = [os.stat(file).st_ctime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
     chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images"})
     return json.dumps([chosen, bound, stamps], sort_keys=True)

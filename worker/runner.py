@@ -33,6 +33,7 @@ from skerry.worker.lanes import Lanes
 from skerry.worker.media.items import Item
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
+from skerry.worker.reusing import Reusing
 
 log = logging.getLogger(__name__)
 
@@ -127,6 +128,8 @@ class Runner:
     ) -> Outcome | None:
         """Returns None if the lease was lost."""
         frames = isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray
+        started = saved = perf_counter()
+        reusing = Reusing(self.database, self.artifacts, lease, spec, pipeline)
         reader = ChunkReader(
             lease,
             spec,
@@ -134,10 +137,10 @@ class Runner:
             threads=self.threads,
             stopped=lost.is_set,
             starting=lambda *item: self.box.note(recovery.item_key(*item), spec.item_timeout),
+            reused=reusing.taken,
         )
         # After a death the items go one at a time, so that the next shows which is to blame.
         each: Callable[..., Iterator[NewResult]] = map if lease.suspects else self.lanes.map
-        started = saved = perf_counter()
         rows: list[NewResult] = []
         decode_ms = 0.0
         for row in each(lambda decoded: self._run_item(pipeline, *decoded), reader):
@@ -157,8 +160,9 @@ class Runner:
             return None
         parts = {("decode", None): decode_ms / 1000} | take_timings(pipeline.run)
         timings = [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()]
+        reused = reusing.finish(reader.sources_read)
         seconds = perf_counter() - started
-        return Outcome(rows, made, reader.sources_read, seconds, timings, reader.splits)
+        return Outcome(rows, made, reader.sources_read, seconds, timings, reader.splits, reused)
 
     def _run_item(self, pipeline: Pipeline, row: NewResult, item: Item | None) -> NewResult:
         if item is None:

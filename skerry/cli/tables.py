@@ -63,6 +63,11 @@ def show_jobs(jobs: Sequence[Job]) -> None:
     _print(table)
 
 
+def _ok(job: Job) -> str:
+    reused = f" ({job.counts.reused:,} reused)" if job.counts.reused else ""
+    return f"{job.counts.ok:,} ok{reused}"
+
+
 def show_job(job: Job) -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
@@ -74,7 +79,7 @@ def show_job(job: Job) -> None:
         ("error", job.error),
         ("waiting", job.notice and Text(plain(job.notice), style="yellow")),
         ("files", f"{_files(job)} done{skipped}"),
-        ("items", f"{job.counts.ok:,} ok, {job.counts.failed:,} failed"),
+        ("items", f"{_ok(job)}, {job.counts.failed:,} failed"),
         ("created", _moment(job.created_at)),
         ("ran for", _duration(job.seconds)),
         ("device", job.device),
@@ -95,7 +100,8 @@ def show_job(job: Job) -> None:
 
 
 def show_timings(job: Job) -> None:
-    items, total = job.counts.ok + job.counts.failed, sum(t.seconds for t in job.timings)
+    items = job.counts.ok - job.counts.reused + job.counts.failed
+    total = sum(timing.seconds for timing in job.timings)
     if not (items and total):
         return
     table = _table("island", "backend", "ms an item", "share")
@@ -177,7 +183,7 @@ def brief(value: Any, *, nested: bool = False) -> str:
 
 def show_outcome(job: Job, out: Path | None) -> None:
     counts = job.counts
-    summary = f"{counts.ok:,} ok, {counts.failed:,} failed"
+    summary = f"{_ok(job)}, {counts.failed:,} failed"
     summary += f", {counts.skipped:,} skipped" if counts.skipped else ""
     summary += f" in {_duration(job.seconds)}" if job.seconds else ""
     style = "yellow" if counts.failed and job.state == "succeeded" else _STYLES.get(job.state)

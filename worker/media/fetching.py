@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.errors import MediaError
 from skerry.remote import fault, filesystem, is_web, redacted, retried, scheme_of
+from skerry.worker.media.etags import fingerprint_in, note_opened
 
 if TYPE_CHECKING:
     import httpx
@@ -86,6 +87,19 @@ def check_web_file(url: str) -> None:
     attempt(ask)
 
 
+def ask_fingerprint(url: str) -> str | None:
+    """None also if the server cannot be asked. Reading the file will then tell why."""
+    try:
+        check_scheme(url)
+        if is_web(url):
+            with _request(url, 0, 1) as response:
+                return fingerprint_in(response.headers) if response.is_success else None
+        system, path = filesystem(url)
+        return fingerprint_in(system.info(path))
+    except Exception:  # Each of fsspec's backends has errors of its own.
+        return None
+
+
 def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> BinaryIO:
     def checked(start: int, end: int) -> bytes:
         if len(data := fetch(start, end)) != end - start:
@@ -117,6 +131,7 @@ def _open_object(url: str) -> BinaryIO:
     if file.details["type"] == "directory":
         raise MediaError("it is a folder")
     first = fetch(0, BLOCK)
+    note_opened(url, file.details)
     return io.BytesIO(first) if len(first) == file.size else _in_blocks(file.size, first, fetch)
 
 
@@ -168,6 +183,7 @@ def _open_web(url: str) -> BinaryIO:
         if response.status_code == 416:  # An empty file has no first byte.
             return io.BytesIO()
         response.raise_for_status()
+        note_opened(url, response.headers)
         if response.status_code != 206:
             return _download(response)
         first, size, version = _part(response, 0), _extent(response)[1], _version(response)

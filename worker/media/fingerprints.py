@@ -1,11 +1,17 @@
-"""Tells the versions of a file apart without reading it."""
+"""Tells the versions of a file apart without reading it. A member has its archive's."""
 
 import stat
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
 
 from skerry.remote import is_remote
-from skerry.worker.media.sources import path_of
+from skerry.worker.media.etags import last_opened
+from skerry.worker.media.fetching import ask_fingerprint
+from skerry.worker.media.sources import path_of, split_member
+
+THREADS = 16
+PATIENCE_SECONDS = 20  # The files that a slow server was not asked about by then count as changed.
 
 
 def of_local(location: str) -> str | None:
@@ -19,12 +25,36 @@ def of_local(location: str) -> str | None:
     return f"{status.st_size}:{status.st_mtime_ns}" if stat.S_ISREG(status.st_mode) else None
 
 
-def of_remote(details: Mapping[str, Any]) -> str | None:
-    """The ETag among an object's details or an answer's headers.
+def current(sources: Iterable[str]) -> dict[str, str | None]:
+    """Each source's fingerprint as it is now, which costs a request for each remote file."""
+    files = {source: split_member(source)[0] for source in sources}
+    found = {file: of_local(file) for file in set(files.values())}
+    if remote := [file for file in found if is_remote(file)]:
+        deadline = monotonic() + PATIENCE_SECONDS
 
-    A weak ETag may stay while the bytes change, and so may a date that counts whole seconds.
+        def ask(url: str) -> str | None:
+            return ask_fingerprint(url) if monotonic() < deadline else None
+
+        with ThreadPoolExecutor(THREADS, "skerry-ask") as pool:
+            found.update(zip(remote, pool.map(ask, remote), strict=True))
+    return {source: found[file] for source, file in files.items()}
+
+
+def before_reading(sources: Iterable[str]) -> dict[str, str | None]:
+    """What `as_read` compares with.
+
+    A remote file needs nothing, as it is opened once and names its version then. An archive stays
+    open from member to member, and may be opened afresh between two.
     """
-    tag = str(details.get("ETag") or details.get("etag") or "")
-    unquoted = tag.strip('"')
-    trusted = unquoted and tag.isascii() and tag.isprintable() and not tag.startswith("W/")
-    return f"etag:{unquoted}" if trusted else None
+    return current(s for s in sources if not is_remote(s) or split_member(s)[1] is not None)
+
+
+def as_read(sources: Iterable[str], before: Mapping[str, str | None]) -> dict[str, str]:
+    """The fingerprint of each source of which one known version was read."""
+    read = {}
+    for source in sources:
+        file = split_member(source)[0]
+        after = last_opened(file) if is_remote(file) else of_local(file)
+        if after is not None and before.get(source, after) == after:
+            read[source] = after
+    return read

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from skerry.errors import MediaError, cause
 from skerry.remote import filesystem, is_remote, is_web
-from skerry.worker.media import fingerprints
+from skerry.worker.media.etags import fingerprint_in
 from skerry.worker.media.fetching import attempt, check_scheme
 
 
@@ -59,6 +59,6 @@ def _remote_entries(folder: str) -> set[Entry]:
             continue
         is_folder = details["type"] == "directory"
         name = unquote(written) if is_web(folder) else written
-        fingerprint = None if is_folder else fingerprints.of_remote(details)
+        fingerprint = None if is_folder else fingerprint_in(details)
         found.add(Entry(name, folder + written + "/" * is_folder, is_folder, fingerprint))
     return found

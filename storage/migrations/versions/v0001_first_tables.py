@@ -53,6 +53,7 @@ def upgrade() -> None:
         *optional(notice=sa.Text),
         *required(spec=sa.JSON, listed=sa.Boolean, listing_expires=sa.Double),
         *optional(files=sa.JSON),
+        *required(reused=sa.BigInteger),
         *required(sources=sa.Integer, sources_done=sa.Integer, skipped=sa.Integer),
         *required(ok=sa.BigInteger, failed=sa.BigInteger, work_done=sa.Double, created_at=MOMENT),
         *optional(started_at=MOMENT, finished_at=MOMENT, error=sa.Text, queue=sa.Text),
@@ -69,7 +70,7 @@ def upgrade() -> None:
         "sources",
         *required(job_id=sa.Text, number=sa.Integer, source=SOURCE),
         *optional(columns=sa.JSON),
-        *optional(fingerprint=sa.Text),
+        *optional(fingerprint=sa.Text, split_as=sa.Text),
         sa.PrimaryKeyConstraint("job_id", "number", name="pk_sources"),
         sa.UniqueConstraint("job_id", "source", name="uq_sources_job_id_source"),
         reference("sources", "job_id", "jobs.id"),
@@ -93,6 +94,15 @@ def upgrade() -> None:
         sa.Index("ix_chunks_job_id_state_start", "job_id", "state", "start"),
         sa.Index("ix_chunks_state_lease_expires", "state", "lease_expires"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "reusable",
+        *required(key=sa.Text, job_id=sa.Text, fingerprint=sa.Text, items=sa.Integer),
+        sa.PrimaryKeyConstraint("key", name="pk_reusable"),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name="fk_reusable_job_id", ondelete="CASCADE"
+        ),
+        sa.Index("ix_reusable_job_id", "job_id"),
     )
     op.create_table(
         "workers",

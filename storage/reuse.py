@@ -1,0 +1,174 @@
+"""Which job holds the finished rows of a source, and copying them into a later job.
+
+`reusable` has one row for each recipe and source, which names the latest job to finish it. So a
+look-up costs the same however many jobs have run. It is only a hint: a copy counts what it got.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, and_, delete, func, insert, literal, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database
+from skerry.storage.tables import ChunkRow, ResultRow, ReusableRow, SourceRow
+
+_OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """Where the rows of a source are, and which version of the file they came from."""
+
+    job_id: str
+    fingerprint: str
+    items: int
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """What a chunk takes from earlier jobs, and what it can offer to later ones."""
+
+    recipe: str = ""  # The hash of everything but the source that decides a result.
+    taken: Mapping[str, Earlier] = field(default_factory=dict)
+    # The fingerprint of each source that was read, unless it has none or changed meanwhile.
+    read: Mapping[str, str] = field(default_factory=dict)
+
+
+def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, Earlier]:
+    by_key = {_key(recipe, source): source for source in sources}
+    with database.read() as connection:
+        rows = connection.execute(select(ReusableRow).where(ReusableRow.key.in_(list(by_key))))
+        return {by_key[row.key]: Earlier(row.job_id, row.fingerprint, row.items) for row in rows}
+
+
+def outputs(database: Database, earlier: Mapping[str, Earlier]) -> Iterator[tuple[str, Any]]:
+    """Each row's source and outputs."""
+    with database.read() as connection:
+        for job_id, sources in _by_job(earlier).items():
+            query = select(ResultRow.source, ResultRow.outputs).where(_rows_of(job_id, sources))
+            for row in connection.execute(query.execution_options(yield_per=200)):
+                yield row.source, row.outputs
+
+
+def settle(
+    connection: Connection, lease: Lease, reuse: Reuse, sources_read: int, split: Collection[int]
+) -> tuple[int, int]:
+    """Within a chunk's commit, after its own rows: copy what it takes, and offer what is whole.
+
+    Returns how many rows were copied, and how many sources went back to the queue because their
+    earlier rows are gone.
+    """
+    numbers = {source: n for n, source in enumerate(lease.sources[:sources_read], lease.start)}
+    taken = {source: reuse.taken[source] for source in numbers if source in reuse.taken}
+    for job_id, sources in _by_job(taken).items():
+        _copy(connection, job_id, lease.job_id, sources)
+    for source, number in numbers.items():
+        if number in split:
+            _note_version(connection, lease.job_id, number, _version(reuse, source))
+    read = {s: reuse.read[s] for s, n in numbers.items() if s in reuse.read and n not in split}
+    counts = _count_if_clean(connection, lease.job_id, [*taken, *read])
+    gone = {source: e for source, e in taken.items() if counts.get(source) != e.items}
+    if gone:
+        connection.execute(delete(ResultRow).where(_rows_of(lease.job_id, gone)))
+        _queue_again(connection, lease.job_id, [numbers[source] for source in gone])
+    copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
+    _offer(connection, lease.job_id, reuse.recipe, read | copied, counts, withdraw=gone)
+    return sum(taken[source].items for source in copied), len(gone)
+
+
+def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: bool) -> None:
+    """A video is offered once all its segments have read one version of it, by one recipe."""
+    (source,) = lease.sources
+    this = (SourceRow.job_id == lease.job_id, SourceRow.number == lease.start)
+    expected = connection.scalar(select(SourceRow.split_as).where(*this))
+    if expected is None:
+        return
+    if _version(reuse, source) != expected:
+        _note_version(connection, lease.job_id, lease.start, None)
+    elif last:
+        counts = _count_if_clean(connection, lease.job_id, [source])
+        _offer(connection, lease.job_id, reuse.recipe, reuse.read, counts)
+
+
+def _key(recipe: str, source: str) -> str:
+    return hashlib.sha256(f"{recipe} {source}".encode()).hexdigest()[:32]
+
+
+def _version(reuse: Reuse, source: str) -> str | None:
+    return _key(reuse.recipe, reuse.read[source]) if source in reuse.read else None
+
+
+def _note_version(connection: Connection, job_id: str, number: int, version: str | None) -> None:
+    this = (SourceRow.job_id == job_id, SourceRow.number == number)
+    connection.execute(update(SourceRow).where(*this).values(split_as=version))
+
+
+def _by_job(earlier: Mapping[str, Earlier]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for source, where in earlier.items():
+        grouped.setdefault(where.job_id, []).append(source)
+    return grouped
+
+
+def _rows_of(job_id: str, sources: Collection[str]) -> Any:
+    return and_(ResultRow.job_id == job_id, ResultRow.source.in_(list(sources)))
+
+
+def _copy(connection: Connection, earlier: str, later: str, sources: Sequence[str]) -> None:
+    kept = [column for column in ResultRow.__table__.columns if column.name not in _OWN]
+    listed = and_(SourceRow.job_id == later, SourceRow.source == ResultRow.source)
+    columns = select(SourceRow.columns).where(listed).scalar_subquery()
+    rows = select(literal(later), columns, *kept).where(_rows_of(earlier, sources))
+    names = ["job_id", "columns", *(column.name for column in kept)]
+    in_order = rows.order_by(ResultRow.source, ResultRow.frame)
+    connection.execute(insert(ResultRow).from_select(names, in_order))
+
+
+def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str]) -> dict[str, int]:
+    """The number of rows of each source that has no failed one."""
+    counts = dict.fromkeys(sources, 0)
+    query = select(ResultRow.source, func.count(), func.count(ResultRow.error))
+    query = query.where(_rows_of(job_id, sources)).group_by(ResultRow.source)
+    for source, rows, failed in connection.execute(query) if sources else ():
+        counts[source] = rows
+        if failed:
+            del counts[source]
+    return counts
+
+
+def _queue_again(connection: Connection, job_id: str, numbers: Sequence[int]) -> None:
+    chunks: list[dict[str, Any]] = []
+    for number in sorted(numbers):
+        if chunks and chunks[-1]["stop"] == number:
+            chunks[-1]["stop"] += 1
+        else:
+            chunks.append({"job_id": job_id, "start": number, "stop": number + 1})
+    connection.execute(insert(ChunkRow), chunks)
+
+
+def _offer(
+    connection: Connection,
+    job_id: str,
+    recipe: str,
+    fingerprints: Mapping[str, str],
+    counts: Mapping[str, int],
+    withdraw: Collection[str] = (),
+) -> None:
+    """No file has the empty fingerprint, so writing it withdraws an offer."""
+    offers = {s: (f, counts[s]) for s, f in fingerprints.items() if s in counts}
+    offers |= dict.fromkeys(withdraw, ("", 0))
+    rows = [
+        {"key": _key(recipe, source), "job_id": job_id, "fingerprint": fingerprint, "items": items}
+        for source, (fingerprint, items) in offers.items()
+    ]
+    if not rows:
+        return
+    new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(ReusableRow)
+    newest = {name: new.excluded[name] for name in ("job_id", "fingerprint", "items")}
+    # In one order, so that two jobs over the same files cannot deadlock.
+    rows.sort(key=lambda row: str(row["key"]))
+    connection.execute(new.on_conflict_do_update(index_elements=["key"], set_=newest), rows)

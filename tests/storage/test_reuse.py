@@ -1,0 +1,311 @@
+"""A later job takes the rows of an earlier one, exactly when computing would give the same."""
+
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from sqlalchemy import delete, event
+
+import skerry
+from skerry import ops
+from skerry.device_names import parse_device
+from skerry.records import JobState
+from skerry.scheduler.planner import plan
+from skerry.scheduler.submission import submit
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import jobs, results
+from skerry.storage.tables import ResultRow
+from skerry.worker.reusing import Reusing
+from skerry.worker.runner import Runner
+from tests.support import models
+from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
+from tests.support.processes import skerry as command
+from tests.support.s3 import s3  # noqa: F401
+from tests.support.videos import write_video
+from tests.support.web import web  # noqa: F401
+
+
+class Bench:
+    """Runs jobs in this process, a chunk at a time."""
+
+    def __init__(self, folder):
+        self.folder, self.photos = folder, folder / "photos"
+        self.means = write_photos(self.photos, 5)
+        self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
+        self.database = self.runner.database
+
+    def listed(self, graph=None, **job):
+        (graph or mean_graph()).save(self.folder / "graph.json")
+        spec = JobSpec.parse({"graph": self.folder / "graph.json", "inputs": self.photos, **job})
+        job_id = submit(self.database, spec, queue=None).id
+        plan(self.database, job_id, spec, 60)
+        return job_id
+
+    def finish(self, job_id):
+        while self.runner.run_next(job_id=job_id):
+            pass
+        job = jobs.get(self.database, job_id)
+        assert (job.state, job.error, job.progress) == ("succeeded", None, 1)
+        assert job.counts.ok + job.counts.failed == len(self.rows(job))
+        assert job.counts.sources_done == job.counts.sources
+        return job
+
+    def run(self, graph=None, **job):
+        return self.finish(self.listed(graph, **job))
+
+    def reused(self, graph=None, **job):
+        return self.run(graph, **job).counts.reused
+
+    def rows(self, job):
+        return list(results.stream(self.database, job.id))
+
+
+@pytest.fixture
+def bench(tmp_path, database, database_url, monkeypatch):
+    monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
+    made = Bench(tmp_path)
+    yield made
+    made.database.close()
+
+
+def flat(level):
+    return cv2.imencode(".png", np.full((8, 12, 3), level, np.uint8))[1].tobytes()
+
+
+def repaint(path, level):
+    later = Path(path).stat().st_mtime_ns + 10**9
+    Path(path).write_bytes(flat(level))
+    os.utime(path, ns=(later, later))
+
+
+def test_copied_rows_keep_their_provenance_and_take_the_new_manifests_columns(bench, tmp_path):
+    first = bench.run()
+    lines = [f"{source},{number}" for number, source in enumerate(sorted(bench.means))]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *lines]))
+    bench.runner.name = "another"
+
+    second = bench.run(inputs=tmp_path / "list.csv", name="renamed")
+
+    assert (first.counts.reused, second.counts.reused, second.counts.ok) == (0, 5, 5)
+    assert [row | {"columns": {}} for row in bench.rows(second)] == bench.rows(first)
+    assert [str(row["columns"]["label"]) for row in bench.rows(second)] == list("01234")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"force": True},
+        {"lower": "none"},
+        {"max_megapixels": 3},
+        {"images": {"pages": "all"}},
+        {"video": {"every": 2}},
+    ],
+    ids=str,
+)
+def test_another_setting_reuses_nothing(bench, change):
+    bench.run()
+
+    assert bench.reused(**change) == 0
+    assert bench.reused() == 5
+
+
+def test_another_graph_or_pinned_island_reuses_nothing(bench):
+    image = skerry.Image("image")
+    with skerry.island("blur"):
+        graph = skerry.Graph([image], {"mean": ops.mean(ops.median_blur(image))})
+    bench.run()
+
+    assert [bench.reused(graph), bench.reused(graph, islands={"blur": "cpu"})] == [0, 0]
+
+
+def test_a_network_counts_by_its_content_and_options_and_not_by_its_path(bench, tmp_path):
+    model = models.channel_means(tmp_path / "model.onnx")
+
+    def reused(**network):
+        return bench.reused(classify_graph(), networks={"net": {"model": model, **network}})
+
+    backend = bench.run(classify_graph(), networks={"net": model}).networks["net"].backend
+    assert reused(model=shutil.copy(model, tmp_path / "moved.onnx")) == 5
+    assert reused(backend=backend) == 5
+    assert reused(backend="onnxruntime" if backend == "openvino" else "openvino") == 0
+    assert reused(scale=2) == 0
+    models.channel_means(model, (1, 3, 4, 4))
+    assert reused() == 0
+
+
+def test_a_changed_weight_file_is_computed_again(bench, tmp_path):
+    model = models.mix_channels(tmp_path / "mix.onnx", np.eye(3))
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="w", size_threshold=0)
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"mixed": ops.infer("net", image)})
+    assert [bench.reused(graph, networks={"net": model}) for _ in range(2)] == [0, 5]
+
+    (tmp_path / "w").write_bytes(bytes(36))
+    job = bench.run(graph, networks={"net": model})
+
+    assert job.counts.reused == 0
+    assert not np.any([row["outputs"]["mixed"] for row in bench.rows(job)])
+
+
+def test_a_value_counts_by_its_files_content(bench, tmp_path):
+    image, other = skerry.Image("image"), skerry.Image("other")
+    graph = skerry.Graph([image, other], {"own": ops.mean(image), "other": ops.mean(other)})
+
+    def reused(name, level):
+        (tmp_path / name).write_bytes(flat(level))
+        return bench.reused(graph, values={"other": {"file": str(tmp_path / name)}})
+
+    assert [reused("a.png", 1), reused("b.png", 1), reused("a.png", 2)] == [0, 5, 0]
+
+
+def test_a_changed_file_and_a_failed_one_are_computed_again(bench):
+    (bench.photos / "broken.png").write_text("no picture")
+    bench.run()
+    changed = sorted(bench.means)[2]
+    repaint(changed, 77)
+
+    job = bench.run()
+
+    assert (job.counts.ok, job.counts.reused, job.counts.failed) == (5, 4, 1)
+    good = [row for row in bench.rows(job) if row["status"] == "ok"]
+    assert means_of(good)[changed][:3] == [77] * 3
+
+
+def test_a_file_that_changes_after_listing_is_not_reused(bench):
+    bench.run()
+    job_id = bench.listed()
+    repaint(changed := min(bench.means), 77)
+
+    job = bench.finish(job_id)
+
+    assert (job.counts.reused, means_of(bench.rows(job))[changed][:3]) == (4, [77] * 3)
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_offered(bench, monkeypatch):
+    source, finish = min(bench.means), Reusing.finish
+    with monkeypatch.context() as patch:
+        patch.setattr(Reusing, "finish", lambda *given: repaint(source, 77) or finish(*given))
+        bench.run(inputs=source)
+
+    job = bench.run(inputs=source)
+
+    assert (job.counts.reused, means_of(bench.rows(job))[source][:3]) == (0, [77] * 3)
+
+
+def test_members_are_reused_until_their_archive_changes(bench, tmp_path):
+    def add(name):
+        with zipfile.ZipFile(tmp_path / "all.zip", "a") as archive:
+            archive.writestr(name, flat(1))
+
+    add("a.png")
+    assert [bench.reused(inputs=tmp_path / "all.zip") for _ in range(2)] == [0, 1]
+    add("b.png")
+    assert bench.reused(inputs=tmp_path / "all.zip") == 0
+
+
+@pytest.mark.parametrize("server", ["web", "s3"])
+def test_a_remote_file_is_reused_until_its_etag_changes(bench, request, server):
+    put = request.getfixturevalue(server).put
+    url = put("a.png", flat(1))
+    assert [bench.reused(inputs=url) for _ in range(2)] == [0, 1]
+
+    put("a.png", flat(2))
+    job = bench.run(inputs=url)
+
+    assert (job.counts.reused, means_of(bench.rows(job))[url][:3]) == (0, [2] * 3)
+
+
+def test_a_video_is_reused_only_once_all_its_segments_are_done(bench, tmp_path):
+    write_video(video := tmp_path / "long.mp4", 700)
+    cancelled = bench.listed(inputs=video)
+    for _ in ("the split", "a segment"):
+        bench.runner.run_next(job_id=cancelled)
+    assert 0 < jobs.get(bench.database, cancelled).counts.ok < 700
+    jobs.end(bench.database, cancelled, JobState.CANCELLED)
+
+    first, second = bench.run(inputs=video), bench.run(inputs=video)
+
+    assert (first.counts.reused, second.counts.reused) == (0, 700)
+    assert bench.rows(second) == bench.rows(first)
+
+
+def test_a_video_that_changes_between_segments_is_not_offered(bench, tmp_path):
+    write_video(video := tmp_path / "long.mp4", 700)
+    job_id, status = bench.listed(inputs=video), video.stat()
+    bench.runner.run_next(job_id=job_id)
+    os.utime(video, ns=(0, 0))
+    bench.runner.run_next(job_id=job_id)
+    os.utime(video, ns=(status.st_atime_ns, status.st_mtime_ns))
+    bench.finish(job_id)
+
+    assert bench.reused(inputs=video) == 0
+
+
+def test_what_a_cancelled_job_finished_is_reused(bench):
+    job_id = bench.listed()
+    bench.runner.run_next(job_id=job_id)
+    jobs.end(bench.database, job_id, JobState.CANCELLED)
+
+    assert bench.reused() == 1
+
+
+def test_pages_that_are_deleted_just_before_the_copy_are_computed(bench, tmp_path, monkeypatch):
+    pages = [np.full((8, 12, 3), level, np.uint8) for level in (1, 2, 3)]
+    cv2.imwritemulti(str(tmp_path / "pages.tif"), pages)
+    job = {"inputs": tmp_path / "pages.tif", "images": {"pages": "all"}}
+    first, finish = bench.run(**job), Reusing.finish
+
+    def delete_a_page(*given):
+        with bench.database.write() as connection:
+            page = (ResultRow.job_id == first.id, ResultRow.frame == 1)
+            connection.execute(delete(ResultRow).where(*page))
+        return finish(*given)
+
+    monkeypatch.setattr(Reusing, "finish", delete_a_page)
+    second = bench.run(**job)
+
+    assert second.counts.reused == 0
+    assert [row["outputs"]["mean"][0] for row in bench.rows(second)] == [1, 2, 3]
+    assert bench.reused(**job) == 3
+
+
+def test_a_row_whose_artifact_is_missing_is_computed_again(bench):
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"blurred": ops.median_blur(image)})
+    artifact = Path(bench.rows(bench.run(graph))[0]["outputs"]["blurred"]["artifact"])
+    artifact.unlink()
+
+    assert bench.reused(graph) == 4
+    assert artifact.exists()
+
+
+def test_reuse_takes_far_fewer_statements_than_rows(bench):
+    for number in range(1000):
+        (bench.photos / f"more{number}.png").write_bytes(flat(1))
+    bench.run()
+    job_id, statements = bench.listed(), []
+    with bench.database.read() as connection:
+        event.listen(connection.engine, "before_cursor_execute", lambda *_: statements.append(1))
+
+    assert bench.finish(job_id).counts.reused == 1005
+    assert 0 < len(statements) < 500
+
+
+def test_run_reports_reuse_and_an_edited_plugin_ends_it(tmp_path):
+    write_photos(tmp_path / "photos", 2)
+    mean_graph().save(tmp_path / "graph.json")
+
+    def closing_line(plugin):
+        (tmp_path / "mine.py").write_text(plugin)
+        env = {"SKERRY_PLUGINS": str(tmp_path / "mine.py")}
+        return command("run", tmp_path / "graph.json", tmp_path / "photos", env=env).stderr
+
+    assert "2 ok, 0 failed" in closing_line("A = 1")
+    assert "2 ok (2 reused), 0 failed" in closing_line("A = 1")
+    assert "2 ok, 0 failed" in closing_line("A = 22")

@@ -1,0 +1,101 @@
+"""Decides which sources of a chunk need no computing, since an earlier job has their rows."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from skerry.device_names import parse_device
+from skerry.media_options import MediaOptions
+from skerry.remote import is_remote, redacted
+from skerry.spec import JobSpec
+from skerry.storage import reuse
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database
+from skerry.storage.reuse import Earlier, Reuse
+from skerry.worker.graph.frames import Frame
+from skerry.worker.media import fingerprints
+from skerry.worker.pipelines import Pipeline
+
+
+class Reusing:
+    """Make it before the chunk is read, pass over `taken`, and commit what `finish` gives."""
+
+    def __init__(
+        self,
+        database: Database,
+        artifacts: ArtifactStore,
+        lease: Lease,
+        spec: JobSpec,
+        pipeline: Pipeline,
+    ) -> None:
+        self._recipe, self._sources = recipe(spec, pipeline), lease.sources
+        self.taken: dict[str, Earlier] = {}
+        if not spec.force and lease.segment is None:
+            offered = reuse.find(database, self._recipe, lease.sources)
+            current = fingerprints.current(offered)
+            self.taken = {s: e for s, e in offered.items() if e.fingerprint == current[s]}
+            for source in _lacking_artifacts(database, artifacts, self.taken):
+                del self.taken[source]
+        self._before = fingerprints.before_reading(s for s in lease.sources if s not in self.taken)
+
+    def finish(self, sources_read: int) -> Reuse:
+        read = [source for source in self._sources[:sources_read] if source not in self.taken]
+        return Reuse(self._recipe, self.taken, fingerprints.as_read(read, self._before))
+
+
+def recipe(spec: JobSpec, pipeline: Pipeline) -> str:
+    """The hash of everything but the source that decides a result."""
+    networks = {
+        tag: spec.networks[tag].model_dump(mode="json", exclude={"model"})
+        | {name: resolved[name] for name in ("digest", "backend", "precision")}
+        for tag, resolved in pipeline.networks.items()
+    }
+    chosen = {"graph", "islands", "lower", *MediaOptions.model_fields}
+    ingredients = [
+        spec.model_dump(mode="json", include=chosen),
+        parse_device(spec.device).kind,
+        networks,
+        pipeline.values,
+        pipeline.libraries,
+    ]
+    text = json.dumps(ingredients, sort_keys=True, default=_content)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _content(data: Any) -> Any:
+    if isinstance(data, Frame):
+        return [data.format, list(data.planes)]
+    array = np.asarray(data)
+    if array.dtype.hasobject:
+        return repr(data)
+    return [array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
+
+
+def _lacking_artifacts(
+    database: Database, store: ArtifactStore, earlier: Mapping[str, Earlier]
+) -> set[str]:
+    """An object store is trusted to have kept its files, since asking costs a request for each."""
+    remote = is_remote(store.root)
+    root = f"{redacted(store.root) if remote else store.root}/"
+    return {
+        source
+        for source, outputs in reuse.outputs(database, earlier)
+        for location in _artifacts(outputs)
+        if not (location.startswith(root) and (remote or os.path.exists(location)))  # noqa: PTH110
+    }
+
+
+def _artifacts(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        if data.keys() == {"artifact", "shape", "dtype"}:
+            yield str(data["artifact"])
+            return
+        data = list(data.values())
+    for part in data if isinstance(data, list) else ():
+        if isinstance(part, dict | list):
+            yield from _artifacts(part)
