@@ -7,6 +7,7 @@ import logging
 import threading
 
 from skerry.errors import UnavailableError
+from skerry.scheduler.interruptions import end_interrupted
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
@@ -43,6 +44,7 @@ class Beat:
 
     def tick(self) -> None:
         self._start_listings()
+        end_interrupted(self.settings, self.database)
         report_deaths(self.settings.folder("workers"), self.database)
         if expired := recovery.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)

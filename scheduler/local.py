@@ -15,6 +15,7 @@ from pathlib import Path
 from skerry.device_names import parse_device
 from skerry.errors import UnavailableError
 from skerry.records import Job, JobState
+from skerry.scheduler.interruptions import attending
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
@@ -36,9 +37,9 @@ def drive(
     spec: JobSpec,
     shares: Sequence[Sequence[int]],
 ) -> Generator[Job, None, None]:
-    """Yield the job as it advances, until it ends. Closing the iterator early cancels it."""
-    threading.Thread(target=_plan, args=(settings, database, job.id, spec), daemon=True).start()
-    try:
+    """Yield the job as it advances, until it ends. Closing the iterator early interrupts it."""
+    with attending(settings, database, job.id):
+        threading.Thread(target=_plan, args=(settings, database, job.id, spec), daemon=True).start()
         while not (job.listed or job.counts.sources or job.state.ended):
             time.sleep(0.005)
             job = jobs.get(database, job.id)
@@ -59,9 +60,6 @@ def drive(
                     job = jobs.get(database, job.id)
                 except UnavailableError as error:
                     job = job.model_copy(update={"notice": f"waiting: {error}"})
-    finally:
-        if not job.state.ended:
-            jobs.end(database, job.id, JobState.CANCELLED)
     yield job
 
 

@@ -90,6 +90,20 @@ def _unseen(
     return [name for name in names if name not in old]
 
 
+def list_again(database: Database, job_id: str) -> None:
+    with database.write() as connection:
+        jobs.change(connection, job_id, listed=False)
+
+
+def known_sources(database: Database, job_id: str, among: Sequence[str]) -> Sequence[Any]:
+    """The number, name and fingerprint of those of these sources that the job has."""
+    known = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
+        SourceRow.job_id == job_id, SourceRow.source.in_(among)
+    )
+    with database.read() as connection:
+        return connection.execute(known).all()
+
+
 def first_sources(database: Database, job_id: str, count: int) -> Sequence[str]:
     first = select(SourceRow.source).where(SourceRow.job_id == job_id, SourceRow.number < count)
     with database.read() as connection:

@@ -1,0 +1,82 @@
+"""Notices that a `skerry run` was interrupted, even by SIGKILL, and finds it again to go on.
+
+A run holds a lock on `runs/ID.running` in the state folder. Once that lock is free and the job has
+not ended, the job is cancelled and the file becomes `ID.interrupted`.
+"""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+from skerry.errors import SkerryError, UnavailableError
+from skerry.records import Job, JobState
+from skerry.settings import Settings
+from skerry.spec import JobSpec, file_of
+from skerry.storage import control, jobs, planning
+from skerry.storage.database import Database
+
+INTERRUPTED = "its `skerry run` was interrupted. Run the same command again to go on"
+
+
+@contextmanager
+def attending(settings: Settings, database: Database, job_id: str) -> Iterator[None]:
+    """Held while a run drives its job. A job that has not ended by then was interrupted."""
+    draft = settings.folder("runs") / f"{job_id}.new"
+    try:
+        with draft.open("wb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            draft.rename(draft.with_suffix(".running"))
+            yield
+    finally:
+        with suppress(UnavailableError):  # The next command will see to it.
+            end_interrupted(settings, database)
+
+
+def end_interrupted(settings: Settings, database: Database) -> None:
+    for path in (settings.home / "runs").glob("*.running"):
+        with suppress(OSError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its run lives.
+            if jobs.end(database, path.stem, JobState.CANCELLED, INTERRUPTED):
+                path.rename(path.with_suffix(".interrupted"))
+            else:
+                path.unlink()
+
+
+def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
+    """Reopen the interrupted run of this very job, unless something that it read has changed.
+
+    `spec` is as it would be stored, with its graph as a digest.
+    """
+    end_interrupted(settings, database)
+    for path in (settings.home / "runs").glob("*.interrupted"):
+        with suppress(SkerryError, FileNotFoundError):  # It was deleted, or another run was first.
+            if jobs.spec_of(database, path.stem) != spec:
+                continue
+            path.unlink()
+            job = jobs.get(database, path.stem)
+            if job.error == INTERRUPTED and _is_unchanged(database, job, spec):
+                planning.list_again(database, job.id)  # Files may have been added.
+                return control.retry(database, job.id, here=True)
+    return None
+
+
+def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
+    from skerry.worker.backends.inference.model_files import locate
+    from skerry.worker.media.found import Found
+    from skerry.worker.media.listing import list_inputs
+
+    if any(locate(used.model, None).digest != used.digest for used in job.networks.values()):
+        return False
+    files = filter(None, map(file_of, spec.values.values()))
+    if any(Path(file).stat().st_ctime > job.created_at.timestamp() for file in files):
+        return False
+    seen = bytearray(job.counts.sources)  # By number, since a listing may repeat a source.
+    listed = (entry for entry in list_inputs(spec) if isinstance(entry, Found))
+    while batch := {entry.source: entry.fingerprint for entry in islice(listed, 1000)}:
+        for number, source, fingerprint in planning.known_sources(database, job.id, list(batch)):
+            if fingerprint != batch[source]:
+                return False
+            seen[number] = True
+    return all(seen)
