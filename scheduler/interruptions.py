@@ -52,10 +52,10 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
     end_interrupted(settings, database)
     for path in (settings.home / "runs").glob("*.interrupted"):
         with suppress(SkerryError, FileNotFoundError):  # It was deleted, or another run was first.
-            if jobs.spec_of(database, path.stem) != spec:
+            job = jobs.get(database, path.stem)
+            if jobs.spec_of(database, job.id) != spec:
                 continue
             path.unlink()
-            job = jobs.get(database, path.stem)
             if job.error == INTERRUPTED and _is_unchanged(database, job, spec):
                 planning.list_again(database, job.id)  # Files may have been added.
                 return control.retry(database, job.id, here=True)
