@@ -59,6 +59,11 @@ def submit(
     )
 
 
+def as_stored(database: Database, spec: JobSpec) -> JobSpec:
+    """The job with its graph as a digest."""
+    return spec.model_copy(update={"graph": json_format.digest(_find_graph(database, spec))})
+
+
 def _find_graph(database: Database, spec: JobSpec) -> IR:
     if isinstance(spec.graph, dict):
         return json_format.from_document(spec.graph)

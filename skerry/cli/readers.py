@@ -33,6 +33,9 @@ def open_reader() -> Reader:
         from skerry.client import Client
 
         return Client()
+    from skerry.scheduler.interruptions import end_interrupted
     from skerry.storage.reader import LocalReader
 
-    return LocalReader(settings)
+    reader = LocalReader(settings)
+    end_interrupted(settings, reader.database)  # With no beat, nobody else would.
+    return reader

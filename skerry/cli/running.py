@@ -35,7 +35,7 @@ def run(
 ) -> None:
     """Run a job here and now, with no service."""
     from skerry.device_names import parse_device
-    from skerry.scheduler import local, submission
+    from skerry.scheduler import interruptions, local, submission
     from skerry.settings import Settings
     from skerry.storage.reader import LocalReader
     from skerry.worker.cores import share_for
@@ -50,9 +50,15 @@ def run(
     settings = Settings.load()
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)
-    created = submission.submit(reader.database, spec, queue=None)
+    stored = submission.as_stored(reader.database, spec)
+    if created := interruptions.resume(settings, reader.database, stored):
+        say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
+    else:
+        created = submission.submit(reader.database, spec, queue=None)
     with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
-        see_through(states, reader, out, f"Its finished rows are kept: skerry results {created.id}")
+        see_through(
+            states, reader, out, f"Run it again to go on, or see: skerry results {created.id}"
+        )
 
 
 def submit(
