@@ -45,6 +45,13 @@ def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, E
         return {by_key[row.key]: Earlier(row.job_id, row.fingerprint, row.items) for row in rows}
 
 
+def begun(database: Database, lease: Lease) -> set[str]:
+    """The sources of a chunk that kept some rows when their job was retried."""
+    query = select(ResultRow.source).where(_rows_of(lease.job_id, lease.sources)).distinct()
+    with database.read() as connection:
+        return set(connection.scalars(query))
+
+
 def outputs(database: Database, earlier: Mapping[str, Earlier]) -> Iterator[tuple[str, Any]]:
     """Each row's source and outputs."""
     with database.read() as connection:
@@ -75,6 +82,10 @@ def settle(
     if gone:
         connection.execute(delete(ResultRow).where(_rows_of(lease.job_id, gone)))
         _queue_again(connection, lease.job_id, [numbers[source] for source in gone])
+    # A job that runs a source again must not go on offering its rows as the former version's.
+    if unfit := [_key(reuse.recipe, source) for source in numbers if source not in counts]:
+        ours = (ReusableRow.job_id == lease.job_id, ReusableRow.key.in_(unfit))
+        connection.execute(delete(ReusableRow).where(*ours))
     copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
     _offer(connection, lease.job_id, reuse.recipe, read | copied, counts, withdraw=gone)
     return sum(taken[source].items for source in copied), len(gone)

@@ -19,7 +19,7 @@ from skerry.scheduler.planner import plan
 from skerry.scheduler.submission import submit
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import jobs, results
+from skerry.storage import control, deletion, jobs, results
 from skerry.storage.tables import ResultRow
 from skerry.worker.reusing import Reusing
 from skerry.worker.runner import Runner
@@ -273,6 +273,38 @@ def test_pages_that_are_deleted_just_before_the_copy_are_computed(bench, tmp_pat
     assert second.counts.reused == 0
     assert [row["outputs"]["mean"][0] for row in bench.rows(second)] == [1, 2, 3]
     assert bench.reused(**job) == 3
+
+
+def test_deleting_a_job_leaves_the_rows_that_were_copied_from_it(bench):
+    first, second = bench.run(), bench.run()
+    rows = bench.rows(first)
+
+    deletion.delete_job(bench.database, first.id)
+
+    assert bench.rows(second) == rows
+    third = bench.run()
+    deletion.delete_job(bench.database, third.id)
+    assert (third.counts.reused, bench.reused()) == (5, 0)
+
+
+@pytest.mark.parametrize("computed_elsewhere", [False, True])
+def test_rows_kept_over_a_retry_are_not_mixed_with_reuse(bench, tmp_path, computed_elsewhere):
+    def write(level, second_side):
+        pages = [np.full((side, side, 3), level, np.uint8) for side in (8, second_side)]
+        cv2.imwritemulti(str(tmp_path / "pages.tif"), pages)
+
+    job = {"inputs": tmp_path / "pages.tif", "images": {"pages": "all"}, "max_megapixels": 0.01}
+    write(1, 200)
+    first = bench.run(**job)
+    assert (first.counts.ok, first.counts.failed) == (1, 1)
+    write(2, 8)
+    if computed_elsewhere:
+        bench.run(**job)
+
+    control.retry(bench.database, first.id, here=True)
+
+    assert bench.finish(first.id).counts.ok == 2
+    assert [row["outputs"]["mean"][0] for row in bench.rows(bench.run(**job))] == [2, 2]
 
 
 def test_a_row_whose_artifact_is_missing_is_computed_again(bench):
