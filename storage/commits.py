@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from skerry.spec import JobSpec
-from skerry.storage import jobs, recovery, results, reuse
+from skerry.storage import jobs, planning, recovery, results, reuse
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -24,6 +24,7 @@ class Outcome:
     # The segments of the videos that were split instead of run, by the source's number.
     splits: Mapping[int, Sequence[dict[str, Any]]] = field(default_factory=dict)
     reused: reuse.Reuse = field(default_factory=reuse.Reuse)
+    skipped: Mapping[str, str] = field(default_factory=dict)  # Sources with no items, and why.
 
 
 def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
@@ -52,6 +53,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             last = _was_last_segment(connection, lease)
             reuse.settle_segment(connection, lease, outcome.reused, last=last)
             changes = {"sources_done": job.sources_done + last}
+        counts["skipped"] = job.skipped + planning.add_skipped(connection, job.id, outcome.skipped)
         changes |= counts
         summed = _summed([*(job.timings or ()), *outcome.timings])
         jobs.change(

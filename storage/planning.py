@@ -67,19 +67,24 @@ def add_sources(
             ]
             connection.execute(insert(SourceRow), rows)
             connection.execute(insert(ChunkRow).values(job_id=job_id, start=start, stop=stop))
-        if passed := _unseen(connection, SkippedRow, job_id, skipped):
-            rows = [{"job_id": job_id, "source": s, "reason": skipped[s]} for s in passed]
-            connection.execute(insert(SkippedRow), rows)
         jobs.change(
             connection,
             job_id,
             sources=stop,
-            skipped=job.skipped + len(passed),
+            skipped=job.skipped + add_skipped(connection, job_id, skipped),
             listed=last,
             listing_expires=Clock() + lease_seconds,
         )
         jobs.finish_if_done(connection, job_id)
         return not last
+
+
+def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str]) -> int:
+    """Returns how many of the files are new to the job."""
+    if new := _unseen(connection, SkippedRow, job_id, reasons):
+        rows = [{"job_id": job_id, "source": source, "reason": reasons[source]} for source in new]
+        connection.execute(insert(SkippedRow), rows)
+    return len(new)
 
 
 def _unseen(

@@ -44,6 +44,7 @@ class ChunkReader:
         self._reused = reused
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
+        self.skipped: dict[str, str] = {}  # With the reason.
 
     def __iter__(self) -> Iterator[Decoded]:
         deadline = perf_counter() + OVERTIME_SECONDS
@@ -102,6 +103,8 @@ class ChunkReader:
                 self.splits[self._lease.start + self.sources_read] = segments
                 return
             if not segments:
+                source = self._lease.sources[self.sources_read]
+                self.skipped[source] = "the job's `video` options choose none of its frames"
                 return
             segment = segments[0]
         yield from media.items(segment, frames=self._frames, threads=self._threads)

@@ -162,7 +162,9 @@ class Runner:
         timings = [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()]
         reused = reusing.finish(reader.sources_read)
         seconds = perf_counter() - started
-        return Outcome(rows, made, reader.sources_read, seconds, timings, reader.splits, reused)
+        return Outcome(
+            rows, made, reader.sources_read, seconds, timings, reader.splits, reused, reader.skipped
+        )
 
     def _run_item(self, pipeline: Pipeline, row: NewResult, item: Item | None) -> NewResult:
         if item is None:

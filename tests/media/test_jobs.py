@@ -150,3 +150,13 @@ def test_a_job_reads_from_and_writes_to_s3_through_passing_failures(run, s3):  #
     stored = [np.frombuffer(s3.get(row["outputs"]["plus"]["artifact"]), np.uint8) for row in rows]
     assert [cv2.imdecode(data, cv2.IMREAD_COLOR).max() for data in stored] == list(range(100, 108))
     assert s3.failures == {"GET": 0, "PUT": 0}
+
+
+def test_a_video_with_no_chosen_frame_is_listed_as_skipped(run, tmp_path):
+    write_video(tmp_path / "clip.mp4", 10)
+
+    assert run(mean_graph(), inputs="clip.mp4", video={"start": 60}) == []
+
+    (job,) = json.loads(command("jobs", "--json").stdout)
+    assert job["counts"]["skipped"] == 1
+    assert "none of its frames" in command("results", job["id"], "--skipped").stdout

@@ -1,6 +1,8 @@
 """Parts of the service die in the middle of a job."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 from redis import Redis
@@ -64,3 +66,18 @@ def test_a_replacement_child_takes_the_core_of_the_dead_one(victim):
     wait_until(lambda: not alive(dead), "the child to die")
 
     assert wait_until(all_pinned, "its replacement")
+
+
+def test_sigterm_lets_a_worker_commit_the_chunks_in_hand(home, tmp_path):
+    expected = write_photos(tmp_path / "photos", 30)
+    with Service(home, "--processes", 1) as victim, skerry.Client() as client:
+        states = client.watch(client.submit(slow_mean_graph(), tmp_path / "photos").id)
+        next(job for job in states if job.counts.ok)
+
+        victim.find("skerry worker")[0].terminate()
+
+        *_, job = states
+        assert means_of(client.results(job.id)) == expected
+    with closing(sqlite3.connect(victim.home / "skerry.db")) as sql:
+        claims = sql.execute("SELECT max(token) FROM chunks WHERE job_id = ?", [job.id]).fetchone()
+    assert claims == (1,)  # No chunk had to be claimed a second time.
