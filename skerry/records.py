@@ -109,6 +109,7 @@ class Collected(BaseModel):
     jobs: int
     artifacts: int
     bytes: int = Field(description="The size of those artifacts.")
+    files: int = Field(description="The database's copies of models and value files.")
     provenance: int
     graphs: int
     spared_since: datetime = Field(description="Younger artifacts may be in use, and were kept.")

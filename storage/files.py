@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, false, select, update
 
 from skerry.errors import JobError
 from skerry.files import replacing
@@ -92,12 +92,12 @@ def of_job(database: Database, job_id: str) -> JobFiles:
         return connection.scalar(select(JobRow.files).where(JobRow.id == job_id)) or {}
 
 
-def unreferenced(database: Database, grace_seconds: float = GRACE_SECONDS) -> dict[str, int]:
-    """The size of each stored file that no job refers to, by digest."""
+def unreferenced(database: Database, doomed: ColumnElement[bool]) -> dict[str, int]:
+    """The size of each stored file that only `doomed` jobs refer to, if any, by digest."""
     with database.read() as connection:
-        idle = select(FileRow.digest, FileRow.size).where(FileRow.used <= Clock() - grace_seconds)
+        idle = select(FileRow.digest, FileRow.size).where(FileRow.used <= Clock() - GRACE_SECONDS)
         sizes = {row.digest: row.size for row in connection.execute(idle)}
-        needed = select(JobRow.files).where(JobRow.files.is_not(None))
+        needed = select(JobRow.files).where(JobRow.files.is_not(None), doomed.is_not(True))
         for files in connection.scalars(needed.execution_options(yield_per=1000)):
             for parts in (files or {}).values():
                 for digest in parts.values():
@@ -105,11 +105,11 @@ def unreferenced(database: Database, grace_seconds: float = GRACE_SECONDS) -> di
     return sizes
 
 
-def remove_unreferenced(database: Database, grace_seconds: float = GRACE_SECONDS) -> dict[str, int]:
+def remove_unreferenced(database: Database) -> dict[str, int]:
     """Returns the size of each file that went. One that a submission takes up meanwhile stays."""
     removed = {}
-    for digest, size in unreferenced(database, grace_seconds).items():
-        still_idle = (FileRow.digest == digest, FileRow.used <= Clock() - grace_seconds)
+    for digest, size in unreferenced(database, false()).items():
+        still_idle = (FileRow.digest == digest, FileRow.used <= Clock() - GRACE_SECONDS)
         with database.write() as connection:
             if connection.execute(delete(FileRow).where(*still_idle)).rowcount:
                 removed[digest] = size

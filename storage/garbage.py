@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, s
 
 from skerry.errors import UsageError
 from skerry.records import Collected, JobState
-from skerry.storage import deletion
+from skerry.storage import deletion, files
 from skerry.storage.artifact_sweep import NAME, sweep
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database, now
@@ -47,17 +47,21 @@ def collect(
         def in_use(name: str) -> bool:
             return bool(used.execute("SELECT 1 FROM names WHERE name = ?", [name]).fetchone())
 
-        files, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run)
+        artifacts, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run)
     kept = ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
     unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
     provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
     unrun = ~exists().where(JobRow.graph_digest == GraphRow.digest, doomed.is_not(True))
     cited = select(ProvenanceRow.graph_digest)
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
+    stored = (
+        files.unreferenced(database, doomed) if dry_run else files.remove_unreferenced(database)
+    )
     return Collected(
         jobs=jobs,
-        artifacts=files,
+        artifacts=artifacts,
         bytes=size,
+        files=len(stored),
         provenance=provenance,
         graphs=_drop(database, GraphRow.digest, unrun, dry_run=dry_run),
         spared_since=spared_since,

@@ -1,5 +1,6 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from skerry.spec import JobSpec
 from skerry.storage import jobs
 from skerry.storage.database import Clock, Database
 from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
+
+MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
+_TOO_LONG = f"its name is longer than {MAX_NAME_BYTES:,} bytes"
 
 
 def claim_unlisted(database: Database, lease_seconds: float) -> tuple[str, JobSpec] | None:
@@ -48,6 +52,9 @@ def add_sources(
 
     Each source comes with its manifest's columns, and each skipped file with the reason.
     """
+    too_long = dict.fromkeys((name for name in sources if _indexable(name) != name), _TOO_LONG)
+    sources = {name: columns for name, columns in sources.items() if name not in too_long}
+    skipped = {_indexable(name): reason for name, reason in {**skipped, **too_long}.items()}
     with database.write() as connection:
         job = jobs.lock_active(connection, job_id)
         if job is None or job.listed:
@@ -85,6 +92,14 @@ def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str])
         rows = [{"job_id": job_id, "source": source, "reason": reasons[source]} for source in new]
         connection.execute(insert(SkippedRow), rows)
     return len(new)
+
+
+def _indexable(name: str) -> str:
+    """The name or, if it is too long, its start and a hash that tells it from others."""
+    encoded = jobs.storable(name).encode()
+    if len(encoded) <= MAX_NAME_BYTES:
+        return name
+    return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
 def _unseen(

@@ -107,6 +107,7 @@ def gc(
     print(
         f"{'Would remove' if dry_run else 'Removed'}: jobs {found.jobs:,}, "
         f"artifacts {found.artifacts:,} ({decimal(found.bytes)}), "
-        f"provenance records {found.provenance:,}, graphs {found.graphs:,}"
+        f"provenance records {found.provenance:,}, graphs {found.graphs:,}, "
+        f"stored files {found.files:,}"
     )
     say(f"Artifacts stored since {found.spared_since.astimezone():%Y-%m-%d %H:%M} are spared.")

@@ -1,11 +1,13 @@
 """Both databases take whatever a job holds, and give the same back."""
 
+import random
+
 import pytest
 
 from skerry.spec import JobSpec
 from skerry.storage import commits, jobs, planning, results
 from skerry.storage.results import NewResult
-from tests.support.queue import DIGEST, PROVENANCE, claim, new_job
+from tests.support.queue import DIGEST, PROVENANCE, claim, commit, new_job
 
 
 def round_trip(database, outputs=None, columns=None):
@@ -47,3 +49,13 @@ def test_a_spec_reaches_the_worker_unchanged(database):
         stored = jobs.lock_active(connection, job.id).spec
 
     assert list(stored["values"].items()) == [("long", "a\0b"), ("b", "caf\udce9"), ("a", 1e23)]
+
+
+def test_a_name_too_long_to_index_is_skipped_and_the_job_goes_on(database):
+    longest = random.Random(1).randbytes(1300).hex()
+    job_id = new_job(database, [longest, longest * 2, longest * 3])
+
+    assert commit(database, claim(database))
+
+    job = jobs.get(database, job_id)
+    assert (job.state, job.counts.ok, job.counts.skipped) == ("succeeded", 1, 2)
