@@ -43,7 +43,8 @@ def submit(
         # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
         if backend and (queue is None or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl"])):
             check_backend(backend)
-    tags = check_for_workers(graph, spec.networks, plan_inputs(graph, spec).shapes)
+    inputs = plan_inputs(graph, spec)
+    tags = check_for_workers(graph, spec.networks, inputs.shapes)
     for tag, network in spec.networks.items():
         if tag not in tags:
             raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
@@ -53,7 +54,7 @@ def submit(
             raise JobError(f"networks.{tag}.model: {error}") from None
     check_inputs(spec)
     stored = spec.model_copy(update={"graph": json_format.digest(graph)})
-    files = None if queue is None else job_files.send(database, spec)
+    files = None if queue is None else job_files.send(database, spec, inputs.files)
     return jobs.create(
         database, stored, json_format.dumps(graph), queue=queue, key=key, files=files
     )

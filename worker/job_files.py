@@ -12,13 +12,13 @@ from skerry.storage.files import JobFiles
 from skerry.worker.backends.inference.model_files import file_digest, weight_files
 
 
-def send(database: Database, spec: JobSpec) -> JobFiles:
+def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobFiles:
     """Store the files. Workers fetch a model with a URL from that URL."""
-    wanted = [(f"values.{name}", file_of(value), False) for name, value in spec.values.items()]
+    wanted = [(f"values.{name}", file, False) for name, file in value_files.items()]
     wanted += [(f"networks.{tag}.model", net.model, True) for tag, net in spec.networks.items()]
     sent = {}
     for field, given, is_model in wanted:
-        if given is None or "://" in given:
+        if is_model and "://" in given:
             continue
         path = Path(given)
         try:

@@ -97,6 +97,8 @@ def test_workers_on_two_hosts_finish_a_job_across_a_partition(fleet, tmp_path):
     wait_until(lambda: chunks_running() < 2, "the lease of the lost worker to expire")
     fleet.let_through(1, PHOTOS // 2)
     wait_until(rows, "the other worker to go on")
+    log = fleet.homes[0].with_suffix(".log")
+    wait_until(lambda: "cannot use the database" in log.read_text(), "the worker to notice")
     fleet.network.link(0, "up")
     wait_until(lambda: len(contributors()) == 2, "the lost worker to join in again")
     fleet.let_through(1, PHOTOS)

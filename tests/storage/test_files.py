@@ -28,7 +28,8 @@ def spec(tmp_path):
 
 
 def submit(database, spec):
-    return jobs.create(database, spec, "{}", queue="cpu", files=job_files.send(database, spec)).id
+    sent = job_files.send(database, spec, {"mask": spec.values["mask"]["file"]})
+    return jobs.create(database, spec, "{}", queue="cpu", files=sent).id
 
 
 def run_sql(database, statement):
