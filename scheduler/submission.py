@@ -1,12 +1,13 @@
 """Checks a job, without loading any runtime, and stores it."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 
 from skerry.device_names import parse_device
 from skerry.errors import JobError, ModelError
 from skerry.records import Job
 from skerry.spec import JobSpec
-from skerry.storage import graphs, jobs
+from skerry.storage import control, graphs, jobs
 from skerry.storage.database import Database
 from skerry.storage.idempotency import Key
 from skerry.validation import check_idempotency_key, quote, suggest
@@ -63,6 +64,15 @@ def submit(
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
     return spec.model_copy(update={"graph": json_format.digest(_find_graph(database, spec))})
+
+
+def retry(database: Database, job_id: str) -> Job:
+    """Queue a job of the service again. If no item has succeeded, its models are read anew."""
+    job, files = jobs.get(database, job_id), None
+    if job.state.ended and not job.local and not job.counts.ok:
+        with suppress(JobError):  # Where the originals are gone, the stored copies still serve.
+            files = job_files.send(database, jobs.spec_of(database, job_id))
+    return control.retry(database, job_id, files=files)
 
 
 def _find_graph(database: Database, spec: JobSpec) -> IR:

@@ -10,6 +10,7 @@ from skerry.errors import ConflictError
 from skerry.records import Job, JobState
 from skerry.storage import jobs
 from skerry.storage.database import Database
+from skerry.storage.files import JobFiles
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
 
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
@@ -26,10 +27,13 @@ def cancel(database: Database, job_id: str) -> Job:
     return job
 
 
-def retry(database: Database, job_id: str, *, here: bool = False) -> Job:
+def retry(
+    database: Database, job_id: str, *, here: bool = False, files: JobFiles | None = None
+) -> Job:
     """Queue what failed or never ran. A job that lacks nothing stays as it is.
 
-    With `here`, the caller undertakes to run the job if it belongs to no queue.
+    With `here`, the caller undertakes to run the job if it belongs to no queue. `files`
+    replace those of a job that has no ok row.
     """
     if jobs.get(database, job_id).local and not here:
         raise ConflictError(
@@ -40,7 +44,10 @@ def retry(database: Database, job_id: str, *, here: bool = False) -> Job:
         lacking = (JobRow.state != JobState.SUCCEEDED) | (JobRow.failed > 0)
         afresh = {"error": None, "listing_expires": 0.0, "retries": JobRow.retries + 1}
         if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
-            _reopen(connection, jobs.lock_active(connection, job_id))
+            row = jobs.lock_active(connection, job_id)
+            if files and not row.ok:
+                jobs.change(connection, job_id, files=files)
+            _reopen(connection, row)
     job = jobs.get(database, job_id)
     if not moved and not job.state.ended:
         raise ConflictError(
@@ -99,11 +106,7 @@ def _queue_failed_sources(connection: Connection, job_id: str) -> None:
     numbers = select(SourceRow.number).where(
         SourceRow.job_id == job_id, SourceRow.source.in_(select(ResultRow.source).where(*failed))
     )
-    # The files may have been mended: what was known of them is void, and videos are split anew.
-    sources = update(SourceRow).where(
-        SourceRow.job_id == job_id, SourceRow.number.in_(numbers.correlate(None))
-    )
-    connection.execute(sources.values(fingerprint=None))
+    # A video is split anew, since its file may have been mended.
     connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(numbers)))
     spans = select(ChunkRow.start, ChunkRow.stop).where(mine, _OPEN, _WHOLE)
     waiting = [(-1, -1), *sorted((start, stop) for start, stop in connection.execute(spans))]

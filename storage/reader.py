@@ -40,9 +40,6 @@ class LocalReader:
     def cancel(self, job_id: str) -> Job:
         return control.cancel(self.database, job_id)
 
-    def retry(self, job_id: str) -> Job:
-        return control.retry(self.database, job_id)
-
     def delete(self, job_id: str) -> None:
         deletion.delete_job(self.database, job_id)
 

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from skerry.records import Collected, Job
+from skerry.scheduler import submission
 from skerry.storage import control, deletion, garbage
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database
@@ -19,7 +20,7 @@ def routes(database: Database, artifacts: ArtifactStore) -> APIRouter:
     @router.post("/jobs/{job_id}/retry")
     def retry_job(job_id: str) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return control.retry(database, job_id)
+        return submission.retry(database, job_id)
 
     @router.delete("/jobs/{job_id}", status_code=204)
     def delete_job(job_id: str) -> None:

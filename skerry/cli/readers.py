@@ -36,6 +36,12 @@ def open_reader() -> Reader:
     from skerry.scheduler.interruptions import end_interrupted
     from skerry.storage.reader import LocalReader
 
-    reader = LocalReader(settings)
+    class Direct(LocalReader):
+        def retry(self, job_id: str) -> Job:
+            from skerry.scheduler import submission  # It reads models, which storage cannot.
+
+            return submission.retry(self.database, job_id)
+
+    reader = Direct(settings)
     end_interrupted(settings, reader.database)  # With no beat, nobody else would.
     return reader

@@ -16,6 +16,7 @@ from skerry.cli.terminal import on_stop_signals, say
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.records import Job
+    from skerry.storage.reader import LocalReader
 
 
 def run(
@@ -99,7 +100,12 @@ def submit(
 
 
 def see_through(
-    states: Iterable["Job"], reader: "Reader", out: Path | None, left: str, *, stderr: bool = False
+    states: Iterable["Job"],
+    reader: "Reader | LocalReader",
+    out: Path | None,
+    left: str,
+    *,
+    stderr: bool = False,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
     from skerry.cli import progress, tables

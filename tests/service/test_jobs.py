@@ -15,12 +15,6 @@ from tests.support.processes import json_lines, wait_until
 from tests.support.processes import skerry as command
 
 
-@pytest.fixture
-def client(service):
-    with skerry.Client() as opened:
-        yield opened
-
-
 def test_a_submitted_job_gives_each_file_a_row_and_survives_a_bad_one(service, tmp_path):
     expected = write_photos(tmp_path / "photos", 40)
     (tmp_path / "photos/broken.jpg").write_text("<html>")

@@ -8,16 +8,11 @@ import pytest
 
 import skerry
 from skerry import ops
-from tests.support.photos import mean_graph, means_of, slow_mean_graph, write_photos
+from tests.support.models import channel_means
+from tests.support.photos import classify_graph, mean_graph, means_of, slow_mean_graph, write_photos
 from tests.support.processes import json_lines, wait_until
 from tests.support.processes import skerry as command
 from tests.support.videos import write_video
-
-
-@pytest.fixture
-def client(service):
-    with skerry.Client() as opened:
-        yield opened
 
 
 def test_a_cancelled_job_keeps_its_rows_and_a_retry_adds_the_rest(client, tmp_path):
@@ -46,12 +41,27 @@ def test_retrying_a_mended_video_runs_only_its_missing_frames(client, tmp_path):
     assert kept
 
     video.write_bytes(whole)
+    client.wait(client.submit(mean_graph(), video).id)  # Its rows must not join the kept ones.
     job = client.wait(client.retry(job.id).id)
 
     rows = list(client.results(job.id))
     assert [row["frame"] for row in rows] == list(range(100))
     assert all(row in rows for row in kept)
     assert (job.counts.ok, job.counts.failed, job.progress) == (100, 0, 1)
+
+
+def test_a_job_that_failed_on_its_model_takes_the_mended_one(client, tmp_path):
+    write_photos(tmp_path / "photos", 2)
+    model = tmp_path / "net.onnx"
+    channel_means(model)
+    model.write_bytes(model.read_bytes()[:40])
+    job = client.submit(classify_graph(), tmp_path / "photos", networks={"net": model})
+    assert client.wait(job.id).state == "failed"
+
+    channel_means(model)
+    job = client.wait(client.retry(job.id).id)
+
+    assert (job.state, job.error, job.counts.ok) == ("succeeded", None, 2)
 
 
 def test_a_key_gives_the_first_job_back_and_refuses_another(service, client, tmp_path):
