@@ -9,7 +9,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, and_, delete, func, insert, literal, select, update
+from sqlalchemy import (
+    Connection,
+    Text,
+    and_,
+    any_,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from skerry.storage.chunks import Lease
@@ -47,8 +59,12 @@ def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, E
 
 def begun(database: Database, lease: Lease) -> set[str]:
     """The sources of a chunk that kept some rows when their job was retried."""
-    query = select(ResultRow.source).where(_rows_of(lease.job_id, lease.sources)).distinct()
     with database.read() as connection:
+        query = (
+            select(ResultRow.source)
+            .where(_rows_of(connection, lease.job_id, lease.sources))
+            .distinct()
+        )
         return set(connection.scalars(query))
 
 
@@ -56,7 +72,9 @@ def outputs(database: Database, earlier: Mapping[str, Earlier]) -> Iterator[tupl
     """Each row's source and outputs."""
     with database.read() as connection:
         for job_id, sources in _by_job(earlier).items():
-            query = select(ResultRow.source, ResultRow.outputs).where(_rows_of(job_id, sources))
+            query = select(ResultRow.source, ResultRow.outputs).where(
+                _rows_of(connection, job_id, sources)
+            )
             for row in connection.execute(query.execution_options(yield_per=200)):
                 yield row.source, row.outputs
 
@@ -80,7 +98,7 @@ def settle(
     counts = _count_if_clean(connection, lease.job_id, [*taken, *read])
     gone = {source: e for source, e in taken.items() if counts.get(source) != e.items}
     if gone:
-        connection.execute(delete(ResultRow).where(_rows_of(lease.job_id, gone)))
+        connection.execute(delete(ResultRow).where(_rows_of(connection, lease.job_id, gone)))
         _queue_again(connection, lease.job_id, [numbers[source] for source in gone])
     # A job that runs a source again must not go on offering its rows as the former version's.
     if unfit := [_key(reuse.recipe, source) for source in numbers if source not in counts]:
@@ -125,15 +143,25 @@ def _by_job(earlier: Mapping[str, Earlier]) -> dict[str, list[str]]:
     return grouped
 
 
-def _rows_of(job_id: str, sources: Collection[str]) -> Any:
-    return and_(ResultRow.job_id == job_id, ResultRow.source.in_(list(sources)))
+def _rows_of(connection: Connection, job_id: str, sources: Collection[str]) -> Any:
+    if connection.dialect.name == "sqlite":
+        return and_(ResultRow.job_id == job_id, ResultRow.source.in_(list(sources)))
+    # PostgreSQL's statistics take a new job for a small one, so for an IN it would read all the
+    # job's rows. This form makes it look up each source.
+    names = func.unnest(literal(list(sources), postgresql.ARRAY(Text))).table_valued("name")
+    names = names.render_derived()
+    row = ResultRow.__table__.alias().c
+    each = select(row.id).where(row.job_id == job_id, row.source == names.c.name)
+    found = each.order_by(row.frame).correlate(names).lateral()
+    ids = select(found.c.id).select_from(names.join(found, true()))
+    return ResultRow.id == any_(func.array(ids.scalar_subquery()))
 
 
 def _copy(connection: Connection, earlier: str, later: str, sources: Sequence[str]) -> None:
     kept = [column for column in ResultRow.__table__.columns if column.name not in _OWN]
     listed = and_(SourceRow.job_id == later, SourceRow.source == ResultRow.source)
     columns = select(SourceRow.columns).where(listed).scalar_subquery()
-    rows = select(literal(later), columns, *kept).where(_rows_of(earlier, sources))
+    rows = select(literal(later), columns, *kept).where(_rows_of(connection, earlier, sources))
     names = ["job_id", "columns", *(column.name for column in kept)]
     in_order = rows.order_by(ResultRow.source, ResultRow.frame)
     connection.execute(insert(ResultRow).from_select(names, in_order))
@@ -143,7 +171,7 @@ def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str])
     """The number of rows of each source that has no failed one."""
     counts = dict.fromkeys(sources, 0)
     query = select(ResultRow.source, func.count(), func.count(ResultRow.error))
-    query = query.where(_rows_of(job_id, sources)).group_by(ResultRow.source)
+    query = query.where(_rows_of(connection, job_id, sources)).group_by(ResultRow.source)
     for source, rows, failed in connection.execute(query) if sources else ():
         counts[source] = rows
         if failed:
