@@ -26,7 +26,7 @@ def test_a_submitted_job_gives_each_file_a_row_and_survives_a_bad_one(service, t
     *good, bad = json_lines(command("results", job_id, "--json").stdout)
     assert means_of(good) == expected
     assert (bad["status"], bad["frame"], bad["outputs"]) == ("failed", -1, None)
-    assert f"{tmp_path}/photos/broken.jpg: it is not an image" in bad["error"]
+    assert f"{tmp_path}/photos/broken.jpg: not an image" in bad["error"]
     job = json.loads(command("status", job_id, "--json").stdout)
     assert (job["state"], job["counts"]["ok"], job["counts"]["failed"]) == ("succeeded", 40, 1)
     assert job in json.loads(command("jobs", "--json").stdout)
