@@ -195,6 +195,15 @@ def insert_new(connection: Connection, table: type[Base]) -> Insert:
     return postgresql.insert(table).on_conflict_do_nothing()
 
 
+def follow_indexes(connection: Connection) -> None:
+    """Have this transaction take its order from indexes.
+
+    PostgreSQL's statistics take a young job to be tiny, so it would sort all of it for each page.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_sort = off")
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 

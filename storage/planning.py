@@ -1,7 +1,7 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 from skerry.records import SkippedFile
 from skerry.spec import JobSpec
 from skerry.storage import jobs
-from skerry.storage.database import Clock, Database
+from skerry.storage.database import Clock, Database, follow_indexes, insert_new
 from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
@@ -59,20 +59,17 @@ def add_sources(
         job = jobs.lock_active(connection, job_id)
         if job is None or job.listed:
             return False
-        new = _unseen(connection, SourceRow, job_id, sources)
-        start, stop = job.sources, job.sources + len(new)
-        if new:
-            rows = [
-                {
-                    "job_id": job_id,
-                    "number": number,
-                    "source": source,
-                    "columns": sources[source],
-                    "fingerprint": (fingerprints or {}).get(source),
-                }
-                for number, source in enumerate(new, start)
-            ]
-            connection.execute(insert(SourceRow), rows)
+        rows = [
+            {
+                "job_id": job_id,
+                "source": source,
+                "columns": columns,
+                "fingerprint": (fingerprints or {}).get(source),
+            }
+            for source, columns in sources.items()
+        ]
+        start, stop = job.sources, job.sources + _add_numbered(connection, rows, job.sources)
+        if stop > start:
             connection.execute(insert(ChunkRow).values(job_id=job_id, start=start, stop=stop))
         jobs.change(
             connection,
@@ -88,10 +85,8 @@ def add_sources(
 
 def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str]) -> int:
     """Returns how many of the files are new to the job."""
-    if new := _unseen(connection, SkippedRow, job_id, reasons):
-        rows = [{"job_id": job_id, "source": source, "reason": reasons[source]} for source in new]
-        connection.execute(insert(SkippedRow), rows)
-    return len(new)
+    rows = [{"job_id": job_id, "source": name, "reason": why} for name, why in reasons.items()]
+    return len(_add_new(connection, SkippedRow, rows))
 
 
 def _indexable(name: str) -> str:
@@ -102,12 +97,27 @@ def _indexable(name: str) -> str:
     return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
-def _unseen(
-    connection: Connection, table: type[SourceRow | SkippedRow], job_id: str, names: Collection[str]
-) -> list[str]:
-    seen = select(table.source).where(table.job_id == job_id, table.source.in_(list(names)))
-    old = set(connection.scalars(seen)) if names else set()
-    return [name for name in names if name not in old]
+def _add_numbered(connection: Connection, rows: Sequence[dict[str, Any]], start: int) -> int:
+    """Add the sources that are new, numbered from `start` without a gap. Returns how many."""
+    with connection.begin_nested() as attempt:
+        numbered = [row | {"number": number} for number, row in enumerate(rows, start)]
+        new = _add_new(connection, SourceRow, numbered)
+        if len(new) in (0, len(rows)):
+            return len(new)
+        attempt.rollback()
+    return _add_numbered(connection, [row for row in rows if row["source"] in new], start)
+
+
+def _add_new(
+    connection: Connection, table: type[SourceRow | SkippedRow], rows: Sequence[dict[str, Any]]
+) -> set[str]:
+    """Returns the names that were new.
+
+    The unique key finds the old ones. For a SELECT, PostgreSQL would read all the job's names, as
+    its statistics take a young job to be tiny.
+    """
+    adding = insert_new(connection, table).returning(table.source)
+    return set(connection.scalars(adding, rows)) if rows else set()
 
 
 def list_again(database: Database, job_id: str) -> None:
@@ -136,5 +146,6 @@ def skipped_page(database: Database, job_id: str, after: str, limit: int) -> lis
     later = SkippedRow.source > jobs.storable(after)
     query = select(SkippedRow).where(SkippedRow.job_id == job_id, later).order_by(SkippedRow.source)
     with database.read() as connection:
+        follow_indexes(connection)
         rows = connection.execute(query.limit(limit))
         return [SkippedFile(source=row.source, reason=row.reason) for row in rows]

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, literal, select, tuple_, update
 
 from skerry.errors import UsageError
 from skerry.storage import jobs
-from skerry.storage.database import Database, insert_many, insert_new
+from skerry.storage.database import Database, follow_indexes, insert_many, insert_new
 from skerry.storage.tables import ProvenanceRow, ResultRow
 
 # Where a reader stands: after a row id in commit order, or after a (source, frame) in sorted order.
@@ -96,6 +96,7 @@ def page(database: Database, job_id: str, cursor: str | None, limit: int) -> dic
         order = (ResultRow.source, ResultRow.frame)
         query = query.where(tuple_(*order) > tuple_(*map(literal, position))).order_by(*order)
     with database.read() as connection:
+        follow_indexes(connection)
         found = connection.execute(query).all()
         rows = found[:limit]
         made = select(ProvenanceRow).where(ProvenanceRow.id.in_({r.provenance_id for r in rows}))

@@ -34,7 +34,7 @@ def _stop_a_busy_worker(fleet, random, *conditions):
 
 def kill_a_child(fleet, random):
     # An item that is in hand at death after death is rightly failed as their cause.
-    worker = _stop_a_busy_worker(fleet, random, ChunkRow.deaths == 0)
+    worker = _stop_a_busy_worker(fleet, random, ChunkRow.suspects.is_(None))
     (child,) = worker.pool()
     child.kill()
     worker.send_to_all(SIGCONT)

@@ -47,6 +47,7 @@ def test_a_source_listed_twice_is_planned_once(database):
     add_sources(database, job_id, ["/b", "/c"], last=True)
 
     assert jobs.get(database, job_id).counts.sources == 3
+    assert [claim(database).sources for _ in range(3)] == [["/a"], ["/b"], ["/c"]]
 
 
 def test_a_worker_whose_lease_passed_to_another_cannot_commit_or_renew(database):
