@@ -104,7 +104,8 @@ def measure(count: int) -> Figures:
             for process in (up, *up.children(recursive=True)):
                 role = role_of(process)
                 peaks[role] = max(peaks.get(role, 0), peak_megabytes(process))
-    return Figures(seconds / count, first_row, status, export_seconds, peaks)
+    # Without the wait for the first row, which would flatter the larger job.
+    return Figures((seconds - first_row) / count, first_row, status, export_seconds, peaks)
 
 
 def compare(sizes: list[int]) -> list[str]:
@@ -116,7 +117,7 @@ def compare(sizes: list[int]) -> list[str]:
         peaks = ", ".join(f"{role} {peak:.0f}" for role, peak in sorted(figures.megabytes.items()))
         print(
             f"{count:,} items on {len(os.sched_getaffinity(0))} cores",
-            f"  each item  {figures.item_seconds * 1e6:.0f} µs",
+            f"  each item  {figures.item_seconds * 1e6:.0f} µs, from the first row on",
             f"  first row  {figures.first_row_seconds:.1f} s (limit {FIRST_ROW_SECONDS})",
             f"  status     {figures.status_seconds * 1000:.1f} ms",
             f"  export     {figures.export_seconds:.1f} s",
