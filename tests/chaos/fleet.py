@@ -27,7 +27,7 @@ class Member(Background):
 
     def __init__(self, log, arguments, env):
         super().__init__(log, *arguments, env=env)
-        self.arguments = arguments
+        self.arguments, self.home = arguments, env["SKERRY_HOME"]
 
     @property
     def name(self):
@@ -57,7 +57,7 @@ class Fleet:
         self.database, self.artifacts = Database(url), home / "artifacts"
         self.lease_seconds = lease_seconds
         self._env = {name: "" for name in os.environ if name.startswith("SKERRY_")} | {
-            "SKERRY_HOME": str(home),
+            "SKERRY_ARTIFACTS": str(self.artifacts),
             "SKERRY_DATABASE_URL": url,
             "SKERRY_BROKER_URL": self.broker_url,
             "SKERRY_LEASE_SECONDS": str(lease_seconds or ""),
@@ -71,8 +71,10 @@ class Fleet:
             stack.callback(self.kill_redis)
             stack.callback(lambda: [member.kill() for member in self.members])
             self.start_redis()
-            for arguments in 2 * [("worker", "--processes", "1"), ("beat",)]:
-                self._start(arguments)
+            # With state folders of their own, only the lease tells one host of the other's end.
+            for host in ("host-a", "host-b"):
+                self._start(("worker", "--processes", "1"), self.folder / host)
+                self._start(("beat",), self.folder / host)
             self.wait(lambda: all(worker.name for worker in self.all("worker")), "the workers")
             self._stack = stack.pop_all()
         return self
@@ -89,9 +91,9 @@ class Fleet:
         self._redis.kill()
         self._redis.wait()
 
-    def _start(self, arguments):
+    def _start(self, arguments, home):
         log = self.folder / f"{arguments[0]}-{next(self._numbers)}.log"
-        self.members.append(Member(log, arguments, self._env))
+        self.members.append(Member(log, arguments, self._env | {"SKERRY_HOME": str(home)}))
 
     def all(self, command):
         return [member for member in self.members if member.arguments[0] == command]
@@ -102,7 +104,7 @@ class Fleet:
 
     def replace(self, member):
         self.remove(member)
-        self._start(member.arguments)
+        self._start(member.arguments, member.home)
 
     def wait(self, condition, what):
         """Wait, and meanwhile start again what refused to start during an outage."""
