@@ -17,7 +17,7 @@ from tests.support.postgres import Postgres
 
 ROWS = 32
 # A process stops at its deadline or at its share of these, so that none meets a job's small end.
-SOURCES, SOURCES_TO_RUN = 160_000, 140_000
+SOURCES, SOURCES_TO_RUN = 64_000, 56_000
 
 
 def _fill(database: Database, jobs: int) -> None:

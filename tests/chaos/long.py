@@ -29,14 +29,25 @@ def recovery_seconds(folder, postgres):
     (gates / "0").touch()
     with Fleet(folder, postgres) as fleet:
         fleet.submit(lingering_graph(gates=str(gates)), photos)
-        kills = {"child": lambda worker: worker.pool()[0].kill(), "whole worker": fleet.remove}
+        kills = {"child": _kill_the_child, "whole worker": _kill_the_host}
         return {victim: _seconds_to_recover(fleet, kill) for victim, kill in kills.items()}
+
+
+def _kill_the_child(_, worker):
+    worker.pool()[0].kill()
+
+
+def _kill_the_host(fleet, worker):
+    """Its beat goes first, or that would report the death before the lease expires."""
+    for member in (*fleet.all("beat"), worker):
+        if member.home == worker.home:
+            fleet.remove(member)
 
 
 def _seconds_to_recover(fleet, kill):
     (worker,) = fleet.wait(fleet.in_hand, "the chunk to be claimed")
     claims, started = fleet.claims(), time.monotonic()
-    kill(worker)
+    kill(fleet, worker)
     fleet.wait(lambda: fleet.claims() > claims, "the chunk to be claimed again")
     return time.monotonic() - started
 
