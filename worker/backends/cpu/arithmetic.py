@@ -4,9 +4,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import (
-    DEPTH,
     is_float,
     laid_over,
     saturate,

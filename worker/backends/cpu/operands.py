@@ -7,21 +7,10 @@ types, and wraps around instead of saturating once a number passes 32 bits.
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.graph.values import Image, Tensor
-
-DEPTH = {
-    "uint8": cv2.CV_8U,
-    "int8": cv2.CV_8S,
-    "uint16": cv2.CV_16U,
-    "int16": cv2.CV_16S,
-    "int32": cv2.CV_32S,
-    "float32": cv2.CV_32F,
-    "float64": cv2.CV_64F,
-}
 
 
 def is_float(value: Tensor) -> bool:

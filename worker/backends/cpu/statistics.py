@@ -3,8 +3,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.operands import DEPTH, saturate, suits_opencv
+from skerry.worker.backends.cpu.flags import DEPTH, Mat
+from skerry.worker.backends.cpu.operands import saturate, suits_opencv
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import statistics as ops
 
