@@ -10,12 +10,14 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-from skerry.errors import SkerryError, UnavailableError
+import skerry
+from skerry.errors import NotFoundError, SkerryError, UnavailableError
 from skerry.records import Job, JobState
 from skerry.settings import Settings
 from skerry.spec import JobSpec, file_of
-from skerry.storage import control, jobs, planning
+from skerry.storage import control, jobs, planning, results
 from skerry.storage.database import Database
+from skerry.worker.plugins import load_plugins
 
 INTERRUPTED = "its `skerry run` was interrupted. Run the same command again to go on"
 
@@ -36,8 +38,9 @@ def attending(settings: Settings, database: Database, job_id: str) -> Iterator[N
 
 def end_interrupted(settings: Settings, database: Database) -> None:
     for path in (settings.home / "runs").glob("*.running"):
-        with suppress(OSError), path.open("rb") as file:
+        with suppress(OSError, NotFoundError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its run lives.
+            jobs.get(database, path.stem)  # It may be another database's job.
             if jobs.end(database, path.stem, JobState.CANCELLED, INTERRUPTED):
                 path.rename(path.with_suffix(".interrupted"))
             else:
@@ -56,10 +59,20 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
             if jobs.spec_of(database, job.id) != spec:
                 continue
             path.unlink()
-            if job.error == INTERRUPTED and _is_unchanged(database, job, spec):
+            if (
+                job.error == INTERRUPTED
+                and _same_code(settings, database, job)
+                and _is_unchanged(database, job, spec)
+            ):
                 planning.list_again(database, job.id)  # Files may have been added.
                 return control.retry(database, job.id, here=True)
     return None
+
+
+def _same_code(settings: Settings, database: Database, job: Job) -> bool:
+    versions = {"skerry": skerry.__version__, **load_plugins(settings.plugins)}
+    rows = results.page(database, job.id, None, 1)["results"]
+    return all(versions.items() <= row["metadata"]["libraries"].items() for row in rows)
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
@@ -76,7 +89,7 @@ def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
     listed = (entry for entry in list_inputs(spec) if isinstance(entry, Found))
     while batch := {entry.source: entry.fingerprint for entry in islice(listed, 1000)}:
         for number, source, fingerprint in planning.known_sources(database, job.id, list(batch)):
-            if fingerprint != batch[source]:
+            if fingerprint is None or fingerprint != batch[source]:
                 return False
             seen[number] = True
     return all(seen)

@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
+from skerry.worker.black_box import vouching
 from skerry.worker.cores import limit_library_threads, pin, share_cores, usable_threads
 from skerry.worker.media.found import IMAGE_SUFFIXES
 
@@ -41,26 +42,37 @@ def drive(
     with attending(settings, database, job.id):
         threading.Thread(target=_plan, args=(settings, database, job.id, spec), daemon=True).start()
         while not (job.listed or job.counts.sources or job.state.ended):
-            time.sleep(0.005)
-            job = jobs.get(database, job.id)
-        first = planning.first_sources(database, job.id, len(shares))
-        only_photos = all(Path(source).suffix.lower() in IMAGE_SUFFIXES for source in first)
-        if job.listed and len(first) < len(shares) and only_photos:  # Each gets more cores.
-            cores = [core for share in shares for core in share]
-            shares = share_cores(cores, max(job.counts.sources, 1))
-        with closing(_Crew(settings, job, shares)) as crew:
+            yield (job := _refreshed(database, job, pause=0.01))
+        crew = _Crew(settings, job, _shares_for(database, job, shares))
+        with closing(crew), vouching(settings.folder("workers"), database, settings.lease_seconds):
             while not job.state.ended:
                 yield job
                 if not crew.replace_dead(job):
                     problem = "the worker processes keep dying before they finish anything"
                     jobs.end(database, job.id, JobState.FAILED, problem)
-                time.sleep(POLL_SECONDS)
-                try:
-                    recovery.release_expired(database)
-                    job = jobs.get(database, job.id)
-                except UnavailableError as error:
-                    job = job.model_copy(update={"notice": f"waiting: {error}"})
+                job = _refreshed(database, job, pause=POLL_SECONDS)
     yield job
+
+
+def _refreshed(database: Database, job: Job, *, pause: float) -> Job:
+    time.sleep(pause)
+    try:
+        recovery.release_expired(database)
+        return jobs.get(database, job.id)
+    except UnavailableError as error:
+        return job.model_copy(update={"notice": f"waiting: {error}"})
+
+
+def _shares_for(
+    database: Database, job: Job, shares: Sequence[Sequence[int]]
+) -> Sequence[Sequence[int]]:
+    """With fewer photos than processes, start fewer, and give each more cores."""
+    if job.listed and job.counts.sources < len(shares):
+        with suppress(UnavailableError):
+            sources = planning.first_sources(database, job.id, len(shares))
+            if all(Path(source).suffix.lower() in IMAGE_SUFFIXES for source in sources):
+                return share_cores([c for share in shares for c in share], max(len(sources), 1))
+    return shares
 
 
 def _plan(settings: Settings, database: Database, job_id: str, spec: JobSpec) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.records import JobState
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning
+from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker.media.found import Skipped
 from skerry.worker.media.listing import list_inputs
@@ -51,7 +51,8 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
                 skipped.clear()
                 due = time.monotonic() + LONGEST_SILENCE
         flush(last=True)
-    except UnavailableError:
+    except UnavailableError as error:
+        recovery.explain_wait(database, job_id, str(error))
         raise
     except Exception as error:
         if not isinstance(error, SkerryError):

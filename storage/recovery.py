@@ -86,6 +86,18 @@ def release_expired(database: Database) -> int:
         return connection.execute(release).rowcount
 
 
+def vouch(database: Database, chunk_id: int, token: int, seconds: float) -> None:
+    """Renew a lease for a process that is known to be at work."""
+    its = (ChunkRow.id == chunk_id, ChunkRow.token == token, ChunkRow.state == ChunkState.RUNNING)
+    with database.write() as connection:
+        connection.execute(update(ChunkRow).where(*its).values(lease_expires=Clock() + seconds))
+
+
+def explain_wait(database: Database, job_id: str, reason: str) -> None:
+    with database.write() as connection:
+        jobs.change(connection, job_id, notice=jobs.storable(f"waiting to try again: {reason}"))
+
+
 def put_off(database: Database, lease: Lease, reason: str) -> None:
     """Try a chunk again later, after a fault that may pass. The job's notice tells the reason."""
     pause = min(2.0 ** min(lease.attempts, 10), LONGEST_BACKOFF)
@@ -108,7 +120,8 @@ def fail_job(database: Database, lease: Lease, error: str) -> None:
 def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str) -> None:
     """Stop a job that fails nearly everything, rather than let it fail a million items."""
     items = JobRow.ok + JobRow.failed
-    failing = (items >= ITEMS_TO_JUDGE, JobRow.failed > items * limit)
+    # A retry starts with what failed before, and would otherwise never get past it.
+    failing = (JobRow.retries == 0, items >= ITEMS_TO_JUDGE, JobRow.failed > items * limit)
     error = (
         f"stopped early, as more than {limit:.0%} of its items failed (max_failure_rate). "
         f"The last failure: {jobs.storable(last)}"

@@ -198,7 +198,7 @@ def _offer(
     withdraw: Collection[str] = (),
 ) -> None:
     """No file has the empty fingerprint, so writing it withdraws an offer."""
-    offers = {s: (f, counts[s]) for s, f in fingerprints.items() if s in counts}
+    offers = {s: (f, counts[s]) for s, f in fingerprints.items() if counts.get(s)}
     offers |= dict.fromkeys(withdraw, ("", 0))
     rows = [
         {"key": _key(recipe, source), "job_id": job_id, "fingerprint": fingerprint, "items": items}

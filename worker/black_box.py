@@ -11,7 +11,9 @@ import os
 import re
 import secrets
 import signal
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from skerry.errors import UnavailableError, cause
@@ -26,7 +28,7 @@ LOADING_SECONDS = 1800.0
 class BlackBox:
     def __init__(self, folder: Path) -> None:
         self._lease: Lease | None = None
-        path = folder / f"{secrets.token_hex(8)}.new"
+        path = folder / f"{os.getpid()}-{secrets.token_hex(8)}.new"
         try:
             self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             fcntl.flock(self._file, fcntl.LOCK_EX)
@@ -69,6 +71,36 @@ def report_deaths(folder: Path, database: Database) -> None:
                 job_id, chunk_id, token, what = json.loads(record)
                 recovery.report_death(database, job_id, chunk_id, token, what, _cause(last_words))
             path.unlink()
+
+
+def vouch_for_children(folder: Path, database: Database, lease_seconds: float) -> None:
+    """Renew the leases of this process's live children.
+
+    A child's own heartbeat stops while a native call holds the GIL. Its alarm ends a real hang.
+    """
+    for path in folder.glob("*.box"):
+        with suppress(OSError, ValueError):  # It is gone, holds nothing, or this is not Linux.
+            status = Path("/proc", path.name.partition("-")[0], "stat").read_text()
+            state, parent = status.rpartition(")")[2].split()[:2]
+            if state in "RSD" and int(parent) == os.getpid():
+                _, chunk_id, token, _ = json.loads(path.read_bytes()[:_RECORD_BYTES])
+                recovery.vouch(database, chunk_id, token, lease_seconds)
+
+
+@contextmanager
+def vouching(folder: Path, database: Database, lease_seconds: float) -> Iterator[None]:
+    over = threading.Event()
+
+    def keep_vouching() -> None:
+        while not over.wait(lease_seconds / 4):
+            with suppress(UnavailableError):
+                vouch_for_children(folder, database, lease_seconds)
+
+    threading.Thread(target=keep_vouching, name="vouching", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _cause(last_words: str) -> str:

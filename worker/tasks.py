@@ -20,6 +20,7 @@ from skerry.records import Worker
 from skerry.settings import Settings
 from skerry.storage.database import Database, now
 from skerry.worker import broker
+from skerry.worker.black_box import vouching
 from skerry.worker.cores import limit_library_threads, pin, spell_cores, usable_threads
 from skerry.worker.devices import require_device
 from skerry.worker.registration import registered
@@ -61,7 +62,11 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
         without_gossip=True,
         without_mingle=True,
     )
-    with registered(Database(settings.database()), record, queue):
+    database = Database(settings.database())
+    with (
+        registered(database, record, queue),
+        vouching(settings.folder("workers"), database, settings.lease_seconds),
+    ):
         worker.start()
     return int(worker.exitcode or 0)
 

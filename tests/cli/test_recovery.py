@@ -3,6 +3,9 @@
 import json
 import os
 import signal
+import sqlite3
+import sys
+from contextlib import closing
 
 import pytest
 
@@ -56,6 +59,18 @@ def test_each_poisonous_item_fails_alone_with_its_cause(write_job, rows, tmp_pat
     assert "Unable to allocate 8.00 GiB" in errors["31"]
     healthy = {source: mean for source, mean in expected.items() if source[-6:-4] not in faults}
     assert means_of(row for row in rows() if row["status"] == "ok") == healthy
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a parent watches its children through /proc")
+def test_an_item_that_holds_the_gil_beyond_its_lease_keeps_it(write_job, rows, tmp_path):
+    expected = write_photos(tmp_path / "photos", 1)
+    write_job(poisoned_graph({"0": "busy"}))
+
+    skerry(*RUN, env=os.environ | {"SKERRY_LEASE_SECONDS": "3"})
+
+    assert means_of(rows()) == expected
+    with closing(sqlite3.connect(tmp_path / "home/skerry.db")) as sql:
+        assert sql.execute("SELECT token FROM chunks").fetchall() == [(1,)]
 
 
 def test_a_frame_that_crashes_fails_alone_within_its_video(write_job, rows, tmp_path):

@@ -155,8 +155,9 @@ def test_a_job_reads_from_and_writes_to_s3_through_passing_failures(run, s3):  #
 def test_a_video_with_no_chosen_frame_is_listed_as_skipped(run, tmp_path):
     write_video(tmp_path / "clip.mp4", 10)
 
-    assert run(mean_graph(), inputs="clip.mp4", video={"start": 60}) == []
+    for _ in ("computed", "not reused"):
+        assert run(mean_graph(), inputs="clip.mp4", video={"start": 60}) == []
 
-    (job,) = json.loads(command("jobs", "--json").stdout)
+    job, _ = json.loads(command("jobs", "--json").stdout)
     assert job["counts"]["skipped"] == 1
     assert "none of its frames" in command("results", job["id"], "--skipped").stdout

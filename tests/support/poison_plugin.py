@@ -13,6 +13,7 @@ from skerry import ops
 FAULTS = {
     "crash": lambda: ctypes.string_at(0),
     "hang": lambda: ctypes.PyDLL(None).sleep(600),  # A native call that keeps the GIL.
+    "busy": lambda: ctypes.PyDLL(None).sleep(5),
     "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "memory": lambda: np.ones(2**33, np.uint8),
     "slow": lambda: time.sleep(0.05),
