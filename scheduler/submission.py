@@ -71,7 +71,8 @@ def retry(database: Database, job_id: str) -> Job:
     job, files = jobs.get(database, job_id), None
     if job.state.ended and not job.local and not job.counts.ok:
         with suppress(JobError):  # Where the originals are gone, the stored copies still serve.
-            files = job_files.send(database, jobs.spec_of(database, job_id))
+            spec = jobs.spec_of(database, job_id)
+        files = job_files.send(database, spec, plan_inputs(_find_graph(database, spec), spec).files)
     return control.retry(database, job_id, files=files)
 
 

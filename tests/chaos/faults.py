@@ -20,6 +20,7 @@ def _stop_a_busy_worker(fleet, random, *conditions):
     """Stopped first and checked after, so that it cannot finish its chunk before the fault."""
 
     def caught():
+        fleet.supply()
         if not (busy := list(fleet.in_hand(*conditions))):
             return None
         worker = busy[int(choice * len(busy))]
@@ -113,6 +114,7 @@ def storm(folder, postgres, *, seed, rounds):
                 submitted.append(fleet.submit(lingering_graph(seconds=ITEM_SECONDS), media))
             return fleet.in_hand()
 
+        fleet.supply = busy
         for fault in faults:
             # A new claim shows that work went on after the last fault, without help from this one.
             before = fleet.claims()

@@ -64,6 +64,7 @@ class Fleet:
             "SKERRY_PLUGINS": ",".join([slow_plugin.__file__, *map(str, plugins)]),
         }
         self.members = []
+        self.supply = lambda: None  # Submits more work, if that is running out.
 
     def __enter__(self):
         with ExitStack() as stack:

@@ -335,7 +335,7 @@ def test_run_reports_reuse_and_an_edited_plugin_ends_it(tmp_path):
 
     def closing_line(plugin):
         (tmp_path / "mine.py").write_text(plugin)
-        env = {"SKERRY_PLUGINS": str(tmp_path / "mine.py")}
+        env = os.environ | {"SKERRY_PLUGINS": str(tmp_path / "mine.py")}
         return command("run", tmp_path / "graph.json", tmp_path / "photos", env=env).stderr
 
     assert "2 ok, 0 failed" in closing_line("A = 1")
