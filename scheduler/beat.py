@@ -18,7 +18,7 @@ from skerry.worker.black_box import report_deaths
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.25  # A tick costs a few milliseconds, on cores that the workers may share.
 MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder.
 # A worker answers each message that finds work with a new one. So these spare ones only have to
 # wake idle workers, and to replace what Redis has lost.
