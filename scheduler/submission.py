@@ -27,22 +27,29 @@ def submit(
     database: Database, spec: JobSpec, *, queue: str | None, idempotency_key: str | None = None
 ) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
-    if queue is not None and ":" in spec.device:
-        kind = parse_device(spec.device).kind
-        raise JobError(f"device: a queued job goes to any worker of its kind, so say {kind}")
-    graph = _find_graph(database, spec)
-    key = None
+    graph, key = _find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
-        asked = spec.model_copy(update={"graph": json_format.digest(graph)})
-        key = Key.of(check_idempotency_key(idempotency_key), asked)
+        key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph))
         with database.read() as connection:
             first = key.holder(connection)
         if first is not None:
             return jobs.get(database, first)
+    value_files = _check(spec, graph, queued=queue is not None)
+    check_inputs(spec)
+    files = None if queue is None else job_files.send(database, spec, value_files)
+    stored, document = _with_digest(spec, graph), json_format.dumps(graph)
+    return jobs.create(database, stored, document, queue=queue, key=key, files=files)
+
+
+def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
+    """Check all but the inputs. Returns the file of each value that has one."""
+    if queued and ":" in spec.device:
+        kind = parse_device(spec.device).kind
+        raise JobError(f"device: a queued job goes to any worker of its kind, so say {kind}")
     check_pins(graph, spec.islands, parse_device(spec.device))
     for backend in (*spec.islands.values(), *(n.backend for n in spec.networks.values())):
         # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
-        if backend and (queue is None or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl"])):
+        if backend and (not queued or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl"])):
             check_backend(backend)
     inputs = plan_inputs(graph, spec)
     tags = check_for_workers(graph, spec.networks, inputs.shapes)
@@ -53,17 +60,16 @@ def submit(
             check_location(network.model)
         except ModelError as error:
             raise JobError(f"networks.{tag}.model: {error}") from None
-    check_inputs(spec)
-    stored = spec.model_copy(update={"graph": json_format.digest(graph)})
-    files = None if queue is None else job_files.send(database, spec, inputs.files)
-    return jobs.create(
-        database, stored, json_format.dumps(graph), queue=queue, key=key, files=files
-    )
+    return inputs.files
 
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
-    return spec.model_copy(update={"graph": json_format.digest(_find_graph(database, spec))})
+    return _with_digest(spec, _find_graph(database, spec))
+
+
+def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:
+    return spec.model_copy(update={"graph": json_format.digest(graph)})
 
 
 def retry(database: Database, job_id: str) -> Job:
@@ -72,7 +78,8 @@ def retry(database: Database, job_id: str) -> Job:
     if job.state.ended and not job.local and not job.counts.ok:
         with suppress(JobError):  # Where the originals are gone, the stored copies still serve.
             spec = jobs.spec_of(database, job_id)
-        files = job_files.send(database, spec, plan_inputs(_find_graph(database, spec), spec).files)
+            value_files = plan_inputs(_find_graph(database, spec), spec).files
+            files = job_files.send(database, spec, value_files)
     return control.retry(database, job_id, files=files)
 
 

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skerry.errors import UnavailableError, UsageError, cause
 from skerry.files import replacing
+from skerry.reach import Reach
 from skerry.validation import explain
 
 
@@ -39,6 +40,8 @@ class Settings(BaseSettings):
     artifacts: str | None = Field(default=None, repr=False)
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
+    media_roots: CommaSeparated = ()
+    allowed_hosts: CommaSeparated = ()
     lease_seconds: float = Field(default=15, ge=1)
     memory_limit_mb: int | None = Field(default=None, ge=256)
     plugins: CommaSeparated = ()
@@ -77,6 +80,11 @@ class Settings(BaseSettings):
         if self.artifacts and "://" in self.artifacts:
             return self.artifacts
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
+
+    def reach(self) -> Reach:
+        roots = [Path(root).expanduser().resolve() for root in self.media_roots or ["."]]
+        hidden = (str(self.home.resolve()),)
+        return Reach(roots=tuple(map(str, roots)), hidden=hidden, hosts=self.allowed_hosts)
 
     def broker(self) -> str:
         if self.broker_url:

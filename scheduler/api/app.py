@@ -11,15 +11,16 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 import skerry
 from skerry.errors import AccessError, UsageError, cause
 from skerry.scheduler.api import control, jobs, problems
+from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.tokens import service_token
 from skerry.settings import Settings
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def create_app(database: Database, artifacts: ArtifactStore, token: str) -> FastAPI:
+def create_app(resources: Resources) -> FastAPI:
+    token = service_token(resources.settings)
+
     def authorize(bearer: Bearer) -> None:
         if bearer is None or not secrets.compare_digest(
             bearer.credentials.encode(), token.encode()
@@ -29,8 +30,14 @@ def create_app(database: Database, artifacts: ArtifactStore, token: str) -> Fast
     # FastAPI's documentation pages would load their scripts from other hosts.
     app = FastAPI(title="Skerry", version=skerry.__version__, docs_url=None, redoc_url=None)
     problems.install(app)
-    for routes in (jobs.routes(database), control.routes(database, artifacts)):
-        app.include_router(routes, prefix="/v1", dependencies=[Depends(authorize)])
+    v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorize)])
+    for module in (
+        jobs,
+        control,
+    ):
+        app.include_router(
+            module.routes(resources), prefix="/v1", dependencies=[Depends(authorize)]
+        )
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -53,7 +60,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
-    artifacts = ArtifactStore(settings.artifact_root())
-    app = create_app(Database(settings.database()), artifacts, service_token(settings))
+    app = create_app(Resources.open(settings))
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listen(host, port)])

@@ -4,12 +4,12 @@ from fastapi import APIRouter
 
 from skerry.records import Collected, Job
 from skerry.scheduler import submission
+from skerry.scheduler.api.resources import Resources
 from skerry.storage import control, deletion, garbage
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
 
 
-def routes(database: Database, artifacts: ArtifactStore) -> APIRouter:
+def routes(resources: Resources) -> APIRouter:
+    database, artifacts = resources.database, resources.artifacts
     router = APIRouter(tags=["control"])
 
     @router.post("/jobs/{job_id}/cancel")

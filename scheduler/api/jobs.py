@@ -6,16 +6,17 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 
 from skerry.records import Job, ResultPage, SkippedFile
+from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.submission import submit
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, results
-from skerry.storage.database import Database
 from skerry.worker.broker import queue_of
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
-def routes(database: Database) -> APIRouter:
+def routes(resources: Resources) -> APIRouter:
+    database = resources.database
     router = APIRouter(prefix="/jobs", tags=["jobs"])
 
     @router.post("", status_code=201)

@@ -7,13 +7,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
 
-import httpx
-
-from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
+from skerry.client.connection import LONG, Connection, segment
+from skerry.errors import UnavailableError
 from skerry.records import Collected, Job, SkippedFile
-from skerry.settings import Settings
 from skerry.spec import JobSpec, Network
 from skerry.validation import check_idempotency_key
 from skerry.worker.graph.builder import Graph, load_graph
@@ -21,7 +18,6 @@ from skerry.worker.graph.builder import Graph, load_graph
 log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
-_LONG = httpx.Timeout(60, read=None)  # For work that grows with the number of rows.
 
 
 class Client:
@@ -32,30 +28,8 @@ class Client:
     """
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        settings = Settings.load()
-        self._settings = None if url or settings.url else settings
-        url = url or settings.service_url()
-        if url is None:
-            raise UnavailableError(
-                f"no service is running on {settings.home}. Start one with `skerry up`, set "
-                "SKERRY_URL, or use `skerry run`, which needs none."
-            )
-        if not url.startswith(("http://", "https://")):
-            raise UsageError("the service's URL must start with http:// or https://")
-        try:
-            local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-            self._http = httpx.Client(base_url=url, timeout=60, trust_env=not local)
-        except (ValueError, httpx.InvalidURL) as error:
-            raise UsageError(f"the service's URL is not valid: {cause(error)}") from None
-        token = token or settings.token
-        # This machine's token must not travel to another host.
-        ours = local or ((service := settings.running_service()) and service.url == url)
-        if token is None and ours and settings.token_file.is_file():
-            token = settings.token_file.read_text()
-        if token:
-            if not (token.isascii() and token.strip().isprintable()):
-                raise AccessError("the token has characters that no token has")
-            self._http.headers["Authorization"] = f"Bearer {token.strip()}"
+        self._connection = Connection(url, token)
+        self._request = self._connection.request
 
     def submit(
         self,
@@ -124,8 +98,7 @@ class Client:
                 if not warned:
                     log.warning("%s; trying again for a minute", error)
                 warned = True
-                if self._settings and (service := self._settings.running_service()):
-                    self._http.base_url = httpx.URL(service.url)  # It may be on a new port.
+                self._connection.find_again()
 
     def wait(self, job_id: str, timeout: float | None = None) -> Job:
         """The job once it has ended or, after `timeout` seconds, as it then stands."""
@@ -158,22 +131,22 @@ class Client:
 
     def retry(self, job_id: str) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return Job.model_validate(self._request("POST", f"{_route(job_id)}/retry", timeout=_LONG))
+        return Job.model_validate(self._request("POST", f"{_route(job_id)}/retry", timeout=LONG))
 
     def delete(self, job_id: str) -> None:
         """Delete an ended job and its rows."""
-        self._request("DELETE", _route(job_id), timeout=_LONG)
+        self._request("DELETE", _route(job_id), timeout=LONG)
 
     def gc(self, older_than: str | None = None, *, dry_run: bool = False) -> Collected:
         """Delete the jobs that ended longer ago than an age such as "30d", then all unused data."""
         params: dict[str, Any] = {"dry_run": dry_run}
         if older_than is not None:
             params["older_than"] = str(older_than).encode(errors="replace").decode()
-        answer = self._request("POST", "/v1/gc", params=params, timeout=_LONG)
+        answer = self._request("POST", "/v1/gc", params=params, timeout=LONG)
         return Collected.model_validate(answer)
 
     def close(self) -> None:
-        self._http.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -181,25 +154,6 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _request(self, method: str, route: str, **options: Any) -> Any:
-        where = self._http.base_url.copy_with(username=None, password=None)
-        try:
-            response = self._http.request(method, route, **options)
-        except httpx.RequestError as error:
-            raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
-        if response.status_code == httpx.codes.NO_CONTENT and method == "DELETE":
-            return None
-        try:
-            answer = response.json()
-            if response.is_success:
-                return answer
-            raise error_class(answer["code"])(answer["detail"])
-        except (ValueError, KeyError, TypeError):
-            raise UnavailableError(
-                f"{where} answered {response.status_code}, and not as a Skerry service does"
-            ) from None
-
 
 def _route(job_id: str) -> str:
-    segment = quote(job_id or " ", safe="", errors="replace").replace(".", "%2E")
-    return f"/v1/jobs/{segment}"
+    return f"/v1/jobs/{segment(job_id)}"

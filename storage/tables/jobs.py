@@ -1,86 +1,19 @@
-"""The tables. docs/storage.md explains them to those who query them."""
+"""Jobs, their graphs and files, and the chunks that workers lease."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import (
-    JSON,
     BigInteger,
-    DateTime,
-    Dialect,
-    Double,
     ForeignKey,
     Index,
-    Integer,
     LargeBinary,
-    MetaData,
-    Text,
-    TypeDecorator,
     UniqueConstraint,
 )
-from sqlalchemy.dialects.postgresql import JSONB
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.encoding import Verbatim, storable
-
-Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
-Serial = BigInteger().with_variant(Integer(), "sqlite")
-OrderedJson = JSON(none_as_null=True)  # JSONB would sort the keys.
-
-
-class ExactJson(TypeDecorator[dict[str, Any]]):
-    """JSON that comes back as it went in, even with a path that is not UTF-8."""
-
-    impl = OrderedJson
-    cache_ok = True
-
-    def process_bind_param(self, value: dict[str, Any] | None, dialect: Dialect) -> Any:
-        return None if value is None else Verbatim(value)
-
-
-class AnyText(TypeDecorator[str]):
-    """Text in which what a database would refuse is escaped."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return None if value is None else storable(value)
-
-
-# Sorted by code point on both databases, whatever the server's locale.
-SourceName = AnyText().with_variant(AnyText(collation="C"), "postgresql")
-
-
-class Moment(TypeDecorator[datetime]):
-    """A time in UTC. SQLite by itself would hand it back without its zone."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        if value is None:
-            return None
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-class Base(DeclarativeBase):
-    metadata = MetaData(
-        naming_convention={
-            "pk": "pk_%(table_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        }
-    )
-    type_annotation_map = {
-        str: AnyText,
-        float: Double,
-        datetime: Moment,
-        dict[str, Any]: Json,
-        list[Any]: Json,
-    }
+from skerry.storage.tables.columns import Base, ExactJson, OrderedJson, Serial, SourceName
 
 
 class ChunkState(StrEnum):
@@ -206,18 +139,6 @@ class ChunkRow(Base):
     timings: Mapped[dict[str, Any] | None]
 
 
-class ReusableRow(Base):
-    """The latest job to finish a source, whole and without a failure, by a certain recipe."""
-
-    __tablename__ = "reusable"
-    __table_args__ = (Index(None, "job_id"),)
-
-    key: Mapped[str] = mapped_column(primary_key=True)  # The hash of the recipe and the source.
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
-    fingerprint: Mapped[str]
-    items: Mapped[int]
-
-
 class WorkerRow(Base):
     __tablename__ = "workers"
 
@@ -230,43 +151,3 @@ class WorkerRow(Base):
     version: Mapped[str]
     started_at: Mapped[datetime]
     seen: Mapped[float]  # Unix time on the database's clock.
-
-
-class ProvenanceRow(Base):
-    """How some results were made. Its id is the hash of the rest."""
-
-    __tablename__ = "provenance"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
-    deserialized: Mapped[bool]
-    device: Mapped[str]
-    worker: Mapped[str]
-    networks: Mapped[dict[str, Any]]
-    libraries: Mapped[dict[str, Any]]
-    output_names: Mapped[list[Any] | None]  # In the graph's order, which JSONB does not keep.
-
-
-class ResultRow(Base):
-    __tablename__ = "results"
-    __table_args__ = (
-        UniqueConstraint("job_id", "source", "frame"),
-        Index(None, "job_id", "id"),
-        Index(None, "provenance_id"),
-        {"sqlite_autoincrement": True},
-    )
-
-    id: Mapped[int] = mapped_column(Serial, primary_key=True)  # In commit order within a job.
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
-    source: Mapped[str] = mapped_column(SourceName)
-    frame: Mapped[int]
-    time: Mapped[float | None]
-    width: Mapped[int | None]
-    height: Mapped[int | None]
-    status: Mapped[str]
-    error: Mapped[str | None]
-    outputs: Mapped[dict[str, Any] | None]
-    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
-    decode_ms: Mapped[float | None]
-    run_ms: Mapped[float | None]
-    provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))

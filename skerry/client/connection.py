@@ -1,0 +1,70 @@
+"""Finds the service and its token, sends requests, and turns problems into errors."""
+
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
+from skerry.settings import Settings
+
+LONG = httpx.Timeout(60, read=None)  # For work that grows with the number of rows.
+
+
+class Connection:
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        settings = Settings.load()
+        self._settings = None if url or settings.url else settings
+        url = url or settings.service_url()
+        if url is None:
+            raise UnavailableError(
+                f"no service is running on {settings.home}. Start one with `skerry up`, set "
+                "SKERRY_URL, or use `skerry run`, which needs none."
+            )
+        if not url.startswith(("http://", "https://")):
+            raise UsageError("the service's URL must start with http:// or https://")
+        try:
+            local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+            self._http = httpx.Client(base_url=url, timeout=60, trust_env=not local)
+        except (ValueError, httpx.InvalidURL) as error:
+            raise UsageError(f"the service's URL is not valid: {cause(error)}") from None
+        token = token or settings.token
+        # This machine's token must not travel to another host.
+        ours = local or ((service := settings.running_service()) and service.url == url)
+        if token is None and ours and settings.token_file.is_file():
+            token = settings.token_file.read_text()
+        if token:
+            if not (token.isascii() and token.strip().isprintable()):
+                raise AccessError("the token has characters that no token has")
+            self._http.headers["Authorization"] = f"Bearer {token.strip()}"
+
+    def request(self, method: str, route: str, **options: Any) -> Any:
+        where = self._http.base_url.copy_with(username=None, password=None)
+        try:
+            response = self._http.request(method, route, **options)
+        except httpx.RequestError as error:
+            raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
+        if response.status_code == httpx.codes.NO_CONTENT and method == "DELETE":
+            return None
+        try:
+            answer = response.json()
+            if response.is_success:
+                return answer
+            raise error_class(answer["code"])(answer["detail"])
+        except (ValueError, KeyError, TypeError):
+            raise UnavailableError(
+                f"{where} answered {response.status_code}, and not as a Skerry service does"
+            ) from None
+
+    def find_again(self) -> None:
+        """A `skerry up` that has restarted may be on a new port."""
+        if self._settings and (service := self._settings.running_service()):
+            self._http.base_url = httpx.URL(service.url)
+
+    def close(self) -> None:
+        self._http.close()
+
+
+def segment(name: str) -> str:
+    """Any text as one part of a route."""
+    return quote(name or " ", safe="", errors="replace").replace(".", "%2E")
