@@ -5,7 +5,7 @@ import socket
 from typing import Annotated
 
 import uvicorn
-from fastapi import Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 import skerry
@@ -35,9 +35,8 @@ def create_app(resources: Resources) -> FastAPI:
         jobs,
         control,
     ):
-        app.include_router(
-            module.routes(resources), prefix="/v1", dependencies=[Depends(authorize)]
-        )
+        v1.include_router(module.routes(resources))
+    app.include_router(v1)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
