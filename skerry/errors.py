@@ -10,6 +10,9 @@ class SkerryError(Exception):
     http_status: ClassVar[int] = 500
     exit_status: ClassVar[int] = 1
 
+    field: str | None = None  # The part of a request that is at fault, such as `video.fps`.
+    node: str | None = None  # The node of a graph that is.
+
 
 class UsageError(SkerryError):
     """A request that cannot work as it stands."""
@@ -56,6 +59,13 @@ class AccessError(UsageError):
 
     code = "unauthorized"
     http_status = 401
+
+
+class TooLargeError(UsageError):
+    """A request's body is larger than the service allows."""
+
+    code = "too_large"
+    http_status = 413
 
 
 class MediaError(SkerryError):

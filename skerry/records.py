@@ -56,6 +56,21 @@ class Worker(BaseModel):
     started_at: datetime
 
 
+class Queue(BaseModel):
+    """The work that waits for one kind of device."""
+
+    name: str
+    waiting_jobs: int = Field(description="Jobs that no worker has started.")
+    running_jobs: int
+    waiting_chunks: int
+    running_chunks: int
+    oldest_wait_seconds: float | None = Field(
+        description="The longest that a job with work left has gone without a worker taking any."
+    )
+    workers: int
+    messages: int | None = Field(default=None, description="In Redis, if it can be reached.")
+
+
 class Job(BaseModel):
     id: str
     name: str

@@ -44,6 +44,8 @@ class Settings(BaseSettings):
     allowed_hosts: CommaSeparated = ()
     lease_seconds: float = Field(default=15, ge=1)
     memory_limit_mb: int | None = Field(default=None, ge=256)
+    max_body_mb: float = Field(default=16, gt=0, allow_inf_nan=False)
+    max_upload_mb: float = Field(default=4096, gt=0, allow_inf_nan=False)
     plugins: CommaSeparated = ()
     openvino_extensions: CommaSeparated = ()
     onnxruntime_libraries: CommaSeparated = ()

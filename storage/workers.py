@@ -15,6 +15,7 @@ _ALIVE = WorkerRow.seen > Clock() - _SILENT_SECONDS
 SERVING_THE_JOB: ScalarSelect[int] = (
     select(func.count()).where(WorkerRow.queue == JobRow.queue, _ALIVE).scalar_subquery()
 )
+QUEUES_OF_THE_LIVING = select(WorkerRow.queue).where(_ALIVE)
 
 
 def report(database: Database, worker: Worker, queue: str) -> None:
