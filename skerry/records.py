@@ -80,6 +80,7 @@ class Job(BaseModel):
     priority: int
     device: str
     local: bool = Field(description="Whether `skerry run` started it, outside the service.")
+    schedule: str | None = Field(None, description="The schedule that started it, if one did.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     counts: Counts

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, delete, false, select, update
 from skerry.errors import JobError
 from skerry.files import replacing
 from skerry.storage.database import Clock, Database, insert_new
-from skerry.storage.tables import FilePieceRow, FileRow, JobRow
+from skerry.storage.tables import FilePieceRow, FileRow, JobRow, ScheduleRow
 
 PIECE_BYTES = 1 << 20
 # A submission stores its files before its job, so a file this fresh may be about to be needed.
@@ -98,7 +98,9 @@ def unreferenced(database: Database, doomed: ColumnElement[bool]) -> dict[str, i
         idle = select(FileRow.digest, FileRow.size).where(FileRow.used <= Clock() - GRACE_SECONDS)
         sizes = {row.digest: row.size for row in connection.execute(idle)}
         needed = select(JobRow.files).where(JobRow.files.is_not(None), doomed.is_not(True))
-        for files in connection.scalars(needed.execution_options(yield_per=1000)):
+        pinned = connection.scalars(select(ScheduleRow.files)).all()
+        of_jobs = connection.scalars(needed.execution_options(yield_per=1000))
+        for files in itertools.chain(pinned, of_jobs):
             for parts in (files or {}).values():
                 for digest in parts.values():
                     sizes.pop(digest, None)

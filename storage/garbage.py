@@ -15,7 +15,7 @@ from skerry.storage import deletion, files
 from skerry.storage.artifact_sweep import NAME, sweep
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database, now
-from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow
+from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow, ScheduleRow
 from skerry.validation import quote
 
 # The clocks of this machine, the workers and the store may disagree.
@@ -52,6 +52,7 @@ def collect(
     unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
     provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
     unrun = ~exists().where(JobRow.graph_digest == GraphRow.digest, doomed.is_not(True))
+    unrun &= GraphRow.digest.not_in(select(ScheduleRow.graph_digest))
     cited = select(ProvenanceRow.graph_digest)
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
     stored = (

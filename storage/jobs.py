@@ -101,6 +101,7 @@ def _record(row: Any) -> Job:
         priority=row.priority,
         device=row.device,
         local=row.queue is None,
+        schedule=row.schedule,
         graph=row.graph_digest,
         networks=row.networks or {},
         counts=Counts.model_validate(row, from_attributes=True),

@@ -13,3 +13,8 @@ from skerry.storage.tables.jobs import WorkerRow as WorkerRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultRow as ResultRow
 from skerry.storage.tables.results import ReusableRow as ReusableRow
+from skerry.storage.tables.schedules import DatasetRow as DatasetRow
+from skerry.storage.tables.schedules import DeferredFileRow as DeferredFileRow
+from skerry.storage.tables.schedules import RunRow as RunRow
+from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
+from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow

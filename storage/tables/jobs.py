@@ -64,6 +64,7 @@ class JobRow(Base):
     device: Mapped[str]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_digest: Mapped[str | None]  # Of the job that came with the key.
+    schedule: Mapped[str | None]  # The name of the schedule that started it.
     retries: Mapped[int] = mapped_column(default=0)
     deleted: Mapped[bool] = mapped_column(default=False)  # Its rows are on their way out.
     queue: Mapped[str | None]  # NULL for a job of `skerry run`, which the service leaves alone.
