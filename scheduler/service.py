@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,7 +17,7 @@ from skerry.errors import UnavailableError, UsageError
 from skerry.scheduler import redis_server
 from skerry.scheduler.api.app import listen
 from skerry.scheduler.supervisor import Part
-from skerry.scheduler.tokens import service_token
+from skerry.scheduler.tokens import local_token
 from skerry.settings import RunningService, Settings
 from skerry.storage.database import Database
 from skerry.worker.registration import READY
@@ -69,8 +69,8 @@ class Service:
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
         broker_url = self._start_broker()
-        Database(self.settings.database()).close()
-        service_token(self.settings)
+        with closing(Database(self.settings.database())) as database:
+            local_token(self.settings, database)
         env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
         skerry = [sys.executable, "-P", "-m", "skerry"]  # -P: a user's celery.py must not shadow.
         names = {device: f"worker-{device}".replace(":", "-") for device in workers}

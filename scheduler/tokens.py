@@ -1,19 +1,51 @@
-"""The token that the HTTP API asks for."""
+"""The tokens that a service has without `skerry token`: its first, and the operator's own."""
 
 import secrets
+from contextlib import suppress
+from itertools import count
 
 from filelock import FileLock
 
+from skerry.errors import ConflictError
 from skerry.files import replacing
 from skerry.settings import Settings
+from skerry.storage import tokens
+from skerry.storage.database import Database
 
 
-def service_token(settings: Settings) -> str:
-    """SKERRY_TOKEN, or else the one in the state folder, which is made on first use."""
-    if settings.token:
-        return settings.token
+def local_token(settings: Settings, database: Database) -> str:
+    """The token in the state folder. If it is missing or revoked, a new one takes its place."""
     with FileLock(settings.folder() / "token.lock"):
-        if not settings.token_file.exists() or not settings.token_file.read_text().strip():
-            with replacing(settings.token_file, mode=0o600) as file:
-                file.write(secrets.token_urlsafe(32).encode())
-        return settings.token_file.read_text().strip()
+        with suppress(FileNotFoundError):
+            secret = settings.token_file.read_text(errors="replace").strip()
+            if tokens.find(database, secret):
+                return secret
+        for number in count(1):  # Other state folders may share the database.
+            with suppress(ConflictError):
+                secret = tokens.create(database, f"local-{number}" if number > 1 else "local")
+                break
+        with replacing(settings.token_file, mode=0o600) as file:
+            file.write(secret.encode())
+        return secret
+
+
+def ensure_a_token(settings: Settings, database: Database) -> None:
+    if operator_token(settings) is None and not tokens.listed(database):
+        local_token(settings, database)
+
+
+def operator_token(settings: Settings) -> str | None:
+    """SKERRY_TOKEN, unless `skerry token` made it.
+
+    Else a service that was started in a client's shell would give a read-only or revoked token
+    full access.
+    """
+    token = (settings.token or "").strip()
+    return token if token and not token.startswith(tokens.PREFIX) else None
+
+
+def is_operator(settings: Settings, secret: str) -> bool:
+    token = operator_token(settings)
+    return token is not None and secrets.compare_digest(
+        secret.encode(errors="replace"), token.encode(errors="replace")
+    )

@@ -61,6 +61,13 @@ class AccessError(UsageError):
     http_status = 401
 
 
+class ForbiddenError(UsageError):
+    """The operator does not allow it: the token is read-only, or a path or host is out of reach."""
+
+    code = "forbidden"
+    http_status = 403
+
+
 class TooLargeError(UsageError):
     """A request's body is larger than the service allows."""
 

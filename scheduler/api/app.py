@@ -1,32 +1,21 @@
 """Assembles the HTTP API, and serves it."""
 
-import secrets
 import socket
-from typing import Annotated
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 import skerry
-from skerry.errors import AccessError, UsageError, cause
+from skerry.errors import UsageError, cause
 from skerry.scheduler.api import control, jobs, problems
+from skerry.scheduler.api.access import authorizer
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import service_token
+from skerry.scheduler.tokens import ensure_a_token
 from skerry.settings import Settings
-
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 def create_app(resources: Resources) -> FastAPI:
-    token = service_token(resources.settings)
-
-    def authorize(bearer: Bearer) -> None:
-        if bearer is None or not secrets.compare_digest(
-            bearer.credentials.encode(), token.encode()
-        ):
-            raise AccessError("the bearer token is missing or wrong. Set SKERRY_TOKEN.")
-
+    authorize = authorizer(resources)
     # FastAPI's documentation pages would load their scripts from other hosts.
     app = FastAPI(title="Skerry", version=skerry.__version__, docs_url=None, redoc_url=None)
     problems.install(app)
@@ -59,6 +48,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
-    app = create_app(Resources.open(settings))
+    resources = Resources.open(settings)
+    ensure_a_token(settings, resources.database)
+    app = create_app(resources)
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listen(host, port)])

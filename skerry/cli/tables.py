@@ -51,6 +51,13 @@ def _duration(seconds: float | None) -> str:
     return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
 
 
+def show_rows(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    table = _table(*headings)
+    for row in rows:
+        _add_row(table, *(_moment(cell) if isinstance(cell, datetime) else cell for cell in row))
+    _print(table)
+
+
 def show_jobs(jobs: Sequence[Job]) -> None:
     if not jobs:
         say("There are no jobs yet. Start one with `skerry run` or `skerry submit`.")

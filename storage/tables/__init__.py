@@ -18,3 +18,4 @@ from skerry.storage.tables.schedules import DeferredFileRow as DeferredFileRow
 from skerry.storage.tables.schedules import RunRow as RunRow
 from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
 from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
+from skerry.storage.tables.tokens import TokenRow as TokenRow

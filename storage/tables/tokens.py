@@ -1,0 +1,16 @@
+"""The API's tokens."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from skerry.storage.tables.columns import Base
+
+
+class TokenRow(Base):
+    __tablename__ = "tokens"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    read_only: Mapped[bool]
+    created_at: Mapped[datetime]
