@@ -72,6 +72,10 @@ class Service:
         with closing(Database(self.settings.database())) as database:
             local_token(self.settings, database)
         env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
+        if self.settings.media_roots == () and "," not in (
+            here := "".join(self.settings.reach().roots)
+        ):
+            env["SKERRY_MEDIA_ROOTS"] = here  # A name with a comma is left to their own default.
         skerry = [sys.executable, "-P", "-m", "skerry"]  # -P: a user's celery.py must not shadow.
         names = {device: f"worker-{device}".replace(":", "-") for device in workers}
         for device, count in workers.items():

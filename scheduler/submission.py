@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from skerry.device_names import parse_device
 from skerry.errors import JobError, ModelError
+from skerry.reach import Reach
 from skerry.records import Job
 from skerry.spec import JobSpec
 from skerry.storage import control, graphs, jobs
@@ -24,7 +25,12 @@ from skerry.worker.placement import check_pins
 
 
 def submit(
-    database: Database, spec: JobSpec, *, queue: str | None, idempotency_key: str | None = None
+    database: Database,
+    spec: JobSpec,
+    *,
+    queue: str | None,
+    idempotency_key: str | None = None,
+    reach: Reach | None = None,
 ) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
     graph, key = _find_graph(database, spec), None
@@ -38,7 +44,7 @@ def submit(
     check_inputs(spec)
     files = None if queue is None else job_files.send(database, spec, value_files)
     stored, document = _with_digest(spec, graph), json_format.dumps(graph)
-    return jobs.create(database, stored, document, queue=queue, key=key, files=files)
+    return jobs.create(database, stored, document, queue=queue, key=key, files=files, reach=reach)
 
 
 def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
@@ -72,7 +78,7 @@ def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:
     return spec.model_copy(update={"graph": json_format.digest(graph)})
 
 
-def retry(database: Database, job_id: str) -> Job:
+def retry(database: Database, job_id: str, reach: Reach | None = None) -> Job:
     """Queue a job of the service again. If no item has succeeded, its models are read anew."""
     job, files = jobs.get(database, job_id), None
     if job.state.ended and not job.local and not job.counts.ok:
@@ -80,7 +86,7 @@ def retry(database: Database, job_id: str) -> Job:
             spec = jobs.spec_of(database, job_id)
             value_files = plan_inputs(_find_graph(database, spec), spec).files
             files = job_files.send(database, spec, value_files)
-    return control.retry(database, job_id, files=files)
+    return control.retry(database, job_id, files=files, reach=reach)
 
 
 def _find_graph(database: Database, spec: JobSpec) -> IR:

@@ -34,6 +34,13 @@ class JobError(UsageError):
     code = "invalid_job"
 
 
+class ReachError(JobError):
+    """A job names a path, a host or a runtime option that the operator has not opened to it."""
+
+    code = "out_of_reach"
+    http_status = 403
+
+
 class ModelError(UsageError):
     """A model cannot be loaded, or does not fit the node that uses it."""
 

@@ -1,26 +1,151 @@
-"""The paths and hosts that a job which came through the API may reach."""
+"""The paths and hosts that a job which came through the API may reach.
+
+Code that works for such a job runs inside `confined`. Whatever opens, lists or fetches then asks
+`refusal`, so that no caller in between can forget to pass the limits on.
+"""
 
 import os
-from pathlib import Path
-from urllib.parse import urlsplit
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import ParamSpec, Self, TypeVar
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
+from skerry.errors import ReachError
+from skerry.remote import is_web, redacted, scheme_of
 from skerry.validation import Strict
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "hf": "hf"}
+_HOST_RULE = re.compile(
+    r"\*|(s3|gs|hf)://(\*|[\w.-]+)|((\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:.]+\])(:\d{1,5})?"
+)
 
 
 class Reach(Strict):
     roots: tuple[str, ...]  # With their links resolved.
-    hidden: tuple[str, ...]  # Folders under the roots that are closed all the same.
+    hidden: tuple[str, ...]  # Folders and files under the roots that are closed all the same.
     hosts: tuple[str, ...]
 
     def refusal(self, location: str) -> str | None:
-        """Why an absolute path or a URL is out of reach, if it is."""
-        if "://" in location:
-            if urlsplit(location).hostname not in self.hosts:
-                return "its host is not in SKERRY_ALLOWED_HOSTS"
-            return None
-        real = Path(os.path.realpath(location))
-        if any(map(real.is_relative_to, self.roots)) and not any(
-            map(real.is_relative_to, self.hidden)
-        ):
-            return None
-        return "it is outside SKERRY_MEDIA_ROOTS"
+        """Why an absolute path or a URL is out of reach, if it is.
+
+        The reason is the same whether or not a file exists, and holds no secret.
+        """
+        scheme = scheme_of(location)
+        if scheme == "file":
+            path = location.partition("://")[2].removeprefix("localhost")
+            return self.real_refusal(resolve(os.fsdecode(unquote_to_bytes(os.fsencode(path)))))
+        if scheme is None and "://" in location:
+            return "it is neither a plain path nor one URL"
+        if scheme is None:
+            return self.real_refusal(resolve(location))
+        if is_web(location):
+            return self._web_refusal(location)
+        if scheme in _STORES:
+            return self._store_refusal(_STORES[scheme], location.partition("://")[2])
+        return None if scheme == "upload" else f"a job cannot use {scheme}://"
+
+    def real_refusal(self, real: str) -> str | None:
+        """As `refusal`, for a path that has no links in it."""
+        if not _under(real, self.roots):
+            return "it is outside SKERRY_MEDIA_ROOTS"
+        if _under(real, self.hidden):
+            return "it is part of the service's own state, which SKERRY_MEDIA_ROOTS never opens"
+        return None
+
+    def hiding(self, more: tuple[str, ...]) -> Self:
+        return self.model_copy(update={"hidden": tuple(dict.fromkeys(self.hidden + more))})
+
+    def _web_refusal(self, url: str) -> str | None:
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = port = None
+        if not host or "\\" in parts.netloc:  # Parsers disagree on where a backslash ends the host.
+            return "its host or port is malformed"
+        host = f"[{host}]" if ":" in host else host
+        port = {"http": 80, "https": 443}[parts.scheme] if port is None else port
+        for rule in self.hosts:
+            for name in (host, f"{host}:{port}"):
+                if rule in ("*", name) or (rule.startswith("*.") and name.endswith(rule[1:])):
+                    return None
+        return f"{host}:{port} is not in SKERRY_ALLOWED_HOSTS"
+
+    def _store_refusal(self, scheme: str, path: str) -> str | None:
+        owner, *key = path.split("/")
+        if ".." in map(unquote, key):  # A server may follow it into another bucket.
+            return "it has `..` in its path"
+        if {"*", f"{scheme}://*", f"{scheme}://{owner.lower()}"}.isdisjoint(self.hosts):
+            return f"{redacted(f'{scheme}://{owner}')} is not in SKERRY_ALLOWED_HOSTS"
+        return None
+
+
+def host_rule(written: str) -> str:
+    """An entry of SKERRY_ALLOWED_HOSTS in its one spelling."""
+    if not _HOST_RULE.fullmatch(rule := written.lower().removesuffix("/")):
+        raise ValueError(
+            f"{redacted(written)} is none of HOST, HOST:PORT, *.DOMAIN, s3://BUCKET, gs://BUCKET, "
+            "hf://OWNER and *"
+        )
+    return rule
+
+
+def resolve(path: str) -> str:
+    """The path without links. Linux tells in three calls what `realpath` asks part by part."""
+    with suppress(OSError, ValueError, AttributeError):
+        descriptor = os.open(path, os.O_PATH)  # This reads nothing, and does not wait for a pipe.
+        try:
+            return os.readlink(f"/proc/self/fd/{descriptor}")  # noqa: PTH115
+        finally:
+            os.close(descriptor)
+    try:
+        return os.path.realpath(path)
+    except (OSError, ValueError):
+        return ""  # Which is under no root.
+
+
+def _under(path: str, folders: tuple[str, ...]) -> bool:
+    return bool(path) and any(f"{path}/".startswith(f"{f.rstrip('/')}/") for f in folders)
+
+
+_current: ContextVar[Reach | None] = ContextVar("reach", default=None)
+
+
+@contextmanager
+def confined(reach: Reach | None) -> Iterator[None]:
+    """Hold this thread to `reach` for the block. None lifts the limits."""
+    token = _current.set(reach)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_reach() -> Reach | None:
+    return _current.get()
+
+
+def carried(call: Callable[P, T]) -> Callable[P, T]:
+    """`call`, for another thread, with this thread's limits."""
+    return confined(current_reach())(call)
+
+
+def refusal(location: str) -> str | None:
+    reach = current_reach()
+    return reach and reach.refusal(location)
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    """What is out of reach counts as absent, so that no answer depends on it."""
+    return os.path.lexists(path) and not refusal(os.fspath(path))
+
+
+def require(field: str, location: str) -> None:
+    """Refuse a job whose `field` names something out of reach."""
+    if reason := refusal(location):
+        raise ReachError(f"{field}: cannot use {redacted(location)}: {reason}")

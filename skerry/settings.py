@@ -1,5 +1,7 @@
 """Settings from the environment, and the note through which commands find `skerry up`."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skerry.errors import UnavailableError, UsageError, cause
 from skerry.files import replacing
-from skerry.reach import Reach
+from skerry.reach import Reach, host_rule
 from skerry.validation import explain
 
 
@@ -17,6 +19,10 @@ def _split(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 - this one never raises
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -55,6 +61,11 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _host_rules(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(host_rule, hosts))
+
     @classmethod
     def load(cls) -> "Settings":
         try:
@@ -84,9 +95,17 @@ class Settings(BaseSettings):
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
     def reach(self) -> Reach:
-        roots = [Path(root).expanduser().resolve() for root in self.media_roots or ["."]]
-        hidden = (str(self.home.resolve()),)
-        return Reach(roots=tuple(map(str, roots)), hidden=hidden, hosts=self.allowed_hosts)
+        roots = tuple(map(_real, self.media_roots))
+        if not roots and (here := _real(".")) != "/":  # Where systemd and containers start.
+            roots = (here,)
+        return Reach(roots=roots, hidden=self.state_paths(), hosts=self.allowed_hosts)
+
+    def state_paths(self) -> tuple[str, ...]:
+        """Where the service keeps its own data on this machine."""
+        paths = [str(self.home), self.artifact_root().removeprefix("file://")]
+        if sqlite := re.match(r"sqlite[^:]*:///(?:file:)?([^?]+)", self.database_url or ""):
+            paths += [_real(sqlite[1]) + end for end in ("", "-wal", "-shm", "-journal")]
+        return tuple(_real(path) for path in paths if "://" not in path)
 
     def broker(self) -> str:
         if self.broker_url:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from skerry.errors import ConflictError
+from skerry.reach import Reach
 from skerry.records import Job, JobState
 from skerry.storage import jobs
 from skerry.storage.database import Database
@@ -28,12 +29,17 @@ def cancel(database: Database, job_id: str) -> Job:
 
 
 def retry(
-    database: Database, job_id: str, *, here: bool = False, files: JobFiles | None = None
+    database: Database,
+    job_id: str,
+    *,
+    here: bool = False,
+    files: JobFiles | None = None,
+    reach: Reach | None = None,
 ) -> Job:
     """Queue what failed or never ran. A job that lacks nothing stays as it is.
 
     With `here`, the caller undertakes to run the job if it belongs to no queue. `files`
-    replace those of a job that has no ok row.
+    replace those of a job that has no ok row, and `reach` replaces its limits.
     """
     if jobs.get(database, job_id).local and not here:
         raise ConflictError(
@@ -47,6 +53,8 @@ def retry(
             row = jobs.lock_active(connection, job_id)
             if files and not row.ok:
                 jobs.change(connection, job_id, files=files)
+            if reach:
+                jobs.change(connection, job_id, reach=reach.model_dump())
             _reopen(connection, row)
     job = jobs.get(database, job_id)
     if not moved and not job.state.ended:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
 from skerry.errors import NotFoundError
+from skerry.reach import Reach
 from skerry.records import Counts, Job, JobState
 from skerry.spec import JobSpec
 from skerry.storage import graphs
@@ -42,6 +43,7 @@ def create(
     queue: str | None,
     key: Key | None = None,
     files: dict[str, Any] | None = None,
+    reach: Reach | None = None,
 ) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
@@ -59,6 +61,7 @@ def create(
                 queue=queue,
                 graph_digest=spec.graph,
                 files=files or None,
+                reach=reach and reach.model_dump(),
                 spec=spec.model_dump(mode="json", exclude_defaults=True),
                 created_at=now(),
             )
@@ -82,6 +85,12 @@ def spec_of(database: Database, job_id: str) -> JobSpec:
     with database.read() as connection:
         spec = connection.execute(select(JobRow.spec).where(JobRow.id == job_id)).scalar_one()
     return JobSpec.parse(spec)
+
+
+def reach_of(database: Database, job_id: str) -> Reach | None:
+    with database.read() as connection:
+        reach = connection.scalar(select(JobRow.reach).where(JobRow.id == job_id))
+    return None if reach is None else Reach.model_validate(reach)
 
 
 def latest(database: Database, limit: int) -> list[Job]:

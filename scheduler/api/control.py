@@ -20,7 +20,7 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("/jobs/{job_id}/retry")
     def retry_job(job_id: str) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return submission.retry(database, job_id)
+        return submission.retry(database, job_id, resources.reach)
 
     @router.delete("/jobs/{job_id}", status_code=204)
     def delete_job(job_id: str) -> None:

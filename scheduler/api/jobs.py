@@ -25,7 +25,13 @@ def routes(resources: Resources) -> APIRouter:
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
         spec = spec.anchored(Path.cwd())
-        job = submit(database, spec, queue=queue_of(spec.device), idempotency_key=idempotency_key)
+        job = submit(
+            database,
+            spec,
+            queue=queue_of(spec.device),
+            idempotency_key=idempotency_key,
+            reach=resources.reach,
+        )
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return job
 

@@ -71,6 +71,7 @@ class JobRow(Base):
     graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
     spec: Mapped[dict[str, Any]] = mapped_column(ExactJson)
     files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
+    reach: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # NULL sets no limits.
     networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
     listed: Mapped[bool] = mapped_column(default=False)
     listing_expires: Mapped[float] = mapped_column(default=0.0)
@@ -97,6 +98,7 @@ class SourceRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     source: Mapped[str] = mapped_column(SourceName)
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
+    address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
     fingerprint: Mapped[str | None]  # Size and modification time, or ETag, when it was listed.
     split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 

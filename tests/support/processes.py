@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -94,7 +95,11 @@ class Service(Background):
 
     def __init__(self, home, *arguments, env=None):
         self.home = home
-        env = {"SKERRY_HOME": str(home), **(env or {})}
+        roots = (
+            f"{home.parent.parent},{Path(__file__).parents[2]}"  # Every test's folder, and ours.
+        )
+        reach = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
+        env = {"SKERRY_HOME": str(home), **reach, **(env or {})}
         super().__init__(home.with_suffix(".log"), "up", "--port", "0", *arguments, env=env)
         self.url = wait_until(self._announced, "the service")[1]
         self.token = (home / "token").read_text()

@@ -1,0 +1,12 @@
+"""What a job may reach, and the address of a source whose name leaves out a secret."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("jobs", sa.Column("reach", sa.JSON()))
+    op.add_column("sources", sa.Column("address", sa.Text()))
