@@ -20,7 +20,11 @@ def _clock_as_seconds(value: Any) -> Any:
     return float(hours * 3600 + minutes * 60 + seconds)  # Rounded once, as the plain number is.
 
 
-Seconds = Annotated[float, Field(ge=0), BeforeValidator(_clock_as_seconds)]
+_Plain = Annotated[float, Field(ge=0)]
+_Clock = Annotated[str, Field(pattern=f"^{_CLOCK.pattern}$".replace(r"(?=[0-5]?\d:)", ""))]
+Seconds = Annotated[
+    _Plain, BeforeValidator(_clock_as_seconds, json_schema_input_type=_Plain | _Clock)
+]
 
 
 class ImageOptions(Strict):

@@ -1,10 +1,13 @@
 """What Skerry reports: jobs and result rows, as the API, the client and `--json` give them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from skerry.errors import UsageError
+from skerry.validation import explain
 
 
 class JobState(StrEnum):
@@ -91,6 +94,41 @@ class Job(BaseModel):
     started_at: datetime | None
     finished_at: datetime | None
     seconds: float | None = Field(description="How long the job has run.")
+
+
+class JobFilter(BaseModel):
+    """Which jobs to list. A job must meet every condition that is given."""
+
+    state: list[JobState] = Field(default=[], description="Any of these states.")
+    name: str | None = Field(default=None, description="Exactly this name.")
+    device: str | None = None
+    schedule: str | None = Field(default=None, description="Started by this schedule.")
+    since: datetime | None = Field(default=None, description="Created then or later.")
+    until: datetime | None = Field(default=None, description="Created before then.")
+    before: str | None = Field(default=None, description="The last id of the previous page.")
+
+    @classmethod
+    def parse(cls, **conditions: Any) -> Self:
+        if isinstance(conditions.get("state"), str):
+            conditions["state"] = [conditions["state"]]
+        try:
+            return cls.model_validate({k: v for k, v in conditions.items() if v is not None})
+        except ValidationError as error:
+            raise UsageError(explain(error)) from None
+
+    @field_validator("name", "device", "schedule", "before")
+    @classmethod
+    def _as_stored(cls, text: str | None) -> str | None:
+        return text and text.encode(errors="backslashreplace").decode()
+
+    @field_validator("since", "until")
+    @classmethod
+    def _in_utc(cls, moment: datetime | None) -> datetime | None:
+        if moment is None:
+            return None
+        if not 1 < moment.year < 9999:  # Another zone could take it out of the calendar.
+            raise ValueError("the year must be from 2 to 9998")
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 class Result(BaseModel):

@@ -88,11 +88,16 @@ def _lower(value: Any) -> Any:
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(_no_nul)]
 Location = Annotated[Text, BeforeValidator(_path_as_text)]
-Number = Annotated[float, BeforeValidator(_number_or_fraction)]
-PerChannel = Annotated[
-    tuple[Number, ...], Field(min_length=1, max_length=4), BeforeValidator(_listed)
+_Fraction = Annotated[str, Field(pattern=r"^[-+0-9.eE ]+/[-+0-9.eE ]+$")]
+Number = Annotated[
+    float, BeforeValidator(_number_or_fraction, json_schema_input_type=float | _Fraction)
 ]
-Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+_Channels = Annotated[tuple[Number, ...], Field(min_length=1, max_length=4)]
+PerChannel = Annotated[
+    _Channels, BeforeValidator(_listed, json_schema_input_type=_Channels | Number)
+]
+_ONE_TEXT_OR_MORE = BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
+Names = Annotated[tuple[Text, ...], _ONE_TEXT_OR_MORE]
 
 
 def anchor(location: str, folder: Path) -> str:
@@ -114,6 +119,7 @@ AnyLayout = Annotated[Layout, BeforeValidator(_lower)]
 Divisors = Annotated[PerChannel, AfterValidator(_not_zero)]
 Side = Annotated[int, Field(ge=1, le=32_767)]
 Option = bool | int | float | str
+Provider = Text | dict[Text, dict[Text, Option]]
 Data = Annotated[JsonValue, BeforeValidator(_plain)]
 
 
@@ -153,7 +159,8 @@ class Network(Strict):
     )
     options: dict[Text, Option] = Field({}, description="Passed on to the backend.")
     providers: Annotated[
-        tuple[Text | dict[Text, dict[Text, Option]], ...], BeforeValidator(_one_or_more)
+        tuple[Provider, ...],
+        BeforeValidator(_one_or_more, json_schema_input_type=list[Provider] | Provider),
     ] = Field((), description="ONNX Runtime's execution providers, with their options.")
 
     def __init__(self, model: str | os.PathLike[str] | None = None, **options: Any) -> None:
@@ -195,12 +202,18 @@ class Network(Strict):
         return [*named, *(self.inputs or ())]
 
 
+def _or_a_path(schema: dict[str, Any]) -> None:
+    """Say in the schema of `networks` what `Network._path_alone` accepts."""
+    path = {"type": "string", "minLength": 1}
+    schema["additionalProperties"] = {"anyOf": [schema["additionalProperties"], path]}
+
+
 class JobSpec(MediaOptions):
     """A graph, the sources to run it on, and the networks for its tags."""
 
     name: Annotated[Text, Field(max_length=200)] | None = None
     graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
-    inputs: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
+    inputs: Annotated[tuple[Location, ...], _ONE_TEXT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."
     )
     include: Names = Field((), description="In folders and archives, only what these match.")
@@ -215,7 +228,9 @@ class JobSpec(MediaOptions):
     lower: Annotated[Lowering, BeforeValidator(_lower)] = Field(
         "exact", description="Which ops may be compiled into OpenVINO."
     )
-    networks: dict[Text, Network] = Field({}, description="The model for each tag in the graph.")
+    networks: dict[Text, Network] = Field(
+        {}, description="The model for each tag in the graph.", json_schema_extra=_or_a_path
+    )
     values: dict[Text, Data] = Field(
         {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."
     )

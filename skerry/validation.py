@@ -12,6 +12,12 @@ from skerry.errors import UsageError
 _UNION_ARM = re.compile(r"\[|^(int|float|str|bool|constrained-.*)$")
 
 
+class _UnknownKeyError(ValueError):
+    def __init__(self, key: object, hint: str) -> None:
+        super().__init__(f"unknown key {quote(key)}{hint}")
+        self.key = key
+
+
 class Strict(BaseModel):
     """An immutable model that refuses unknown keys, and suggests the nearest known one."""
 
@@ -23,7 +29,7 @@ class Strict(BaseModel):
         if isinstance(data, dict):
             for key in data:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {quote(key)}{_hint(key, data[key], cls)}")
+                    raise _UnknownKeyError(key, _hint(key, data[key], cls))
         return data
 
 
@@ -81,17 +87,20 @@ def explain(error: ValidationError) -> str:
     """The first few findings of a validation."""
     if error.error_count() > 10_000:  # Pydantic lists all of its findings or none.
         return "thousands of values are not what they must be"
-    return explain_findings(error.errors(include_url=False))
+    return explain_findings(error.errors(include_url=False))[0]
 
 
-def explain_findings(findings: Sequence[Any]) -> str:
-    """The first few findings, one for each field: a union reports once for each of its arms."""
+def explain_findings(findings: Sequence[Any]) -> tuple[str, str | None]:
+    """The first few findings, one for each field, and the first of those fields."""
     by_field: dict[str, str] = {}
-    # Of a union's arms, one that got past the type says more than one that did not.
-    for finding in sorted(findings[:20], key=lambda finding: finding["type"] == "dict_type"):
+    # A union reports once for each arm. One that got past the type says more than one that did not.
+    ranked = sorted(findings[:20], key=lambda finding: finding["type"] == "dict_type")
+    for finding in ranked:
         by_field.setdefault(_field(finding["loc"]), _sentence(finding))
     lines = [f"{field}: {text}" if field else text for field, text in by_field.items()]
-    return "; ".join(lines[:3])
+    raised = ranked[0].get("ctx", {}).get("error")
+    unknown = [str(raised.key)] if isinstance(raised, _UnknownKeyError) else []
+    return "; ".join(lines[:3]), _field([*ranked[0]["loc"], *unknown]) or None
 
 
 def _field(location: Sequence[str | int]) -> str:
@@ -108,6 +117,7 @@ def _sentence(finding: Any) -> str:
     text = text[0].lower() + text[1:]
     text = text.replace("input should", "must", 1).replace("a valid ", "a ")
     text = text.replace("be a array", "be a list").replace("be a integer", "be an integer")
+    text = text.replace("a dictionary or object to extract fields from", "an object")
     text = text.partition(" or instance of ")[0]  # The class is ours, and means nothing to a user.
     given = finding.get("input")
     if isinstance(given, str | int | float | None):

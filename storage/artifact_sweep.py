@@ -9,9 +9,8 @@ from typing import Any
 
 from skerry.errors import UnavailableError
 from skerry.remote import fault, filesystem, is_remote, redacted
-from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.artifacts import NAME, ArtifactStore
 
-NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.part")
 _FOLDER = re.compile(r"[0-9a-f]{2}")
 

@@ -2,13 +2,18 @@
 
 import hashlib
 import os
+import re
 import secrets
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 
-from skerry.errors import UnavailableError
+from skerry.errors import NotFoundError, UnavailableError
 from skerry.files import replacing
 from skerry.remote import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
+from skerry.validation import quote
+
+NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
 
 
 class ArtifactStore:
@@ -33,6 +38,37 @@ class ArtifactStore:
         except Exception as error:  # Each of fsspec's backends has errors of its own.
             raise UnavailableError(f"cannot store an artifact at {name}: {fault(error)}") from None
         return name
+
+    def open(self, name: str) -> tuple[IO[bytes], int]:
+        """An artifact and its size. Only a name that `put` could have made finds anything."""
+        missing = NotFoundError(
+            f"there is no artifact {quote(name)}. Give the last part of an output's `artifact`."
+        )
+        if not NAME.fullmatch(name):
+            raise missing
+        try:
+            if is_remote(self.root):
+                return retried(lambda: _open_remote(f"{self.root}/{name[:2]}/{name}"))
+            return _open_local(Path(self.root).resolve() / name[:2] / name)
+        except FileNotFoundError:
+            raise missing from None
+        except Exception as error:
+            raise UnavailableError(f"cannot read the artifact {name}: {fault(error)}") from None
+
+
+def _open_local(path: Path) -> tuple[IO[bytes], int]:
+    if not path.is_file() or path.resolve() != path:  # A link could lead out of the store.
+        raise FileNotFoundError
+    size = path.stat().st_size
+    return path.open("rb"), size
+
+
+def _open_remote(url: str) -> tuple[IO[bytes], int]:
+    system, path = filesystem(url)
+    found = system.info(path)
+    if found["type"] != "file":
+        raise FileNotFoundError
+    return system.open(path, "rb"), found["size"]
 
 
 def _write(data: bytes, path: Path) -> None:

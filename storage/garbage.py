@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, s
 from skerry.errors import UsageError
 from skerry.records import Collected, JobState
 from skerry.storage import deletion, files
-from skerry.storage.artifact_sweep import NAME, sweep
-from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.artifact_sweep import sweep
+from skerry.storage.artifacts import NAME, ArtifactStore
 from skerry.storage.database import Database, now
 from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow, ScheduleRow
 from skerry.validation import quote

@@ -5,13 +5,14 @@ rules out deadlocks, and makes the ids of a job's results follow commit order.
 """
 
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from skerry.errors import NotFoundError
+from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
-from skerry.records import Counts, Job, JobState
+from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
 from skerry.storage import graphs
 from skerry.storage.database import Database, insert_new, now
@@ -93,10 +94,36 @@ def reach_of(database: Database, job_id: str) -> Reach | None:
     return None if reach is None else Reach.model_validate(reach)
 
 
-def latest(database: Database, limit: int) -> list[Job]:
+def latest(database: Database, limit: int, only: JobFilter | None = None) -> list[Job]:
+    """Newest first. The id breaks ties, so that pages neither miss nor repeat a job."""
+    query = _REPORT.order_by(JobRow.created_at.desc(), JobRow.id.desc()).limit(limit)
     with database.read() as connection:
-        rows = connection.execute(_REPORT.order_by(JobRow.created_at.desc()).limit(limit))
+        rows = connection.execute(query.where(*_conditions(connection, only or JobFilter())))
         return [_record(row) for row in rows]
+
+
+def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnElement[bool]]:
+    if only.state:
+        yield JobRow.state.in_(set(only.state))
+    if only.name is not None:
+        yield JobRow.name == only.name
+    if only.device is not None:
+        yield JobRow.device == only.device.lower()
+    if only.schedule is not None:
+        yield JobRow.schedule == only.schedule
+    if only.since:
+        yield JobRow.created_at >= only.since
+    if only.until:
+        yield JobRow.created_at < only.until
+    if only.before is not None:
+        created = connection.scalar(select(JobRow.created_at).where(JobRow.id == only.before))
+        if created is None:
+            raise UsageError(
+                f"before: there is no job {quote(only.before)}. If it was deleted, give the last "
+                "listed job that was not."
+            )
+        yield JobRow.created_at <= created
+        yield (JobRow.created_at < created) | (JobRow.id < only.before)
 
 
 def _record(row: Any) -> Job:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from skerry.records import Collected, Job, SkippedFile
+from skerry.records import Collected, Job, JobFilter, Queue, SkippedFile, Worker
 from skerry.settings import Settings
-from skerry.storage import control, deletion, garbage, jobs, planning, results
+from skerry.storage import control, deletion, garbage, jobs, planning, queues, results, workers
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database
 
@@ -19,8 +19,14 @@ class LocalReader:
     def job(self, job_id: str) -> Job:
         return jobs.get(self.database, job_id)
 
-    def jobs(self, limit: int) -> list[Job]:
-        return jobs.latest(self.database, limit)
+    def jobs(self, limit: int, **conditions: Any) -> list[Job]:
+        return jobs.latest(self.database, limit, JobFilter.parse(**conditions))
+
+    def workers(self) -> list[Worker]:
+        return workers.alive(self.database)
+
+    def queues(self) -> list[Queue]:
+        return queues.overview(self.database)
 
     def results(self, job_id: str) -> Iterator[dict[str, Any]]:
         return results.stream(self.database, job_id)

@@ -7,8 +7,10 @@ from fastapi import APIRouter, Depends, FastAPI
 
 import skerry
 from skerry.errors import UsageError, cause
-from skerry.scheduler.api import control, jobs, problems
+from skerry.scheduler.api import artifacts, control, document, events, fleet, jobs, problems
 from skerry.scheduler.api.access import authorizer
+from skerry.scheduler.api.bodies import BodyGuard
+from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.tokens import ensure_a_token
 from skerry.settings import Settings
@@ -16,19 +18,34 @@ from skerry.settings import Settings
 
 def create_app(resources: Resources) -> FastAPI:
     authorize = authorizer(resources)
-    # FastAPI's documentation pages would load their scripts from other hosts.
-    app = FastAPI(title="Skerry", version=skerry.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Skerry",
+        version=skerry.__version__,
+        description=document.DESCRIPTION,
+        docs_url=None,  # FastAPI's documentation pages would load their scripts from other hosts.
+        redoc_url=None,
+        redirect_slashes=False,  # Behind a proxy, the redirect would lead to the wrong scheme.
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.stopping = lambda: False
+    app.add_middleware(BodyGuard, settings=resources.settings, authorize=authorize)
     problems.install(app)
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorize)])
+    document.install(app)
+    checks = [Depends(authorize), Depends(refuse_unknown_parameters)]
+    v1 = APIRouter(prefix="/v1", dependencies=checks)
     for module in (
         jobs,
         control,
+        events,
+        artifacts,
+        fleet,
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)
 
-    @app.get("/healthz")
-    async def health() -> dict[str, str]:
+    @app.get("/healthz", tags=["operations"])
+    async def check_health() -> dict[str, str]:
+        """Answers while the API is up."""
         return {"status": "ok"}
 
     return app
@@ -50,6 +67,11 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(settings: Settings, host: str, port: int) -> None:
     resources = Resources.open(settings)
     ensure_a_token(settings, resources.database)
-    app = create_app(resources)
+    create_server(create_app(resources)).run([listen(host, port)])
+
+
+def create_server(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
-    uvicorn.Server(config).run([listen(host, port)])
+    server = uvicorn.Server(config)
+    app.state.stopping = lambda: server.should_exit  # The server waits for open event streams.
+    return server

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Body, Header, Query, Response
+from fastapi.openapi.models import Example
+from pydantic import Field
 
-from skerry.records import Job, ResultPage, SkippedFile
+from skerry.records import Job, JobFilter, ResultPage, SkippedFile
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.submission import submit
 from skerry.spec import JobSpec
@@ -14,6 +16,34 @@ from skerry.worker.broker import queue_of
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
+_MEAN = {
+    "format": "skerry-graph",
+    "version": 1,
+    "inputs": [{"name": "image", "kind": "image"}],
+    "nodes": [{"name": "mean", "op": "mean", "version": 1, "inputs": ["image"], "outputs": ["m"]}],
+    "outputs": [{"name": "color", "value": "m"}],
+}
+_EXAMPLES: dict[str, Example] = {
+    "inline": {"summary": "A graph in the request", "value": {"graph": _MEAN, "inputs": "photos"}},
+    "network": {
+        "summary": "A saved graph and its model, on two frames a second",
+        "value": {
+            "graph": "classify.json",
+            "inputs": ["cams/**/*.mp4"],
+            "networks": {"net": {"model": "resnet18.onnx", "color": "rgb", "scale": "1/255"}},
+            "video": {"fps": 2},
+        },
+    },
+}
+Submitted = Annotated[JobSpec, Body(openapi_examples=_EXAMPLES)]
+IdempotencyKey = Annotated[
+    str | None, Header(description="The same key and job give the first job again.")
+]
+
+
+class JobQuery(JobFilter):
+    limit: int = Field(100, ge=1, le=1000)
+
 
 def routes(resources: Resources) -> APIRouter:
     database = resources.database
@@ -21,7 +51,7 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.post("", status_code=201)
     def submit_job(
-        spec: JobSpec, response: Response, idempotency_key: Annotated[str | None, Header()] = None
+        spec: Submitted, response: Response, idempotency_key: IdempotencyKey = None
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
         spec = spec.anchored(Path.cwd())
@@ -36,12 +66,13 @@ def routes(resources: Resources) -> APIRouter:
         return job
 
     @router.get("")
-    def list_jobs(limit: Limit = 100) -> list[Job]:
-        """The latest jobs, newest first."""
-        return jobs.latest(database, limit)
+    def list_jobs(query: Annotated[JobQuery, Query()]) -> list[Job]:
+        """Jobs, newest first. A time with no zone is in UTC. A short page is the last."""
+        return jobs.latest(database, query.limit, query)
 
     @router.get("/{job_id}")
     def get_job(job_id: str) -> Job:
+        """A job's state, counts and timings."""
         return jobs.get(database, job_id)
 
     @router.get("/{job_id}/results")

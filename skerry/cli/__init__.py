@@ -17,7 +17,10 @@ for panel, commands in {
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat),
-    "Inspect": (machine.devices,),
+    "Inspect": (
+        jobs.workers,
+        machine.devices,
+    ),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -1,10 +1,11 @@
-"""`jobs`, `status` and `results`."""
+"""`jobs`, `status`, `results` and `workers`."""
 
 import json
 import sys
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,18 +15,62 @@ from skerry.cli.terminal import plain, say
 TABLE_ROWS = 50
 
 
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.astimezone()
+    except (ValueError, OverflowError):
+        raise typer.BadParameter("give a time such as 2026-03-01 or 2026-03-01T14:30") from None
+
+
+def _time_option(meaning: str) -> Any:
+    return typer.Option(parser=_moment, metavar="TIME", help=f"{meaning}; local if it has no zone.")
+
+
 def jobs(
     limit: Annotated[int, typer.Option(min=1, max=1000, help="How many jobs to list.")] = 50,
+    state: Annotated[
+        list[str] | None, typer.Option(help="Only those in this state; repeatable.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    device: Annotated[str | None, typer.Option(help="Only those for this device.")] = None,
+    schedule: Annotated[str | None, typer.Option(help="Only those of this schedule.")] = None,
+    since: Annotated[datetime | None, _time_option("Created then or later")] = None,
+    until: Annotated[datetime | None, _time_option("Created before then")] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="ID", help="Go on after a page that ended with this job.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the latest jobs."""
     from skerry.cli import readers, tables
 
-    found = readers.open_reader().jobs(limit)
+    conditions: dict[str, Any] = {"state": state, "name": name, "device": device}
+    conditions |= {"schedule": schedule, "since": since, "until": until, "before": before}
+    found = readers.open_reader().jobs(limit, **conditions)
     if as_json:
         print(json.dumps([job.model_dump(mode="json") for job in found], indent=2))
+    elif not found and any(conditions.values()):
+        say("No job matches.")
     else:
         tables.show_jobs(found)
+
+
+def workers(as_json: options.AsJson = False) -> None:
+    """List the live workers, and the work in each queue."""
+    from skerry.cli import readers, tables
+
+    reader = readers.open_reader()
+    alive, queues = reader.workers(), reader.queues()
+    if as_json:
+        report = {
+            "workers": [worker.model_dump(mode="json") for worker in alive],
+            "queues": [queue.model_dump(mode="json") for queue in queues],
+        }
+        print(json.dumps(report, indent=2))
+    else:
+        tables.show_workers(alive)
+        tables.show_queues(queues)
 
 
 def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:

@@ -1,16 +1,32 @@
 """Where commands find jobs: the service if there is one, else the database itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, Protocol
 
-from skerry.records import Collected, Job, SkippedFile
+from skerry.records import Collected, Job, Queue, SkippedFile, Worker
 from skerry.settings import Settings
 
 
 class Reader(Protocol):
     def job(self, job_id: str) -> Job: ...
 
-    def jobs(self, limit: int) -> list[Job]: ...
+    def jobs(
+        self,
+        limit: int,
+        *,
+        state: Sequence[str] | None = None,
+        name: str | None = None,
+        device: str | None = None,
+        schedule: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        before: str | None = None,
+    ) -> list[Job]: ...
+
+    def workers(self) -> list[Worker]: ...
+
+    def queues(self) -> list[Queue]: ...
 
     def results(self, job_id: str) -> Iterator[dict[str, Any]]: ...
 

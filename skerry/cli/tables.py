@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from skerry.cli.terminal import console, plain, say
-from skerry.records import Job
+from skerry.records import Job, Queue, Worker
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5
@@ -67,6 +67,30 @@ def show_jobs(jobs: Sequence[Job]) -> None:
     for job in jobs:
         cells = (_files(job), f"{job.counts.failed:,}", _moment(job.created_at))
         _add_row(table, job.id, job.name, _state(job), *cells, _duration(job.seconds))
+    _print(table)
+
+
+def show_workers(workers: Sequence[Worker]) -> None:
+    if not workers:
+        say("No worker is alive. Start one with `skerry up` or `skerry worker`.")
+        return
+    table = _table("worker", "device", "hardware", "cores", "processes", "started")
+    for worker in workers:
+        cells = (worker.hardware, worker.cores, worker.processes, _moment(worker.started_at))
+        _add_row(table, worker.name, worker.device, *cells)
+    _print(table)
+
+
+def show_queues(queues: Sequence[Queue]) -> None:
+    if not queues:
+        return
+    table = _table("queue", "workers", "jobs", "chunks", "longest wait")
+    for queue in queues:
+        jobs = f"{queue.running_jobs:,} running, {queue.waiting_jobs:,} waiting"
+        chunks = f"{queue.running_chunks:,} running, {queue.waiting_chunks:,} waiting"
+        wait = _duration(queue.oldest_wait_seconds)
+        _add_row(table, queue.name, queue.workers, jobs, chunks, wait)
+    console().print()
     _print(table)
 
 

@@ -5,12 +5,13 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from skerry.client.connection import LONG, Connection, segment
-from skerry.errors import UnavailableError
-from skerry.records import Collected, Job, SkippedFile
+from skerry.errors import UnavailableError, UsageError
+from skerry.records import Collected, Job, JobFilter, Queue, SkippedFile, Worker
 from skerry.spec import JobSpec, Network
 from skerry.validation import check_idempotency_key
 from skerry.worker.graph.builder import Graph, load_graph
@@ -74,10 +75,55 @@ class Client:
     def job(self, job_id: str) -> Job:
         return Job.model_validate(self._request("GET", _route(job_id)))
 
-    def jobs(self, limit: int = 100) -> list[Job]:
-        """The latest jobs, newest first."""
-        answer = self._request("GET", "/v1/jobs", params={"limit": limit})
-        return [Job.model_validate(job) for job in answer]
+    def jobs(
+        self,
+        limit: int = 100,
+        *,
+        state: str | Sequence[str] | None = None,
+        name: str | None = None,
+        device: str | None = None,
+        schedule: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        before: str | None = None,
+    ) -> list[Job]:
+        """The latest jobs that meet every condition, newest first.
+
+        `since` and `until` bound the time of creation, in UTC if they have no zone. `before` is the
+        id of the last job of the previous page.
+        """
+        params = JobFilter.parse(
+            state=state,
+            name=name,
+            device=device,
+            schedule=schedule,
+            since=since,
+            until=until,
+            before=before,
+        ).model_dump(mode="json", exclude_none=True)
+        found: list[Job] = []
+        while True:
+            params["limit"] = min(limit - len(found), 1000)
+            page = self._request("GET", "/v1/jobs", params=params)
+            found += map(Job.model_validate, page)
+            if len(page) < params["limit"] or len(found) >= limit:
+                return found
+            params["before"] = found[-1].id
+
+    def artifact(self, output: Mapping[str, Any] | str) -> bytes:
+        """The PNG or `.npy` file of an output that was too large for its row."""
+        location = output.get("artifact") if isinstance(output, Mapping) else output
+        if not isinstance(location, str):
+            raise UsageError('this output is not an artifact, which has the key "artifact"')
+        return self._connection.download(f"/v1/artifacts/{segment(location.rpartition('/')[2])}")
+
+    def workers(self) -> list[Worker]:
+        """The workers that are alive."""
+        return [Worker.model_validate(worker) for worker in self._request("GET", "/v1/workers")]
+
+    def queues(self) -> list[Queue]:
+        """Each queue that has an unfinished job or a live worker."""
+        return [Queue.model_validate(queue) for queue in self._request("GET", "/v1/queues")]
 
     def watch(self, job_id: str) -> Iterator[Job]:
         """Yield the job as it advances, until it ends. Outlasts a restart of the service."""

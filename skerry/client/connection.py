@@ -39,18 +39,34 @@ class Connection:
             self._http.headers["Authorization"] = f"Bearer {token.strip()}"
 
     def request(self, method: str, route: str, **options: Any) -> Any:
-        where = self._http.base_url.copy_with(username=None, password=None)
-        try:
-            response = self._http.request(method, route, **options)
-        except httpx.RequestError as error:
-            raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
+        response = self._send(method, route, **options)
         if response.status_code == httpx.codes.NO_CONTENT and method == "DELETE":
             return None
+        return self._answer(response)
+
+    def download(self, route: str) -> bytes:
+        response = self._send("GET", route)
+        if not response.is_success:
+            self._answer(response)
+        return response.content
+
+    def _send(self, method: str, route: str, **options: Any) -> httpx.Response:
+        where = self._http.base_url.copy_with(username=None, password=None)
+        try:
+            return self._http.request(method, route, **options)
+        except httpx.RequestError as error:
+            raise UnavailableError(f"cannot reach the service at {where}: {cause(error)}") from None
+
+    def _answer(self, response: httpx.Response) -> Any:
+        """The JSON of a success. Anything else is raised."""
+        where = self._http.base_url.copy_with(username=None, password=None)
         try:
             answer = response.json()
             if response.is_success:
                 return answer
-            raise error_class(answer["code"])(answer["detail"])
+            error = error_class(answer["code"])(answer["detail"])
+            error.field, error.node = answer.get("field"), answer.get("node")
+            raise error
         except (ValueError, KeyError, TypeError):
             raise UnavailableError(
                 f"{where} answered {response.status_code}, and not as a Skerry service does"

@@ -1,0 +1,101 @@
+"""Checks the token before a body is read, then the body's size, then that its JSON is sound."""
+
+import json
+import re
+from collections.abc import Callable
+
+from fastapi import Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from skerry.errors import TooLargeError, UsageError
+from skerry.settings import Settings
+
+MAX_DEPTH = 64  # What walks a document recurses, and no job comes near this.
+_UPLOADS = re.compile(r"/v1/(media|models)(/|$)")
+_JSON = re.compile(r"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
+_BEARER = HTTPBearer(auto_error=False)
+
+Authorize = Callable[[Request, HTTPAuthorizationCredentials | None], None]
+
+
+class BodyGuard:
+    """FastAPI reads a whole body before it runs any dependency, so the checks sit in the read."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, authorize: Authorize) -> None:
+        self._app, self._settings, self._authorize = app, settings, authorize
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["method"] not in ("GET", "HEAD"):
+            receive = _Body(Request(scope), receive, self._settings, self._authorize).read
+        await self._app(scope, receive, send)
+
+
+class _Body:
+    def __init__(
+        self, request: Request, source: Receive, settings: Settings, authorize: Authorize
+    ) -> None:
+        self._request, self._source, self._authorize = request, source, authorize
+        upload = _UPLOADS.match(request.scope["path"])
+        self._setting = "SKERRY_MAX_UPLOAD_MB" if upload else "SKERRY_MAX_BODY_MB"
+        self._megabytes = settings.max_upload_mb if upload else settings.max_body_mb
+        self._is_json = not upload and _JSON.match(request.headers.get("content-type", ""))
+        self._admitted = False
+        self._size = 0
+        self._text = bytearray()
+
+    async def read(self) -> Message:
+        if not self._admitted:
+            await run_in_threadpool(self._authorize, self._request, await _BEARER(self._request))
+            self._admitted = True
+            announced = self._request.headers.get("content-length", "")
+            if announced.isdecimal():
+                self._check_size(float(announced))
+        message = await self._source()
+        if message["type"] == "http.request":
+            self._size += len(message.get("body", b""))
+            self._check_size(self._size)
+            if self._is_json:
+                self._text += message.get("body", b"")
+                if self._text and not message.get("more_body"):
+                    self._request.state.body_keys = await run_in_threadpool(_keys_of, self._text)
+        return message
+
+    def _check_size(self, size: float) -> None:
+        if size > self._megabytes * 2**20:
+            raise TooLargeError(
+                f"the body is larger than the {self._megabytes:g} MB that the service's "
+                f"{self._setting} allows"
+            )
+
+
+def _keys_of(text: bytearray) -> list[str]:
+    """The keys at the top of a JSON document, which is refused unless it is sound."""
+    too_deep = UsageError(f"the body is nested more than {MAX_DEPTH} levels deep")
+    try:
+        document = json.loads(text.decode("utf-8-sig"), parse_constant=_refuse_constant)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"the body is not UTF-8, at byte {error.start}") from None
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise UsageError(f"the body is not JSON: {error.msg.lower()} ({where})") from None
+    except ValueError:
+        raise UsageError("the body has a number with thousands of digits") from None
+    except RecursionError:
+        raise too_deep from None
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+    if level:
+        raise too_deep
+    return list(document) if isinstance(document, dict) else []
+
+
+def _refuse_constant(word: str) -> None:
+    raise UsageError(f"the body is not JSON: it has {word}, and every number must be finite")
