@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import httpx
@@ -14,16 +14,16 @@ from filelock import Timeout
 
 from skerry.device_names import Device
 from skerry.errors import UnavailableError, UsageError
-from skerry.scheduler import redis_server
+from skerry.scheduler import flower, redis_server
 from skerry.scheduler.api.app import listen
 from skerry.scheduler.supervisor import Part
 from skerry.scheduler.tokens import local_token
 from skerry.settings import RunningService, Settings
 from skerry.storage.database import Database
-from skerry.worker.registration import READY
 
 log = logging.getLogger(__name__)
 
+_SKERRY = (sys.executable, "-P", "-m", "skerry")  # -P: a user's celery.py must not shadow.
 START_SECONDS = 120
 STOP_SECONDS = 10  # A chunk that takes longer is run again when the service is back.
 
@@ -33,12 +33,21 @@ class Service:
         self.settings, self.stop = settings, stop
         self.parts: dict[str, Part] = {}
         self.url = ""
+        self.flower_url: str | None = None
 
     @contextmanager
     def running(
-        self, host: str, port: int, cores: str, workers: Mapping[Device, int]
+        self,
+        host: str,
+        port: int,
+        cores: str,
+        workers: Mapping[Device, int],
+        flower_ports: Sequence[int] = (),
     ) -> Iterator[None]:
-        """Start each part and wait until it is ready. Leaving the block stops them all."""
+        """Start each part and wait until it is ready. Leaving the block stops them all.
+
+        Flower takes the first of its ports that is free. With none, it is left out.
+        """
         try:
             lock = self.settings.service_lock().acquire(timeout=1)
         except Timeout:
@@ -49,7 +58,7 @@ class Service:
         with lock:
             try:
                 self.settings.announce(None)
-                self._start(host, port, cores, workers)
+                self._start(host, port, cores, workers, flower_ports)
                 yield
             finally:
                 self.settings.announce(None)
@@ -58,16 +67,27 @@ class Service:
     def supervise(self) -> None:
         while not self.stop.wait(0.2):
             for part in self.parts.values():
+                part.trim_log()
                 if (status := part.revive()) is not None:
                     log.warning(
                         "%s died (%d) and will restart; see %s", part.name, status, part.log
                     )
 
-    def _start(self, host: str, port: int, cores: str, workers: Mapping[Device, int]) -> None:
-        with listen(host, port) as probe:
+    def _start(
+        self,
+        host: str,
+        port: int,
+        cores: str,
+        workers: Mapping[Device, int],
+        flower_ports: Sequence[int],
+    ) -> None:
+        with listen(host, port) as probe:  # Held meanwhile, so that Flower gets another.
             port = probe.getsockname()[1]
-        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+            if flower_ports:
+                flower_port = _first_free(host, flower_ports)
+                self.flower_url = _url(host, flower_port)
+                flower.password(self.settings)
+        self.url = _url(host, port)
         broker_url = self._start_broker()
         with closing(Database(self.settings.database())) as database:
             local_token(self.settings, database)
@@ -76,17 +96,23 @@ class Service:
             here := "".join(self.settings.reach().roots)
         ):
             env["SKERRY_MEDIA_ROOTS"] = here  # A name with a comma is left to their own default.
-        skerry = [sys.executable, "-P", "-m", "skerry"]  # -P: a user's celery.py must not shadow.
         names = {device: f"worker-{device}".replace(":", "-") for device in workers}
+        pulses = {device: self.settings.folder() / f"{names[device]}.pulse" for device in workers}
         for device, count in workers.items():
             options = ["--device", str(device), "--cpus", cores, "--processes", str(count)]
-            self._add(names[device], [*skerry, "worker", *options], env)
-        self._add("api", [*skerry, "api", "--host", host, "--port", str(port)], env)
-        self._add("beat", [*skerry, "beat"], env)
+            pulses[device].unlink(missing_ok=True)
+            pulse = {"SKERRY_HEARTBEAT_FILE": str(pulses[device])}
+            self._add(names[device], [*_SKERRY, "worker", *options], env | pulse)
+        self._add("api", [*_SKERRY, "api", "--host", host, "--port", str(port)], env)
+        self._add("beat", [*_SKERRY, "beat"], env)
         self._wait_for("the API", self._api_answers)
-        self.settings.announce(RunningService(url=self.url, broker_url=broker_url))
-        parts = [self.parts[name] for name in names.values()]
-        self._wait_for("a worker", lambda: all(READY in part.output() for part in parts))
+        self.settings.announce(
+            RunningService(url=self.url, broker_url=broker_url, flower_url=self.flower_url)
+        )
+        self._wait_for("a worker", lambda: all(path.exists() for path in pulses.values()))
+        if flower_ports and not self.stop.is_set():  # Last, so that no job waits for it.
+            address = ["--host", host, "--port", str(flower_port)]
+            self._add("flower", [*_SKERRY, "flower", *address], env)
 
     def _start_broker(self) -> str:
         if url := self.settings.broker_url:
@@ -126,3 +152,17 @@ class Service:
                 part.ask_to_stop()
             for part in group:
                 part.stop(deadline)
+
+
+def _url(host: str, port: int) -> str:
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+
+
+def _first_free(host: str, ports: Sequence[int]) -> int:
+    for port in ports:
+        with suppress(UsageError), listen(host, port) as probe:
+            return int(probe.getsockname()[1])
+    raise UsageError(
+        f"Flower cannot listen on {host}:{ports[0]}. Choose with --flower-port, or say --no-flower."
+    )

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 _LONGEST_BACKOFF = 30.0
+LOG_BYTES = 10_000_000
 
 
 class Part:
@@ -45,6 +47,16 @@ class Part:
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
+
+    def trim_log(self) -> None:
+        """Move a full log to NAME.log.1. By copying, since the part keeps the file open."""
+        with suppress(OSError):
+            if self.log.stat().st_size > LOG_BYTES:
+                try:
+                    shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
+                finally:  # On a full disk above all.
+                    os.truncate(self.log, 0)
+                    self._log_start = 0
 
     def revive(self) -> int | None:
         """Restart the process if it is dead. Returns its exit status, once, when that is news."""

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
@@ -26,6 +26,7 @@ def _real(path: str) -> str:
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+_Lowered = BeforeValidator(str.lower)
 
 
 class RunningService(BaseModel):
@@ -33,6 +34,7 @@ class RunningService(BaseModel):
 
     url: str
     broker_url: str
+    flower_url: str | None = None
 
 
 class Settings(BaseSettings):
@@ -52,6 +54,11 @@ class Settings(BaseSettings):
     memory_limit_mb: int | None = Field(default=None, ge=256)
     max_body_mb: float = Field(default=16, gt=0, allow_inf_nan=False)
     max_upload_mb: float = Field(default=4096, gt=0, allow_inf_nan=False)
+    flower_url: str | None = None
+    flower_password: str | None = Field(default=None, repr=False)
+    log_format: Annotated[Literal["text", "json"], _Lowered] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _Lowered] = "info"
+    heartbeat_file: Path | None = None
     plugins: CommaSeparated = ()
     openvino_extensions: CommaSeparated = ()
     onnxruntime_libraries: CommaSeparated = ()
@@ -126,6 +133,16 @@ class Settings(BaseSettings):
     @property
     def token_file(self) -> Path:
         return self.home / "token"
+
+    def flower_address(self) -> str | None:
+        if self.flower_url:
+            return self.flower_url
+        service = self.running_service()
+        return service.flower_url if service else None
+
+    @property
+    def flower_password_file(self) -> Path:
+        return self.home / "flower-password"
 
     def service_lock(self) -> FileLock:
         """Held for the life of `skerry up`. The system frees it even after SIGKILL."""

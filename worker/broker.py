@@ -7,7 +7,7 @@ lost delays work and one that comes twice finds none.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from celery import Celery
+from celery import Celery, Task
 from kombu.exceptions import OperationalError
 from kombu.utils.url import maybe_sanitize_url
 from redis import RedisError
@@ -15,6 +15,7 @@ from redis import RedisError
 from skerry.errors import UnavailableError, UsageError, cause
 
 TASK = "skerry.run_chunk"
+CLAIMED = "task-claimed"  # The event in which a task tells Flower which chunk it took.
 
 
 def queue_of(device: str) -> str:
@@ -61,6 +62,11 @@ def _reaching(app: Celery) -> Iterator[None]:
 def send(app: Celery, queue: str, job: str, graph: str) -> None:
     with _reaching(app):
         app.send_task(TASK, kwargs={"job": job, "graph": graph}, queue=queue)
+
+
+def tell_claim(task: Task, claim: str) -> None:
+    with _reaching(task.app):
+        task.send_event(CLAIMED, retry=False, claim=claim)
 
 
 def queue_length(app: Celery, queue: str) -> int:

@@ -23,7 +23,8 @@ def heartbeat(database: Database, lease: chunks.Lease, seconds: float) -> Iterat
                 if not chunks.renew(database, lease, seconds):
                     lost.set()
             except UnavailableError as error:
-                log.warning("cannot renew the lease on chunk %d: %s", lease.chunk_id, error)
+                ids = {"job": lease.job_id, "chunk": lease.chunk_id}
+                log.warning("cannot renew the lease: %s", error, extra=ids)
 
     threading.Thread(target=beat, name="heartbeat", daemon=True).start()
     try:

@@ -6,7 +6,6 @@ Celery tasks and the processes of `skerry run` both work through this.
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
@@ -33,6 +32,7 @@ from skerry.worker.lanes import Lanes
 from skerry.worker.media.items import Item
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
+from skerry.worker.reports import Report
 from skerry.worker.reusing import Reusing
 
 log = logging.getLogger(__name__)
@@ -41,18 +41,6 @@ log = logging.getLogger(__name__)
 # loading other models.
 TURN_SECONDS = 2.0
 CHECKPOINT_SECONDS = 2.0
-
-
-@dataclass(frozen=True)
-class Report:
-    """What became of a chunk."""
-
-    job: str
-    graph: str
-    chunk: int
-    committed: bool
-    ok: int = 0
-    failed: int = 0
 
 
 class Runner:
@@ -71,7 +59,13 @@ class Runner:
         limit_memory(settings.memory_limit_mb)
         report_deaths(settings.folder("workers"), self.database)
 
-    def run_next(self, *, queue: str = "", job_id: str = "") -> Report | None:
+    def run_next(
+        self,
+        *,
+        queue: str = "",
+        job_id: str = "",
+        claimed: Callable[[Lease], None] = lambda _: None,
+    ) -> Report | None:
         """Run the most urgent chunk of a queue or a job. Returns None if none is waiting."""
         prefer = self._turn[0] if perf_counter() < self._turn[1] else ""
         lease = chunks.claim(
@@ -83,6 +77,7 @@ class Runner:
             self._turn = (lease.job_id, perf_counter() + TURN_SECONDS)
         with heartbeat(self.database, lease, self.lease_seconds) as lost:
             try:
+                claimed(lease)
                 self.box.take(lease)
                 return self._run_chunk(lease, lost)
             except UnavailableError as error:
@@ -91,12 +86,12 @@ class Runner:
             except UsageError as error:
                 problem = str(error)
             except Exception as error:
-                log.exception("job %s, chunk %d failed", lease.job_id, lease.chunk_id)
+                log.exception("chunk failed", extra={"job": lease.job_id, "chunk": lease.chunk_id})
                 problem = f"{type(error).__name__} in worker {self.name}: {cause(error)}"
             finally:
                 self.box.clear()
         recovery.fail_job(self.database, lease, problem)
-        return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, committed=False)
+        return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, False, errors=[problem])
 
     def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:
         spec = JobSpec.parse(lease.spec)
@@ -115,8 +110,9 @@ class Runner:
         self.box.note(recovery.WRITING, 0)
         if outcome is None or not commit(self.database, lease, outcome):
             return Report(lease.job_id, graph, lease.chunk_id, committed=False)
-        ok = sum(row.error is None for row in outcome.rows)
-        return Report(lease.job_id, graph, lease.chunk_id, True, ok, len(outcome.rows) - ok)
+        errors = [row.error for row in outcome.rows if row.error is not None]
+        ok = len(outcome.rows) - len(errors)
+        return Report(lease.job_id, graph, lease.chunk_id, True, ok, len(errors), errors=errors)
 
     def _work(
         self,

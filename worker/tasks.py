@@ -4,26 +4,32 @@ import functools
 import logging
 import secrets
 import socket
+import threading
+import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from billiard.process import current_process
-from celery import current_app, shared_task, signals
+from celery import current_app, current_task, shared_task, signals
 from celery.exceptions import SecurityWarning
 
 import skerry
+from skerry import logs
 from skerry.device_names import Device
 from skerry.errors import UnavailableError
 from skerry.records import Worker
 from skerry.settings import Settings
+from skerry.storage.chunks import Lease
 from skerry.storage.database import Database, now
 from skerry.worker import broker
 from skerry.worker.black_box import vouching
 from skerry.worker.cores import limit_library_threads, pin, spell_cores, usable_threads
 from skerry.worker.devices import require_device
+from skerry.worker.pulse import Pulse
 from skerry.worker.registration import registered
+from skerry.worker.reports import describe
 
 if TYPE_CHECKING:
     from skerry.worker.runner import Runner
@@ -53,11 +59,11 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     pin(cores)
     # Celery's warning about running as root concerns pickle, which is off.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    _keep_pulse(Pulse(settings.heartbeat_file))
     worker = app.Worker(
         hostname=name,
         queues=[queue],
         concurrency=len(shares),
-        loglevel="INFO",
         quiet=True,
         without_gossip=True,
         without_mingle=True,
@@ -71,7 +77,27 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     return int(worker.exitcode or 0)
 
 
+def _keep_pulse(pulse: Pulse) -> None:
+    """Celery's heartbeats come from the loop that takes messages, while it has a connection."""
+    ready = threading.Event()
+
+    def touch(signal: Any, **_: Any) -> None:
+        if signal is signals.worker_ready:
+            ready.set()
+        if ready.is_set():
+            pulse.touch()
+
+    signals.worker_ready.connect(touch, weak=False)
+    signals.heartbeat_sent.connect(touch, weak=False)
+
+
+def _set_up_logs(**_: Any) -> None:
+    """While this listens, Celery installs no handlers of its own."""
+    logs.configure(Settings.load(), "worker")
+
+
 def _start_child(**_: Any) -> None:
+    _set_up_logs()
     pin(_my_share())
     _runner()  # At once, so that what a dead predecessor held goes back without waiting to expire.
 
@@ -92,17 +118,33 @@ def _runner() -> "Runner":
 
 
 def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
-    """The arguments are for those who watch. The chunk is whichever is most urgent by now."""
+    """The arguments tell why the message was sent. The chunk is whichever is most urgent by now."""
     queue = broker.queue_of(current_app.conf.skerry["device"].kind)
+    started, report = time.monotonic(), None
+    ids: dict[str, Any] = {}
+
+    def claimed(lease: Lease) -> None:
+        ids.update(job=lease.job_id, chunk=lease.chunk_id)
+        with suppress(UnavailableError):  # The chunk can be done without Redis.
+            broker.tell_claim(current_task, repr(describe(lease)))
+
     try:
-        report = _runner().run_next(queue=queue)
+        report = _runner().run_next(queue=queue, claimed=claimed)
         if report is not None:
+            _log_chunk(report.summary(), time.monotonic() - started)
             broker.send(current_app, queue, report.job, report.graph)
     except UnavailableError as error:
-        log.warning("%s", error)  # The scheduler sends new messages while work is waiting.
-        return None
-    return None if report is None else asdict(report)
+        log.warning("%s", error, extra=ids)  # Beat sends new messages while work is waiting.
+        if ids and report is None:
+            return ids | {"committed": False, "errors": [logs.scrubbed(str(error))]}
+    return None if report is None else report.summary()
 
 
+def _log_chunk(summary: dict[str, Any], seconds: float) -> None:
+    fields = summary | {"seconds": round(seconds, 3), "error": summary.get("errors", [None])[0]}
+    log.info("chunk done" if summary.get("committed", True) else "chunk dropped", extra=fields)
+
+
+signals.setup_logging.connect(_set_up_logs)
 signals.worker_process_init.connect(_start_child)
-shared_task(name=broker.TASK)(_run_chunk)
+shared_task(name=broker.TASK, resultrepr_maxsize=4096)(_run_chunk)

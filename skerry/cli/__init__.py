@@ -16,7 +16,7 @@ for panel, commands in {
     "Run jobs": (running.run, running.submit),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
-    "Run the service": (service.up, service.worker, service.api, service.beat),
+    "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Inspect": (
         jobs.workers,
         machine.devices,

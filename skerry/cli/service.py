@@ -1,8 +1,7 @@
 """`up`, and the parts of the service that a fleet runs one by one."""
 
-import logging
 import threading
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,12 +9,21 @@ from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 
+if TYPE_CHECKING:
+    from skerry.settings import Settings
+
 DEFAULT_PORT = 8750
+FLOWER_PORT = 5555
 
 WorkerDevice = Annotated[str, typer.Option(help="cpu, opencl:N, cuda:N, intel-gpu:N or npu.")]
 Devices = Annotated[
     list[str] | None,
     typer.Option(help="A device to start a worker for, beside the CPU. Repeatable."),
+]
+FlowerPort = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")]
+UpFlowerPort = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help=f"Flower's port. By default {FLOWER_PORT}, or a free one."),
 ]
 
 
@@ -26,25 +34,30 @@ def up(
     cpus: options.Cpus = None,
     processes: options.Processes = None,
     plugin: options.Plugins = None,
+    flower: Annotated[bool, typer.Option(help="Whether to serve Flower.")] = True,
+    flower_port: UpFlowerPort = None,
 ) -> None:
     """Run the whole service on this machine, until Ctrl-C."""
     stop = _stop_on_signals()
     from skerry.device_names import Device, parse_device
+    from skerry.scheduler.flower import login_hint
     from skerry.scheduler.service import Service
-    from skerry.settings import Settings
     from skerry.worker.cores import parse_cores, share_for, spell_cores
 
-    _log_to_stderr(logging.WARNING)
     use_plugins(plugin)
-    settings, cores = Settings.load(), spell_cores(parse_cores(cpus))
+    settings, cores = _start_part("up"), spell_cores(parse_cores(cpus))
     workers = dict.fromkeys(map(parse_device, device or ()), 1)
     workers[Device("cpu")] = len(share_for("cpu", cpus, processes))
     service = Service(settings, stop)
-    with service.running(host, port, cores, workers):
+    usual = [FLOWER_PORT, 0] if port else [0]
+    flower_ports = usual if flower_port is None else [flower_port]
+    with service.running(host, port, cores, workers, flower_ports if flower else []):
         if not stop.is_set():
             say(f"Skerry is up at {service.url}", style="bold green")
             counts = ", ".join(f"{count} for {name}" for name, count in sorted(workers.items()))
             say(f"  Workers  {counts}, on cores {cores}")
+            if service.flower_url:
+                say(f"  Flower   {service.flower_url}, {login_hint(settings)}")
             say(f"  State    {settings.home}")
             say("Queue a job with `skerry submit JOB --wait`. Stop with Ctrl-C.")
         service.supervise()
@@ -59,32 +72,36 @@ def worker(
 ) -> None:
     """Run the jobs of one device, in processes pinned to their own cores."""
     from skerry.device_names import parse_device
-    from skerry.settings import Settings
     from skerry.worker import tasks
     from skerry.worker.cores import share_for
 
     wanted = parse_device(device)
     use_plugins(plugin)
-    raise typer.Exit(tasks.serve(Settings.load(), wanted, share_for(wanted.kind, cpus, processes)))
+    settings = _start_part("worker")
+    raise typer.Exit(tasks.serve(settings, wanted, share_for(wanted.kind, cpus, processes)))
 
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve the HTTP API."""
     from skerry.scheduler.api.app import serve
-    from skerry.settings import Settings
 
-    _log_to_stderr(logging.INFO)
-    serve(Settings.load(), host, port)
+    serve(_start_part("api"), host, port)
 
 
 def beat() -> None:
     """Plan jobs, recover lost work and keep the queues supplied. Two may run."""
     stop = _stop_on_signals()
     from skerry.scheduler.beat import Beat
-    from skerry.settings import Settings
 
-    _log_to_stderr(logging.INFO)
-    Beat(Settings.load()).run(stop)
+    Beat(_start_part("beat")).run(stop)
+
+
+def flower(port: FlowerPort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> None:
+    """Serve Flower, which shows workers, queues and tasks, behind a password."""
+    from skerry.scheduler.api.app import listen
+    from skerry.scheduler.flower import serve
+
+    serve(_start_part("flower"), listen(host, port))
 
 
 def _stop_on_signals() -> threading.Event:
@@ -94,5 +111,10 @@ def _stop_on_signals() -> threading.Event:
     return stop
 
 
-def _log_to_stderr(level: int) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
+def _start_part(name: str) -> "Settings":
+    from skerry import logs
+    from skerry.settings import Settings
+
+    settings = Settings.load()
+    logs.configure(settings, name)
+    return settings

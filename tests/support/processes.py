@@ -93,13 +93,14 @@ class Background:
 class Service(Background):
     """`skerry up` on a free port."""
 
-    def __init__(self, home, *arguments, env=None):
+    def __init__(self, home, *arguments, env=None, flower=False):
         self.home = home
         roots = (
             f"{home.parent.parent},{Path(__file__).parents[2]}"  # Every test's folder, and ours.
         )
         reach = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
         env = {"SKERRY_HOME": str(home), **reach, **(env or {})}
+        arguments = arguments if flower else (*arguments, "--no-flower")
         super().__init__(home.with_suffix(".log"), "up", "--port", "0", *arguments, env=env)
         self.url = wait_until(self._announced, "the service")[1]
         self.token = (home / "token").read_text()

@@ -1,0 +1,49 @@
+"""What a worker tells of a chunk, in Flower and in its log. It stays short for any chunk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skerry.logs import scrubbed
+from skerry.storage.chunks import Lease
+
+NAMED = 3  # So many sources, and so many failures.
+LONGEST = 240
+
+
+@dataclass(frozen=True)
+class Report:
+    """What became of a chunk."""
+
+    job: str
+    graph: str
+    chunk: int
+    committed: bool
+    ok: int = 0
+    failed: int = 0
+    reused: int = 0  # Offered for copying from earlier jobs, beside `ok`.
+    errors: Sequence[str] = ()  # The first few; or why the whole job failed.
+
+    def summary(self) -> dict[str, Any]:
+        told: dict[str, Any] = {"job": self.job, "chunk": self.chunk}
+        if self.committed:
+            told |= {"ok": self.ok, "failed": self.failed}
+        else:
+            told["committed"] = False
+        more = {"reused": self.reused, "errors": [_short(error) for error in self.errors[:NAMED]]}
+        return told | {name: value for name, value in more.items() if value}
+
+
+def describe(lease: Lease) -> dict[str, Any]:
+    """The work that a worker has claimed."""
+    sources = [_short(source) for source in lease.sources[:NAMED]]
+    if len(lease.sources) > NAMED:
+        sources[-1:] = [f"{len(lease.sources) - NAMED} more", _short(lease.sources[-1])]
+    name = {"name": _short(lease.spec["name"])} if lease.spec.get("name") else {}
+    return {"job": lease.job_id, **name, "chunk": lease.chunk_id, "sources": sources}
+
+
+def _short(text: str) -> str:
+    # Shortened only afterwards, since half a URL would not be recognised.
+    text = scrubbed(text).encode(errors="backslashreplace").decode()
+    return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}...{text[-LONGEST // 2 :]}"
