@@ -9,6 +9,7 @@ import threading
 from skerry.errors import UnavailableError
 from skerry.scheduler.interruptions import end_interrupted
 from skerry.scheduler.planner import plan
+from skerry.scheduler.vitals import Vitals
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks, planning, recovery
@@ -30,6 +31,7 @@ class Beat:
         self.settings, self.lease_seconds = settings, settings.lease_seconds
         self.database = Database(settings.database())
         self.app = broker.create_app(settings.broker())
+        self.vitals = Vitals(settings, self.database)
         self._listings: dict[str, threading.Thread] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -37,6 +39,7 @@ class Beat:
         while not stop.wait(pause):
             try:
                 self.tick()
+                self.vitals.report()
                 pause = TICK_SECONDS
             except UnavailableError as error:
                 log.warning("%s", error)
@@ -66,8 +69,8 @@ class Beat:
                 thread.start()
 
     def _list(self, job_id: str, spec: JobSpec) -> None:
-        log.info("planning job %s", job_id)
+        log.info("planning", extra={"job": job_id})
         try:
             plan(self.database, job_id, spec, self.lease_seconds)
         except UnavailableError as error:
-            log.warning("planning job %s will go on later: %s", job_id, error)
+            log.warning("planning will go on later: %s", error, extra={"job": job_id})

@@ -56,5 +56,5 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
         raise
     except Exception as error:
         if not isinstance(error, SkerryError):
-            log.exception("listing the inputs of job %s failed", job_id)
+            log.exception("listing the inputs failed", extra={"job": job_id})
         jobs.end(database, job_id, JobState.FAILED, f"cannot list the inputs: {cause(error)}")

@@ -16,9 +16,13 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def find_program() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
+
+
 def prepare(settings: Settings) -> tuple[list[str], str]:
     """The command that starts the server, and its URL."""
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    program = find_program()
     if program is None:
         raise UnavailableError(
             "the service needs Redis, and neither redis-server nor valkey-server is on PATH.\n"

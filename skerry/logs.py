@@ -21,7 +21,7 @@ from skerry.settings import Settings
 FIELDS = ("job", "chunk", "schedule", "state", "ok", "failed", "reused", "seconds", "error")
 # These would add lines for each task and each download, beside our one for each chunk.
 _TALKATIVE = ("celery.worker.strategy", "celery.app.trace", "httpx", "tornado.access", "alembic")
-_CREDENTIALS = re.compile(r"\b((?:Bearer|Basic) |password=)[^\s'\"&]+")
+_CREDENTIALS = re.compile(r"\b((?:Bearer|Basic) |password=|skerry_(?=[0-9a-f]{32}))[^\s'\"&]+")
 _SHORTEST_SECRET = 8  # A shorter one may be a word, such as `postgres`, and blank out much else.
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery, results, reuse
+from skerry.storage import jobs, planning, recovery, results, reuse, tallies
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -59,6 +59,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         jobs.change(
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
         )
+        _tally(connection, job, counts, outcome.timings)
         jobs.finish_if_done(connection, job.id)
         _judge(connection, lease, outcome.rows)
         return True
@@ -71,9 +72,24 @@ def checkpoint(
     with database.write() as connection:
         if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
             return False
-        jobs.change(connection, job.id, **_add_rows(connection, job, lease, rows, made))
+        counts = _add_rows(connection, job, lease, rows, made)
+        jobs.change(connection, job.id, **counts)
+        _tally(connection, job, counts, ())
         _judge(connection, lease, rows)
         return True
+
+
+def _tally(
+    connection: Connection, job: Any, counts: Mapping[str, Any], timings: Sequence[dict[str, Any]]
+) -> None:
+    reused = counts.get("reused", job.reused) - job.reused
+    amounts: defaultdict[tuple[str, str], float] = defaultdict(float)
+    amounts[tallies.ITEMS, "ok"] = counts["ok"] - job.ok - reused
+    amounts[tallies.ITEMS, "reused"] = reused
+    amounts[tallies.ITEMS, "failed"] = counts["failed"] - job.failed
+    for timing in timings:
+        amounts[tallies.ISLAND_SECONDS, timing["backend"] or "decode"] += timing["seconds"]
+    tallies.add(connection, job, amounts)
 
 
 def _judge(connection: Connection, lease: Lease, rows: Sequence[results.NewResult]) -> None:

@@ -51,7 +51,8 @@ _NO_PRIVILEGE = "42501"
 class Database:
     """An open database whose tables are those of this release."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, prepare: bool = True) -> None:
+        """Without `prepare` the database is left as it is, with whatever tables it has."""
         try:
             parsed = make_url(url)
         except (ArgumentError, ValueError):
@@ -62,7 +63,8 @@ class Database:
             raise UsageError(f"the database must be SQLite or PostgreSQL, got {self.name}")
         self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
         try:
-            self._prepare()
+            if prepare:
+                self._prepare()
         except BaseException:
             self.close()
             raise

@@ -4,23 +4,26 @@ Every transaction that changes a job's chunks or results locks the job's row fir
 rules out deadlocks, and makes the ids of a job's results follow commit order.
 """
 
+import logging
 import secrets
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, event, exists, insert, select, update
 
 from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
 from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
-from skerry.storage import graphs
+from skerry.storage import graphs, tallies
 from skerry.storage.database import Database, insert_new, now
 from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.storage.workers import SERVING_THE_JOB
 from skerry.validation import quote
+
+log = logging.getLogger(__name__)
 
 ACTIVE = (JobState.QUEUED, JobState.RUNNING)
 
@@ -179,7 +182,17 @@ def move(
         .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), ~JobRow.deleted, *only_if)
         .values(state=state, **moment, **more)
     )
+    if moved.rowcount == 1 and state.ended:
+        _note_end(connection, job_id)
     return moved.rowcount == 1
+
+
+def _note_end(connection: Connection, job_id: str) -> None:
+    job = connection.execute(select(JobRow).where(JobRow.id == job_id)).one()
+    tallies.add(connection, job, {(tallies.JOBS_ENDED, job.state): 1})
+    fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
+    fields["job"] = job_id
+    event.listen(connection, "commit", lambda _: log.info("job ended", extra=fields))
 
 
 def finish_if_done(connection: Connection, job_id: str) -> None:

@@ -21,7 +21,7 @@ class Report:
     committed: bool
     ok: int = 0
     failed: int = 0
-    reused: int = 0  # Offered for copying from earlier jobs, beside `ok`.
+    reused: int = 0  # Beside `ok`.
     errors: Sequence[str] = ()  # The first few; or why the whole job failed.
 
     def summary(self) -> dict[str, Any]:

@@ -111,8 +111,9 @@ class Runner:
         if outcome is None or not commit(self.database, lease, outcome):
             return Report(lease.job_id, graph, lease.chunk_id, committed=False)
         errors = [row.error for row in outcome.rows if row.error is not None]
+        reused = sum(earlier.items for earlier in outcome.reused.taken.values())
         ok = len(outcome.rows) - len(errors)
-        return Report(lease.job_id, graph, lease.chunk_id, True, ok, len(errors), errors=errors)
+        return Report(lease.job_id, graph, lease.chunk_id, True, ok, len(errors), reused, errors)
 
     def _work(
         self,

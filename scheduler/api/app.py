@@ -7,7 +7,16 @@ from fastapi import APIRouter, Depends, FastAPI
 
 import skerry
 from skerry.errors import UsageError, cause
-from skerry.scheduler.api import artifacts, control, document, events, fleet, jobs, problems
+from skerry.scheduler.api import (
+    artifacts,
+    control,
+    document,
+    events,
+    fleet,
+    jobs,
+    monitoring,
+    problems,
+)
 from skerry.scheduler.api.access import authorizer
 from skerry.scheduler.api.bodies import BodyGuard
 from skerry.scheduler.api.operations import refuse_unknown_parameters
@@ -42,6 +51,7 @@ def create_app(resources: Resources) -> FastAPI:
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)
+    app.include_router(monitoring.routes(resources, authorize))
 
     @app.get("/healthz", tags=["operations"])
     async def check_health() -> dict[str, str]:

@@ -20,6 +20,7 @@ for panel, commands in {
     "Inspect": (
         jobs.workers,
         machine.devices,
+        machine.doctor,
     ),
 }.items():
     for command in commands:

@@ -19,3 +19,5 @@ from skerry.storage.tables.schedules import RunRow as RunRow
 from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
 from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow
+from skerry.storage.tables.vitals import BeatRow as BeatRow
+from skerry.storage.tables.vitals import TallyRow as TallyRow

@@ -1,0 +1,88 @@
+"""Prometheus metrics. They all come from the database, so every API process gives the same."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from skerry.device_names import KINDS
+from skerry.records import JobState
+from skerry.storage import queues, tallies, vitals
+from skerry.storage.database import Database
+from skerry.worker.broker import queue_of
+
+Samples = Mapping[tuple[str, ...], float]
+
+
+class Metrics(Collector):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._counters()
+        counts = vitals.jobs_by_state(self.database)
+        states: Samples = {(state,): counts.get(state, 0) for state in JobState}
+        yield _gauge("jobs", "The service's jobs.", ["state"], states)
+        yield from self._queues()
+        yield from self._schedules()
+        yield _gauge(
+            "beat_last_seen_timestamp_seconds",
+            "When a beat last finished a tick; 0 if none ever has.",
+            [],
+            {(): vitals.beat_seen(self.database) or 0},
+        )
+
+    def _counters(self) -> Iterator[Metric]:
+        totals = tallies.totals(self.database)
+        ends = [state for state in JobState if state.ended]
+        for name, meaning, label, known in (
+            (tallies.ITEMS, "Items finished.", "status", ["ok", "failed", "reused"]),
+            (tallies.JOBS_ENDED, "Jobs that ended.", "state", ends),
+            (tallies.ISLAND_SECONDS, "Time in a backend's islands, or decoding.", "backend", []),
+        ):
+            # From zero, since Prometheus sees no increase in the first sample of a series.
+            samples: dict[tuple[str, ...], float] = dict.fromkeys(product(KINDS, known), 0)
+            samples |= {key[1:]: total for key, total in totals.items() if key[0] == name}
+            family = CounterMetricFamily(f"skerry_{name}", meaning, labels=["device", label])
+            yield _filled(family, samples)
+
+    def _queues(self) -> Iterator[Metric]:
+        idle: Samples = {(queue_of(kind),): 0 for kind in KINDS}
+        ages, workers = dict(idle), dict(idle)
+        chunks = {(*queue, state): 0 for queue in idle for state in ("pending", "running")}
+        for queue in queues.overview(self.database):
+            ages[queue.name,] = queue.oldest_wait_seconds or 0
+            workers[queue.name,] = queue.workers
+            chunks[queue.name, "pending"] = queue.waiting_chunks
+            chunks[queue.name, "running"] = queue.running_chunks
+        waited = "The longest that a job with work left has gone without a worker taking any."
+        yield _gauge("queue_age_seconds", waited, ["queue"], ages)
+        yield _gauge("queue_chunks", "Chunks of unfinished jobs.", ["queue", "state"], chunks)
+        yield _gauge("workers", "Live workers.", ["queue"], workers)
+
+    def _schedules(self) -> Iterator[Metric]:
+        times = vitals.schedule_times(self.database)
+        yield _gauge(
+            "schedule_last_success_timestamp_seconds",
+            "When a run of the schedule last succeeded; 0 if none ever has.",
+            ["schedule"],
+            {(name,): last.timestamp() if last else 0 for name, last, _ in times},
+        )
+        yield _gauge(
+            "schedule_next_run_timestamp_seconds",
+            "When the schedule is due. A paused one is left out.",
+            ["schedule"],
+            {(name,): due.timestamp() for name, _, due in times if due},
+        )
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"skerry_{name}", meaning, labels=labels), samples)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, samples: Samples) -> Metric:
+    for labels, value in samples.items():
+        family.add_metric([str(label) for label in labels], value)
+    return family

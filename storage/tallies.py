@@ -1,0 +1,66 @@
+"""Counters that never fall, whatever becomes of the jobs that raised them.
+
+A commit adds rows and changes none, so it waits for no other. Beat folds them into one for each
+counter, which keeps reading them cheap.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, insert, select
+
+from skerry.storage.database import Database
+from skerry.storage.tables import TallyRow
+
+ITEMS, ISLAND_SECONDS, JOBS_ENDED = "items", "island_seconds", "jobs_ended"
+_FOLDED_AT_ONCE = 20_000
+# Amounts are whole millionths. Fractions summed in another order may come out a hair lower, which
+# Prometheus would take for a reset.
+_PARTS = 1_000_000
+_KEY = (TallyRow.counter, TallyRow.device, TallyRow.label)
+
+
+def add(connection: Connection, job: Any, amounts: Mapping[tuple[str, str], float]) -> None:
+    """Add to counters, by counter and label. A job of `skerry run` has no beat to fold them."""
+    if job.queue is not None:
+        _insert(
+            connection,
+            {(name, job.device, label): round(n * _PARTS) for (name, label), n in amounts.items()},
+        )
+
+
+def totals(database: Database) -> dict[tuple[str, str, str], float]:
+    """By counter, device and label."""
+    with database.read() as connection:
+        rows = connection.execute(select(*_KEY, func.sum(TallyRow.millionths)).group_by(*_KEY))
+
+        return {(name, device, label): int(n) / _PARTS for name, device, label, n in rows}
+
+
+def fold(database: Database) -> None:
+    with database.read() as connection:
+        if (
+            connection.scalar(
+                select(1).select_from(TallyRow).group_by(*_KEY).having(func.count() > 1).limit(1)
+            )
+            is None
+        ):
+            return
+    some = select(TallyRow.id).limit(_FOLDED_AT_ONCE).with_for_update(skip_locked=True)
+    taken = delete(TallyRow).where(TallyRow.id.in_(some)).returning(*_KEY, TallyRow.millionths)
+    sums: defaultdict[tuple[str, str, str], int] = defaultdict(int)
+    with database.write() as connection:
+        for name, device, label, amount in connection.execute(taken).all():
+            sums[name, device, label] += amount
+        _insert(connection, sums)
+
+
+def _insert(connection: Connection, amounts: Mapping[tuple[str, str, str], int]) -> None:
+    rows = [
+        {"counter": name, "device": device, "label": label, "millionths": amount}
+        for (name, device, label), amount in amounts.items()
+        if amount
+    ]
+    if rows:
+        connection.execute(insert(TallyRow), rows)
