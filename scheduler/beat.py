@@ -10,6 +10,7 @@ from skerry.errors import UnavailableError
 from skerry.scheduler.interruptions import end_interrupted
 from skerry.scheduler.planner import plan
 from skerry.scheduler.vitals import Vitals
+from skerry.scheduler.webhooks import Sender
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks, planning, recovery
@@ -32,6 +33,7 @@ class Beat:
         self.database = Database(settings.database())
         self.app = broker.create_app(settings.broker())
         self.vitals = Vitals(settings, self.database)
+        self.webhooks = Sender(settings, self.database)
         self._listings: dict[str, threading.Thread] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -47,6 +49,7 @@ class Beat:
 
     def tick(self) -> None:
         self._start_listings()
+        self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
         report_deaths(self.settings.folder("workers"), self.database)
         if expired := recovery.release_expired(self.database):

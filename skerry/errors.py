@@ -69,7 +69,7 @@ class AccessError(UsageError):
 
 
 class ForbiddenError(UsageError):
-    """The operator does not allow it: the token is read-only, or a path or host is out of reach."""
+    """The token is read-only."""
 
     code = "forbidden"
     http_status = 403

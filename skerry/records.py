@@ -157,6 +157,17 @@ class ResultPage(BaseModel):
     more: bool = Field(description="Whether further rows are there already.")
 
 
+class Delivery(BaseModel):
+    """One message to a job's webhook."""
+
+    id: str
+    state: Literal["pending", "delivered", "failed"]
+    attempts: int
+    error: str | None = Field(description="Why the latest attempt failed.")
+    created_at: datetime
+    delivered_at: datetime | None
+
+
 class Collected(BaseModel):
     """What a garbage collection removed or, in a dry run, would remove."""
 

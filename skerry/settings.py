@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     token: str | None = Field(default=None, repr=False)
     media_roots: CommaSeparated = ()
     allowed_hosts: CommaSeparated = ()
+    webhook_secret: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
     memory_limit_mb: int | None = Field(default=None, ge=256)
     max_body_mb: float = Field(default=16, gt=0, allow_inf_nan=False)

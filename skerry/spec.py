@@ -2,8 +2,10 @@
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -80,6 +82,14 @@ def _device(text: str) -> str:
     except UsageError as error:
         raise ValueError(str(error)) from None
     return text.strip().lower()
+
+
+def _web_url(text: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text
+    raise ValueError("must be an http:// or https:// URL")
 
 
 def _lower(value: Any) -> Any:
@@ -242,6 +252,9 @@ class JobSpec(MediaOptions):
         600, ge=0.1, le=1e6, description="Seconds for decoding one item, and again for running it."
     )
     force: bool = Field(False, description="Compute every item, and reuse no earlier result.")
+    webhook: Annotated[Text, Field(max_length=2000), AfterValidator(_web_url)] | None = Field(
+        None, description="A URL that the service calls when the job ends.", repr=False
+    )
 
     @classmethod
     def parse(cls, data: Any, where: str = "job") -> Self:

@@ -15,7 +15,7 @@ from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
 from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
-from skerry.storage import graphs, tallies
+from skerry.storage import deliveries, graphs, tallies
 from skerry.storage.database import Database, insert_new, now
 from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
@@ -184,6 +184,9 @@ def move(
     )
     if moved.rowcount == 1 and state.ended:
         _note_end(connection, job_id)
+        job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
+        if job.queue is not None and job.spec.get("webhook"):
+            deliveries.add(connection, _record(job))
     return moved.rowcount == 1
 
 

@@ -16,6 +16,7 @@ from skerry.scheduler.api import (
     jobs,
     monitoring,
     problems,
+    webhooks,
 )
 from skerry.scheduler.api.access import authorizer
 from skerry.scheduler.api.bodies import BodyGuard
@@ -45,6 +46,7 @@ def create_app(resources: Resources) -> FastAPI:
     for module in (
         jobs,
         control,
+        webhooks,
         events,
         artifacts,
         fleet,

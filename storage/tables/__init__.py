@@ -21,3 +21,4 @@ from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow
 from skerry.storage.tables.vitals import BeatRow as BeatRow
 from skerry.storage.tables.vitals import TallyRow as TallyRow
+from skerry.storage.tables.webhooks import DeliveryRow as DeliveryRow

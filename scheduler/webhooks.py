@@ -1,0 +1,99 @@
+"""Sends the messages that tell of jobs' ends, signed as Standard Webhooks lays down."""
+
+import base64
+import hmac
+import logging
+import secrets
+import threading
+import time
+
+import httpx
+from filelock import FileLock
+
+from skerry.errors import ReachError, UnavailableError, UsageError
+from skerry.files import replacing
+from skerry.reach import Reach
+from skerry.remote import fault
+from skerry.settings import Settings
+from skerry.storage import deliveries
+from skerry.storage.database import Database
+from skerry.storage.deliveries import Attempt
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 8  # So that one slow receiver does not hold up the others.
+TIMEOUT_SECONDS = 10
+REDIRECTS = 3
+_ENCODED = "whsec_"
+
+
+class Sender:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._database, self._key = database, _signing_key(settings)
+        self._sending: list[threading.Thread] = []
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # Below that, it logs each URL.
+
+    def send_due(self) -> None:
+        """Start sending what is due, and return at once."""
+        self._sending = [thread for thread in self._sending if thread.is_alive()]
+        while len(self._sending) < AT_ONCE and (attempt := deliveries.claim(self._database)):
+            self._sending.append(threading.Thread(target=self.send, args=[attempt], daemon=True))
+            self._sending[-1].start()
+
+    def send(self, attempt: Attempt) -> None:
+        error, final = None, False
+        try:
+            status = self._post(attempt)
+            if not httpx.codes.is_success(status):
+                error, final = f"the receiver answered {status}", status == httpx.codes.GONE
+        except ReachError as refusal:
+            error, final = str(refusal), True
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as problem:
+            error = f"cannot reach the receiver: {fault(problem)}"
+        if error:  # Never with the URL, whose path is often the secret.
+            log.warning("the webhook failed: %s", error, extra={"job": attempt.job_id})
+        try:
+            deliveries.settle(self._database, attempt, error, final=final)
+        except UnavailableError as problem:
+            log.warning("the webhook will be sent again: %s", problem)
+
+    def _post(self, attempt: Attempt) -> int:
+        reach = None if attempt.reach is None else Reach.model_validate(attempt.reach)
+        stamp, body = str(int(time.time())), attempt.body.encode()
+        signature = hmac.digest(self._key, f"{attempt.id}.{stamp}.".encode() + body, "sha256")
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": attempt.id,
+            "webhook-timestamp": stamp,
+            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        }
+        with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
+            request = client.build_request("POST", attempt.url, content=body, headers=headers)
+            for _ in range(REDIRECTS + 1):
+                if reach and (refusal := reach.refusal(str(request.url))):
+                    raise ReachError(f"cannot call {request.url.host}: {refusal}")
+                response = client.send(request, stream=True)
+                response.close()  # Unread, since it could be of any size.
+                # The other redirects would turn the POST into a GET, and lose the message.
+                if response.status_code not in (307, 308) or response.next_request is None:
+                    break
+                request = response.next_request
+        return response.status_code
+
+
+def _signing_key(settings: Settings) -> bytes:
+    """From SKERRY_WEBHOOK_SECRET, or else from the state folder, where it is made on first use."""
+    secret, origin = settings.webhook_secret, "SKERRY_WEBHOOK_SECRET"
+    if secret is None:
+        path = settings.folder() / "webhook-secret"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists() or not path.stat().st_size:
+                with replacing(path, mode=0o600) as file:
+                    file.write(_ENCODED.encode() + base64.b64encode(secrets.token_bytes(32)))
+        secret, origin = path.read_text().strip(), str(path)
+    if not secret.startswith(_ENCODED):
+        return secret.encode()
+    try:
+        return base64.b64decode(secret.removeprefix(_ENCODED), validate=True)
+    except ValueError:
+        raise UsageError(f"{origin}: what follows {_ENCODED} must be Base64") from None
