@@ -30,12 +30,13 @@ def submit(
     *,
     queue: str | None,
     idempotency_key: str | None = None,
+    fingerprint: str | None = None,
     reach: Reach | None = None,
 ) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
     graph, key = _find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
-        key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph))
+        key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
         with database.read() as connection:
             first = key.holder(connection)
         if first is not None:

@@ -173,7 +173,8 @@ class Collected(BaseModel):
 
     jobs: int
     artifacts: int
-    bytes: int = Field(description="The size of those artifacts.")
+    uploads: int = Field(0, description="Uploaded media.")
+    bytes: int = Field(description="The size of those artifacts and uploads.")
     files: int = Field(description="The database's copies of models and value files.")
     provenance: int
     graphs: int

@@ -1,5 +1,7 @@
 """What a user asks for: a job and its networks. One model serves files, Python and HTTP."""
 
+import hashlib
+import json
 import math
 import os
 from contextlib import suppress
@@ -271,6 +273,11 @@ class JobSpec(MediaOptions):
         """
         data = read_job_file(path, cls)
         return cls.parse({"name": _name_for(path), **data}, str(path)).anchored(path.parent)
+
+    def fingerprint(self) -> str:
+        """Equal for equal jobs."""
+        fields = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return hashlib.sha256(fields.encode()).hexdigest()
 
     def anchored(self, folder: Path) -> Self:
         """The same job with every relative path made absolute, starting from `folder`."""

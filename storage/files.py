@@ -5,7 +5,7 @@ They are written and read in pieces, which keeps transactions short and memory s
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,7 +35,7 @@ def store(database: Database, path: Path) -> str:
         with database.write() as connection:
             new = insert_new(connection, FileRow).values(digest=digest, size=size, used=Clock())
             connection.execute(new)
-            if _touch(connection, digest):
+            if touch(connection, digest):
                 return digest
         file.seek(0)
         again = hashlib.sha256()
@@ -44,7 +44,7 @@ def store(database: Database, path: Path) -> str:
             if again.digest() != check:  # A wrong piece would spoil this digest for every job.
                 raise JobError(f"{path} changed while it was being read. Submit the job again")
             with database.write() as connection:
-                _touch(connection, digest)
+                touch(connection, digest)
                 row = {"digest": digest, "number": number, "data": piece}
                 connection.execute(insert_new(connection, FilePieceRow), row)
     with database.write() as connection:
@@ -56,10 +56,10 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: file.read(PIECE_BYTES), b"")
 
 
-def _touch(connection: Connection, digest: str) -> bool:
+def touch(connection: Connection, digest: str) -> bool:
     """Keep a file from being collected. Returns whether all its pieces are stored."""
-    touch = update(FileRow).where(FileRow.digest == digest).values(used=Clock())
-    return bool(connection.scalar(touch.returning(FileRow.complete)))
+    renew = update(FileRow).where(FileRow.digest == digest).values(used=Clock())
+    return bool(connection.scalar(renew.returning(FileRow.complete)))
 
 
 def fetch(database: Database, digest: str, path: Path) -> None:
@@ -92,11 +92,15 @@ def of_job(database: Database, job_id: str) -> JobFiles:
         return connection.scalar(select(JobRow.files).where(JobRow.id == job_id)) or {}
 
 
-def unreferenced(database: Database, doomed: ColumnElement[bool]) -> dict[str, int]:
+def unreferenced(
+    database: Database, doomed: ColumnElement[bool], spared: Container[str] = ()
+) -> dict[str, int]:
     """The size of each stored file that only `doomed` jobs refer to, if any, by digest."""
     with database.read() as connection:
         idle = select(FileRow.digest, FileRow.size).where(FileRow.used <= Clock() - GRACE_SECONDS)
-        sizes = {row.digest: row.size for row in connection.execute(idle)}
+        sizes = {
+            row.digest: row.size for row in connection.execute(idle) if row.digest not in spared
+        }
         needed = select(JobRow.files).where(JobRow.files.is_not(None), doomed.is_not(True))
         pinned = connection.scalars(select(ScheduleRow.files)).all()
         of_jobs = connection.scalars(needed.execution_options(yield_per=1000))
@@ -107,10 +111,10 @@ def unreferenced(database: Database, doomed: ColumnElement[bool]) -> dict[str, i
     return sizes
 
 
-def remove_unreferenced(database: Database) -> dict[str, int]:
+def remove_unreferenced(database: Database, spared: Container[str] = ()) -> dict[str, int]:
     """Returns the size of each file that went. One that a submission takes up meanwhile stays."""
     removed = {}
-    for digest, size in unreferenced(database, false()).items():
+    for digest, size in unreferenced(database, false(), spared).items():
         still_idle = (FileRow.digest == digest, FileRow.used <= Clock() - GRACE_SECONDS)
         with database.write() as connection:
             if connection.execute(delete(FileRow).where(*still_idle)).rowcount:

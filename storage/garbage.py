@@ -11,11 +11,12 @@ from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, s
 
 from skerry.errors import UsageError
 from skerry.records import Collected, JobState
-from skerry.storage import deletion, files
+from skerry.storage import deletion, files, needs, uploads
 from skerry.storage.artifact_sweep import sweep
 from skerry.storage.artifacts import NAME, ArtifactStore
 from skerry.storage.database import Database, now
 from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow, ScheduleRow
+from skerry.storage.upload_store import UploadStore
 from skerry.validation import quote
 
 # The clocks of this machine, the workers and the store may disagree.
@@ -55,13 +56,21 @@ def collect(
     unrun &= GraphRow.digest.not_in(select(ScheduleRow.graph_digest))
     cited = select(ProvenanceRow.graph_digest)
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
-    stored = (
-        files.unreferenced(database, doomed) if dry_run else files.remove_unreferenced(database)
-    )
+    unrun &= GraphRow.registered.is_(None) | uploads.idle(GraphRow.registered)
+    uploaded = UploadStore(store)
+    needed = needs.needed(database, uploaded, doomed)
+    media = uploads.collect_media(database, uploaded, needed, dry_run=dry_run)
+    spared = needed | uploads.collect_models(database, needed, dry_run=dry_run)
+    if dry_run:
+        stored = files.unreferenced(database, doomed, spared)
+    else:
+        stored = files.remove_unreferenced(database, spared)
+        uploaded.remove_drafts(now().timestamp() - uploads.GRACE_SECONDS)
     return Collected(
         jobs=jobs,
         artifacts=artifacts,
-        bytes=size,
+        uploads=len(media),
+        bytes=size + sum(media),
         files=len(stored),
         provenance=provenance,
         graphs=_drop(database, GraphRow.digest, unrun, dry_run=dry_run),

@@ -1,9 +1,9 @@
 """Graphs by digest."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from skerry.errors import NotFoundError
-from skerry.storage.database import Database, insert_new, now
+from skerry.storage.database import Clock, Database, insert_new, now
 from skerry.storage.tables import GraphRow
 from skerry.validation import quote
 
@@ -11,6 +11,14 @@ from skerry.validation import quote
 def add(connection: Connection, digest: str, document: str) -> None:
     row = {"digest": digest, "document": document, "created_at": now()}
     connection.execute(insert_new(connection, GraphRow), row)
+
+
+def register(database: Database, digest: str, document: str) -> None:
+    """Keep a graph for the jobs that are yet to name it."""
+    with database.write() as connection:
+        add(connection, digest, document)
+        this = GraphRow.digest == digest
+        connection.execute(update(GraphRow).where(this).values(registered=Clock()))
 
 
 def document(database: Database, digest: str) -> bytes:

@@ -1,7 +1,5 @@
 """Keys that make it safe to submit a job again, when the first answer may have been lost."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -18,9 +16,9 @@ class Key:
     request: str  # The digest of the job that came with it.
 
     @classmethod
-    def of(cls, text: str, spec: JobSpec) -> "Key":
-        fields = json.dumps(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
-        return cls(text, hashlib.sha256(fields.encode()).hexdigest())
+    def of(cls, text: str, spec: JobSpec, fingerprint: str | None = None) -> "Key":
+        """A client that has uploaded the job's files gives the `fingerprint` from before that."""
+        return cls(text, fingerprint or spec.fingerprint())
 
     def holder(self, connection: Connection) -> str | None:
         """The id of the job that was submitted with this key, if there is one."""

@@ -2,14 +2,21 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
-from skerry.errors import JobError, ModelError, UnavailableError, cause
+from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
 from skerry.spec import JobSpec, file_of
-from skerry.storage import files
+from skerry.storage import files, uploads
 from skerry.storage.database import Database
 from skerry.storage.files import JobFiles
+from skerry.uploads import DIGEST, is_upload
+from skerry.validation import quote
 from skerry.worker.backends.inference.model_files import file_digest, weight_files
+from skerry.worker.media.uploaded import open_upload
+
+# What the file of an uploaded model is called. None of its weights has either name.
+ONNX_NAME, IR_NAME = "model.onnx", "model.xml"
 
 
 def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobFiles:
@@ -22,14 +29,26 @@ def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobF
             continue
         path = Path(given)
         try:
+            if is_upload(given):  # Workers read it where it is.
+                open_upload(given).close()
+                continue
+            if given.startswith("sha256:"):
+                sent[given] = _registered(database, given)
+                continue
             names = [path.name, *(weight_files(path) if is_model else ())]
             sent[given] = {name: files.store(database, path.parent / name) for name in names}
         except OSError as error:
             unread = error.filename or path
             raise JobError(f"{field}: cannot read {unread}: {cause(error)}") from None
-        except ModelError as error:
+        except (MediaError, ModelError) as error:
             raise JobError(f"{field}: {error}") from None
     return sent
+
+
+def _registered(database: Database, digest: str) -> dict[str, str]:
+    if not (re.fullmatch(DIGEST, digest) and (parts := uploads.keep_model(database, digest))):
+        raise ModelError(f"there is no model {quote(digest)}. Send it to POST /v1/models")
+    return parts
 
 
 def receive(database: Database, job_id: str, cache: Path | None) -> dict[str, str]:
@@ -47,7 +66,10 @@ def receive(database: Database, job_id: str, cache: Path | None) -> dict[str, st
                     files.fetch(database, digest, path)
             except OSError as error:
                 raise UnavailableError(f"cannot write {path}: {cause(error)}") from None
-        copies[given] = str(folder / Path(given).name)
+        uploaded = IR_NAME if IR_NAME in parts else ONNX_NAME
+        copies[given] = str(
+            folder / (uploaded if given.startswith("sha256:") else Path(given).name)
+        )
     return copies
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from skerry.errors import GraphError, JobError
 from skerry.media_options import ImageOptions
 from skerry.spec import JobSpec, file_of
+from skerry.uploads import is_upload
 from skerry.validation import quote, suggest
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ir import IR
@@ -28,7 +29,7 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
             raise JobError(f"values: there is no input {quote(name)}{suggest(name, graph.inputs)}")
         kind = graph.inputs[name]
         if isinstance(kind, Tensor | VideoFrame) and (file := file_of(given)):
-            if not Path(file).is_file():
+            if not (is_upload(file) or Path(file).is_file()):
                 raise JobError(f"values.{name}: there is no file {file}")
             files[name] = file
             continue

@@ -16,6 +16,7 @@ from skerry.scheduler.api import (
     jobs,
     monitoring,
     problems,
+    uploads,
     webhooks,
 )
 from skerry.scheduler.api.access import authorizer
@@ -50,6 +51,7 @@ def create_app(resources: Resources) -> FastAPI:
         events,
         artifacts,
         fleet,
+        uploads,
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)

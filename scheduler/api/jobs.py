@@ -15,6 +15,13 @@ from skerry.storage import jobs, planning, results
 from skerry.worker.broker import queue_of
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Fingerprint = Annotated[
+    str | None,
+    Header(
+        pattern="^[0-9a-f]{64}$",
+        description="If given, it and not the body tells whether a key came with the same job.",
+    ),
+]
 
 _MEAN = {
     "format": "skerry-graph",
@@ -51,7 +58,10 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.post("", status_code=201)
     def submit_job(
-        spec: Submitted, response: Response, idempotency_key: IdempotencyKey = None
+        spec: Submitted,
+        response: Response,
+        idempotency_key: IdempotencyKey = None,
+        idempotency_fingerprint: Fingerprint = None,
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
         spec = spec.anchored(Path.cwd())
@@ -60,6 +70,7 @@ def routes(resources: Resources) -> APIRouter:
             spec,
             queue=queue_of(spec.device),
             idempotency_key=idempotency_key,
+            fingerprint=idempotency_fingerprint,
             reach=resources.reach,
         )
         response.headers["Location"] = f"/v1/jobs/{job.id}"

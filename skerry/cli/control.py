@@ -95,7 +95,7 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Remove the artifacts and records that no job refers to."""
+    """Remove the artifacts, uploads and records that no job refers to."""
     from rich.filesize import decimal
 
     from skerry.cli import readers
@@ -106,7 +106,7 @@ def gc(
         return
     print(
         f"{'Would remove' if dry_run else 'Removed'}: jobs {found.jobs:,}, "
-        f"artifacts {found.artifacts:,} ({decimal(found.bytes)}), "
+        f"artifacts {found.artifacts:,} and uploads {found.uploads:,} ({decimal(found.bytes)}), "
         f"provenance records {found.provenance:,}, graphs {found.graphs:,}, "
         f"stored files {found.files:,}"
     )

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -81,6 +81,10 @@ def submit(
         str | None,
         typer.Option(help="An idempotency key: submitting again with it gives the first job."),
     ] = None,
+    upload: Annotated[
+        Literal["auto", "always", "never"],
+        typer.Option(help="When to send local files. auto: if the service does not see them."),
+    ] = "auto",
 ) -> None:
     """Queue a job on the service, and print its id."""
     from skerry.client import Client
@@ -90,7 +94,7 @@ def submit(
     )
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
-    created = client.submit(fields, idempotency_key=key)
+    created = client.submit(fields, idempotency_key=key, upload=upload)
     print(created.id, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")
@@ -108,7 +112,8 @@ def see_through(
     stderr: bool = False,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
-    from skerry.cli import progress, tables
+    from skerry import progress
+    from skerry.cli import tables
     from skerry.storage.export import export
 
     try:

@@ -2,23 +2,26 @@
 
 import json
 import logging
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from skerry.client.connection import LONG, Connection, segment
+from skerry.client.data_frames import data_frame, require_pandas
+from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
+from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError, UsageError
+from skerry.progress import follow
 from skerry.records import Collected, Job, JobFilter, Queue, SkippedFile, Worker
-from skerry.spec import JobSpec, Network
-from skerry.validation import check_idempotency_key
-from skerry.worker.graph.builder import Graph, load_graph
+from skerry.terminal import console
+from skerry.worker.graph.builder import Graph
+
+if TYPE_CHECKING:
+    import pandas
 
 log = logging.getLogger(__name__)
-
-Location = str | os.PathLike[str]
 
 
 class Client:
@@ -37,43 +40,27 @@ class Client:
         job: Location | Graph | Mapping[str, Any],
         inputs: Location | Sequence[Location] | None = None,
         *,
-        networks: Mapping[str, Network | Location] | None = None,
-        values: Mapping[str, Any] | None = None,
-        device: str | None = None,
-        name: str | None = None,
+        upload: Upload = "auto",
         idempotency_key: str | None = None,
-        force: bool | None = None,
+        quiet: bool = False,
+        **keys: Unpack[JobKeys],
     ) -> Job:
-        """Queue a job: a job file, a graph or its file, or a dict with a job file's keys.
+        """Queue a job: a job file, a graph, its file or digest, or a dict with a job file's keys.
 
-        The other arguments replace what the job says. Submitting the same job with the same
-        `idempotency_key` again returns the first.
+        `inputs` and the other keys replace what the job says. Files that the service does not see
+        are uploaded, which is said on standard error unless `quiet`. Submitting the same job with
+        the same `idempotency_key` again returns the first.
         """
-        if isinstance(job, Graph):
-            fields: dict[str, Any] = {"graph": json.loads(job.to_json())}
-        else:
-            fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
-        given = {
-            "inputs": inputs,
-            "networks": networks,
-            "values": values,
-            "device": device,
-            "force": force,
-            "name": name,
-        }
-        fields |= {key: value for key, value in given.items() if value is not None}
-        spec = JobSpec.parse(fields).anchored(Path.cwd())
-        body = spec.model_dump(exclude_defaults=True)
-        if isinstance(spec.graph, str) and not spec.graph.startswith("sha256:"):
-            body["graph"] = json.loads(load_graph(spec.graph).to_json())
+        spec = with_graph(describe(job, {"inputs": inputs, **keys}))
         headers = {"Content-Type": "application/json"}
         if idempotency_key is not None:
-            headers["Idempotency-Key"] = check_idempotency_key(idempotency_key)
+            headers |= idempotency_headers(idempotency_key, spec)
+        body = for_service(self._connection, spec, upload, quiet=quiet)
         answer = self._request("POST", "/v1/jobs", content=json.dumps(body), headers=headers)
         return Job.model_validate(answer)
 
-    def job(self, job_id: str) -> Job:
-        return Job.model_validate(self._request("GET", _route(job_id)))
+    def job(self, job: Job | str) -> Job:
+        return Job.model_validate(self._request("GET", _route(job)))
 
     def jobs(
         self,
@@ -125,9 +112,9 @@ class Client:
         """Each queue that has an unfinished job or a live worker."""
         return [Queue.model_validate(queue) for queue in self._request("GET", "/v1/queues")]
 
-    def watch(self, job_id: str) -> Iterator[Job]:
+    def watch(self, job: Job | str) -> Iterator[Job]:
         """Yield the job as it advances, until it ends. Outlasts a restart of the service."""
-        job = self.job(job_id)
+        job = self.job(job)
         pause, seen, warned = 0.05, time.monotonic(), False
         while True:
             yield job
@@ -136,7 +123,7 @@ class Client:
             time.sleep(pause)
             pause = min(pause * 1.2, 0.5)
             try:
-                job, seen = self.job(job_id), time.monotonic()
+                job, seen = self.job(job), time.monotonic()
                 warned = False
             except UnavailableError as error:
                 if time.monotonic() - seen > 60:
@@ -146,42 +133,66 @@ class Client:
                 warned = True
                 self._connection.find_again()
 
-    def wait(self, job_id: str, timeout: float | None = None) -> Job:
-        """The job once it has ended or, after `timeout` seconds, as it then stands."""
-        started = time.monotonic()
-        for job in self.watch(job_id):
-            if timeout is not None and time.monotonic() - started >= timeout:
-                return job
-        return job
+    def wait(
+        self,
+        job: Job | str,
+        timeout: float | None = None,
+        *,
+        progress: bool | Callable[[Job], object] | None = None,
+    ) -> Job:
+        """The job once it has ended or, after `timeout` seconds, as it then stands.
 
-    def results(self, job_id: str) -> Iterator[dict[str, Any]]:
+        By default a terminal shows a bar. If `progress` is true, a log gets a line now and then;
+        if it is a function, that is called with the job at each look, the last included.
+        """
+        started = time.monotonic()
+
+        def states() -> Iterator[Job]:
+            for state in self.watch(job):
+                if callable(progress):
+                    progress(state)
+                yield state
+                if timeout is not None and time.monotonic() - started >= timeout:
+                    return
+
+        if progress is True or (progress is None and console(stderr=True).is_terminal):
+            return follow(states())
+        return deque(states(), maxlen=1)[0]
+
+    def to_pandas(self, job: Job | str) -> "pandas.DataFrame":
+        """The job's rows so far, with a column for each output and each column of a manifest."""
+        require_pandas()
+        graph = self._request("GET", f"/v1/graphs/{self.job(job).graph}")
+        return data_frame(self.results(job), [output["name"] for output in graph["outputs"]])
+
+    def results(self, job: Job | str) -> Iterator[dict[str, Any]]:
         """The job's rows so far."""
         params: dict[str, Any] = {"limit": 1000}
         while True:
-            page = self._request("GET", f"{_route(job_id)}/results", params=params)
+            page = self._request("GET", f"{_route(job)}/results", params=params)
             yield from page["results"]
             if not page["more"]:
                 return
             params["cursor"] = page["cursor"]
 
-    def skipped(self, job_id: str) -> Iterator[SkippedFile]:
+    def skipped(self, job: Job | str) -> Iterator[SkippedFile]:
         """The files that the job's listing passed over, and why."""
         params: dict[str, Any] = {"limit": 1000}
-        while page := self._request("GET", f"{_route(job_id)}/skipped", params=params):
+        while page := self._request("GET", f"{_route(job)}/skipped", params=params):
             yield from map(SkippedFile.model_validate, page)
             params["after"] = page[-1]["source"]
 
-    def cancel(self, job_id: str) -> Job:
+    def cancel(self, job: Job | str) -> Job:
         """Stop a job, and keep its finished rows."""
-        return Job.model_validate(self._request("POST", f"{_route(job_id)}/cancel"))
+        return Job.model_validate(self._request("POST", f"{_route(job)}/cancel"))
 
-    def retry(self, job_id: str) -> Job:
+    def retry(self, job: Job | str) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return Job.model_validate(self._request("POST", f"{_route(job_id)}/retry", timeout=LONG))
+        return Job.model_validate(self._request("POST", f"{_route(job)}/retry", timeout=LONG))
 
-    def delete(self, job_id: str) -> None:
+    def delete(self, job: Job | str) -> None:
         """Delete an ended job and its rows."""
-        self._request("DELETE", _route(job_id), timeout=LONG)
+        self._request("DELETE", _route(job), timeout=LONG)
 
     def gc(self, older_than: str | None = None, *, dry_run: bool = False) -> Collected:
         """Delete the jobs that ended longer ago than an age such as "30d", then all unused data."""
@@ -201,5 +212,5 @@ class Client:
         self.close()
 
 
-def _route(job_id: str) -> str:
-    return f"/v1/jobs/{segment(job_id)}"
+def _route(job: Job | str) -> str:
+    return f"/v1/jobs/{segment(job.id if isinstance(job, Job) else job)}"

@@ -19,6 +19,8 @@ from skerry.storage.tables.schedules import RunRow as RunRow
 from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
 from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow
+from skerry.storage.tables.uploads import ModelRow as ModelRow
+from skerry.storage.tables.uploads import UploadRow as UploadRow
 from skerry.storage.tables.vitals import BeatRow as BeatRow
 from skerry.storage.tables.vitals import TallyRow as TallyRow
 from skerry.storage.tables.webhooks import DeliveryRow as DeliveryRow

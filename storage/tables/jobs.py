@@ -28,6 +28,7 @@ class GraphRow(Base):
     digest: Mapped[str] = mapped_column(primary_key=True)
     document: Mapped[str]
     created_at: Mapped[datetime]
+    registered: Mapped[float | None]  # When a client last sent it by itself, as a Unix time.
 
 
 class FileRow(Base):

@@ -1,4 +1,4 @@
-from skerry.cli.progress import Pace
+from skerry.progress import Pace
 from skerry.records import Counts, Job
 
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.errors import MediaError
 from skerry.remote import fault, filesystem, is_web, redacted, retried, scheme_of
+from skerry.uploads import is_upload
 from skerry.worker.media.etags import fingerprint_in, note_opened
+from skerry.worker.media.uploaded import open_upload, version_of
 
 if TYPE_CHECKING:
     import httpx
@@ -65,7 +67,7 @@ def attempt(call: Callable[[], T]) -> T:
 
 
 def check_scheme(url: str) -> None:
-    if (scheme := scheme_of(url)) not in SCHEMES:
+    if (scheme := scheme_of(url)) not in (*SCHEMES, "upload"):
         known = ", ".join(f"{name}://" for name in SCHEMES)
         raise MediaError(f"{scheme}:// is not a kind of URL that Skerry reads. It reads {known}")
 
@@ -73,6 +75,8 @@ def check_scheme(url: str) -> None:
 def open_url(url: str) -> BinaryIO:
     """Fetches the first block at once, so that opening ahead of time hides the wait."""
     check_scheme(url)
+    if is_upload(url):
+        return attempt(lambda: open_upload(url))
     return attempt(lambda: _open_web(url) if is_web(url) else _open_object(url))
 
 
@@ -91,6 +95,8 @@ def ask_fingerprint(url: str) -> str | None:
     """None also if the server cannot be asked. Reading the file will then tell why."""
     try:
         check_scheme(url)
+        if is_upload(url):
+            return fingerprint_in(version_of(url))
         if is_web(url):
             with _request(url, 0, 1) as response:
                 return fingerprint_in(response.headers) if response.is_success else None

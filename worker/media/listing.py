@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urljoin
 
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
 from skerry.spec import JobSpec, anchor
+from skerry.uploads import LISTING_SUFFIX, is_upload
 from skerry.worker.media import fingerprints
 from skerry.worker.media.archives import Archive, member_name
 from skerry.worker.media.fetching import attempt, check_scheme, check_web_file
@@ -30,6 +32,7 @@ from skerry.worker.media.sources import (
     split_member,
     url_source,
 )
+from skerry.worker.media.uploaded import open_upload, read_listing
 
 Listed = Iterator[Found | Skipped]
 
@@ -59,7 +62,9 @@ def check_inputs(spec: JobSpec) -> None:
     for number, location in enumerate(spec.inputs):
         shown = redacted(location) if is_remote(location) else source_of(path_of(location))
         try:
-            if is_remote(location):
+            if is_upload(location):
+                attempt(partial(open_upload, url_source(location))).close()
+            elif is_remote(location):
                 check_scheme(url_source(location))
                 if scheme_of(location) in EXTRAS:
                     filesystem(location)
@@ -111,6 +116,8 @@ class _Lister:
             for archive in [entry.location for entry, _ in archives] if archives else [location]:
                 if is_remote(archive) or os.path.lexists(archive):
                     yield from self._archive(archive, "", member_name(member))
+        elif is_upload(location) and location.endswith(LISTING_SUFFIX):
+            yield from self._listing(location)
         elif self._is_glob(location):
             for entry, relative in self._glob(location):
                 yield from self._visit(entry, relative, (), matched=True)
@@ -149,6 +156,8 @@ class _Lister:
     def _is_folder(self, location: str) -> bool:
         if not is_remote(location):
             return os.path.isdir(location)  # noqa: PTH112 - this one never raises
+        if is_upload(location):
+            return False
         if location.endswith("/") or is_web(location):
             return location.endswith("/") and "?" not in location
         if _is_media(location) and not self.strict:
@@ -302,12 +311,33 @@ class _Lister:
         except (MediaError, OSError) as error:
             raise JobError(f"inputs: cannot read the manifest {shown}: {cause(error)}") from None
 
+    def _listing(self, location: str) -> Listed:
+        """The client has applied the job's patterns, and opened its archives."""
+        try:
+            with open_source(location) as file:
+                for line in read_listing(file, location):
+                    if line.skipped:
+                        yield Skipped(line.source, line.skipped)
+                    elif is_upload(line.source):
+                        yield Found(line.source, line.columns)
+                    else:
+                        for entry in self._entry(line.source, location):
+                            is_found = isinstance(entry, Found)
+                            yield Found(entry.source, line.columns) if is_found else entry
+        except (MediaError, OSError) as error:
+            raise JobError(f"inputs: cannot read {location}: {cause(error)}") from None
+
     def _entry(self, written: str, manifest: str) -> Listed:
         folder = posixpath.dirname(manifest)
         written = _IN_NO_NAME.sub("\ufffd", written)
         if scheme_of(written) is None and not os.path.lexists(posixpath.join(folder, written)):
             written = written.replace("\\", "/")  # As Windows writes it.
         relative = name_of(written) if scheme_of(written) else written
+        if scheme_of(written) is None and is_upload(manifest) and not written.startswith("/"):
+            raise JobError(
+                f"inputs: the uploaded manifest {name_of(manifest)} has no folder to find "
+                f"{written} in. Upload that file too, and name it by its upload:// source"
+            )
         if scheme_of(written) is None and is_web(manifest):
             written = urljoin(manifest, written.replace("#", "%23").replace(":", "%3A"))
         elif scheme_of(written) is None and is_remote(manifest) and not written.startswith("/"):

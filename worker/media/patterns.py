@@ -8,12 +8,13 @@ from pathspec import GitIgnoreSpec
 
 from skerry.errors import JobError
 from skerry.remote import is_web
+from skerry.uploads import is_upload
 
 
 def is_glob(location: str) -> bool:
     if is_web(location):
         return "*" in location and "?" not in location
-    return any(sign in location for sign in "*?[")
+    return not is_upload(location) and any(sign in location for sign in "*?[")
 
 
 def glob_matches(pattern: str, name: str) -> bool:

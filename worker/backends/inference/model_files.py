@@ -89,7 +89,7 @@ def check_location(model: str) -> None:
     """What can be said of a model's address without reading or fetching it."""
     if "://" in model:
         _hub_fetcher(model)
-    elif not Path(model).is_file():
+    elif not (model.startswith("sha256:") or Path(model).is_file()):
         raise ModelError(f"there is no file {model}")
 
 

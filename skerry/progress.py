@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from skerry.cli.terminal import console, plain, say
 from skerry.records import Job
+from skerry.terminal import console, plain, say
 
 RATE_WINDOW_SECONDS = 10
 LOG_EVERY_SECONDS = 10

@@ -1,0 +1,148 @@
+"""The routes that take graphs, models and media, and tell what need not be sent."""
+
+import hashlib
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi import Path as InPath
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from skerry.errors import UnavailableError, UsageError, cause
+from skerry.scheduler import uploaded_models
+from skerry.scheduler.api.resources import Resources
+from skerry.storage import graphs, uploads
+from skerry.storage.upload_store import UploadStore
+from skerry.uploads import (
+    DIGEST,
+    Digests,
+    RegisteredGraph,
+    RegisteredModel,
+    Seen,
+    Sighting,
+    Sightings,
+    Upload,
+    stamp_of,
+    upload_source,
+)
+from skerry.worker.graph import json_format
+from skerry.worker.graph.builder import ir_of, load_graph
+
+_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_JSON = {"application/json": {"schema": {"type": "object"}}}
+_NAME: dict[str, Any] = {
+    "pattern": r"^[^\x00]*[^\x00/]$",
+    "max_length": 4096,
+    "description": "What rows call the file. Its extension tells an archive or a manifest.",
+}
+
+Expected = Annotated[
+    str | None, Query(pattern=DIGEST, description="If given, nothing else is accepted.")
+]
+
+
+def _raw_body(content: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def routes(resources: Resources) -> APIRouter:
+    database, store = resources.database, UploadStore(resources.artifacts)
+    router = APIRouter(tags=["uploads"])
+
+    @router.post("/graphs", status_code=201, openapi_extra=_raw_body(_JSON | _BYTES))
+    async def register_graph(request: Request, response: Response) -> RegisteredGraph:
+        """Check and keep a graph: Skerry's JSON, or a blob from `cv::gapi::serialize`."""
+
+        def register(body: Path) -> str:
+            with body.open("rb") as file:
+                graph = ir_of(load_graph(file.read(json_format.MAX_BYTES + 1)))
+            digest = json_format.digest(graph)
+            graphs.register(database, digest, json_format.dumps(graph))
+            return digest
+
+        async with _received(request, store.drafts) as (body, _):
+            digest = await run_in_threadpool(register, body)
+        response.headers["Location"] = f"/v1/graphs/{digest}"
+        return RegisteredGraph(digest=digest)
+
+    @router.get("/graphs/{digest}", response_model=dict[str, Any])
+    def get_graph(digest: Annotated[str, InPath(pattern=DIGEST)]) -> Response:
+        """A graph that was registered or that a job has run, as JSON."""
+        return Response(graphs.document(database, digest), media_type="application/json")
+
+    @router.post("/models", status_code=201, openapi_extra=_raw_body(_BYTES))
+    async def register_model(request: Request, digest: Expected = None) -> RegisteredModel:
+        """Keep an ONNX or OpenVINO IR model. One with weights in other files comes as a tar."""
+        async with _received(request, store.drafts) as (body, _):
+            found = await run_in_threadpool(uploaded_models.register, database, body, digest)
+        return RegisteredModel(digest=found)
+
+    @router.post("/media", status_code=201, openapi_extra=_raw_body(_BYTES))
+    async def upload_media(
+        request: Request, name: Annotated[str, Query(**_NAME)] = "media", digest: Expected = None
+    ) -> Upload:
+        """Keep a photo, a video, an archive or a manifest."""
+        async with _received(request, store.drafts) as (body, found):
+            if digest not in (None, found):
+                raise UsageError(f"digest: the file that arrived is {found}. Send it again")
+            size = body.stat().st_size
+            await run_in_threadpool(uploads.add_media, database, store, body, found)
+        return Upload(digest=found, size=size, source=upload_source(found, name))
+
+    @router.put("/media/{name:path}", status_code=201, openapi_extra=_raw_body(_BYTES))
+    async def put_media(
+        request: Request, name: Annotated[str, InPath(**_NAME)], digest: Expected = None
+    ) -> Upload:
+        """The same as `POST /v1/media`, in the form that `curl -T` sends."""
+        return await upload_media(request, name, digest)
+
+    @router.post("/uploads/missing")
+    def find_missing(asked: Digests) -> Digests:
+        """Those of the digests that have to be sent. The others are kept for another day."""
+        stored = uploads.keep_media(database, store, asked.media)
+        return Digests(
+            media=[digest for digest in asked.media if digest not in stored],
+            models=[digest for digest in asked.models if not uploads.keep_model(database, digest)],
+        )
+
+    @router.post("/uploads/seen")
+    def find_seen(asked: Sightings) -> Seen:
+        """Whether the service sees what the client does. Out of its reach, it never does."""
+
+        def sees(sighting: Sighting) -> bool:
+            path = sighting.path
+            in_reach = path.startswith("/") and "://" not in path
+            in_reach = in_reach and resources.reach.refusal(path) is None
+            return in_reach and stamp_of(path) == sighting.stamp
+
+        return Seen(seen=[sees(sighting) for sighting in asked.paths])
+
+    return router
+
+
+@asynccontextmanager
+async def _received(request: Request, folder: Path) -> AsyncIterator[tuple[Path, str]]:
+    """The request's body as a file that lasts for the block, and its digest."""
+    draft, whole = folder / f"{secrets.token_hex(8)}.part", hashlib.sha256()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+
+            def write(piece: bytes) -> None:
+                whole.update(piece)
+                file.write(piece)
+
+            async for piece in request.stream():
+                await run_in_threadpool(write, piece)
+        yield draft, f"sha256:{whole.hexdigest()}"
+    except ClientDisconnect:
+        raise UsageError("the upload broke off. Send it again") from None
+    except OSError as error:
+        raise UnavailableError(f"cannot keep an upload in {folder}: {cause(error)}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

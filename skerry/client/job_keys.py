@@ -1,0 +1,62 @@
+"""A job as a Python caller describes it."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypedDict
+
+from skerry.errors import GraphError
+from skerry.spec import JobSpec, Lowering, Network
+from skerry.validation import check_idempotency_key
+from skerry.worker.graph import json_format
+from skerry.worker.graph.builder import Graph
+
+Location = str | os.PathLike[str]
+
+
+class JobKeys(TypedDict, total=False):
+    """A job file's keys. None leaves one as it is."""
+
+    name: str | None
+    include: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
+    path_column: str | None
+    device: str | None
+    islands: Mapping[str, str] | None
+    lower: Lowering | None
+    networks: Mapping[str, Network | Location | Mapping[str, Any]] | None
+    values: Mapping[str, Any] | None
+    images: Mapping[str, Any] | None
+    video: Mapping[str, Any] | None
+    max_megapixels: float | None
+    priority: int | None
+    max_failure_rate: float | None
+    item_timeout: float | None
+    force: bool | None
+    webhook: str | None
+
+
+def describe(job: Location | Graph | Mapping[str, Any], changes: Mapping[str, Any]) -> JobSpec:
+    """The job with its paths absolute."""
+    if isinstance(job, Graph) or (isinstance(job, str) and job.startswith("sha256:")):
+        fields: dict[str, Any] = {"graph": job}
+    else:
+        fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
+    fields |= {key: value for key, value in changes.items() if value is not None}
+    if isinstance(fields.get("graph"), Graph):
+        fields["graph"] = json.loads(fields["graph"].to_json())
+    return JobSpec.parse(fields).anchored(Path.cwd())
+
+
+def idempotency_headers(key: str, spec: JobSpec) -> dict[str, str]:
+    """The job is known by its own paths, since what was uploaded for them may change or go."""
+    headers = {"Idempotency-Key": check_idempotency_key(key)}
+    with suppress(GraphError):  # The service has the last word on a graph.
+        if isinstance(spec.graph, dict):
+            digest = json_format.digest(json_format.from_document(spec.graph))
+            spec = spec.model_copy(update={"graph": digest})
+        if str(spec.graph).startswith("sha256:"):
+            headers["Idempotency-Fingerprint"] = spec.fingerprint()
+    return headers

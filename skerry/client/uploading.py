@@ -1,0 +1,116 @@
+"""Turns a job on this machine's files into one that the service can run."""
+
+import json
+import os
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from skerry.client import sightings
+from skerry.client.connection import Connection
+from skerry.client.transfers import Transfers
+from skerry.errors import JobError, ModelError, UsageError, cause
+from skerry.remote import is_remote
+from skerry.spec import JobSpec, file_of
+from skerry.uploads import LISTING_SUFFIX, ListingEntry, upload_source
+from skerry.validation import quote
+from skerry.worker.graph.builder import load_graph
+from skerry.worker.media.found import Found, Skipped
+from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.worker.media.sources import path_of, source_of, split_member
+
+Upload = Literal["auto", "always", "never"]
+
+
+def for_service(
+    connection: Connection,
+    spec: JobSpec,
+    upload: Upload = "auto",
+    *,
+    inputs: bool = True,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Upload what the service lacks, and return the job's JSON. Its paths must be absolute.
+
+    With `inputs` false, the inputs stay as they are: a schedule lists them anew for each run.
+    """
+    if upload not in get_args(Upload):
+        raise UsageError(f"upload must be auto, always or never, got {quote(str(upload))}")
+    spec = with_graph(spec)
+    values = {name: file for name, value in spec.values.items() if (file := file_of(value))}
+    here = {file: [file] for file in values.values() if os.path.isfile(file)}  # noqa: PTH113
+    here |= {net.model: sightings.of_model(net.model) for net in spec.networks.values()}
+    if inputs and upload != "never":
+        here |= {location: sightings.of_input(location, spec) for location in spec.inputs}
+    wanted = {location for location, paths in here.items() if paths and upload != "never"}
+    if wanted and upload == "auto":
+        wanted = sightings.unseen(connection, here)
+
+    body, transfers = spec.model_dump(exclude_defaults=True), Transfers(connection, quiet=quiet)
+    found = {
+        location: _found_here(spec, location)
+        for location in spec.inputs
+        if inputs and location in wanted
+    }
+    for tag, network in spec.networks.items():
+        if network.model in wanted:
+            body["networks"][tag]["model"] = _send_model(transfers, tag, network.model)
+    for name, file in values.items():
+        if file in wanted and (sent := transfers.media([Path(file)], f"values.{name}")):
+            body["values"][name] = {"file": _as_upload(source_of(file), sent)}
+    if any(found.values()):
+        body["inputs"] = []
+        for is_here, group in groupby(spec.inputs, lambda location: bool(found.get(location))):
+            run = list(group)
+            entries = [entry for location in run for entry in found.get(location, ())]
+            body["inputs"] += [_send_listing(transfers, run, entries)] if is_here else run
+    return body
+
+
+def with_graph(spec: JobSpec) -> JobSpec:
+    """The job with the graph itself in place of its file, if that is here."""
+    if not isinstance(spec.graph, str) or not os.path.lexists(spec.graph):
+        return spec
+    return spec.model_copy(update={"graph": json.loads(load_graph(spec.graph).to_json())})
+
+
+def _send_model(transfers: Transfers, tag: str, model: str) -> str:
+    try:
+        return transfers.model(Path(model))
+    except ModelError as error:
+        raise JobError(f"networks.{tag}.model: {model}: {error}") from None
+    except OSError as error:
+        raise JobError(f"networks.{tag}.model: cannot read {model}: {cause(error)}") from None
+
+
+def _found_here(spec: JobSpec, location: str) -> list[Found | Skipped]:
+    """What the service's own listing gives. Empty for a glob that may match only there."""
+    alone = spec.model_copy(update={"inputs": (location,)})
+    entries = list(list_inputs(alone))
+    if not any(isinstance(entry, Found) for entry in entries) and (
+        entries or os.path.lexists(location)
+    ):
+        check_inputs(alone)
+    return entries
+
+
+def _send_listing(transfers: Transfers, inputs: list[str], entries: list[Found | Skipped]) -> str:
+    """Upload the files, and a list of them, which the service takes as it stands."""
+    first = source_of(path_of(inputs[0]))
+    what = first + (f" and {len(inputs) - 1:,} more" if inputs[1:] else "")
+    local = [e.source for e in entries if isinstance(e, Found) and not is_remote(e.source)]
+    sent = transfers.media((path_of(split_member(source)[0]) for source in local), what)
+    lines = (
+        ListingEntry(source=_as_upload(entry.source, sent), columns=entry.columns)
+        if isinstance(entry, Found)
+        else ListingEntry(source=entry.source, skipped=entry.reason)
+        for entry in entries
+    )
+    text = "".join(f"{line.model_dump_json(exclude_defaults=True)}\n" for line in lines)
+    return upload_source(transfers.text(text.encode()), f"inputs{LISTING_SUFFIX}")
+
+
+def _as_upload(source: str, sent: dict[Path, str]) -> str:
+    """A file that could not be read here keeps its name, for the service to try."""
+    digest = None if is_remote(source) else sent.get(path_of(split_member(source)[0]))
+    return upload_source(digest, source.removeprefix("file://")) if digest else source

@@ -1,0 +1,72 @@
+"""The bytes of uploaded media, by digest, under the artifact root that workers share."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from skerry.errors import UnavailableError
+from skerry.remote import fault, filesystem, is_remote, redacted, retried
+from skerry.storage.artifacts import ArtifactStore
+
+
+class UploadStore:
+    def __init__(self, artifacts: ArtifactStore) -> None:
+        self._root = f"{artifacts.root}/uploads"
+        self._remote = is_remote(self._root)
+
+    @property
+    def drafts(self) -> Path:
+        """Where files wait while they arrive: if possible, a rename away from their place."""
+        return Path(tempfile.gettempdir()) if self._remote else Path(self._root, "drafts")
+
+    def place(self, draft: Path, digest: str) -> None:
+        try:
+            if self._remote:
+                system, path = filesystem(self._location(digest))
+                retried(lambda: system.put_file(str(draft), path))
+            else:
+                with draft.open("rb") as file:
+                    os.fsync(file.fileno())
+                target = Path(self._location(digest))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(target)
+        except Exception as error:  # Each of fsspec's backends has errors of its own.
+            raise self._unavailable("store", error) from None
+
+    def open(self, digest: str) -> BinaryIO:
+        if not self._remote:
+            return Path(self._location(digest)).open("rb")
+        system, path = filesystem(self._location(digest))
+        return cast(BinaryIO, system.open(path, "rb", block_size=8 << 20))
+
+    def lost(self, digest: str) -> bool:
+        """An object store is trusted to have kept its files, since asking costs a request each."""
+        return not (self._remote or Path(self._location(digest)).is_file())
+
+    def remove(self, digest: str) -> None:
+        try:
+            with suppress(FileNotFoundError):
+                if self._remote:
+                    system, path = filesystem(self._location(digest))
+                    system.rm_file(path)
+                else:
+                    Path(self._location(digest)).unlink()
+        except Exception as error:
+            raise self._unavailable("remove", error) from None
+
+    def remove_drafts(self, before: float) -> None:
+        """Those that a killed API left behind."""
+        for draft in () if self._remote else self.drafts.glob("*.part"):
+            with suppress(OSError):
+                if draft.stat().st_mtime < before:
+                    draft.unlink()
+
+    def _location(self, digest: str) -> str:
+        name = digest.removeprefix("sha256:")
+        return f"{self._root}/{name[:2]}/{name}"
+
+    def _unavailable(self, verb: str, error: Exception) -> UnavailableError:
+        where = redacted(self._root)
+        return UnavailableError(f"cannot {verb} an upload at {where}: {fault(error)}")

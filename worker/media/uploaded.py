@@ -1,0 +1,55 @@
+"""Reads `upload://DIGEST/NAME`, and the listings in which clients name such sources."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import BinaryIO
+
+from pydantic import ValidationError
+
+from skerry.errors import JobError, MediaError
+from skerry.settings import Settings
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.upload_store import UploadStore
+from skerry.uploads import ListingEntry, digest_in
+from skerry.validation import explain
+from skerry.worker.media.etags import note_opened
+from skerry.worker.media.manifest_text import read_lines
+from skerry.worker.media.manifest_values import storable
+
+MALFORMED = "an upload is named upload://DIGEST/NAME, with the 64 hex digits of its SHA-256"
+
+
+def open_upload(source: str) -> BinaryIO:
+    if (digest := digest_in(source)) is None:
+        raise MediaError(MALFORMED)
+    try:
+        file = _store(os.getenv("SKERRY_ARTIFACTS"), os.getenv("SKERRY_HOME")).open(digest)
+    except FileNotFoundError:
+        raise MediaError(
+            "there is no such upload. Upload it again, and give the API, beat and the workers "
+            "one SKERRY_ARTIFACTS"
+        ) from None
+    note_opened(source, version_of(source))
+    return file
+
+
+def version_of(source: str) -> dict[str, str | None]:
+    """As a server would tell it."""
+    return {"ETag": digest_in(source)}
+
+
+@lru_cache(1)
+def _store(*_settings: str | None) -> UploadStore:
+    """Loading the settings takes longer than opening a photo."""
+    return UploadStore(ArtifactStore(Settings.load().artifact_root()))
+
+
+def read_listing(file: BinaryIO, name: str) -> Iterator[ListingEntry]:
+    for number, line in read_lines(file, name):
+        if line:
+            try:
+                entry = ListingEntry.model_validate_json(line)
+            except ValidationError as error:
+                raise JobError(f"{name}, line {number}: {explain(error)}") from None
+            yield entry.model_copy(update={"columns": storable(entry.columns)})
