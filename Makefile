@@ -2,6 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# uv installs in seconds, but reads none of pip's settings. Where it fails, pip takes over.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The tests start hundreds of processes, each of which would compile every module anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # A test may start a whole service, so more processes than this only crowd each other.
 export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
@@ -57,9 +62,10 @@ test-system: | system
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres iproute
 
 $(INSTALLED): pyproject.toml | system
-	@echo "Installing Skerry and its libraries into .venv. The first time takes a few minutes."
+	@echo "Installing Skerry and its libraries into .venv."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]' || $(PIP) --editable '.[dev]'
 	@touch $@
 
 examples/photos/coffee.png: examples/photos.py | $(INSTALLED)
