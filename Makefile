@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+VALIDATORS := .venv/validators/.installed
 # uv installs in seconds, but reads none of pip's settings. Where it fails, pip takes over.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -25,7 +26,8 @@ examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch th
 demo: setup examples ## Start the service, classify the photos, print the labels and stop
 	@$(BIN)/python examples/demo.py
 
-test: setup test-system ## Run the tests; ARGS goes to pytest
+test: test-system ## Run the tests; ARGS goes to pytest
+	@$(MAKE) --no-print-directory --silent --jobs 2 setup $(VALIDATORS)
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: setup ## Check style, types and import layers
@@ -60,6 +62,10 @@ system:
 
 test-system: | system
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres iproute
+
+$(VALIDATORS): deploy/install-validators.sh
+	@sh $< $(@D)
+	@touch $@
 
 $(INSTALLED): pyproject.toml | system
 	@echo "Installing Skerry and its libraries into .venv."
