@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
-# Arguments name further needs: `opencl`, `postgres` and `iproute` are for the tests alone.
+# Arguments name further needs: `opencl`, `postgres`, `curl` and `iproute` are for the tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -26,6 +26,7 @@ has_postgres() {
     done
     has initdb && has postgres
 }
+has_curl() { has curl; }
 # Only root on Linux can make network namespaces, so nobody else needs it.
 has_iproute() { [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ] || has ip; }
 
@@ -43,6 +44,7 @@ packages_for() {
         postgres:dnf | postgres:zypper) echo postgresql-server ;;
         postgres:brew) echo postgresql@17 ;;
         postgres:*) echo postgresql ;;
+        curl:*) echo curl ;;
         iproute:dnf) echo iproute ;;
         iproute:*) echo iproute2 ;;
     esac

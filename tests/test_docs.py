@@ -8,7 +8,8 @@ G-API blob `classify.bin`:
     ```sh test          must exit with 0
     ```yaml file=NAME   is saved under that name, whatever its language
 
-A page whose examples use `Client(` or `skerry submit` gets a running service.
+A page whose examples use `Client(` or `skerry submit` gets a running service. If they use
+`curl` too, its address and token are in SKERRY_URL and SKERRY_TOKEN.
 """
 
 import os
@@ -88,14 +89,17 @@ def folder(tmp_path):
 @pytest.mark.parametrize("page", [page for page in PAGES if steps_of(page)], ids=name_of)
 def test_the_examples_of_a_page_run(page, folder, request):
     script = "\n".join([PRELUDE, *steps_of(page)])
+    reach = {}
     if "Client(" in script or "skerry submit" in script:
-        request.getfixturevalue("service")
+        service = request.getfixturevalue("service")
+        if "curl " in script:
+            reach = {"SKERRY_URL": service.url, "SKERRY_TOKEN": service.token, "no_proxy": "*"}
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
     done = subprocess.run(
         [sys.executable, "-c", script],
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        env={**os.environ, "PATH": path, **reach},
         capture_output=True,
         text=True,
         timeout=300,
