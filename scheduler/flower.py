@@ -72,7 +72,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     app.events.on_event = lambda event: app.io_loop.add_callback(take, event)
     app.events.start()
     listener.setblocking(False)
-    HTTPServer(app).add_socket(listener)
+    HTTPServer(app, max_body_size=65536).add_socket(listener)
     log.info("Flower is at %s, port %d, %s", *listener.getsockname()[:2], login_hint(settings))
     await stop.wait()
 

@@ -21,15 +21,18 @@ from skerry.settings import Settings
 FIELDS = ("job", "chunk", "schedule", "state", "ok", "failed", "reused", "seconds", "error")
 # These would add lines for each task and each download, beside our one for each chunk.
 _TALKATIVE = ("celery.worker.strategy", "celery.app.trace", "httpx", "tornado.access", "alembic")
-_CREDENTIALS = re.compile(r"\b((?:Bearer|Basic) |password=|skerry_(?=[0-9a-f]{32}))[^\s'\"&]+")
-_SHORTEST_SECRET = 8  # A shorter one may be a word, such as `postgres`, and blank out much else.
+_CREDENTIALS = re.compile(
+    r"(\b(?:Bearer|Basic) |(?i:password|signature|token|\bsig)=|\bskerry_(?=[0-9a-f]{32}))"
+    r"[^\s'\"&]+"
+)
+_SHORTEST_SECRET = 9  # A shorter one may be a word, such as `postgres`, and blank out much else.
 
 
 class Formatter(logging.Formatter):
     def __init__(self, part: str, *, as_json: bool, secrets: Iterable[str] = ()) -> None:
         super().__init__()
         self.part, self.as_json = part, as_json
-        self.secrets = [secret for secret in secrets if len(secret) > _SHORTEST_SECRET]
+        self.secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -50,7 +53,7 @@ class Formatter(logging.Formatter):
         first = " ".join([time, record.levelname, self.part, message, *pairs])
         # Behind the bar, no line of an exception's text can pass for an event.
         rest = [f"  | {line}" for line in traceback.split("\n")] if traceback else []
-        return "\n".join(map(_printable, [first, *rest]))
+        return "\n".join(map(printable, [first, *rest]))
 
     def _scrubbed(self, text: str) -> str:
         for secret in self.secrets:
@@ -75,7 +78,7 @@ def _quoted(value: object) -> str:
     return text if re.fullmatch(r"[\w.:-]+", text) else json.dumps(text, ensure_ascii=False)
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 

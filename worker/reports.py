@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skerry.logs import scrubbed
+from skerry.logs import printable, scrubbed
 from skerry.storage.chunks import Lease
 
 NAMED = 3  # So many sources, and so many failures.
@@ -25,11 +25,9 @@ class Report:
     errors: Sequence[str] = ()  # The first few; or why the whole job failed.
 
     def summary(self) -> dict[str, Any]:
-        told: dict[str, Any] = {"job": self.job, "chunk": self.chunk}
-        if self.committed:
-            told |= {"ok": self.ok, "failed": self.failed}
-        else:
-            told["committed"] = False
+        # The counts go first, since Flower's table shows only the start.
+        counts = {"ok": self.ok, "failed": self.failed} if self.committed else {"committed": False}
+        told = {**counts, "job": self.job, "chunk": self.chunk}
         more = {"reused": self.reused, "errors": [_short(error) for error in self.errors[:NAMED]]}
         return told | {name: value for name, value in more.items() if value}
 
@@ -45,5 +43,5 @@ def describe(lease: Lease) -> dict[str, Any]:
 
 def _short(text: str) -> str:
     # Shortened only afterwards, since half a URL would not be recognised.
-    text = scrubbed(text).encode(errors="backslashreplace").decode()
+    text = printable(scrubbed(text))
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}...{text[-LONGEST // 2 :]}"

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from billiard.process import current_process
+from billiard.util import get_logger
 from celery import current_app, current_task, shared_task, signals
 from celery.exceptions import SecurityWarning
 
@@ -94,10 +95,15 @@ def _keep_pulse(pulse: Pulse) -> None:
 def _set_up_logs(**_: Any) -> None:
     """While this listens, Celery installs no handlers of its own."""
     logs.configure(Settings.load(), "worker")
+    pool = get_logger()  # It tells of a child's death.
+    pool.propagate = True
+    pool.setLevel(logging.ERROR)
 
 
 def _start_child(**_: Any) -> None:
     _set_up_logs()
+    # What a plugin prints must pass the same filter.
+    current_app.log.redirect_stdouts_to_logger(logging.getLogger("stdout"), stderr=False)
     pin(_my_share())
     _runner()  # At once, so that what a dead predecessor held goes back without waiting to expire.
 

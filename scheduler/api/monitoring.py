@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from skerry.errors import UnavailableError
+from skerry.scheduler.api import problems
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.metrics import Metrics
 from skerry.storage import vitals
@@ -19,7 +20,10 @@ log = logging.getLogger(__name__)
 def routes(resources: Resources, authorize: Callable[..., Any]) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
-    @router.get("/readyz")
+    problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    not_ready = {"description": "The database does not answer.", "content": problem}
+
+    @router.get("/readyz", responses={503: not_ready})
     def check_readiness() -> dict[str, str]:
         """Whether the database answers. Jobs are accepted without Redis, so it is not asked."""
         try:

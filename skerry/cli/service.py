@@ -1,6 +1,9 @@
 """`up`, and the parts of the service that a fleet runs one by one."""
 
+import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +11,7 @@ import typer
 from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
+from skerry.errors import SkerryError
 
 if TYPE_CHECKING:
     from skerry.settings import Settings
@@ -45,7 +49,7 @@ def up(
     from skerry.worker.cores import parse_cores, share_for, spell_cores
 
     use_plugins(plugin)
-    settings, cores = _start_part("up"), spell_cores(parse_cores(cpus))
+    settings, cores = _log_as("up"), spell_cores(parse_cores(cpus))
     workers = dict.fromkeys(map(parse_device, device or ()), 1)
     workers[Device("cpu")] = len(share_for("cpu", cpus, processes))
     service = Service(settings, stop)
@@ -77,15 +81,16 @@ def worker(
 
     wanted = parse_device(device)
     use_plugins(plugin)
-    settings = _start_part("worker")
-    raise typer.Exit(tasks.serve(settings, wanted, share_for(wanted.kind, cpus, processes)))
+    with _part("worker") as settings:
+        raise typer.Exit(tasks.serve(settings, wanted, share_for(wanted.kind, cpus, processes)))
 
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve the HTTP API."""
     from skerry.scheduler.api.app import serve
 
-    serve(_start_part("api"), host, port)
+    with _part("api") as settings:
+        serve(settings, host, port)
 
 
 def beat() -> None:
@@ -93,7 +98,8 @@ def beat() -> None:
     stop = _stop_on_signals()
     from skerry.scheduler.beat import Beat
 
-    Beat(_start_part("beat")).run(stop)
+    with _part("beat") as settings:
+        Beat(settings).run(stop)
 
 
 def flower(port: FlowerPort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> None:
@@ -101,7 +107,8 @@ def flower(port: FlowerPort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> 
     from skerry.scheduler.api.app import listen
     from skerry.scheduler.flower import serve
 
-    serve(_start_part("flower"), listen(host, port))
+    with _part("flower") as settings:
+        serve(settings, listen(host, port))
 
 
 def _stop_on_signals() -> threading.Event:
@@ -111,7 +118,20 @@ def _stop_on_signals() -> threading.Event:
     return stop
 
 
-def _start_part(name: str) -> "Settings":
+@contextmanager
+def _part(name: str) -> Iterator["Settings"]:
+    settings = _log_as(name)
+    try:
+        yield settings
+    except SkerryError as error:
+        if settings.log_format != "json":
+            raise
+        # A collector of JSON would drop the one line that tells why the part ended.
+        logging.getLogger(__name__).critical("%s: %s", error.code, error)
+        raise typer.Exit(error.exit_status) from None
+
+
+def _log_as(name: str) -> "Settings":
     from skerry import logs
     from skerry.settings import Settings
 
