@@ -76,7 +76,7 @@ def network_rate(cores: list[int], precision: str, count: int) -> float:
 
 @contextmanager
 def service() -> Iterator[psutil.Process]:
-    command = [sys.executable, "-m", "skerry", "up", "--port", "0"]
+    command = [sys.executable, "-m", "skerry", "up", "--port", "0", "--no-flower"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as up:
         try:
             if "is up" not in (line := up.stderr.readline()):

@@ -20,7 +20,9 @@ JOB = Path(__file__).parent / "classify" / "job.yaml"
 @contextmanager
 def service() -> Iterator[None]:
     print("$ skerry up --port 0", flush=True)
-    with subprocess.Popen([*SKERRY, "up", "--port", "0"], stderr=subprocess.PIPE, text=True) as up:
+    with subprocess.Popen(
+        [*SKERRY, "up", "--port", "0", "--no-flower"], stderr=subprocess.PIPE, text=True
+    ) as up:
         try:
             said = ""
             for line in up.stderr:
