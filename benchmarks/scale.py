@@ -94,6 +94,7 @@ def role_of(process: psutil.Process) -> str:
 def measure(count: int) -> Figures:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["SKERRY_HOME"] = f"{scratch}/home"
+        os.environ["SKERRY_MEDIA_ROOTS"] = f"{scratch},{Path(__file__).parents[1]}"
         files = Path(scratch, "files")
         write_files(files, count)
         with service() as up, skerry.Client() as client:

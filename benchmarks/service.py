@@ -113,6 +113,7 @@ def main() -> None:
         for name in [name for name in os.environ if name.startswith("SKERRY_")]:
             del os.environ[name]
         os.environ["SKERRY_HOME"] = f"{scratch}/home"
+        os.environ["SKERRY_MEDIA_ROOTS"] = f"{scratch},{Path(__file__).parents[1]}"
         photos = Path(scratch, "photos")
         write_jpegs(photos, options.images)
         print(f"{options.images} JPEGs, ResNet-18, {len(cores)} cores; images per second")

@@ -63,6 +63,7 @@ def main() -> None:
         del os.environ[name]  # The demo must not touch a service or a database of yours.
     with tempfile.TemporaryDirectory(prefix="skerry-demo-") as home:
         os.environ["SKERRY_HOME"] = home
+        os.environ["SKERRY_MEDIA_ROOTS"] = str(JOB.parent.parent)
         with service():
             job = os.path.relpath(JOB)
             print(f"$ skerry submit {job} --wait", flush=True)

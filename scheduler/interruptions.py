@@ -79,6 +79,7 @@ def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
     from skerry.worker.backends.inference.model_files import locate
     from skerry.worker.media.found import Found
     from skerry.worker.media.listing import list_inputs
+    from skerry.worker.media.sources import public_name
 
     if any(locate(used.model, None).digest != used.digest for used in job.networks.values()):
         return False
@@ -87,7 +88,7 @@ def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
         return False
     seen = bytearray(job.counts.sources)  # By number, since a listing may repeat a source.
     listed = (entry for entry in list_inputs(spec) if isinstance(entry, Found))
-    while batch := {entry.source: entry.fingerprint for entry in islice(listed, 1000)}:
+    while batch := {public_name(e.source): e.fingerprint for e in islice(listed, 1000)}:
         for number, source, fingerprint in planning.known_sources(database, job.id, list(batch)):
             if fingerprint is None or fingerprint != batch[source]:
                 return False

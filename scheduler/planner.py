@@ -5,12 +5,14 @@ import time
 from typing import Any
 
 from skerry.errors import SkerryError, UnavailableError, cause
+from skerry.reach import confined
 from skerry.records import JobState
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker.media.found import Skipped
 from skerry.worker.media.listing import list_inputs
+from skerry.worker.media.sources import public_name
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +22,14 @@ LONGEST_SILENCE = 1.0
 
 def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
     """Raises UnavailableError if it should be tried again. Any other fault fails the job."""
+    with confined(jobs.reach_of(database, job_id)):
+        _plan(database, job_id, spec, lease_seconds)
+
+
+def _plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
     sources: dict[str, dict[str, Any] | None] = {}
     fingerprints: dict[str, str | None] = {}
+    addresses: dict[str, str] = {}
     skipped: dict[str, str] = {}
 
     def flush(*, last: bool) -> bool:
@@ -31,6 +39,7 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
             sources,
             skipped,
             fingerprints=fingerprints,
+            addresses=addresses,
             last=last,
             lease_seconds=lease_seconds,
         )
@@ -38,16 +47,20 @@ def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -
     try:
         due = time.monotonic() + LONGEST_SILENCE
         for entry in list_inputs(spec):
+            name = public_name(entry.source)
             if isinstance(entry, Skipped):
-                skipped[entry.source] = entry.reason
+                skipped[name] = entry.reason
             else:
-                sources.setdefault(entry.source, entry.columns)
-                fingerprints.setdefault(entry.source, entry.fingerprint)
+                sources.setdefault(name, entry.columns)
+                fingerprints.setdefault(name, entry.fingerprint)
+                if name != entry.source:
+                    addresses.setdefault(name, entry.source)
             if len(sources) + len(skipped) == LARGEST_CHUNK or time.monotonic() > due:
                 if not flush(last=False):
                     return
                 sources.clear()
                 fingerprints.clear()
+                addresses.clear()
                 skipped.clear()
                 due = time.monotonic() + LONGEST_SILENCE
         flush(last=True)

@@ -1,13 +1,15 @@
 """Checks a job, without loading any runtime, and stores it."""
 
+import re
 from contextlib import suppress
 from difflib import get_close_matches
 
 from skerry.device_names import parse_device
 from skerry.errors import JobError, ModelError
-from skerry.reach import Reach
+from skerry.reach import Reach, confined, require
 from skerry.records import Job
-from skerry.spec import JobSpec
+from skerry.remote import is_remote, redacted
+from skerry.spec import JobSpec, file_of
 from skerry.storage import control, graphs, jobs
 from skerry.storage.database import Database
 from skerry.storage.idempotency import Key
@@ -15,12 +17,14 @@ from skerry.validation import check_idempotency_key, quote, suggest
 from skerry.worker import job_files
 from skerry.worker.backends import RUNTIMES, check_backend
 from skerry.worker.backends.inference.model_files import check_location
+from skerry.worker.backends.job_options import check_job_options
 from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir import IR
 from skerry.worker.job_inputs import plan_inputs
 from skerry.worker.media.listing import check_inputs
+from skerry.worker.media.sources import split_member
 from skerry.worker.placement import check_pins
 
 
@@ -33,7 +37,11 @@ def submit(
     fingerprint: str | None = None,
     reach: Reach | None = None,
 ) -> Job:
-    """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself."""
+    """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself.
+
+    With `reach`, the job is held to it here, in its listing and on the workers.
+    """
+    check_reach(spec, reach)
     graph, key = _find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
         key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
@@ -42,10 +50,31 @@ def submit(
         if first is not None:
             return jobs.get(database, first)
     value_files = _check(spec, graph, queued=queue is not None)
-    check_inputs(spec)
-    files = None if queue is None else job_files.send(database, spec, value_files)
+    with confined(reach):
+        check_inputs(spec)
+        files = None if queue is None else job_files.send(database, spec, value_files)
     stored, document = _with_digest(spec, graph), json_format.dumps(graph)
     return jobs.create(database, stored, document, queue=queue, key=key, files=files, reach=reach)
+
+
+def check_reach(spec: JobSpec, reach: Reach | None) -> None:
+    """Refuse a job that names something out of reach, without reading any file."""
+    files = {"graph": spec.graph if isinstance(spec.graph, str) else None}
+    files |= {f"values.{name}": file_of(value) for name, value in spec.values.items()}
+    for field, file in files.items():
+        if file and is_remote(file) and not file.startswith("upload://"):
+            raise JobError(f"{field}: give a file's path, not the URL {redacted(file)}")
+    if reach is None:
+        return
+    for tag, network in spec.networks.items():
+        check_job_options(f"networks.{tag}", network)
+        files[f"networks.{tag}.model"] = network.model
+    with confined(reach):
+        for field, file in files.items():
+            if file and not re.fullmatch(r"sha256:\w*", file):
+                require(field, file)
+        for location in spec.inputs:
+            require("inputs", split_member(location)[0])
 
 
 def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
@@ -72,6 +101,7 @@ def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
+    check_reach(spec, None)
     return _with_digest(spec, _find_graph(database, spec))
 
 
@@ -83,8 +113,11 @@ def retry(database: Database, job_id: str, reach: Reach | None = None) -> Job:
     """Queue a job of the service again. If no item has succeeded, its models are read anew."""
     job, files = jobs.get(database, job_id), None
     if job.state.ended and not job.local and not job.counts.ok:
-        with suppress(JobError):  # Where the originals are gone, the stored copies still serve.
+        reach = reach or jobs.reach_of(database, job_id)
+        # Where the originals are gone or out of reach, the stored copies still serve.
+        with suppress(JobError), confined(reach):
             spec = jobs.spec_of(database, job_id)
+            check_reach(spec, reach)
             value_files = plan_inputs(_find_graph(database, spec), spec).files
             files = job_files.send(database, spec, value_files)
     return control.retry(database, job_id, files=files, reach=reach)

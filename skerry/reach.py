@@ -4,12 +4,14 @@ Code that works for such a job runs inside `confined`. Whatever opens, lists or 
 `refusal`, so that no caller in between can forget to pass the limits on.
 """
 
+import errno
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import ParamSpec, Self, TypeVar
+from pathlib import Path
+from typing import BinaryIO, ParamSpec, Self, TypeVar
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from skerry.errors import ReachError
@@ -143,6 +145,20 @@ def refusal(location: str) -> str | None:
 def exists(path: str | os.PathLike[str]) -> bool:
     """What is out of reach counts as absent, so that no answer depends on it."""
     return os.path.lexists(path) and not refusal(os.fspath(path))
+
+
+def open_in_reach(path: Path) -> BinaryIO:
+    """Checks the very file that was opened, since a link may change after its name was checked."""
+    file = path.open("rb")
+    if reach := current_reach():
+        try:
+            real = os.readlink(f"/proc/self/fd/{file.fileno()}")  # noqa: PTH115
+        except OSError:
+            real = resolve(str(path))
+        if reason := reach.real_refusal(real):
+            file.close()
+            raise PermissionError(errno.EACCES, reason)
+    return file
 
 
 def require(field: str, location: str) -> None:

@@ -15,7 +15,7 @@ EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"((?:https?|s3|gs)://[^\s?]*)\?[^\s=]*=\S*?(?=!/|[:.,'\")]*(?:\s|$))", re.I)
+_QUERY = re.compile(r"((?:https?|s3|gs|hf)://[^\s?]*)\?[^\s=]*=\S*?(?=!/|[:.,'\")]*(?:\s|$))", re.I)
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _PASSING_NUMBERS = {errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # By name, since the libraries that raise them are optional, and slow to import.
@@ -64,7 +64,7 @@ def filesystem(url: str) -> tuple[Any, str]:
     if scheme in EXTRAS:  # A key may contain `::`, which `url_to_fs` takes for a chain of URLs.
         return fsspec.filesystem(scheme, use_listings_cache=False), url.partition("://")[2]
     if is_web(url):
-        return fsspec.filesystem(scheme, simple_links=False, client_kwargs={"trust_env": True}), url
+        return fsspec.filesystem(scheme, client_kwargs={"trust_env": True}), url
     system, path = fsspec.url_to_fs(url, use_listings_cache=False)
     return system, path
 

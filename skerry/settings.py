@@ -1,5 +1,6 @@
 """Settings from the environment, and the note through which commands find `skerry up`."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -21,12 +22,20 @@ def _split(value: object) -> object:
     return value
 
 
+def _from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('must be JSON, such as {"openvino": {"NUM_STREAMS": 2}}') from None
+
+
 def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 - this one never raises
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 _Lowered = BeforeValidator(str.lower)
+RuntimeOptions = dict[str, dict[str, bool | int | float | str]]  # By backend or provider.
 
 
 class RunningService(BaseModel):
@@ -63,6 +72,7 @@ class Settings(BaseSettings):
     plugins: CommaSeparated = ()
     openvino_extensions: CommaSeparated = ()
     onnxruntime_libraries: CommaSeparated = ()
+    runtime_options: Annotated[RuntimeOptions, NoDecode, BeforeValidator(_from_json)] = {}
 
     @field_validator("home")
     @classmethod

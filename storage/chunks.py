@@ -6,7 +6,7 @@ that ever ran a chunk, only the last one to claim it can write its rows.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, update
@@ -42,6 +42,12 @@ class Lease:
     spec: dict[str, Any]
     networks: dict[str, Any] | None
     kept: Mapping[str, set[int]]  # By source, the frames whose rows outlived a retry.
+    reach: dict[str, Any] | None = None
+    addresses: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def address(self, source: str) -> str:
+        """Where to read a source, with the secrets that its name leaves out."""
+        return self.addresses.get(source, source)
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
     sources = connection.execute(
-        select(SourceRow.source, SourceRow.columns)
+        select(SourceRow.source, SourceRow.columns, SourceRow.address)
         .where(SourceRow.job_id == job_id, SourceRow.number.between(chunk.start, stop - 1))
         .order_by(SourceRow.number)
     ).all()
@@ -133,6 +139,8 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
         spec=job.spec,
         networks=job.networks,
         kept=kept_frames(connection, job_id, chunk.start, stop) if job.retries else {},
+        reach=job.reach,
+        addresses={row.source: row.address for row in sources if row.address},
     )
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, delete, false, select, update
 
 from skerry.errors import JobError
 from skerry.files import replacing
+from skerry.reach import open_in_reach
 from skerry.storage.database import Clock, Database, insert_new
 from skerry.storage.tables import FilePieceRow, FileRow, JobRow, ScheduleRow
 
@@ -26,7 +27,7 @@ JobFiles = dict[str, dict[str, str]]
 
 def store(database: Database, path: Path) -> str:
     """Copy a file into the database, unless its content is there, and return its digest."""
-    with path.open("rb") as file:
+    with open_in_reach(path) as file:
         whole, checks = hashlib.sha256(), []
         for piece in _pieces(file):
             whole.update(piece)

@@ -45,6 +45,7 @@ def add_sources(
     skipped: Mapping[str, str],
     *,
     fingerprints: Mapping[str, str | None] | None = None,
+    addresses: Mapping[str, str] | None = None,
     last: bool,
     lease_seconds: float,
 ) -> bool:
@@ -65,6 +66,7 @@ def add_sources(
                 "source": source,
                 "columns": columns,
                 "fingerprint": (fingerprints or {}).get(source),
+                "address": (addresses or {}).get(source),
             }
             for source, columns in sources.items()
         ]

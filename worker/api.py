@@ -69,7 +69,7 @@ def make_context(settings: Settings, device: Device, threads: int) -> Context:
         "openvino": settings.openvino_extensions,
         "onnxruntime": settings.onnxruntime_libraries,
     }
-    return Context(device, threads, cache, libraries)
+    return Context(device, threads, cache, libraries, options=settings.runtime_options)
 
 
 class Loader:

@@ -48,10 +48,11 @@ class ChunkReader:
 
     def __iter__(self) -> Iterator[Decoded]:
         deadline = perf_counter() + OVERTIME_SECONDS
-        wanted = [source for source in self._lease.sources if source not in self._reused]
+        wanted = [self._lease.address(s) for s in self._lease.sources if s not in self._reused]
         with closing(prefetch(wanted)) as opened:
             for source in self._lease.sources:
-                for decoded in () if source in self._reused else self._decode(*next(opened)):
+                fresh = source not in self._reused
+                for decoded in self._decode(source, next(opened)[1]) if fresh else ():
                     if self._stopped():
                         return
                     yield decoded

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
+from skerry.reach import require
 from skerry.spec import JobSpec, file_of
 from skerry.storage import files, uploads
 from skerry.storage.database import Database
@@ -36,6 +37,8 @@ def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobF
                 sent[given] = _registered(database, given)
                 continue
             names = [path.name, *(weight_files(path) if is_model else ())]
+            for name in names:
+                require(field, str(path.parent / name))
             sent[given] = {name: files.store(database, path.parent / name) for name in names}
         except OSError as error:
             unread = error.filename or path

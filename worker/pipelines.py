@@ -11,6 +11,7 @@ import numpy as np
 
 import skerry
 from skerry.errors import JobError, ModelError, SkerryError, cause
+from skerry.reach import confined
 from skerry.records import ResolvedNetwork
 from skerry.spec import JobSpec, Network, file_of
 from skerry.storage import graphs, jobs
@@ -145,6 +146,7 @@ def _named(pipeline: Pipeline, spec: JobSpec) -> Pipeline:
     return replace(pipeline, networks=networks)
 
 
+@confined(None)  # The file was checked at submission, and this is its copy in the state folder.
 def _read_value(name: str, kind: Value, file: str) -> Any:
     try:
         data = next(

@@ -11,6 +11,7 @@ from typing import Any
 
 from skerry.device_names import Device
 from skerry.errors import SkerryError, UnavailableError, UsageError, cause
+from skerry.reach import Reach, confined
 from skerry.remote import redacted
 from skerry.settings import Settings
 from skerry.spec import JobSpec
@@ -55,6 +56,7 @@ class Runner:
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         self.box = BlackBox(settings.folder("workers"))
+        self._state_paths = settings.state_paths()
         self._turn = ("", 0.0)  # The job that it is on, and until when.
         limit_memory(settings.memory_limit_mb)
         report_deaths(settings.folder("workers"), self.database)
@@ -79,7 +81,8 @@ class Runner:
             try:
                 claimed(lease)
                 self.box.take(lease)
-                return self._run_chunk(lease, lost)
+                with confined(self._reach(lease)):
+                    return self._run_chunk(lease, lost)
             except UnavailableError as error:
                 recovery.put_off(self.database, lease, str(error))
                 raise
@@ -92,6 +95,10 @@ class Runner:
                 self.box.clear()
         recovery.fail_job(self.database, lease, problem)
         return Report(lease.job_id, lease.spec["graph"], lease.chunk_id, False, errors=[problem])
+
+    def _reach(self, lease: Lease) -> Reach | None:
+        """The job's, less this worker's own state, which may lie elsewhere than the API's."""
+        return Reach.model_validate(lease.reach).hiding(self._state_paths) if lease.reach else None
 
     def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:
         spec = JobSpec.parse(lease.spec)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from skerry.device_names import Device
 from skerry.errors import JobError, UnavailableError
@@ -22,6 +23,8 @@ class Context:
     cache: Path | None
     libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Custom layers.
     lower: str = "exact"  # As in `Target`.
+    # The operator's options for each backend or provider. They outrank a network's own.
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 Factory = Callable[[Context], Backend]

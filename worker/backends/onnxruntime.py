@@ -45,7 +45,10 @@ class OnnxRuntime(Runtime):
     def read(self, file: ModelFile, network: Network) -> Engine:
         if network.precision not in ("f32", "auto"):
             raise ModelError(f"it does not compute in {network.precision}. Use f32 or auto")
-        providers = _providers(network, self.context.device)
+        providers = [
+            (name, {**given, **self.context.options.get(name, {})})
+            for name, given in _providers(network, self.context.device)
+        ]
         try:
             options = self._options(network)
             # Its fallback would quietly run on the CPU what was asked of another provider.
@@ -71,7 +74,7 @@ class OnnxRuntime(Runtime):
         options.log_severity_level = 4  # Errors reach us as exceptions.
         for library in self.context.libraries.get(self.name, ()):
             options.register_custom_ops_library(library)
-        for name, value in network.options.items():
+        for name, value in {**network.options, **self.context.options.get(self.name, {})}.items():
             _set_option(options, name, value)
         return options
 

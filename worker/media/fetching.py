@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.errors import MediaError
+from skerry.reach import refusal
 from skerry.remote import fault, filesystem, is_web, redacted, retried, scheme_of
 from skerry.uploads import is_upload
 from skerry.worker.media.etags import fingerprint_in, note_opened
@@ -23,6 +24,7 @@ T = TypeVar("T")
 SCHEMES = ("s3", "gs", "https", "http")
 BLOCK = 8 << 20  # One request's worth. Nearly every photo fits in it.
 KEPT_BLOCKS = 3  # A video's index, its picture and its sound may lie far apart.
+LARGEST_PAGE = 64 << 20
 LARGEST_DOWNLOAD = 64 << 30  # From a server that cannot send ranges, and may never stop sending.
 
 
@@ -66,15 +68,21 @@ def attempt(call: Callable[[], T]) -> T:
         raise MediaError(fault(error)) from None
 
 
-def check_scheme(url: str) -> None:
+def check_url(url: str) -> None:
     if (scheme := scheme_of(url)) not in (*SCHEMES, "upload"):
         known = ", ".join(f"{name}://" for name in SCHEMES)
         raise MediaError(f"{scheme}:// is not a kind of URL that Skerry reads. It reads {known}")
+    check_reach(url)
+
+
+def check_reach(location: str) -> None:
+    if reason := refusal(location):
+        raise MediaError(reason)
 
 
 def open_url(url: str) -> BinaryIO:
     """Fetches the first block at once, so that opening ahead of time hides the wait."""
-    check_scheme(url)
+    check_url(url)
     if is_upload(url):
         return attempt(lambda: open_upload(url))
     return attempt(lambda: _open_web(url) if is_web(url) else _open_object(url))
@@ -91,10 +99,21 @@ def check_web_file(url: str) -> None:
     attempt(ask)
 
 
+def read_page(url: str) -> str:
+    page = bytearray()
+    with _client(os.getpid()).stream("GET", url) as response:
+        response.raise_for_status()
+        for piece in response.iter_bytes():
+            page += piece
+            if len(page) > LARGEST_PAGE:
+                raise MediaError(f"its index page is over {LARGEST_PAGE >> 20} MiB")
+    return page.decode(response.encoding or "utf-8", errors="replace")
+
+
 def ask_fingerprint(url: str) -> str | None:
     """None also if the server cannot be asked. Reading the file will then tell why."""
     try:
-        check_scheme(url)
+        check_url(url)
         if is_upload(url):
             return fingerprint_in(version_of(url))
         if is_web(url):
@@ -142,14 +161,25 @@ def _open_object(url: str) -> BinaryIO:
 
 
 # fsspec's own web files report every failure as "not found", and do not notice when a file changes
-# between two ranges. So it lists web folders, and httpx reads.
+# between two ranges, or let a redirect be checked. So httpx serves the web.
 @cache
 def _client(process: int) -> "httpx.Client":
     """One for each process, since a fork must not share its parent's connections."""
     import httpx
 
     logging.getLogger("httpx").addFilter(_without_secrets)  # It logs each request's URL.
-    return httpx.Client(follow_redirects=True, timeout=30, headers={"Accept-Encoding": "identity"})
+    return httpx.Client(
+        follow_redirects=True,
+        timeout=30,
+        headers={"Accept-Encoding": "identity"},
+        event_hooks={"request": [_check_hop]},
+    )
+
+
+def _check_hop(request: "httpx.Request") -> None:
+    """httpx calls this before the first request, and before it follows each redirect."""
+    if reason := refusal(str(request.url)):
+        raise MediaError(f"it leads out of reach: {reason}")
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
+from skerry.reach import carried, refusal
 from skerry.remote import is_remote
 from skerry.worker.media.etags import last_opened
 from skerry.worker.media.fetching import ask_fingerprint
@@ -15,8 +16,8 @@ PATIENCE_SECONDS = 20  # The files that a slow server was not asked about by the
 
 
 def of_local(location: str) -> str | None:
-    """The size and modification time of a regular file. None for anything else."""
-    if is_remote(location):
+    """The size and modification time of a regular file in reach. None for anything else."""
+    if is_remote(location) or refusal(location):
         return None
     try:
         status = path_of(location).stat()
@@ -36,7 +37,7 @@ def current(sources: Iterable[str]) -> dict[str, str | None]:
             return ask_fingerprint(url) if monotonic() < deadline else None
 
         with ThreadPoolExecutor(THREADS, "skerry-ask") as pool:
-            found.update(zip(remote, pool.map(ask, remote), strict=True))
+            found.update(zip(remote, pool.map(carried(ask), remote), strict=True))
     return {source: found[file] for source, file in files.items()}
 
 

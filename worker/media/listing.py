@@ -12,12 +12,13 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 from skerry.errors import JobError, MediaError, UnavailableError, cause
+from skerry.reach import exists, refusal
 from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
 from skerry.spec import JobSpec, anchor
 from skerry.uploads import LISTING_SUFFIX, is_upload
 from skerry.worker.media import fingerprints
 from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.fetching import attempt, check_scheme, check_web_file
+from skerry.worker.media.fetching import attempt, check_url, check_web_file
 from skerry.worker.media.folders import Entry, entries, identity
 from skerry.worker.media.found import MEDIA_SUFFIXES, Found, Skipped
 from skerry.worker.media.manifests import MANIFEST_SUFFIXES, read_manifest
@@ -65,7 +66,7 @@ def check_inputs(spec: JobSpec) -> None:
             if is_upload(location):
                 attempt(partial(open_upload, url_source(location))).close()
             elif is_remote(location):
-                check_scheme(url_source(location))
+                check_url(url_source(location))
                 if scheme_of(location) in EXTRAS:
                     filesystem(location)
                 if _is_media(name_of(location)) and not is_glob(location):
@@ -85,7 +86,7 @@ def _check(listed: Listed, shown: str) -> None:
         if isinstance(entry, Found) or count > CHECKED_SKIPS or entry == Skipped(shown, _EXCLUDED):
             return
         reasons[entry.reason] += 1
-    if not reasons and not os.path.lexists(path_of(shown)):
+    if not reasons and not exists(path_of(shown)):
         raise JobError(f"inputs: nothing matches {shown}")
     skipped = "; ".join(f"{count} skipped: {reason}" for reason, count in reasons.most_common(3))
     raise JobError(
@@ -111,10 +112,12 @@ class _Lister:
 
     def input(self, written: str) -> Listed:
         location, member = self._parse(written)
-        if member is not None:
+        if refusal(location):  # Opening it fails in turn, which leaves a row to say so.
+            yield Found(self._source(location))
+        elif member is not None:
             archives = self._glob(location) if self._is_glob(location) else None
             for archive in [entry.location for entry, _ in archives] if archives else [location]:
-                if is_remote(archive) or os.path.lexists(archive):
+                if is_remote(archive) or exists(archive):
                     yield from self._archive(archive, "", member_name(member))
         elif is_upload(location) and location.endswith(LISTING_SUFFIX):
             yield from self._listing(location)
@@ -123,7 +126,7 @@ class _Lister:
                 yield from self._visit(entry, relative, (), matched=True)
         elif self._is_folder(location):
             yield from self._walk(self._as_folder(location), "", ())
-        elif is_remote(location) or os.path.lexists(location):
+        elif is_remote(location) or exists(location):
             if name_of(location).lower().endswith(tuple(MANIFEST_SUFFIXES)):
                 yield from self._manifest(location)
             else:
@@ -131,7 +134,7 @@ class _Lister:
 
     def _parse(self, written: str, folder: str = ".") -> tuple[str, str | None]:
         """A path or a URL in its one spelling, and the member that follows it."""
-        if scheme_of(written) is None and not os.path.lexists(joined := Path(folder, written)):
+        if scheme_of(written) is None and not exists(joined := Path(folder, written)):
             written = written if written.startswith("~") else str(joined)
         elif scheme_of(written) is None:
             return anchor(written, Path(folder)), None
@@ -151,11 +154,11 @@ class _Lister:
 
     def _is_glob(self, location: str) -> bool:
         # What exists is no pattern, even with brackets in its name.
-        return is_glob(location) and (is_remote(location) or not os.path.lexists(location))
+        return is_glob(location) and (is_remote(location) or not exists(location))
 
     def _is_folder(self, location: str) -> bool:
         if not is_remote(location):
-            return os.path.isdir(location)  # noqa: PTH112 - this one never raises
+            return not refusal(location) and os.path.isdir(location)  # noqa: PTH112 - never raises
         if is_upload(location):
             return False
         if location.endswith("/") or is_web(location):
@@ -168,7 +171,7 @@ class _Lister:
             return bool(system.info(path)["type"] == "directory")
 
         try:
-            check_scheme(location)
+            check_url(location)
             return attempt(ask)
         except MediaError:
             if self.strict:
@@ -221,7 +224,9 @@ class _Lister:
         self, entry: Entry, relative: str, above: tuple[object, ...], *, matched: bool = False
     ) -> Listed:
         reason = None
-        if entry.name.startswith(".") and not matched:
+        if entry.refusal:
+            reason = entry.refusal
+        elif entry.name.startswith(".") and not matched:
             reason = "its name starts with a dot"
         elif not (entry.is_folder or is_archive(entry.location)):
             if not (reason := self._refusal(relative, matched=matched)):
@@ -241,7 +246,7 @@ class _Lister:
         while fixed < len(parts) - 1 and not self._is_glob("/".join(parts[: fixed + 1])):
             fixed += 1
         root = self._as_folder("/".join(parts[:fixed]) or "/")
-        if parts[fixed:] and (is_remote(root) or os.path.isdir(root)):  # noqa: PTH112
+        if parts[fixed:] and (is_remote(root) or self._is_folder(root)):
             yield from self._expand(root, parts[fixed:], "", ())
 
     def _expand(
@@ -258,7 +263,9 @@ class _Lister:
         first, *rest = (parts[1:] or ["*"]) if deep else parts
         for entry in found:
             path = relative + entry.name
-            if glob_matches(first, entry.name):
+            if entry.refusal and (deep or glob_matches(first, entry.name)):
+                yield entry, path  # It may hide matches, so it is reported as skipped.
+            elif glob_matches(first, entry.name):
                 if not rest:
                     yield entry, path
                     continue
@@ -330,7 +337,7 @@ class _Lister:
     def _entry(self, written: str, manifest: str) -> Listed:
         folder = posixpath.dirname(manifest)
         written = _IN_NO_NAME.sub("\ufffd", written)
-        if scheme_of(written) is None and not os.path.lexists(posixpath.join(folder, written)):
+        if scheme_of(written) is None and not exists(posixpath.join(folder, written)):
             written = written.replace("\\", "/")  # As Windows writes it.
         relative = name_of(written) if scheme_of(written) else written
         if scheme_of(written) is None and is_upload(manifest) and not written.startswith("/"):

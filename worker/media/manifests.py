@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote_to_bytes
 
 from skerry.errors import JobError, cause
+from skerry.reach import exists
 from skerry.text_files import as_windows_text
 from skerry.validation import fold_key, quote, suggest
 from skerry.worker.media.manifest_text import Line, Row, read_lines, split_rows
@@ -56,7 +57,7 @@ def read_manifest(
 def _exists(location: str, manifest: str) -> bool:
     if manifest.startswith("file://"):
         manifest = os.fsdecode(unquote_to_bytes(manifest.removeprefix("file://")))
-    return os.path.lexists(Path(manifest).parent / location)
+    return exists(Path(manifest).parent / location)
 
 
 def _location(cell: Any, manifest: str, where: str) -> str:

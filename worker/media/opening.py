@@ -11,9 +11,10 @@ from time import monotonic
 from typing import BinaryIO
 
 from skerry.errors import MediaError, cause
+from skerry.reach import Reach, carried, current_reach, open_in_reach
 from skerry.remote import is_remote
 from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.fetching import open_url
+from skerry.worker.media.fetching import check_reach, open_url
 from skerry.worker.media.folders import entries
 from skerry.worker.media.sources import is_archive, path_of, split_member
 
@@ -22,7 +23,8 @@ AHEAD = 8  # Files, each of which holds at most one block until it is read.
 OPEN_ARCHIVES = 4
 REMOTE_ARCHIVE_SECONDS = 60  # An idle one is opened afresh, in case it has been replaced.
 
-_archives: OrderedDict[str, tuple[Archive, object, float]] = OrderedDict()
+# By reach too, since one job may have followed a redirect that is closed to another.
+_archives: OrderedDict[tuple[str, Reach | None], tuple[Archive, object, float]] = OrderedDict()
 _archives_lock = threading.Lock()
 os.register_at_fork(after_in_child=_archives.clear)  # A child would share their file positions.
 
@@ -53,7 +55,7 @@ def prefetch(
         for index, source in enumerate(sources):
             while wanted and len(started) < AHEAD:
                 ahead = wanted.popleft()
-                started[ahead] = pool.submit(_open, sources[ahead])
+                started[ahead] = pool.submit(carried(_open), sources[ahead])
             if index in started:
                 yield source, _awaited(started[index])
                 started.pop(index).add_done_callback(_discard)
@@ -69,6 +71,7 @@ def open_file(location: str) -> BinaryIO:
     """Open a path or a URL as it is, even if it is an archive."""
     if is_remote(location):
         return open_url(location)
+    check_reach(location)
     path = path_of(location)
     try:
         mode = path.stat().st_mode
@@ -77,7 +80,7 @@ def open_file(location: str) -> BinaryIO:
             raise MediaError("it is a folder")
         if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
             raise MediaError("it is not a regular file")
-        return path.open("rb")
+        return open_in_reach(path)
     except (OSError, ValueError) as error:
         raise MediaError(cause(error)) from None
 
@@ -107,13 +110,15 @@ def _open(source: str) -> BinaryIO:
 
 
 def _archive(location: str) -> Archive:
+    check_reach(location)
+    key = location, current_reach()
     version = None if is_remote(location) else _version(location)
     with _archives_lock:
-        archive, known, used = _archives.pop(location, (None, None, 0.0))
+        archive, known, used = _archives.pop(key, (None, None, 0.0))
         stale = is_remote(location) and monotonic() - used > REMOTE_ARCHIVE_SECONDS
         if archive is None or archive.broken or known != version or stale:
             archive = Archive(open_file(location))
-        _archives[location] = archive, version, monotonic()
+        _archives[key] = archive, version, monotonic()
         if len(_archives) > OPEN_ARCHIVES:
             _archives.popitem(last=False)
         return archive

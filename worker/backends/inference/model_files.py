@@ -12,7 +12,9 @@ from pathlib import Path, PurePosixPath
 
 from skerry.errors import ModelError, cause
 from skerry.files import replacing
+from skerry.remote import redacted
 from skerry.validation import quote
+from skerry.worker.backends.inference.hub_guard import guarding_hub
 
 _HUB = re.compile(r"hf://(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
@@ -95,9 +97,9 @@ def check_location(model: str) -> None:
 
 def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], Path]]:
     match = _HUB.fullmatch(model)
-    if match is None or ".." in PurePosixPath(match["file"]).parts:
+    if match is None or ".." in PurePosixPath(match["file"]).parts or "?" in model:
         raise ModelError(
-            f"a model is a path or hf://owner/repo[@revision]/file, got {quote(model)}"
+            f"a model is a path or hf://owner/repo[@revision]/file, got {quote(redacted(model))}"
         )
 
     def fetch(name: PurePosixPath) -> Path:
@@ -106,9 +108,11 @@ def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], P
         from huggingface_hub import hf_hub_download
 
         try:
-            return Path(hf_hub_download(match["repo"], str(name), revision=match["revision"]))
+            with guarding_hub(model):
+                return Path(hf_hub_download(match["repo"], str(name), revision=match["revision"]))
         except Exception as error:
-            raise ModelError(f"cannot fetch {name} from {match['repo']}: {cause(error)}") from None
+            problem = cause(Exception(redacted(str(error))))  # The hub redirects to signed URLs.
+            raise ModelError(f"cannot fetch {name} from {match['repo']}: {problem}") from None
 
     return PurePosixPath(match["file"]), fetch
 

@@ -91,9 +91,8 @@ def read_engine(file: ModelFile, network: Network, device: OpenVinoDevice) -> Op
         raise ModelError(gist(error)) from None
     inputs = [_port(port) for port in model.inputs]
     outputs = [_port(port) for port in model.outputs]
-    return OpenVinoEngine(
-        inputs, outputs, precision, model, device, network.options, device=device.label
-    )
+    options = {**network.options, **device.context.options.get("openvino", {})}
+    return OpenVinoEngine(inputs, outputs, precision, model, device, options, device=device.label)
 
 
 def _port(port: Any) -> ModelPort:

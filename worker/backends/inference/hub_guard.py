@@ -1,0 +1,38 @@
+"""Holds the Hugging Face library, which follows redirects by itself, to a job's reach."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from skerry.errors import ModelError
+from skerry.reach import current_reach
+
+_DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends requests for large files.
+
+
+@contextmanager
+def guarding_hub(model: str) -> Iterator[None]:
+    from huggingface_hub import constants, get_session
+
+    if (reach := current_reach()) is None:
+        yield
+        return
+    if reason := reach.refusal(model):
+        raise ModelError(reason)
+    hub = urlsplit(constants.ENDPOINT).netloc.rpartition("@")[2].lower()
+    widened = reach.model_copy(update={"hosts": (*reach.hosts, hub, *_DOWNLOAD_HOSTS)})
+
+    def check(request: Any) -> None:
+        if reason := widened.refusal(str(request.url)):
+            raise ModelError(f"the hub redirects out of reach: {reason}")
+
+    hooks = get_session().event_hooks["request"]
+    hooks.append(check)
+    # Xet's downloader makes requests of its own, which no hook sees.
+    without_xet, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_XET = without_xet
+        hooks.remove(check)
