@@ -1,0 +1,59 @@
+import pytest
+
+from skerry.device_names import parse_device
+from skerry.scheduler.planner import plan
+from skerry.scheduler.submission import submit
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import jobs, planning, results
+from skerry.worker.runner import Runner
+from tests.support.photos import mean_graph, write_photos
+
+
+class Site:
+    """A media root beside a folder that is out of reach. Its jobs run in the test's process."""
+
+    def __init__(self, folder):
+        self.root, self.outside = folder / "media", folder / "media-private"
+        write_photos(self.root / "photos", 1)
+        write_photos(self.outside, 1)
+        self.photo, self.private = self.root / "photos/00000.png", self.outside / "00000.png"
+        self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
+        self.database = self.runner.database
+        self.allow()
+
+    def allow(self, *hosts):
+        self.reach = Settings(media_roots=[str(self.root)], allowed_hosts=hosts).reach()
+
+    def submit(self, *inputs, built=None, **job):
+        (built or mean_graph()).save(self.root / "graph.json")
+        given = {"graph": self.root / "graph.json", "inputs": inputs or [self.photo], **job}
+        spec = JobSpec.parse(given).anchored(self.root)
+        return submit(self.database, spec, queue="cpu", reach=self.reach).id
+
+    def listed(self, *inputs, **job):
+        job_id = self.submit(*inputs, **job)
+        plan(self.database, job_id, jobs.spec_of(self.database, job_id), 60)
+        return job_id
+
+    def finish(self, job_id):
+        while self.runner.run_next(job_id=job_id):
+            pass
+        return {row["source"]: row for row in results.stream(self.database, job_id)}
+
+    def run(self, *inputs, **job):
+        return self.finish(self.listed(*inputs, **job))
+
+    def manifest(self, *entries):
+        (self.root / "list.txt").write_text("".join(f"{entry}\n" for entry in entries))
+        return self.root / "list.txt"
+
+    def skipped(self, job_id):
+        return {s.source: s.reason for s in planning.skipped_page(self.database, job_id, "", 100)}
+
+
+@pytest.fixture
+def site(tmp_path):
+    made = Site(tmp_path)
+    yield made
+    made.database.close()
