@@ -139,7 +139,7 @@ def carried(call: Callable[P, T]) -> Callable[P, T]:
 
 def refusal(location: str) -> str | None:
     reach = current_reach()
-    return reach and reach.refusal(location)
+    return reach.refusal(location) if reach else None
 
 
 def exists(path: str | os.PathLike[str]) -> bool:

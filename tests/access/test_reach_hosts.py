@@ -67,8 +67,8 @@ def test_each_redirect_is_checked_before_it_is_followed(site, web, closed, name)
     web.redirects = {f"/{name}": f"{web.url}/hop", "/hop": f"{closed.url}/a.png"}
     with pytest.raises(JobError, match="SKERRY_ALLOWED_HOSTS"):
         site.submit(f"{web.url}/{name}")
-    (row,) = site.run(site.manifest(f"{web.url}/{name}")).values()
-    assert "SKERRY_ALLOWED_HOSTS" in row["error"]
+    rows = site.run(site.manifest(site.photo, f"{web.url}/{name}"))
+    assert "SKERRY_ALLOWED_HOSTS" in rows[f"{web.url}/{name}"]["error"]
 
 
 def test_a_file_that_begins_to_redirect_is_not_asked_for_its_version(site, web, closed):  # noqa: F811

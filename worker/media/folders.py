@@ -48,9 +48,10 @@ def identity(folder: str) -> object:
 
 def _local_entry(entry: os.DirEntry[str], real_folder: str, reach: Reach | None) -> Entry:
     """Only a link costs a look at the disk."""
-    reason = reach and reach.real_refusal(
-        resolve(entry.path) if entry.is_symlink() else f"{real_folder}/{entry.name}"
-    )
+    reason = None
+    if reach:
+        real = resolve(entry.path) if entry.is_symlink() else f"{real_folder}/{entry.name}"
+        reason = reach.real_refusal(real)
     return Entry(entry.name, entry.path, not reason and _is_folder(entry), refusal=reason)
 
 
