@@ -41,7 +41,7 @@ def submit(
 
     With `reach`, the job is held to it here, in its listing and on the workers.
     """
-    check_reach(spec, reach)
+    check_reach(JobSpec(graph=spec.graph), reach)
     graph, key = _find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
         key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
@@ -49,6 +49,7 @@ def submit(
             first = key.holder(connection)
         if first is not None:
             return jobs.get(database, first)
+    check_reach(spec, reach)
     value_files = _check(spec, graph, queued=queue is not None)
     with confined(reach):
         check_inputs(spec)
