@@ -41,4 +41,6 @@ class Sieve:
 
     def _shown(self, event: Event, claim: str | None) -> Event:
         texts = {key: scrubbed(event[key]) for key in ("exception", "traceback") if event.get(key)}
+        if texts.get("exception") == "ExceptionWithTraceback()":  # All Celery says of a death.
+            texts["exception"] = texts.get("traceback", "").strip('"\n').rpartition("\n")[2]
         return event | texts | ({"kwargs": claim} if claim and "kwargs" in event else {})

@@ -3,6 +3,7 @@
 Every step is conditional on the chunk's token and state, so it is safe to run twice.
 """
 
+import logging
 from typing import Any
 
 from sqlalchemy import Connection, and_, exists, select, update
@@ -12,6 +13,8 @@ from skerry.storage import jobs
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Clock, Database
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+
+log = logging.getLogger(__name__)
 
 # What a process may have in hand, apart from an item.
 LOADING, WRITING = "loading", "writing"
@@ -58,6 +61,8 @@ def report_death(
         connection.execute(update(ChunkRow).where(its_chunk).values(released))
         if job is None:
             return
+        if job.queue is not None:  # `skerry run` has a terminal, and no log.
+            log.warning("the process %s", cause, extra={"job": job_id, "chunk": chunk_id})
         jobs.change(connection, job_id, crashes=job.crashes + 1)
         no_item = what in (LOADING, WRITING)
         if (job.crashes + 1 >= CRASHES_TO_STOP and not job.ok) or (

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from billiard.process import current_process
 from billiard.util import get_logger
 from celery import current_app, current_task, shared_task, signals
+from celery.apps import worker as celery_program
 from celery.exceptions import SecurityWarning
 
 import skerry
@@ -60,6 +61,8 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     pin(cores)
     # Celery's warning about running as root concerns pickle, which is off.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    if settings.log_format == "json":  # Its signal handlers write past logging, in plain text.
+        celery_program.safe_say = lambda *_: None
     _keep_pulse(Pulse(settings.heartbeat_file))
     worker = app.Worker(
         hostname=name,

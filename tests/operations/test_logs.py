@@ -82,6 +82,15 @@ def test_a_report_stays_short_and_holds_no_signature():
     assert "c0ffee" not in told
 
 
+def test_flower_says_how_a_process_died():
+    traceback = 'Traceback:\n"""\nWorkerLostError: signal 9 (SIGKILL)\n"""\n'
+    event = {"type": "task-failed", "uuid": "u", "exception": "ExceptionWithTraceback()"}
+
+    [shown] = Sieve().sift({**event, "traceback": traceback})
+
+    assert shown["exception"] == "WorkerLostError: signal 9 (SIGKILL)"
+
+
 @pytest.mark.parametrize("claimed_after", [0, 1, 2])  # Parent and child send their events apart.
 def test_flower_shows_what_a_task_claimed_and_not_what_woke_it(claimed_after):
     events = [

@@ -13,7 +13,7 @@ import skerry
 from skerry.scheduler import flower
 from skerry.settings import Settings
 from tests.support.photos import mean_graph, write_photos
-from tests.support.processes import Service, alive, json_lines, wait_until
+from tests.support.processes import Service, json_lines, wait_until
 from tests.support.processes import skerry as command
 
 FORGED = "bad\n2030-01-01 INFO forged.png"
@@ -79,9 +79,10 @@ def test_flower_and_the_logs_tell_of_a_job(home, tmp_path):
         for path in (pulse, home / "worker-cpu.pulse"):
             path.unlink()
         wait_until(lambda: pulse.exists() and (home / "worker-cpu.pulse").exists(), "new pulses")
-        [part] = service.find("skerry flower")
-        part.terminate()
-        wait_until(lambda: not alive(part), "Flower to end")
+
+        service.process.terminate()
+        assert service.process.wait(60) == 0
+        assert all(json_lines(log.read_text()) for log in logs)  # To their last line.
 
 
 def test_up_refuses_a_flower_port_in_use():
