@@ -1,20 +1,26 @@
-"""The service's clockwork: plans new jobs, takes back expired leases, and tops up the queues.
+"""Celery beat: fires schedules, plans new jobs, takes back expired leases, tops up the queues.
 
 Every step reads what it needs from the database, so two may run, and either may die at any time.
 """
 
 import logging
 import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from celery.beat import Scheduler, Service
 
 from skerry.errors import UnavailableError
 from skerry.scheduler.interruptions import end_interrupted
 from skerry.scheduler.planner import plan
+from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.vitals import Vitals
 from skerry.scheduler.webhooks import Sender
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks, planning, recovery
-from skerry.storage.database import Database
+from skerry.storage.database import Database, now
 from skerry.worker import broker
 from skerry.worker.black_box import report_deaths
 
@@ -27,6 +33,26 @@ MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder
 SPARE_MESSAGES = 4
 
 
+class _Ticker(Scheduler):  # type: ignore[misc]
+    """Holds no entries and writes no file: with those, two beats would each fire every tick."""
+
+    def __init__(
+        self,
+        step: Callable[[], float],
+        stop: threading.Event,
+        halt: Callable[[], None],
+        **options: Any,
+    ) -> None:
+        self._step, self._stop, self._halt = step, stop, halt
+        super().__init__(**options | {"lazy": True})
+
+    def tick(self) -> float:
+        """It waits here, since Celery's own sleep would not end for a signal."""
+        if self._stop.is_set() or self._stop.wait(self._step()):
+            self._halt()
+        return 0
+
+
 class Beat:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.lease_seconds = settings, settings.lease_seconds
@@ -34,20 +60,26 @@ class Beat:
         self.app = broker.create_app(settings.broker())
         self.vitals = Vitals(settings, self.database)
         self.webhooks = Sender(settings, self.database)
+        self.schedules = Firing(self.database, settings.reach())
         self._listings: dict[str, threading.Thread] = {}
 
     def run(self, stop: threading.Event) -> None:
-        pause = 0.0
-        while not stop.wait(pause):
-            try:
-                self.tick()
-                self.vitals.report()
-                pause = TICK_SECONDS
-            except UnavailableError as error:
-                log.warning("%s", error)
-                pause = 1.0
+        service = Service(self.app, max_interval=TICK_SECONDS)
+        service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
+        service.start()
+
+    def _step(self) -> float:
+        """Returns the seconds until the next."""
+        try:
+            self.tick()
+            self.vitals.report()
+        except UnavailableError as error:
+            log.warning("%s", error)
+            return 1.0
+        return TICK_SECONDS
 
     def tick(self) -> None:
+        self.schedules.tick(now())
         self._start_listings()
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)

@@ -7,11 +7,11 @@ from typing import Any
 from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.reach import confined
 from skerry.records import JobState
+from skerry.scheduler.schedules.listing import list_job
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker.media.found import Skipped
-from skerry.worker.media.listing import list_inputs
 from skerry.worker.media.sources import public_name
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def _plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) 
 
     try:
         due = time.monotonic() + LONGEST_SILENCE
-        for entry in list_inputs(spec):
+        for entry in list_job(database, job_id, spec):
             name = public_name(entry.source)
             if isinstance(entry, Skipped):
                 skipped[name] = entry.reason

@@ -12,6 +12,7 @@ from skerry.remote import is_remote, redacted
 from skerry.spec import JobSpec, file_of
 from skerry.storage import control, graphs, jobs
 from skerry.storage.database import Database
+from skerry.storage.files import JobFiles
 from skerry.storage.idempotency import Key
 from skerry.validation import check_idempotency_key, quote, suggest
 from skerry.worker import job_files
@@ -98,6 +99,19 @@ def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
         except ModelError as error:
             raise JobError(f"networks.{tag}.model: {error}") from None
     return inputs.files
+
+
+def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec, str, JobFiles]:
+    """Check all but the inputs of a job for later, and store its models and value files.
+
+    Returns the job with its graph as a digest, that graph's document, and the files.
+    """
+    check_reach(spec, reach)
+    graph = _find_graph(database, spec)
+    value_files = _check(spec, graph, queued=True)
+    with confined(reach):
+        files = job_files.send(database, spec, value_files)
+    return _with_digest(spec, graph), json_format.dumps(graph), files
 
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:

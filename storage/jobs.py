@@ -15,7 +15,7 @@ from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
 from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
-from skerry.storage import deliveries, graphs, tallies
+from skerry.storage import deliveries, graphs, runs, tallies
 from skerry.storage.database import Database, insert_new, now
 from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
@@ -50,29 +50,45 @@ def create(
     reach: Reach | None = None,
 ) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
-    job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
     with database.write() as connection:
         graphs.add(connection, str(spec.graph), document)
-        connection.execute(
-            (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
-                id=job_id,
-                idempotency_key=key and key.text,
-                request_digest=key and key.request,
-                name=spec.name or job_id,
-                state=JobState.QUEUED,
-                device=spec.device,
-                priority=spec.priority,
-                queue=queue,
-                graph_digest=spec.graph,
-                files=files or None,
-                reach=reach and reach.model_dump(),
-                spec=spec.model_dump(mode="json", exclude_defaults=True),
-                created_at=now(),
-            )
-        )
-        if key is not None:  # Of two that race, the second's INSERT waits, and then does nothing.
-            job_id = key.holder(connection) or job_id
+        job_id = add(connection, spec, queue=queue, key=key, files=files, reach=reach)
     return get(database, job_id)
+
+
+def add(
+    connection: Connection,
+    spec: JobSpec,
+    *,
+    queue: str | None,
+    key: Key | None = None,
+    files: dict[str, Any] | None = None,
+    reach: Reach | None = None,
+    schedule: str | None = None,
+) -> str:
+    """As `create`, within a transaction, for a graph that is stored. Returns the job's id."""
+    job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
+    connection.execute(
+        (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
+            id=job_id,
+            idempotency_key=key and key.text,
+            request_digest=key and key.request,
+            name=spec.name or job_id,
+            state=JobState.QUEUED,
+            device=spec.device,
+            priority=spec.priority,
+            queue=queue,
+            schedule=schedule,
+            graph_digest=spec.graph,
+            files=files or None,
+            reach=reach and reach.model_dump(),
+            spec=spec.model_dump(mode="json", exclude_defaults=True),
+            created_at=now(),
+        )
+    )
+    if key is not None:  # Of two that race, the second's INSERT waits, and then does nothing.
+        job_id = key.holder(connection) or job_id
+    return job_id
 
 
 def get(database: Database, job_id: str) -> Job:
@@ -187,6 +203,8 @@ def move(
         job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
         if job.queue is not None and job.spec.get("webhook"):
             deliveries.add(connection, _record(job))
+    if moved.rowcount == 1 and state != JobState.RUNNING:
+        runs.follow_job(connection, job_id)
     return moved.rowcount == 1
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from skerry.records import SkippedFile
 from skerry.spec import JobSpec
-from skerry.storage import jobs
+from skerry.storage import jobs, run_files
 from skerry.storage.database import Clock, Database, follow_indexes, insert_new
 from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
 
@@ -70,7 +70,11 @@ def add_sources(
             }
             for source, columns in sources.items()
         ]
-        start, stop = job.sources, job.sources + _add_numbered(connection, rows, job.sources)
+        new = _add_numbered(connection, rows, job.sources)
+        start, stop = job.sources, job.sources + len(new)
+        if job.schedule is not None:
+            listed = {source: (fingerprints or {}).get(source) for source in new}
+            run_files.note_listed(connection, job_id, listed)
         if stop > start:
             connection.execute(insert(ChunkRow).values(job_id=job_id, start=start, stop=stop))
         jobs.change(
@@ -99,13 +103,13 @@ def _indexable(name: str) -> str:
     return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
-def _add_numbered(connection: Connection, rows: Sequence[dict[str, Any]], start: int) -> int:
-    """Add the sources that are new, numbered from `start` without a gap. Returns how many."""
+def _add_numbered(connection: Connection, rows: Sequence[dict[str, Any]], start: int) -> set[str]:
+    """Add the sources that are new, numbered from `start` without a gap. Returns their names."""
     with connection.begin_nested() as attempt:
         numbered = [row | {"number": number} for number, row in enumerate(rows, start)]
         new = _add_new(connection, SourceRow, numbered)
         if len(new) in (0, len(rows)):
-            return len(new)
+            return new
         attempt.rollback()
     return _add_numbered(connection, [row for row in rows if row["source"] in new], start)
 

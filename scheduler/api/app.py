@@ -10,12 +10,14 @@ from skerry.errors import UsageError, cause
 from skerry.scheduler.api import (
     artifacts,
     control,
+    datasets,
     document,
     events,
     fleet,
     jobs,
     monitoring,
     problems,
+    schedules,
     uploads,
     webhooks,
 )
@@ -52,6 +54,8 @@ def create_app(resources: Resources) -> FastAPI:
         artifacts,
         fleet,
         uploads,
+        datasets,
+        schedules,
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)

@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 import skerry
-from skerry.cli import control, database, graph, jobs, machine, running, service, token
+from skerry.cli import (
+    control,
+    database,
+    dataset,
+    graph,
+    jobs,
+    machine,
+    running,
+    schedule,
+    service,
+    token,
+)
 from skerry.cli.terminal import say
 from skerry.errors import SkerryError
 
@@ -25,6 +36,8 @@ for panel, commands in {
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(schedule.app, name="schedule", rich_help_panel="Run jobs")
+app.add_typer(dataset.app, name="dataset", rich_help_panel="Run jobs")
 app.add_typer(token.app, name="token", rich_help_panel="Run the service")
 app.add_typer(database.app, name="db", rich_help_panel="Run the service")
 app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")

@@ -10,6 +10,8 @@ Inputs = Annotated[
     list[str] | None,
     Argument(metavar="[INPUT]...", help="Files, folders or globs, in place of the job file's."),
 ]
+Dataset = Annotated[str | None, Option(metavar="NAME", help="A dataset, in place of inputs.")]
+Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The day for a dataset's {date}.")]
 Nets = Annotated[
     list[str] | None, Option("--net", metavar="TAG=MODEL", help="The model for a network's tag.")
 ]

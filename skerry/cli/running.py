@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from skerry.cli import options
+from skerry.cli.dataset import on_dataset
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 def run(
     job: options.JobOrGraph,
     inputs: options.Inputs = None,
+    dataset: options.Dataset = None,
+    day: options.Day = None,
     net: options.Nets = None,
     backend: options.Backend = None,
     precision: options.Precision = None,
@@ -45,6 +48,7 @@ def run(
     spec = describe_job(
         job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
     )
+    spec = on_dataset(spec, dataset, day, inputs)
     require_device(wanted := parse_device(spec.device))
     shares = share_for(wanted.kind, cpus, processes)
     use_plugins(plugin)
@@ -65,6 +69,8 @@ def run(
 def submit(
     job: options.JobOrGraph,
     inputs: options.Inputs = None,
+    dataset: options.Dataset = None,
+    day: options.Day = None,
     net: options.Nets = None,
     backend: options.Backend = None,
     precision: options.Precision = None,
@@ -92,6 +98,7 @@ def submit(
     spec = describe_job(
         job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
     )
+    spec = on_dataset(spec, dataset, day, inputs)
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
     created = client.submit(fields, idempotency_key=key, upload=upload)

@@ -18,18 +18,18 @@ _SHOWN_ELEMENTS = 5
 _SEARCHED_ROWS = 5000  # How far a table looks for failed rows to show.
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(Text(plain(heading)), overflow="fold")
     return table
 
 
-def _add_row(table: Table, *cells: object) -> None:
+def add_row(table: Table, *cells: object) -> None:
     table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in cells))
 
 
-def _print(table: Table, *, stderr: bool = False) -> None:
+def print_table(table: Table, *, stderr: bool = False) -> None:
     console(stderr=stderr).print(table)
 
 
@@ -52,46 +52,46 @@ def _duration(seconds: float | None) -> str:
 
 
 def show_rows(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    table = _table(*headings)
+    table = new_table(*headings)
     for row in rows:
-        _add_row(table, *(_moment(cell) if isinstance(cell, datetime) else cell for cell in row))
-    _print(table)
+        add_row(table, *(_moment(cell) if isinstance(cell, datetime) else cell for cell in row))
+    print_table(table)
 
 
 def show_jobs(jobs: Sequence[Job]) -> None:
     if not jobs:
         say("There are no jobs yet. Start one with `skerry run` or `skerry submit`.")
         return
-    table = _table("id", "name", "state", "files", "failed", "created", "took")
+    table = new_table("id", "name", "state", "files", "failed", "created", "took")
     table.columns[0].no_wrap = True
     for job in jobs:
         cells = (_files(job), f"{job.counts.failed:,}", _moment(job.created_at))
-        _add_row(table, job.id, job.name, _state(job), *cells, _duration(job.seconds))
-    _print(table)
+        add_row(table, job.id, job.name, _state(job), *cells, _duration(job.seconds))
+    print_table(table)
 
 
 def show_workers(workers: Sequence[Worker]) -> None:
     if not workers:
         say("No worker is alive. Start one with `skerry up` or `skerry worker`.")
         return
-    table = _table("worker", "device", "hardware", "cores", "processes", "started")
+    table = new_table("worker", "device", "hardware", "cores", "processes", "started")
     for worker in workers:
         cells = (worker.hardware, worker.cores, worker.processes, _moment(worker.started_at))
-        _add_row(table, worker.name, worker.device, *cells)
-    _print(table)
+        add_row(table, worker.name, worker.device, *cells)
+    print_table(table)
 
 
 def show_queues(queues: Sequence[Queue]) -> None:
     if not queues:
         return
-    table = _table("queue", "workers", "jobs", "chunks", "longest wait")
+    table = new_table("queue", "workers", "jobs", "chunks", "longest wait")
     for queue in queues:
         jobs = f"{queue.running_jobs:,} running, {queue.waiting_jobs:,} waiting"
         chunks = f"{queue.running_chunks:,} running, {queue.waiting_chunks:,} waiting"
         wait = _duration(queue.oldest_wait_seconds)
-        _add_row(table, queue.name, queue.workers, jobs, chunks, wait)
+        add_row(table, queue.name, queue.workers, jobs, chunks, wait)
     console().print()
-    _print(table)
+    print_table(table)
 
 
 def _ok(job: Job) -> str:
@@ -126,8 +126,8 @@ def show_job(job: Job) -> None:
         )
     for heading, value in lines:
         if value:
-            _add_row(table, heading, value)
-    _print(table)
+            add_row(table, heading, value)
+    print_table(table)
 
 
 def show_timings(job: Job) -> None:
@@ -135,22 +135,22 @@ def show_timings(job: Job) -> None:
     total = sum(timing.seconds for timing in job.timings)
     if not (items and total):
         return
-    table = _table("island", "backend", "ms an item", "share")
+    table = new_table("island", "backend", "ms an item", "share")
     table.columns[2].justify = table.columns[3].justify = "right"
     for timing in job.timings:
         cells = (f"{timing.seconds / items * 1000:,.2f}", f"{timing.seconds / total:.0%}")
-        _add_row(table, timing.name, timing.backend or "", *cells)
+        add_row(table, timing.name, timing.backend or "", *cells)
     console().print()
-    _print(table)
+    print_table(table)
 
 
 def show_devices(offers: Sequence[dict[str, Any]]) -> None:
-    table = _table("device", "", "")
+    table = new_table("device", "", "")
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     for offer in offers:
         state = Text("ready", "green") if offer["available"] else Text("missing", "yellow")
-        _add_row(table, offer["device"], state, offer["detail"])
-    _print(table)
+        add_row(table, offer["device"], state, offer["detail"])
+    print_table(table)
 
 
 def show_results(
@@ -166,12 +166,12 @@ def show_results(
     if good := rows["ok"]:
         folder = _shared_folder([row["source"] for row in good])
         frames = ["frame"] if any(row["frame"] for row in good) else []
-        table = _table("source", *frames, *good[0]["outputs"])
+        table = new_table("source", *frames, *good[0]["outputs"])
         names = [row["source"].removeprefix(folder) for row in good]
         table.columns[0].min_width = min(max(map(len, names)), 24)
         for name, row in zip(names, good, strict=True):
-            _add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))
-        _print(table, stderr=stderr)
+            add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))
+        print_table(table, stderr=stderr)
     for row in rows["failed"]:
         console(stderr=stderr).print(plain(f"failed: {row['error']}"), style="red", soft_wrap=True)
     if (more := job.counts.ok + job.counts.failed - len(good) - len(rows["failed"])) > 0:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.data_frames import data_frame, require_pandas
 from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
+from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError, UsageError
 from skerry.progress import follow
@@ -34,6 +35,8 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._connection = Connection(url, token)
         self._request = self._connection.request
+        self.datasets = Datasets(self._connection)
+        self.schedules = Schedules(self._connection)
 
     def submit(
         self,

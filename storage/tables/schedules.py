@@ -32,7 +32,7 @@ class ScheduleRow(Base):
     files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
     confined: Mapped[bool]  # It came through the API.
     paused_at: Mapped[datetime | None]
-    next_run: Mapped[datetime | None]  # NULL while it is paused.
+    next_run: Mapped[datetime | None]  # It stands still during a pause.
     next_day: Mapped[date | None]  # The first day that no tick has covered to its end.
     revision: Mapped[int] = mapped_column(BigInteger, default=0)  # Rises with each change.
     created_at: Mapped[datetime]

@@ -1,0 +1,75 @@
+"""The routes under /v1/schedules."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.schedules.managing import Schedules
+from skerry.schedules import Backfill, Run, RunRequest, Schedule, ScheduleSpec
+
+_LARGEST_ID = 2**53
+
+
+def routes(resources: Resources) -> APIRouter:
+    schedules = Schedules(resources.database, resources.reach)
+    router = APIRouter(prefix="/schedules", tags=["schedules"])
+
+    @router.post("", status_code=201)
+    def add_schedule(spec: ScheduleSpec, replace: bool = False) -> Schedule:
+        """Check a job, pin its graph and models, and run it at each tick.
+
+        With `replace`, it takes the place and the history of a schedule that has its name.
+        """
+        return schedules.save(spec, replace=replace)
+
+    @router.get("")
+    def list_schedules() -> list[Schedule]:
+        """All schedules, by name."""
+        return schedules.all()
+
+    @router.get("/{name}")
+    def get_schedule(name: str) -> Schedule:
+        """A schedule, with its next ticks and its last run."""
+        return schedules.get(name)
+
+    @router.delete("/{name}", status_code=204)
+    def remove_schedule(name: str) -> None:
+        """Remove a schedule and its history. Its jobs stay."""
+        schedules.remove(name)
+
+    @router.post("/{name}/pause")
+    def pause_schedule(name: str) -> Schedule:
+        """Stop the ticks, and drop the runs that wait."""
+        return schedules.pause(name)
+
+    @router.post("/{name}/resume")
+    def resume_schedule(name: str) -> Schedule:
+        """Go on with the next tick. Those of the pause are recorded as skipped."""
+        return schedules.resume(name)
+
+    @router.post("/{name}/runs", status_code=202)
+    def run_schedule_now(name: str, wanted: RunRequest | None = None) -> Run:
+        """Ask for a run outside the ticks. Beat gives it its job."""
+        return schedules.run_now(name, wanted.day if wanted else None)
+
+    @router.post("/{name}/backfill", status_code=202)
+    def backfill_schedule(name: str, span: Backfill) -> list[Run]:
+        """Ask for one run for each day."""
+        return schedules.backfill(name, span.first, span.last)
+
+    @router.get("/{name}/runs")
+    def list_runs(
+        name: str,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        before: Annotated[int | None, Query(ge=1, le=_LARGEST_ID)] = None,
+    ) -> list[Run]:
+        """The history, newest first. For the next page, give the last id as `before`."""
+        return schedules.runs(name, limit, before)
+
+    @router.get("/{name}/runs/{run_id}")
+    def get_run(name: str, run_id: Annotated[int, Path(ge=1, le=_LARGEST_ID)]) -> Run:
+        """One entry of the history."""
+        return schedules.run(name, run_id)
+
+    return router

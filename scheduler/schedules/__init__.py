@@ -1,0 +1,1 @@
+"""Runs jobs at the ticks of a cron expression."""

@@ -1,0 +1,81 @@
+"""Beat's step for schedules: records the ticks that are due, and gives waiting runs their jobs."""
+
+import logging
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from skerry.date_templates import expand
+from skerry.errors import UnavailableError, cause
+from skerry.reach import Reach
+from skerry.scheduler.schedules.policy import Timetable
+from skerry.schedules import DatasetSpec, RunState, ScheduleSpec
+from skerry.storage import jobs, runs, schedules
+from skerry.storage.database import Database
+from skerry.worker.broker import queue_of
+
+log = logging.getLogger(__name__)
+
+STARTS_AT_ONCE = 20  # Keeps the transaction short. The others start at beat's next tick.
+AFTER_A_FAULT = timedelta(minutes=1)
+
+
+class Firing:
+    def __init__(self, database: Database, reach: Reach) -> None:
+        self._database, self._reach = database, reach
+        self._faulty: dict[str, tuple[int, datetime]] = {}  # The revision, and when to try again.
+
+    def tick(self, moment: datetime) -> None:
+        for row in schedules.needing_attention(self._database, moment):
+            revision, retry_at = self._faulty.get(row.name, (None, moment))
+            if revision == row.revision and moment < retry_at:
+                continue
+            try:
+                self._attend(row, moment)
+            except UnavailableError:
+                raise
+            except Exception as error:
+                log.exception("schedule %s cannot fire: %s", row.name, cause(error))
+                self._faulty[row.name] = row.revision, moment + AFTER_A_FAULT
+
+    def _attend(self, row: Any, moment: datetime) -> None:
+        due = row.paused_at is None and row.next_run <= moment
+        if not due and row.running and row.spec["overlap"] != "allow":
+            return
+        spec = ScheduleSpec.parse(**row.spec)
+        with self._database.write() as connection:
+            if not schedules.swap(connection, row):
+                return  # Another beat was first, or the schedule has been edited.
+            if due:
+                table = Timetable(spec, row.next_run, row.next_day)
+                new = table.due(moment, unfinished=len(runs.unfinished(connection, row.name)))
+                runs.add(connection, row.name, new)
+                schedules.change(
+                    connection, row.name, next_run=table.next_run, next_day=table.next_day
+                )
+            started = self._start_waiting(connection, row, spec)
+        for job_id in started:
+            log.info("run started", extra={"schedule": row.name, "job": job_id})
+
+    def _start_waiting(self, connection: Connection, row: Any, spec: ScheduleSpec) -> list[str]:
+        unfinished = runs.unfinished(connection, row.name)
+        waiting = [run for run in unfinished if run.state == RunState.WAITING]
+        room = STARTS_AT_ONCE if spec.overlap == "allow" else int(len(waiting) == len(unfinished))
+        job = spec.job
+        if row.dataset is not None:
+            job = DatasetSpec.parse(**row.dataset_spec).applied_to(job)
+        started = []
+        for run in waiting[:room]:
+            inputs = expand(job.inputs, run.first_day, run.day)
+            job_id = jobs.add(
+                connection,
+                job.model_copy(update={"name": f"{row.name} {run.day}", "inputs": inputs}),
+                queue=queue_of(job.device),
+                files=row.files,
+                reach=self._reach if row.confined or row.dataset_confined else None,
+                schedule=row.name,
+            )
+            runs.change(connection, run.id, state=RunState.RUNNING, job=job_id)
+            started.append(job_id)
+        return started

@@ -1,0 +1,213 @@
+"""What the API, and a command that finds no service, do with schedules and datasets."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from skerry.date_templates import days, expand, fixed_part, is_dated
+from skerry.errors import ConflictError, JobError, MediaError, NotFoundError, UsageError
+from skerry.reach import Reach, confined, require
+from skerry.remote import is_remote
+from skerry.scheduler import submission
+from skerry.scheduler.schedules.policy import GRACE, Timetable, day_of
+from skerry.schedules import (
+    MAX_DAYS,
+    Backfill,
+    Dataset,
+    DatasetSpec,
+    Run,
+    RunRequest,
+    RunState,
+    Schedule,
+    ScheduleSpec,
+    Upcoming,
+)
+from skerry.spec import JobSpec
+from skerry.storage import datasets, runs, schedules
+from skerry.storage.database import Database, now
+from skerry.storage.encoding import storable
+from skerry.storage.runs import NewRun
+from skerry.worker.media.fetching import check_scheme
+from skerry.worker.media.patterns import Patterns, is_glob
+from skerry.worker.media.sources import path_of, split_member, url_source
+
+_UPCOMING = 3
+_MAX_UNFINISHED = 3 * MAX_DAYS
+
+
+class Datasets:
+    """With a `reach`, what is added is confined, now and whenever it runs."""
+
+    def __init__(self, database: Database, reach: Reach | None = None) -> None:
+        self._database, self._reach = database, reach
+
+    def save(self, spec: DatasetSpec, *, replace: bool = False) -> Dataset:
+        with confined(self._reach):
+            spec = spec.anchored(Path.cwd())
+            _check_inputs(spec)
+        return datasets.save(self._database, spec, confined=bool(self._reach), replace=replace)
+
+    def get(self, name: str) -> Dataset:
+        return datasets.get(self._database, name)
+
+    def remove(self, name: str) -> None:
+        datasets.remove(self._database, name)
+
+    def all(self) -> list[Dataset]:
+        return datasets.every(self._database)
+
+
+class Schedules:
+    """With a `reach`, what is added is confined, now and whenever it runs."""
+
+    def __init__(self, database: Database, reach: Reach | None = None) -> None:
+        self._database, self._reach = database, reach
+
+    def save(self, spec: ScheduleSpec, *, replace: bool = False) -> Schedule:
+        with confined(self._reach):
+            job = whole = spec.job.anchored(Path.cwd())
+            if spec.dataset is not None:
+                with self._database.read() as connection:
+                    dataset = datasets.find(connection, spec.dataset)
+                job = job.model_copy(update={"inputs": ()})
+                whole = DatasetSpec.parse(**dataset.spec).applied_to(job)
+            _check_inputs(whole)
+        bare = job.model_copy(update={"inputs": ()})
+        pinned, document, files = submission.pin(self._database, bare, self._reach)
+        job = pinned.model_copy(update={"inputs": job.inputs})
+        table = Timetable.starting(spec, now())
+        schedules.save(
+            self._database,
+            spec.model_copy(update={"job": job}),
+            document,
+            files,
+            (table.next_run, table.next_day),
+            confined=bool(self._reach),
+            replace=replace,
+        )
+        return self.get(spec.name)
+
+    def get(self, name: str) -> Schedule:
+        with self._database.read() as connection:
+            return _record(connection, schedules.find(connection, name))
+
+    def all(self) -> list[Schedule]:
+        with self._database.read() as connection:
+            return [_record(connection, row) for row in schedules.every(connection)]
+
+    def runs(self, name: str, limit: int = 100, before: int | None = None) -> list[Run]:
+        with self._database.read() as connection:
+            schedules.find(connection, name)
+            return runs.history(connection, name, limit, before)
+
+    def run(self, name: str, run_id: int) -> Run:
+        for run in self.runs(name, 1, run_id + 1):
+            if run.id == run_id:
+                return run
+        raise NotFoundError(f"the schedule {name} has no run {run_id}")
+
+    def pause(self, name: str) -> Schedule:
+        with self._database.write() as connection:
+            row = schedules.lock(connection, name)
+            schedules.change(connection, name, paused_at=row.paused_at or now())
+            dropped = {"state": RunState.SKIPPED, "reason": "paused while it waited"}
+            for run in runs.unfinished(connection, name):
+                if run.state == RunState.WAITING:
+                    runs.change(connection, run.id, finished_at=now(), **dropped)
+        return self.get(name)
+
+    def resume(self, name: str) -> Schedule:
+        with self._database.write() as connection:
+            row = schedules.lock(connection, name)
+            if row.paused_at is not None:
+                table = Timetable(ScheduleSpec.parse(**row.spec), row.next_run, row.next_day)
+                runs.add(connection, name, table.given_up(now()))
+                moved = {"next_run": table.next_run, "next_day": table.next_day}
+                schedules.change(connection, name, paused_at=None, **moved)
+        return self.get(name)
+
+    def run_now(self, name: str, day: date | str | None = None) -> Run:
+        if (wanted := RunRequest.parse(day=day).day) is None:
+            with self._database.read() as connection:
+                wanted = day_of(ScheduleSpec.parse(**schedules.find(connection, name).spec), now())
+        return self._ask(name, "manual", [wanted])[0]
+
+    def backfill(self, name: str, first: date | str, last: date | str | None = None) -> list[Run]:
+        span = Backfill.parse(first=first, last=last)
+        return self._ask(name, "backfill", days(span.first, span.last or span.first))
+
+    def remove(self, name: str) -> None:
+        schedules.remove(self._database, name)
+
+    def _ask(self, name: str, trigger: str, wanted: list[date]) -> list[Run]:
+        with self._database.write() as connection:
+            inputs = _inputs(schedules.lock(connection, name))
+            if trigger == "backfill" and not is_dated(inputs):
+                raise ConflictError(
+                    f"the inputs of {name} have no {{date}}, so every day is the same. "
+                    f"Say: skerry schedule run-now {name}"
+                )
+            if len(runs.unfinished(connection, name)) + len(wanted) > _MAX_UNFINISHED:
+                raise ConflictError(
+                    f"too many runs of {name} are waiting. To drop them: "
+                    f"skerry schedule pause {name}"
+                )
+            runs.add(connection, name, [NewRun(trigger, None, day, day) for day in wanted])
+            return runs.history(connection, name, len(wanted), None)[::-1]
+
+
+def _check_inputs(spec: JobSpec | DatasetSpec) -> None:
+    """A day's folder may come later, but a typing error above it should show now."""
+    Patterns("include", spec.include)
+    Patterns("exclude", spec.exclude)
+    today = now().date()
+    for written in spec.inputs:
+        (location,) = expand([written], today, today)
+        require("inputs", split_member(location)[0])
+        if is_remote(location):
+            try:
+                check_scheme(url_source(location))
+            except MediaError as error:
+                raise JobError(f"inputs: {error}") from None
+            continue
+        fixed = split_member(fixed_part(written))[0]
+        path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
+        while is_glob(str(path)) and not os.path.lexists(path):
+            path = path.parent
+        require("inputs", str(path))
+        if not os.path.lexists(path):
+            raise JobError(f"inputs: there is no {storable(str(path))}. Correct it, or create it")
+
+
+def _inputs(row: Any) -> list[str]:
+    return list((row.dataset_spec or row.spec["job"])["inputs"])
+
+
+def _record(connection: Connection, row: Any) -> Schedule:
+    paused, inputs, notice, upcoming = row.paused_at is not None, _inputs(row), None, []
+    try:
+        table = Timetable(ScheduleSpec.parse(**row.spec), row.next_run, row.next_day)
+        for _ in range(0 if paused else _UPCOMING):
+            tick, run = table.next_run, table.run()
+            covered = datasets.shown(expand(inputs[:20], run.first_day, run.day)[:20])
+            upcoming.append(
+                Upcoming(tick=tick, first_day=run.first_day, day=run.day, inputs=covered)
+            )
+        if not paused and now() - row.next_run > GRACE:
+            notice = "a tick is overdue. Is `skerry beat` or `skerry up` running?"
+    except (UsageError, ValueError) as error:
+        notice = f"it cannot fire: {error}"
+    return Schedule(
+        **{key: value for key, value in row.spec.items() if key != "job"},
+        inputs=datasets.shown(inputs),
+        graph=row.graph_digest,
+        paused=paused,
+        notice=notice,
+        upcoming=upcoming,
+        last_run=next(iter(runs.history(connection, row.name, 1, None)), None),
+        last_success=row.last_success,
+        created_at=row.created_at,
+    )

@@ -1,0 +1,135 @@
+"""Datasets, schedules and runs, laid out for people or as JSON."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic_core import to_jsonable_python
+
+from skerry.cli.tables import add_row, new_table, print_table
+from skerry.cli.terminal import plain, say
+from skerry.date_templates import is_dated
+from skerry.schedules import Dataset, Run, Schedule, Upcoming
+
+_COUNTS = ("new", "changed", "deferred", "reused", "failed")
+_SHOWN_INPUTS = 3
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def show_dataset(dataset: Dataset, as_json: bool) -> None:
+    if as_json:
+        print_json(dataset)
+        return
+    lists = ("inputs", "include", "exclude", "schedules")
+    _fields({"dataset": dataset.name} | {key: ", ".join(getattr(dataset, key)) for key in lists})
+
+
+def show_datasets(datasets: Sequence[Dataset], as_json: bool) -> None:
+    if as_json:
+        print_json(datasets)
+    elif not datasets:
+        say("There are no datasets yet. Make one with `skerry dataset add`.")
+    else:
+        table = new_table("name", "inputs", "schedules")
+        for each in datasets:
+            add_row(table, each.name, _some(each.inputs), ", ".join(each.schedules))
+        print_table(table)
+
+
+def show_schedules(schedules: Sequence[Schedule], as_json: bool) -> None:
+    if as_json:
+        print_json(schedules)
+    elif not schedules:
+        say("There are no schedules yet. Make one with `skerry schedule add`.")
+    else:
+        table = new_table("name", "cron", "zone", "next tick", "last run", "last success")
+        for each in schedules:
+            tick = _moment(each, each.upcoming[0].tick) if each.upcoming else ""
+            last = each.last_run.state if each.last_run else "", _moment(each, each.last_success)
+            add_row(table, each.name, each.cron, each.tz, "paused" if each.paused else tick, *last)
+        print_table(table)
+        for each in schedules:
+            if each.notice:
+                say(f"{each.name}: {each.notice}", "yellow")
+
+
+def show_schedule(schedule: Schedule, runs: Sequence[Run] | None, as_json: bool) -> None:
+    if as_json:
+        print_json(dict(schedule) | ({} if runs is None else {"runs": runs}))
+        return
+    dated = is_dated(schedule.inputs)
+    ago = {0: "the day of the tick", 1: "the day before the tick"}
+    day = ago.get(schedule.days_ago, f"{schedule.days_ago} days before the tick")
+    _fields(
+        {
+            "schedule": schedule.name + " (paused)" * schedule.paused,
+            "cron": f"{schedule.cron} in {schedule.tz}",
+            "dataset": schedule.dataset or "",
+            "inputs": _some(schedule.inputs),
+            "{date}": f"{day} (--days-ago {schedule.days_ago})" if dated else "",
+            "policies": f"missed {schedule.missed}, overlap {schedule.overlap}, "
+            f"settle {schedule.settle_seconds:g} s",
+            "graph": schedule.graph,
+            "notice": schedule.notice or "",
+        }
+    )
+    if schedule.upcoming:
+        table = new_table("next ticks", *(("day", "inputs") if dated else ()))
+        for each in schedule.upcoming:
+            covered = (_days(each), _some(each.inputs)) if dated else ()
+            add_row(table, _moment(schedule, each.tick), *covered)
+        print()
+        print_table(table)
+    if runs:
+        print()
+        show_runs(schedule, runs)
+
+
+def show_runs(schedule: Schedule, runs: Sequence[Run]) -> None:
+    dated = is_dated(schedule.inputs)
+    table = new_table("run", "tick", *["day"] * dated, "state", "job", *_COUNTS)
+    for column in table.columns[2:]:
+        column.no_wrap = True
+    for run in runs:
+        counts = (f"{getattr(run.counts, count):,}" if run.job else "" for count in _COUNTS)
+        when = _moment(schedule, run.tick) or run.trigger
+        add_row(table, run.id, when, *[_days(run)] * dated, run.state, run.job or "", *counts)
+    print_table(table)
+    for run in runs:
+        if run.reason:
+            print(plain(f"Run {run.id}: {run.reason}{_remedy(run) if dated else ''}"))
+
+
+def _remedy(run: Run) -> str:
+    if run.state != "skipped" or run.reason is None:
+        return ""
+    if run.tick and not run.reason.startswith("paused"):
+        return ". The next tick to run covers its days."
+    return f". To make up: skerry schedule backfill {run.schedule} {run.first_day} {run.day}"
+
+
+def _fields(fields: dict[str, str]) -> None:
+    for name, value in fields.items():
+        if value:
+            print(plain(f"{name:<10}{value}"))
+
+
+def _days(run: Run | Upcoming) -> str:
+    return str(run.day) if run.first_day == run.day else f"{run.first_day} to {run.day}"
+
+
+def _some(inputs: Sequence[str]) -> str:
+    return ", ".join(inputs[:_SHOWN_INPUTS]) + ", ..." * (len(inputs) > _SHOWN_INPUTS)
+
+
+def _moment(schedule: Schedule, moment: datetime | None) -> str:
+    if moment is None:
+        return ""
+    try:
+        return f"{moment.astimezone(ZoneInfo(schedule.tz)):%Y-%m-%d %H:%M:%S %Z}"
+    except ZoneInfoNotFoundError:  # The service may know newer zones than this machine.
+        return f"{moment:%Y-%m-%d %H:%M:%S %Z}"

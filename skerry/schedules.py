@@ -1,0 +1,204 @@
+"""Datasets and schedules: what a user asks for, and what Skerry reports."""
+
+import re
+from datetime import date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from skerry.cron import check_cron, check_zone
+from skerry.date_templates import check_template
+from skerry.errors import UsageError
+from skerry.spec import JobSpec, Location, Names, anchor
+from skerry.validation import Strict, explain, quote
+
+MAX_DAYS = 366  # Of one run, and of one backfill.
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+
+def is_name(text: str) -> bool:
+    return re.fullmatch(_NAME, text) is not None
+
+
+def _name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError(
+            "must be up to 64 letters, digits, dots, dashes and underscores, starting with a "
+            f"letter or a digit; got {quote(text)}"
+        )
+    return text
+
+
+def _day(value: Any) -> date:
+    """Pydantic would take a number for a Unix time."""
+    if not re.fullmatch(r"(19[7-9]|2\d\d)\d-\d\d-\d\d", str(value)):
+        raise ValueError(f"must be a day such as 2026-03-29, got {quote(value)}")
+    return date.fromisoformat(str(value))
+
+
+Name = Annotated[str, AfterValidator(_name), Field(json_schema_extra={"pattern": _NAME})]
+Day = Annotated[date, BeforeValidator(_day)]
+Missed = Literal["skip", "latest", "all"]
+Overlap = Literal["skip", "queue", "allow"]
+
+
+class _Request(Strict):
+    @classmethod
+    def parse(cls, **fields: Any) -> Self:
+        """A field that is None takes its default."""
+        try:
+            return cls.model_validate({k: v for k, v in fields.items() if v is not None})
+        except ValidationError as error:
+            raise UsageError(explain(error)) from None
+
+
+class DatasetSpec(_Request):
+    """A named set of inputs."""
+
+    name: Name
+    inputs: tuple[Annotated[Location, AfterValidator(check_template)], ...] = Field(
+        min_length=1, max_length=1000, description="As a job's, with {date} or {date:%Y/%m/%d}."
+    )
+    include: Names = Field((), description="In folders and archives, only what these match.")
+    exclude: Names = Field((), description="Nothing that one of these matches.")
+
+    def anchored(self, folder: Path) -> Self:
+        return self.model_copy(update={"inputs": tuple(anchor(i, folder) for i in self.inputs)})
+
+    def applied_to(self, job: JobSpec) -> JobSpec:
+        """The job on these inputs. Its own `include` holds only if the dataset has none."""
+        patterns = {"include": self.include or job.include, "exclude": job.exclude + self.exclude}
+        return job.model_copy(update={"inputs": self.inputs, **patterns})
+
+
+class ScheduleSpec(_Request):
+    """A job, and when to run it."""
+
+    name: Name
+    job: JobSpec = Field(description="Its inputs may have {date} or {date:%Y/%m/%d}.")
+    cron: Annotated[str, Field(max_length=200), AfterValidator(check_cron)] = Field(
+        description="Five fields, or six with the seconds first.", examples=["0 2 * * *"]
+    )
+    tz: Annotated[str, Field(max_length=100), AfterValidator(check_zone)] = Field(
+        "UTC", description="The zone of the ticks and of the days.", examples=["Europe/Berlin"]
+    )
+    dataset: Name | None = Field(None, description="In place of the job's inputs.")
+    days_ago: int = Field(1, ge=0, le=MAX_DAYS, description="The day covered: 1 is yesterday.")
+    missed: Missed = Field("latest", description="Which of the ticks missed in downtime run.")
+    overlap: Overlap = Field("skip", description="What a tick does while a run is unfinished.")
+    settle_seconds: float = Field(
+        60, ge=0, le=604_800, description="A file modified this recently waits for the next run."
+    )
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if self.dataset is None and not self.job.inputs:
+            raise ValueError("a schedule needs inputs or a dataset")
+        if self.dataset is None:
+            if len(self.job.inputs) > 1000:
+                raise ValueError("job.inputs: a schedule takes at most 1,000; name their folder")
+            for location in self.job.inputs:
+                check_template(location)
+        return self
+
+
+class RunRequest(_Request):
+    day: Day | None = Field(None, description="By default, the day that a tick would cover now.")
+
+
+class Backfill(_Request):
+    first: Day
+    last: Day | None = Field(None, description="Included. By default, the same as `first`.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not 0 <= ((self.last or self.first) - self.first).days < MAX_DAYS:
+            raise ValueError(f"`last` must be from 0 to {MAX_DAYS - 1} days after `first`")
+        return self
+
+
+class Dataset(BaseModel):
+    name: str
+    inputs: list[str]
+    include: list[str]
+    exclude: list[str]
+    schedules: list[str] = Field(description="Those that use it.")
+    created_at: datetime
+
+
+class RunState(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    EMPTY = "empty"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (RunState.WAITING, RunState.RUNNING)
+
+
+class RunCounts(BaseModel):
+    new: int = Field(description="Files that no earlier run of the schedule listed.")
+    changed: int = Field(description="Files that differ from when they were last listed.")
+    unchanged: int = Field(description="The other files.")
+    deferred: int = Field(description="Files still being written, and left for the next run.")
+    ok: int = Field(description="Items that succeeded.")
+    reused: int = Field(description="Of those, the ones copied from earlier jobs.")
+    failed: int = Field(description="Items that failed.")
+
+
+class Run(BaseModel):
+    """An entry in a schedule's history."""
+
+    id: int
+    schedule: str
+    trigger: Literal["cron", "manual", "backfill"]
+    tick: datetime | None = Field(description="When it was due, if cron triggered it.")
+    first_day: date = Field(description="Earlier than `day` if it makes up for other days too.")
+    day: date
+    state: RunState
+    reason: str | None = Field(description="Why it was skipped or failed, or what it lacked.")
+    job: str | None = Field(description="The id of its job, which may since have been deleted.")
+    counts: RunCounts
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Upcoming(BaseModel):
+    """A tick to come, and what it will cover if none before it is skipped."""
+
+    tick: datetime
+    first_day: date
+    day: date
+    inputs: list[str] = Field(description="The first 20.")
+
+
+class Schedule(BaseModel):
+    name: str
+    cron: str
+    tz: str
+    dataset: str | None
+    inputs: list[str] = Field(description="Its own or its dataset's, with their templates.")
+    graph: str = Field(description="The graph's digest.")
+    days_ago: int
+    missed: Missed
+    overlap: Overlap
+    settle_seconds: float
+    paused: bool
+    notice: str | None = Field(description="Why it is not firing, if that is known.")
+    upcoming: list[Upcoming]
+    last_run: Run | None
+    last_success: datetime | None
+    created_at: datetime

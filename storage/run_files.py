@@ -1,0 +1,97 @@
+"""What a schedule remembers of files from one run to the next."""
+
+import hashlib
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from skerry.storage.database import Database
+from skerry.storage.encoding import storable
+from skerry.storage.tables import DeferredFileRow, RunRow, ScheduleRow, SeenFileRow
+
+ROWS_AT_ONCE = 2000
+Deferred = dict[str, dict[str, Any] | None]  # Each source, with its manifest's columns.
+
+
+def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | None]) -> None:
+    """Count the sources that a run's job has just gained, by their fingerprints."""
+    if not listed or (schedule := _hold_schedule(connection, job_id)) is None:
+        return
+    versions = {_key(source): fingerprint for source, fingerprint in listed.items()}
+    query = select(SeenFileRow).where(SeenFileRow.schedule == schedule)
+    seen = connection.execute(query.where(SeenFileRow.key.in_(list(versions)))).all()
+    same = {row.key for row in seen if row.fingerprint and row.fingerprint == versions[row.key]}
+    rows = [
+        {"schedule": schedule, "key": key, "fingerprint": versions[key]}
+        for key in sorted(versions.keys() - same)  # In one order, or two runs could deadlock.
+    ]
+    _upsert(connection, SeenFileRow, rows)
+    connection.execute(
+        update(RunRow)
+        .where(RunRow.job == job_id)
+        .values(
+            new=RunRow.new + len(versions) - len(seen),
+            changed=RunRow.changed + len(seen) - len(same),
+            unchanged=RunRow.unchanged + len(same),
+        )
+    )
+
+
+def settle_seconds(database: Database, job_id: str) -> float | None:
+    """None if the job is no run of a schedule."""
+    query = select(ScheduleRow.spec).join(RunRow).where(RunRow.job == job_id)
+    with database.read() as connection:
+        spec = connection.scalar(query)
+    return None if spec is None else float(spec["settle_seconds"])
+
+
+def take_deferred(database: Database, job_id: str) -> Deferred:
+    """The files that earlier runs left. They are forgotten once this job succeeds."""
+    with database.write() as connection:
+        rows = connection.execute(
+            update(DeferredFileRow)
+            .where(DeferredFileRow.schedule == _hold_schedule(connection, job_id))
+            .values(taken_by=job_id)
+            .returning(DeferredFileRow.source, DeferredFileRow.columns)
+        )
+        return dict(sorted((row.source, row.columns) for row in rows))
+
+
+def end_listing(database: Database, job_id: str, deferred: Deferred, gaps: str | None) -> None:
+    remaining = iter(sorted(deferred))
+    while some := list(islice(remaining, ROWS_AT_ONCE)):
+        with database.write() as connection:
+            if (schedule := _hold_schedule(connection, job_id)) is None:
+                return
+            rows = [
+                {"schedule": schedule, "source": s, "columns": deferred[s], "taken_by": None}
+                for s in some
+            ]
+            _upsert(connection, DeferredFileRow, rows)
+    with database.write() as connection:
+        its_run = update(RunRow).where(RunRow.job == job_id)
+        connection.execute(its_run.values(deferred=len(deferred), gaps=gaps))
+
+
+def _hold_schedule(connection: Connection, job_id: str) -> str | None:
+    """The name of the job's schedule, which nobody can remove until the transaction ends."""
+    query = select(ScheduleRow.name).join(RunRow).where(RunRow.job == job_id)
+    return connection.scalar(query.with_for_update(read=True, key_share=True, of=ScheduleRow))
+
+
+def _key(source: str) -> str:
+    return hashlib.sha256(storable(source).encode()).hexdigest()[:32]
+
+
+def _upsert(
+    connection: Connection, table: type[SeenFileRow | DeferredFileRow], rows: list[dict[str, Any]]
+) -> None:
+    if not rows:
+        return
+    new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    key = [column.name for column in table.__table__.primary_key]
+    newest = {name: new.excluded[name] for name in rows[0] if name not in key}
+    connection.execute(new.on_conflict_do_update(index_elements=key, set_=newest), rows)

@@ -1,0 +1,112 @@
+"""What a run lists and records, with the test in the place of the workers."""
+
+import os
+from datetime import date
+
+import pytest
+
+from skerry.scheduler.planner import plan
+from skerry.scheduler.schedules.managing import Datasets, Schedules
+from skerry.schedules import DatasetSpec, ScheduleSpec
+from skerry.storage import deletion, files, garbage, jobs, planning, schedules
+from skerry.storage.artifacts import ArtifactStore
+from tests.support.models import channel_means
+from tests.support.photos import classify_graph
+from tests.support.queue import claim, commit
+from tests.support.schedules import firing, history, new_schedule, utc
+
+
+def photo(path, *, settled=True):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"photo")
+    if settled:
+        os.utime(path, (1e9, 1e9))
+    return str(path)
+
+
+def night(database, day, *roots):
+    """The run of a night in May, and its sources."""
+    firing(database, *roots).tick(utc(f"2027-05-0{day} 02:00"))
+    job = history(database)[-1].job
+    plan(database, job, jobs.spec_of(database, job), 60)
+    while lease := claim(database, queue="skerry.cpu"):
+        commit(database, lease)
+    return history(database)[-1], sorted(planning.first_sources(database, job, 100))
+
+
+def test_a_file_being_written_is_taken_up_once_by_the_run_of_the_next_day(database, tmp_path):
+    done = photo(tmp_path / "2027-05-01/done.jpg")
+    late = photo(tmp_path / "2027-05-01/late [1].jpg", settled=False)
+    second, third = (photo(tmp_path / f"2027-05-0{day}/a.jpg") for day in (2, 3))
+    new_schedule(database, "2027-05-02", inputs=f"{tmp_path}/{{date}}", settle_seconds=3600)
+
+    run, sources = night(database, 2)
+    assert (sources, run.counts.new, run.counts.deferred) == ([done], 1, 1)
+
+    os.utime(late, (1e9, 1e9))
+    run, sources = night(database, 3)
+    assert (sources, run.counts.new, run.counts.deferred) == ([late, second], 2, 0)
+    assert night(database, 4)[1] == [third]
+
+
+def test_a_missing_or_empty_folder_is_an_outcome_and_no_success(database, tmp_path):
+    (tmp_path / "2027-05-02").mkdir()
+    new_schedule(database, "2027-05-02", inputs=f"{tmp_path}/{{date}}")
+
+    missing, empty = night(database, 2)[0], night(database, 3)[0]
+
+    assert (missing.state, missing.reason) == ("empty", f"nothing matches {tmp_path}/2027-05-01")
+    assert empty.state == "empty"
+    assert f"{tmp_path}/2027-05-02 (it is empty)" in empty.reason
+    assert schedules.last_successes(database) == {"cams": None}
+
+
+def test_history_and_what_was_seen_outlive_the_job(database, tmp_path):
+    changing, _ = photo(tmp_path / "cams/a.jpg"), photo(tmp_path / "cams/b.jpg")
+    new_schedule(database, "2027-05-02", inputs=tmp_path / "cams")
+    first, _ = night(database, 2)
+
+    deletion.delete_job(database, first.job)
+    os.utime(changing, (2e8, 2e8))
+    second, _ = night(database, 3)
+
+    assert history(database)[0] == first
+    assert (first.state, first.counts.ok) == ("succeeded", 2)
+    assert (second.counts.new, second.counts.changed, second.counts.unchanged) == (0, 1, 1)
+    assert schedules.last_successes(database) == {"cams": second.finished_at}
+
+
+def test_a_dataset_from_the_api_confines_the_runs_that_use_it(database, tmp_path):
+    open_, closed = tmp_path / "open", tmp_path / "closed"
+    photo(closed / "a.jpg")
+    open_.mkdir()
+    reach = firing(database, open_)._reach
+    Datasets(database, reach).save(DatasetSpec(name="days", inputs=[f"{open_}/{{date}}"]))
+    new_schedule(database, "2027-05-02", dataset="days")
+    (open_ / "2027-05-01").symlink_to(closed)
+
+    run, sources = night(database, 2, open_)
+
+    assert (run.state, sources) == ("failed", [])
+    assert "SKERRY_MEDIA_ROOTS" in run.reason
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_run_has_the_model_as_it_was_added_even_after_gc(database, tmp_path, monkeypatch):
+    model, graph = tmp_path / "model.onnx", tmp_path / "graph.json"
+    channel_means(model)
+    graph.write_text(classify_graph().to_json())
+    job = {"graph": graph, "inputs": tmp_path, "networks": {"net": model}}
+    Schedules(database).save(ScheduleSpec.parse(name="cams", job=job, cron="@yearly"))
+    original = model.read_bytes()
+    model.unlink()
+    graph.unlink()
+    monkeypatch.setattr(files, "GRACE_SECONDS", -60)
+
+    garbage.collect(database, ArtifactStore(str(tmp_path / "artifacts")), None, dry_run=False)
+    Schedules(database).run_now("cams", date(2020, 1, 1))
+    firing(database).tick(utc("2020-01-01"))
+
+    digest = files.of_job(database, history(database)[0].job)[str(model)]["model.onnx"]
+    files.fetch(database, digest, tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == original

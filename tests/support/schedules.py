@@ -1,0 +1,32 @@
+"""Schedules made straight in the database, on a clock that the test sets."""
+
+from datetime import UTC, datetime
+
+from skerry.reach import Reach
+from skerry.scheduler.schedules.firing import Firing
+from skerry.scheduler.schedules.managing import Schedules
+from skerry.scheduler.schedules.policy import Timetable
+from skerry.schedules import ScheduleSpec
+from skerry.storage import schedules
+from tests.support.queue import DIGEST
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", confined=False, **fields):
+    job = {"graph": DIGEST, "inputs": inputs}
+    spec = ScheduleSpec.parse(name=name, job=job, **{"cron": "0 2 * * *", **fields})
+    table = Timetable.starting(spec, utc(since))
+    start = table.next_run, table.next_day
+    schedules.save(database, spec, "{}", {}, start, confined=confined, replace=False)
+
+
+def firing(database, *roots):
+    return Firing(database, Reach(roots=tuple(map(str, roots)), hidden=(), hosts=()))
+
+
+def history(database, name="cams"):
+    """Oldest first."""
+    return Schedules(database).runs(name, 1000)[::-1]
