@@ -30,7 +30,7 @@ from skerry.storage import datasets, runs, schedules
 from skerry.storage.database import Database, now
 from skerry.storage.encoding import storable
 from skerry.storage.runs import NewRun
-from skerry.worker.media.fetching import check_scheme
+from skerry.worker.media.fetching import check_url
 from skerry.worker.media.patterns import Patterns, is_glob
 from skerry.worker.media.sources import path_of, split_member, url_source
 
@@ -169,7 +169,7 @@ def _check_inputs(spec: JobSpec | DatasetSpec) -> None:
         require("inputs", split_member(location)[0])
         if is_remote(location):
             try:
-                check_scheme(url_source(location))
+                check_url(url_source(location))
             except MediaError as error:
                 raise JobError(f"inputs: {error}") from None
             continue
