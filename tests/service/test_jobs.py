@@ -132,7 +132,7 @@ def test_the_api_wants_its_token(service, method, route, headers):
         ({"graph": "g.json", "input": []}, 'did you mean "inputs"'),
         ({"inputs": ["x"]}, "graph: is missing"),
         ({"graph": "g.json", "networks": {"n": {"model": "m", "std": 0}}}, "networks.n.std"),
-        ({"graph": "/nowhere.json"}, "/nowhere.json: no such file"),
+        ({"graph": "nowhere.json"}, "/nowhere.json: no such file"),
     ],
 )
 def test_the_api_names_what_is_wrong_with_a_job(service, body, words):
