@@ -76,6 +76,11 @@ def digest_in(source: str) -> str | None:
     return f"sha256:{match[1]}" if match else None
 
 
+def own_name(source: str) -> str:
+    """What the client calls an upload. Any other source stays as it is."""
+    return source[match.end(1) :] if (match := _UPLOAD.match(source)) else source
+
+
 def stamp_of(path: str) -> str | None:
     """Equal on two machines that have the same file, or that share a folder.
 

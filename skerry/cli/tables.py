@@ -12,6 +12,7 @@ from rich.text import Text
 
 from skerry.cli.terminal import console, plain, say
 from skerry.records import Job, Queue, Worker
+from skerry.uploads import own_name
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5
@@ -164,10 +165,11 @@ def show_results(
         if all(len(rows[status]) >= count for status, count in wanted.items()):
             break
     if good := rows["ok"]:
-        folder = _shared_folder([row["source"] for row in good])
+        sources = [own_name(row["source"]) for row in good]
+        folder = _shared_folder(sources)
         frames = ["frame"] if any(row["frame"] for row in good) else []
         table = new_table("source", *frames, *good[0]["outputs"])
-        names = [row["source"].removeprefix(folder) for row in good]
+        names = [source.removeprefix(folder) for source in sources]
         table.columns[0].min_width = min(max(map(len, names)), 24)
         for name, row in zip(names, good, strict=True):
             add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))

@@ -14,6 +14,7 @@ from onnx import helper
 import skerry
 from skerry.storage import files, uploads
 from skerry.uploads import stamp_of
+from tests.support import gapi
 from tests.support.models import channel_means, mix_channels
 
 IMAGE = skerry.Image("image")
@@ -56,6 +57,12 @@ def test_a_registered_graph_comes_back_by_its_digest(http):
     assert http.get(f"/v1/graphs/{digest}").json() == json.loads(MEAN.to_json())
     assert http.get(f"/v1/graphs/{sha(b'')}").status_code == 404
     assert http.post("/v1/graphs", content=b"[]").json()["code"] == "invalid_graph"
+
+
+def test_a_gapi_blob_is_registered_and_comes_back_as_json(http):
+    answer = http.post("/v1/graphs", content=gapi.cases()["infer_mean_scale"].blob)
+
+    assert "infer" in [node["op"] for node in http.get(answer.headers["Location"]).json()["nodes"]]
 
 
 def test_media_is_named_by_its_content_and_refused_under_another_digest(http, resources):

@@ -13,6 +13,9 @@ import pytest
 
 import skerry
 from skerry.client.data_frames import data_frame
+from skerry.reach import confined
+from skerry.settings import Settings
+from skerry.spec import JobSpec
 from skerry.storage import jobs
 from skerry.worker.media.found import Found
 from skerry.worker.media.listing import list_inputs
@@ -82,6 +85,21 @@ def test_only_what_the_service_lacks_is_uploaded(client, resources, tmp_path, ca
     assert f"Uploading 1 file from {unseen.parent}" in said
     assert jobs.spec_of(resources.database, again.id).inputs == (uploaded,)
     assert "Uploading" not in capsys.readouterr().err
+
+
+def test_never_leaves_a_file_that_the_service_may_not_read_to_be_refused(client, tmp_path):
+    with pytest.raises(skerry.SkerryError, match="SKERRY_MEDIA_ROOTS"):
+        client.submit(MEAN, photo(tmp_path / "own/a.png"), upload="never")
+
+
+def test_a_listing_opens_no_path_that_is_out_of_reach(client, http, tmp_path):
+    line = json.dumps({"source": str(photo(tmp_path / "own/a.png").parent)})
+    source = http.put("/v1/media/a.skerry-listing", content=line).json()["source"]
+
+    with confined(Settings.load().reach()):
+        listed = list(list_inputs(JobSpec(graph="graph.json", inputs=(source,))))
+
+    assert [entry.source for entry in listed] == [str(tmp_path / "own")]
 
 
 def test_a_key_gives_the_first_job_though_its_files_changed_or_went(client, tmp_path):
