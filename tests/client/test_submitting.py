@@ -102,6 +102,17 @@ def test_a_listing_opens_no_path_that_is_out_of_reach(client, http, tmp_path):
     assert [entry.source for entry in listed] == [str(tmp_path / "own")]
 
 
+def test_a_missing_file_in_an_uploaded_manifest_stays_an_item(client, resources, tree):
+    (tree / "list.txt").write_text("gone.png\na.png\n")
+    job = client.submit(MEAN, tree / "list.txt")
+
+    with confined(resources.reach):
+        listed = list(list_inputs(jobs.spec_of(resources.database, job.id)))
+
+    assert all(isinstance(entry, Found) for entry in listed)
+    assert [own_name(entry.source) for entry in listed] == [f"{tree}/gone.png", f"{tree}/a.png"]
+
+
 def test_a_key_gives_the_first_job_though_its_files_changed_or_went(client, tmp_path):
     folder = photo(tmp_path / "own/a.png").parent
     first = client.submit(MEAN, folder, idempotency_key="k")
