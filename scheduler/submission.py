@@ -5,7 +5,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from skerry.device_names import parse_device
-from skerry.errors import JobError, ModelError
+from skerry.errors import JobError, ModelError, ReachError
 from skerry.reach import Reach, confined, require
 from skerry.records import Job
 from skerry.remote import is_remote, redacted
@@ -71,6 +71,8 @@ def check_reach(spec: JobSpec, reach: Reach | None) -> None:
     for tag, network in spec.networks.items():
         check_job_options(f"networks.{tag}", network)
         files[f"networks.{tag}.model"] = network.model
+    if spec.webhook and (reason := reach.refusal(spec.webhook)):
+        raise ReachError(f"webhook: {reason}")  # Without the URL, whose path is often a secret.
     with confined(reach):
         for field, file in files.items():
             if file and not re.fullmatch(r"sha256:\w*", file):

@@ -10,7 +10,7 @@ from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
 import skerry
-from skerry.errors import JobError
+from skerry.errors import JobError, ReachError
 from skerry.reach import Reach
 from skerry.records import JobState
 from skerry.scheduler.webhooks import Sender
@@ -158,3 +158,14 @@ def test_each_end_of_a_queued_job_makes_one_message(database):
 def test_a_webhook_must_be_a_web_url(url):
     with pytest.raises(JobError, match="webhook: must be an http"):
         JobSpec.parse({"graph": DIGEST, "webhook": url})
+
+
+def test_a_job_whose_webhook_is_not_allowed_is_refused(service, tmp_path):
+    write_photos(tmp_path / "photos", 1)
+    with receiver() as hook, skerry.Client() as client:
+        url = hook.url.replace("127.0.0.1", "localhost")
+        fields = {"graph": json.loads(mean_graph().to_json()), "webhook": url}
+        with pytest.raises(ReachError, match=r"webhook: .*SKERRY_ALLOWED_HOSTS") as refusal:
+            client.submit(fields, tmp_path / "photos")
+
+    assert "s3cret" not in str(refusal.value)
