@@ -14,7 +14,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test lint docs fuzz chaos bench bench-load bench-scale
+.PHONY: help system test-system setup examples demo test lint docs fuzz fuzz-api chaos bench bench-load bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -45,6 +45,9 @@ fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds a
 	$(BIN)/python -m tests.fuzz.readers json $(ARGS)
 	$(BIN)/python -m tests.fuzz.readers blob $(ARGS)
 
+fuzz-api: setup ## Run Schemathesis over every route; ARGS may give --examples and --seed
+	$(BIN)/python -m tests.fuzz.http_api $(ARGS)
+
 chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults and --seed
 	$(BIN)/python -m tests.chaos.long $(ARGS)
 
@@ -61,7 +64,7 @@ system:
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
 
 test-system: | system
-	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres iproute
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres curl iproute
 
 $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)

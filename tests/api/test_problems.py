@@ -148,3 +148,13 @@ def test_the_token_is_checked_before_any_of_the_body_is_read(api, body):
     assert problem_of(response, 401)["code"] == "unauthorized"
     assert response.headers["www-authenticate"] == "Bearer"
     assert not read
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_upload_has_a_limit_of_its_own(api, chunked):
+    def upload(size):
+        body = bytes(size)
+        return api.http.post("/v1/media?name=a.jpg", content=iter([body]) if chunked else body)
+
+    assert upload(2**19).status_code == 201
+    assert "SKERRY_MAX_UPLOAD_MB" in problem_of(upload(2**19 + 1), 413)["detail"]

@@ -1,0 +1,77 @@
+"""Things that exist, and bodies that are valid. Generated ones seldom get past 404 and 422.
+
+A route that takes a new kind of name or body needs an entry here.
+"""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from skerry.records import JobState
+from skerry.storage import jobs
+from tests.support.models import channel_means
+from tests.support.photos import mean_graph
+from tests.support.queue import claim, commit, names, new_job
+
+JSON, BYTES = "application/json", "application/octet-stream"
+JOB = {"graph": "graph.json", "inputs": ["photos"]}
+
+
+class Known:
+    def __init__(self, api):
+        self._api = api
+        self._names = (f"known-{number}" for number in count())
+        channel_means(api.media / "model.onnx")
+
+    def body(self, path):
+        """A media type and a valid body; no body for a route that has no entry."""
+        photo = next((self._api.media / "photos").iterdir()).read_bytes()
+        name = next(self._names)
+        return {
+            "/v1/jobs": (JSON, JOB),
+            "/v1/graphs": (BYTES, mean_graph().to_json().encode()),
+            "/v1/models": (BYTES, (self._api.media / "model.onnx").read_bytes()),
+            "/v1/media": (BYTES, photo),
+            "/v1/media/{name}": (BYTES, photo),
+            "/v1/datasets": (JSON, {"name": name, "inputs": ["photos"]}),
+            "/v1/schedules": (JSON, {"name": name, "job": JOB, "cron": "0 2 * * *"}),
+            "/v1/schedules/{name}/backfill": (JSON, {"first": "2024-02-29"}),
+        }.get(path, (JSON, {}))
+
+    def path_parameters(self, path):
+        """Made anew for each operation, since some delete what they are given."""
+        slots = re.findall(r"{(\w+)}", path)
+        if not slots:
+            return [{}]
+        make = getattr(self, f"_{path.split('/')[2]}", list)
+        return [dict(zip(slots, values, strict=False)) for values in make()]
+
+    def _jobs(self):
+        database = self._api.database
+        done = new_job(database, names(3), queue="fuzz")
+        while lease := claim(database, queue="fuzz"):
+            commit(database, lease, color=[1.0, 2.0, 3.0])
+        waiting, cancelled = (self._made("/v1/jobs")["id"] for _ in range(2))
+        jobs.end(database, cancelled, JobState.CANCELLED)
+        return [[cancelled], [done], [waiting]]
+
+    def _artifacts(self):
+        store = self._api.resources.artifacts
+        return [[Path(store.put(b"numbers", suffix)).name] for suffix in (".png", ".npy")]
+
+    def _graphs(self):
+        return [[self._made("/v1/jobs")["graph"]]]
+
+    def _media(self):
+        return [["photo.png"]]
+
+    def _datasets(self):
+        return [[self._made("/v1/datasets")["name"]]]
+
+    def _schedules(self):
+        name = self._made("/v1/schedules")["name"]
+        run = self._api.http.post(f"/v1/schedules/{name}/runs").raise_for_status().json()
+        return [[name, run["id"]]]
+
+    def _made(self, route):
+        return self._api.http.post(route, json=self.body(route)[1]).raise_for_status().json()
