@@ -37,3 +37,8 @@ def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_file(path: str | Path) -> bool:
+    """`Path.is_file` raises for a name that is too long, or in a folder that is closed."""
+    return os.path.isfile(path)  # noqa: PTH113

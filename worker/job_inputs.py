@@ -1,10 +1,10 @@
 """How a job feeds its graph: the media fills one input, and the job's `values` the others."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from skerry.errors import GraphError, JobError
+from skerry.files import is_file
 from skerry.media_options import ImageOptions
 from skerry.spec import JobSpec, file_of
 from skerry.uploads import is_upload
@@ -29,7 +29,7 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
             raise JobError(f"values: there is no input {quote(name)}{suggest(name, graph.inputs)}")
         kind = graph.inputs[name]
         if isinstance(kind, Tensor | VideoFrame) and (file := file_of(given)):
-            if not (is_upload(file) or Path(file).is_file()):
+            if not (is_upload(file) or is_file(file)):
                 raise JobError(f"values.{name}: there is no file {file}")
             files[name] = file
             continue

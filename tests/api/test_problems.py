@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+import skerry
 from skerry.storage import jobs
 from tests.support.api import open_api
-from tests.support.photos import mean_graph
+from tests.support.photos import classify_graph, mean_graph
 
 JSON = {"Content-Type": "application/json"}
 GRAPH = json.loads(mean_graph().to_json())
@@ -86,6 +87,21 @@ def test_a_wrong_job_names_its_field(api, change, field):
     problem = problem_of(api.http.post("/v1/jobs", json={"graph": GRAPH, **change}), 422)
 
     assert (problem["code"], problem["field"]) == ("invalid_job", field)
+
+
+def test_a_file_name_too_long_for_the_system_is_a_fault_of_its_field(api):
+    path = str(api.media / ("a" * 300))
+    image, other = skerry.Image("image"), skerry.Image("other")
+    adding = skerry.Graph([image, other], {"sum": skerry.ops.add(image, other)})
+    cases = {
+        "networks.net.model": (classify_graph(), {"networks": {"net": path}}),
+        "values.other": (adding, {"values": {"other": {"file": path}}}),
+    }
+
+    for field, (graph, job) in cases.items():
+        response = api.http.post("/v1/jobs", json={"graph": json.loads(graph.to_json()), **job})
+
+        assert problem_of(response, 422)["field"] == field
 
 
 def test_a_wrong_graph_names_its_node(api):

@@ -34,6 +34,8 @@ CHECKS = [
     checks.response_headers_conformance,
     checks.response_schema_conformance,
 ]
+# Text that fits a schema and yet troubles a file system, a parser or a database.
+AWKWARD = ["a" * 5000, "a/" * 3000, "a\0b", "~nobody1/x", "http://[", "[", "{date:%", "x.zip!/"]
 
 
 @contextmanager
@@ -101,6 +103,9 @@ def fuzz_operation(operation, known, examples, seed):
 def _grafted(valid, generated, chance):
     """A valid body with one or two generated keys, so that the checks reach those."""
     body = dict(valid)
+    if valid and chance.random() < 0.2:
+        key, text = chance.choice(list(valid)), chance.choice(AWKWARD)
+        return body | {key: [text] if isinstance(valid[key], list) else text}
     for key in chance.sample(list(generated), min(len(generated), chance.randint(1, 2))):
         both = isinstance(valid.get(key), dict) and isinstance(generated[key], dict)
         body[key] = _grafted(valid[key], generated[key], chance) if both else generated[key]

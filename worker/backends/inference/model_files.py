@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from skerry.errors import ModelError, cause
-from skerry.files import replacing
+from skerry.files import is_file, replacing
 from skerry.remote import redacted
 from skerry.validation import quote
 from skerry.worker.backends.inference.hub_guard import guarding_hub
@@ -91,7 +91,7 @@ def check_location(model: str) -> None:
     """What can be said of a model's address without reading or fetching it."""
     if "://" in model:
         _hub_fetcher(model)
-    elif not (model.startswith("sha256:") or Path(model).is_file()):
+    elif not (model.startswith("sha256:") or is_file(model)):
         raise ModelError(f"there is no file {model}")
 
 
