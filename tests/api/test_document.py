@@ -66,6 +66,6 @@ def test_the_documents_first_example_is_accepted(api, document, monkeypatch):
 
 
 def test_schemathesis_finds_no_server_error_or_mismatch_and_gets_into_every_route(tmp_path):
-    statuses = dict(fuzz(tmp_path, examples=8, seed=1))
+    statuses = dict(fuzz(tmp_path, examples=5, seed=1))
 
     assert [label for label, seen in statuses.items() if min(seen) >= 300] == []

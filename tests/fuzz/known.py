@@ -15,6 +15,7 @@ from tests.support.queue import claim, commit, names, new_job
 
 JSON, BYTES = "application/json", "application/octet-stream"
 JOB = {"graph": "graph.json", "inputs": ["photos"]}
+DATED = {"graph": "graph.json", "inputs": ["photos/{date}"]}
 
 
 class Known:
@@ -34,7 +35,7 @@ class Known:
             "/v1/media": (BYTES, photo),
             "/v1/media/{name}": (BYTES, photo),
             "/v1/datasets": (JSON, {"name": name, "inputs": ["photos"]}),
-            "/v1/schedules": (JSON, {"name": name, "job": JOB, "cron": "0 2 * * *"}),
+            "/v1/schedules": (JSON, {"name": name, "job": DATED, "cron": "0 2 * * *"}),
             "/v1/schedules/{name}/backfill": (JSON, {"first": "2024-02-29"}),
         }.get(path, (JSON, {}))
 
