@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
-from skerry.errors import JobError, ReachError
-from skerry.reach import refusal
+from skerry.errors import JobError
+from skerry.reach import refusal, require
 from skerry.remote import is_remote
 from skerry.spec import JobSpec
 from skerry.storage import run_files
@@ -50,13 +50,15 @@ def _is_unsettled(found: Found, seconds: float) -> bool:
 
 
 def _gaps(spec: JobSpec) -> str | None:
-    """What is wrong with the inputs that are missing, empty or unreadable."""
+    """What is wrong with the inputs that are missing, empty or unreadable.
+
+    One that is out of reach fails the run, as it would a submission.
+    """
     gaps = []
     for location in spec.inputs:
+        require("inputs", split_member(location)[0])
         try:
             check_inputs(spec.model_copy(update={"inputs": (location,)}))
-        except ReachError:
-            raise
         except JobError as error:
             gaps.append(str(error).removeprefix("inputs: ").partition(". Skerry looks for")[0])
     if len(gaps) > _GAPS_SHOWN:
