@@ -44,8 +44,8 @@ def add(connection: Connection, schedule: str, runs: Sequence[NewRun]) -> list[i
 def unfinished(connection: Connection, schedule: str) -> Sequence[Any]:
     """Oldest first."""
     states = RunRow.state.in_((RunState.WAITING, RunState.RUNNING))
-    query = select(RunRow).where(states, RunRow.schedule == schedule).order_by(RunRow.id)
-    return connection.execute(query).all()
+    query = select(RunRow.id, RunRow.state, RunRow.first_day, RunRow.day).order_by(RunRow.id)
+    return connection.execute(query.where(states, RunRow.schedule == schedule)).all()
 
 
 def change(connection: Connection, run_id: int, **values: Any) -> None:

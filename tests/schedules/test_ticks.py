@@ -14,6 +14,9 @@ from skerry.storage import jobs, schedules
 from skerry.storage.tables import JobRow
 from tests.support.schedules import firing, history, new_schedule, utc
 
+# For policies, which are the same code on both databases.
+sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
 
 def half_past_two_in_berlin(day):
     """Summer time in 2027 runs from 28 March to 31 October, and changes at 01:00 UTC."""
@@ -84,6 +87,7 @@ def test_a_time_of_day_fires_once_and_an_interval_keeps_its_pace_when_clocks_cha
         ("all", ["running", "waiting", "waiting", "skipped"], [1]),
     ],
 )
+@sqlite_only
 def test_ticks_missed_in_downtime_follow_the_policy(database, missed, states, first_covers):
     new_schedule(database, "2027-05-02", missed=missed)
 
@@ -97,6 +101,7 @@ def test_ticks_missed_in_downtime_follow_the_policy(database, missed, states, fi
     assert inputs_of(database, started) == tuple(f"/cams/2027-05-0{day}" for day in first_covers)
 
 
+@sqlite_only
 def test_millions_of_missed_ticks_make_a_short_history(database):
     new_schedule(database, "2027-05-02", cron="* * * * * *")
 
@@ -137,6 +142,7 @@ def test_a_tick_during_a_run_follows_the_policy(database, overlap, second, days)
         ({"days_ago": 0}, "2027-05-08 02:00", ("/07", "/08")),
     ],
 )
+@sqlite_only
 def test_a_tick_covers_the_days_that_the_last_left_open(database, fields, second_tick, days):
     new_schedule(database, "2027-05-07", overlap="allow", inputs="/{date:%d}", **fields)
 
@@ -160,6 +166,7 @@ def test_a_pause_fires_nothing_and_leaves_its_days_in_the_history(database, monk
     assert inputs_of(database, run) == ("/cams/2027-05-04",)
 
 
+@sqlite_only
 def test_a_faulty_schedule_says_so_and_does_not_stop_the_others(database):
     new_schedule(database, "2027-05-02", "broken")
     new_schedule(database, "2027-05-02")
