@@ -8,10 +8,7 @@ import socket
 from base64 import b64encode
 from typing import Any
 
-from filelock import FileLock
-
 from skerry.errors import UsageError
-from skerry.files import replacing
 from skerry.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,13 +25,8 @@ _OPTIONS = {
 
 def password(settings: Settings) -> str:
     """SKERRY_FLOWER_PASSWORD, or else the one in the state folder, which is made on first use."""
-    path, found = settings.flower_password_file, settings.flower_password
-    if not found:
-        with FileLock(settings.folder() / "flower-password.lock"):
-            if not path.exists() or not path.read_bytes().strip():
-                with replacing(path, mode=0o600) as file:
-                    file.write(secrets.token_urlsafe(24).encode())
-            found = path.read_text(errors="replace").strip()
+    path = settings.flower_password_file
+    found = settings.flower_password or settings.secret_in(path, lambda: secrets.token_urlsafe(24))
     if not (found.isascii() and found.isprintable()):
         where = "SKERRY_FLOWER_PASSWORD" if settings.flower_password else path
         raise UsageError(f"{where}: Flower takes only passwords of printable ASCII characters")

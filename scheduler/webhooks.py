@@ -8,10 +8,8 @@ import threading
 import time
 
 import httpx
-from filelock import FileLock
 
 from skerry.errors import ReachError, UnavailableError, UsageError
-from skerry.files import replacing
 from skerry.reach import Reach
 from skerry.remote import fault
 from skerry.settings import Settings
@@ -81,16 +79,16 @@ class Sender:
         return response.status_code
 
 
+def _new_secret() -> str:
+    return _ENCODED + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
 def _signing_key(settings: Settings) -> bytes:
     """From SKERRY_WEBHOOK_SECRET, or else from the state folder, where it is made on first use."""
     secret, origin = settings.webhook_secret, "SKERRY_WEBHOOK_SECRET"
     if secret is None:
-        path = settings.folder() / "webhook-secret"
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists() or not path.stat().st_size:
-                with replacing(path, mode=0o600) as file:
-                    file.write(_ENCODED.encode() + base64.b64encode(secrets.token_bytes(32)))
-        secret, origin = path.read_text().strip(), str(path)
+        path = settings.home / "webhook-secret"
+        secret, origin = settings.secret_in(path, _new_secret), str(path)
     if not secret.startswith(_ENCODED):
         return secret.encode()
     try:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -103,6 +104,14 @@ class Settings(BaseSettings):
                 f"cannot make the folder {path}: {cause(error)}. Point SKERRY_HOME elsewhere."
             ) from None
         return path
+
+    def secret_in(self, path: Path, make: Callable[[], str]) -> str:
+        """The secret in a file of the state folder. Of parts that start at once, one makes it."""
+        with FileLock(self.folder() / f"{path.name}.lock"):
+            if not path.exists() or not path.read_bytes().strip():
+                with replacing(path, mode=0o600) as file:
+                    file.write(make().encode())
+            return path.read_text(errors="replace").strip()
 
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.folder() / 'skerry.db'}"
