@@ -10,7 +10,7 @@ from skerry.reach import Reach, confined, require
 from skerry.records import Job
 from skerry.remote import is_remote, redacted
 from skerry.spec import JobSpec, file_of
-from skerry.storage import control, graphs, jobs
+from skerry.storage import control, graphs, jobs, uploads
 from skerry.storage.database import Database
 from skerry.storage.files import JobFiles
 from skerry.storage.idempotency import Key
@@ -51,6 +51,7 @@ def submit(
         if first is not None:
             return jobs.get(database, first)
     check_reach(spec, reach)
+    _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=queue is not None)
     with confined(reach):
         check_inputs(spec)
@@ -79,6 +80,10 @@ def check_reach(spec: JobSpec, reach: Reach | None) -> None:
                 require(field, file)
         for location in spec.inputs:
             require("inputs", split_member(location)[0])
+
+
+def _keep_uploads(database: Database, spec: JobSpec) -> None:
+    uploads.keep_named(database, [*spec.inputs, *map(file_of, spec.values.values())])
 
 
 def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
@@ -110,6 +115,7 @@ def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec
     """
     check_reach(spec, reach)
     graph = _find_graph(database, spec)
+    _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=True)
     with confined(reach):
         files = job_files.send(database, spec, value_files)

@@ -1,6 +1,6 @@
 """Which media and models clients have uploaded, and when one last wanted each."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ from skerry.storage import files
 from skerry.storage.database import Clock, Database, insert_new
 from skerry.storage.tables import ModelRow, UploadRow
 from skerry.storage.upload_store import UploadStore
+from skerry.uploads import digest_in
 
 # Uploading a job's media can take hours, and what came first must still be there at the end.
 GRACE_SECONDS = 86400.0
+_RENEWED_AT_ONCE = 1000
 
 
 def idle(used: Any) -> ColumnElement[bool]:
@@ -35,15 +37,29 @@ def add_media(database: Database, store: UploadStore, draft: Path, digest: str) 
 
 def keep_media(database: Database, store: UploadStore, digests: Collection[str]) -> set[str]:
     """Renew the grace of those that are stored, and return them."""
+    return {digest for digest in _renew_media(database, digests) if not store.lost(digest)}
+
+
+def keep_named(database: Database, locations: Iterable[str | None]) -> None:
+    """Renew the grace of the uploads among these, before they are checked and referred to.
+
+    A collection that has already looked at what jobs need would otherwise take an idle one.
+    """
+    digests = sorted({digest for each in locations if each and (digest := digest_in(each))})
+    for start in range(0, len(digests), _RENEWED_AT_ONCE):
+        _renew_media(database, digests[start : start + _RENEWED_AT_ONCE])
+
+
+def _renew_media(database: Database, digests: Collection[str]) -> Sequence[str]:
     if not digests:
-        return set()
+        return ()
     # Locked in one order, so that two clients who ask about the same files cannot deadlock.
     stored = select(UploadRow.digest).where(UploadRow.digest.in_(digests), UploadRow.complete)
     with database.write() as connection:
         found = connection.scalars(stored.order_by(UploadRow.digest).with_for_update()).all()
         renew = update(UploadRow).where(UploadRow.digest.in_(found)).values(used=Clock())
         connection.execute(renew)
-    return {digest for digest in found if not store.lost(digest)}
+    return found
 
 
 def add_model(database: Database, digest: str, parts: Mapping[str, Path]) -> None:

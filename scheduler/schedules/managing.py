@@ -26,7 +26,7 @@ from skerry.schedules import (
     Upcoming,
 )
 from skerry.spec import JobSpec
-from skerry.storage import datasets, runs, schedules
+from skerry.storage import datasets, runs, schedules, uploads
 from skerry.storage.database import Database, now
 from skerry.storage.encoding import storable
 from skerry.storage.runs import NewRun
@@ -48,6 +48,7 @@ class Datasets:
         with confined(self._reach):
             spec = spec.anchored(Path.cwd())
             _check_inputs(spec)
+        uploads.keep_named(self._database, spec.inputs)
         return datasets.save(self._database, spec, confined=bool(self._reach), replace=replace)
 
     def get(self, name: str) -> Dataset:
@@ -75,6 +76,7 @@ class Schedules:
                 job = job.model_copy(update={"inputs": ()})
                 whole = DatasetSpec.parse(**dataset.spec).applied_to(job)
             _check_inputs(whole)
+        uploads.keep_named(self._database, job.inputs)
         bare = job.model_copy(update={"inputs": ()})
         pinned, document, files = submission.pin(self._database, bare, self._reach)
         job = pinned.model_copy(update={"inputs": job.inputs})

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from sqlalchemy import literal
 
 import skerry
-from skerry.storage import files, uploads
+from skerry.storage import files, needs, uploads
 from skerry.uploads import stamp_of
 from tests.support import gapi
 from tests.support.models import channel_means, mix_channels
@@ -155,3 +156,20 @@ def test_gc_spares_what_is_fresh_or_needed_and_takes_the_rest(client, http, tmp_
     assert counts == [(0, 0, 0), (1, 2, 1), (1, 2, 1), (2, 1, 1)]
     assert idle.bytes == len(b"unneeded")
     assert not list(tmp_path.glob("home/artifacts/uploads/*/*"))
+
+
+def test_gc_spares_an_idle_upload_that_a_job_names_while_it_collects(client, http, monkeypatch):
+    monkeypatch.setattr(uploads, "Clock", lambda: literal(0.0))
+    digest = http.post("/v1/media", content=b"idle").json()["digest"]
+    monkeypatch.setattr(uploads, "Clock", lambda: literal(2 * uploads.GRACE_SECONDS))
+    assert client.gc(dry_run=True).uploads == 1
+    look = needs.needed
+
+    def look_and_then_submit(*arguments):
+        needed = look(*arguments)
+        client.submit(MEAN, f"upload://{digest.removeprefix('sha256:')}/a.jpg")
+        return needed
+
+    monkeypatch.setattr(needs, "needed", look_and_then_submit)
+
+    assert client.gc().uploads == 0
