@@ -1,6 +1,5 @@
 """`jobs`, `status`, `results` and `workers`."""
 
-import json
 import sys
 from contextlib import suppress
 from datetime import datetime
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from skerry.cli import options
-from skerry.cli.terminal import plain, say
+from skerry.cli.terminal import plain, print_json, say
 
 TABLE_ROWS = 50
 
@@ -49,7 +48,7 @@ def jobs(
     conditions |= {"schedule": schedule, "since": since, "until": until, "before": before}
     found = readers.open_reader().jobs(limit, **conditions)
     if as_json:
-        print(json.dumps([job.model_dump(mode="json") for job in found], indent=2))
+        print_json(found)
     elif not found and any(conditions.values()):
         say("No job matches.")
     else:
@@ -67,7 +66,7 @@ def workers(as_json: options.AsJson = False) -> None:
             "workers": [worker.model_dump(mode="json") for worker in alive],
             "queues": [queue.model_dump(mode="json") for queue in queues],
         }
-        print(json.dumps(report, indent=2))
+        print_json(report)
     else:
         tables.show_workers(alive)
         tables.show_queues(queues)
@@ -79,7 +78,7 @@ def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
 
     job = readers.open_reader().job(job_id)
     if as_json:
-        print(json.dumps(job.model_dump(mode="json"), indent=2))
+        print_json(job)
     else:
         tables.show_job(job)
         tables.show_timings(job)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from skerry.cli import options
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import say
+from skerry.cli.terminal import print_json, say
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def run_now(
     run = schedules.run_now(name, day)
     run = _ended(schedules, run) if wait else run
     if as_json:
-        schedule_tables.print_json(run)
+        print_json(run)
     else:
         schedule_tables.show_runs(schedules.get(name), [run])
     raise typer.Exit(_status([run]))
@@ -169,7 +169,7 @@ def backfill(
     schedules = _open()
     runs = [_ended(schedules, r) if wait else r for r in schedules.backfill(name, first, last)]
     if as_json:
-        schedule_tables.print_json(runs)
+        print_json(runs)
     else:
         schedule_tables.show_runs(schedules.get(name), runs)
     raise typer.Exit(_status(runs))

@@ -1,23 +1,16 @@
 """Datasets, schedules and runs, laid out for people or as JSON."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic_core import to_jsonable_python
-
 from skerry.cli.tables import add_row, new_table, print_table
-from skerry.cli.terminal import plain, say
+from skerry.cli.terminal import plain, print_json, say
 from skerry.date_templates import is_dated
 from skerry.schedules import Dataset, Run, Schedule, Upcoming
 
 _COUNTS = ("new", "changed", "deferred", "reused", "failed")
 _SHOWN_INPUTS = 3
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(to_jsonable_python(value), indent=2))
 
 
 def show_dataset(dataset: Dataset, as_json: bool) -> None:

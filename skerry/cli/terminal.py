@@ -1,5 +1,6 @@
 """What commands need of a terminal: writing to it, and hearing that they should stop."""
 
+import json
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,12 @@ from typing import Any
 from skerry.terminal import console as console
 from skerry.terminal import plain as plain
 from skerry.terminal import say as say
+
+
+def print_json(value: object) -> None:
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(value), indent=2))
 
 
 def on_stop_signals(handler: Callable[..., Any]) -> None:

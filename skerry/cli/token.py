@@ -1,13 +1,12 @@
 """`skerry token`. It works on the database itself, so no token can make another."""
 
-import json
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from skerry.cli import options
-from skerry.cli.terminal import say
+from skerry.cli.terminal import print_json, say
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def list_tokens(as_json: options.AsJson = False) -> None:
     with closing(_database()) as database:
         found = tokens.listed(database)
     if as_json:
-        print(json.dumps([token.model_dump(mode="json") for token in found], indent=2))
+        print_json(found)
     elif found:
         rows = [(token.name, _access(token.read_only), token.created_at) for token in found]
         show_rows(("name", "access", "created"), rows)
