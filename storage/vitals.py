@@ -38,9 +38,10 @@ def jobs_by_state(database: Database) -> dict[str, int]:
 
 
 def schedule_times(database: Database) -> list[tuple[str, datetime | None, datetime | None]]:
-    """Each schedule's name, the end of its last run that succeeded, and its next tick."""
+    """Each schedule's name, the end of its last run that succeeded, and any next tick."""
     succeeded = (RunRow.state == JobState.SUCCEEDED, RunRow.schedule == ScheduleRow.name)
     last = select(func.max(RunRow.finished_at)).where(*succeeded).scalar_subquery()
     with database.read() as connection:
-        rows = connection.execute(select(ScheduleRow.name, last, ScheduleRow.next_run))
-        return [(row[0], row[1], row[2]) for row in rows]
+        query = select(ScheduleRow.name, last, ScheduleRow.next_run, ScheduleRow.paused_at)
+        rows = connection.execute(query)
+        return [(name, end, None if paused else due) for name, end, due, paused in rows]

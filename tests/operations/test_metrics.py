@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, insert, select, update
 
 from skerry.storage import commits, control, deletion, tallies, vitals
 from skerry.storage.results import NewResult
@@ -79,8 +79,9 @@ def test_gauges_show_waiting_work_schedules_and_beat(api):
     run = {"schedule": "on", "trigger": "cron", "created_at": then}
     run |= {"first_day": then.date(), "day": then.date()}
     with api.database.write() as connection:
-        for name, due in (("on", later), ("paused", None)):
-            connection.execute(insert(ScheduleRow).values(name=name, next_run=due, **common))
+        for name in ("on", "paused"):
+            connection.execute(insert(ScheduleRow).values(name=name, next_run=later, **common))
+        connection.execute(update(ScheduleRow).filter_by(name="paused").values(paused_at=then))
         for state, end in (("succeeded", then), ("failed", later)):
             connection.execute(insert(RunRow).values(state=state, finished_at=end, **run))
 
