@@ -26,10 +26,16 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
     gaps = _gaps(spec)
     earlier = run_files.take_deferred(database, job_id)
     deferred: run_files.Deferred = {}
+    closed = 0
     # One that has gone out of reach would fail this run, and so stay to fail the next.
     owed = [source for source in earlier if not refusal(split_member(source)[0])]
     for entry in list_inputs(spec.model_copy(update={"inputs": (*spec.inputs, *owed)})):
         if isinstance(entry, Skipped):
+            # Nobody watches a nightly job, so its run must say what the service's limits cost it.
+            if entry.reason == refusal(entry.source):
+                closed += 1
+                if closed <= _GAPS_SHOWN:
+                    gaps.append(f"left out {entry.source}: {entry.reason}")
             yield entry
             continue
         entry = replace(entry, columns=entry.columns or earlier.get(entry.source))
@@ -38,7 +44,9 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
             yield Skipped(entry.source, _UNSETTLED)
         else:
             yield entry
-    run_files.end_listing(database, job_id, deferred, gaps)
+    if closed > _GAPS_SHOWN:
+        gaps.append(f"and {closed - _GAPS_SHOWN:,} more that are out of reach")
+    run_files.end_listing(database, job_id, deferred, "; ".join(gaps) or None)
 
 
 def _is_unsettled(found: Found, seconds: float) -> bool:
@@ -49,7 +57,7 @@ def _is_unsettled(found: Found, seconds: float) -> bool:
     return abs(time.time() - modified) < seconds
 
 
-def _gaps(spec: JobSpec) -> str | None:
+def _gaps(spec: JobSpec) -> list[str]:
     """What is wrong with the inputs that are missing, empty or unreadable.
 
     One that is out of reach fails the run, as it would a submission.
@@ -63,4 +71,4 @@ def _gaps(spec: JobSpec) -> str | None:
             gaps.append(str(error).removeprefix("inputs: ").partition(". Skerry looks for")[0])
     if len(gaps) > _GAPS_SHOWN:
         gaps[_GAPS_SHOWN:] = [f"and {len(gaps) - _GAPS_SHOWN} more inputs"]
-    return "; ".join(gaps) or None
+    return gaps

@@ -61,6 +61,20 @@ def test_a_missing_or_empty_folder_is_an_outcome_and_no_success(database, tmp_pa
     assert schedules.last_successes(database) == {"cams": None}
 
 
+def test_a_run_names_the_links_that_lead_out_of_the_roots(database, tmp_path):
+    cams, outside = tmp_path / "cams", photo(tmp_path / "outside.jpg")
+    inside, _ = photo(cams / "a.jpg"), photo(cams / "notes.txt")
+    for number in range(7):
+        (cams / f"link{number}.jpg").symlink_to(outside)
+    new_schedule(database, "2027-05-02", inputs=cams, confined=True)
+
+    run, sources = night(database, 2, cams)
+
+    assert (run.state, sources) == ("succeeded", [inside])
+    assert f"left out {cams}/link0.jpg: it is outside SKERRY_MEDIA_ROOTS" in run.reason
+    assert run.reason.endswith("and 2 more that are out of reach")
+
+
 def test_history_and_what_was_seen_outlive_the_job(database, tmp_path):
     changing, _ = photo(tmp_path / "cams/a.jpg"), photo(tmp_path / "cams/b.jpg")
     new_schedule(database, "2027-05-02", inputs=tmp_path / "cams")
