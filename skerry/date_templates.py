@@ -10,6 +10,7 @@ _TEMPLATE = re.compile(r"\{date(?::([^{}]*))?\}")
 # Only what is the same in every locale, and for the whole of a day.
 _FORMAT = re.compile(r"[^%]*(%(-?[mdj]|[YyGVu])[^%]*)+")
 _NEAR_MISS = re.compile(r"\{\s*(date|day|today|yesterday|year|month|%)[^{}/]*\}?", re.IGNORECASE)
+_FOREIGN = re.compile(r"\$\{date[^{}]*\}|\{\{date[^{}]*\}\}")  # As in a shell, or in Jinja.
 
 
 def check_template(location: str) -> str:
@@ -20,7 +21,7 @@ def check_template(location: str) -> str:
                 f"{quote(found[0])} must be made of %Y %y %m %d %-m %-d %j %G %V and %u, "
                 "as in {date:%Y/%m/%d}"
             )
-    if miss := _NEAR_MISS.search(_TEMPLATE.sub("", location)):
+    if miss := _FOREIGN.search(location) or _NEAR_MISS.search(_TEMPLATE.sub("", location)):
         raise ValueError(f"{quote(miss[0])} is no template; write {{date}} or {{date:%Y/%m/%d}}")
     return location
 

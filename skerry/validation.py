@@ -95,6 +95,9 @@ def explain_findings(findings: Sequence[Any]) -> tuple[str, str | None]:
     by_field: dict[str, str] = {}
     # A union reports once for each arm. One that got past the type says more than one that did not.
     ranked = sorted(findings[:20], key=lambda finding: finding["type"] == "dict_type")
+    # Pydantic measures a list without its faulty entries, and may then find it too short as well.
+    holders = {tuple(each["loc"][:end]) for each in ranked for end in range(len(each["loc"]))}
+    ranked = [f for f in ranked if f["type"] != "too_short" or tuple(f["loc"]) not in holders]
     for finding in ranked:
         by_field.setdefault(_field(finding["loc"]), _sentence(finding))
     lines = [f"{field}: {text}" if field else text for field, text in by_field.items()]

@@ -81,6 +81,11 @@ class Connection:
         self._http.close()
 
 
-def segment(name: str) -> str:
+def segment(name: object) -> str:
     """Any text as one part of a route."""
+    if not isinstance(name, str):
+        raise UsageError(
+            f"expected a name or an id as text, got {type(name).__name__}. "
+            "A schedule or a dataset has `.name`, and a run has `.job`"
+        )
     return quote(name or " ", safe="", errors="replace").replace(".", "%2E")

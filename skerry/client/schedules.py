@@ -11,6 +11,7 @@ from typing import Any
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import Location, describe
 from skerry.client.uploading import for_service
+from skerry.errors import UsageError
 from skerry.schedules import (
     Backfill,
     Dataset,
@@ -87,6 +88,8 @@ class Schedules:
         replace: bool = False,
     ) -> Schedule:
         """`job` is what `Client.submit` takes. Models are uploaded if need be, but never inputs."""
+        if inputs and dataset:
+            raise UsageError("give either inputs or a dataset")
         spec = ScheduleSpec.parse(
             name=name,
             job=describe(job, {"inputs": inputs}),
@@ -125,6 +128,8 @@ class Schedules:
 
     def wait(self, run: Run, timeout: float | None = None) -> Run:
         """The run once it has ended or, after `timeout` seconds, as it then stands."""
+        if not isinstance(run, Run):
+            raise UsageError(f"wait takes one run, got {type(run).__name__}")
         started = time.monotonic()
         while not (run := self.run(run.schedule, run.id)).state.ended:
             if timeout is not None and time.monotonic() - started >= timeout:

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from skerry.cli import app
+from skerry.client import Client
 from skerry.errors import ConflictError, UsageError
 from skerry.scheduler.api.app import create_app
 from skerry.scheduler.api.resources import Resources
@@ -52,6 +53,26 @@ def test_a_schedule_is_added_backfilled_replaced_and_removed_with_no_service(fol
     assert json.loads(command("dataset list --json")) == []
 
 
+def test_a_faulty_input_is_not_also_reported_as_no_input():
+    with pytest.raises(UsageError, match=r"^inputs.0: .* is no template; write [^;]*$"):
+        command("dataset add cams cams/{day}")
+
+
+def test_a_plain_job_with_a_date_is_pointed_to_datasets():
+    with pytest.raises(UsageError, match="Only a dataset or a schedule fills in"):
+        command("run mean.json cams/{date}")
+
+
+def test_the_client_explains_a_wrong_argument_before_it_sends_anything():
+    with Client("http://127.0.0.1:0", "token") as client:
+        with pytest.raises(UsageError, match="either inputs or a dataset"):
+            client.schedules.add("n", "mean.json", "cams", dataset="other", cron="@daily")
+        with pytest.raises(UsageError, match="one run, got list"):
+            client.schedules.wait([])
+        with pytest.raises(UsageError, match="as text, got int"):
+            client.job(7)
+
+
 def test_the_api_refuses_a_bad_schedule_and_names_the_fault(folder):
     resources = Resources.open(Settings.load())
     ensure_a_token(resources.settings, resources.database)
@@ -75,6 +96,8 @@ def test_the_api_refuses_a_bad_schedule_and_names_the_fault(folder):
         (post(name="a\0"), 422, "name"),
         (post(days_ago=10**30), 422, "days_ago"),
         (post("cams/{Date}"), 422, "no template"),
+        (post("cams/${date}"), 422, "no template"),
+        (post("cams/{{date}}"), 422, "no template"),
         (post("cams/{date:%H}"), 422, "%Y"),
         (post("cmas/{date}"), 422, "cmas"),
         (post([]), 422, "inputs"),

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urljoin
 
+from skerry.date_templates import is_dated
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.reach import exists, refusal
 from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
@@ -87,7 +88,8 @@ def _check(listed: Listed, shown: str) -> None:
             return
         reasons[entry.reason] += 1
     if not reasons and not exists(path_of(shown)):
-        raise JobError(f"inputs: nothing matches {shown}")
+        hint = ". Only a dataset or a schedule fills in a {date}" if is_dated([shown]) else ""
+        raise JobError(f"inputs: nothing matches {shown}{hint}")
     skipped = "; ".join(f"{count} skipped: {reason}" for reason, count in reasons.most_common(3))
     raise JobError(
         f"inputs: no media in {shown} ({skipped or 'it is empty'}). "
