@@ -200,16 +200,15 @@ def move(
     )
     if moved.rowcount == 1 and state.ended:
         _note_end(connection, job_id)
-        job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
-        if job.queue is not None and job.spec.get("webhook"):
-            deliveries.add(connection, _record(job))
     if moved.rowcount == 1 and state != JobState.RUNNING:
         runs.follow_job(connection, job_id)
     return moved.rowcount == 1
 
 
 def _note_end(connection: Connection, job_id: str) -> None:
-    job = connection.execute(select(JobRow).where(JobRow.id == job_id)).one()
+    job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
+    if job.queue is not None and job.spec.get("webhook"):
+        deliveries.add(connection, _record(job))
     tallies.add(connection, job, {(tallies.JOBS_ENDED, job.state): 1})
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
     fields["job"] = job_id

@@ -118,12 +118,5 @@ def remove(database: Database, name: str) -> None:
         connection.execute(delete(ScheduleRow).where(_named(name)))
 
 
-def last_successes(database: Database) -> dict[str, datetime | None]:
-    """For each schedule, when a run last succeeded. None if none has."""
-    with database.read() as connection:
-        rows = connection.execute(select(ScheduleRow.name, _LAST_SUCCESS))
-        return {row.name: row.last_success for row in rows}
-
-
 def _named(name: str) -> Any:
     return ScheduleRow.name == name

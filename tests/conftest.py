@@ -81,4 +81,5 @@ def _shared_service(tmp_path_factory):
 def service(_shared_service, home, monkeypatch):
     """A running `skerry up` that tests share. One that harms a service starts its own."""
     monkeypatch.setenv("SKERRY_HOME", str(_shared_service.home))
-    return _shared_service
+    yield _shared_service
+    _shared_service.cancel_all()  # A job left waiting would show in the next test's reports.

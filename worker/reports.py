@@ -1,5 +1,6 @@
 """What a worker tells of a chunk, in Flower and in its log. It stays short for any chunk."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,4 +45,6 @@ def describe(lease: Lease) -> dict[str, Any]:
 def _short(text: str) -> str:
     # Shortened only afterwards, since half a URL would not be recognised.
     text = printable(scrubbed(text))
+    if len(text) > LONGEST:  # A file's name says more than its folders.
+        text = re.sub(r"/\S{20,}/", "/.../", text)
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}...{text[-LONGEST // 2 :]}"

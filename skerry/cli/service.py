@@ -62,6 +62,8 @@ def up(
             say(f"  Workers  {counts}, on cores {cores}")
             if service.flower_url:
                 say(f"  Flower   {service.flower_url}, {login_hint(settings)}")
+            reach = settings.reach()
+            say(f"  Reach    {', '.join((*reach.roots, *reach.hosts)) or 'only uploads'}")
             say(f"  State    {settings.home}")
             say("Queue a job with `skerry submit JOB --wait`. Stop with Ctrl-C.")
         service.supervise()

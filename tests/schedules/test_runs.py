@@ -16,6 +16,11 @@ from tests.support.queue import claim, commit
 from tests.support.schedules import firing, history, new_schedule, utc
 
 
+def last_success(database):
+    with database.read() as connection:
+        return schedules.find(connection, "cams").last_success
+
+
 def photo(path, *, settled=True):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"photo")
@@ -58,7 +63,7 @@ def test_a_missing_or_empty_folder_is_an_outcome_and_no_success(database, tmp_pa
     assert (missing.state, missing.reason) == ("empty", f"nothing matches {tmp_path}/2027-05-01")
     assert empty.state == "empty"
     assert f"{tmp_path}/2027-05-02 (it is empty)" in empty.reason
-    assert schedules.last_successes(database) == {"cams": None}
+    assert last_success(database) is None
 
 
 def test_a_run_names_the_links_that_lead_out_of_the_roots(database, tmp_path):
@@ -87,7 +92,7 @@ def test_history_and_what_was_seen_outlive_the_job(database, tmp_path):
     assert history(database)[0] == first
     assert (first.state, first.counts.ok) == ("succeeded", 2)
     assert (second.counts.new, second.counts.changed, second.counts.unchanged) == (0, 1, 1)
-    assert schedules.last_successes(database) == {"cams": second.finished_at}
+    assert last_success(database) == second.finished_at
 
 
 def test_a_dataset_from_the_api_confines_the_runs_that_use_it(database, tmp_path):

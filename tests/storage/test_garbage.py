@@ -68,8 +68,12 @@ def test_an_interrupted_deletion_hides_the_job_and_gc_finishes_it(database, stor
     assert (foreseen.jobs, foreseen.provenance, foreseen.graphs) == (1, 1, 1)
     garbage.collect(database, store, None, dry_run=False)
     with database.read() as connection:
-        for table in Base.metadata.sorted_tables:
-            assert connection.scalar(select(func.count()).select_from(table)) == 0, table.name
+        left = [
+            table.name
+            for table in Base.metadata.sorted_tables
+            if connection.scalar(select(func.count()).select_from(table))
+        ]
+    assert left == ["tallies"]  # The metrics' counters never fall.
 
 
 def test_gc_removes_only_old_unused_files_of_ours_and_a_dry_run_foretells_it(database, store):

@@ -2,12 +2,13 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from sqlalchemy import text
 
 from skerry.errors import SkerryError, UnavailableError
-from skerry.storage import graphs, jobs
+from skerry.storage import graphs, jobs, migrations
 from skerry.storage.database import Database
 from tests.support.postgres import Postgres
 from tests.support.processes import skerry
@@ -83,4 +84,5 @@ def test_a_postgresql_that_cannot_serve_is_refused_with_the_reason(postgres):
 def test_db_upgrade_makes_the_tables(database_url, monkeypatch):
     monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
 
-    assert "is at revision 0001" in " ".join(skerry("db", "upgrade").stderr.split())
+    latest = max(Path(migrations.__file__).parent.glob("versions/v*.py")).name[1:5]
+    assert f"is at revision {latest}" in " ".join(skerry("db", "upgrade").stderr.split())

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import psutil
 
 SKERRY = [sys.executable, "-m", "skerry"]
@@ -109,3 +110,9 @@ class Service(Background):
     def _announced(self):
         assert self.process.poll() is None, self.log.read_text()
         return re.search(r"is up at (\S+)", self.log.read_text())
+
+    def cancel_all(self):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        with httpx.Client(headers=headers, trust_env=False, verify=False, timeout=60) as http:
+            for job in http.get(f"{self.url}/v1/jobs?state=queued&state=running").json():
+                http.post(f"{self.url}/v1/jobs/{job['id']}/cancel")
