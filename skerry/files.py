@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,19 @@ def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Make a folder that takes the name `path`, if that is free or empty, once the block ends."""
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        draft.mkdir()
+        yield draft
+        draft.replace(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def is_file(path: str | Path) -> bool:

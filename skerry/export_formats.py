@@ -1,0 +1,118 @@
+"""The formats that results are exported in, and how an export reaches its file or folder."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from skerry.errors import UsageError, cause
+from skerry.files import replacing, replacing_folder
+from skerry.validation import quote, suggest
+from skerry.zip_streams import unzip
+
+FormatName = Literal["jsonl", "csv", "parquet", "coco", "yolo", "images", "video"]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: FormatName
+    media_type: str
+    suffixes: tuple[str, ...]
+
+    @property
+    def zipped(self) -> bool:
+        """Whether it is many files, which travel as an archive and may be saved as a folder."""
+        return self.suffixes == (".zip",)
+
+
+FORMATS: dict[str, Format] = {
+    format.name: format
+    for format in (
+        Format("jsonl", "application/x-ndjson", (".jsonl", ".ndjson")),
+        Format("csv", "text/csv", (".csv",)),
+        Format("parquet", "application/vnd.apache.parquet", (".parquet", ".pq")),
+        Format("coco", "application/json", (".json",)),
+        Format("yolo", "application/zip", (".zip",)),
+        Format("images", "application/zip", (".zip",)),
+        Format("video", "video/mp4", (".mp4",)),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    format: Format
+
+    @classmethod
+    def checked(cls, path: str | os.PathLike[str], format: str | None = None) -> Self:
+        """Refuse before a job runs what could not be written after it."""
+        destination = cls(Path(path), _format_for(Path(path), format))
+        try:
+            problem = destination._problem()
+        except (OSError, ValueError) as error:
+            problem = cause(error)
+        if problem:
+            raise UsageError(f"cannot write {path}: {problem}")
+        return destination
+
+    @property
+    def is_folder(self) -> bool:
+        return self.format.zipped and self.path.suffix.lower() != ".zip" and not self._is_stream
+
+    @property
+    def _is_stream(self) -> bool:
+        return self.path.is_fifo() or self.path.is_char_device()
+
+    def _problem(self) -> str | None:
+        if self._is_stream:
+            return None
+        path = self.path.resolve()
+        if not self.is_folder:
+            if path.is_dir():
+                return "it is a folder"
+        elif path.exists() and not path.is_dir():
+            return f"it is a file, and {self.format.name} needs a folder or a name ending in .zip"
+        elif path.exists() and any(path.iterdir()):
+            return "the folder is not empty. Remove it, or name a new one"
+        elif path == Path.cwd() or path.is_mount():
+            return "this folder cannot be replaced by the finished one. Name a new one inside it"
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            return f"{path.parent} is not a folder that is writable"
+        return None
+
+    def save(self, pieces: Iterable[bytes]) -> None:
+        """The name is taken only once the last piece is on the disk."""
+        try:
+            if self.is_folder:
+                with replacing_folder(self.path) as folder:
+                    unzip(pieces, folder)
+            else:
+                with replacing(self.path) as file:
+                    file.writelines(pieces)
+        except OSError as error:
+            raise UsageError(f"cannot write {self.path}: {cause(error)}") from None
+
+
+def _format_for(path: Path, name: str | None) -> Format:
+    suffix = path.suffix.lower()
+    fitting = [format for format in FORMATS.values() if suffix in format.suffixes]
+    if name is not None:
+        if name not in FORMATS:
+            raise UsageError(f"format: there is none named {quote(name)}{suggest(name, FORMATS)}")
+        if fitting and FORMATS[name] not in fitting and (name, suffix) != ("jsonl", ".json"):
+            wanted = FORMATS[name].suffixes[0] + " or be a folder's" * FORMATS[name].zipped
+            raise UsageError(f"cannot write {path} as {name}: the name should end in {wanted}")
+        return FORMATS[name]
+    if suffix == ".json":  # Many who ask for it want the rows, and not COCO.
+        problem = "say --format coco, or end the name in .jsonl for the rows"
+    elif len(fitting) == 1:
+        return fitting[0]
+    elif fitting or not suffix:
+        many = " or ".join(name for name, format in FORMATS.items() if format.zipped)
+        problem = f"a folder or a .zip needs --format {many}"
+        problem += "" if fitting else ". A file's name must end in .jsonl, .csv, .parquet or .mp4"
+    else:
+        problem = "the name must end in .jsonl, .csv, .parquet or .mp4, unless --format is given"
+    raise UsageError(f"cannot write {path}: {problem}")
