@@ -1,0 +1,57 @@
+// The menu that downloads a job's rows.
+
+import { isFiltered, resultFilter } from "./address.js";
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { attempt } from "./parts.js";
+
+const FORMATS = [
+  { format: "jsonl", name: "JSON Lines", use: "Whole rows" },
+  { format: "csv", name: "CSV", use: "For a spreadsheet" },
+  { format: "parquet", name: "Parquet", use: "Typed columns" },
+  { format: "coco", name: "COCO", use: "Boxes as JSON", needs: "boxes" },
+  { format: "yolo", name: "YOLO", use: "Boxes as text files", needs: "boxes" },
+  { format: "images", name: "Images", use: "With results drawn" },
+  { format: "video", name: "Video", use: "With results drawn", needs: "video" },
+];
+
+export function exportMenu(context, signal) {
+  const list = h("div.choices");
+  const opener = h("summary.button", { onclick: draw }, "Export");
+  const menu = h("details.menu", { onkeydown }, opener, list);
+
+  function draw() {
+    const present = [...Object.values(context.job.roles ?? {}), context.hasVideo && "video"];
+    const choices = FORMATS.filter(({ needs }) => !needs || present.includes(needs)).map(({ format, name, use }) =>
+      h("button.plain", { type: "button", onclick: () => download(format) }, name, h("span.quiet.small", use)),
+    );
+    fill(list, h("p.quiet.small", isFiltered() ? "Only the items that match the filters" : "All items"), choices);
+  }
+
+  function close() {
+    menu.open = false;
+    opener.focus();
+  }
+
+  function onkeydown(event) {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.key === "Escape") close();
+    if (!step || !menu.open) return;
+    event.preventDefault();
+    const stops = [opener, ...list.querySelectorAll("button")];
+    stops.at((stops.indexOf(event.target) + step) % stops.length).focus();
+  }
+
+  // The browser follows the link itself, so the file streams to disk and never fills the page's memory.
+  const download = (format) =>
+    attempt(async () => {
+      close();
+      const { url } = await get(context.path("export-link"), { format, ...resultFilter() });
+      h("a", { href: url.replace(/^\/v1\//, "v1/"), download: "" }).click();
+    });
+
+  for (const type of ["click", "focusin"]) {
+    document.addEventListener(type, (event) => menu.contains(event.target) || (menu.open = false), { signal });
+  }
+  return menu;
+}

@@ -1,0 +1,97 @@
+// One job: its header, its tabs, and the item that is open above them.
+
+import { changed, here, link } from "./address.js";
+import { get, route } from "./api.js";
+import { fill, h, patch } from "./dom.js";
+import { exportMenu } from "./export.js";
+import { showFailures, showSkipped } from "./failures.js";
+import { duration, number, when } from "./format.js";
+import { showGraph } from "./graph.js";
+import { poll, successive } from "./live.js";
+import { badge, empty, facts, fault, loading, note, setTitle, trouble } from "./parts.js";
+import { forgetColors } from "./picture.js";
+import { control, files, isActive, pace, progress } from "./progress.js";
+import { showResults } from "./results.js";
+
+/** A tab is given the job's context, and may return `follow` for a new address and `refresh` for news. */
+const TABS = new Map([
+  ["results", { title: "Results", show: showResults }],
+  ["failures", { title: "Failures", show: showFailures, count: "failed" }],
+  ["skipped", { title: "Skipped", show: showSkipped, count: "skipped" }],
+  ["graph", { title: "Graph", show: showGraph }],
+]);
+
+export function showJob(view, signal) {
+  const id = here().job;
+  const context = { job: null, path: (...parts) => route("jobs", id, ...parts) };
+  const [title, controls, status, panel] = [h("div.title"), h("div.tools"), h("div"), h("div")];
+  const tabs = h("nav.tabs", { "aria-label": "Parts of the job" });
+  const menu = exportMenu(context, signal);
+  const nextSignal = successive(signal);
+  let tab = {};
+  forgetColors();
+  fill(view, loading());
+
+  function follow() {
+    if (!context.job) return;
+    const name = TABS.has(here().tab) ? here().tab : "results";
+    if (name !== tab.name) {
+      fill(panel, loading());
+      tab = { name, ...TABS.get(name).show(panel, context, nextSignal()) };
+    }
+    drawTabs();
+    tab.follow?.();
+  }
+
+  function drawTabs() {
+    const entries = [...TABS].map(([name, { title: text, count }]) => {
+      const href = changed({ tab: name === "results" ? null : name, item: null, frame: null });
+      const total = context.job.counts[count];
+      return h("a", { href, "aria-current": name === tab.name ? "page" : null }, text, total > 0 && h("span.count", number(total)));
+    });
+    patch(tabs, entries);
+  }
+
+  async function step() {
+    const before = context.job;
+    const job = (context.job = await get(context.path(), {}, signal));
+    setTitle(job.name);
+    patch(title, h("h1", job.name), badge(job.state));
+    patch(controls, control(job, refresh));
+    patch(status, overview(job));
+    menu.hidden = job.counts.ok + job.counts.failed === 0;
+    if (!before) fill(view, h("div.heading", title, h("div.tools", controls, menu)), status, tabs, panel);
+    // A retry removes the failed rows, so what a tab holds is no longer true.
+    if (before?.finished_at && before.finished_at !== job.finished_at) tab = {};
+    if (!tab.name) follow();
+    else if (isActive(job) || isActive(before)) tab.refresh?.();
+    drawTabs();
+    return isActive(job) ? 1000 : 4000;
+  }
+
+  const refresh = poll(signal, step, (problem) => {
+    nextSignal();
+    context.job = null;
+    const back = h("a", { href: "#" }, "Show all jobs");
+    fill(view, problem.status === 404 ? empty("There is no such job", "It has been deleted, or the link is wrong.", back) : trouble(problem));
+  });
+  return follow;
+}
+
+function overview(job) {
+  const { counts } = job;
+  const rate = !isActive(job) && pace(job).rate;
+  const pairs = [
+    ["Items ok", number(counts.ok)],
+    ["Reused", counts.reused > 0 && number(counts.reused)],
+    ["Failed", number(counts.failed)],
+    ["Files", files(job)],
+    ["Time", job.seconds !== null && duration(job.seconds)],
+    ["Rate", rate ? `${number(rate)}/s` : null],
+    ["Device", job.device],
+    ["Created", when(job.created_at)],
+    ["Schedule", job.schedule && h("a", { href: link({ schedule: job.schedule }) }, job.schedule)],
+    ["Id", h("code", job.id)],
+  ];
+  return [facts(pairs, "stats"), isActive(job) && progress(job), note(job.notice), fault(job.error)];
+}

@@ -1,0 +1,102 @@
+// A row's picture, with its masks and boxes laid over it.
+
+import { resultFilter } from "./address.js";
+import { Problem, getBlob } from "./api.js";
+import { fill, h } from "./dom.js";
+import { capital } from "./format.js";
+
+// All are light enough to carry black text.
+const PALETTE = ["#4cc9f0", "#ffc43d", "#ff8fab", "#7ae582", "#c4a7ff", "#ff9f5a", "#5eead4", "#e4f060", "#9db8ff", "#f5a3f0"];
+const MOST_BOXES = 500;
+const MOST_TAGS = 8; // On a thumbnail, more would hide the picture.
+// A browser opens six connections to a host, and the rest of the page needs some.
+const AT_ONCE = 4;
+const RETRY_MS = 3000;
+
+const colors = new Map();
+export const forgetColors = () => colors.clear();
+
+export function colorOf(label) {
+  if (!colors.has(label)) colors.set(label, PALETTE[colors.size % PALETTE.length]);
+  return colors.get(label);
+}
+
+export const describe = ({ label, score }) => [label, score?.toFixed(2)].filter(Boolean).join(" ");
+
+/** Whether a detection is one that the filter asks for. */
+export function matches({ label, score }) {
+  const filter = resultFilter();
+  const named = !filter.label.length || filter.label.includes(label);
+  return named && (!filter.min_score || (score !== null && score >= Number(filter.min_score)));
+}
+
+const waiting = [];
+let free = AT_ONCE;
+
+/** Load a picture into an img. The latest wish comes first: it is where the user has scrolled to. */
+export async function loadImage(image, path, parameters, signal) {
+  if (free) free -= 1;
+  else await new Promise((resolve) => waiting.push(resolve));
+  try {
+    image.src = URL.createObjectURL(await getBlob(path, parameters, signal));
+    signal.addEventListener("abort", () => URL.revokeObjectURL(image.src));
+  } finally {
+    if (waiting.length) waiting.pop()();
+    else free += 1;
+  }
+  await image.decode().catch(() => Promise.reject(new Problem(415, "The browser cannot show it.")));
+}
+
+/** The element, and a function that fetches its pictures. `size` is their longest side. */
+export function picture(context, row, size, signal) {
+  const element = h("span.stage");
+  const absent = (title, reason) => fill(element, h("span.absent", h("strong", title), h("span", reason)));
+  if (!row.width || row.frame < 0) {
+    absent("Could not be read", row.error?.replace(`${row.source}: `, ""));
+    return { element, load: async () => {} };
+  }
+  const image = h("img", { alt: "" });
+  const overlay = h("span.overlay", { "aria-hidden": true }, boxes(row));
+  const frame = h("span.frame", { style: { "--ratio": row.width / row.height } }, image, overlay);
+  const which = { source: row.source, frame: row.frame, size };
+  const masks = Object.keys(context.job.roles).filter((name) => context.job.roles[name] === "mask" && row.outputs?.[name]);
+  element.append(frame);
+
+  async function load() {
+    try {
+      await loadImage(image, context.path("picture"), which, signal);
+      frame.classList.add("ready");
+      for (const output of masks) {
+        const mask = h("img.mask", { alt: "" });
+        await loadImage(mask, context.path("mask"), { ...which, output }, signal);
+        overlay.prepend(mask);
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof Problem)) throw error;
+      if (!frame.classList.contains("ready")) {
+        if (error.passing) setTimeout(load, RETRY_MS);
+        else absent("No picture", capital(error.message));
+      } else element.append(h("span.lack", { title: error.message }, "No mask"));
+    }
+  }
+  return { element, load };
+}
+
+function boxes(row) {
+  const share = (part, whole) => `${(100 * part) / whole}%`;
+  const kept = row.detections.filter((detection) => detection.box && matches(detection)).slice(0, MOST_BOXES);
+  return kept.map((detection) => {
+    const [x, y, width, height] = detection.box;
+    const style = {
+      left: share(x, row.width),
+      top: share(y, row.height),
+      width: share(width, row.width),
+      height: share(height, row.height),
+      "--color": colorOf(detection.label),
+    };
+    // A tag moves where the picture's edge would cut it.
+    const tag = ["span.tag", y < row.height * 0.1 && "inside", x > row.width * 0.66 && "right", kept.length > MOST_TAGS && "crowded"];
+    return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), describe(detection)));
+  });
+}

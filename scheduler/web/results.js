@@ -1,0 +1,34 @@
+// A job's results tab: the filters, the gallery, and the item that the address opens.
+
+import { resultFilter } from "./address.js";
+import { query } from "./api.js";
+import { fill, h } from "./dom.js";
+import { filters } from "./filters.js";
+import { gallery } from "./gallery.js";
+import { itemViewer } from "./item.js";
+import { successive } from "./live.js";
+
+export function showResults(panel, context, signal) {
+  const side = filters(context, signal);
+  const place = h("section", { "aria-label": "Gallery" });
+  const nextSignal = successive(signal);
+  let filter;
+  let items;
+  const viewer = itemViewer(context, () => items, signal);
+  fill(panel, h("div.results", side.element, place), viewer.element);
+
+  return {
+    follow() {
+      if (query(resultFilter()) !== filter) {
+        filter = query(resultFilter());
+        items = gallery(place, context, viewer.drawSteps, nextSignal());
+      }
+      side.follow();
+      viewer.follow();
+    },
+    refresh() {
+      side.refresh();
+      items.refresh();
+    },
+  };
+}
