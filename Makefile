@@ -64,7 +64,7 @@ system:
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
 
 test-system: | system
-	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres curl iproute
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres curl iproute chromium
 
 $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)

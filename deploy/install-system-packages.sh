@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
-# Arguments name further needs: `opencl`, `postgres`, `curl` and `iproute` are for the tests alone.
+# Arguments name further needs: `opencl`, `postgres`, `curl`, `iproute` and `chromium` are for the
+# tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -27,6 +28,8 @@ has_postgres() {
     has initdb && has postgres
 }
 has_curl() { has curl; }
+# Only Debian's is installed: Ubuntu's is a snap. Without a browser, the web page's tests skip.
+has_chromium() { has chromium || ! grep -qsx ID=debian /etc/os-release; }
 # Only root on Linux can make network namespaces, so nobody else needs it.
 has_iproute() { [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ] || has ip; }
 
@@ -45,6 +48,7 @@ packages_for() {
         postgres:brew) echo postgresql@17 ;;
         postgres:*) echo postgresql ;;
         curl:*) echo curl ;;
+        chromium:*) echo chromium ;;
         iproute:dnf) echo iproute ;;
         iproute:*) echo iproute2 ;;
     esac

@@ -61,6 +61,14 @@ def test_the_wheel_is_one_package_with_every_module_and_migration(wheel):
     assert "skerry/py.typed" in names
 
 
+def test_the_wheel_holds_every_file_of_the_web_page(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {Path(name).name for name in archive.namelist() if "/scheduler/web/" in name}
+
+    assert "index.html" in packed
+    assert packed == {path.name for path in (ROOT / "scheduler" / "web").iterdir()}
+
+
 def test_the_installed_command_runs_beside_a_users_own_worker_and_scheduler(wheel, tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)

@@ -16,6 +16,7 @@ from skerry.scheduler.api import (
     fleet,
     jobs,
     monitoring,
+    page,
     problems,
     schedules,
     uploads,
@@ -60,6 +61,7 @@ def create_app(resources: Resources) -> FastAPI:
         v1.include_router(module.routes(resources))
     app.include_router(v1)
     app.include_router(monitoring.routes(resources, authorize))
+    app.include_router(page.routes())
 
     @app.get("/healthz", tags=["operations"])
     async def check_health() -> dict[str, str]:
