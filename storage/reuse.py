@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
     and_,
     any_,
+    bindparam,
     delete,
     func,
     insert,
@@ -105,6 +106,7 @@ def settle(
         ours = (ReusableRow.job_id == lease.job_id, ReusableRow.key.in_(unfit))
         connection.execute(delete(ReusableRow).where(*ours))
     copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
+    _note_fingerprints(connection, lease, {**reuse.read, **copied})
     _offer(connection, lease.job_id, reuse.recipe, read | copied, counts, withdraw=gone)
     return sum(taken[source].items for source in copied), len(gone)
 
@@ -134,6 +136,22 @@ def _version(reuse: Reuse, source: str) -> str | None:
 def _note_version(connection: Connection, job_id: str, number: int, version: str | None) -> None:
     this = (SourceRow.job_id == job_id, SourceRow.number == number)
     connection.execute(update(SourceRow).where(*this).values(split_as=version))
+
+
+def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, str]) -> None:
+    """A file may have changed since it was listed, as one that is mended before a retry has."""
+    ours = SourceRow.job_id == lease.job_id
+    listed = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
+        ours, SourceRow.number.between(lease.start, lease.start + len(lease.sources) - 1)
+    )
+    changes = [
+        {"which": number, "version": read[source]}
+        for number, source, fingerprint in connection.execute(listed)
+        if read.get(source, fingerprint) != fingerprint
+    ]
+    if changes:
+        one = update(SourceRow).where(ours, SourceRow.number == bindparam("which"))
+        connection.execute(one.values(fingerprint=bindparam("version")), changes)
 
 
 def _by_job(earlier: Mapping[str, Earlier]) -> dict[str, list[str]]:

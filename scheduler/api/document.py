@@ -53,7 +53,7 @@ def _complete(path: str, method: str, operation: dict[str, Any]) -> None:
     if not operation.get("security"):
         return
     takes = operation.get("requestBody", {}).get("content", {})
-    statuses = {401, 422, 500, 503}
+    statuses = {401, 422, 500, 503} | {status for status in _ERRORS if str(status) in answers}
     if "{" in path or takes:
         statuses.add(404)
     if method != "get":

@@ -100,7 +100,7 @@ class SourceRow(Base):
     source: Mapped[str] = mapped_column(SourceName)
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
-    fingerprint: Mapped[str | None]  # Size and modification time, or ETag, when it was listed.
+    fingerprint: Mapped[str | None]  # Size and modification time, or ETag: as listed, then as read.
     split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 
 

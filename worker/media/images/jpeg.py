@@ -21,14 +21,7 @@ _JFIF, _EXIF, _ADOBE, _SCAN, _END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     """One page: the further pictures of an MPO are previews, gain maps or a second view."""
-    orientation, frame, progressive = 0, b"", False
-    for marker, start, end in _segments(data):
-        if marker == _SCAN:
-            break
-        if marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
-            orientation = exif_orientation(data[start + 10 : end])
-        elif marker in _FRAMES:
-            frame, progressive = data[start + 4 : end], marker in _PROGRESSIVE_FRAMES
+    orientation, frame, progressive = _header(data)
     if len(frame) < 6:
         raise ValueError("it has no frame header")
     check_size(int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3]), options)
@@ -43,6 +36,40 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
         yield upright(_decode(data, "BGR"), orientation)
     else:
         yield finish(_decode(data, "RGB"), options, orientation)
+
+
+def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:
+    """A quick picture whose longer side is at least `side`, and the whole one's width and height.
+
+    None for a file that needs the care of `read`.
+    """
+    orientation, frame, _ = _header(data)
+    width, height = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
+    longer = max(width, height)
+    if len(frame) < 6 or frame[5] == 4 or longer < 2 * side:
+        return None
+    check_size(width, height, options)
+    least = {"min_width": -(-width * side // longer), "min_height": -(-height * side // longer)}
+    try:
+        image = simplejpeg.decode_jpeg(data, "RGB", strict=True, **least)
+    except ValueError:
+        return None
+    if 5 <= orientation <= 8:
+        width, height = height, width
+    return finish(image, options, orientation), width, height
+
+
+def _header(data: bytes) -> tuple[int, bytes, bool]:
+    """The orientation, the frame header, and whether the file is progressive."""
+    orientation, frame, progressive = 0, b"", False
+    for marker, start, end in _segments(data):
+        if marker == _SCAN:
+            break
+        if marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
+            orientation = exif_orientation(data[start + 10 : end])
+        elif marker in _FRAMES:
+            frame, progressive = data[start + 4 : end], marker in _PROGRESSIVE_FRAMES
+    return orientation, frame, progressive
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:

@@ -17,7 +17,7 @@ _NEAR = 32  # Packets. Reading past so few is cheaper than a seek.
 
 
 class Decoder:
-    """Takes groups in the order of the file."""
+    """Takes groups in the order of the file, or in any order with a `jump` before each."""
 
     def __init__(self, file: BinaryIO, max_megapixels: float, threads: int, seekable: bool) -> None:
         self._file, self._max_megapixels = file, max_megapixels
@@ -36,6 +36,15 @@ class Decoder:
 
     def close(self) -> None:
         self.video.close()
+
+    def jump(self, group: Group) -> None:
+        self._kept = {}
+        if group.key >= self._next:
+            return
+        if self._seekable:
+            self._seek(group)
+        else:
+            self._rewind()
 
     def frames(self, group: Group, picks: Numbers) -> Iterator[tuple[Pick, VideoFrame]]:
         """The picked frames, up to the first that is damaged or depends on one that is."""
@@ -107,6 +116,7 @@ class Decoder:
                 for packet in packets:
                     if packet.is_keyframe and packet.pts == group.pts:
                         self._ahead = enumerate(chain([packet], packets), group.key)
+                        self._next = group.key
                         return
                     if packet.dts is not None and packet.dts > group.pts:
                         break

@@ -1,0 +1,105 @@
+"""The pictures and masks of a service's jobs, with a cache."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from skerry.errors import NotFoundError, UsageError
+from skerry.reach import Reach, confined
+from skerry.scheduler.pictures.orders import Mask, Order, Picture, Reading
+from skerry.scheduler.pictures.processes import DecoderLostError, Pool
+from skerry.storage import jobs, origins
+from skerry.storage.database import Database
+from skerry.validation import quote, suggest
+from skerry.worker.media.fingerprints import of_local
+from skerry.worker.media.sources import split_member
+
+PROCESSES = 3
+SECONDS = 60  # The first frame of a video costs a pass over the whole file.
+CACHE_BYTES = 64 << 20
+SHUNNED_SECONDS = 300  # For a file that cost a process, or each of its frames would cost another.
+_ENTRY_BYTES = 1024  # About what a key takes.
+
+
+def picture_of(origin: origins.Origin, reading: Reading, frame: int, size: Any) -> Picture:
+    if None in size:
+        raise NotFoundError(f"{origin.source} is a tensor whose shape is not a picture's")
+    return Picture(origin, reading, frame, size)
+
+
+class Gallery:
+    def __init__(self, database: Database, artifact_root: str, reach: Reach | None) -> None:
+        self._database, self._reach = database, reach
+        self._pool = Pool(artifact_root, PROCESSES, SECONDS)
+        self._lock = threading.Lock()
+        self._cache: OrderedDict[Hashable, bytes] = OrderedDict()
+        self._cached_bytes = 0
+        self._shunned: dict[Hashable, tuple[float, str]] = {}
+
+    def picture(self, job_id: str, source: str, frame: int, side: int | None) -> bytes:
+        job_id = jobs.get(self._database, job_id).id
+        row = origins.item(self._database, job_id, source, frame)
+        origin = origins.of_source(self._database, job_id, source)
+        reading = Reading.of(self._database, job_id, self._reach)
+        order = replace(picture_of(origin, reading, frame, (row.width, row.height)), side=side)
+        with confined(reading.reach):
+            file = origin.address, of_local(split_member(origin.address)[0])
+        return self._made(order, (job_id, file, frame, side), file, source)
+
+    def mask(self, job_id: str, source: str, frame: int, output: str, side: int | None) -> bytes:
+        job = jobs.get(self._database, job_id)
+        outputs = origins.item(self._database, job.id, source, frame).outputs or {}
+        if outputs.get(output) is None:
+            raise NotFoundError(
+                f"output: the row has no output {quote(output)}{suggest(output, outputs)}"
+            )
+        if not isinstance(outputs[output], list | dict):
+            raise UsageError(f"output: {quote(output)} is not a mask")
+        item = job.id, source, frame, output
+        order = Mask(output, outputs[output], side)
+        return self._made(order, (item, side), item, f"the output {quote(output)}")
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _made(self, order: Order, key: Hashable, file: Hashable, name: str) -> bytes:
+        if data := self._known(key, file):
+            return data
+        with self._pool.child_for(file) as child:
+            if data := self._known(key, file):  # From the order that this one waited for.
+                return data
+            try:
+                data = child.ask(order, name)
+            except DecoderLostError as error:
+                self._shun(file, str(error))
+                raise
+            self._keep(key, data)
+        return data
+
+    def _known(self, key: Hashable, file: Hashable) -> bytes | None:
+        with self._lock:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+                return self._cache[key]
+            until, reason = self._shunned.get(file, (0, ""))
+        if monotonic() < until:
+            raise DecoderLostError(reason)
+        return None
+
+    def _shun(self, file: Hashable, reason: str) -> None:
+        now = monotonic()
+        with self._lock:
+            self._shunned = {key: entry for key, entry in self._shunned.items() if entry[0] > now}
+            self._shunned[file] = now + SHUNNED_SECONDS, reason
+
+    def _keep(self, key: Hashable, data: bytes) -> None:
+        with self._lock:
+            if len(data) > CACHE_BYTES // 8 or key in self._cache:
+                return
+            self._cache[key] = data
+            self._cached_bytes += len(data) + _ENTRY_BYTES
+            while self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= len(self._cache.popitem(last=False)[1]) + _ENTRY_BYTES

@@ -1,0 +1,78 @@
+"""What a decoding process can be asked for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.reach import Reach
+from skerry.storage import jobs
+from skerry.storage.database import Database
+from skerry.storage.origins import Origin
+
+
+class UnshowableError(MediaError):
+    """A file is there, but gives no picture."""
+
+    http_status = 409
+
+
+class _Overlap(Reach):
+    """What lies in this reach and in another."""
+
+    other: Reach
+
+    def refusal(self, location: str) -> str | None:
+        return super().refusal(location) or self.other.refusal(location)
+
+    def real_refusal(self, real: str) -> str | None:
+        return super().real_refusal(real) or self.other.real_refusal(real)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a job read its files, and how far they may be looked for now."""
+
+    options: MediaOptions
+    reach: Reach | None
+
+    @classmethod
+    def of(cls, database: Database, job_id: str, reach: Reach | None) -> Self:
+        spec, own = jobs.spec_of(database, job_id), jobs.reach_of(database, job_id)
+        options = MediaOptions(**{name: getattr(spec, name) for name in MediaOptions.model_fields})
+        if own and reach and own != reach:
+            return cls(options, _Overlap(**own.model_dump(), other=reach))
+        return cls(options, own or reach)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An item as a JPEG."""
+
+    origin: Origin
+    reading: Reading
+    frame: int
+    size: tuple[int, int]  # As its row has it.
+    side: int | None = None  # The most that the longer side may be.
+
+
+@dataclass(frozen=True)
+class Mask:
+    """An output as a coloured PNG."""
+
+    name: str
+    value: Any  # As its row has it.
+    side: int | None = None
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """An item with results drawn on it: a JPEG, or with a `canvas` that many RGB pixels."""
+
+    picture: Picture
+    detections: list[dict[str, Any]]
+    masks: list[Mask]
+    canvas: tuple[int, int] | None = None
+
+
+Order = Picture | Mask | Annotated

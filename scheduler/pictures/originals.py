@@ -1,0 +1,152 @@
+"""Reads an item again, as its job read it, and makes sure that it is still the same."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Hashable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from skerry.errors import (
+    ConflictError,
+    MediaError,
+    NotFoundError,
+    ReachError,
+    SkerryError,
+    UnavailableError,
+)
+from skerry.reach import confined, refusal
+from skerry.remote import is_remote
+from skerry.scheduler.pictures.orders import Picture, UnshowableError
+from skerry.worker.media.etags import last_opened
+from skerry.worker.media.fingerprints import of_local
+from skerry.worker.media.opening import open_source
+from skerry.worker.media.reading import naming
+from skerry.worker.media.seeking import ItemReader
+from skerry.worker.media.sources import split_member
+
+OPEN_FILES = 2
+_BEHIND_ALPHA = 128
+_GONE = re.compile(r"\b(?:404|410)\b|no such|not found", re.IGNORECASE)
+
+
+@dataclass
+class _Open:
+    reader: ItemReader
+    closing: ExitStack
+
+
+class Originals:
+    """Keeps the latest videos and books of pages open."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[Hashable, _Open] = OrderedDict()
+
+    def read(self, picture: Picture) -> Any:
+        """The item in 8-bit RGB, no larger than it is asked for."""
+        source, location = picture.origin.source, split_member(picture.origin.address)[0]
+        with confined(picture.reading.reach):
+            if reason := refusal(location):
+                raise ReachError(f"cannot show {source}: {reason}")
+            _check_local(picture, location)
+            key = picture.origin, picture.reading, of_local(location)
+            try:
+                image, size, is_video = self._decode(key, picture, location)
+            except MediaError as error:
+                raise _explained(error, location) from None
+            _check_local(picture, location)  # It may have been written to meanwhile.
+        if size != picture.size:
+            raise _changed(picture)
+        return shrunk(_visible(image, stretch=not is_video), fitted(picture.size, picture.side))
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].closing.close()
+
+    def _decode(self, key: Hashable, picture: Picture, location: str) -> tuple[Any, Any, bool]:
+        origin, options = picture.origin, picture.reading.options
+        known = self._open.pop(key, None)
+        with known.closing if known else ExitStack() as stack:
+            if known is None:
+                with naming(origin.source):
+                    file = stack.enter_context(open_source(origin.address))
+                now = last_opened(location) if is_remote(location) else None
+                if now and origin.fingerprint and now != origin.fingerprint:
+                    raise _changed(picture)
+            with naming(origin.source):
+                reader = (
+                    known.reader
+                    if known
+                    else stack.enter_context(closing(ItemReader(file, options)))
+                )
+                image, size = reader.read(picture.frame, picture.side)
+            if reader.is_video or picture.frame:
+                self._open[key] = _Open(reader, stack.pop_all())
+        if len(self._open) > OPEN_FILES:
+            self._open.popitem(last=False)[1].closing.close()
+        return image, size, reader.is_video
+
+
+def fitted(size: tuple[int, int], side: int | None) -> tuple[int, int]:
+    scale = min(1, side / max(size)) if side else 1
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def shrunk(image: Any, size: tuple[int, int]) -> Any:
+    if image.shape[1::-1] == size:
+        return image
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def _check_local(picture: Picture, location: str) -> None:
+    if is_remote(location):
+        return
+    if (now := of_local(location)) is None:
+        raise NotFoundError(
+            f"cannot show {picture.origin.source}: the file is gone, or is not on this machine"
+        )
+    if picture.origin.fingerprint not in (None, now):
+        raise _changed(picture)
+
+
+def _changed(picture: Picture) -> ConflictError:
+    return ConflictError(
+        f"cannot show {picture.origin.source}: the file has changed since the job read it. "
+        "Run the job again."
+    )
+
+
+def _explained(error: MediaError, location: str) -> SkerryError:
+    if error.passing:
+        return UnavailableError(str(error))
+    gone = is_remote(location) and _GONE.search(str(error).rpartition(": ")[2])
+    return NotFoundError(str(error)) if gone else UnshowableError(str(error))
+
+
+def _visible(image: Any, *, stretch: bool) -> Any:
+    """From grey, BGR or BGRA of any type."""
+    image = image if image.ndim == 3 else image[..., None]
+    colors = _bytes(image[..., :3] if image.shape[2] >= 3 else image[..., :1], stretch)
+    rgb = cv2.cvtColor(colors, cv2.COLOR_BGR2RGB if colors.shape[2] == 3 else cv2.COLOR_GRAY2RGB)
+    if image.shape[2] == 4 and image.dtype in (np.uint8, np.uint16):
+        alpha = image[..., 3].astype(np.float32) / np.iinfo(image.dtype).max
+        return cv2.blendLinear(rgb, np.full_like(rgb, _BEHIND_ALPHA), alpha, 1 - alpha)
+    return rgb
+
+
+def _bytes(image: Any, stretch: bool) -> Any:
+    """Samples that use little of their type's range, as a sensor's do, are spread over it."""
+    if image.dtype == np.uint8:
+        return np.ascontiguousarray(image)
+    values = image.astype(np.float32)
+    finite = np.isfinite(values)
+    low, high = values.min(initial=np.inf, where=finite), values.max(initial=-np.inf, where=finite)
+    if image.dtype == np.uint16 and (not stretch or high - low >= 2**15 or high == low):
+        low, high = 0, 65535
+    elif high <= low or (low >= 0 and high <= 1):
+        low, high = 0, 1
+    values = (values - low) * (255 / (float(high) - float(low)))
+    return np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8, order="C")

@@ -1,0 +1,103 @@
+"""The program of a decoding process: it fills orders until its parent ends."""
+
+import math
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+from PIL import Image, ImageOps
+
+from skerry.errors import SkerryError, cause
+from skerry.scheduler.pictures import drawing, masks
+from skerry.scheduler.pictures.orders import Annotated, Mask, Order, UnshowableError
+from skerry.scheduler.pictures.originals import Originals, fitted, shrunk
+from skerry.storage.artifacts import ArtifactStore
+
+IDLE_SECONDS = 60  # Then the open files are let go, with their memory.
+_LONGEST_JPEG = 65500
+
+
+class Studio:
+    def __init__(self, store: ArtifactStore) -> None:
+        self._store = store
+        self.originals = Originals()
+
+    def fill(self, order: Order) -> bytes:
+        if isinstance(order, Mask):
+            array = masks.load(order, self._store)
+            image = masks.colored(array, order.name, fitted(array.shape[::-1], order.side))
+            return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
+        if isinstance(order, Annotated):
+            return self._annotated(order)
+        return _jpeg(self.originals.read(order), 85)
+
+    def _annotated(self, order: Annotated) -> bytes:
+        image = Image.fromarray(self.originals.read(order.picture))
+        canvas = order.canvas
+        # A frame of an odd size gets a line of padding, and stays sharp.
+        if canvas and not all(0 <= c - s <= 1 for c, s in zip(canvas, image.size, strict=True)):
+            scale = min(canvas[0] / image.width, canvas[1] / image.height)
+            image = image.resize(
+                (round(image.width * scale) or 1, round(image.height * scale) or 1)
+            )
+        overlays = (
+            masks.colored(masks.load(mask, self._store), mask.name, image.size)
+            for mask in order.masks
+            if mask.value
+        )
+        drawing.annotate(image, order.detections, overlays, order.picture.size)
+        if canvas is None:
+            return _jpeg(np.asarray(image), 92)
+        left, top = (canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2
+        border = left, top, canvas[0] - image.width - left, canvas[1] - image.height - top
+        return ImageOps.expand(image, border).tobytes()
+
+
+def _jpeg(image: Any, quality: int) -> bytes:
+    image = np.ascontiguousarray(shrunk(image, fitted(image.shape[1::-1], _LONGEST_JPEG)))
+    return bytes(simplejpeg.encode_jpeg(image, quality, "RGB", "444"))
+
+
+def serve(line: Connection, seconds: float) -> None:
+    studio = Studio(ArtifactStore(os.environ["SKERRY_ARTIFACTS"]))
+    line.send(None)
+    while True:
+        if not line.poll(IDLE_SECONDS):
+            studio.originals.close()
+        order = line.recv()
+        # The parent keeps the time. Should it die, this ends even a decoder that holds the GIL.
+        signal.alarm(math.ceil(seconds) + 5)
+        answer: bytes | SkerryError
+        try:
+            answer = studio.fill(order)
+        except SkerryError as error:
+            answer = error
+        except Exception as error:  # OpenCV, Pillow and NumPy each have their own.
+            answer = UnshowableError(f"cannot draw the picture: {cause(error)}")
+        signal.alarm(0)
+        line.send(answer)
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    cv2.setNumThreads(1)
+    try:
+        serve(Connection(int(sys.argv[1])), float(sys.argv[2]))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

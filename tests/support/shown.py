@@ -1,0 +1,38 @@
+"""Jobs whose rows are written by the test, about real files."""
+
+import cv2
+import numpy as np
+
+from skerry.spec import JobSpec
+from skerry.storage import commits, jobs, planning
+from skerry.worker.media import fingerprints
+from skerry.worker.media.sources import public_name
+from tests.support.queue import DIGEST, PROVENANCE, claim
+
+
+def job_with(database, rows, *, reach=None, **spec):
+    """The id of an ended job. A row's source may be a path, or a URL with its secrets."""
+    job = jobs.create(database, JobSpec(graph=DIGEST, **spec), "{}", queue="shown", reach=reach)
+    addresses = {public_name(str(row.source)): str(row.source) for row in rows}
+    versions = fingerprints.current(addresses.values())
+    planning.add_sources(
+        database,
+        job.id,
+        dict.fromkeys(addresses),
+        {},
+        last=True,
+        lease_seconds=60,
+        addresses={name: address for name, address in addresses.items() if name != address},
+        fingerprints={name: versions[address] for name, address in addresses.items()},
+    )
+    for row in rows:
+        row.source = public_name(str(row.source))
+    while lease := claim(database, queue="shown"):
+        own = [row for row in rows if row.source in lease.sources]
+        commits.commit(database, lease, commits.Outcome(own, PROVENANCE, len(lease.sources), 0.001))
+    return job.id
+
+
+def decoded(data):
+    """BGR or BGRA, with no regard for EXIF."""
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
