@@ -17,7 +17,8 @@ from skerry.errors import UnavailableError, UsageError
 from skerry.scheduler import flower, redis_server
 from skerry.scheduler.api.app import listen
 from skerry.scheduler.supervisor import Part
-from skerry.scheduler.tokens import local_token
+from skerry.scheduler.tokens import link_token, local_token
+from skerry.scheduler.viewer import page_link
 from skerry.settings import RunningService, Settings
 from skerry.storage.database import Database
 
@@ -33,6 +34,7 @@ class Service:
         self.settings, self.stop = settings, stop
         self.parts: dict[str, Part] = {}
         self.url = ""
+        self.link = ""  # To the web page, signed in.
         self.flower_url: str | None = None
 
     @contextmanager
@@ -55,10 +57,11 @@ class Service:
                 f"`skerry up` is already running on {self.settings.home}. "
                 "For a second service, set another SKERRY_HOME."
             ) from None
-        with lock:
+        with lock, link_token(self.settings) as token:
             try:
                 self.settings.announce(None)
                 self._start(host, port, cores, workers, flower_ports)
+                self.link = page_link(self.url, token=token)
                 yield
             finally:
                 self.settings.announce(None)

@@ -1,12 +1,13 @@
-"""The tokens that a service has without `skerry token`: its first, and the operator's own."""
+"""The tokens that a service has without `skerry token`: its first, its link's, the operator's."""
 
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 
 from filelock import FileLock
 
-from skerry.errors import ConflictError
+from skerry.errors import ConflictError, NotFoundError, UnavailableError
 from skerry.files import replacing
 from skerry.settings import Settings
 from skerry.storage import tokens
@@ -29,6 +30,27 @@ def local_token(settings: Settings, database: Database) -> str:
         return secret
 
 
+@contextmanager
+def link_token(settings: Settings) -> Iterator[str]:
+    """A token for one run of `skerry up`, since a link stays in terminals and browsers' histories.
+
+    The state folder keeps its name, so that the next run revokes it if this one is killed.
+    """
+    name = settings.secret_in(settings.home / "link-name", lambda: f"link-{secrets.token_hex(4)}")
+    with closing(Database(settings.database())) as database:
+        with suppress(NotFoundError):
+            tokens.revoke(database, name)
+        secret = tokens.create(database, name)
+    try:
+        yield secret
+    finally:
+        with (
+            suppress(NotFoundError, UnavailableError),
+            closing(Database(settings.database(), prepare=False)) as database,
+        ):
+            tokens.revoke(database, name)
+
+
 def ensure_a_token(settings: Settings, database: Database) -> None:
     if operator_token(settings) is None and not tokens.listed(database):
         local_token(settings, database)
@@ -45,7 +67,10 @@ def operator_token(settings: Settings) -> str | None:
 
 
 def is_operator(settings: Settings, secret: str) -> bool:
-    token = operator_token(settings)
+    return matches(secret, operator_token(settings))
+
+
+def matches(secret: str, token: str | None) -> bool:
     return token is not None and secrets.compare_digest(
         secret.encode(errors="replace"), token.encode(errors="replace")
     )

@@ -14,7 +14,7 @@ from skerry.errors import JobError, ModelError, SkerryError, cause
 from skerry.reach import confined
 from skerry.records import ResolvedNetwork
 from skerry.spec import JobSpec, Network, file_of
-from skerry.storage import graphs, jobs
+from skerry.storage import graphs, jobs, plans
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.validation import quote
@@ -24,7 +24,8 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.compiled import CompiledGraph, media_for, plan_of, run_at
+from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
+from skerry.worker.graph.drawing.overview import overview
 from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.values import Image, Value
@@ -76,6 +77,17 @@ class Pipelines:
                     f"network {quote(tag)}: {network['model']} has changed since the job began"
                 )
         return _named(pipeline, given)
+
+    def keep_plan(self, lease: Lease, pipeline: Pipeline) -> None:
+        """Store how an item of this chunk ran, unless the job has a plan with these networks."""
+        if plans.is_kept(self.database, lease.job_id, pipeline.networks):
+            return
+        if plan := latest_plan(pipeline.run):
+            islands = [
+                {"name": i.name, "backend": i.backend, "nodes": [node.name for node in i.nodes]}
+                for i in plan.islands
+            ]
+            plans.keep(self.database, lease.job_id, pipeline.networks, overview(plan), islands)
 
     def _get(
         self, spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]

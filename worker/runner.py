@@ -115,6 +115,8 @@ class Runner:
         )
         outcome = self._work(lease, spec, pipeline, made, lost)
         self.box.note(recovery.WRITING, 0)
+        if outcome is not None and any(timing["backend"] for timing in outcome.timings):
+            self.pipelines.keep_plan(lease, pipeline)
         if outcome is None or not commit(self.database, lease, outcome):
             return Report(lease.job_id, graph, lease.chunk_id, committed=False)
         errors = [row.error for row in outcome.rows if row.error is not None]

@@ -8,11 +8,12 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from skerry.errors import AccessError, ForbiddenError
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import is_operator
+from skerry.scheduler.tokens import is_operator, matches
 from skerry.storage import tokens
 from skerry.validation import quote
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_READING = ("GET", "HEAD")
 
 
 def authorizer(resources: Resources) -> Callable[..., None]:
@@ -21,6 +22,10 @@ def authorizer(resources: Resources) -> Callable[..., None]:
     def authorize(request: Request, bearer: Bearer) -> None:
         if bearer is None:
             raise AccessError("the request has no bearer token. Set SKERRY_TOKEN.")
+        if resources.local:
+            _admit_viewer(request, bearer.credentials, resources.viewer_token)
+            return
+        request.state.read_only = False
         if is_operator(resources.settings, bearer.credentials):
             return
         token = tokens.find(resources.database, bearer.credentials)
@@ -29,7 +34,16 @@ def authorizer(resources: Resources) -> Callable[..., None]:
                 "the bearer token is wrong or revoked. Set SKERRY_TOKEN to one from "
                 "`skerry token create`."
             )
-        if token.read_only and request.method not in ("GET", "HEAD"):
+        request.state.read_only = token.read_only
+        if token.read_only and request.method not in _READING:
             raise ForbiddenError(f"the token {quote(token.name)} is read-only")
 
     return authorize
+
+
+def _admit_viewer(request: Request, secret: str, token: str | None) -> None:
+    if not matches(secret, token):
+        raise AccessError("the token is not that of this `skerry view`. Open the link it printed.")
+    request.state.read_only = True
+    if request.method not in _READING:
+        raise ForbiddenError("`skerry view` only shows jobs. To change them, use the commands")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI
 import skerry
 from skerry.errors import UsageError, cause
 from skerry.scheduler.api import (
+    about,
     artifacts,
     control,
     datasets,
@@ -18,6 +19,7 @@ from skerry.scheduler.api import (
     monitoring,
     page,
     pictures,
+    plans,
     problems,
     schedules,
     uploads,
@@ -59,6 +61,8 @@ def create_app(resources: Resources) -> FastAPI:
         uploads,
         datasets,
         schedules,
+        plans,
+        about,
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)

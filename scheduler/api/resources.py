@@ -1,6 +1,6 @@
 """What the routes work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from skerry.reach import Reach
@@ -15,6 +15,12 @@ class Resources:
     database: Database
     artifacts: ArtifactStore
     reach: Reach
+    viewer_token: str | None = field(default=None, repr=False)
+
+    @property
+    def local(self) -> bool:
+        """Whether this is `skerry view`, which takes only its own token and changes nothing."""
+        return self.viewer_token is not None
 
     @classmethod
     def open(cls, settings: Settings) -> Self:

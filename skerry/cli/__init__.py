@@ -25,7 +25,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 for panel, commands in {
     "Run jobs": (running.run, running.submit),
-    "Follow jobs": (jobs.jobs, jobs.status, jobs.results),
+    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Inspect": (

@@ -61,9 +61,15 @@ def run(
     else:
         created = submission.submit(reader.database, spec, queue=None)
     with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
-        see_through(
-            states, reader, out, f"Run it again to go on, or see: skerry results {created.id}"
-        )
+        try:
+            see_through(
+                states, reader, out, f"Run it again to go on, or see: skerry results {created.id}"
+            )
+        except typer.Exit:
+            if reader.job(created.id).counts.ok:
+                unset = "SKERRY_URL= " if settings.url else ""  # That service may lack this job.
+                say(f"To see the results on the pictures: {unset}skerry view {created.id}", "dim")
+            raise
 
 
 def submit(

@@ -1,9 +1,9 @@
-"""`up`, and the parts of the service that a fleet runs one by one."""
+"""`up`, `view`, and the parts of the service that a fleet runs one by one."""
 
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +11,7 @@ import typer
 from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
-from skerry.errors import SkerryError
+from skerry.errors import AccessError, SkerryError
 
 if TYPE_CHECKING:
     from skerry.settings import Settings
@@ -24,7 +24,7 @@ Devices = Annotated[
     list[str] | None,
     typer.Option(help="A device to start a worker for, beside the CPU. Repeatable."),
 ]
-FlowerPort = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")]
+FreePort = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")]
 UpFlowerPort = Annotated[
     int | None,
     typer.Option(min=0, max=65535, help=f"Flower's port. By default {FLOWER_PORT}, or a free one."),
@@ -58,6 +58,7 @@ def up(
     with service.running(host, port, cores, workers, flower_ports if flower else []):
         if not stop.is_set():
             say(f"Skerry is up at {service.url}", style="bold green")
+            say(f"  Page     {service.link}")
             counts = ", ".join(f"{count} for {name}" for name, count in sorted(workers.items()))
             say(f"  Workers  {counts}, on cores {cores}")
             if service.flower_url:
@@ -68,6 +69,45 @@ def up(
             say("Queue a job with `skerry submit JOB --wait`. Stop with Ctrl-C.")
         service.supervise()
         say("Stopping...")
+
+
+def view(
+    job_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The job to show. By default, the latest.")
+    ] = None,
+    port: FreePort = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open a browser.")] = True,
+) -> None:
+    """Look at results in a web page, with no service, until Ctrl-C."""
+    stop = _stop_on_signals()
+    from skerry.scheduler import viewer
+    from skerry.settings import Settings
+
+    settings = Settings.load()
+    if settings.url:
+        link = _service_page(settings.url, job_id)
+        say("The service at SKERRY_URL has its own page, which asks for your token.")
+        print(link, flush=True)
+        if browser:
+            viewer.open_browser(link)
+        return
+    with viewer.serving(settings, job_id, port) as link:
+        say("Results are at this link, which works until you press Ctrl-C:")
+        print(link, flush=True)
+        if browser:  # A browser that was not running may hold the call until it closes.
+            threading.Thread(target=viewer.open_browser, args=(link,), daemon=True).start()
+        stop.wait()
+
+
+def _service_page(url: str, job_id: str | None) -> str:
+    """With no token, since SKERRY_TOKEN lasts and a link stays in the browser's history."""
+    from skerry.client import Client
+    from skerry.scheduler.viewer import page_link
+
+    with Client() as client, suppress(AccessError):
+        found = client.jobs(1) if job_id is None else [client.job(job_id)]
+        job_id = found[0].id if found else None
+    return page_link(url, job=job_id)
 
 
 def worker(
@@ -104,7 +144,7 @@ def beat() -> None:
         Beat(settings).run(stop)
 
 
-def flower(port: FlowerPort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> None:
+def flower(port: FreePort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve Flower, which shows workers, queues and tasks, behind a password."""
     from skerry.scheduler.api.app import listen
     from skerry.scheduler.flower import serve

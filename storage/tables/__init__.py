@@ -10,6 +10,7 @@ from skerry.storage.tables.jobs import JobRow as JobRow
 from skerry.storage.tables.jobs import SkippedRow as SkippedRow
 from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
+from skerry.storage.tables.plans import PlanRow as PlanRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultRow as ResultRow
 from skerry.storage.tables.results import ReusableRow as ReusableRow

@@ -159,3 +159,9 @@ def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:
     timings = dict(compiled._timings)
     compiled._timings.clear()
     return timings
+
+
+def latest_plan(compiled: CompiledGraph) -> IR | None:
+    """The plan that ran last. Kernels and islands may depend on the size of the picture."""
+    with compiled._lock:
+        return next((executable.plan for executable in reversed(compiled._plans.values())), None)

@@ -56,15 +56,17 @@ def journal_of(plan: IR) -> list[str]:
 
 def settings_of(node: Node) -> list[str]:
     """The node's network, and each parameter that is not at its default."""
+    network = node.network if node.restored else None
     return [
         f"{name}={shortened(json.dumps(value, ensure_ascii=False, default=str), 40)}"
         for name, given in node.params.items()
-        for value in [node.network.tag if given is node.network and given is not None else given]
-        if value != node.rule.signature.params[name][1]
+        for value in [given.tag if given is network and given is not None else given]
+        if node.restored is None or value != node.rule.signature.params[name][1]
     ]
 
 
 def diagram_of(plan: IR) -> Diagram:
+    """A graph that is not compiled will do too, and has neither shapes nor islands."""
     boxes: list[Box] = []
     arrows: list[Arrow] = []
     makers: dict[str, tuple[int, float]] = {}
@@ -77,16 +79,18 @@ def diagram_of(plan: IR) -> Diagram:
             makers[name] = (len(boxes), port / (len(makes) + 1))
         boxes.append(Box(box.role, tuple(map(printable, box.lines)), box.island))
 
+    def shape(name: str) -> list[str]:
+        return [str(plan.shapes[name])] if name in plan.shapes else []
+
     for name in plan.inputs:
-        add(Box("input", (name, str(plan.shapes[name]))), [], (name,))
+        add(Box("input", (name, *shape(name))), [], (name,))
     for name in plan.constants:
-        add(Box("constant", (name, str(plan.shapes[name]))), [], (name,))
-    for index, island in enumerate(plan.islands):
-        for node in island.nodes:
-            title = node.name if node.name == node.op else f"{node.name} ({node.op})"
-            results = [f"\u2192 {plan.shapes[name]}" for name in node.outputs]
-            box = Box("node", (title, *settings_of(node), *results), index)
-            add(box, node.sources, node.outputs)
+        add(Box("constant", (name, *shape(name))), [], (name,))
+    placed = [(node, index) for index, island in enumerate(plan.islands) for node in island.nodes]
+    for node, index in placed or [(node, None) for node in plan.nodes]:
+        title = node.name if node.name == node.op else f"{node.name} ({node.op})"
+        results = [f"\u2192 {text}" for name in node.outputs for text in shape(name)]
+        add(Box("node", (title, *settings_of(node), *results), index), node.sources, node.outputs)
     for output, name in plan.outputs.items():
-        add(Box("output", (output, str(plan.shapes[name]))), [name], ())
+        add(Box("output", (output, *shape(name))), [name], ())
     return Diagram(boxes, arrows, list(map(title_of, plan.islands)), journal_of(plan))

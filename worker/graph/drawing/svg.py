@@ -3,7 +3,7 @@
 from html import escape
 from unicodedata import east_asian_width
 
-from skerry.worker.graph.drawing.diagram import Arrow, Box, diagram_of, shortened, tint
+from skerry.worker.graph.drawing.diagram import Arrow, Box, Diagram, diagram_of, shortened, tint
 from skerry.worker.graph.drawing.layout import Place, lay_out
 from skerry.worker.graph.ir import IR
 
@@ -19,7 +19,10 @@ _OUTLINES = {
 
 
 def as_svg(plan: IR) -> str:
-    diagram = diagram_of(plan)
+    return draw(diagram_of(plan))
+
+
+def draw(diagram: Diagram) -> str:
     places, routes = lay_out(
         [_size(box) for box in diagram.boxes], [arrow[:2] for arrow in diagram.arrows]
     )

@@ -1,0 +1,60 @@
+"""`skerry view`: the API and its page on the local database, to look and not to change."""
+
+import os
+import secrets
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from urllib.parse import urlencode, urlsplit
+
+from skerry.reach import Reach
+from skerry.scheduler.api.app import create_app, create_server, listen
+from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.interruptions import end_interrupted
+from skerry.settings import Settings
+from skerry.storage import jobs
+
+_HOST = "127.0.0.1"
+
+
+@contextmanager
+def serving(settings: Settings, job_id: str | None, port: int) -> Iterator[str]:
+    """Serve from a thread. Yields the link to the job or, with none, to the latest."""
+    token = secrets.token_hex(32)
+    # It runs as the user, like the `skerry run` whose pictures it shows.
+    anywhere = Reach(roots=("/",), hidden=(), hosts=("*",))
+    resources = replace(Resources.open(settings), reach=anywhere, viewer_token=token)
+    with closing(resources.database) as database, listen(_HOST, port) as listener:
+        end_interrupted(settings, database)
+        found = jobs.latest(database, 1) if job_id is None else [jobs.get(database, job_id)]
+        url = f"http://{_HOST}:{listener.getsockname()[1]}"
+        server = create_server(create_app(resources))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield page_link(url, token=token, job=found[0].id if found else None)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def page_link(url: str, *, token: str | None = None, job: str | None = None) -> str:
+    """The token and the job go in the fragment, which a browser sends to no server."""
+    parts = urlsplit(url)
+    given = {key: value for key, value in {"token": token, "job": job}.items() if value}
+    return parts._replace(
+        netloc=parts.netloc.rpartition("@")[2],
+        path=f"{parts.path.rstrip('/')}/",
+        query="",
+        fragment=urlencode(given, errors="replace"),
+    ).geturl()
+
+
+def open_browser(link: str) -> None:
+    # With no display, Python would start a text browser in this very terminal.
+    if sys.platform != "linux" or any(map(os.getenv, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+        with suppress(webbrowser.Error):
+            webbrowser.open(link)
