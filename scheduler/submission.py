@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from difflib import get_close_matches
 
+from skerry.detections import Role
 from skerry.device_names import parse_device
-from skerry.errors import JobError, ModelError, ReachError
+from skerry.errors import GraphError, JobError, ModelError, ReachError
 from skerry.reach import Reach, confined, require
 from skerry.records import Job
 from skerry.remote import is_remote, redacted
@@ -23,7 +24,7 @@ from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir import IR
-from skerry.worker.job_inputs import plan_inputs
+from skerry.worker.job_inputs import plan_inputs, plan_roles
 from skerry.worker.media.listing import check_inputs
 from skerry.worker.media.sources import split_member
 from skerry.worker.placement import check_pins
@@ -57,7 +58,10 @@ def submit(
         check_inputs(spec)
         files = None if queue is None else job_files.send(database, spec, value_files)
     stored, document = _with_digest(spec, graph), json_format.dumps(graph)
-    return jobs.create(database, stored, document, queue=queue, key=key, files=files, reach=reach)
+    roles = plan_roles(graph, spec)
+    return jobs.create(
+        database, stored, document, queue=queue, key=key, files=files, reach=reach, roles=roles
+    )
 
 
 def check_reach(spec: JobSpec, reach: Reach | None) -> None:
@@ -105,6 +109,8 @@ def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
             check_location(network.model)
         except ModelError as error:
             raise JobError(f"networks.{tag}.model: {error}") from None
+    if spec.roles:
+        plan_roles(graph, spec)
     return inputs.files
 
 
@@ -126,6 +132,14 @@ def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
     check_reach(spec, None)
     return _with_digest(spec, _find_graph(database, spec))
+
+
+def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:
+    """Of a job that `pin` has checked. What has broken since is for the worker to report."""
+    try:
+        return plan_roles(_find_graph(database, spec), spec)
+    except (GraphError, JobError):
+        return {}
 
 
 def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:

@@ -1,13 +1,17 @@
 """What Skerry reports: jobs and result rows, as the API, the client and `--json` give them."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
+from numbers import Integral
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from skerry.detections import Detection, Role
 from skerry.errors import UsageError
-from skerry.validation import explain
+from skerry.validation import explain, quote, suggest
 
 
 class JobState(StrEnum):
@@ -86,6 +90,7 @@ class Job(BaseModel):
     schedule: str | None = Field(None, description="The schedule that started it, if one did.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
+    roles: dict[str, Role] = Field({}, description="What the outputs that have a role are.")
     counts: Counts
     timings: list[Timing]
     progress: float = Field(description="The share of the sources found so far that is done.")
@@ -142,8 +147,86 @@ class Result(BaseModel):
     status: Literal["ok", "failed"]
     error: str | None
     outputs: dict[str, Any] | None
+    detections: list[Detection] = Field(description="What the outputs say, by their roles.")
     columns: dict[str, Any] = Field(description="The other columns of its row in a manifest.")
     metadata: dict[str, Any] = Field(description="How the result was made.")
+
+
+class ResultFilter(BaseModel):
+    """Which rows to give. One detection must have both the label and the score."""
+
+    label: list[str] = Field(default=[], max_length=100, description="Any of these labels.")
+    min_score: float | None = Field(default=None, allow_inf_nan=False)
+    status: Literal["ok", "failed"] | None = None
+    source: str | None = Field(default=None, description="Exactly this source.")
+    cause: str | None = Field(default=None, description="A cause of failure, as in the summary.")
+
+    @classmethod
+    def parse(cls, **conditions: Any) -> Self:
+        for name in conditions.keys() - cls.model_fields.keys():
+            raise UsageError(f"there is no filter {quote(name)}{suggest(name, cls.model_fields)}")
+        try:
+            return cls.model_validate({k: v for k, v in conditions.items() if v is not None})
+        except ValidationError as error:
+            raise UsageError(explain(error)) from None
+
+    def check(self, job: Job) -> None:
+        """Refuse a filter for which the job has no output."""
+        for role, asked in (("labels", bool(self.label)), ("scores", self.min_score is not None)):
+            if asked and role not in job.roles.values():
+                raise UsageError(
+                    f"no output of job {job.id} has the role {role}, so there are none to filter "
+                    f"by. Add `roles: {{OUTPUT: {role}}}` to the job file and run it again; "
+                    "unchanged files are not computed anew"
+                )
+
+    def keeps(self, detection: Mapping[str, Any]) -> bool:
+        if self.label and detection["label"] not in self.label:
+            return False
+        score = detection["score"]
+        return self.min_score is None or (score is not None and score >= self.min_score)
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _as_texts(cls, given: Any) -> Any:
+        labels = given if isinstance(given, list | tuple | set) else [given]
+        return [_as_stored(str(x)) if isinstance(x, str | Integral) else x for x in labels]
+
+    @field_validator("source", "cause", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return _as_stored(str(given)) if isinstance(given, str | PurePath) else given
+
+
+def _as_stored(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+class ItemPlace(BaseModel):
+    """A row, and the frames of its source that have rows. Null where there is none."""
+
+    result: Result | None
+    previous_frame: int | None
+    next_frame: int | None
+    first_frame: int | None
+    last_frame: int | None
+
+
+class LabelCount(BaseModel):
+    label: str
+    count: int = Field(description="Detections, of which an item may have several.")
+
+
+class FailureCount(BaseModel):
+    cause: str = Field(description="The error without the file's name.")
+    count: int
+    example: str = Field(description="A source that failed so.")
+
+
+class Summary(BaseModel):
+    labels: list[LabelCount] = Field(description="The 2,000 commonest, commonest first.")
+    scores: list[int] = Field(description="Detections in 20 equal steps of score from 0 to 1.")
+    failures: list[FailureCount] = Field(description="The 100 commonest, commonest first.")
 
 
 class SkippedFile(BaseModel):

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from skerry.detections import Role
 from skerry.device_names import parse_device
 from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
@@ -245,6 +246,9 @@ class JobSpec(MediaOptions):
     )
     values: dict[Text, Data] = Field(
         {}, description="Data for the graph's other inputs. An image or tensor may be {file: PATH}."
+    )
+    roles: dict[Text, Role | None] = Field(
+        {}, description="What each named output is, in place of what its op says. Null clears."
     )
     priority: int = Field(0, ge=-1000, le=1000, description="Higher goes first.")
     max_failure_rate: float = Field(

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery, results, reuse, tallies
+from skerry.storage import jobs, planning, recovery, result_index, results, reuse, tallies
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -36,6 +36,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         if (job := _fence(connection, lease, done)) is None:
             return False
         _queue_the_rest(connection, lease, outcome)
+        known = result_index.last_id(connection, job.id)
         counts = _add_rows(connection, job, lease, outcome.rows, outcome.provenance)
         if lease.segment is None:
             copied, requeued = reuse.settle(
@@ -54,7 +55,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             reuse.settle_segment(connection, lease, outcome.reused, last=last)
             changes = {"sources_done": job.sources_done + last}
         counts["skipped"] = job.skipped + planning.add_skipped(connection, job.id, outcome.skipped)
-        changes |= counts
+        changes |= counts | result_index.add(connection, job, known)
         summed = _summed([*(job.timings or ()), *outcome.timings])
         jobs.change(
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
@@ -72,8 +73,9 @@ def checkpoint(
     with database.write() as connection:
         if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
             return False
+        known = result_index.last_id(connection, job.id)
         counts = _add_rows(connection, job, lease, rows, made)
-        jobs.change(connection, job.id, **counts)
+        jobs.change(connection, job.id, **counts, **result_index.add(connection, job, known))
         _tally(connection, job, counts, ())
         _judge(connection, lease, rows)
         return True
@@ -116,8 +118,8 @@ def _add_rows(
     for row in rows:
         row.columns = lease.columns.get(row.source)
     if lease.segment is not None and rows and rows[-1].frame == -1:
-        rows = rows[:-1] if results.merge_source_failure(connection, job.id, rows[-1]) else rows
-    results.add(connection, job.id, rows, provenance)
+        rows = rows[:-1] if results.merge_source_failure(connection, job, rows[-1]) else rows
+    results.add(connection, job, rows, provenance)
     ok = sum(row.error is None for row in rows)
     return {"ok": job.ok + ok, "failed": job.failed + len(rows) - ok, "notice": None}
 

@@ -6,7 +6,7 @@ rules out deadlocks, and makes the ids of a job's results follow commit order.
 
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, event, exists, insert, select, update
@@ -48,11 +48,12 @@ def create(
     key: Key | None = None,
     files: dict[str, Any] | None = None,
     reach: Reach | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
     with database.write() as connection:
         graphs.add(connection, str(spec.graph), document)
-        job_id = add(connection, spec, queue=queue, key=key, files=files, reach=reach)
+        job_id = add(connection, spec, queue=queue, key=key, files=files, reach=reach, roles=roles)
     return get(database, job_id)
 
 
@@ -65,8 +66,11 @@ def add(
     files: dict[str, Any] | None = None,
     reach: Reach | None = None,
     schedule: str | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> str:
     """As `create`, within a transaction, for a graph that is stored. Returns the job's id."""
+    if roles is None:
+        roles = {output: role for output, role in spec.roles.items() if role}
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
     connection.execute(
         (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
@@ -81,6 +85,7 @@ def add(
             schedule=schedule,
             graph_digest=spec.graph,
             files=files or None,
+            roles=dict(roles) or None,
             reach=reach and reach.model_dump(),
             spec=spec.model_dump(mode="json", exclude_defaults=True),
             created_at=now(),
@@ -159,6 +164,7 @@ def _record(row: Any) -> Job:
         schedule=row.schedule,
         graph=row.graph_digest,
         networks=row.networks or {},
+        roles=row.roles or {},
         counts=Counts.model_validate(row, from_attributes=True),
         timings=row.timings or [],
         progress=min(round(row.work_done / max(row.sources, 1), 9), 1),

@@ -4,9 +4,28 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from skerry.records import Collected, Job, JobFilter, Queue, SkippedFile, Worker
+from skerry.records import (
+    Collected,
+    Job,
+    JobFilter,
+    Queue,
+    ResultFilter,
+    SkippedFile,
+    Summary,
+    Worker,
+)
 from skerry.settings import Settings
-from skerry.storage import control, deletion, garbage, jobs, planning, queues, results, workers
+from skerry.storage import (
+    control,
+    deletion,
+    garbage,
+    jobs,
+    planning,
+    queues,
+    result_index,
+    results,
+    workers,
+)
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database
 
@@ -28,8 +47,11 @@ class LocalReader:
     def queues(self) -> list[Queue]:
         return queues.overview(self.database)
 
-    def results(self, job_id: str) -> Iterator[dict[str, Any]]:
-        return results.stream(self.database, job_id)
+    def results(self, job_id: str, **conditions: Any) -> Iterator[dict[str, Any]]:
+        return results.stream(self.database, job_id, ResultFilter.parse(**conditions))
+
+    def summary(self, job_id: str) -> Summary:
+        return result_index.summary(self.database, job_id)
 
     def skipped(self, job_id: str) -> Iterator[SkippedFile]:
         after = ""

@@ -3,21 +3,23 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, literal, select, tuple_, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
-from skerry.errors import UsageError
-from skerry.storage import jobs
-from skerry.storage.database import Database, follow_indexes, insert_many, insert_new
+from skerry.detections import Detection, detections
+from skerry.errors import NotFoundError, UsageError
+from skerry.records import ResultFilter
+from skerry.storage import jobs, result_index, result_search
+from skerry.storage.database import Database, insert_many, insert_new
+from skerry.storage.result_search import Position
 from skerry.storage.tables import ProvenanceRow, ResultRow
+from skerry.validation import quote
 
-# Where a reader stands: after a row id in commit order, or after a (source, frame) in sorted order.
-Position = int | tuple[str, int]
 _POSITION: TypeAdapter[Position] = TypeAdapter(Position)
 
 
@@ -51,7 +53,7 @@ class NewResult:
 
 
 def add(
-    connection: Connection, job_id: str, rows: Sequence[NewResult], provenance: Provenance
+    connection: Connection, job: Any, rows: Sequence[NewResult], provenance: Provenance
 ) -> None:
     if not rows:
         return
@@ -60,61 +62,117 @@ def add(
     connection.execute(
         insert_new(connection, ProvenanceRow), {"id": provenance.id, **asdict(provenance)}
     )
-    shared = {"job_id": job_id, "provenance_id": provenance.id, "status": "ok"}
+    shared = {"job_id": job.id, "provenance_id": provenance.id, "status": "ok"}
     values = [vars(row) | shared for row in rows]
     for row in values:
+        row["detections"] = _packed(row["outputs"], job.roles) if row["error"] is None else None
         if row["error"] is not None:
             row.update(status="failed", error=jobs.storable(row["error"]))
     insert_many(connection, ResultRow, values)
 
 
-def merge_source_failure(connection: Connection, job_id: str, failure: NewResult) -> bool:
+def _packed(outputs: Any, roles: Mapping[str, str] | None) -> list[Any] | None:
+    found = detections(outputs, roles) if roles else ()
+    return [[each["label"], each["score"], *(each["box"] or ())] for each in found] or None
+
+
+def _unpacked(packed: list[Any] | None) -> list[Detection]:
+    return [{"label": each[0], "score": each[1], "box": each[2:] or None} for each in packed or ()]
+
+
+def detect_again(connection: Connection, which: Any, roles: Mapping[str, str]) -> None:
+    """Read the detections of some rows, which are not in the index yet, by other roles."""
+    ids = connection.scalars(select(ResultRow.id).where(which)).all()
+    change = update(ResultRow).where(ResultRow.id == bindparam("row"))
+    for start in range(0, len(ids), 500):
+        some = ResultRow.id.in_(ids[start : start + 500])
+        rows = connection.execute(select(ResultRow.id, ResultRow.outputs).where(some))
+        found = [{"row": row.id, "detections": _packed(row.outputs, roles)} for row in rows]
+        connection.execute(change, found)
+
+
+def merge_source_failure(connection: Connection, job: Any, failure: NewResult) -> bool:
     """Several segments of a video may fail, but it has one failed row: the earliest failure's.
 
     Returns whether it had one already.
     """
-    row = (ResultRow.job_id == job_id, ResultRow.source == failure.source, ResultRow.frame == -1)
-    known = connection.execute(select(ResultRow.time).where(*row)).first()
+    row = (ResultRow.job_id == job.id, ResultRow.source == failure.source, ResultRow.frame == -1)
+    known = connection.execute(select(ResultRow).where(*row)).first()
     if known is not None and (failure.time or 0) < (known.time or 0):
-        earlier = {"time": failure.time, "error": jobs.storable(failure.error or "")}
-        connection.execute(update(ResultRow).where(*row).values(earlier))
+        error = jobs.storable(failure.error or "")
+        connection.execute(update(ResultRow).where(*row).values(time=failure.time, error=error))
+        result_index.change_error(connection, job, known, error)
     return known is not None
 
 
-def page(database: Database, job_id: str, cursor: str | None, limit: int) -> dict[str, Any]:
+def page(
+    database: Database,
+    job_id: str,
+    cursor: str | None,
+    limit: int,
+    filter: ResultFilter | None = None,
+) -> dict[str, Any]:
     """Some rows, as a `ResultPage`.
 
     An ended job's rows sort by source and frame. A cursor that began while the job ran follows
     commit order, so that it misses no row.
     """
-    ended = jobs.get(database, job_id).state.ended
-    position = _decode(cursor) if cursor else ("", -1) if ended else 0
-    query = select(ResultRow).where(ResultRow.job_id == job_id).limit(limit + 1)
-    if isinstance(position, int):
-        query = query.where(ResultRow.id > position).order_by(ResultRow.id)
-    else:
-        order = (ResultRow.source, ResultRow.frame)
-        query = query.where(tuple_(*order) > tuple_(*map(literal, position))).order_by(*order)
+    job, only = jobs.get(database, job_id), filter or ResultFilter()
+    only.check(job)
+    position = _decode(cursor) if cursor else ("", -1) if job.state.ended else 0
     with database.read() as connection:
-        follow_indexes(connection)
-        found = connection.execute(query).all()
-        rows = found[:limit]
-        made = select(ProvenanceRow).where(ProvenanceRow.id.in_({r.provenance_id for r in rows}))
-        provenance = {row.id: row for row in connection.execute(made)}
+        ids = result_search.ids(connection, job_id, only, position, limit + 1)
+        rows = _read(connection, ids[:limit])
     if rows:
-        position = rows[-1].id if isinstance(position, int) else (rows[-1].source, rows[-1].frame)
+        last_id, last = next(reversed(rows.items()))
+        position = last_id if isinstance(position, int) else (last["source"], last["frame"])
     return {
-        "results": [_result(row, provenance[row.provenance_id]) for row in rows],
+        "results": list(rows.values()),
         "cursor": base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode(),
-        "more": len(found) > limit,
+        "more": len(ids) > limit,
     }
 
 
-def stream(database: Database, job_id: str) -> Iterator[dict[str, Any]]:
+def stream(
+    database: Database, job_id: str, filter: ResultFilter | None = None
+) -> Iterator[dict[str, Any]]:
     found: dict[str, Any] = {"cursor": None, "more": True}
     while found["more"]:
-        found = page(database, job_id, found["cursor"], 1000)
+        found = page(database, job_id, found["cursor"], 1000, filter)
         yield from found["results"]
+
+
+def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, Any]:
+    """The row at or just after a frame, as an `ItemPlace`."""
+    jobs.get(database, job_id)
+    ours, number = (ResultRow.job_id == job_id, ResultRow.source == source), ResultRow.frame
+    with database.read() as connection:
+
+        def one(column: Any, *conditions: Any) -> Any:
+            return connection.scalar(select(column).where(*ours, *conditions))
+
+        first, last = one(func.min(number)), one(func.max(number))
+        if first is None:
+            raise NotFoundError(f"job {job_id} has no row for the source {quote(source, 300)}")
+        # A source that could not be read at all has only the row of frame -1.
+        found = one(func.min(number), number >= (-1 if last == -1 else frame))
+        at = frame if found is None else found
+        rows = _read(connection, [] if found is None else [one(ResultRow.id, number == found)])
+        return {
+            "result": next(iter(rows.values()), None),
+            "previous_frame": one(func.max(number), number < at),
+            "next_frame": one(func.min(number), number > at),
+            "first_frame": first,
+            "last_frame": last,
+        }
+
+
+def _read(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
+    """In the order of `ids`, less the rows that a retry has dropped meanwhile."""
+    rows = {r.id: r for r in connection.execute(select(ResultRow).where(ResultRow.id.in_(ids)))}
+    made = ProvenanceRow.id.in_({row.provenance_id for row in rows.values()})
+    provenance = {row.id: row for row in connection.execute(select(ProvenanceRow).where(made))}
+    return {i: _result(rows[i], provenance[rows[i].provenance_id]) for i in ids if i in rows}
 
 
 def _decode(cursor: str) -> Position:
@@ -154,6 +212,7 @@ def _result(row: Any, provenance: Any) -> dict[str, Any]:
         "status": row.status,
         "error": row.error,
         "outputs": _in_order(row.outputs, provenance.output_names),
+        "detections": _unpacked(row.detections),
         "columns": row.columns or {},
         "metadata": {**metadata, "decode_ms": row.decode_ms, "run_ms": row.run_ms},
     }

@@ -25,9 +25,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from skerry.storage import results
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
-from skerry.storage.tables import ChunkRow, ResultRow, ReusableRow, SourceRow
+from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
 
@@ -183,6 +184,12 @@ def _copy(connection: Connection, earlier: str, later: str, sources: Sequence[st
     names = ["job_id", "columns", *(column.name for column in kept)]
     in_order = rows.order_by(ResultRow.source, ResultRow.frame)
     connection.execute(insert(ResultRow).from_select(names, in_order))
+    before, roles = (
+        connection.scalar(select(JobRow.roles).where(JobRow.id == job)) or {}
+        for job in (earlier, later)
+    )
+    if list(before.items()) != list(roles.items()):  # The outputs hold, but now mean other things.
+        results.detect_again(connection, _rows_of(connection, later, sources), roles)
 
 
 def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str]) -> dict[str, int]:

@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+from skerry.detections import Role
 from skerry.errors import GraphError, JobError
 from skerry.files import is_file
 from skerry.media_options import ImageOptions
 from skerry.spec import JobSpec, file_of
 from skerry.uploads import is_upload
 from skerry.validation import quote, suggest
+from skerry.worker.graph.compiler import kinds_of
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ir import IR
+from skerry.worker.graph.passes.simplify import drop_unused
+from skerry.worker.graph.roles import roles_of
 from skerry.worker.graph.values import Image, Tensor, Value
 
 
@@ -48,6 +52,13 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
         )
     shapes[unfed[0]] = _media_shape(unfed[0], graph.inputs[unfed[0]], spec.images)
     return JobInputs(unfed[0], shapes, values, files)
+
+
+def plan_roles(graph: IR, spec: JobSpec) -> dict[str, Role]:
+    """The roles of the outputs of a job whose inputs have been checked. It reads no file."""
+    media = next(name for name in graph.inputs if name not in spec.values)
+    kinds = kinds_of(graph, {media: _media_shape(media, graph.inputs[media], spec.images)})
+    return roles_of(drop_unused(graph), media, kinds, spec.roles)
 
 
 def _media_shape(name: str, declared: Value, pixels: ImageOptions) -> Value:

@@ -21,6 +21,7 @@ from skerry.scheduler.api import (
     pictures,
     plans,
     problems,
+    results,
     schedules,
     uploads,
     webhooks,
@@ -52,6 +53,7 @@ def create_app(resources: Resources) -> FastAPI:
     v1 = APIRouter(prefix="/v1", dependencies=checks)
     for module in (
         jobs,
+        results,
         control,
         webhooks,
         events,

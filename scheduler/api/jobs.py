@@ -7,11 +7,11 @@ from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.openapi.models import Example
 from pydantic import Field
 
-from skerry.records import Job, JobFilter, ResultPage, SkippedFile
+from skerry.records import Job, JobFilter, SkippedFile
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.submission import submit
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, results
+from skerry.storage import jobs, planning
 from skerry.worker.broker import queue_of
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -85,11 +85,6 @@ def routes(resources: Resources) -> APIRouter:
     def get_job(job_id: str) -> Job:
         """A job's state, counts and timings."""
         return jobs.get(database, job_id)
-
-    @router.get("/{job_id}/results")
-    def list_results(job_id: str, cursor: str | None = None, limit: Limit = 100) -> ResultPage:
-        """A page of rows: by source and frame if the job has ended, else in commit order."""
-        return ResultPage.model_validate(results.page(database, job_id, cursor, limit))
 
     @router.get("/{job_id}/skipped")
     def list_skipped(job_id: str, after: str = "", limit: Limit = 100) -> list[SkippedFile]:

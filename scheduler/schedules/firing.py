@@ -7,9 +7,11 @@ from typing import Any
 from sqlalchemy import Connection
 
 from skerry.date_templates import expand
+from skerry.detections import Role
 from skerry.errors import UnavailableError, cause
 from skerry.reach import Reach
 from skerry.scheduler.schedules.policy import Timetable
+from skerry.scheduler.submission import roles_for
 from skerry.schedules import DatasetSpec, RunState, ScheduleSpec
 from skerry.storage import jobs, runs, schedules
 from skerry.storage.database import Database
@@ -44,6 +46,7 @@ class Firing:
         if not due and row.running and row.spec["overlap"] != "allow":
             return
         spec = ScheduleSpec.parse(**row.spec)
+        roles = roles_for(self._database, spec.job)
         with self._database.write() as connection:
             if not schedules.swap(connection, row):
                 return  # Another beat was first, or the schedule has been edited.
@@ -54,11 +57,13 @@ class Firing:
                 schedules.change(
                     connection, row.name, next_run=table.next_run, next_day=table.next_day
                 )
-            started = self._start_waiting(connection, row, spec)
+            started = self._start_waiting(connection, row, spec, roles)
         for job_id in started:
             log.info("run started", extra={"schedule": row.name, "job": job_id})
 
-    def _start_waiting(self, connection: Connection, row: Any, spec: ScheduleSpec) -> list[str]:
+    def _start_waiting(
+        self, connection: Connection, row: Any, spec: ScheduleSpec, roles: dict[str, Role]
+    ) -> list[str]:
         unfinished = runs.unfinished(connection, row.name)
         waiting = [run for run in unfinished if run.state == RunState.WAITING]
         room = STARTS_AT_ONCE if spec.overlap == "allow" else int(len(waiting) == len(unfinished))
@@ -75,6 +80,7 @@ class Firing:
                 files=row.files,
                 reach=self._reach if row.confined or row.dataset_confined else None,
                 schedule=row.name,
+                roles=roles,
             )
             runs.change(connection, run.id, state=RunState.RUNNING, job=job_id)
             started.append(job_id)

@@ -94,14 +94,24 @@ def results(
     skipped: Annotated[
         bool, typer.Option("--skipped", help="List the files that were passed over instead.")
     ] = False,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(help="Only items with this label; repeat it for any of several."),
+    ] = None,
+    min_score: Annotated[
+        float | None, typer.Option(help="Only items with a detection that scores this or more.")
+    ] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only the items that failed.")] = False,
 ) -> None:
     """Show a job's results, or write them to a file."""
-    from skerry.cli import readers, tables
+    from skerry.cli import readers, result_filters, tables
     from skerry.storage.export import export, write_json_lines
 
     reader = readers.open_reader()
     job = reader.job(job_id)
-    rows = islice(map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id), limit)
+    only = result_filters.checked(reader, job, label, min_score, failed=failed, skipped=skipped)
+    found = map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id, **dict(only))
+    rows = islice(found, limit)
     if out:
         export(rows, out)
         say(f"Wrote {out}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
-from skerry.records import Collected, Job, Queue, SkippedFile, Worker
+from skerry.records import Collected, Job, Queue, SkippedFile, Summary, Worker
 from skerry.settings import Settings
 
 
@@ -28,7 +28,19 @@ class Reader(Protocol):
 
     def queues(self) -> list[Queue]: ...
 
-    def results(self, job_id: str, /) -> Iterator[dict[str, Any]]: ...
+    def results(
+        self,
+        job_id: str,
+        /,
+        *,
+        label: str | int | Sequence[str | int] | None = None,
+        min_score: float | None = None,
+        status: str | None = None,
+        source: str | None = None,
+        cause: str | None = None,
+    ) -> Iterator[dict[str, Any]]: ...
+
+    def summary(self, job_id: str, /) -> Summary: ...
 
     def skipped(self, job_id: str, /) -> Iterator[SkippedFile]: ...
 

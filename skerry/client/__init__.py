@@ -15,7 +15,16 @@ from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError, UsageError
 from skerry.progress import follow
-from skerry.records import Collected, Job, JobFilter, Queue, SkippedFile, Worker
+from skerry.records import (
+    Collected,
+    Job,
+    JobFilter,
+    Queue,
+    ResultFilter,
+    SkippedFile,
+    Summary,
+    Worker,
+)
 from skerry.terminal import console
 from skerry.worker.graph.builder import Graph
 
@@ -168,15 +177,34 @@ class Client:
         graph = self._request("GET", f"/v1/graphs/{self.job(job).graph}")
         return data_frame(self.results(job), [output["name"] for output in graph["outputs"]])
 
-    def results(self, job: Job | str) -> Iterator[dict[str, Any]]:
-        """The job's rows so far."""
-        params: dict[str, Any] = {"limit": 1000}
+    def results(
+        self,
+        job: Job | str,
+        *,
+        label: str | int | Sequence[str | int] | None = None,
+        min_score: float | None = None,
+        status: str | None = None,
+        source: str | None = None,
+        cause: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """The job's rows so far that meet every condition.
+
+        One detection must have both a `label` and the `min_score`. Rows come whole.
+        """
+        only = ResultFilter.parse(
+            label=label, min_score=min_score, status=status, source=source, cause=cause
+        )
+        params = only.model_dump(exclude_defaults=True) | {"limit": 1000}
         while True:
             page = self._request("GET", f"{_route(job)}/results", params=params)
             yield from page["results"]
             if not page["more"]:
                 return
             params["cursor"] = page["cursor"]
+
+    def summary(self, job: Job | str) -> Summary:
+        """Counts of the job's labels, scores and causes of failure so far."""
+        return Summary.model_validate(self._request("GET", f"{_route(job)}/summary"))
 
     def skipped(self, job: Job | str) -> Iterator[SkippedFile]:
         """The files that the job's listing passed over, and why."""

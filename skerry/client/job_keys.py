@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
+from skerry.detections import Role
 from skerry.errors import GraphError
 from skerry.spec import JobSpec, Lowering, Network
 from skerry.validation import check_idempotency_key
@@ -28,6 +29,7 @@ class JobKeys(TypedDict, total=False):
     lower: Lowering | None
     networks: Mapping[str, Network | Location | Mapping[str, Any]] | None
     values: Mapping[str, Any] | None
+    roles: Mapping[str, Role | None] | None
     images: Mapping[str, Any] | None
     video: Mapping[str, Any] | None
     max_megapixels: float | None

@@ -12,7 +12,9 @@ from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
 from skerry.storage.tables.plans import PlanRow as PlanRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
+from skerry.storage.tables.results import ResultCountRow as ResultCountRow
 from skerry.storage.tables.results import ResultRow as ResultRow
+from skerry.storage.tables.results import ResultTermRow as ResultTermRow
 from skerry.storage.tables.results import ReusableRow as ReusableRow
 from skerry.storage.tables.schedules import DatasetRow as DatasetRow
 from skerry.storage.tables.schedules import DeferredFileRow as DeferredFileRow

@@ -74,6 +74,9 @@ class JobRow(Base):
     files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
     reach: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # NULL sets no limits.
     networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
+    roles: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
+    parts: Mapped[list[Any] | None]  # The first result id in each part of its index.
+    indexed: Mapped[int] = mapped_column(BigInteger, server_default="0")  # Rows ever filed there.
     listed: Mapped[bool] = mapped_column(default=False)
     listing_expires: Mapped[float] = mapped_column(default=0.0)
     # Kept in step by each commit, so that status costs the same for a job of any size.

@@ -3,9 +3,11 @@
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ForeignKey,
     Index,
     UniqueConstraint,
+    text,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -46,10 +48,50 @@ class ResultRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     outputs: Mapped[dict[str, Any] | None]
+    detections: Mapped[list[Any] | None]  # Each is [label, score], and then its box if it has one.
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     decode_ms: Mapped[float | None]
     run_ms: Mapped[float | None]
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
+
+
+class ResultTermRow(Base):
+    """Says that a result has a status, a label or a cause. See `result_index`.
+
+    It has no foreign keys, which would cost each commit a look-up for every entry.
+    """
+
+    __tablename__ = "result_terms"
+    __table_args__ = (
+        Index(
+            "ix_result_terms_score",
+            *("job_id", "part", "term", "score"),
+            sqlite_where=text("score IS NOT NULL"),
+            postgresql_where=text("score IS NOT NULL"),
+        ),
+        {"sqlite_with_rowid": False},
+    )
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    part: Mapped[int] = mapped_column(primary_key=True)
+    term: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    source: Mapped[str] = mapped_column(SourceName, primary_key=True)
+    frame: Mapped[int] = mapped_column(primary_key=True)
+    result_id: Mapped[int] = mapped_column(BigInteger)
+    score: Mapped[float | None]  # The best among the detections that the term stands for.
+
+
+class ResultCountRow(Base):
+    """How often a job has met a label, a step of the scores or a cause of failure."""
+
+    __tablename__ = "result_counts"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    term: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    name: Mapped[str]
+    total: Mapped[int] = mapped_column(BigInteger)
+    example: Mapped[str | None]
 
 
 class ReusableRow(Base):

@@ -52,10 +52,25 @@ def check_for_workers(graph: IR, tags: Collection[str], inputs: Mapping[str, Val
 
     Returns the tags that the graph uses.
     """
+    graph = _without_foreign(graph)
+    refuse_unbound(graph, tags)
+    _describe(graph, tags, inputs)
+    return tags_of(graph)
+
+
+def kinds_of(graph: IR, inputs: Mapping[str, Value]) -> dict[str, Value]:
+    """What each value is, as far as that is known without models and missing plugins."""
+    graph = _without_foreign(graph)
+    return _describe(graph, tags_of(graph), inputs)
+
+
+def _without_foreign(graph: IR) -> IR:
     graph = drop_unused(graph)
     foreign = {node for node in graph.nodes if node.plugin and not is_declared(node.op)}
-    graph = restore_ops(replace(graph, nodes=tuple(n for n in graph.nodes if n not in foreign)))
-    refuse_unbound(graph, tags)
+    return restore_ops(replace(graph, nodes=tuple(n for n in graph.nodes if n not in foreign)))
+
+
+def _describe(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> dict[str, Value]:
     described = {*graph.inputs, *graph.constants}
     nodes = []
     for node in graph.nodes:
@@ -63,5 +78,5 @@ def check_for_workers(graph: IR, tags: Collection[str], inputs: Mapping[str, Val
             described.update(node.outputs)
             nodes.append(node)
     everything = {name: name for name in described}
-    check(replace(graph, nodes=tuple(nodes), outputs=everything), tags, inputs)
-    return tags_of(graph)
+    checked = check(replace(graph, nodes=tuple(nodes), outputs=everything), tags, inputs)
+    return {name: checked.shapes[value] for name, value in checked.outputs.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
+from skerry.detections import Role
 from skerry.errors import GraphError, ModelError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.registry import Op
@@ -36,6 +37,7 @@ class Node:
     restored: Op | None = None  # Absent in a deserialized graph, until the first pass.
     backend: str | None = None
     plugin: bool = False  # Whether its op may be missing where the graph is only checked.
+    roles: tuple[Role | None, ...] = ()  # Those of a plugin's op, as the graph's file has them.
     path: str = MAIN
     fused_with: str | None = None  # The tag of the network whose model it is compiled into.
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, ValidationError
 
+from skerry.detections import Role
 from skerry.errors import GraphError, cause
 from skerry.validation import Strict, explain, quote
 from skerry.worker.graph import json_limits
@@ -39,6 +40,7 @@ class _NodeEntry(Strict):
     outputs: Annotated[_List[str], Field(min_length=1)]
     island: str | None = None
     plugin: StrictBool = False
+    roles: _List[Role | None] = []
 
 
 class _OutputEntry(Strict):
@@ -70,6 +72,7 @@ def to_document(graph: IR) -> dict[str, Any]:
 
 
 def _write_node(node: Node) -> dict[str, Any]:
+    roles = node.roles or (node.restored.roles if node.restored else ())
     return {
         "name": node.name,
         "op": node.op,
@@ -79,6 +82,7 @@ def _write_node(node: Node) -> dict[str, Any]:
         "outputs": node.outputs,
         **({"island": node.island} if node.island else {}),
         **({"plugin": True} if node.plugin else {}),
+        **({"roles": roles} if node.plugin and roles else {}),
     }
 
 
@@ -142,6 +146,7 @@ def from_document(data: Any) -> IR:
                 n.params,
                 n.island,
                 plugin=n.plugin,
+                roles=tuple(n.roles),
             )
             for n in document.nodes
         ),

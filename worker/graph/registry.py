@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from types import FunctionType, ModuleType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast, get_args
 
+from skerry.detections import Role
 from skerry.errors import GraphError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.data import frozen
@@ -48,11 +49,26 @@ class Op:
     """What a node means: its ports, its parameters and its shape rule. Kernels are elsewhere."""
 
     def __init__(
-        self, id: str, version: int, rule: Callable[..., Any], count: Callable[[Params], int] | None
+        self,
+        id: str,
+        version: int,
+        rule: Callable[..., Any],
+        count: Callable[[Params], int] | None,
+        roles: tuple[Role | None, ...] = (),
     ) -> None:
         self.id, self.version, self.rule = id, version, rule
         self.signature = Signature(rule)
-        self._count = count
+        self._count, self.roles = count, roles
+        for role in roles:
+            if role is not None and role not in get_args(Role):
+                hint = suggest(role, get_args(Role))
+                raise GraphError(f"op {quote(id)}: unknown role {quote(role)}{hint}")
+        results = len(self.signature.results)
+        require(
+            count or len(roles) in (0, results),
+            f"op {quote(id)}: roles must have an entry for each of its {results} results, "
+            f"got {len(roles)}. Give None for a result with no role",
+        )
 
     @property
     def counts_results(self) -> bool:
@@ -228,16 +244,23 @@ def _constant(data: Any, kind: Value) -> Value:
 
 
 def op(
-    id: str, *, version: int = 1, count: Callable[[Params], int] | None = None
+    id: str,
+    *,
+    version: int = 1,
+    count: Callable[[Params], int] | None = None,
+    roles: Role | Sequence[Role | None] = (),
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare an op. The function's body is its shape rule; calling it adds a node to a graph.
 
     Positional arguments are edges and keywords are parameters. Where the parameters decide how
-    many results there are, `count` computes that number.
+    many results there are, `count` computes that number. `roles` says what each result is to
+    queries, pictures and exports: "boxes", "labels", "scores", "mask", "embedding" or None.
     """
 
     def register(rule: Callable[P, R]) -> Callable[P, R]:
-        declared = Op(id, version, rule, count)
+        declared = Op(
+            id, version, rule, count, (roles,) if isinstance(roles, str) else tuple(roles)
+        )
         if not rule.__module__.startswith("skerry.") and id in built_in_ops():
             raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
         known_op = _OPS.setdefault(id, {}).get(version)

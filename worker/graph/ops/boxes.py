@@ -5,7 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ops.detection import ClassIndex, Detections, Overlap, detections, pixels_of
+from skerry.worker.graph.ops.detection import (
+    DETECTED,
+    ClassIndex,
+    Detections,
+    Overlap,
+    detections,
+    pixels_of,
+)
 from skerry.worker.graph.ops.rules import Count, Side, Size, pair, require_image
 from skerry.worker.graph.registry import op, require
 from skerry.worker.graph.sizes import UNKNOWN, known
@@ -29,7 +36,7 @@ def _require_in_step(*arrays: Array) -> None:
     )
 
 
-@op("nms")
+@op("nms", roles=DETECTED)
 def nms(
     boxes: Rects,
     scores: Floats,
@@ -49,7 +56,7 @@ def nms(
     return detections()
 
 
-@op("filter_boxes")
+@op("filter_boxes", roles=DETECTED)
 def filter_boxes(
     boxes: Rects,
     scores: Floats,
@@ -72,7 +79,7 @@ def filter_boxes(
     return detections()
 
 
-@op("grow_boxes")
+@op("grow_boxes", roles="boxes")
 def grow_boxes(
     boxes: Rects, *, by: Annotated[float, Field(gt=-1, le=100)] = 0.0, square: bool = False
 ) -> Rects:
@@ -84,7 +91,7 @@ def grow_boxes(
     return Array(of="rect", length=boxes.length)
 
 
-@op("clip_boxes")
+@op("clip_boxes", roles="boxes")
 def clip_boxes(boxes: Rects, size: OneSize) -> Rects:
     """Clip each box to a picture of `size`. One outside it stays as (0, 0, 0, 0)."""
     return Array(of="rect", length=boxes.length)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from skerry.detections import Role
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ops.rules import (
     FLOATS,
@@ -26,6 +27,7 @@ Overlap = Annotated[float, Field(ge=0, le=1)]
 ClassIndex = Annotated[int, Field(ge=0, lt=2**31)]
 Units = Literal["pixels", "fraction"]
 Detections = tuple[Rects, Floats, Ints]
+DETECTED: tuple[Role, ...] = ("boxes", "scores", "labels")
 YUNET_STRIDES = (8, 16, 32)
 
 
@@ -100,7 +102,7 @@ def stretch(
     return _fitted(image, size)
 
 
-@op("restore_boxes")
+@op("restore_boxes", roles="boxes")
 def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
     """Map boxes from the result of `letterbox` or `stretch` to the source, and clip them to it.
 
@@ -111,7 +113,7 @@ def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
     return Array(of="rect", length=boxes.length)
 
 
-@op("decode_ssd")
+@op("decode_ssd", roles=DETECTED)
 def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> Detections:
     """The boxes, scores and classes in an SSD's 1x1xNx7 output, in the source's pixels.
 
@@ -123,7 +125,7 @@ def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> 
     return detections()
 
 
-@op("decode_yolo")
+@op("decode_yolo", roles=DETECTED)
 def decode_yolo(
     placement: Tensor,
     output: Tensor,
@@ -158,7 +160,7 @@ def decode_yolo(
     return detections()
 
 
-@op("decode_boxes")
+@op("decode_boxes", roles=DETECTED)
 def decode_boxes(
     placement: Tensor,
     boxes: Tensor,
@@ -203,7 +205,7 @@ def decode_boxes(
     return detections()
 
 
-@op("decode_yunet")
+@op("decode_yunet", roles=DETECTED)
 def decode_yunet(placement: Tensor, *outputs: Tensor, threshold: float = 0.7) -> Detections:
     """The faces in YuNet's outputs, in the source's pixels, all of class 0. Follow with `nms`.
 

@@ -62,7 +62,7 @@ def good_features(
     return Array(of="point2f")
 
 
-@op("bounding_rect")
+@op("bounding_rect", roles="boxes")
 def bounding_rect(points: Tensor | Points | Points2f) -> OneRect:
     """The smallest upright rect around some points, or around a mask's pixels that are not 0.
 

@@ -134,7 +134,7 @@ def auto_threshold(
     return image, Scalar()
 
 
-@op("in_range")
+@op("in_range", roles="mask")
 def in_range(image: Image, low: Scalar, high: Scalar) -> Image:
     """A mask that is 255 where every channel lies from `low` to `high`, both included.
 

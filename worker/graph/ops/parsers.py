@@ -15,7 +15,7 @@ YOLO_SIDE, YOLO_ANCHORS = 13, 5
 _COCO = (0.57273, 0.677385, 1.87446, 2.06253, 3.33843, 5.47434, 7.88282, 3.52778, 9.77052, 9.16828)
 
 
-@op("parse_ssd")
+@op("parse_ssd", roles=("boxes", "labels"))
 def parse_ssd(
     detections: Tensor,
     size: OneSize,
@@ -36,7 +36,7 @@ def parse_ssd(
     return Array(of="rect"), Array(of="int")
 
 
-@op("parse_yolo")
+@op("parse_yolo", roles=("boxes", "labels"))
 def parse_yolo(
     detections: Tensor,
     size: OneSize,

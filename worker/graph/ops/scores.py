@@ -40,7 +40,7 @@ def sigmoid(scores: Tensor) -> Tensor:
     return scores
 
 
-@op("l2_normalize")
+@op("l2_normalize", roles="embedding")
 def l2_normalize(tensor: Tensor, *, axis: int = -1) -> Tensor:
     """Scale each vector along `axis`, such as an embedding, to length 1. Zeros stay zeros."""
     require_dtype("tensor", tensor, *FLOATS)
@@ -60,7 +60,7 @@ def argmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     return Tensor(shape=shape, dtype="int32")
 
 
-@op("top_k")
+@op("top_k", roles=("scores", "labels"))
 def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     """The `k` highest scores and their indices, best first; of equal scores, the first.
 
@@ -72,7 +72,7 @@ def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     return Array(of="float", length=length), Array(of="int", length=length)
 
 
-@op("best_class")
+@op("best_class", roles=("scores", "labels"))
 def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
     """The highest of one vector of scores, and its index; NaN and -1 for an empty region.
 
@@ -82,7 +82,7 @@ def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
     return Opaque(of="float"), Opaque(of="int")
 
 
-@op("lookup")
+@op("lookup", roles="labels")
 def lookup(indices: Ints, *, labels: Annotated[tuple[str, ...], Field(min_length=1)]) -> Strings:
     """The label of each index. An empty region's -1 gives ""; any other without one is an error."""
     return Array(of="string", length=indices.length)

@@ -88,7 +88,7 @@ def _classes_and_mask(scores: Tensor, like: Image | None, layout: Layout) -> tup
     return classes, Image(width=width, height=height, channels=1, dtype="uint8")
 
 
-@op("class_mask")
+@op("class_mask", roles="mask")
 def class_mask(scores: Tensor, like: Image | None = None, *, layout: Layout = "chw") -> Image:
     """The best class of each pixel as a uint8 image, stretched to the size of `like` if given.
 
@@ -104,7 +104,7 @@ def class_mask(scores: Tensor, like: Image | None = None, *, layout: Layout = "c
     return mask
 
 
-@op("score_mask")
+@op("score_mask", roles="mask")
 def score_mask(
     scores: Tensor,
     like: Image | None = None,
@@ -123,7 +123,7 @@ def score_mask(
     return mask
 
 
-@op("mask_of_classes")
+@op("mask_of_classes", roles="mask")
 def mask_of_classes(
     mask: Image, *, classes: Annotated[tuple[Index, ...], Field(min_length=1)]
 ) -> Image:

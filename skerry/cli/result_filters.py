@@ -1,0 +1,42 @@
+"""The filter options of `skerry results`."""
+
+from skerry.cli.readers import Reader
+from skerry.cli.terminal import say
+from skerry.errors import UsageError
+from skerry.records import Job, ResultFilter
+from skerry.validation import quote, suggest
+
+
+def checked(
+    reader: Reader,
+    job: Job,
+    labels: list[str] | None,
+    min_score: float | None,
+    *,
+    failed: bool,
+    skipped: bool,
+) -> ResultFilter:
+    """The filter, after a hint for each label that the job has not found."""
+    only = ResultFilter.parse(
+        label=labels, min_score=min_score, status="failed" if failed else None
+    )
+    if skipped and only != ResultFilter():
+        raise UsageError("skipped files have no results to filter; give --skipped alone")
+    if failed and (labels or min_score is not None):
+        raise UsageError("a failed item has no labels or scores; give --failed alone")
+    only.check(job)
+    known = [each.label for each in reader.summary(job.id).labels] if labels else []
+    for label in only.label:
+        # A summary leaves out the rarest of very many labels.
+        if label not in known and next(reader.results(job.id, label=label), None) is None:
+            say(f"No item has the label {quote(label)}{_hint(label, known) or '.'}")
+    return only
+
+
+def _hint(label: str, known: list[str]) -> str:
+    """A class may have a long name, such as "tabby, tabby cat", of which people type a word."""
+    word = label.lower()
+    holders = [name for name in known if word in name.lower().replace(",", " ").split()]
+    if holders:
+        return f"; did you mean {' or '.join(map(quote, holders[:3]))}?"
+    return suggest(label, known)

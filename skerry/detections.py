@@ -1,0 +1,104 @@
+"""Reads what was found on a picture out of a row's outputs, by their roles."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeAlias
+
+from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
+
+Role: TypeAlias = Literal["boxes", "labels", "scores", "mask", "embedding"]
+
+
+class Detection(TypedDict):
+    """A box as x, y, width and height in the upright source's pixels, or a picture's class."""
+
+    label: str | None
+    score: float | None
+    box: list[int | float] | None
+
+
+def detections(outputs: Mapping[str, Any] | None, roles: Mapping[str, str]) -> list[Detection]:
+    """One for each box or, where no output holds boxes, one for the best label.
+
+    Labels and scores belong to the boxes that precede them in `roles`, or else to the first.
+    Whatever does not have the form of its role is passed over.
+    """
+    found: list[Detection] = []
+    for group in _groups(outputs, roles) if outputs else ():
+        labels, scores = group.get("labels"), group.get("scores")
+        if "boxes" not in group:
+            label, score = _best(labels, scores)
+            if label is not None or score is not None:
+                found.append({"label": label, "score": score, "box": None})
+            continue
+        boxes = group["boxes"]
+        if _is_box(boxes):
+            boxes, labels, scores = [boxes], [labels], [scores]
+        if not isinstance(boxes, list | tuple):
+            continue
+        count = len(boxes)
+        for box, *candidates in zip(boxes, _each(labels, count), _each(scores, count), strict=True):
+            if _is_box(box):
+                label, score = _best(*candidates)
+                found.append({"label": label, "score": score, "box": list(box)})
+    return found
+
+
+def _groups(outputs: Mapping[str, Any], roles: Mapping[str, str]) -> list[dict[str, Any]]:
+    groups: list[dict[str, Any]] = [{}]
+    for name, role in roles.items():
+        if role == "boxes" and role in groups[-1]:
+            groups.append({})
+        if role not in groups[-1] or (role == "labels" and _has_names(outputs.get(name))):
+            groups[-1][role] = outputs.get(name)
+    return groups
+
+
+def _has_names(labels: Any) -> bool:
+    return any(isinstance(label, str) for label in _flat(labels))
+
+
+def _each(values: Any, count: int) -> Any:
+    """A list of another length cannot be told apart by box."""
+    return values if isinstance(values, list | tuple) and len(values) == count else [None] * count
+
+
+def _best(labels: Any, scores: Any) -> tuple[str | None, float | None]:
+    """Without a score for each label, the first label counts as the best."""
+    names, numbers = list(_flat(labels)), list(_flat(scores))
+    best = None
+    for index, number in enumerate(numbers):
+        if _is_number(number) and (best is None or number > numbers[best]):
+            best = index
+    place = best if best is not None and len(names) == len(numbers) else 0
+    return _label(names[place]) if names else None, None if best is None else float(numbers[best])
+
+
+def _flat(data: Any) -> Iterator[Any]:
+    if not isinstance(data, list | tuple):
+        yield data
+    elif data and isinstance(data[0], list | tuple):
+        for part in data:
+            yield from _flat(part)
+    else:
+        yield from data
+
+
+def _label(label: Any) -> str | None:
+    """An empty region has the class -1 and the name "", which are no labels."""
+    if isinstance(label, str):
+        return label or None
+    return str(int(label)) if _is_number(label) and label >= 0 and label == int(label) else None
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return type(value) is int and abs(value) < 2**63
+
+
+def _is_box(box: Any) -> bool:
+    """Clipping leaves an empty box in the place of one outside the picture."""
+    if not (isinstance(box, list | tuple) and len(box) == 4 and all(map(_is_number, box))):
+        return False
+    return bool(box[2] > 0 and box[3] > 0)

@@ -1,0 +1,154 @@
+"""Files each committed row under its status, labels and cause, and keeps the job's counts.
+
+The index of a job comes in parts, each for a stretch of rows in commit order. A commit writes to
+the last part alone, so it touches few pages however many labels there are. `result_search` reads.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from skerry.records import FailureCount, LabelCount, Summary
+from skerry.storage import jobs
+from skerry.storage import result_terms as terms
+from skerry.storage.database import Database, insert_many
+from skerry.storage.tables import ResultCountRow, ResultRow, ResultTermRow
+
+PART_ROWS = 16_384
+SCORE_BINS = 20
+MAX_LABELS, MAX_CAUSES = 2000, 100  # In a summary.
+_AT_ONCE = 2000
+_ENTRY = ("job_id", "part", "term", "source", "frame", "result_id", "score")
+_label_term = lru_cache(maxsize=4096)(terms.of_label)
+
+
+class _Counts:
+    def __init__(self) -> None:
+        self.labels: Counter[str] = Counter()
+        self.bins: Counter[int] = Counter()
+        self.causes: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+
+    def failure(self, error: str, source: str, step: int = 1) -> int:
+        """Returns the term of its cause."""
+        cause = terms.cause_of(error, source)
+        self.causes[cause] += step
+        self.examples.setdefault(cause, source)
+        return terms.of_cause(cause)
+
+    def found(self, packed: Sequence[Sequence[Any]]) -> dict[int, float | None]:
+        """Returns the terms of a row that succeeded, each with its best score."""
+        best: dict[int, float | None] = {terms.OK: None}
+        for label, score, *_ in packed:
+            if label is not None:
+                self.labels[label] += 1
+            if score is not None and 0 <= score <= 1:
+                self.bins[min(int(score * SCORE_BINS), SCORE_BINS - 1)] += 1
+            for term in (terms.OK,) if label is None else (terms.OK, _label_term(label)):
+                known = best.get(term)
+                if known is None or (score is not None and score > known):
+                    best[term] = score
+        return best
+
+    def save(self, connection: Connection, job_id: str) -> None:
+        counted = [
+            *(("label", _label_term(name), name, n, None) for name, n in self.labels.items()),
+            *(("score", number, "", n, None) for number, n in self.bins.items()),
+            *(("cause", terms.of_cause(c), c, n, self.examples[c]) for c, n in self.causes.items()),
+        ]
+        if not counted:
+            return
+        columns = ("job_id", "kind", "term", "name", "total", "example")
+        new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(ResultCountRow)
+        more = {"total": ResultCountRow.total + new.excluded.total}
+        connection.execute(
+            new.on_conflict_do_update(index_elements=columns[:3], set_=more),
+            [dict(zip(columns, (job_id, *row), strict=True)) for row in counted],
+        )
+
+
+def last_id(connection: Connection, job_id: str) -> int:
+    return connection.scalar(select(func.max(ResultRow.id)).where(ResultRow.job_id == job_id)) or 0
+
+
+def add(connection: Connection, job: Any, after: int) -> dict[str, Any]:
+    """File the rows of a locked job that follow the id `after`. Returns changes to the job."""
+    parts, indexed, counts = list(job.parts or ()), job.indexed, _Counts()
+    r = ResultRow
+    query = select(r.id, r.source, r.frame, r.error, r.detections).where(r.job_id == job.id)
+    query = query.order_by(r.id).limit(_AT_ONCE)
+    while True:
+        rows = connection.execute(query.where(r.id > after)).all()
+        entries = []
+        for row_id, source, frame, error, packed in rows:
+            part = indexed // PART_ROWS
+            if part == len(parts):
+                parts.append(row_id)
+            indexed += 1
+            if error is None:
+                filed = counts.found(packed or ())
+            else:
+                filed = {terms.FAILED: None, counts.failure(error, source): None}
+            entries += [(job.id, part, t, source, frame, row_id, s) for t, s in filed.items()]
+        _insert(connection, entries)
+        if len(rows) < _AT_ONCE:
+            break
+        after = rows[-1].id
+    counts.save(connection, job.id)
+    return {"parts": parts, "indexed": indexed}
+
+
+def _insert(connection: Connection, entries: list[tuple[Any, ...]]) -> None:
+    if not entries:
+        return
+    if connection.dialect.name == "sqlite":  # SQLAlchemy's binding costs more than the insert.
+        marks = ", ".join("?" * len(_ENTRY))
+        statement = f"INSERT INTO result_terms ({', '.join(_ENTRY)}) VALUES ({marks})"
+        connection.exec_driver_sql(statement, entries)
+    else:
+        insert_many(connection, ResultTermRow, [dict(zip(_ENTRY, e, strict=True)) for e in entries])
+
+
+def change_error(connection: Connection, job: Any, row: Any, error: str) -> None:
+    """Move a failed row to the cause of another error."""
+    counts, entry = _Counts(), ResultTermRow
+    old, new = counts.failure(row.error, row.source, -1), counts.failure(error, row.source)
+    place = (entry.job_id == job.id, entry.part == bisect_right(job.parts, row.id) - 1)
+    this = (entry.term == old, entry.source == row.source, entry.frame == row.frame)
+    connection.execute(update(entry).where(*place, *this).values(term=new))
+    counts.save(connection, job.id)
+
+
+def drop_failures(connection: Connection, job: Any) -> None:
+    entry, count = ResultTermRow, ResultCountRow
+    every_part = entry.part.in_(range(len(job.parts or ())))
+    connection.execute(delete(entry).where(entry.job_id == job.id, every_part, entry.term < 0))
+    connection.execute(delete(count).where(count.job_id == job.id, count.kind == "cause"))
+
+
+def summary(database: Database, job_id: str) -> Summary:
+    jobs.get(database, job_id)
+    count = ResultCountRow
+    with database.read() as connection:
+
+        def commonest(kind: str, limit: int) -> list[Any]:
+            query = select(count).where(count.job_id == job_id, count.kind == kind, count.total > 0)
+            rows = connection.execute(query.order_by(count.total.desc(), count.term).limit(limit))
+            return sorted(rows, key=lambda row: (-row.total, row.name))
+
+        bins = {row.term: row.total for row in commonest("score", SCORE_BINS)}
+        return Summary(
+            labels=[
+                LabelCount(label=r.name, count=r.total) for r in commonest("label", MAX_LABELS)
+            ],
+            scores=[bins.get(number, 0) for number in range(SCORE_BINS)],
+            failures=[
+                FailureCount(cause=row.name, count=row.total, example=row.example)
+                for row in commonest("cause", MAX_CAUSES)
+            ],
+        )

@@ -1,0 +1,32 @@
+"""The numbers under which the index files a row. They are stored, so none may ever change."""
+
+import hashlib
+
+from skerry.remote import redacted
+from skerry.storage.encoding import storable
+
+# Failures have the negative ones, so that a retry drops them as one range.
+OK, FAILED = 0, -1
+_LONGEST_CAUSE = 500
+
+
+def of_label(label: str) -> int:
+    return 1 + _hashed(label)
+
+
+def of_cause(cause: str) -> int:
+    return -2 - _hashed(cause)
+
+
+def cause_of(error: str, source: str) -> str:
+    """An error without the name of its file, so that it is the same for every file."""
+    for name in (source, redacted(source)):
+        error = error.removeprefix(f"{name}: ")
+        if "/" in name:  # A bare name could be any word of the message.
+            error = error.replace(name, "the file")
+    return error[:_LONGEST_CAUSE]
+
+
+def _hashed(text: str) -> int:
+    """62 bits: text of any length fits a key, and a million labels are unlikely to collide."""
+    return int.from_bytes(hashlib.blake2b(storable(text).encode(), digest_size=8).digest()) >> 2

@@ -1,0 +1,225 @@
+"""Works out which outputs of a graph are its boxes, labels, scores, masks and embeddings.
+
+Ops declare the roles of their results. An output keeps its role only where that is surely right:
+boxes must be in the source's pixels, a mask must cover the source, and labels and scores must be
+in step with their boxes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from skerry.detections import Role
+from skerry.errors import JobError
+from skerry.validation import quote, suggest
+from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.registry import find_op, is_declared
+from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor, Value
+
+
+class View(IntEnum):
+    """How a value lies on the source, from best to worst."""
+
+    EXACT = 0
+    UNKNOWN = 1
+    STRETCHED = 2
+    MOVED = 3
+
+
+_STRETCHING = {"resize", "resize_to", "resize_planar", "stretch", "frame_uv", "infer"}
+_MOVING = {
+    *("crop", "crop_to", "center_crop", "crops", "flip", "transpose", "concat", "letterbox"),
+    *("remap", "warp_affine", "warp_perspective", "infer_roi", "infer_list", "infer_list2"),
+}
+_REARRANGING = {"reshape", "slice", "permute", "integral"}
+_SAME_BOXES = {"grow_boxes", "clip_boxes", "restore_boxes"}
+_MASK_KEEPING = {"erode", "dilate", "morphology", "median_blur"}
+_MASK_KEEPING |= {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"}
+_WANTED = {
+    "boxes": "a rect or an array of rects",
+    "labels": "integers or strings",
+    "scores": "numbers",
+    "mask": "an image of one channel",
+    "embedding": "a tensor or an array of floats",
+}
+
+
+@dataclass(frozen=True)
+class _Facts:
+    role: Role | None = None
+    view: View | None = None  # None for what is no picture and lies on none.
+    covers: bool = False  # Whether its extent is surely that of the whole source.
+    raw: bool = False  # A network's output, which has no pixels of its own.
+    placement: bool = False
+    # The node that made the list of boxes it is in step with, after those which that was cut from.
+    lists: tuple[str, ...] = ()
+    maker: str = ""  # Labels and scores of one maker are pairs.
+    named: bool = False
+
+
+def roles_of(
+    graph: IR, media: str, kinds: Mapping[str, Value], chosen: Mapping[str, Role | None]
+) -> dict[str, Role]:
+    """The roles in the order that `detections` reads. `chosen` sets or clears an output's."""
+    known = {media: _Facts(view=View.EXACT, covers=True)}
+    for node in graph.nodes:
+        inputs = [known.get(name, _Facts()) for name in node.sources]
+        for index, name in enumerate(node.outputs):
+            known[name] = _follow(node, index, inputs, kinds.get(name))
+    outputs = {output: known.get(name, _Facts()) for output, name in graph.outputs.items()}
+    for output, role in chosen.items():
+        if output not in outputs:
+            raise JobError(f"roles: there is no output {quote(output)}{suggest(output, outputs)}")
+        if role is not None:
+            _check(output, role, outputs[output], kinds.get(graph.outputs[output]))
+    sure = {o: f for o, f in outputs.items() if o not in chosen and _is_sure(f)}
+    given = {o: replace(outputs[o], role=role) for o, role in chosen.items() if role}
+    return _arranged(given, sure)
+
+
+def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) -> _Facts:
+    first = inputs[0] if inputs else _Facts()
+    if node.op in ("copy", "desync"):
+        return first
+    if node.op == "lookup":
+        return replace(first, role="labels", named=True)
+    if node.op in ("letterbox", "stretch") and index == 1:
+        return _Facts(view=first.view, placement=True)
+    role = _declared(node, index) or _passed(node, inputs, kind)
+    lists = next((each.lists for each in inputs if each.lists), ())
+    if "boxes" in _declarations(node) and node.op not in _SAME_BOXES:
+        lists = (*lists, node.name)
+    elif not (kind is None or isinstance(kind, Array)):
+        lists = ()
+    if role == "boxes":
+        return _Facts(role, _view_of_boxes(inputs), lists=lists, maker=node.name)
+    if role in ("labels", "scores"):
+        named = kind is not None and str(_element(kind)) == "string"
+        return _Facts(role, lists=lists, maker=node.name, named=named)
+    pictures = [each for each in inputs if each.view is not None]
+    view = max((each.view for each in pictures if each.view is not None), default=None)
+    covers = bool(pictures) and all(each.covers for each in pictures)
+    if view is not None:
+        if node.op in _MOVING:
+            view, covers = View.MOVED, False
+        elif node.op in _STRETCHING:
+            view = max(view, View.STRETCHED)
+        elif node.op in _REARRANGING or (node.plugin and role is None):
+            view, covers = max(view, View.UNKNOWN), False
+    raw = role is None and (node.op.startswith("infer") or any(each.raw for each in inputs))
+    return _Facts(None if isinstance(kind, Array) else role, view, covers, raw, lists=lists)
+
+
+def _declarations(node: Node) -> tuple[Role | None, ...]:
+    if node.plugin and (node.roles or not is_declared(node.op)):
+        return node.roles
+    return find_op(node.op, node.version).roles
+
+
+def _declared(node: Node, index: int) -> Role | None:
+    return dict(enumerate(_declarations(node))).get(index)
+
+
+def _passed(node: Node, inputs: list[_Facts], kind: Value | None) -> Role | None:
+    """The role that an op of general use has here."""
+    roles = {each.role for each in inputs}
+    nearest = node.op in ("resize", "resize_to") and node.params.get("interpolation") == "nearest"
+    if (node.op in _MASK_KEEPING and roles == {"mask"}) or (nearest and inputs[0].role == "mask"):
+        return "mask"
+    if node.op in ("reshape", "squeeze") and roles == {"embedding"}:
+        return "embedding"
+    binary = node.op in ("threshold", "auto_threshold") and str(
+        node.params.get("mode", "binary")
+    ).startswith("binary")
+    grey = isinstance(kind, Image) and str(kind.channels) == "1" and kind.dtype == "uint8"
+    return "mask" if binary and grey else None
+
+
+def _view_of_boxes(inputs: list[_Facts]) -> View:
+    """Boxes take their pixels from a placement, or else from the pictures, sizes or boxes given."""
+    rulers = [each for each in inputs if each.placement]
+    if not rulers and any(each.raw and each.view is View.MOVED for each in inputs):
+        return View.MOVED
+    rulers = rulers or [each for each in inputs if not each.raw]
+    return max((each.view for each in rulers if each.view is not None), default=View.UNKNOWN)
+
+
+def _is_sure(facts: _Facts) -> bool:
+    if facts.role == "boxes":
+        return facts.view is View.EXACT
+    return facts.covers if facts.role == "mask" else facts.role is not None
+
+
+def _arranged(given: dict[str, _Facts], sure: dict[str, _Facts]) -> dict[str, Role]:
+    """Each set of boxes, followed by one output of labels and one of scores."""
+    outputs = given | sure
+    sets: dict[tuple[str, ...], str] = {}
+    boxes = {
+        name: facts.lists or (name,) for name, facts in outputs.items() if facts.role == "boxes"
+    }
+    for name, lists in boxes.items():
+        # Of boxes before and after `nms`, the later are the answer.
+        refined = any(other[: len(lists)] == lists != other for other in boxes.values())
+        if name in given:
+            sets[(name,) if lists in sets else lists] = name
+        elif not refined:
+            sets.setdefault(lists, name)
+    roles: dict[str, Role] = {}
+    for place, lists in enumerate(sets or [()]):
+        if lists:
+            roles[sets[lists]] = "boxes"
+        # What the job names goes with the first boxes, unless it is in step with others.
+        mates = {
+            name: facts
+            for name, facts in outputs.items()
+            if facts.lists == lists or (name in given and place == 0 and facts.lists not in sets)
+        }
+        roles |= _label_and_score(mates, given, lists[-1] if lists else "")
+    return roles | {n: f.role for n, f in outputs.items() if f.role in ("mask", "embedding")}
+
+
+def _label_and_score(
+    mates: dict[str, _Facts], given: dict[str, _Facts], finder: str
+) -> dict[str, Role]:
+    """Names beat numbers, and a classifier of the boxes beats the detector that found them."""
+    labels = [name for name, facts in mates.items() if facts.role == "labels"]
+    label = max(
+        labels, key=lambda n: (n in given, mates[n].named, mates[n].maker != finder), default=None
+    )
+    maker = mates[label].maker if label else finder
+    scores = [
+        name
+        for name, facts in mates.items()
+        if facts.role == "scores" and (name in given or facts.maker in (maker, finder) or not maker)
+    ]
+    score = max(scores, key=lambda n: (n in given, mates[n].maker == maker), default=None)
+    pairs: tuple[tuple[str | None, Role], ...] = ((label, "labels"), (score, "scores"))
+    return {name: role for name, role in pairs if name is not None}
+
+
+def _element(kind: Value) -> Value:
+    return _element(kind.item) if isinstance(kind, Array) else kind
+
+
+def _check(output: str, role: Role, facts: _Facts, kind: Value | None) -> None:
+    if kind is not None and not _fits(role, kind):
+        raise JobError(f"roles.{output}: {role} must be {_WANTED[role]}, but the output is {kind}")
+    if role == "boxes" and facts.role == "boxes" and facts.view in (View.STRETCHED, View.MOVED):
+        raise JobError(
+            f"roles.{output}: these boxes were found on a resized or cropped picture, so they are "
+            "not in the source's pixels. Fit the source with letterbox or stretch, and map the "
+            "boxes back with restore_boxes"
+        )
+
+
+def _fits(role: Role, kind: Value) -> bool:
+    element = _element(kind)
+    if isinstance(element, Opaque):
+        holds = {"boxes": ("rect",), "labels": ("int", "string"), "scores": ("float", "int")}
+        return element.of in (*holds.get(role, ("float",) * (role == "embedding")), "any")
+    if role == "mask":
+        several = isinstance(kind, Image) and str(kind.channels) in ("2", "3", "4")
+        return isinstance(kind, Tensor) and not several
+    if isinstance(element, Scalar):
+        return role == "scores"
+    return isinstance(element, Tensor) and not isinstance(element, Image) and role != "boxes"
