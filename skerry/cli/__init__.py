@@ -10,6 +10,7 @@ from skerry.cli import (
     control,
     database,
     dataset,
+    diff,
     graph,
     jobs,
     machine,
@@ -25,7 +26,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 for panel, commands in {
     "Run jobs": (running.run, running.submit),
-    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view),
+    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Inspect": (

@@ -166,7 +166,7 @@ def show_results(
             break
     if good := rows["ok"]:
         sources = [own_name(row["source"]) for row in good]
-        folder = _shared_folder(sources)
+        folder = shared_folder(sources)
         frames = ["frame"] if any(row["frame"] for row in good) else []
         table = new_table("source", *frames, *good[0]["outputs"])
         names = [source.removeprefix(folder) for source in sources]
@@ -194,7 +194,7 @@ def _cells(outputs: Sequence[Any]) -> list[Text]:
     return cells
 
 
-def _shared_folder(sources: Sequence[str]) -> str:
+def shared_folder(sources: Sequence[str]) -> str:
     folder = sources[0]
     while folder and not all(source.startswith(f"{folder}/") for source in sources):
         folder = folder.rpartition("/")[0]

@@ -13,6 +13,8 @@ from skerry.client.data_frames import data_frame, require_pandas
 from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
+from skerry.diff.findings import Diff, Rules
+from skerry.diff.jobs import compare_jobs
 from skerry.errors import UnavailableError, UsageError
 from skerry.progress import follow
 from skerry.records import (
@@ -205,6 +207,24 @@ class Client:
     def summary(self, job: Job | str) -> Summary:
         """Counts of the job's labels, scores and causes of failure so far."""
         return Summary.model_validate(self._request("GET", f"{_route(job)}/summary"))
+
+    def diff(
+        self,
+        a: Job | str,
+        b: Job | str,
+        *,
+        outputs: str | Sequence[str] | None = None,
+        iou: float | None = None,
+        tolerance: float | None = None,
+        cosine: float | None = None,
+        limit: int | None = 1000,
+    ) -> Diff:
+        """Where two ended jobs disagree, with the options and defaults of `skerry diff`.
+
+        The report counts every item, and lists the first `limit` that differ.
+        """
+        rules = Rules.parse(outputs=outputs, iou=iou, tolerance=tolerance, cosine=cosine)
+        return compare_jobs(self.job(a), self.job(b), self.results, rules, limit)
 
     def skipped(self, job: Job | str) -> Iterator[SkippedFile]:
         """The files that the job's listing passed over, and why."""

@@ -129,12 +129,14 @@ def test_view_opens_a_browser_on_the_latest_run_and_ends_with_ctrl_c(database, t
         link = processes.wait_until(lambda: opened.exists() and opened.read_text(), "the browser")
         with following(link) as http:
             rows = http.get(f"/v1/jobs/{job}/results").json()["results"]
+            picture = http.get(f"/v1/jobs/{job}/picture", params={"source": rows[0]["source"]})
         view.process.send_signal(signal.SIGINT)
 
         assert view.process.wait(60) == 0
     assert fragment(link)["job"] == job
     assert link in view.log.read_text().splitlines()
     assert [row["status"] for row in rows] == ["ok"]
+    assert picture.headers["content-type"] == "image/jpeg"
 
 
 def test_view_with_a_url_links_to_that_service_without_its_token(service, tmp_path, monkeypatch):
