@@ -5,8 +5,8 @@ from alembic import op
 
 from skerry.storage.migrations.columns import JSON, required
 
-revision = "0008"
-down_revision = "0007"
+revision = "0009"
+down_revision = "0008"
 
 
 def upgrade() -> None:
