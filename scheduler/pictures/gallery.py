@@ -5,7 +5,6 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import replace
 from time import monotonic
-from typing import Any
 
 from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach, confined
@@ -24,12 +23,6 @@ SHUNNED_SECONDS = 300  # For a file that cost a process, or each of its frames w
 _ENTRY_BYTES = 1024  # About what a key takes.
 
 
-def picture_of(origin: origins.Origin, reading: Reading, frame: int, size: Any) -> Picture:
-    if None in size:
-        raise NotFoundError(f"{origin.source} is a tensor whose shape is not a picture's")
-    return Picture(origin, reading, frame, size)
-
-
 class Gallery:
     def __init__(self, database: Database, artifact_root: str, reach: Reach | None) -> None:
         self._database, self._reach = database, reach
@@ -44,7 +37,7 @@ class Gallery:
         row = origins.item(self._database, job_id, source, frame)
         origin = origins.of_source(self._database, job_id, source)
         reading = Reading.of(self._database, job_id, self._reach)
-        order = replace(picture_of(origin, reading, frame, (row.width, row.height)), side=side)
+        order = replace(Picture.of(origin, reading, frame, row.width, row.height), side=side)
         with confined(reading.reach):
             file = origin.address, of_local(split_member(origin.address)[0])
         return self._made(order, (job_id, file, frame, side), file, source)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from skerry.errors import MediaError
+from skerry.errors import MediaError, NotFoundError
 from skerry.media_options import MediaOptions
 from skerry.reach import Reach
 from skerry.storage import jobs
@@ -54,6 +54,16 @@ class Picture:
     frame: int
     size: tuple[int, int]  # As its row has it.
     side: int | None = None  # The most that the longer side may be.
+
+    @classmethod
+    def of(
+        cls, origin: Origin, reading: Reading, frame: int, width: int | None, height: int | None
+    ) -> Self:
+        if frame < 0:
+            raise NotFoundError(f"cannot show {origin.source}: the job could not read it")
+        if not (width and height):
+            raise NotFoundError(f"cannot show {origin.source}: its shape is not a picture's")
+        return cls(origin, reading, frame, (width, height))
 
 
 @dataclass(frozen=True)

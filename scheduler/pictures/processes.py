@@ -19,6 +19,10 @@ class DecoderLostError(UnshowableError):
     """The process died or ran out of time with an order in hand."""
 
 
+class NoDecoderError(UnavailableError):
+    """No process could be started, which is no file's fault."""
+
+
 class Child:
     """One process, started when it is needed, and again after it has ended. For one thread."""
 
@@ -70,7 +74,7 @@ class Child:
         except (EOFError, OSError) as error:
             self.close()
             ours.close()
-            raise UnavailableError(f"cannot start a process to decode: {cause(error)}") from None
+            raise NoDecoderError(f"cannot start a process to decode: {cause(error)}") from None
         return ours
 
 

@@ -49,7 +49,6 @@ class Studio:
         overlays = (
             masks.colored(masks.load(mask, self._store), mask.name, image.size)
             for mask in order.masks
-            if mask.value
         )
         drawing.annotate(image, order.detections, overlays, order.picture.size)
         if canvas is None:

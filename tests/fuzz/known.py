@@ -9,9 +9,11 @@ from pathlib import Path
 
 from skerry.records import JobState
 from skerry.storage import jobs
+from skerry.storage.results import NewResult
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
 from tests.support.queue import claim, commit, names, new_job
+from tests.support.shown import job_with
 
 JSON, BYTES = "application/json", "application/octet-stream"
 JOB = {"graph": "graph.json", "inputs": ["photos"]}
@@ -22,11 +24,12 @@ class Known:
     def __init__(self, api):
         self._api = api
         self._names = (f"known-{number}" for number in count())
+        self._photo = next((api.media / "photos").iterdir())
         channel_means(api.media / "model.onnx")
 
     def body(self, path):
         """A media type and a valid body; no body for a route that has no entry."""
-        photo = next((self._api.media / "photos").iterdir()).read_bytes()
+        photo = self._photo.read_bytes()
         name = next(self._names)
         return {
             "/v1/jobs": (JSON, JOB),
@@ -39,11 +42,21 @@ class Known:
             "/v1/schedules/{name}/backfill": (JSON, {"first": "2024-02-29"}),
         }.get(path, (JSON, {}))
 
+    def query(self, path):
+        """The parameters that a route cannot do without."""
+        return {
+            "/v1/jobs/{job_id}/picture": {"source": str(self._photo)},
+            "/v1/jobs/{job_id}/mask": {"source": str(self._photo), "output": "mask"},
+        }.get(path, {})
+
     def path_parameters(self, path):
         """Made anew for each operation, since some delete what they are given."""
         slots = re.findall(r"{(\w+)}", path)
         if not slots:
             return [{}]
+        if self.query(path):
+            row = NewResult(self._photo, 0, None, 12, 8, outputs={"mask": [[0, 1]]})
+            return [{"job_id": job_with(self._api.database, [row])}]
         make = getattr(self, f"_{path.split('/')[2]}", list)
         return [dict(zip(slots, values, strict=False)) for values in make()]
 

@@ -10,9 +10,11 @@ from skerry.worker.media.sources import public_name
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
 
-def job_with(database, rows, *, reach=None, **spec):
+def job_with(database, rows, *, reach=None, roles=None, **spec):
     """The id of an ended job. A row's source may be a path, or a URL with its secrets."""
-    job = jobs.create(database, JobSpec(graph=DIGEST, **spec), "{}", queue="shown", reach=reach)
+    job = jobs.create(
+        database, JobSpec(graph=DIGEST, **spec), "{}", queue="shown", reach=reach, roles=roles
+    )
     addresses = {public_name(str(row.source)): str(row.source) for row in rows}
     versions = fingerprints.current(addresses.values())
     planning.add_sources(
