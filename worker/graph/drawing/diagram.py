@@ -86,11 +86,12 @@ def diagram_of(plan: IR) -> Diagram:
         add(Box("input", (name, *shape(name))), [], (name,))
     for name in plan.constants:
         add(Box("constant", (name, *shape(name))), [], (name,))
-    placed = [(node, index) for index, island in enumerate(plan.islands) for node in island.nodes]
-    for node, index in placed or [(node, None) for node in plan.nodes]:
+    placed = {node: index for index, island in enumerate(plan.islands) for node in island.nodes}
+    for node in placed or plan.nodes:
         title = node.name if node.name == node.op else f"{node.name} ({node.op})"
         results = [f"\u2192 {text}" for name in node.outputs for text in shape(name)]
-        add(Box("node", (title, *settings_of(node), *results), index), node.sources, node.outputs)
+        box = Box("node", (title, *settings_of(node), *results), placed.get(node))
+        add(box, node.sources, node.outputs)
     for output, name in plan.outputs.items():
         add(Box("output", (output, *shape(name))), [name], ())
     return Diagram(boxes, arrows, list(map(title_of, plan.islands)), journal_of(plan))
