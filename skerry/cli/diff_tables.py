@@ -66,12 +66,14 @@ def _cells(change: Change) -> list[str]:
         what += f" ({'IoU' if change.kind == 'moved' else 'cosine'} {change.similarity:.3g})"
     if change.kind == "artifact":
         return [what, *(side["artifact"].rpartition("/")[2][:12] for side in (change.a, change.b))]
-    if change.kind in ("value", "status"):
-        return [what, brief(change.a), brief(change.b)]
-    return [what, _detection(change.a), _detection(change.b)]
+    show = brief if change.kind in ("value", "status") else _detection
+    a, b = show(change.a), show(change.b)
+    if a == b and change.kind in ("value", "score"):  # They part beyond the digits that are shown.
+        a, b = (repr(x["score"] if change.kind == "score" else x) for x in (change.a, change.b))
+    return [what, a, b]
 
 
-def _detection(found: dict[str, Any] | None) -> str:
+def _detection(found: Any) -> str:
     if found is None:
         return ""
     score = None if found["score"] is None else f"{found['score']:.3g}"
