@@ -2,13 +2,20 @@
 
 A format's module has `pieces(selection)`, which gives the bytes of its file. That of a zipped
 format has `members(selection)` in its place, which gives `zip_streams.Member`s. Either refuses a
-job that it cannot export before it gives anything.
+job that it cannot export before it gives anything. An empty piece says that work is going on.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
+from functools import partial
 from importlib import import_module
+from itertools import chain
 
+from skerry.errors import UnavailableError
 from skerry.export_formats import Format
+from skerry.records import Job, ResultFilter
+from skerry.scheduler.output_types import output_types
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.database import Database
 from skerry.storage.export.selection import Selection
 from skerry.zip_streams import zipped
 
@@ -23,18 +30,41 @@ _MODULES = {
 _PIECE = 1 << 18
 
 
+def check(format: Format, roles: Mapping[str, str]) -> None:
+    """Refuse what can be refused without a look at the rows."""
+    format.check_roles(roles)
+    if format.name == "parquet":
+        try:
+            import_module("pyarrow.parquet")
+        except ImportError:
+            raise UnavailableError(
+                "Parquet needs pyarrow where the export is made, which is on the service if there "
+                "is one: pip install 'skerry[parquet]'"
+            ) from None
+
+
+def select(
+    database: Database, artifacts: ArtifactStore, job: Job, only: ResultFilter, limit: int | None
+) -> Selection:
+    types = partial(output_types, database, job.graph)
+    return Selection(database, artifacts, job, only, limit, types)
+
+
 def stream(selection: Selection, format: Format) -> Generator[bytes, None, None]:
+    """Refusals are raised by this call, and not by the first read."""
+    check(format, selection.job.roles)
+    selection.filter.check(selection.job)
     module = import_module(_MODULES[format.name])
-    pieces = zipped(module.members(selection)) if format.zipped else module.pieces(selection)
-    return _gathered(pieces)
+    pieces = zipped(module.members(selection)) if format.zipped else iter(module.pieces(selection))
+    return _gathered(chain([next(pieces, b"")], pieces), eager=not format.zipped)
 
 
-def _gathered(pieces: Iterable[bytes]) -> Generator[bytes, None, None]:
+def _gathered(pieces: Iterable[bytes], *, eager: bool) -> Generator[bytes, None, None]:
     """Each piece costs the API a change of thread, so small ones are joined."""
     waiting = bytearray()
     for piece in pieces:
         waiting += piece
-        if len(waiting) >= _PIECE:
+        if len(waiting) >= _PIECE or (eager and not piece):
             yield bytes(waiting)
             waiting.clear()
     yield bytes(waiting)

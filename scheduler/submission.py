@@ -142,6 +142,13 @@ def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:
         return {}
 
 
+def checked_roles(database: Database, spec: JobSpec) -> dict[str, Role]:
+    """Of a job of `skerry run` that is yet to be submitted."""
+    graph = _find_graph(database, spec)
+    _check(spec, graph, queued=False)
+    return plan_roles(graph, spec)
+
+
 def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:
     return spec.model_copy(update={"graph": json_format.digest(graph)})
 

@@ -1,7 +1,7 @@
 """The formats that results are exported in, and how an export reaches its file or folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -24,6 +24,13 @@ class Format:
     def zipped(self) -> bool:
         """Whether it is many files, which travel as an archive and may be saved as a folder."""
         return self.suffixes == (".zip",)
+
+    def check_roles(self, roles: Mapping[str, str]) -> None:
+        if self.name in ("coco", "yolo") and "boxes" not in roles.values():
+            raise UsageError(
+                f"format: {self.name} holds boxes, and no output of this job has the role boxes. "
+                "Name one in the job file, as in `roles: {NAME: boxes}`"
+            )
 
 
 FORMATS: dict[str, Format] = {

@@ -31,7 +31,7 @@ def create(database: Database, name: str, *, read_only: bool = False) -> str:
             f"a token's name is 1 to 64 letters, digits and the signs . _ - @, got {quote(name)}"
         )
     secret = PREFIX + secrets.token_hex(32)
-    row = {"name": name, "digest": _digest(secret), "read_only": read_only, "created_at": now()}
+    row = {"name": name, "digest": digest_of(secret), "read_only": read_only, "created_at": now()}
     with database.write() as connection:
         if not connection.scalar(insert_new(connection, TokenRow).returning(TokenRow.name), row):
             raise ConflictError(f"there is a token {quote(name)} already. Revoke it first")
@@ -40,7 +40,9 @@ def create(database: Database, name: str, *, read_only: bool = False) -> str:
 
 def find(database: Database, secret: str) -> Token | None:
     with database.read() as connection:
-        row = connection.execute(select(TokenRow).where(TokenRow.digest == _digest(secret))).first()
+        row = connection.execute(
+            select(TokenRow).where(TokenRow.digest == digest_of(secret))
+        ).first()
     return None if row is None else Token.model_validate(row)
 
 
@@ -48,6 +50,11 @@ def listed(database: Database) -> list[Token]:
     with database.read() as connection:
         rows = connection.execute(select(TokenRow).order_by(TokenRow.created_at))
         return [Token.model_validate(row) for row in rows]
+
+
+def digests(database: Database) -> list[str]:
+    with database.read() as connection:
+        return list(connection.scalars(select(TokenRow.digest)))
 
 
 def revoke(database: Database, name: str) -> None:
@@ -60,6 +67,6 @@ def revoke(database: Database, name: str) -> None:
         raise NotFoundError(f"there is no token {quote(name)}{suggest(name, names)}")
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # 256 random bits cannot be guessed, so a salt or a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -14,6 +14,7 @@ from skerry.scheduler.api import (
     datasets,
     document,
     events,
+    exports,
     fleet,
     jobs,
     monitoring,
@@ -57,6 +58,7 @@ def create_app(resources: Resources) -> FastAPI:
         control,
         webhooks,
         events,
+        exports,
         artifacts,
         pictures,
         fleet,
@@ -68,6 +70,7 @@ def create_app(resources: Resources) -> FastAPI:
     ):
         v1.include_router(module.routes(resources))
     app.include_router(v1)
+    app.include_router(exports.download_routes(resources))
     app.include_router(monitoring.routes(resources, authorize))
     app.include_router(page.routes())
 

@@ -2,15 +2,18 @@
 
 import signal
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry.cli import options
+from skerry.cli import exporting, options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.running import see_through
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import SkerryError, UsageError
+
+if TYPE_CHECKING:
+    from skerry.export_formats import Destination
 
 
 def cancel(job_id: options.JobId) -> None:
@@ -23,7 +26,11 @@ def cancel(job_id: options.JobId) -> None:
 
 def retry(
     job_id: options.JobId,
-    wait: Annotated[bool, typer.Option("--wait", help="Follow the job to its end.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
+    ] = False,
+    out: options.Out = None,
+    format: options.Format = None,
     cpus: options.Cpus = None,
     processes: options.Processes = None,
     plugin: options.Plugins = None,
@@ -31,24 +38,37 @@ def retry(
     """Run again the items of an ended job that failed or never ran."""
     from skerry.cli import readers
 
+    destination = exporting.destination_of(out, format)
     reader = readers.open_reader()
     job = reader.job(job_id)
+    if destination:
+        exporting.check(reader, job, destination)
     if job.state == "succeeded" and not job.counts.failed:
         say("Every item has succeeded, so there is nothing to retry.")
+        if destination:
+            exporting.write(reader, job, destination)
+            say(f"Wrote {out}")
         return
     if job.local:
-        _retry_here(job_id, job.device, cpus, processes, plugin)
+        _retry_here(job_id, job.device, cpus, processes, plugin, destination)
         return
     if cpus or processes or plugin:
         raise UsageError("--cpus, --processes and --plugin are for jobs of `skerry run`")
     job = reader.retry(job_id)
     say(f"The job is {job.state}" + (f", but {job.notice}" if job.notice else "."))
-    if wait:
-        see_through(reader.watch(job_id), reader, None, f"The job goes on: skerry status {job_id}")
+    if wait or out:
+        see_through(
+            reader.watch(job_id), reader, destination, f"The job goes on: skerry status {job_id}"
+        )
 
 
 def _retry_here(
-    job_id: str, device: str, cpus: str | None, processes: int | None, plugins: list[str] | None
+    job_id: str,
+    device: str,
+    cpus: str | None,
+    processes: int | None,
+    plugins: list[str] | None,
+    destination: "Destination | None",
 ) -> None:
     from skerry.device_names import parse_device
     from skerry.scheduler import local
@@ -67,7 +87,7 @@ def _retry_here(
     job = control.retry(reader.database, job_id, here=True)
     spec = jobs.spec_of(reader.database, job_id)
     with closing(local.drive(settings, reader.database, job, spec, shares)) as states:
-        see_through(states, reader, None, f"To go on: skerry retry {job_id}")
+        see_through(states, reader, destination, f"To go on: skerry retry {job_id}")
 
 
 def delete(

@@ -15,7 +15,6 @@ def describe_job(
     nets: list[str] | None = None,
     device: str | None = None,
     force: bool = False,
-    out: Path | None = None,
     every: int | None = None,
     fps: float | None = None,
     **for_every_network: str | None,
@@ -23,10 +22,6 @@ def describe_job(
     """The job in a file, with the command line's changes."""
     from skerry.spec import JobSpec
 
-    if out:
-        from skerry.storage.export import check_destination
-
-        check_destination(out)
     fields = JobSpec.load(path).model_dump()
     changes = {"inputs": inputs, "device": device, "force": force}
     fields |= {key: value for key, value in changes.items() if value}

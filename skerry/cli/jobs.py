@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from skerry.cli import options
+from skerry.cli import exporting, options
 from skerry.cli.terminal import plain, print_json, say
 
 TABLE_ROWS = 50
@@ -87,6 +87,7 @@ def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
 def results(
     job_id: options.JobId,
     out: options.Out = None,
+    format: options.Format = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help=f"At most so many rows. A table has {TABLE_ROWS}.")
     ] = None,
@@ -105,19 +106,25 @@ def results(
 ) -> None:
     """Show a job's results, or write them to a file."""
     from skerry.cli import readers, result_filters, tables
-    from skerry.storage.export import export, write_json_lines
+    from skerry.storage.export import json_lines
 
+    destination = exporting.destination_of(out, format)
     reader = readers.open_reader()
     job = reader.job(job_id)
     only = result_filters.checked(reader, job, label, min_score, failed=failed, skipped=skipped)
     found = map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id, **dict(only))
     rows = islice(found, limit)
-    if out:
-        export(rows, out)
+    if destination:
+        if skipped:
+            exporting.write_skipped(rows, destination)
+        else:
+            exporting.write(reader, job, destination, limit, **dict(only))
         say(f"Wrote {out}")
     elif as_json:
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-            write_json_lines(rows, stdout)  # A reader such as `head` may have had enough.
+            stdout.writelines(
+                json_lines.lines(rows)
+            )  # A reader such as `head` may have had enough.
     elif skipped:
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))

@@ -22,7 +22,16 @@ Every = Annotated[int | None, Option(min=1, metavar="N", help="Take every n-th f
 Fps = Annotated[float | None, Option(help="Take so many frames a second of a video.")]
 Priority = Annotated[int | None, Option(help="From -1000 to 1000. Higher goes first.")]
 Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
-Out = Annotated[Path | None, Option(metavar="FILE", help="Write all rows to this .jsonl file.")]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Export to this .jsonl, .csv, .parquet or .mp4 file.")
+]
+Format = Annotated[
+    str | None,
+    Option(
+        help="For --out, where its name does not tell: coco (.json), yolo or images "
+        "(a folder or .zip), jsonl, csv, parquet or video."
+    ),
+]
 JobId = Annotated[str, Argument(metavar="ID", help="The job's id, as `skerry jobs` lists it.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Cpus = Annotated[

@@ -2,20 +2,21 @@
 
 import signal
 from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from skerry.cli import options
+from skerry.cli import exporting, options
 from skerry.cli.dataset import on_dataset
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
+from skerry.errors import SkerryError
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
+    from skerry.export_formats import Destination
     from skerry.records import Job
     from skerry.storage.reader import LocalReader
 
@@ -33,6 +34,7 @@ def run(
     fps: options.Fps = None,
     force: options.Force = False,
     out: options.Out = None,
+    format: options.Format = None,
     cpus: options.Cpus = None,
     processes: options.Processes = None,
     plugin: options.Plugins = None,
@@ -40,13 +42,15 @@ def run(
     """Run a job here and now, with no service."""
     from skerry.device_names import parse_device
     from skerry.scheduler import interruptions, local, submission
+    from skerry.scheduler.exporting import check as check_export
     from skerry.settings import Settings
     from skerry.storage.reader import LocalReader
     from skerry.worker.cores import share_for
     from skerry.worker.devices import require_device
 
+    destination = exporting.destination_of(out, format)
     spec = describe_job(
-        job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
+        job, inputs, net, device, force, every, fps, backend=backend, precision=precision
     )
     spec = on_dataset(spec, dataset, day, inputs)
     require_device(wanted := parse_device(spec.device))
@@ -56,6 +60,8 @@ def run(
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)
     stored = submission.as_stored(reader.database, spec)
+    if destination:
+        check_export(destination.format, submission.checked_roles(reader.database, spec))
     if created := interruptions.resume(settings, reader.database, stored):
         say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
     else:
@@ -63,7 +69,10 @@ def run(
     with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
         try:
             see_through(
-                states, reader, out, f"Run it again to go on, or see: skerry results {created.id}"
+                states,
+                reader,
+                destination,
+                f"Run it again to go on, or see: skerry results {created.id}",
             )
         except typer.Exit:
             if reader.job(created.id).counts.ok:
@@ -85,6 +94,7 @@ def submit(
     fps: options.Fps = None,
     force: options.Force = False,
     out: options.Out = None,
+    format: options.Format = None,
     priority: options.Priority = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
@@ -101,25 +111,34 @@ def submit(
     """Queue a job on the service, and print its id."""
     from skerry.client import Client
 
+    destination = exporting.destination_of(out, format)
     spec = describe_job(
-        job, inputs, net, device, force, out, every, fps, backend=backend, precision=precision
+        job, inputs, net, device, force, every, fps, backend=backend, precision=precision
     )
     spec = on_dataset(spec, dataset, day, inputs)
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
     created = client.submit(fields, idempotency_key=key, upload=upload)
+    if destination:
+        try:
+            exporting.check(client, created, destination)
+        except SkerryError:
+            if key is None:  # With a key, the job may be an earlier command's.
+                with suppress(SkerryError):
+                    client.cancel(created)
+            raise
     print(created.id, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
-        see_through(client.watch(created.id), client, out, left, stderr=True)
+        see_through(client.watch(created.id), client, destination, left, stderr=True)
 
 
 def see_through(
     states: Iterable["Job"],
     reader: "Reader | LocalReader",
-    out: Path | None,
+    destination: "Destination | None",
     left: str,
     *,
     stderr: bool = False,
@@ -127,7 +146,6 @@ def see_through(
     """Show progress until the job ends, then its results, and exit with its status."""
     from skerry import progress
     from skerry.cli import tables
-    from skerry.storage.export import export
 
     try:
         job = progress.follow(states)
@@ -135,9 +153,13 @@ def see_through(
         say(f"Interrupted. {left}")
         raise
     if job.state != "succeeded" and not job.counts.ok:
-        out = None  # The results of an earlier run may be there.
-    if out:
-        export(reader.results(job.id), out)
+        destination = None  # The results of an earlier run may be there.
+    if destination:
+        try:
+            exporting.write(reader, job, destination)
+        except (SkerryError, KeyboardInterrupt):
+            say(f"The results are kept. To export them: skerry results {job.id} --out FILE")
+            raise
     tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
-    tables.show_outcome(job, out)
+    tables.show_outcome(job, destination.path if destination else None)
     raise typer.Exit(1 if job.state != "succeeded" else 3 if job.counts.failed else 0)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -16,6 +17,7 @@ from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.diff.findings import Diff, Rules
 from skerry.diff.jobs import compare_jobs
 from skerry.errors import UnavailableError, UsageError
+from skerry.export_formats import Destination
 from skerry.progress import follow
 from skerry.records import (
     Collected,
@@ -203,6 +205,26 @@ class Client:
             if not page["more"]:
                 return
             params["cursor"] = page["cursor"]
+
+    def export(
+        self,
+        job: Job | str,
+        path: Location,
+        *,
+        format: str | None = None,
+        limit: int | None = None,
+        **conditions: Any,
+    ) -> None:
+        """Write the job's rows so far to a file or a folder, whole or not at all.
+
+        `format` is needed where the extension does not tell it. The conditions are `results`'.
+        """
+        only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
+        params = only.model_dump(exclude_defaults=True) | {"format": destination.format.name}
+        if limit is not None:
+            params["limit"] = limit
+        with closing(self._connection.stream(f"{_route(job)}/export", params)) as pieces:
+            destination.save(pieces)
 
     def summary(self, job: Job | str) -> Summary:
         """Counts of the job's labels, scores and causes of failure so far."""

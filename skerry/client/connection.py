@@ -1,5 +1,6 @@
 """Finds the service and its token, sends requests, and turns problems into errors."""
 
+from collections.abc import Generator
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -49,6 +50,20 @@ class Connection:
         if not response.is_success:
             self._answer(response)
         return response.content
+
+    def stream(self, route: str, params: dict[str, Any]) -> Generator[bytes, None, None]:
+        """An answer of any size. One that is cut short raises."""
+        where = self._http.base_url.copy_with(username=None, password=None)
+        problem = f"cannot reach the service at {where}"
+        try:
+            with self._http.stream("GET", route, params=params, timeout=LONG) as response:
+                if not response.is_success:
+                    response.read()
+                    self._answer(response)
+                problem = f"the service at {where} broke off its answer, and its log may say why"
+                yield from response.iter_bytes()
+        except httpx.RequestError as error:
+            raise UnavailableError(f"{problem}: {cause(error)}") from None
 
     def _send(self, method: str, route: str, **options: Any) -> httpx.Response:
         where = self._http.base_url.copy_with(username=None, password=None)

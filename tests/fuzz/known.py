@@ -73,6 +73,10 @@ class Known:
         store = self._api.resources.artifacts
         return [[Path(store.put(b"numbers", suffix)).name] for suffix in (".png", ".npy")]
 
+    def _downloads(self):
+        link = self._api.http.get(f"/v1/jobs/{self._jobs()[1][0]}/export-link").json()["url"]
+        return [[link.rpartition("/")[2]]]
+
     def _graphs(self):
         return [[self._made("/v1/jobs")["graph"]]]
 

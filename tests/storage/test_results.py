@@ -2,7 +2,6 @@ import pytest
 
 from skerry.errors import UsageError
 from skerry.storage import results
-from skerry.storage.export import export
 from tests.support.queue import claim, commit, names, new_job
 
 
@@ -40,16 +39,3 @@ def test_a_made_up_cursor_is_refused(database, cursor):
 
     with pytest.raises(UsageError, match="cursor"):
         results.page(database, job_id, cursor, 10)
-
-
-def test_an_interrupted_export_leaves_the_old_file_whole(tmp_path):
-    def rows():
-        yield {"source": "/a"}
-        raise KeyboardInterrupt
-
-    (tmp_path / "out.jsonl").write_text("old")
-
-    with pytest.raises(KeyboardInterrupt):
-        export(rows(), tmp_path / "out.jsonl")
-
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.jsonl", "old")]

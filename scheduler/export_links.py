@@ -1,0 +1,57 @@
+"""Links that let a browser download one export, for a minute and with no header.
+
+A link is signed with a key that comes from its token. So it needs no record, every replica of the
+API can check it, and it dies when the token is revoked.
+"""
+
+import base64
+import hashlib
+import hmac
+import json
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import select
+
+from skerry.errors import AccessError
+from skerry.storage import tokens
+from skerry.storage.database import Clock, Database
+
+SECONDS = 60
+
+
+def sign(database: Database, secret: str, grant: dict[str, Any]) -> str:
+    key = tokens.digest_of(secret) if tokens.find(database, secret) else _stretched(secret)
+    text = json.dumps([int(_now(database)) + SECONDS, grant], separators=(",", ":"))
+    body = base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+    return f"{body}.{_signature(key, body).decode()}"
+
+
+def redeem(database: Database, link: str, unstored: Iterable[str | None]) -> dict[str, Any]:
+    """The grant that `sign` was given. `unstored` are the valid tokens that have no record."""
+    body, _, signature = link.partition(".")
+    keys, given = tokens.digests(database), signature.encode(errors="replace")
+    keys += map(_stretched, filter(None, unstored))
+    if not any(hmac.compare_digest(_signature(key, body), given) for key in keys):
+        raise AccessError("the link is wrong, or its token was revoked. Ask for a new one")
+    expires, grant = json.loads(base64.urlsafe_b64decode(body + "=="))
+    if _now(database) > expires:
+        raise AccessError("the link has expired. Ask for a new one")
+    return dict(grant)
+
+
+def _signature(key: str, body: str) -> bytes:
+    message = b"export-link " + body.encode(errors="replace")
+    return hmac.new(key.encode(), message, "sha256").hexdigest().encode()
+
+
+@cache
+def _stretched(secret: str) -> str:
+    """A person chose the operator's token, so a link must not be a quick test of guesses at it."""
+    return hashlib.scrypt(secret.encode(errors="replace"), salt=b"skerry", n=2**14, r=8, p=1).hex()
+
+
+def _now(database: Database) -> float:
+    with database.read() as connection:
+        return connection.execute(select(Clock())).scalar_one()

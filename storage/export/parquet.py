@@ -1,0 +1,149 @@
+"""Parquet with typed columns.
+
+A graph does not know what its models return, nor what a manifest holds. So the rows first go to a
+temporary file, and the types are settled once all of them have been seen.
+"""
+
+import io
+import marshal
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic_core import to_json
+
+from skerry.storage.export.cell_types import (
+    JSON,
+    LONG,
+    CellType,
+    ListOf,
+    Struct,
+    merged,
+    settled,
+    type_of,
+)
+from skerry.storage.export.embeddings import Embeddings
+from skerry.storage.export.selection import Selection
+from skerry.storage.export.table import OWN, Table
+
+_OWN: dict[str, CellType] = {
+    "source": "string",
+    "frame": "int64",
+    "time": "float64",
+    "width": "int64",
+    "height": "int64",
+    "status": "string",
+    "error": "string",
+    "detections": ListOf(Struct({"label": "string", "score": "float64", "box": ListOf("float64")})),
+}
+_BATCH_BYTES, _GROUP_BYTES = 1 << 19, 16 << 20
+
+
+@dataclass
+class _Column:
+    declared: CellType
+    trusted: bool = False
+    seen: CellType = None
+
+    def see(self, cells: Sequence[Any]) -> None:
+        if not self.trusted and self.seen != JSON:
+            self.seen = merged(self.seen, type_of(cells))
+
+    @property
+    def type(self) -> Any:
+        return _arrow_type(settled(self.declared, self.seen))
+
+    def array(self, cells: Sequence[Any]) -> Any:
+        if self.seen == JSON:
+            cells = [None if cell is None else to_json(cell).decode() for cell in cells]
+        return pa.array(cells, self.type)
+
+
+Columns = list[_Column | Embeddings]
+
+
+def pieces(selection: Selection) -> Iterator[bytes]:
+    table, declared = Table.of(selection), selection.output_types()
+    columns: Columns = [_Column(_OWN[name], trusted=True) for name in OWN]
+    for name in table.outputs:
+        kind = declared.get(name)
+        if selection.job.roles.get(name) == "embedding":
+            several = isinstance(kind, ListOf) and not isinstance(kind.item, str)
+            columns.append(Embeddings(name, selection.artifacts, several))
+        else:
+            columns.append(_Column(kind))
+    columns += [_Column(None) for _ in table.columns]
+    with tempfile.TemporaryFile() as spool:
+        yield b""
+        for batch in _batches(table, columns):
+            for column, cells in zip(columns, batch, strict=True):
+                if isinstance(column, _Column):
+                    column.see(cells)
+            data = marshal.dumps(batch)
+            spool.write(len(data).to_bytes(8) + data)
+            yield b""  # The reader may have gone.
+        spool.seek(0)
+        yield from _written(spool, table.headings(), columns)
+
+
+def _batches(table: Table, columns: Columns) -> Iterator[list[tuple[Any, ...]]]:
+    """Each is a list of columns."""
+    packed = [(at, column) for at, column in enumerate(columns) if isinstance(column, Embeddings)]
+    records, size = [], 0
+    for record in table.records():
+        for at, column in packed:
+            record[at] = column.pack(record[at])
+        records.append(record)
+        if (size := size + len(marshal.dumps(record))) >= _BATCH_BYTES:
+            yield list(zip(*records, strict=True))
+            records, size = [], 0
+    if records:
+        yield list(zip(*records, strict=True))
+
+
+def _written(spool: IO[bytes], headings: list[str], columns: Columns) -> Iterator[bytes]:
+    schema = pa.schema(zip(headings, (column.type for column in columns), strict=True))
+    sink, group, size = _Sink(), [], 0
+    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+        while length := int.from_bytes(spool.read(8)):
+            batch = marshal.loads(spool.read(length))
+            arrays = [column.array(cells) for column, cells in zip(columns, batch, strict=True)]
+            group.append(pa.record_batch(arrays, schema=schema))
+            if (size := size + group[-1].nbytes) >= _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+                yield from sink.taken()
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+    yield from sink.taken()
+
+
+def _arrow_type(kind: CellType) -> Any:
+    if isinstance(kind, ListOf):
+        return pa.list_(_arrow_type(kind.item))
+    if isinstance(kind, Struct):
+        return pa.struct({key: _arrow_type(each) for key, each in kind.fields.items()})
+    if kind is None:
+        return pa.null()
+    return pa.type_for_alias({JSON: "string", LONG: "int64"}.get(kind, kind))
+
+
+class _Sink(io.RawIOBase):
+    """Holds what the writer has written, until it is taken."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._pieces.append(bytes(data))
+        return len(data)
+
+    def taken(self) -> list[bytes]:
+        pieces, self._pieces = self._pieces, []
+        return pieces
