@@ -14,7 +14,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test lint docs fuzz fuzz-api chaos bench bench-load bench-scale
+.PHONY: help system test-system setup examples demo test lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -53,6 +53,9 @@ chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give -
 
 bench-scale: setup test-system ## Run 100,000 and 1,000,000 items; ARGS=--chunks measures PostgreSQL
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
+	$(BIN)/python -m benchmarks.results $(ARGS)
 
 bench-load: setup test-system ## Have 50 clients submit and poll for a minute; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.load $(ARGS)

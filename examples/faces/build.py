@@ -1,12 +1,14 @@
 """Build graph.json, which finds faces with UltraFace and gives each its five likeliest classes."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import skerry
 from skerry import ops
 
 
-def build() -> skerry.Graph:
+def build(labels: Sequence[str]) -> skerry.Graph:
     image = skerry.Image("image")
     small, placement = ops.stretch(image, size=(320, 240))
     scores, corners = ops.infer("detector", small, outputs=("scores", "boxes"))
@@ -14,9 +16,18 @@ def build() -> skerry.Graph:
         placement, corners, scores, units="fraction", background=0, threshold=0.7
     )
     boxes, _, _ = ops.nms(*found, overlap=0.3)
-    _, classes = ops.top_k(ops.infer_list("classifier", image, boxes), k=5)
-    return skerry.Graph(inputs=[image], outputs={"boxes": boxes, "classes": classes})
+    chances = ops.softmax(ops.infer_list("classifier", image, boxes))
+    scores, classes = ops.top_k(chances, k=5)
+    names = ops.lookup(classes, labels=labels)
+    outputs = {"boxes": boxes, "classes": classes, "scores": scores, "labels": names}
+    return skerry.Graph(inputs=[image], outputs=outputs)
+
+
+def imagenet_labels() -> list[str]:
+    """The classify example's, since both use the same classifier."""
+    graph = json.loads((Path(__file__).parents[1] / "classify/graph.json").read_bytes())
+    return next(node["params"]["labels"] for node in graph["nodes"] if node["op"] == "lookup")
 
 
 if __name__ == "__main__":
-    build().save(Path(__file__).with_name("graph.json"))
+    build(imagenet_labels()).save(Path(__file__).with_name("graph.json"))

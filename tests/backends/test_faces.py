@@ -66,7 +66,8 @@ def test_yunet_finds_the_astronaut(backend, name, side, outputs):
 
 
 def test_the_saved_graph_of_the_example_is_what_its_script_builds():
-    graph = runpy.run_path(str(FACES / "build.py"))["build"]()
+    script = runpy.run_path(str(FACES / "build.py"))
+    graph = script["build"](script["imagenet_labels"]())
 
     assert graph.to_json() == (FACES / "graph.json").read_text()
 
@@ -82,4 +83,4 @@ def test_the_example_finds_and_classifies_the_face_through_the_service(request, 
     assert astronaut["outputs"]["boxes"] == [pytest.approx(ULTRAFACE, abs=1)]
     (classes,) = astronaut["outputs"]["classes"]
     assert classes == [0, 1, 2]  # A face has more red than green, and more green than blue.
-    assert coffee["outputs"] == {"boxes": [], "classes": []}
+    assert coffee["outputs"] == {"boxes": [], "classes": [], "scores": [], "labels": []}
