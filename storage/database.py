@@ -126,6 +126,7 @@ def _sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
         url.set(drivername="sqlite"),
         json_serializer=encoding.dumps,
+        json_deserializer=encoding.loads,
         connect_args={"timeout": _BUSY_SECONDS},
     )
     event.listen(engine, "connect", _set_up_sqlite)
@@ -147,6 +148,7 @@ def _postgresql_engine(url: URL) -> Engine:
     engine = create_engine(
         url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
         json_serializer=encoding.dumps,
+        json_deserializer=encoding.loads,
         pool_pre_ping=True,
         pool_size=2,  # A worker's process needs one for its work and one for its heartbeat.
         max_overflow=6,

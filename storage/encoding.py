@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import from_json
+
 # A string, or a number that Python spells with a positive exponent.
 _STRING_OR_LARGE = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![\d.])(\d(?:\.\d+)?e\+\d+)')
 
@@ -35,6 +37,14 @@ def dumps(value: Any) -> str:
     if "e+" in text:  # JSONB would give 1e+23 back as an integer, which is another number.
         text = _STRING_OR_LARGE.sub(lambda m: f"{float(m[1]):.1f}" if m[1] else m[0], text)
     return text
+
+
+def loads(text: str | bytes) -> Any:
+    """Parsing is much of the cost of reading rows, and pydantic's parser is the quicker."""
+    try:
+        return from_json(text, cache_strings="keys")
+    except (ValueError, TypeError):  # It refuses lone surrogates and deep nesting.
+        return json.loads(text)
 
 
 def _cleaned(value: Any) -> Any:

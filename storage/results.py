@@ -21,6 +21,12 @@ from skerry.storage.tables import ProvenanceRow, ResultRow
 from skerry.validation import quote
 
 _POSITION: TypeAdapter[Position] = TypeAdapter(Position)
+_ROWS = select(
+    *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
+    *(ResultRow.status, ResultRow.error, ResultRow.outputs, ResultRow.detections),
+    *(ResultRow.columns, ResultRow.decode_ms, ResultRow.run_ms),
+    *(ResultRow.provenance_id, ResultRow.id),
+).where(ResultRow.id.in_(bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -169,10 +175,10 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
 
 def _read(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
     """In the order of `ids`, less the rows that a retry has dropped meanwhile."""
-    rows = {r.id: r for r in connection.execute(select(ResultRow).where(ResultRow.id.in_(ids)))}
-    made = ProvenanceRow.id.in_({row.provenance_id for row in rows.values()})
-    provenance = {row.id: row for row in connection.execute(select(ProvenanceRow).where(made))}
-    return {i: _result(rows[i], provenance[rows[i].provenance_id]) for i in ids if i in rows}
+    rows = {row[-1]: row for row in connection.execute(_ROWS, {"ids": ids}).all()}
+    used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[-2] for row in rows.values()}))
+    made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
+    return {i: _result(rows[i], *made[rows[i][-2]]) for i in ids if i in rows}
 
 
 def _decode(cursor: str) -> Position:
@@ -198,21 +204,24 @@ def _metadata(provenance: Any) -> dict[str, Any]:
 
 
 def _in_order(outputs: dict[str, Any] | None, names: list[str] | None) -> dict[str, Any] | None:
-    return outputs and {name: outputs[name] for name in names or () if name in outputs} | outputs
+    if not (outputs and names) or list(outputs) == names:
+        return outputs
+    return {name: outputs[name] for name in names if name in outputs} | outputs
 
 
-def _result(row: Any, provenance: Any) -> dict[str, Any]:
-    metadata = _metadata(provenance)
+def _result(row: Any, made: dict[str, Any], output_names: list[str] | None) -> dict[str, Any]:
+    """A row is unpacked by position, which is several times as quick as by name."""
+    source, frame, time, width, height, status, error, outputs, found, columns, *rest = row
     return {
-        "source": row.source,
-        "frame": row.frame,
-        "time": row.time,
-        "width": row.width,
-        "height": row.height,
-        "status": row.status,
-        "error": row.error,
-        "outputs": _in_order(row.outputs, provenance.output_names),
-        "detections": _unpacked(row.detections),
-        "columns": row.columns or {},
-        "metadata": {**metadata, "decode_ms": row.decode_ms, "run_ms": row.run_ms},
+        "source": source,
+        "frame": frame,
+        "time": time,
+        "width": width,
+        "height": height,
+        "status": status,
+        "error": error,
+        "outputs": _in_order(outputs, output_names),
+        "detections": _unpacked(found),
+        "columns": columns or {},
+        "metadata": {**made, "decode_ms": rest[0], "run_ms": rest[1]},
     }
