@@ -26,6 +26,9 @@ _MODULES = {
     "parquet": "skerry.storage.export.parquet",
     "coco": "skerry.storage.export.coco",
     "yolo": "skerry.storage.export.yolo",
+    "images": "skerry.scheduler.pictures.images",
+    "video": "skerry.scheduler.pictures.videos",
+    "videos": "skerry.scheduler.pictures.videos",
 }
 _PIECE = 1 << 18
 

@@ -1,5 +1,6 @@
 """The formats that results are exported in, and how an export reaches its file or folder."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ from typing import Literal, Self
 from skerry.errors import UsageError, cause
 from skerry.files import replacing, replacing_folder
 from skerry.validation import quote, suggest
-from skerry.zip_streams import unzip
+from skerry.zip_streams import ends_with, unzip
 
-FormatName = Literal["jsonl", "csv", "parquet", "coco", "yolo", "images", "video"]
+FormatName = Literal["jsonl", "csv", "parquet", "coco", "yolo", "images", "video", "videos"]
+LEFT_OUT = "errors.csv"  # The last member of an archive that lacks some of its items.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ FORMATS: dict[str, Format] = {
         Format("yolo", "application/zip", (".zip",)),
         Format("images", "application/zip", (".zip",)),
         Format("video", "video/mp4", (".mp4",)),
+        Format("videos", "application/zip", (".zip",)),
     )
 }
 
@@ -100,11 +105,20 @@ class Destination:
                     file.writelines(pieces)
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {cause(error)}") from None
+        if self._lacks_items():
+            log.warning("Some items are not in %s. Its %s says why.", self.path, LEFT_OUT)
+
+    def _lacks_items(self) -> bool:
+        if self.is_folder:
+            return (self.path / LEFT_OUT).exists()
+        return self.format.zipped and self.path.is_file() and ends_with(self.path, LEFT_OUT)
 
 
 def _format_for(path: Path, name: str | None) -> Format:
     suffix = path.suffix.lower()
     fitting = [format for format in FORMATS.values() if suffix in format.suffixes]
+    if name == "video" and suffix in ("", ".zip") and not (path.is_fifo() or path.is_char_device()):
+        name = "videos"
     if name is not None:
         if name not in FORMATS:
             raise UsageError(f"format: there is none named {quote(name)}{suggest(name, FORMATS)}")

@@ -73,6 +73,14 @@ def _ending(count: int, length: int, offset: int) -> bytes:
     return long_end + struct.pack("<4sIQI", b"PK\6\7", 0, offset + length, 1) + end
 
 
+def ends_with(path: Path, name: str) -> bool:
+    """Whether the last member of what `zipped` made has this name."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 512))
+        record = file.read().rpartition(b"PK\1\2")[2]
+    return record[_CENTRAL.size - 4 :].startswith(name.encode())
+
+
 def unzip(pieces: Iterable[bytes], folder: Path) -> None:
     """Unpack what `zipped` made."""
     stream, made = _Stream(pieces), {folder}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -49,7 +50,7 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.get("/{job_id}/export", response_class=StreamingResponse, responses={200: _FILE})
     def export_results(job_id: str, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
-        """The rows that match, as one file. `yolo` and `images` come as a zip archive."""
+        """The rows that match, as one file. `yolo`, `images` and `videos` are zipped."""
         return _download(resources, job_id, query)
 
     @router.get("/{job_id}/export-link")
@@ -91,6 +92,7 @@ def _download(resources: Resources, job_id: str, query: ExportQuery) -> Streamin
     job, format = jobs.get(resources.database, job_id), FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
     selection = exporting.select(resources.database, resources.artifacts, job, only, query.limit)
+    selection = replace(selection, reach=resources.reach)
     headers = {
         "Content-Disposition": _attachment(job, format),
         "Cache-Control": "no-store",

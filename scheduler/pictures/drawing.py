@@ -8,6 +8,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
+from skerry.detections import Detection
 from skerry.scheduler.pictures.colors import Color, color_of
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -20,7 +21,7 @@ _LONGEST_LABEL = 48
 
 def annotate(
     image: Image.Image,
-    detections: list[dict[str, Any]],
+    detections: list[Detection],
     overlays: Iterable[Any],
     source_size: tuple[int, int],
 ) -> None:
@@ -57,7 +58,7 @@ def _placed(box: list[Any], source: tuple[int, int], size: tuple[int, int]) -> B
     return left, top, max(left, right), max(top, bottom)
 
 
-def _caption(detection: dict[str, Any]) -> str:
+def _caption(detection: Detection) -> str:
     label = "".join(c if c.isprintable() else " " for c in detection["label"] or "")
     if len(label) > _LONGEST_LABEL:
         label = f"{label[: _LONGEST_LABEL - 3]}..."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from skerry.detections import Detection
 from skerry.errors import MediaError, NotFoundError
 from skerry.media_options import MediaOptions
 from skerry.reach import Reach
@@ -80,7 +81,7 @@ class Annotated:
     """An item with results drawn on it: a JPEG, or with a `canvas` that many RGB pixels."""
 
     picture: Picture
-    detections: list[dict[str, Any]]
+    detections: list[Detection]
     masks: list[Mask]
     canvas: tuple[int, int] | None = None
 

@@ -46,7 +46,8 @@ export function exportMenu(context, signal) {
   const download = (format) =>
     attempt(async () => {
       close();
-      const { url } = await get(context.path("export-link"), { format, ...resultFilter() });
+      const several = format === "video" && context.job.counts.sources > 1 && !resultFilter().source;
+      const { url } = await get(context.path("export-link"), { format: several ? "videos" : format, ...resultFilter() });
       h("a", { href: url.replace(/^\/v1\//, "v1/"), download: "" }).click();
     });
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from skerry.reach import Reach
 from skerry.records import Job, ResultFilter
 from skerry.storage import results
 from skerry.storage.artifacts import ArtifactStore
@@ -25,6 +26,7 @@ class Selection:
     limit: int | None = None
     # What the graph says of its outputs. It is a function, since few formats need to ask.
     output_types: Callable[[], Mapping[str, CellType]] = dict
+    reach: Reach | None = None  # Limits which sources may be read again, beside the job's own.
 
     def rows(self) -> Iterator[Row]:
         return islice(self._all_rows(), self.limit)

@@ -19,7 +19,7 @@ from skerry.scheduler.planner import plan
 from skerry.scheduler.submission import submit
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import control, deletion, jobs, results
+from skerry.storage import control, deletion, jobs, origins, results
 from skerry.storage.tables import ResultRow
 from skerry.worker.reusing import Reusing
 from skerry.worker.runner import Runner
@@ -341,3 +341,13 @@ def test_run_reports_reuse_and_an_edited_plugin_ends_it(tmp_path):
     assert "2 ok, 0 failed" in closing_line("A = 1")
     assert "2 ok (2 reused), 0 failed" in closing_line("A = 1")
     assert "2 ok, 0 failed" in closing_line("A = 22")
+
+
+def test_a_source_is_recorded_in_the_version_that_was_read_and_not_that_was_listed(bench):
+    job_id, path = bench.listed(), bench.photos / "00002.png"
+    os.utime(path, ns=(5, 7))
+
+    bench.finish(job_id)
+
+    origin = origins.of_source(bench.database, job_id, str(path))
+    assert origin.fingerprint == f"{path.stat().st_size}:7"
