@@ -28,7 +28,7 @@ Out = Annotated[
 Format = Annotated[
     str | None,
     Option(
-        help="For --out, where its name does not tell: coco (.json), yolo or images "
+        help="For --out, where its name does not tell: coco (.json), yolo, images or videos "
         "(a folder or .zip), jsonl, csv, parquet or video."
     ),
 ]
