@@ -1,12 +1,13 @@
 """Reads what was found on a picture out of a row's outputs, by their roles."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 Role: TypeAlias = Literal["boxes", "labels", "scores", "mask", "embedding"]
+_LISTS = (list, tuple)
 
 
 class Detection(TypedDict):
@@ -34,7 +35,7 @@ def detections(outputs: Mapping[str, Any] | None, roles: Mapping[str, str]) -> l
         boxes = group["boxes"]
         if _is_box(boxes):
             boxes, labels, scores = [boxes], [labels], [scores]
-        if not isinstance(boxes, list | tuple):
+        if not isinstance(boxes, _LISTS):
             continue
         count = len(boxes)
         for box, *candidates in zip(boxes, _each(labels, count), _each(scores, count), strict=True):
@@ -60,12 +61,12 @@ def _has_names(labels: Any) -> bool:
 
 def _each(values: Any, count: int) -> Any:
     """A list of another length cannot be told apart by box."""
-    return values if isinstance(values, list | tuple) and len(values) == count else [None] * count
+    return values if isinstance(values, _LISTS) and len(values) == count else [None] * count
 
 
 def _best(labels: Any, scores: Any) -> tuple[str | None, float | None]:
     """Without a score for each label, the first label counts as the best."""
-    names, numbers = list(_flat(labels)), list(_flat(scores))
+    names, numbers = _flat(labels), _flat(scores)
     best = None
     for index, number in enumerate(numbers):
         if _is_number(number) and (best is None or number > numbers[best]):
@@ -74,14 +75,11 @@ def _best(labels: Any, scores: Any) -> tuple[str | None, float | None]:
     return _label(names[place]) if names else None, None if best is None else float(numbers[best])
 
 
-def _flat(data: Any) -> Iterator[Any]:
-    if not isinstance(data, list | tuple):
-        yield data
-    elif data and isinstance(data[0], list | tuple):
-        for part in data:
-            yield from _flat(part)
-    else:
-        yield from data
+def _flat(data: Any) -> Sequence[Any]:
+    if not isinstance(data, _LISTS):
+        return [data]
+    nested = data and isinstance(data[0], _LISTS)
+    return [each for part in data for each in _flat(part)] if nested else data
 
 
 def _label(label: Any) -> str | None:
@@ -99,6 +97,6 @@ def _is_number(value: Any) -> bool:
 
 def _is_box(box: Any) -> bool:
     """Clipping leaves an empty box in the place of one outside the picture."""
-    if not (isinstance(box, list | tuple) and len(box) == 4 and all(map(_is_number, box))):
+    if not (isinstance(box, _LISTS) and len(box) == 4 and all(map(_is_number, box))):
         return False
     return bool(box[2] > 0 and box[3] > 0)

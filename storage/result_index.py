@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, delete, func, select, text, update
 
 from skerry.records import FailureCount, LabelCount, Summary
 from skerry.storage import jobs
 from skerry.storage import result_terms as terms
-from skerry.storage.database import Database, insert_many
+from skerry.storage.database import Database
+from skerry.storage.encoding import dumps
 from skerry.storage.tables import ResultCountRow, ResultRow, ResultTermRow
 
 PART_ROWS = 16_384
@@ -61,14 +61,14 @@ class _Counts:
             *(("score", number, "", n, None) for number, n in self.bins.items()),
             *(("cause", terms.of_cause(c), c, n, self.examples[c]) for c, n in self.causes.items()),
         ]
-        if not counted:
-            return
         columns = ("job_id", "kind", "term", "name", "total", "example")
-        new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(ResultCountRow)
-        more = {"total": ResultCountRow.total + new.excluded.total}
-        connection.execute(
-            new.on_conflict_do_update(index_elements=columns[:3], set_=more),
-            [dict(zip(columns, (job_id, *row), strict=True)) for row in counted],
+        _insert(
+            connection,
+            "result_counts",
+            columns,
+            [(job_id, *row) for row in counted],
+            "ON CONFLICT (job_id, kind, term) "
+            "DO UPDATE SET total = result_counts.total + excluded.total",
         )
 
 
@@ -95,7 +95,7 @@ def add(connection: Connection, job: Any, after: int) -> dict[str, Any]:
             else:
                 filed = {terms.FAILED: None, counts.failure(error, source): None}
             entries += [(job.id, part, t, source, frame, row_id, s) for t, s in filed.items()]
-        _insert(connection, entries)
+        _insert(connection, "result_terms", _ENTRY, entries)
         if len(rows) < _AT_ONCE:
             break
         after = rows[-1].id
@@ -103,15 +103,28 @@ def add(connection: Connection, job: Any, after: int) -> dict[str, Any]:
     return {"parts": parts, "indexed": indexed}
 
 
-def _insert(connection: Connection, entries: list[tuple[Any, ...]]) -> None:
-    if not entries:
+def _insert(
+    connection: Connection,
+    table: str,
+    columns: Sequence[str],
+    rows: list[tuple[Any, ...]],
+    conflict: str = "",
+) -> None:
+    """As `insert_many`, for values that are as stored: binding them costs more than the insert."""
+    if not rows:
         return
-    if connection.dialect.name == "sqlite":  # SQLAlchemy's binding costs more than the insert.
-        marks = ", ".join("?" * len(_ENTRY))
-        statement = f"INSERT INTO result_terms ({', '.join(_ENTRY)}) VALUES ({marks})"
-        connection.exec_driver_sql(statement, entries)
-    else:
-        insert_many(connection, ResultTermRow, [dict(zip(_ENTRY, e, strict=True)) for e in entries])
+    names = ", ".join(columns)
+    if connection.dialect.name == "sqlite":
+        marks = ", ".join("?" * len(columns))
+        connection.exec_driver_sql(
+            f"INSERT INTO {table} ({names}) VALUES ({marks}) {conflict}", rows
+        )
+        return
+    unpacked = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
+    statement = text(f"INSERT INTO {table} ({names}) SELECT {names} FROM {unpacked} {conflict}")
+    connection.execute(
+        statement, {"rows": dumps([dict(zip(columns, r, strict=True)) for r in rows])}
+    )
 
 
 def change_error(connection: Connection, job: Any, row: Any, error: str) -> None:

@@ -1,9 +1,21 @@
 """Finds the next rows that pass a filter, at a cost that hardly depends on how many do."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, func, literal, select, tuple_
+from sqlalchemy import (
+    Connection,
+    Integer,
+    Select,
+    Text,
+    bindparam,
+    func,
+    literal,
+    select,
+    tuple_,
+    union_all,
+)
 
 from skerry.records import ResultFilter
 from skerry.storage import result_terms as terms
@@ -22,14 +34,14 @@ def ids(
 ) -> list[int]:
     """The ids of the first `count` rows after a position, in its order."""
     follow_indexes(connection)
+    if connection.dialect.name == "postgresql":
+        # Sorts are small here, but the penalty on them would have each query compiled.
+        connection.exec_driver_sql("SET LOCAL jit = off")
     wanted = _terms(only)
     if wanted is None:
         return list(connection.scalars(_unindexed(job_id, only.source, after).limit(count)))
     if not wanted:
         return []
-    if connection.dialect.name == "postgresql":
-        # Sorts are small here, but the penalty on them would have each query compiled.
-        connection.exec_driver_sql("SET LOCAL jit = off")
     parts = connection.scalar(select(JobRow.parts).where(JobRow.id == job_id)) or []
     search = _Search(connection, job_id, wanted, only)
     if isinstance(after, int):
@@ -67,62 +79,85 @@ def _after(table: Any, source: str | None, position: tuple[str, int]) -> Any:
     return table.frame > position[1] if source == position[0] else literal(source > position[0])
 
 
+def _together(queries: list[Any]) -> Any:
+    """SQLite takes a LIMIT inside a UNION only within a subquery."""
+    if len(queries) == 1:
+        return queries[0].subquery()
+    return union_all(*(select(query.subquery()) for query in queries)).subquery()
+
+
 class _Search:
-    """Asks each part of a job's index in turn."""
+    """Asks each part of a job's index in turn, with statements that are built once."""
 
     def __init__(
         self, connection: Connection, job_id: str, wanted: list[int], only: ResultFilter
     ) -> None:
-        self._connection, self._only = connection, only
-        self._filed = [
-            _ENTRY.job_id == job_id,
-            _ENTRY.part == bindparam("part"),
-            _ENTRY.term.in_(wanted) if len(wanted) > 1 else _ENTRY.term == wanted[0],
-        ]
-        self._found = select(_ENTRY.source, _ENTRY.frame, _ENTRY.result_id).where(*self._filed)
+        self._connection, self._source = connection, only.source
+        entries = select(_ENTRY.source, _ENTRY.frame, _ENTRY.result_id).where(
+            _ENTRY.job_id == job_id, _ENTRY.part == bindparam("part")
+        )
         if only.source is not None:
-            self._found = self._found.where(_ENTRY.source == only.source)
-        self._by_score = self._high = None
-        if only.min_score is not None:
+            entries = entries.where(_ENTRY.source == only.source)
+        # A query for each term: given an IN, PostgreSQL may read the whole part.
+        self._filed = [entries.where(_ENTRY.term == term) for term in wanted]
+        self._high = self._count_high = None
+        if (least := only.min_score) is not None:
             if only.source is None:
-                high = self._found.where(_ENTRY.score >= only.min_score).limit(_FEW)
-                self._by_score = high.order_by(_ENTRY.term, _ENTRY.score).subquery()
-                self._high = select(func.count()).select_from(self._by_score)
-            self._found = self._found.where(_ENTRY.score + 0 >= only.min_score)  # Not by its index.
-        if len(wanted) > 1:
-            self._found = self._found.distinct()
+                high = [q.where(_ENTRY.score >= least).order_by(_ENTRY.score) for q in self._filed]
+                self._high = _together([query.limit(_FEW) for query in high])
+                self._count_high = select(func.count()).select_from(self._high)
+            # The sum keeps these off the index of scores.
+            self._filed = [query.where(_ENTRY.score + 0 >= least) for query in self._filed]
 
-    def _entries(self, part: int) -> tuple[Any, Any]:
-        """The quicker way to a part's matches, and its columns."""
-        if self._high is not None and self._by_score is not None:
-            high = self._connection.execute(self._high, {"part": part}).scalar_one()
-            if high < _FEW:
-                return select(self._by_score).distinct(), self._by_score.c
-        return self._found, _ENTRY
+    def _ways(self, first_of: Callable[[Any, Any], Any]) -> list[Any]:
+        """A query by score if there is one, and one in order. `first_of` narrows and sorts."""
+        ways = [] if self._high is None else [first_of(select(self._high).distinct(), self._high.c)]
+        each = [first_of(query, _ENTRY) for query in self._filed]
+        if len(each) == 1:
+            return [*ways, *each]
+        together = _together(each)
+        return [*ways, first_of(select(together).distinct(), together.c)]
+
+    def _ask(self, queries: list[Any], part: int, **values: Any) -> list[tuple[Any, ...]]:
+        """Run whichever is quicker in this part, of one query for each way."""
+        query = queries[-1]
+        if self._count_high is not None:
+            high = self._connection.execute(self._count_high, {"part": part}).scalar_one()
+            if not high:
+                return []
+            query = queries[0] if high < _FEW else query
+        return list(map(tuple, self._connection.execute(query, {"part": part, **values})))
 
     def in_commit_order(self, parts: list[int], after: int, count: int) -> list[int]:
+        queries = self._ways(
+            lambda query, of: query.where(of.result_id > after).order_by(of.result_id).limit(count)
+        )
         found: list[int] = []
         for part in range(max(bisect_right(parts, after) - 1, 0), len(parts)):
-            query, entry = self._entries(part)
-            query = query.where(entry.result_id > after).order_by(entry.result_id)
-            rows = self._connection.execute(query.limit(count - len(found)), {"part": part})
-            found += [row.result_id for row in rows]
-            if len(found) == count:
+            found += [row_id for _, _, row_id in self._ask(queries, part)]
+            if len(found) >= count:
                 break
-        return found
+        return found[:count]
 
     def in_sorted_order(self, parts: int, after: tuple[str, int], count: int) -> list[int]:
         """Once there are enough rows, a part is asked only for those that would displace one."""
+        name, frame = bindparam("name", type_=Text), bindparam("last", type_=Integer)
+
+        def later(query: Any, entry: Any) -> Any:
+            query = query.where(_after(entry, self._source, after))
+            return query.order_by(entry.source, entry.frame).limit(count)
+
+        def between(query: Any, entry: Any) -> Any:
+            before = tuple_(entry.source, entry.frame) < tuple_(name, frame)
+            return later(query.where(entry.frame < frame if self._source else before), entry)
+
+        first, displacing = self._ways(later), self._ways(between)
         found: list[tuple[Any, ...]] = []
-        source = self._only.source
         for part in range(parts):
-            query, entry = self._entries(part)
-            query = query.where(_after(entry, source, after)).order_by(entry.source, entry.frame)
-            if len(found) == count:
-                name, frame, _ = found[-1]
-                last = tuple_(literal(name), literal(frame))
-                before = tuple_(entry.source, entry.frame) < last
-                query = query.where(before if source is None else entry.frame < frame)
-            rows = self._connection.execute(query.limit(count), {"part": part})
-            found = sorted([*found, *map(tuple, rows)])[:count]
+            if len(found) < count:
+                rows = self._ask(first, part)
+            else:
+                rows = self._ask(displacing, part, name=found[-1][0], last=found[-1][1])
+            if rows:
+                found = sorted(found + rows)[:count]
         return [row_id for _, _, row_id in found]

@@ -151,14 +151,15 @@ def test_reused_rows_are_read_by_the_roles_of_the_job_that_takes_them(database, 
 
 def test_the_views_show_items_and_detections_until_their_job_is_deleted(database):
     job = new_job(database, ["/a", "/b"], roles=ROLES)
-    work(database, lambda s: [row(s, (7, 0.25), ("cat", None)) if s == "/a" else broken(s)])
+    work(database, lambda s: [row(s, (7, 0.25), ("c\0\udce9", None)) if s == "/a" else broken(s)])
 
     items = sql(database, "SELECT source, status, detections FROM items ORDER BY source")
     found = sql(
         database, "SELECT number, label, score, x, y, width, height FROM detections ORDER BY 1"
     )
+    assert listed(database, job, label="c\0\udce9") == [("/a", 0)]
     assert items == [("/a", "ok", 2), ("/b", "failed", 0)]
-    assert found == [(0, "7", 0.25, *BOX), (1, "cat", None, *BOX)]
+    assert found == [(0, "7", 0.25, *BOX), (1, r"c\0\udce9", None, *BOX)]
     with database.write() as connection:
         connection.execute(text("UPDATE jobs SET deleted = true"))
     assert sql(database, "SELECT 1 FROM items UNION SELECT 1 FROM detections") == []
