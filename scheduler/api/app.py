@@ -102,6 +102,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
 
 def create_server(app: FastAPI) -> uvicorn.Server:
+    app.openapi()  # The first request with a query would otherwise wait for it.
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
     server = uvicorn.Server(config)
     app.state.stopping = lambda: server.should_exit  # The server waits for open event streams.
