@@ -22,7 +22,7 @@ RUN /opt/skerry/bin/pip uninstall --yes onnxruntime \
 
 FROM ${PYTHON_IMAGE} AS runtime
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ocl-icd-libopencl1 tini \
+    && apt-get install --yes --no-install-recommends fonts-dejavu-core ocl-icd-libopencl1 tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 skerry \
     && useradd --uid 10001 --gid skerry --no-log-init --home-dir /var/lib/skerry skerry \
