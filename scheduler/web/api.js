@@ -42,7 +42,9 @@ export function keepToken(value) {
 
 /** Parameters without the empty ones. An array repeats its name. */
 export function query(parameters) {
-  const pairs = Object.entries(parameters).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const pairs = Object.entries(parameters).flatMap(([name, value]) =>
+    [value].flat().map((one) => [name, one]),
+  );
   return new URLSearchParams(pairs.filter(([, value]) => (value ?? "") !== "")).toString();
 }
 
@@ -81,5 +83,6 @@ function refusal(sent) {
 }
 
 export const get = (path, parameters, signal) => request("GET", path, parameters, signal, "json");
-export const getBlob = (path, parameters, signal) => request("GET", path, parameters, signal, "blob");
+export const getBlob = (path, parameters, signal) =>
+  request("GET", path, parameters, signal, "blob");
 export const post = (path) => request("POST", path, {}, null, "json");

@@ -17,8 +17,10 @@ export function h(selector, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined || value === null) continue;
     if (EVENTS.includes(name)) element[name] = value;
-    else if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
-    else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
+    else if (name === "style")
+      for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+    else if (typeof value === "boolean" && !name.startsWith("aria-"))
+      element.toggleAttribute(name, value);
     else element.setAttribute(name, value);
   }
   element.append(...nodesOf(children));
@@ -62,7 +64,8 @@ function update(old, wanted) {
     const value = wanted.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
-    else if (name === "style") old.style.cssText = value; // The policy forbids the attribute.
+    else if (name === "style")
+      old.style.cssText = value; // The policy forbids the attribute.
     else old.setAttribute(name, value);
   }
   for (const name of EVENTS) old[name] = wanted[name];

@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 });
+export const number = (value) =>
+  value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 });
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const fileName = (source) => source.split("/").findLast(Boolean) ?? source;
@@ -23,9 +24,17 @@ export function clock(seconds) {
 }
 
 const RELATIVE = new Intl.RelativeTimeFormat("en");
+const EXACT = {
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  timeZoneName: "short",
+};
 const UNITS = { day: 86400, hour: 3600, minute: 60 };
 
-export const exactly = (moment) => new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const exactly = (moment) => new Date(moment).toLocaleString([], EXACT);
 
 /** "3 hours ago", with the time itself as its title. */
 export function when(moment) {

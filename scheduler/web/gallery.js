@@ -16,7 +16,11 @@ const THUMBNAIL = devicePixelRatio > 1 ? 512 : 320;
 export function gallery(place, context, grown, signal) {
   const filter = resultFilter();
   const rows = [];
-  const [tally, grid, foot] = [h("span.quiet", { role: "status" }), h("ul.gallery", { onkeydown }), h("div", loading())];
+  const [tally, grid, foot] = [
+    h("span.quiet", { role: "status" }),
+    h("ul.gallery", { onkeydown }),
+    h("div", loading()),
+  ];
   const loaders = new WeakMap();
   const watcher = new IntersectionObserver(loadVisible, { rootMargin: "300px" });
   let [wanted, cursor, more] = [PAGE, null, true];
@@ -28,7 +32,7 @@ export function gallery(place, context, grown, signal) {
   if (hadFocus) head.focus({ preventScroll: true });
 
   function loadVisible(entries) {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting).reverse()) {
       watcher.unobserve(target);
       loaders.get(target)();
     }
@@ -39,8 +43,16 @@ export function gallery(place, context, grown, signal) {
     loaders.set(element, load);
     watcher.observe(element);
     const href = changed({ item: row.source, frame: row.frame });
-    const name = h("span.file", h("span.clipped.name", fileName(row.source)), " ", h("span.quiet.small", position(row)));
-    return h("li", h("a.tile", { href, title: row.source }, element, name, caption(row, context.job)));
+    const name = h(
+      "span.file",
+      h("span.clipped.name", fileName(row.source)),
+      " ",
+      h("span.quiet.small", position(row)),
+    );
+    return h(
+      "li",
+      h("a.tile", { href, title: row.source }, element, name, caption(row, context.job)),
+    );
   }
 
   async function step() {
@@ -66,13 +78,19 @@ export function gallery(place, context, grown, signal) {
 
   function draw(active) {
     const { ok, failed } = context.job.counts;
-    const all = isFiltered() ? `First ${counted(rows.length, "item")}` : `${number(rows.length)} of ${counted(ok + failed, "item")}`;
+    const all = isFiltered()
+      ? `First ${counted(rows.length, "item")}`
+      : `${number(rows.length)} of ${counted(ok + failed, "item")}`;
     patch(tally, more ? all : counted(rows.length, "item"));
     const onclick = () => {
       const first = rows.length;
       extend(() => focus(first));
     };
-    patch(foot, !rows.length && nothing(active), more && h("div.pager", h("button", { type: "button", onclick }, "Show more")));
+    patch(
+      foot,
+      !rows.length && nothing(active),
+      more && h("div.pager", h("button", { type: "button", onclick }, "Show more")),
+    );
   }
 
   function extend(then) {
@@ -99,14 +117,28 @@ function caption(row, job) {
   if (row.status === "failed") return h("span.clipped.small.failed", "Failed");
   const kept = row.detections.filter(matches);
   const detects = Object.values(job.roles).includes("boxes");
-  if (!kept.length) return h("span.clipped.small.quiet", detects ? "Nothing found" : `${row.width} × ${row.height}`);
-  if (kept.length === 1 && describe(kept[0])) return h("span.clipped.small.quiet", describe(kept[0]));
+  if (!kept.length)
+    return h(
+      "span.clipped.small.quiet",
+      detects ? "Nothing found" : `${row.width} × ${row.height}`,
+    );
+  if (kept.length === 1 && describe(kept[0]))
+    return h("span.clipped.small.quiet", describe(kept[0]));
   const counts = new Map();
   for (const { label } of kept) counts.set(label || "box", (counts.get(label || "box") ?? 0) + 1);
-  return h("span.clipped.small.quiet", [...counts].map(([label, count]) => (count > 1 ? `${label} ×${count}` : label)).join(", "));
+  return h(
+    "span.clipped.small.quiet",
+    [...counts].map(([label, count]) => (count > 1 ? `${label} ×${count}` : label)).join(", "),
+  );
 }
 
 function nothing(active) {
-  if (isFiltered()) return empty("No item matches", active ? "None so far; the job is still running." : "Remove a filter, or lower the score.");
-  return active ? empty("No results yet", "They will appear here as workers finish them.") : empty("This job has no results");
+  if (isFiltered())
+    return empty(
+      "No item matches",
+      active ? "None so far; the job is still running." : "Remove a filter, or lower the score.",
+    );
+  return active
+    ? empty("No results yet", "They will appear here as workers finish them.")
+    : empty("This job has no results");
 }

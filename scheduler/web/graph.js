@@ -14,8 +14,21 @@ export function showGraph(panel, context, signal) {
   function draw() {
     // As an image, the drawing and the names in it can run nothing.
     const src = plan && `data:image/svg+xml,${encodeURIComponent(plan.svg)}`;
-    const drawing = problem ? trouble(problem) : h("div.drawing", { tabindex: 0, role: "group", "aria-label": "Graph" }, h("img", { src, alt: "The graph's nodes, grouped into islands" }));
-    patch(panel, h("div.plan", h("section", times(context.job, plan?.islands ?? []), networks(context.job)), drawing));
+    const drawing = problem
+      ? trouble(problem)
+      : h(
+          "div.drawing",
+          { tabindex: 0, role: "group", "aria-label": "Graph" },
+          h("img", { src, alt: "The graph's nodes, grouped into islands" }),
+        );
+    patch(
+      panel,
+      h(
+        "div.plan",
+        h("section", times(context.job, plan?.islands ?? []), networks(context.job)),
+        drawing,
+      ),
+    );
   }
 
   async function step() {
@@ -29,7 +42,9 @@ export function showGraph(panel, context, signal) {
     draw();
   });
   // The islands are certain only once a worker has run them.
-  return { refresh: () => (!timed && context.job.timings.length ? reload() : (plan || problem) && draw()) };
+  return {
+    refresh: () => (!timed && context.job.timings.length ? reload() : (plan || problem) && draw()),
+  };
 }
 
 function times({ timings }, islands) {
@@ -39,19 +54,29 @@ function times({ timings }, islands) {
     return h(
       "li",
       { "data-key": name },
-      h("div.line", h("span", h("span.name", name), " ", h("span.quiet", backend)), h("span.tight", `${duration(seconds)} · ${Math.round((100 * seconds) / total)}%`)),
+      h(
+        "div.line",
+        h("span", h("span.name", name), " ", !name.startsWith(backend) && h("span.quiet", backend)),
+        h("span.tight", `${duration(seconds)} · ${Math.round((100 * seconds) / total)}%`),
+      ),
       bar(seconds / total),
       h("div.quiet.small", name === "decode" ? "Reading and decoding the files" : nodes.join(", ")),
     );
   };
   return [
     h("h2", "Where the time went"),
-    h("p.quiet.small", total ? "Summed over all workers." : "Nothing has been computed. Reused items take no time."),
+    h(
+      "p.quiet.small",
+      total ? "Summed over all workers." : "Nothing has been computed. Reused items take no time.",
+    ),
     total > 0 && h("ul.times", timings.map(entry)),
   ];
 }
 
 function networks(job) {
-  const pairs = Object.entries(job.networks).map(([tag, { model, backend, device, precision }]) => [tag, [fileName(model), backend, device, precision].join(" · ")]);
+  const pairs = Object.entries(job.networks).map(([tag, { model, backend, device, precision }]) => [
+    tag,
+    [fileName(model), backend, device, precision].join(" · "),
+  ]);
   return pairs.length > 0 && [h("h2", "Networks"), facts(pairs)];
 }

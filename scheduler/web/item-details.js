@@ -11,17 +11,21 @@ const MOST_IMAGES = 24;
 const SHORT = 240;
 
 export function details(row, signal) {
-  const section = (title, record, show) => {
+  const section = (title, record, show, kind) => {
     const pairs = Object.entries(record ?? {}).map(([name, value]) => [name, show(value)]);
-    return pairs.length > 0 && [h("h3", title), facts(pairs)];
+    return pairs.length > 0 && [h("h3", title), facts(pairs, kind)];
   };
   return [
     fault(row.error),
-    row.width && h("p.quiet", [`${row.width} × ${row.height} pixels`, position(row)].filter(Boolean).join(" · ")),
+    row.width &&
+      h(
+        "p.quiet",
+        [`${row.width} × ${row.height} pixels`, position(row)].filter(Boolean).join(" · "),
+      ),
     row.detections.length > 0 && [h("h3", "Detections"), detections(row.detections)],
     section("Outputs", row.outputs, (value) => output(value, signal)),
-    section("Manifest columns", row.columns, plain),
-    section("Metadata", row.metadata, plain),
+    section("Manifest columns", row.columns, nested, "facts.pairs"),
+    section("Metadata", row.metadata, nested, "facts.pairs"),
   ];
 }
 
@@ -29,21 +33,31 @@ function detections(all) {
   const entry = (detection) =>
     h(
       matches(detection) ? "li" : "li.quiet",
-      h("span.swatch", { style: { background: matches(detection) ? colorOf(detection.label) : "none" } }),
+      h("span.swatch", {
+        style: { background: matches(detection) ? colorOf(detection.label) : "none" },
+      }),
       h("span.label", detection.label || "No label"),
-      detection.box && h("code.quiet", { title: "x, y, width, height" }, detection.box.map(Math.round).join(", ")),
+      detection.box &&
+        h("code.quiet", { title: "x, y, width, height" }, detection.box.map(Math.round).join(", ")),
       h("span", detection.score?.toFixed(2)),
     );
   const rest = all.length - MOST_DETECTIONS;
-  return h("ul.detections", all.slice(0, MOST_DETECTIONS).map(entry), rest > 0 && h("li.quiet", `and ${number(rest)} more`));
+  return h(
+    "ul.detections",
+    all.slice(0, MOST_DETECTIONS).map(entry),
+    rest > 0 && h("li.quiet", `and ${number(rest)} more`),
+  );
 }
 
 /** A value on one line, with fractions cut to five digits. */
 function brief(value) {
   if (Array.isArray(value)) return `[${value.map(brief).join(", ")}]`;
-  if (typeof value === "number" && !Number.isInteger(value)) return String(Number(value.toPrecision(5)));
+  if (typeof value === "number" && !Number.isInteger(value))
+    return String(Number(value.toPrecision(5)));
   if (value?.constructor !== Object) return JSON.stringify(value);
-  return `{${Object.entries(value).map(([name, part]) => `${name}: ${brief(part)}`).join(", ")}}`;
+  return `{${Object.entries(value)
+    .map(([name, part]) => `${name}: ${brief(part)}`)
+    .join(", ")}}`;
 }
 
 function plain(value) {
@@ -53,13 +67,25 @@ function plain(value) {
   return h("details", h("summary", h("code", opening)), h("code", text));
 }
 
+function nested(value) {
+  if (value?.constructor !== Object || !Object.keys(value).length) return plain(value);
+  return facts(
+    Object.entries(value).map(([name, part]) => [name, nested(part)]),
+    "facts.pairs",
+  );
+}
+
 const isArtifact = (value) => typeof value?.artifact === "string" && Array.isArray(value.shape);
 
 function output(value, signal) {
   const parts = [value?.planes ?? value].flat();
   if (!parts.length || !parts.every(isArtifact)) return plain(value);
   const rest = parts.length - MOST_IMAGES;
-  return h("div.artifacts", parts.slice(0, MOST_IMAGES).map((part) => artifact(part, signal)), rest > 0 && h("p.quiet", `and ${number(rest)} more`));
+  return h(
+    "div.artifacts",
+    parts.slice(0, MOST_IMAGES).map((part) => artifact(part, signal)),
+    rest > 0 && h("p.quiet", `and ${number(rest)} more`),
+  );
 }
 
 function artifact({ artifact: location, shape, dtype }, signal) {
@@ -80,5 +106,9 @@ function artifact({ artifact: location, shape, dtype }, signal) {
     );
   }
   const caption = h("code.quiet", `${shape.join(" × ")} ${dtype}`);
-  return h("figure", preview, h("figcaption", caption, h("button.plain", { type: "button", onclick: save }, "Download")));
+  return h(
+    "figure",
+    preview,
+    h("figcaption", caption, h("button.plain", { type: "button", onclick: save }, "Download")),
+  );
 }

@@ -1,7 +1,7 @@
 // One item at full size, in a dialog above the gallery, which so keeps its place.
 
-import { changed, go, here } from "./address.js";
-import { get } from "./api.js";
+import { changed, go, here, link } from "./address.js";
+import { Problem, get } from "./api.js";
 import { fill, h, patch } from "./dom.js";
 import { fileName, position } from "./format.js";
 import { details } from "./item-details.js";
@@ -13,20 +13,43 @@ const LARGEST = 2048;
 
 export function itemViewer(context, currentGallery, signal) {
   const nextSignal = successive(signal);
-  const [title, steps, stage, side] = [h("div.about"), h("div.tools"), h("div.canvas"), h("aside.details", { tabindex: 0, "aria-label": "Details" })];
+  const [title, steps, stage, side] = [
+    h("div.about"),
+    h("div.tools"),
+    h("div.canvas"),
+    h("aside.details", { tabindex: 0, "aria-label": "Details" }),
+  ];
   const [back, forth, place] = [h("span"), h("span"), h("output.quiet.small")];
   const slider = h("input", {
-    type: "range", "aria-label": "Frame",
+    type: "range",
+    "aria-label": "Frame",
     oninput: () => patch(place, `frame ${slider.value}`),
     onchange: () => open({ source: item.result.source, frame: slider.valueAsNumber }),
   });
   const film = h("div.film", { hidden: true }, back, slider, forth, place);
-  const toggle = h("input", { type: "checkbox", checked: true, onchange: () => stage.classList.toggle("bare", !toggle.checked) });
-  const close = h("button", { type: "button", title: "Close (Esc)", onclick: () => element.close() }, "Close");
+  const toggle = h("input", {
+    type: "checkbox",
+    checked: true,
+    onchange: () => stage.classList.toggle("bare", !toggle.checked),
+  });
+  const close = h(
+    "button",
+    { type: "button", title: "Close (Esc)", onclick: () => element.close() },
+    "Close",
+  );
   const element = h(
     "dialog.item",
     { "aria-label": "Item", tabindex: -1, onkeydown },
-    h("header", title, h("div.tools", h("label.toggle", { title: "Show results on the picture (O)" }, toggle, "Overlay"), steps, close)),
+    h(
+      "header",
+      title,
+      h(
+        "div.tools",
+        h("label.toggle", { title: "Show results on the picture (O)" }, toggle, "Overlay"),
+        steps,
+        close,
+      ),
+    ),
     h("div.viewing", stage, film),
     side,
   );
@@ -41,7 +64,8 @@ export function itemViewer(context, currentGallery, signal) {
     const { rows, hasMore, extend } = currentGallery();
     if (index < 0) return;
     if (rows[index + by]) open(rows[index + by]);
-    else if (by > 0 && hasMore()) extend(() => element.open && rows[index + 1] && open(rows[index + 1]));
+    else if (by > 0 && hasMore())
+      extend(() => element.open && rows[index + 1] && open(rows[index + 1]));
   }
 
   function stepFrame(by) {
@@ -62,7 +86,10 @@ export function itemViewer(context, currentGallery, signal) {
       ",": () => stepFrame(-1),
       ".": () => stepFrame(1),
       o: () => toggle.click(),
-      ...(event.target === slider && { ArrowDown: () => stepFrame(-1), ArrowUp: () => stepFrame(1) }),
+      ...(event.target === slider && {
+        ArrowDown: () => stepFrame(-1),
+        ArrowUp: () => stepFrame(1),
+      }),
     };
     if (!keys[event.key]) return;
     event.preventDefault();
@@ -70,17 +97,31 @@ export function itemViewer(context, currentGallery, signal) {
   }
 
   const stepper = (sign, name, key, possible, onclick) =>
-    h("button.step", { type: "button", "aria-label": name, title: `${name} (${key})`, "aria-disabled": !possible, onclick }, sign);
+    h(
+      "button.step",
+      {
+        type: "button",
+        "aria-label": name,
+        title: `${name} (${key})`,
+        "aria-disabled": !possible,
+        onclick,
+      },
+      sign,
+    );
 
   function drawSteps() {
     const { rows, hasMore } = currentGallery();
     const { item: source, frame } = here();
-    const found = rows.findIndex((row) => row.source === source && row.frame === Number(frame ?? 0));
+    const found = rows.findIndex(
+      (row) => row.source === source && row.frame === Number(frame ?? 0),
+    );
     if (found >= 0 || rows[index]?.source !== source) index = found;
     patch(
       steps,
       stepper("←", "Previous item", "Left", index > 0, () => stepItem(-1)),
-      stepper("→", "Next item", "Right", index >= 0 && (index + 1 < rows.length || hasMore()), () => stepItem(1)),
+      stepper("→", "Next item", "Right", index >= 0 && (index + 1 < rows.length || hasMore()), () =>
+        stepItem(1),
+      ),
     );
   }
 
@@ -89,20 +130,37 @@ export function itemViewer(context, currentGallery, signal) {
     film.hidden = first === null || first === last;
     Object.assign(slider, { min: first, max: last, value: result.frame });
     patch(place, position(result) || "page 1");
-    patch(back, stepper("‹", "Previous frame", "comma", item.previous_frame !== null, () => stepFrame(-1)));
-    patch(forth, stepper("›", "Next frame", "full stop", item.next_frame !== null, () => stepFrame(1)));
+    patch(
+      back,
+      stepper("‹", "Previous frame", "comma", item.previous_frame !== null, () => stepFrame(-1)),
+    );
+    patch(
+      forth,
+      stepper("›", "Next frame", "full stop", item.next_frame !== null, () => stepFrame(1)),
+    );
   }
 
   async function load(source, frame, current) {
     item = await get(context.path("item"), { source, frame }, current);
+    if (!item.result) throw new Problem(404, "There is no such item.");
     const owed = pending;
     pending = null;
     const row = item.result;
-    patch(title, h("h2.clipped", fileName(row.source)), h("div.clipped.quiet.small", { title: row.source }, row.source));
+    patch(
+      title,
+      h("h2.clipped", fileName(row.source)),
+      h("div.clipped.quiet.small", { title: row.source }, row.source),
+    );
     drawFilm();
     if (owed) stepFrame(owed);
     if (current.aborted) return;
-    fill(side, details(row, current));
+    const alone = link({ job: context.job.id, source: row.source });
+    fill(
+      side,
+      details(row, current),
+      !film.hidden &&
+        h("p.pager", h("a.button", { href: alone }, "Show only this file in the gallery")),
+    );
     // The last picture stays until this one is there, so that stepping does not flicker.
     const next = picture(context, row, LARGEST, current);
     stage.setAttribute("aria-busy", true);
@@ -116,7 +174,12 @@ export function itemViewer(context, currentGallery, signal) {
     [item, pending, film.hidden] = [null, null, true];
     fill(side);
     stage.removeAttribute("aria-busy");
-    fill(stage, problem.status === 404 ? empty("There is no such item", "A retry may have removed it, or the link is wrong.") : trouble(problem));
+    fill(
+      stage,
+      problem.status === 404
+        ? empty("There is no such item", "A retry may have removed it, or the link is wrong.")
+        : trouble(problem),
+    );
   }
 
   function follow() {

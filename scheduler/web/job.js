@@ -47,7 +47,12 @@ export function showJob(view, signal) {
     const entries = [...TABS].map(([name, { title: text, count }]) => {
       const href = changed({ tab: name === "results" ? null : name, item: null, frame: null });
       const total = context.job.counts[count];
-      return h("a", { href, "aria-current": name === tab.name ? "page" : null }, text, total > 0 && h("span.count", number(total)));
+      return h(
+        "a",
+        { href, "aria-current": name === tab.name ? "page" : null },
+        text,
+        total > 0 && h("span.count", number(total)),
+      );
     });
     patch(tabs, entries);
   }
@@ -60,7 +65,8 @@ export function showJob(view, signal) {
     patch(controls, control(job, refresh));
     patch(status, overview(job));
     menu.hidden = job.counts.ok + job.counts.failed === 0;
-    if (!before) fill(view, h("div.heading", title, h("div.tools", controls, menu)), status, tabs, panel);
+    if (!before)
+      fill(view, h("div.heading", title, h("div.tools", controls, menu)), status, tabs, panel);
     // A retry removes the failed rows, so what a tab holds is no longer true.
     if (before?.finished_at && before.finished_at !== job.finished_at) tab = {};
     if (!tab.name) follow();
@@ -73,7 +79,12 @@ export function showJob(view, signal) {
     nextSignal();
     context.job = null;
     const back = h("a", { href: "#" }, "Show all jobs");
-    fill(view, problem.status === 404 ? empty("There is no such job", "It has been deleted, or the link is wrong.", back) : trouble(problem));
+    fill(
+      view,
+      problem.status === 404
+        ? empty("There is no such job", "It has been deleted, or the link is wrong.", back)
+        : trouble(problem),
+    );
   });
   return follow;
 }
@@ -93,5 +104,10 @@ function overview(job) {
     ["Schedule", job.schedule && h("a", { href: link({ schedule: job.schedule }) }, job.schedule)],
     ["Id", h("code", job.id)],
   ];
-  return [facts(pairs, "stats"), isActive(job) && progress(job), note(job.notice), fault(job.error)];
+  return [
+    facts(pairs, "stats"),
+    isActive(job) && progress(job),
+    note(job.notice),
+    fault(job.error),
+  ];
 }

@@ -10,7 +10,10 @@ function report(who, problem) {
   if (problem) troubled.set(who, problem);
   else troubled.delete(who);
   const [first] = troubled.values();
-  patch(document.getElementById("outage"), first && `${first.message} Trying again; what you see may be out of date.`);
+  patch(
+    document.getElementById("outage"),
+    first && `${first.message} Trying again; what you see may be out of date.`,
+  );
 }
 
 /**

@@ -11,7 +11,9 @@ import { showSchedule, showSchedules } from "./schedules.js";
 import { showSignIn } from "./sign-in.js";
 import { showWorkers } from "./workers.js";
 
-const [view, sections, account] = ["view", "sections", "account"].map((id) => document.getElementById(id));
+const [view, sections, account] = ["view", "sections", "account"].map((id) =>
+  document.getElementById(id),
+);
 const nextSignal = successive();
 let signedIn = false;
 let shown = {};
@@ -45,11 +47,17 @@ function navigate() {
 }
 
 function drawMasthead(current) {
-  const entry = (text, name) => h("a", { href: link({ view: name }), "aria-current": name === current ? "page" : null }, text);
-  patch(sections, entry("Jobs"), !service.local && [entry("Schedules", "schedules"), entry("Workers", "workers")]);
+  const entry = (text, name) =>
+    h("a", { href: link({ view: name }), "aria-current": name === current ? "page" : null }, text);
+  patch(
+    sections,
+    entry("Jobs"),
+    !service.local && [entry("Schedules", "schedules"), entry("Workers", "workers")],
+  );
   patch(
     account,
-    (service.local || service.read_only) && h("span.quiet", service.local ? "Local results" : "Read-only"),
+    (service.local || service.read_only) &&
+      h("span.quiet", service.local ? "Local results" : "Read-only"),
     h("button.plain", { type: "button", onclick: () => signOut() }, "Sign out"),
   );
 }
@@ -79,7 +87,9 @@ function connect() {
   poll(signal, greet, (problem) => fill(view, trouble(problem)));
 }
 
-session.addEventListener("refused", () => signOut(token() && "That token is wrong or has been revoked."));
+session.addEventListener("refused", () =>
+  signOut(token() && "That token is wrong or has been revoked."),
+);
 addEventListener("hashchange", navigate);
 addEventListener("storage", connect); // Another tab has signed in or out.
 if ("token" in here()) navigate();

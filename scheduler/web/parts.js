@@ -6,7 +6,12 @@ import { capital, number } from "./format.js";
 
 export const badge = (state) => h("span.badge", { "data-state": state }, capital(state));
 export const loading = () => h("p.loading", { role: "status" }, "Loading…");
-export const empty = (title, ...advice) => h("div.empty", h("h2", title), advice.map((line) => line && h("p", line)));
+export const empty = (title, ...advice) =>
+  h(
+    "div.empty",
+    h("h2", title),
+    advice.map((line) => line && h("p", line)),
+  );
 export const trouble = (problem) => empty("This could not be loaded", capital(problem.message));
 export const note = (text) => text && h("p.note", capital(text));
 export const fault = (text) => text && h("p.note.bad", text);
@@ -18,17 +23,27 @@ export function setTitle(text) {
 
 /** A share from 0 to 1 as a bar, beside a text that says the same. */
 export const bar = (share, color) =>
-  h("span.bar", { "aria-hidden": true }, h("span", { style: { width: `${share * 100}%`, ...(color && { background: color }) } }));
+  h(
+    "span.bar",
+    { "aria-hidden": true },
+    h("span", { style: { width: `${share * 100}%`, ...(color && { background: color }) } }),
+  );
 
 /** Names and values. A pair with no value is left out. */
 export const facts = (pairs, kind = "facts") =>
-  h(`dl.${kind}`, pairs.map(([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value))));
+  h(
+    `dl.${kind}`,
+    pairs.map(([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value))),
+  );
 
 /** Rows under headings; one that starts with # is of figures. In a narrow window, rows are cards. */
 export function table(headings, rows) {
   const names = headings.map((heading) => heading.replace("#", ""));
-  for (const row of rows) [...row.cells].forEach((cell, column) => (cell.dataset.heading = names[column]));
-  const head = headings.map((heading, column) => h(heading[0] === "#" ? "th.figure" : "th", { scope: "col" }, names[column]));
+  for (const row of rows)
+    [...row.cells].forEach((cell, column) => (cell.dataset.heading = names[column]));
+  const head = headings.map((heading, column) =>
+    h(heading[0] === "#" ? "th.figure" : "th", { scope: "col" }, names[column]),
+  );
   return h("div.sheet", h("table", h("thead", h("tr", head)), h("tbody", rows)));
 }
 

@@ -6,7 +6,18 @@ import { fill, h } from "./dom.js";
 import { capital } from "./format.js";
 
 // All are light enough to carry black text.
-const PALETTE = ["#4cc9f0", "#ffc43d", "#ff8fab", "#7ae582", "#c4a7ff", "#ff9f5a", "#5eead4", "#e4f060", "#9db8ff", "#f5a3f0"];
+const PALETTE = [
+  "#4cc9f0",
+  "#ffc43d",
+  "#ff8fab",
+  "#7ae582",
+  "#c4a7ff",
+  "#ff9f5a",
+  "#5eead4",
+  "#e4f060",
+  "#9db8ff",
+  "#f5a3f0",
+];
 const MOST_BOXES = 500;
 const MOST_TAGS = 8; // On a thumbnail, more would hide the picture.
 // A browser opens six connections to a host, and the rest of the page needs some.
@@ -16,8 +27,15 @@ const RETRY_MS = 3000;
 const colors = new Map();
 export const forgetColors = () => colors.clear();
 
+/** A label's colour comes from its name, unless another has taken that one and some are free. */
 export function colorOf(label) {
-  if (!colors.has(label)) colors.set(label, PALETTE[colors.size % PALETTE.length]);
+  if (!colors.has(label)) {
+    const letters = [...(label ?? "")];
+    const own = letters.reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 9973, 0) % PALETTE.length;
+    const choices = [...PALETTE.slice(own), ...PALETTE.slice(0, own)];
+    const taken = new Set(colors.values());
+    colors.set(label, choices.find((color) => !taken.has(color)) ?? choices[0]);
+  }
   return colors.get(label);
 }
 
@@ -33,16 +51,23 @@ export function matches({ label, score }) {
 const waiting = [];
 let free = AT_ONCE;
 
-/** Load a picture into an img. The latest wish comes first: it is where the user has scrolled to. */
+/** The latest wish comes first: it is where the user has scrolled to. */
+function admit() {
+  for (; free && waiting.length; free -= 1) waiting.pop()();
+}
+
+/** Load a picture into an img, with the token that a plain `src` could not send. */
 export async function loadImage(image, path, parameters, signal) {
-  if (free) free -= 1;
-  else await new Promise((resolve) => waiting.push(resolve));
+  await new Promise((resolve) => {
+    waiting.push(resolve);
+    queueMicrotask(admit);
+  });
   try {
     image.src = URL.createObjectURL(await getBlob(path, parameters, signal));
     signal.addEventListener("abort", () => URL.revokeObjectURL(image.src));
   } finally {
-    if (waiting.length) waiting.pop()();
-    else free += 1;
+    free += 1;
+    admit();
   }
   await image.decode().catch(() => Promise.reject(new Problem(415, "The browser cannot show it.")));
 }
@@ -50,16 +75,19 @@ export async function loadImage(image, path, parameters, signal) {
 /** The element, and a function that fetches its pictures. `size` is their longest side. */
 export function picture(context, row, size, signal) {
   const element = h("span.stage");
-  const absent = (title, reason) => fill(element, h("span.absent", h("strong", title), h("span", reason)));
+  const absent = (title, reason) =>
+    fill(element, h("span.absent", h("strong", title), h("span", reason)));
   if (!row.width || row.frame < 0) {
-    absent("Could not be read", row.error?.replace(`${row.source}: `, ""));
+    absent("Could not be read", capital(row.error?.split(`${row.source}: `).at(-1) ?? ""));
     return { element, load: async () => {} };
   }
   const image = h("img", { alt: "" });
   const overlay = h("span.overlay", { "aria-hidden": true }, boxes(row));
   const frame = h("span.frame", { style: { "--ratio": row.width / row.height } }, image, overlay);
   const which = { source: row.source, frame: row.frame, size };
-  const masks = Object.keys(context.job.roles).filter((name) => context.job.roles[name] === "mask" && row.outputs?.[name]);
+  const masks = Object.keys(context.job.roles).filter(
+    (name) => context.job.roles[name] === "mask" && row.outputs?.[name],
+  );
   element.append(frame);
 
   async function load() {
@@ -85,7 +113,9 @@ export function picture(context, row, size, signal) {
 
 function boxes(row) {
   const share = (part, whole) => `${(100 * part) / whole}%`;
-  const kept = row.detections.filter((detection) => detection.box && matches(detection)).slice(0, MOST_BOXES);
+  const kept = row.detections
+    .filter((detection) => detection.box && matches(detection))
+    .slice(0, MOST_BOXES);
   return kept.map((detection) => {
     const [x, y, width, height] = detection.box;
     const style = {
@@ -96,7 +126,17 @@ function boxes(row) {
       "--color": colorOf(detection.label),
     };
     // A tag moves where the picture's edge would cut it.
-    const tag = ["span.tag", y < row.height * 0.1 && "inside", x > row.width * 0.66 && "right", kept.length > MOST_TAGS && "crowded"];
-    return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), describe(detection)));
+    const tag = [
+      "span.tag",
+      y < row.height * 0.1 && "inside",
+      x > row.width * 0.66 && "right",
+      kept.length > MOST_TAGS && "crowded",
+    ];
+    const { label, score } = detection;
+    const words = [
+      label && h("span", label),
+      score !== null && h("span.score", label && " ", score.toFixed(2)),
+    ];
+    return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), words));
   });
 }

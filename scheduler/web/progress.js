@@ -32,11 +32,16 @@ export function pace(job) {
   };
 }
 
-export const files = ({ counts, listed }) => `${number(counts.sources_done)} of ${number(counts.sources)}${listed ? "" : "+"}`;
+export const files = ({ counts, listed }) =>
+  `${number(counts.sources_done)} of ${number(counts.sources)}${listed ? "" : "+"}`;
 
 export function progress(job) {
   const { rate, left } = pace(job);
-  const words = [`${files(job)} files`, rate && `${number(rate)} items/s`, left && `${duration(Math.ceil(left))} left`];
+  const words = [
+    `${files(job)} files`,
+    rate && `${number(rate)} items/s`,
+    left && `${duration(Math.ceil(left))} left`,
+  ];
   const text = job.state === "queued" ? "Waiting for a worker" : words.filter(Boolean).join(" · ");
   return h("div.progress", bar(job.progress), h("span.quiet.small", text));
 }
@@ -44,7 +49,10 @@ export function progress(job) {
 /** Cancel or Retry, where the service would accept it. */
 export function control(job, done) {
   if (service.read_only || service.local) return null;
-  const button = (text, verb) => action(text, route("jobs", job.id, verb), done, { "aria-label": `${text} ${job.name}` });
+  const button = (text, verb) =>
+    action(text, route("jobs", job.id, verb), done, { "aria-label": `${text} ${job.name}` });
   if (isActive(job)) return button("Cancel", "cancel");
-  return !job.local && (job.state !== "succeeded" || job.counts.failed > 0) && button("Retry", "retry");
+  return (
+    !job.local && (job.state !== "succeeded" || job.counts.failed > 0) && button("Retry", "retry")
+  );
 }

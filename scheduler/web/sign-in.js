@@ -20,12 +20,23 @@ export function showSignIn(view, reason, connect) {
       "form.sign-in",
       { onsubmit },
       h("h1", "Sign in"),
-      h("p.quiet", "Open the link that ", h("code", "skerry up"), " or ", h("code", "skerry view"), " printed, or paste a token."),
+      h(
+        "p.quiet",
+        "Open the link that ",
+        h("code", "skerry up"),
+        " or ",
+        h("code", "skerry view"),
+        " printed, or paste a token.",
+      ),
       reason && h("p.note.bad", { role: "alert" }, reason),
       h("label", { for: "token" }, "Token"),
       input,
       h("button.primary", "Sign in"),
-      h("p.quiet.small", h("code", "skerry token create NAME"), " makes one. This browser keeps it until you sign out."),
+      h(
+        "p.quiet.small",
+        h("code", "skerry token create NAME"),
+        " makes one. This browser keeps it until you sign out.",
+      ),
     ),
   );
   input.focus();

@@ -8,19 +8,42 @@ import { empty, figure, loading, setTitle, table, trouble } from "./parts.js";
 
 export function showWorkers(view, signal) {
   const content = h("div", loading());
-  const flower = /^https?:\/\//.test(service.flower_url) && h("a.button", { href: service.flower_url, target: "_blank", rel: "noreferrer" }, "Open Flower ↗");
+  const flower =
+    /^https?:\/\//.test(service.flower_url) &&
+    h(
+      "a.button",
+      { href: service.flower_url, target: "_blank", rel: "noreferrer" },
+      "Open Flower ↗",
+    );
   setTitle("Workers");
   fill(view, h("div.heading", h("h1", "Workers"), flower), content);
   async function step() {
-    const [workers, queues] = await Promise.all([get("workers", {}, signal), get("queues", {}, signal)]);
+    const [workers, queues] = await Promise.all([
+      get("workers", {}, signal),
+      get("queues", {}, signal),
+    ]);
     patch(
       content,
       workers.length
-        ? table(["Worker", "Device", "Cores", "#Processes", "Version", "Started"], workers.map(workerRow))
+        ? table(
+            ["Worker", "Device", "Cores", "#Processes", "Version", "Started"],
+            workers.map(workerRow),
+          )
         : empty("No worker is alive", "Jobs wait until one starts:", h("code", "skerry worker")),
       queues.length > 0 && [
         h("h2.section", "Queues"),
-        table(["Queue", "#Workers", "#Jobs running", "#Jobs waiting", "#Chunks running", "#Chunks waiting", "#Longest wait"], queues.map(queueRow)),
+        table(
+          [
+            "Queue",
+            "#Workers",
+            "#Jobs running",
+            "#Jobs waiting",
+            "#Chunks running",
+            "#Chunks waiting",
+            "#Longest wait",
+          ],
+          queues.map(queueRow),
+        ),
       ],
     );
     return 3000;
@@ -44,7 +67,22 @@ const queueRow = (queue) =>
   h(
     "tr",
     { "data-key": queue.name },
-    h("td.lead", h("div.name", queue.name), !queue.workers && h("div.failed.small", "No worker takes from it")),
-    [queue.workers, queue.running_jobs, queue.waiting_jobs, queue.running_chunks, queue.waiting_chunks].map(figure),
-    h("td.figure", queue.oldest_wait_seconds === null ? h("span.quiet", "None") : duration(queue.oldest_wait_seconds)),
+    h(
+      "td.lead",
+      h("div.name", queue.name),
+      !queue.workers && h("div.failed.small", "No worker takes from it"),
+    ),
+    [
+      queue.workers,
+      queue.running_jobs,
+      queue.waiting_jobs,
+      queue.running_chunks,
+      queue.waiting_chunks,
+    ].map(figure),
+    h(
+      "td.figure",
+      queue.oldest_wait_seconds === null
+        ? h("span.quiet", "None")
+        : duration(queue.oldest_wait_seconds),
+    ),
   );
