@@ -39,7 +39,7 @@ _OWN: dict[str, CellType] = {
     "error": "string",
     "detections": ListOf(Struct({"label": "string", "score": "float64", "box": ListOf("float64")})),
 }
-_BATCH_BYTES, _GROUP_BYTES = 1 << 19, 16 << 20
+_BATCH_BYTES, _GROUP_BYTES = 1 << 19, 8 << 20
 
 
 @dataclass
@@ -107,7 +107,7 @@ def _batches(table: Table, columns: Columns) -> Iterator[list[tuple[Any, ...]]]:
 def _written(spool: IO[bytes], headings: list[str], columns: Columns) -> Iterator[bytes]:
     schema = pa.schema(zip(headings, (column.type for column in columns), strict=True))
     sink, group, size = _Sink(), [], 0
-    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=False) as writer:
         while length := int.from_bytes(spool.read(8)):
             batch = marshal.loads(spool.read(length))
             arrays = [column.array(cells) for column, cells in zip(columns, batch, strict=True)]
