@@ -46,7 +46,8 @@ def install(app: FastAPI) -> None:
 def _complete(path: str, method: str, operation: dict[str, Any]) -> None:
     operation["summary"] = operation["summary"].capitalize()
     answers = operation["responses"]
-    answers.pop("422", None)
+    if "application/json" in answers.get("422", {}).get("content", ()):  # FastAPI's own shape.
+        del answers["422"]
     if stream := answers.get("200", {}).get("content", {}).get("text/event-stream"):
         # FastAPI writes this key of OpenAPI 3.2 into a document of 3.1, which strict tools refuse.
         stream["x-itemSchema"] = stream.pop("itemSchema")
