@@ -22,10 +22,20 @@ export function exportMenu(context, signal) {
 
   function draw() {
     const present = [...Object.values(context.job.roles ?? {}), context.hasVideo && "video"];
-    const choices = FORMATS.filter(({ needs }) => !needs || present.includes(needs)).map(({ format, name, use }) =>
-      h("button.plain", { type: "button", onclick: () => download(format) }, name, h("span.quiet.small", use)),
+    const choices = FORMATS.filter(({ needs }) => !needs || present.includes(needs)).map(
+      ({ format, name, use }) =>
+        h(
+          "button.plain",
+          { type: "button", onclick: () => download(format) },
+          name,
+          h("span.quiet.small", use),
+        ),
     );
-    fill(list, h("p.quiet.small", isFiltered() ? "Only the items that match the filters" : "All items"), choices);
+    fill(
+      list,
+      h("p.quiet.small", isFiltered() ? "Only the items that match the filters" : "All items"),
+      choices,
+    );
   }
 
   function close() {
@@ -46,13 +56,20 @@ export function exportMenu(context, signal) {
   const download = (format) =>
     attempt(async () => {
       close();
-      const several = format === "video" && context.job.counts.sources > 1 && !resultFilter().source;
-      const { url } = await get(context.path("export-link"), { format: several ? "videos" : format, ...resultFilter() });
+      const several =
+        format === "video" && context.job.counts.sources > 1 && !resultFilter().source;
+      const { url } = await get(context.path("export-link"), {
+        format: several ? "videos" : format,
+        ...resultFilter(),
+      });
       h("a", { href: url.replace(/^\/v1\//, "v1/"), download: "" }).click();
     });
 
   for (const type of ["click", "focusin"]) {
-    document.addEventListener(type, (event) => menu.contains(event.target) || (menu.open = false), { signal });
+    document.addEventListener(type, (event) => menu.contains(event.target) || (menu.open = false), {
+      signal,
+    });
   }
+  addEventListener("hashchange", () => (menu.open = false), { signal });
   return menu;
 }

@@ -31,7 +31,8 @@ export const forgetColors = () => colors.clear();
 export function colorOf(label) {
   if (!colors.has(label)) {
     const letters = [...(label ?? "")];
-    const own = letters.reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 9973, 0) % PALETTE.length;
+    const own =
+      letters.reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 9973, 0) % PALETTE.length;
     const choices = [...PALETTE.slice(own), ...PALETTE.slice(0, own)];
     const taken = new Set(colors.values());
     colors.set(label, choices.find((color) => !taken.has(color)) ?? choices[0]);
