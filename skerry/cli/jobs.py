@@ -128,6 +128,8 @@ def results(
     elif skipped:
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))
+    elif label or min_score is not None or failed:
+        tables.show_matches(found, limit=limit or TABLE_ROWS)
     else:
         tables.show_results(job, rows, limit=limit or TABLE_ROWS)
     if job.state != "succeeded":

@@ -164,7 +164,26 @@ def show_results(
             rows[row["status"]].append(row)
         if all(len(rows[status]) >= count for status, count in wanted.items()):
             break
-    if good := rows["ok"]:
+    _print_results(rows["ok"], rows["failed"], stderr=stderr)
+    if (more := job.counts.ok + job.counts.failed - len(rows["ok"]) - len(rows["failed"])) > 0:
+        say(f"... and {more:,} more. For all: skerry results {job.id} --out results.jsonl", "dim")
+
+
+def show_matches(matches: Iterable[dict[str, Any]], *, limit: int) -> None:
+    """The rows that a filter keeps. The job's counts do not tell how many there are."""
+    rows = list(islice(matches, limit + 1))
+    good = [row for row in rows[:limit] if row["status"] == "ok"]
+    _print_results(good, [row for row in rows[:limit] if row["status"] == "failed"])
+    if not rows:
+        say("No item matches.")
+    elif len(rows) > limit:
+        say("... and more that match. For all, add --out results.jsonl, with no --limit", "dim")
+
+
+def _print_results(
+    good: Sequence[dict[str, Any]], failed: Sequence[dict[str, Any]], *, stderr: bool = False
+) -> None:
+    if good:
         sources = [own_name(row["source"]) for row in good]
         folder = shared_folder(sources)
         frames = ["frame"] if any(row["frame"] for row in good) else []
@@ -174,10 +193,8 @@ def show_results(
         for name, row in zip(names, good, strict=True):
             add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))
         print_table(table, stderr=stderr)
-    for row in rows["failed"]:
+    for row in failed:
         console(stderr=stderr).print(plain(f"failed: {row['error']}"), style="red", soft_wrap=True)
-    if (more := job.counts.ok + job.counts.failed - len(good) - len(rows["failed"])) > 0:
-        say(f"... and {more:,} more. For all: skerry results {job.id} --out results.jsonl", "dim")
 
 
 def _cells(outputs: Sequence[Any]) -> list[Text]:

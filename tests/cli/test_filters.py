@@ -43,6 +43,12 @@ def test_the_command_and_the_api_filter_by_label_and_score(api, job):
     ]
 
 
+def test_only_rows_that_match_count_as_left_out_of_the_table(job):
+    assert "more" not in results(job, "--label", "dog", "--limit", "2")
+    assert "more that match" in results(job, "--label", "dog", "--limit", "1")
+    assert results(job, "--min-score", "80") == "No item matches.\n"
+
+
 @pytest.mark.parametrize(("typed", "meant"), [("dogs", "dog"), ("Cat", "tabby, tabby cat")])
 def test_an_unknown_label_gets_a_hint(job, typed, meant):
     assert f'did you mean "{meant}"?' in results(job, "--label", typed)
