@@ -1,0 +1,26 @@
+"""Databases hold these values, and migration 0008 writes them. A change needs a new migration."""
+
+import pytest
+
+from skerry.storage import result_terms as terms
+
+
+def test_terms_keep_their_stored_numbers():
+    assert (terms.OK, terms.FAILED) == (0, -1)
+    # The digests are from `printf TEXT | b2sum -l 64`.
+    assert terms.of_label("cat") == 1 + 0x3327DD2C7B9D982F // 4
+    assert terms.of_cause("it is damaged") == -2 - 0x2241C8909B6F903F // 4
+
+
+@pytest.mark.parametrize(
+    ("error", "source", "cause"),
+    [
+        ("/a/b.jpg: it is damaged", "/a/b.jpg", "it is damaged"),
+        ("cannot read /a/b.jpg: it is empty", "/a/b.jpg", "cannot read the file: it is empty"),
+        ("a size is wrong", "a", "a size is wrong"),
+        ("x" * 501, "/a/b.jpg", "x" * 500),
+    ],
+    ids=["prefix", "inside", "bare name", "long"],
+)
+def test_causes_keep_their_stored_spelling(error, source, cause):
+    assert terms.cause_of(error, source) == cause
