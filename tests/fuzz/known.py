@@ -45,6 +45,7 @@ class Known:
     def query(self, path):
         """The parameters that a route cannot do without."""
         return {
+            "/v1/jobs/{job_id}/item": {"source": str(self._photo)},
             "/v1/jobs/{job_id}/picture": {"source": str(self._photo)},
             "/v1/jobs/{job_id}/mask": {"source": str(self._photo), "output": "mask"},
         }.get(path, {})
