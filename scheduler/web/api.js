@@ -52,6 +52,7 @@ export function query(parameters) {
 export const route = (...parts) => parts.map(encodeURIComponent).join("/");
 
 async function request(method, path, parameters, signal, read) {
+  signal?.throwIfAborted(); // A thumbnail may get its turn after the user has been signed out.
   const sent = token();
   if (!/^[!-~]+$/.test(sent ?? "")) throw refusal(sent);
   const search = query(parameters);
@@ -78,7 +79,7 @@ async function request(method, path, parameters, signal, read) {
 }
 
 function refusal(sent) {
-  if (sent === token()) session.dispatchEvent(new Event("refused"));
+  if (sent && sent === token()) session.dispatchEvent(new Event("refused"));
   return new Problem(401, "The token is wrong or has been revoked.");
 }
 

@@ -87,9 +87,7 @@ function connect() {
   poll(signal, greet, (problem) => fill(view, trouble(problem)));
 }
 
-session.addEventListener("refused", () =>
-  signOut(token() && "That token is wrong or has been revoked."),
-);
+session.addEventListener("refused", () => signOut("That token is wrong or has been revoked."));
 addEventListener("hashchange", navigate);
 addEventListener("storage", connect); // Another tab has signed in or out.
 if ("token" in here()) navigate();
