@@ -105,7 +105,9 @@ class _Search:
             if only.source is None:
                 high = [q.where(_ENTRY.score >= least).order_by(_ENTRY.score) for q in self._filed]
                 self._high = _together([query.limit(_FEW) for query in high])
-                self._count_high = select(func.count()).select_from(self._high)
+                # With the score alone, the index answers and no entry is fetched.
+                scores = [query.with_only_columns(_ENTRY.score).limit(_FEW) for query in high]
+                self._count_high = select(func.count()).select_from(_together(scores))
             # The sum keeps these off the index of scores.
             self._filed = [query.where(_ENTRY.score + 0 >= least) for query in self._filed]
 
