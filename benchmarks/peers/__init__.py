@@ -1,0 +1,1 @@
+"""Skerry against its peers. `make bench` runs it, and docs/performance.md gives the method."""
