@@ -27,6 +27,7 @@ from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
 Lowering = Literal["none", "exact", "all"]
+Decoding = Literal["exact", "fast"]
 Color = Literal["bgr", "rgb", "gray"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
 
@@ -240,6 +241,9 @@ class JobSpec(MediaOptions):
     )
     lower: Annotated[Lowering, BeforeValidator(_lower)] = Field(
         "exact", description="Which ops may be compiled into OpenVINO."
+    )
+    decode: Annotated[Decoding, BeforeValidator(_lower)] = Field(
+        "exact", description="fast decodes a JPEG no larger than the graph needs."
     )
     networks: dict[Text, Network] = Field(
         {}, description="The model for each tag in the graph.", json_schema_extra=_or_a_path

@@ -24,7 +24,7 @@ _POSITION: TypeAdapter[Position] = TypeAdapter(Position)
 _ROWS = select(
     *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
     *(ResultRow.status, ResultRow.error, ResultRow.outputs, ResultRow.detections),
-    *(ResultRow.columns, ResultRow.decode_ms, ResultRow.run_ms),
+    *(ResultRow.columns, ResultRow.decode_ms, ResultRow.run_ms, ResultRow.decode_scale),
     *(ResultRow.provenance_id, ResultRow.id),
 ).where(ResultRow.id.in_(bindparam("ids", expanding=True)))
 
@@ -38,6 +38,8 @@ class Provenance:
     networks: dict[str, Any]
     libraries: dict[str, str]
     output_names: list[str] | None = None  # `add` reads them off the rows.
+    decode: str = "exact"
+    decode_note: str | None = None
 
     @cached_property
     def id(self) -> str:
@@ -56,6 +58,7 @@ class NewResult:
     decode_ms: float | None = None
     run_ms: float | None = None
     columns: dict[str, Any] | None = None
+    decode_scale: float | None = None
 
 
 def add(
@@ -200,6 +203,8 @@ def _metadata(provenance: Any) -> dict[str, Any]:
         "worker": provenance.worker,
         "networks": provenance.networks,
         "libraries": provenance.libraries,
+        "decode": provenance.decode or "exact",
+        "decode_note": provenance.decode_note,
     }
 
 
@@ -223,5 +228,10 @@ def _result(row: Any, made: dict[str, Any], output_names: list[str] | None) -> d
         "outputs": _in_order(outputs, output_names),
         "detections": _unpacked(found),
         "columns": columns or {},
-        "metadata": {**made, "decode_ms": rest[0], "run_ms": rest[1]},
+        "metadata": {
+            **made,
+            "decode_scale": rest[2] or 1.0,
+            "decode_ms": rest[0],
+            "run_ms": rest[1],
+        },
     }

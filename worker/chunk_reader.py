@@ -11,7 +11,7 @@ from skerry.remote import redacted
 from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
 from skerry.storage.recovery import verdict
 from skerry.storage.results import NewResult
-from skerry.worker.media.items import Item
+from skerry.worker.media.items import Divisor, Item
 from skerry.worker.media.opening import prefetch
 from skerry.worker.media.reading import MediaFile, Segment, naming
 
@@ -37,11 +37,12 @@ class ChunkReader:
         stopped: Callable[[], bool],
         starting: Callable[[int, int], None],
         reused: Container[str] = (),
+        divisor: Divisor | None = None,
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
         self._frames, self._threads = frames, threads
         self._starting = starting  # Is told the source's number and the frame that come next.
-        self._reused = reused
+        self._reused, self._divisor = reused, divisor
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
         self.skipped: dict[str, str] = {}  # With the reason.
@@ -70,7 +71,7 @@ class ChunkReader:
                 if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
                     raise MediaError(guilt)
                 with opening as file:
-                    for item in self._items(MediaFile(file, self._options)):
+                    for item in self._items(MediaFile(file, self._options, self._divisor)):
                         # The others have their rows.
                         if item.index >= self._lease.next_frame and item.index not in kept:
                             yield self._begin(source, number, item, started)
@@ -84,6 +85,8 @@ class ChunkReader:
     def _begin(self, source: str, number: int, item: Item, started: float) -> Decoded:
         row = NewResult(source, item.index, item.time, *item.size)
         row.decode_ms = milliseconds_since(started)
+        if item.original:
+            row.decode_scale = item.scale
         if guilt := verdict(self._lease, number, item.index):
             row.error = f"{redacted(source)}: {guilt}"
             return row, None

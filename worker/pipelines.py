@@ -23,11 +23,13 @@ from skerry.worker.api import Loader
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
+from skerry.worker.fast_decoding import for_fast_decoding
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
 from skerry.worker.graph.drawing.overview import overview
 from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.frames import Frame, VideoFrame
+from skerry.worker.graph.resolution import Demand
 from skerry.worker.graph.values import Image, Value
 from skerry.worker.job_inputs import plan_inputs
 from skerry.worker.media.items import Item
@@ -49,9 +51,12 @@ class Pipeline:
     media: str
     media_kind: Value
     values: dict[str, Any]
+    demand: Demand | None = None  # Under `decode: fast`.
 
     def __call__(self, item: Item) -> dict[str, Any]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
+        if self.demand and self.demand.measurers:
+            inputs |= self.demand.measures(*item.size)  # type: ignore[arg-type]
         return run_at(self.run, Stamp(item.index, item.time or 0.0), inputs)
 
 
@@ -107,10 +112,15 @@ class Pipelines:
         graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
         plugins = load_plugins(self.plugins)
         loader = Loader(self.context)
-        compiled = CompiledGraph(graph, loader.target(graph, networks, spec.islands, spec.lower))
+        target = loader.target(graph, networks, spec.islands, spec.lower)
         inputs = plan_inputs(graph, spec)
         files = {name: _read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
         shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
+        demand = None
+        if spec.decode == "fast":
+            known = inputs.shapes | shapes
+            graph, demand = for_fast_decoding(graph, target.models, known, inputs.media)
+        compiled = CompiledGraph(graph, target)
         # What fails for a picture of unknown size fails the job, once, instead of every item.
         plan = plan_of(compiled, inputs.shapes | shapes)
         libraries = {
@@ -140,6 +150,7 @@ class Pipelines:
             inputs.media,
             graph.inputs[inputs.media],
             inputs.values | files,
+            demand,
         )
 
     def _digest(self, network: Network) -> str:
@@ -183,5 +194,5 @@ def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
     stamps = [os.stat(file).st_ctime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
-    chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images"})
+    chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images", "decode"})
     return json.dumps([chosen, bound, stamps], sort_keys=True)

@@ -10,6 +10,7 @@ from skerry.spec import JobSpec
 from skerry.validation import quote, suggest
 from skerry.worker.api import Loader, make_context
 from skerry.worker.devices import require_device
+from skerry.worker.fast_decoding import for_fast_decoding
 from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, run_passes
 from skerry.worker.graph.ir import IR, Island, Node
@@ -17,7 +18,8 @@ from skerry.worker.graph.passes.networks import Unloaded, bind_networks, tags_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.graph.values import Value
+from skerry.worker.graph.sizes import known, shrunk
+from skerry.worker.graph.values import Image, Value
 from skerry.worker.placement import check_pins
 
 
@@ -38,7 +40,7 @@ class Preview:
         networks, device = spec.networks, parse_device(spec.device)
         require_device(device)
         check_pins(graph, spec.islands, device)
-        self._graph = graph
+        self._graph, self._spec = graph, spec
         self._used = used = drop_unused(restore_ops(graph))
         tags = tags_of(used)
         for tag in networks:
@@ -64,4 +66,23 @@ class Preview:
     def plan(self, inputs: Mapping[str, Value]) -> IR:
         """What a worker would run."""
         graph = replace(self._graph, inputs={**self._graph.inputs, **inputs})
+        unfed = [name for name in graph.inputs if name not in self._spec.values]
+        if self._spec.decode == "fast" and len(unfed) == 1:
+            graph = self._fast(graph, unfed[0])
         return run_passes((*PREPARE, *SPECIALIZE), graph, self._target)
+
+    def _fast(self, graph: IR, media: str) -> IR:
+        """With a note on decoding and, for a JPEG of a given size, the size it is decoded at."""
+        kind, declared = graph.inputs[media], self._graph.inputs[media]
+        if not isinstance(kind, Image) or not isinstance(declared, Image):
+            graph, demand = for_fast_decoding(graph, self._target.models, {}, media)
+            return graph.after("decode", demand.words())
+        unsized = {media: kind.changed(width=declared.width, height=declared.height)}
+        graph, demand = for_fast_decoding(graph, self._target.models, unsized, media)
+        notes = [demand.words()]
+        if known(*kind.size) and not demand.obstacle:
+            by = demand.divisor(*kind.size)
+            how = f"at 1/{by}" if by > 1 else "whole"
+            notes.append(f"a JPEG of {kind.width}x{kind.height} is decoded {how}")
+            kind = kind.changed(width=shrunk(kind.width, by), height=shrunk(kind.height, by))
+        return graph.after("decode", *notes, inputs={**graph.inputs, media: kind})

@@ -61,7 +61,7 @@ def recipe(spec: JobSpec, pipeline: Pipeline) -> str:
         | {name: resolved[name] for name in ("digest", "backend", "precision")}
         for tag, resolved in pipeline.networks.items()
     }
-    chosen = {"graph", "islands", "lower", *MediaOptions.model_fields}
+    chosen = {"graph", "islands", "lower", "decode", *MediaOptions.model_fields}
     ingredients = [
         spec.model_dump(mode="json", include=chosen),
         parse_device(spec.device).kind,

@@ -112,6 +112,8 @@ class Runner:
             self.name,
             pipeline.networks,
             pipeline.libraries,
+            decode=spec.decode,
+            decode_note=pipeline.demand.words() if pipeline.demand else None,
         )
         outcome = self._work(lease, spec, pipeline, made, lost)
         self.box.note(recovery.WRITING, 0)
@@ -144,6 +146,7 @@ class Runner:
             stopped=lost.is_set,
             starting=lambda *item: self.box.note(recovery.item_key(*item), spec.item_timeout),
             reused=reusing.taken,
+            divisor=pipeline.demand.divisor if pipeline.demand else None,
         )
         # After a death the items go one at a time, so that the next shows which is to blame.
         each: Callable[..., Iterator[NewResult]] = map if lease.suspects else self.lanes.map

@@ -77,6 +77,7 @@ def show(
     ] = None,
     out: Out = None,
     device: options.Device = None,
+    decode: options.Decode = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Draw a graph as it would run: nodes, shapes, islands and the compiler's journal."""
@@ -86,7 +87,7 @@ def show(
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
-    with _previewing(job, size, shape, net, device, plugin) as (preview, inputs):
+    with _previewing(job, size, shape, net, device, plugin, decode) as (preview, inputs):
         _write(draw(preview.plan(inputs)), out)
 
 
@@ -130,13 +131,14 @@ def _previewing(
     nets: list[str] | None,
     device: str | None,
     plugins: list[str] | None,
+    decode: str | None = None,
 ) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
     from skerry.cli.shapes import describe_inputs
     from skerry.validation import quote
     from skerry.worker.job_inputs import plan_inputs
     from skerry.worker.preview import Preview
 
-    spec = describe_job(job, nets=nets, device=device)
+    spec = describe_job(job, nets=nets, device=device, decode=decode)
     use_plugins(plugins)
     graph = _graph_of(spec)
     fed = plan_inputs(graph, spec).shapes if spec.values else {}

@@ -17,13 +17,14 @@ def describe_job(
     force: bool = False,
     every: int | None = None,
     fps: float | None = None,
+    decode: str | None = None,
     **for_every_network: str | None,
 ) -> "JobSpec":
     """The job in a file, with the command line's changes."""
     from skerry.spec import JobSpec
 
     fields = JobSpec.load(path).model_dump()
-    changes = {"inputs": inputs, "device": device, "force": force}
+    changes = {"inputs": inputs, "device": device, "force": force, "decode": decode}
     fields |= {key: value for key, value in changes.items() if value}
     if every is not None or fps is not None:
         fields["video"] |= {"every": every, "fps": fps, "keyframes": False}

@@ -18,6 +18,9 @@ Nets = Annotated[
 Backend = Annotated[str | None, Option(help="For every network: openvino or onnxruntime.")]
 Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16 or auto.")]
 Device = Annotated[str | None, Option(help="cpu, opencl, cuda, intel-gpu or npu.")]
+Decode = Annotated[
+    str | None, Option(help="exact, or fast: decode a JPEG no larger than the graph needs.")
+]
 Every = Annotated[int | None, Option(min=1, metavar="N", help="Take every n-th frame of a video.")]
 Fps = Annotated[float | None, Option(help="Take so many frames a second of a video.")]
 Priority = Annotated[int | None, Option(help="From -1000 to 1000. Higher goes first.")]

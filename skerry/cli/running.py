@@ -30,6 +30,7 @@ def run(
     backend: options.Backend = None,
     precision: options.Precision = None,
     device: options.Device = None,
+    decode: options.Decode = None,
     every: options.Every = None,
     fps: options.Fps = None,
     force: options.Force = False,
@@ -50,7 +51,16 @@ def run(
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(
-        job, inputs, net, device, force, every, fps, backend=backend, precision=precision
+        job,
+        inputs,
+        net,
+        device,
+        force,
+        every,
+        fps,
+        decode=decode,
+        backend=backend,
+        precision=precision,
     )
     spec = on_dataset(spec, dataset, day, inputs)
     require_device(wanted := parse_device(spec.device))
@@ -90,6 +100,7 @@ def submit(
     backend: options.Backend = None,
     precision: options.Precision = None,
     device: options.Device = None,
+    decode: options.Decode = None,
     every: options.Every = None,
     fps: options.Fps = None,
     force: options.Force = False,
@@ -113,7 +124,16 @@ def submit(
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(
-        job, inputs, net, device, force, every, fps, backend=backend, precision=precision
+        job,
+        inputs,
+        net,
+        device,
+        force,
+        every,
+        fps,
+        decode=decode,
+        backend=backend,
+        precision=precision,
     )
     spec = on_dataset(spec, dataset, day, inputs)
     client = Client()

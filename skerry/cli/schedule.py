@@ -57,6 +57,7 @@ def add(
     backend: options.Backend = None,
     precision: options.Precision = None,
     device: options.Device = None,
+    decode: options.Decode = None,
     every: options.Every = None,
     fps: options.Fps = None,
     plugin: options.Plugins = None,
@@ -75,7 +76,15 @@ def add(
     spec = ScheduleSpec.parse(
         name=name,
         job=describe_job(
-            job, inputs, net, device, every=every, fps=fps, backend=backend, precision=precision
+            job,
+            inputs,
+            net,
+            device,
+            every=every,
+            fps=fps,
+            decode=decode,
+            backend=backend,
+            precision=precision,
         ),
         cron=cron,
         tz=tz,

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from skerry.detections import Role
 from skerry.errors import GraphError
-from skerry.spec import JobSpec, Lowering, Network
+from skerry.spec import Decoding, JobSpec, Lowering, Network
 from skerry.validation import check_idempotency_key
 from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import Graph
@@ -27,6 +27,7 @@ class JobKeys(TypedDict, total=False):
     device: str | None
     islands: Mapping[str, str] | None
     lower: Lowering | None
+    decode: Decoding | None
     networks: Mapping[str, Network | Location | Mapping[str, Any]] | None
     values: Mapping[str, Any] | None
     roles: Mapping[str, Role | None] | None

@@ -27,6 +27,8 @@ class ProvenanceRow(Base):
     networks: Mapped[dict[str, Any]]
     libraries: Mapped[dict[str, Any]]
     output_names: Mapped[list[Any] | None]  # In the graph's order, which JSONB does not keep.
+    decode: Mapped[str | None]  # None counts as exact.
+    decode_note: Mapped[str | None]
 
 
 class ResultRow(Base):
@@ -51,6 +53,7 @@ class ResultRow(Base):
     detections: Mapped[list[Any] | None]  # Each is [label, score], and then its box if it has one.
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     decode_ms: Mapped[float | None]
+    decode_scale: Mapped[float | None]  # None for a picture that was decoded whole.
     run_ms: Mapped[float | None]
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
 

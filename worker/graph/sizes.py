@@ -45,5 +45,10 @@ def largest(*sizes: int) -> int:
     return max(sizes) if known(*sizes) else UNKNOWN
 
 
+def shrunk(side: int, divisor: int) -> int:
+    """The side of a picture that is decoded smaller, to the nearest pixel."""
+    return (side + divisor // 2) // divisor
+
+
 def spell(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape)) or "()"

@@ -1,9 +1,13 @@
 """What reading a source gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from skerry.worker.graph.frames import Frame
+
+# From an upright picture's width and height, the most by which it may shrink: 1, 2, 4 or 8.
+Divisor = Callable[[int, int], int]
 
 
 @dataclass(frozen=True)
@@ -14,10 +18,14 @@ class Item:
     index: int = 0
     time: float | None = None  # Seconds since a video's first frame.
     frame: Frame | None = None
+    scale: float = 1.0  # Below 1, `image` was decoded smaller than the `original` size.
+    original: tuple[int, int] | None = None
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:
         """The width and height, which only a picture has."""
+        if self.original is not None:
+            return self.original
         if self.frame is not None:
             return self.frame.width, self.frame.height
         shape = self.image.shape

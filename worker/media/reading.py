@@ -13,8 +13,8 @@ from skerry.media_options import MediaOptions
 from skerry.remote import came_from_passing_fault, redacted
 from skerry.spec import anchor
 from skerry.validation import explain
-from skerry.worker.media.images import decode_images, is_image
-from skerry.worker.media.items import Item
+from skerry.worker.media.images import decode_items, is_image
+from skerry.worker.media.items import Divisor, Item
 from skerry.worker.media.opening import open_source
 from skerry.worker.media.sources import member_source, source_of, split_member
 
@@ -80,8 +80,10 @@ def naming(source: str) -> Iterator[None]:
 
 
 class MediaFile:
-    def __init__(self, file: BinaryIO, options: MediaOptions) -> None:
-        self._file, self._options = file, options
+    def __init__(
+        self, file: BinaryIO, options: MediaOptions, divisor: Divisor | None = None
+    ) -> None:
+        self._file, self._options, self._divisor = file, options, divisor
         head = file.read(4096)
         if not head:
             raise MediaError("the file is empty")
@@ -105,5 +107,4 @@ class MediaFile:
                 self._file, self._options, segment=segment, frames=frames, threads=threads
             )
         else:
-            for index, image in enumerate(decode_images(self._file.read(), self._options)):
-                yield Item(image, index)
+            yield from decode_items(self._file.read(), self._options, self._divisor)

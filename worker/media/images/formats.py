@@ -4,10 +4,13 @@ import importlib
 import itertools
 import re
 from collections.abc import Iterator
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from skerry.errors import MediaError, cause
 from skerry.media_options import MediaOptions
+from skerry.worker.media.items import Divisor, Item
 
 # A format's name, its first bytes, and its reader's module. Readers are imported on first use,
 # so a job of JPEGs never loads the other libraries.
@@ -35,15 +38,26 @@ def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
 
     A tensor comes as it is. A MediaError gives the cause alone, without the file's name.
     """
+    return (item.image for item in decode_items(data, options))
+
+
+def decode_items(
+    data: bytes, options: MediaOptions, divisor: Divisor | None = None
+) -> Iterator[Item]:
+    """As `decode_images`. With a `divisor`, a JPEG comes as small as that allows."""
     known = _identify(data[:4096])
     if known is None:
         raise MediaError("it is not an image in a known format" if data else "the file is empty")
     name, module = known
-    pages = importlib.import_module(f"{__package__}.{module}").read(data, options)
+    reader = _reader(module)
     count = 0
     try:
+        if name == "JPEG":
+            yield reader.read_item(data, options, divisor)
+            return
+        pages = reader.read(data, options)
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
-            yield page
+            yield Item(page, count)
             count += 1
     except Exception as error:  # The decoders raise errors of every type for a damaged file.
         where = f"page {count + 1}: " if count else ""
@@ -54,6 +68,11 @@ def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
         raise MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})") from None
     if not count:
         raise MediaError(f"the {name} holds no picture, or is cut short")
+
+
+@cache
+def _reader(module: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{module}")
 
 
 def _identify(head: bytes) -> tuple[str, str] | None:

@@ -10,7 +10,9 @@ import simplejpeg
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
+from skerry.worker.graph.sizes import shrunk
 from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, upright
+from skerry.worker.media.items import Divisor, Item
 
 _ENDS_EARLY = "the JPEG ends early"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # Other than stuffing, fill and restarts.
@@ -19,29 +21,38 @@ _PROGRESSIVE_FRAMES = {0xC2, 0xCA}
 _JFIF, _EXIF, _ADOBE, _SCAN, _END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+def read_item(data: bytes, options: MediaOptions, divisor: Divisor | None) -> Item:
     """One page: the further pictures of an MPO are previews, gain maps or a second view."""
     orientation, frame, progressive = _header(data)
     if len(frame) < 6:
         raise ValueError("it has no frame header")
-    check_size(int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3]), options)
+    width, height = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
+    check_size(width, height, options)
     if frame[0] != 8:
         raise MediaError(f"a {frame[0]}-bit JPEG cannot be read; convert it to PNG or TIFF")
     if progressive:
         _check_scans(data, components=frame[5])
     if frame[5] == 4:
         _decode(data, "CMYK")  # Only Pillow knows which inks are inverted, but it misses cuts.
-        yield finish(_decode_with_pillow(data), options, orientation)
-    elif options.images.channels == 3 and options.images.depth == 8:
-        yield upright(_decode(data, "BGR"), orientation)
-    else:
-        yield finish(_decode(data, "RGB"), options, orientation)
+        return Item(finish(_decode_with_pillow(data), options, orientation))
+    original = (height, width) if 5 <= orientation <= 8 else (width, height)
+    by = divisor(*original) if divisor else 1
+    plain = options.images.channels == 3 and options.images.depth == 8
+    least = {"min_width": -(-width // by), "min_height": -(-height // by)} if by > 1 else {}
+    image = _decode(data, "BGR" if plain else "RGB", **least)
+    whole = image.shape[:2] == (height, width)
+    if not whole:
+        # The last row and column may stand for a single pixel. Without those that are mostly
+        # padding, no point moves by more than half a decoded pixel.
+        image = np.ascontiguousarray(image[: shrunk(height, by), : shrunk(width, by)])
+    image = upright(image, orientation) if plain else finish(image, options, orientation)
+    return Item(image) if whole else Item(image, scale=1 / by, original=original)
 
 
 def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:
     """A quick picture whose longer side is at least `side`, and the whole one's width and height.
 
-    None for a file that needs the care of `read`.
+    None for a file that needs the care of `read_item`.
     """
     orientation, frame, _ = _header(data)
     width, height = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
@@ -97,14 +108,14 @@ def _check_scans(data: bytes, components: int) -> None:
         raise MediaError(_ENDS_EARLY)
 
 
-def _decode(data: bytes, space: str) -> Any:
+def _decode(data: bytes, space: str, **least: Any) -> Any:
     try:
-        return simplejpeg.decode_jpeg(data, space, strict=True)
+        return simplejpeg.decode_jpeg(data, space, strict=True, **least)
     except ValueError:
         # Only the first complaint is told, and a harmless one may hide a cut that follows it.
         data = _tidy(data)
     try:
-        return simplejpeg.decode_jpeg(data, space, strict=True)
+        return simplejpeg.decode_jpeg(data, space, strict=True, **least)
     except ValueError as error:
         complaint = str(error).lower()
         if "premature end" in complaint or "instead of rst" in complaint:
