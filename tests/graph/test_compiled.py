@@ -90,6 +90,7 @@ def test_the_plan_cache_forgets_the_size_that_was_used_longest_ago(monkeypatch):
 
     monkeypatch.setattr(plans, "Executable", spy)
     monkeypatch.setattr(plans, "MAX_PLANS", 2)
+    monkeypatch.setattr(plans, "STEADY_RUNS", 1)
     run = compiled(lambda x: {"out": ops.mean(x)})
 
     for width in 1, 2, 1, 3, 1, 2:

@@ -3,14 +3,21 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skerry.errors import GraphError
+from skerry.errors import GraphError, SkerryError
 from skerry.validation import quote, suggest
+from skerry.worker.graph.any_size import (
+    AnySize,
+    any_size,
+    family_of,
+    placement_ignores_size,
+    without_size,
+)
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
 from skerry.worker.graph.data import map_arrays
@@ -22,6 +29,10 @@ from skerry.worker.graph.streaming import Packet, Stream
 from skerry.worker.graph.values import Array, Image, Value
 
 MAX_PLANS = 128
+# Planning takes a millisecond or two, and lets a backend fit its work to the size. That pays for
+# a size that comes so many times in a row, as in a video, and for a picture of so many pixels.
+STEADY_RUNS = 4
+LARGE_PIXELS = 2**21
 
 
 class CompiledGraph:
@@ -32,6 +43,9 @@ class CompiledGraph:
         self._declared = graph.inputs
         self._graph = run_passes(passes, graph, target)
         self._plans: dict[tuple[str, ...], Executable] = {}
+        self._families: dict[Hashable, AnySize | None] = {}
+        self._latest: dict[str, Value] | None = None  # The last inputs, if they shared a plan.
+        self._streak: tuple[tuple[str, ...], int] = ((), 0)  # The last key, and its runs in a row.
         self._lock = threading.Lock()
         self._timings: Timings = defaultdict(float)
         plan_of(self, {})  # Refuse now what no input could mend.
@@ -75,7 +89,7 @@ class CompiledGraph:
             data = self._read((), {**values, **given})
             # A camera may refill its buffer while this frame is still in the pipeline.
             data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
-            executable = self._executable(data)
+            executable = self._executable(data, own_plan=True)
             yield Packet(executable, stamp, data, executable.start(data, stamp))
 
     def _read(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Values:
@@ -98,7 +112,7 @@ class CompiledGraph:
                 raise GraphError(f"input {quote(name)} {error}") from None
         return data
 
-    def _executable(self, data: Values) -> Executable:
+    def _executable(self, data: Values, *, own_plan: bool = False) -> Executable:
         shapes = {
             name: kind.describe(data[name])
             for name, kind in self._declared.items()
@@ -106,13 +120,37 @@ class CompiledGraph:
         }
         key = tuple(map(str, shapes.values()))
         with self._lock:
+            self._streak = key, (self._streak[1] + 1 if key == self._streak[0] else 1)
             executable = self._plans.pop(key, None)
-            if executable is None:
-                executable = Executable(plan_of(self, shapes), self._target.backends, self._timings)
-            self._plans[key] = executable  # Last is most recent.
+            if executable is None and not own_plan and (shared := self._shared(shapes)):
+                self._latest = shapes
+                return shared
+            self._plans[key] = executable = executable or self._build(shapes)  # Last is newest.
+            self._latest = None
             if len(self._plans) > MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
             return executable
+
+    def _shared(self, shapes: Mapping[str, Value]) -> Executable | None:
+        """The plan for pictures of any size, unless these inputs should have their own."""
+        pixels = sum(v.width * v.height for v in shapes.values() if isinstance(v, Image))
+        if not self._plans or self._streak[1] >= STEADY_RUNS or not 0 < pixels < LARGE_PIXELS:
+            return None
+        if not placement_ignores_size(self._target):
+            return None
+        if (family := family_of(shapes)) not in self._families:
+            if len(self._families) == MAX_PLANS:
+                self._families.clear()
+            general = {name: without_size(v, self._declared[name]) for name, v in shapes.items()}
+            try:
+                self._families[family] = any_size(self._build(general))
+            except SkerryError:  # Planning for the real size has the better words.
+                self._families[family] = None
+        shared = self._families[family]
+        return shared.executable if shared and shared.suits(shapes) else None
+
+    def _build(self, shapes: Mapping[str, Value]) -> Executable:
+        return Executable(plan_of(self, shapes), self._target.backends, self._timings)
 
 
 def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
@@ -164,4 +202,6 @@ def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:
 def latest_plan(compiled: CompiledGraph) -> IR | None:
     """The plan that ran last. Kernels and islands may depend on the size of the picture."""
     with compiled._lock:
+        if compiled._latest is not None:
+            return plan_of(compiled, compiled._latest)
         return next((executable.plan for executable in reversed(compiled._plans.values())), None)

@@ -81,6 +81,8 @@ class Signature:
 
     def ports_for(self, count: int) -> list[Port]:
         """The port that each of `count` inputs feeds."""
+        if count == len(self.ports):
+            return self.ports
         least = sum(not port.optional for port in self.ports)
         variadic = bool(self.ports) and self.ports[-1].variadic
         if count < least or (count > len(self.ports) and not variadic):

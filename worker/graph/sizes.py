@@ -33,7 +33,10 @@ UNKNOWN = cast(int, _Unknown())
 
 
 def known(*sizes: int) -> bool:
-    return all(size is not UNKNOWN for size in sizes)
+    for size in sizes:  # noqa: SIM110, as a generator takes thrice as long and this runs very often
+        if size is UNKNOWN:
+            return False
+    return True
 
 
 def smallest(*sizes: int) -> int:

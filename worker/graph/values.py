@@ -116,6 +116,8 @@ def dtype_name(given: Any) -> str | None:
 
 
 def size_or_unknown(given: int | None) -> int:
+    if type(given) is int:
+        return given
     if given is None:
         return UNKNOWN
     return int(given) if isinstance(given, np.integer) else given
@@ -130,7 +132,8 @@ class Tensor(Value):
         self, name: str | None = None, *, shape: Sequence[int | None] | None = None, dtype: str = ""
     ) -> None:
         super().__init__(name)
-        dtype = dtype_name(dtype) or dtype
+        if type(dtype) is not str:
+            dtype = dtype_name(dtype) or dtype
         if dtype and dtype not in DTYPES:
             raise GraphError(f"unknown dtype {quote(dtype)}{suggest(dtype, DTYPES)}")
         self.dtype = dtype
@@ -242,7 +245,8 @@ class Image(Tensor):
             shape = (channels * height, width)
         elif known(channels):
             shape = (height, width) if channels == 1 else (height, width, channels)
-        super().__init__(name, shape=shape, dtype=dtype)
+        super().__init__(name, dtype=dtype)
+        self._shape = shape
         self.width, self.height, self.channels, self.planar = width, height, channels, planar
 
     @property
@@ -270,6 +274,10 @@ class Image(Tensor):
         return super()._has_shape(shape)
 
     def describe(self, data: Any) -> Tensor:
+        if not self.planar and data.ndim == 3 and 2 <= data.shape[2] <= 4:  # Most pictures.
+            height, width, channels = data.shape
+            dtype = _DTYPE_NAMES[data.dtype]
+            return Image(width=width, height=height, channels=channels, dtype=dtype)
         tensor = Tensor.describe(self, data)
         if self.planar:
             height, width = tensor.shape

@@ -1,7 +1,9 @@
 """Shape inference."""
 
+from collections.abc import Mapping
+
 from skerry.errors import GraphError, SkerryError, cause
-from skerry.worker.graph.ir import IR, blaming
+from skerry.worker.graph.ir import IR, Node, blaming
 from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import Array, Tensor, Value
 
@@ -13,18 +15,22 @@ def infer_shapes(graph: IR) -> IR:
     """Describe every value, by applying each op's rule to the descriptions of its inputs."""
     shapes = {**graph.inputs, **{name: fixed.kind for name, fixed in graph.constants.items()}}
     for node in graph.nodes:
-        inputs = [None if name is None else shapes[name] for name in node.inputs]
-        try:
-            results = node.rule.infer(inputs, node.params, len(node.outputs))
-            for result in results:
-                _refuse_vast(result)
-        except SkerryError:
-            with blaming(node, graph):
-                raise
-        except Exception as error:
-            raise GraphError(f"{node}: its shape rule failed: {cause(error)}") from error
-        shapes.update(zip(node.outputs, results, strict=True))
+        shapes.update(zip(node.outputs, infer_node(node, shapes, graph), strict=True))
     return graph.after("infer_shapes", f"described {len(shapes)} values", shapes=shapes)
+
+
+def infer_node(node: Node, shapes: Mapping[str, Value], graph: IR) -> list[Value]:
+    inputs = [None if name is None else shapes[name] for name in node.inputs]
+    try:
+        results = node.rule.infer(inputs, node.params, len(node.outputs))
+        for result in results:
+            _refuse_vast(result)
+    except SkerryError:
+        with blaming(node, graph):
+            raise
+    except Exception as error:
+        raise GraphError(f"{node}: its shape rule failed: {cause(error)}") from error
+    return results
 
 
 def _refuse_vast(value: Value) -> None:

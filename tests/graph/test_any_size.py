@@ -1,0 +1,80 @@
+"""Pictures of changing sizes share one plan, and get what a plan of their own would give."""
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import skerry
+from skerry import Graph, GraphError, Image, ops
+from skerry.worker.graph import compiled as plans
+from tests.support.graphs import noise
+
+
+@skerry.op("test.at_most_eight_wide")
+def at_most_eight_wide(image: Image) -> Image:
+    return image.changed(width=8) if image.width > 8 else image
+
+
+@skerry.kernel(at_most_eight_wide)
+def _cut(image):
+    return image[:, :8]
+
+
+def compiled(build):
+    image = Image("image")
+    return skerry.compile(Graph([image], {"out": build(image)}), threads=1)
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """The size of each plan that is built to run."""
+    sizes, executable = [], plans.Executable
+
+    def spy(plan, *rest):
+        sizes.append("{}x{}".format(*plan.inputs["image"].size))
+        return executable(plan, *rest)
+
+    monkeypatch.setattr(plans, "Executable", spy)
+    return sizes
+
+
+def test_new_sizes_share_a_plan_and_give_opencvs_results(planned):
+    run = compiled(lambda x: ops.resize(ops.center_crop(x), size=(5, 4)))
+
+    for margin in range(12):
+        image = noise(9, 9 + 2 * margin, 3)
+        assert_array_equal(run(image)["out"], cv2.resize(image[:, margin : margin + 9], (5, 4)))
+
+    assert planned == ["9x9", "?x?"]
+    assert plans.latest_plan(run).inputs["image"].size == (31, 9)
+
+
+def test_a_steady_or_large_size_gets_its_own_plan(planned):
+    run = compiled(ops.mean)
+
+    for shape in [(1, 1), (1, 2), *[(1, 3)] * 6, (1500, 2000)]:
+        run(np.zeros(shape, np.uint8))
+
+    assert planned == ["1x1", "?x?", "3x1", "2000x1500"]
+
+
+def test_a_size_that_does_not_fit_is_refused_in_the_same_words():
+    fresh, warm = (compiled(lambda x: ops.crop(ops.flip(x), rect=(0, 0, 6, 6))) for _ in range(2))
+    warm(noise(7, 7)), warm(noise(8, 8))
+    messages = []
+
+    for run in fresh, warm:
+        with pytest.raises(GraphError, match="which is 5 x 9") as caught:
+            run(noise(9, 5))
+        messages.append(str(caught.value))
+
+    assert messages[0] == messages[1]
+
+
+def test_a_rule_that_branches_on_the_size_is_not_taken_at_its_word():
+    run = compiled(lambda x: ops.center_crop(ops.transpose(at_most_eight_wide(x))))
+
+    shapes = [run(noise(20, width))["out"].shape for width in (12, 11, 5, 10, 3)]
+
+    assert shapes == [(8, 8), (8, 8), (5, 5), (8, 8), (3, 3)]

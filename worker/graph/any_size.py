@@ -1,0 +1,92 @@
+"""One plan for pictures of every size, since in a data set almost every file has its own."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from skerry.worker.graph.backend import CPU, Target
+from skerry.worker.graph.executor import Executable
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ir import Node
+from skerry.worker.graph.passes.shapes import infer_node
+from skerry.worker.graph.values import Array, Image, Value
+
+
+def placement_ignores_size(target: Target) -> bool:
+    """The CPU takes every node, and fusion looks at no size. Other backends may refuse one."""
+    return target.preferred == (CPU,) and not target.pins
+
+
+def without_size(value: Value, declared: Value) -> Value:
+    """An input as it is, but a picture has only those sizes that the graph's author fixed."""
+    if isinstance(value, Image) and isinstance(declared, Image):
+        return value.changed(width=declared.width, height=declared.height)
+    return value
+
+
+def family_of(shapes: Mapping[str, Value]) -> Hashable:
+    """Is the same for inputs that differ in nothing but the sizes of pictures."""
+    return tuple(
+        (value.channels, value.dtype, value.planar) if isinstance(value, Image) else str(value)
+        for value in shapes.values()
+    )
+
+
+@dataclass(frozen=True)
+class AnySize:
+    """A plan with unknown sizes. Its head is the nodes whose inputs change with the picture's."""
+
+    executable: Executable
+    head: tuple[Node, ...]
+    settled: Mapping[str, str]  # What the rest of the plan takes the head's results for.
+
+    def suits(self, inputs: Mapping[str, Value]) -> bool:
+        """Apply the head's shape rules, which raise just what planning for this size would.
+
+        A rule may branch on a size, so what it said of an unknown one need not hold.
+        """
+        plan = self.executable.plan
+        shapes = {**plan.shapes, **inputs}
+        for node in self.head:
+            results = infer_node(node, shapes, plan)
+            for name, result in zip(node.outputs, results, strict=True):
+                settled = self.settled.get(name)
+                if not (str(result) == settled if settled else _is_case_of(result, shapes[name])):
+                    return False
+                shapes[name] = result
+        return True
+
+
+def any_size(executable: Executable) -> AnySize:
+    plan = executable.plan
+    varying = {name for name, value in plan.inputs.items() if _is_open(value)}
+    head, settled = [], {}
+    for node in plan.nodes:
+        if varying.intersection(node.sources):
+            head.append(node)
+            for name in node.outputs:
+                if _is_open(plan.shapes[name]):
+                    varying.add(name)
+                else:
+                    settled[name] = str(plan.shapes[name])
+    return AnySize(executable, tuple(head), settled)
+
+
+def _is_open(value: Value) -> bool:
+    """Whether a size is missing. The length of an array is always left to the data."""
+    return _is_open(value.item) if isinstance(value, Array) else not value.exact
+
+
+def _is_case_of(value: Any, general: Any) -> bool:
+    """Whether the two agree in all that `general` states. An unknown size equals any other."""
+    if type(value) is not type(general):
+        return False
+    if isinstance(value, Array):
+        return value.length == general.length and _is_case_of(value.item, general.item)
+    if isinstance(value, VideoFrame):
+        return (value.width, value.height) == (general.width, general.height)
+    if isinstance(value, Image) and value.planar != general.planar:
+        return False
+    if not (value.described and general.described):
+        return not (value.described or general.described)
+    return bool((value.dtype, value.shape) == (general.dtype, general.shape))
