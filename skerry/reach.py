@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, Self, TypeVar
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
@@ -112,7 +113,12 @@ def resolve(path: str) -> str:
 
 
 def _under(path: str, folders: tuple[str, ...]) -> bool:
-    return bool(path) and any(f"{path}/".startswith(f"{f.rstrip('/')}/") for f in folders)
+    return bool(path) and f"{path}/".startswith(_prefixes(folders))
+
+
+@lru_cache(64)
+def _prefixes(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{folder.rstrip('/')}/" for folder in folders)
 
 
 _current: ContextVar[Reach | None] = ContextVar("reach", default=None)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -99,12 +100,25 @@ class MediaFile:
     def items(
         self, segment: Segment | None = None, *, frames: bool = False, threads: int = 1
     ) -> Iterator[Item]:
-        self._file.seek(0)
         if self.is_video:
             from skerry.worker.media.video import read_video
 
+            self._file.seek(0)
             yield from read_video(
                 self._file, self._options, segment=segment, frames=frames, threads=threads
             )
         else:
-            yield from decode_items(self._file.read(), self._options, self._divisor)
+            yield from decode_items(self._content(), self._options, self._divisor)
+
+    def _content(self) -> bytes:
+        file: Any = self._file
+        if type(file) is BufferedReader and type(file.raw) is FileIO:
+            # Past the buffer, which would copy the whole file once more to join it to its head.
+            position = file.raw.tell()
+            file.raw.seek(0)
+            try:
+                return file.raw.readall()
+            finally:
+                file.raw.seek(position)
+        file.seek(0)
+        return self._file.read()

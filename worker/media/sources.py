@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
 
@@ -35,6 +36,7 @@ def source_of(path: str | Path) -> str:
     return absolute
 
 
+@lru_cache(4096)  # Each file's is asked for when it is opened, and for two fingerprints.
 def path_of(source: str) -> Path:
     if scheme_of(source) == "file":
         path = re.sub("^localhost/", "/", source.partition("://")[2])
@@ -91,7 +93,7 @@ def member_source(archive: str, member: str) -> str:
 
 def split_member(source: str) -> tuple[str, str | None]:
     """The file that a source is or lies in, and its name there if it is an archive's member."""
-    match = _MEMBER.search(source)
+    match = _MEMBER.search(source) if "!/" in source else None
     if match is None or os.path.lexists(source):
         return source, None
     return source[: match.end() - 2], unquote(source[match.end() :], errors="surrogateescape")

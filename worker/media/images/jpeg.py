@@ -11,6 +11,7 @@ import simplejpeg
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
 from skerry.worker.graph.sizes import shrunk
+from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, upright
 from skerry.worker.media.items import Divisor, Item
 
@@ -38,8 +39,11 @@ def read_item(data: bytes, options: MediaOptions, divisor: Divisor | None) -> It
     original = (height, width) if 5 <= orientation <= 8 else (width, height)
     by = divisor(*original) if divisor else 1
     plain = options.images.channels == 3 and options.images.depth == 8
-    least = {"min_width": -(-width // by), "min_height": -(-height // by)} if by > 1 else {}
-    image = _decode(data, "BGR" if plain else "RGB", **least)
+    columns, rows = -(-width // by), -(-height // by)
+    how = {"min_width": columns, "min_height": rows} if by > 1 else {}
+    if 3 * columns * rows >= SMALLEST:
+        how["buffer"] = borrow(3 * columns * rows)
+    image = _decode(data, "BGR" if plain else "RGB", **how)
     whole = image.shape[:2] == (height, width)
     if not whole:
         # The last row and column may stand for a single pixel. Without those that are mostly
@@ -85,15 +89,18 @@ def _header(data: bytes) -> tuple[int, bytes, bool]:
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """The marker, start and end of each segment before the end marker."""
-    end = 2
+    end, size = 2, len(data)
     while found := _MARKER.search(data, end):
         start = found.start()
-        if data[start + 1] == _END:
+        if (marker := data[start + 1]) == _END:
             return
-        end = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
-        if end > len(data):
+        if start + 4 > size:
             break
-        yield data[start + 1], start, end
+        length = data[start + 2] << 8 | data[start + 3]
+        end = start + 2 + (length if length > 2 else 2)
+        if end > size:
+            break
+        yield marker, start, end
     raise MediaError(_ENDS_EARLY)
 
 
@@ -108,14 +115,14 @@ def _check_scans(data: bytes, components: int) -> None:
         raise MediaError(_ENDS_EARLY)
 
 
-def _decode(data: bytes, space: str, **least: Any) -> Any:
+def _decode(data: bytes, space: str, **how: Any) -> Any:
     try:
-        return simplejpeg.decode_jpeg(data, space, strict=True, **least)
+        return simplejpeg.decode_jpeg(data, space, strict=True, **how)
     except ValueError:
         # Only the first complaint is told, and a harmless one may hide a cut that follows it.
         data = _tidy(data)
     try:
-        return simplejpeg.decode_jpeg(data, space, strict=True, **least)
+        return simplejpeg.decode_jpeg(data, space, strict=True, **how)
     except ValueError as error:
         complaint = str(error).lower()
         if "premature end" in complaint or "instead of rst" in complaint:

@@ -8,6 +8,7 @@ import numpy as np
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
+from skerry.worker.media.images.buffers import borrow
 
 ORIENTATION_TAG = 274
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
@@ -65,9 +66,11 @@ def unpremultiply(image: Any) -> Any:
 
 
 def upright(image: Any, orientation: int) -> Any:
-    if 5 <= orientation <= 8:
-        image = cv2.transpose(image)
     flip = _FLIPS.get(orientation)
+    if 5 <= orientation <= 8:
+        shape = (image.shape[1], image.shape[0], *image.shape[2:])
+        turned = cv2.transpose(image, borrow(image.nbytes).view(image.dtype).reshape(shape))
+        return turned if flip is None else cv2.flip(turned, flip, turned)
     return image if flip is None else cv2.flip(image, flip)
 
 

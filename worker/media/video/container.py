@@ -106,6 +106,18 @@ class Video:
         """The packets from where the container stands."""
         return (packet for packet in self.container.demux(self.stream) if packet.size)
 
+    @property
+    def can_skip(self) -> bool:
+        """Whether a frame that the codec marks as no reference is surely not needed by another.
+
+        In HEVC a higher temporal layer may need it, and a second field has a packet of its own.
+        """
+        return self.decoder.name == "h264" and self.decoder.field_order <= 1
+
+    def skip_unreferenced(self, skip: bool) -> None:
+        """For the packets that follow."""
+        self.decoder.skip_frame = "NONREF" if skip else "DEFAULT"
+
     def decode(self, packet: "Packet | None", label: int = 0) -> Iterator[VideoFrame]:
         """The frames that are due, or all for None. A frame's pts is its packet's label."""
         if packet is not None:

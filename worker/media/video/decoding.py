@@ -49,22 +49,33 @@ class Decoder:
     def frames(self, group: Group, picks: Numbers) -> Iterator[tuple[Pick, VideoFrame]]:
         """The picked frames, up to the first that is damaged or depends on one that is."""
         done = 0
-        for found in self._decode(group, picks):
+        needed = self._needed(group, picks)
+        for found in self._decode(group, picks, needed):
             done += 1
             yield found
-        if done < len(picks) and self._threads > 1:
-            # Threads report damage late and lose good frames with it.
+        if done < len(picks) and (self._threads > 1 or needed is not None):
+            # Threads report damage late and lose good frames with it. Without the skipped frames,
+            # a decoder may misjudge how many to hold back, and drop one that then comes too late.
             self._threads = 1
             self._rewind()
-            yield from self._decode(group, picks[done:])
+            yield from self._decode(group, picks[done:], None)
 
-    def _decode(self, group: Group, picks: Numbers) -> Iterator[tuple[Pick, VideoFrame]]:
+    def _needed(self, group: Group, picks: Numbers) -> set[int] | None:
+        """The packets to decode even if no other frame refers to them. None for all."""
+        if not (self._seekable and self.video.can_skip):
+            return None
+        needed = set(picks[:, Pick._fields.index("packet") :].ravel().tolist())  # And anchors.
+        return needed if len(needed) < group.stop - group.key else None
+
+    def _decode(
+        self, group: Group, picks: Numbers, needed: set[int] | None
+    ) -> Iterator[tuple[Pick, VideoFrame]]:
         wanted = (Pick(*row.tolist()) for row in picks)
         pick = next(wanted, None)
         # A frame waits until those that it was predicted from have come out whole.
         held: deque[tuple[Pick, VideoFrame]] = deque()
         damaged = group.stop
-        for frame in self._output(group):
+        for frame in self._output(group, needed):
             if frame.is_corrupt:
                 damaged = min(damaged, frame.pts or 0)
             if pick is not None and frame.pts == pick.packet:
@@ -77,9 +88,10 @@ class Decoder:
         while held and held[0][0].packet < damaged:
             yield held.popleft()
 
-    def _output(self, group: Group) -> Iterator[VideoFrame]:
+    def _output(self, group: Group, needed: set[int] | None) -> Iterator[VideoFrame]:
         try:
             for number, packet in self._packets(group):
+                self.video.skip_unreferenced(needed is not None and number not in needed)
                 yield from self.video.decode(packet, number)
         except av.FFmpegError:
             if self._threads > 1:

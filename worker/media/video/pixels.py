@@ -27,7 +27,7 @@ class Converter:
         image = _plane(converted, 0, 4 if options.alpha else 3, "<u2" if deep else "u1")
         if options.gray:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        image = _upright(image, frame)
+        image = _upright(image, frame, shared=converted is frame and not options.gray)
         return image.astype(np.uint16) * 257 if options.depth == 16 and not deep else image
 
     def frame(self, frame: VideoFrame) -> Frame:
@@ -37,7 +37,7 @@ class Converter:
             frame, "nv12", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )
         planes = _plane(nv12, 0, 1, "u1")[..., 0], _plane(nv12, 1, 2, "u1")
-        return Frame("NV12", [_upright(plane, frame) for plane in planes])
+        return Frame("NV12", [_upright(plane, frame, shared=nv12 is frame) for plane in planes])
 
     def _reformat(self, frame: VideoFrame, format: str, **how: Any) -> VideoFrame:
         short, long = sorted((frame.width, frame.height))
@@ -53,8 +53,8 @@ def _plane(frame: VideoFrame, number: int, channels: int, dtype: str) -> NDArray
     return np.ndarray(shape, dtype, memoryview(plane), strides=strides)
 
 
-def _upright(pixels: NDArray[Any], frame: VideoFrame) -> NDArray[Any]:
-    """Turned and mirrored as the frame's display matrix says, in an array of its own."""
+def _upright(pixels: NDArray[Any], frame: VideoFrame, *, shared: bool) -> NDArray[Any]:
+    """Turned and mirrored as the display matrix says. The decoder may read `shared` pixels again."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, "i4")[:5].tolist()
     turned = abs(b) > abs(a)
@@ -62,4 +62,4 @@ def _upright(pixels: NDArray[Any], frame: VideoFrame) -> NDArray[Any]:
         pixels, a, d = cv2.transpose(pixels), c, b
     if a < 0 or d < 0:
         return cv2.flip(pixels, -1 if a < 0 and d < 0 else int(a < 0))
-    return pixels if turned else pixels.copy()
+    return pixels.copy() if shared and not turned else np.ascontiguousarray(pixels)
