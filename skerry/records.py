@@ -43,6 +43,11 @@ class ResolvedNetwork(BaseModel):
     backend: str
     device: str
     precision: str
+    calibration: str | None = Field(
+        default=None,
+        description="The digest of the int8 model that calibration made of it.",
+        exclude_if=lambda digest: digest is None,
+    )
 
 
 class Timing(BaseModel):

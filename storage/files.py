@@ -15,7 +15,7 @@ from skerry.errors import JobError
 from skerry.files import replacing
 from skerry.reach import open_in_reach
 from skerry.storage.database import Clock, Database, insert_new
-from skerry.storage.tables import FilePieceRow, FileRow, JobRow, ScheduleRow
+from skerry.storage.tables import CalibrationRow, FilePieceRow, FileRow, JobRow, ScheduleRow
 
 PIECE_BYTES = 1 << 20
 # A submission stores its files before its job, so a file this fresh may be about to be needed.
@@ -108,6 +108,11 @@ def unreferenced(
         for files in itertools.chain(pinned, of_jobs):
             for parts in (files or {}).values():
                 for digest in parts.values():
+                    sizes.pop(digest, None)
+        calibrated = select(CalibrationRow.models).join(JobRow).where(doomed.is_not(True))
+        for models in connection.scalars(calibrated.execution_options(yield_per=1000)):
+            for model in models.values():
+                for digest in model["files"].values():
                     sizes.pop(digest, None)
     return sizes
 

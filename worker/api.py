@@ -1,11 +1,11 @@
 """Joins the compiler to the backends: loads a graph's networks, and compiles it for a device."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import get_args
+from typing import Any, get_args
 
 from skerry.device_names import Device, parse_device
 from skerry.errors import JobError, ModelError, UnavailableError
@@ -16,6 +16,7 @@ from skerry.worker.backends import RUNTIMES, Context, load_backend
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
+from skerry.worker.calibration import Calibration, in_f32, uncalibrated, with_models
 from skerry.worker.cores import usable_threads
 from skerry.worker.devices import require_device
 from skerry.worker.graph.backend import CPU, Backend, Target
@@ -37,12 +38,16 @@ def compile(
     islands: Mapping[str, str] | None = None,
     lower: Lowering = "exact",
     threads: int | None = None,
+    calibration: Iterable[Any] | None = None,
 ) -> CompiledGraph:
     """Make a graph callable, with a model bound to each of its network tags.
 
     `islands` pins named islands to backends, and `lower` says which ops may be compiled into
     OpenVINO. `threads` defaults to all the cores that this process may use. OpenCV has one setting
     for the whole process, which this changes.
+
+    A network with `precision="int8"` is calibrated on the first hundred or so of `calibration`:
+    pictures, items of `read_media` or, for a graph with several inputs, tuples or dicts.
     """
     require_device(wanted := parse_device(device))
     if lower not in get_args(Lowering):
@@ -58,7 +63,25 @@ def compile(
     load_plugins(settings.plugins)
     context = make_context(settings, wanted, threads or usable_threads())
     target = Loader(context).target(ir_of(graph), bound, islands or {}, lower)
+    if waiting := uncalibrated(target):
+        if not isinstance(calibration, Iterable) or isinstance(calibration, str | bytes | Mapping):
+            raise ModelError(
+                f"network {quote(next(iter(waiting)))}: int8 needs samples to calibrate on. "
+                "Give compile a list of typical inputs as `calibration`"
+            )
+        exact = Loader(context).target(ir_of(graph), in_f32(bound, context), islands or {}, lower)
+        calibrating = Calibration(ir_of(graph), exact, context)
+        calibrating.record(calibration, _run_sample)
+        bound = with_models(bound, calibrating.quantize())
+        target = Loader(context).target(ir_of(graph), bound, islands or {}, lower)
     return CompiledGraph(ir_of(graph), target)
+
+
+def _run_sample(compiled: CompiledGraph, sample: Any) -> None:
+    if isinstance(sample, Mapping):
+        compiled(**sample)
+    else:
+        list(compiled.stream([sample], live=False))
 
 
 def make_context(settings: Settings, device: Device, threads: int) -> Context:

@@ -58,22 +58,28 @@ def receive(database: Database, job_id: str, cache: Path | None) -> dict[str, st
     """For each path that travelled with a job, that of a verified copy on this machine."""
     copies = {}
     for given, parts in files.of_job(database, job_id).items():
-        if cache is None:
-            raise UnavailableError(f"cannot keep a copy of {given}: SKERRY_HOME is not writable")
-        folder = cache / "files" / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
-        for name, digest in parts.items():
-            path = folder / name
-            try:
-                if not path.is_file() or file_digest(path) != digest:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    files.fetch(database, digest, path)
-            except OSError as error:
-                raise UnavailableError(f"cannot write {path}: {cause(error)}") from None
+        folder = copy_here(database, given, parts, cache)
         uploaded = IR_NAME if IR_NAME in parts else ONNX_NAME
         copies[given] = str(
             folder / (uploaded if given.startswith("sha256:") else Path(given).name)
         )
     return copies
+
+
+def copy_here(database: Database, given: str, parts: dict[str, str], cache: Path | None) -> Path:
+    """The folder on this machine that has a verified copy of each stored file, by name."""
+    if cache is None:
+        raise UnavailableError(f"cannot keep a copy of {given}: SKERRY_HOME is not writable")
+    folder = cache / "files" / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    for name, digest in parts.items():
+        path = folder / name
+        try:
+            if not path.is_file() or file_digest(path) != digest:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                files.fetch(database, digest, path)
+        except OSError as error:
+            raise UnavailableError(f"cannot write {path}: {cause(error)}") from None
+    return folder
 
 
 def with_copies(spec: JobSpec, copies: dict[str, str]) -> JobSpec:

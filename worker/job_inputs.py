@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from skerry.detections import Role
-from skerry.errors import GraphError, JobError
+from skerry.errors import GraphError, JobError, SkerryError, cause
 from skerry.files import is_file
 from skerry.media_options import ImageOptions
+from skerry.reach import confined
 from skerry.spec import JobSpec, file_of
 from skerry.uploads import is_upload
 from skerry.validation import quote, suggest
 from skerry.worker.graph.compiler import kinds_of
-from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.ir import IR
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.graph.roles import roles_of
@@ -52,6 +53,19 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
         )
     shapes[unfed[0]] = _media_shape(unfed[0], graph.inputs[unfed[0]], spec.images)
     return JobInputs(unfed[0], shapes, values, files)
+
+
+@confined(None)  # The file was checked at submission, and this is its copy in the state folder.
+def read_value(name: str, kind: Value, file: str) -> Any:
+    from skerry.worker.media.reading import read_media  # Checking a job needs no decoder.
+
+    try:
+        data = next(
+            read_media(file, gray=isinstance(kind, Image) and str(kind.channels) == "1")
+        ).image
+        return kind.read(Frame("BGR", [data]) if isinstance(kind, VideoFrame) else data)
+    except (ValueError, SkerryError) as error:
+        raise JobError(f"values.{name}: {file}: {cause(error)}") from None
 
 
 def plan_roles(graph: IR, spec: JobSpec) -> dict[str, Role]:

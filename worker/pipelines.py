@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 
 import skerry
-from skerry.errors import JobError, ModelError, SkerryError, cause
-from skerry.reach import confined
+from skerry.errors import ModelError
 from skerry.records import ResolvedNetwork
 from skerry.spec import JobSpec, Network, file_of
 from skerry.storage import graphs, jobs, plans
@@ -23,17 +22,17 @@ from skerry.worker.api import Loader
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
+from skerry.worker.calibration import wants_int8, with_models
 from skerry.worker.fast_decoding import for_fast_decoding
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
 from skerry.worker.graph.drawing.overview import overview
 from skerry.worker.graph.executor import Stamp
-from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.resolution import Demand
-from skerry.worker.graph.values import Image, Value
-from skerry.worker.job_inputs import plan_inputs
+from skerry.worker.graph.values import Value
+from skerry.worker.job_calibration import JobCalibration, calibrated_in
+from skerry.worker.job_inputs import plan_inputs, read_value
 from skerry.worker.media.items import Item
-from skerry.worker.media.reading import read_media
 from skerry.worker.plugins import load_plugins
 
 MAX_WARM = 4
@@ -65,23 +64,38 @@ class Pipelines:
         self.database, self.context, self.plugins = database, context, plugins
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
 
-    def for_job(self, lease: Lease, spec: JobSpec) -> Pipeline:
+    def for_job(
+        self,
+        lease: Lease,
+        spec: JobSpec,
+        note: Callable[[str, float], None] = lambda *_: None,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> Pipeline:
         """The first worker to get here fixes the backends and precisions for the whole job."""
         given = spec
         copies = job_files.receive(self.database, lease.job_id, self.context.cache)
         spec = job_files.with_copies(given, copies)
         fixed = lease.networks
+        int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped)
         if fixed is None:
-            digests = {tag: self._digest(network) for tag, network in spec.networks.items()}
-            pipeline = self._get(spec, spec.networks, digests)
-            fixed = jobs.fix_networks(self.database, lease.job_id, _named(pipeline, given).networks)
+            load_plugins(self.plugins)
+            calibrated = int8.settle() if wants_int8(spec.networks) else {}
+            networks = with_models(spec.networks, int8.fetch(calibrated))
+            digests = {tag: self._digest(network) for tag, network in networks.items()}
+            pipeline = self._get(spec, networks, digests)
+            proposed = _named(pipeline, given, calibrated).networks
+            fixed = jobs.fix_networks(self.database, lease.job_id, proposed)
+        calibrated = calibrated_in(fixed)
+        spec = spec.model_copy(
+            update={"networks": with_models(spec.networks, int8.fetch(calibrated))}
+        )
         pipeline = self._get(spec, *_as_fixed(spec, fixed))
         for tag, network in fixed.items():
-            if pipeline.networks[tag]["digest"] != network["digest"]:
+            if pipeline.networks[tag]["digest"] != _digest_run(network):
                 raise ModelError(
                     f"network {quote(tag)}: {network['model']} has changed since the job began"
                 )
-        return _named(pipeline, given)
+        return _named(pipeline, given, calibrated)
 
     def keep_plan(self, lease: Lease, pipeline: Pipeline) -> None:
         """Store how an item of this chunk ran, unless the job has a plan with these networks."""
@@ -114,7 +128,7 @@ class Pipelines:
         loader = Loader(self.context)
         target = loader.target(graph, networks, spec.islands, spec.lower)
         inputs = plan_inputs(graph, spec)
-        files = {name: _read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
+        files = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
         shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
         demand = None
         if spec.decode == "fast":
@@ -160,24 +174,13 @@ class Pipelines:
             return ""  # Compiling meets the same fault, and names the node.
 
 
-def _named(pipeline: Pipeline, spec: JobSpec) -> Pipeline:
+def _named(pipeline: Pipeline, spec: JobSpec, calibrated: dict[str, dict[str, str]]) -> Pipeline:
     """Results name each model as the job did, and not by this machine's copy."""
     networks = {
-        tag: network | {"model": spec.networks[tag].model}
+        tag: network | {"model": spec.networks[tag].model} | calibrated.get(tag, {})
         for tag, network in pipeline.networks.items()
     }
     return replace(pipeline, networks=networks)
-
-
-@confined(None)  # The file was checked at submission, and this is its copy in the state folder.
-def _read_value(name: str, kind: Value, file: str) -> Any:
-    try:
-        data = next(
-            read_media(file, gray=isinstance(kind, Image) and str(kind.channels) == "1")
-        ).image
-        return kind.read(Frame("BGR", [data]) if isinstance(kind, VideoFrame) else data)
-    except (ValueError, SkerryError) as error:
-        raise JobError(f"values.{name}: {file}: {cause(error)}") from None
 
 
 def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network], dict[str, str]]:
@@ -187,7 +190,12 @@ def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network],
         )
         for tag, network in fixed.items()
     }
-    return networks, {tag: network["digest"] for tag, network in fixed.items()}
+    return networks, {tag: _digest_run(network) for tag, network in fixed.items()}
+
+
+def _digest_run(network: dict[str, Any]) -> str:
+    """Of the file that is loaded."""
+    return str(network.get("calibration", network["digest"]))
 
 
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:

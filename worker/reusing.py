@@ -59,6 +59,7 @@ def recipe(spec: JobSpec, pipeline: Pipeline) -> str:
     networks = {
         tag: spec.networks[tag].model_dump(mode="json", exclude={"model"})
         | {name: resolved[name] for name in ("digest", "backend", "precision")}
+        | {name: resolved[name] for name in resolved.keys() & {"calibration"}}
         for tag, resolved in pipeline.networks.items()
     }
     chosen = {"graph", "islands", "lower", "decode", *MediaOptions.model_fields}

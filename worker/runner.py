@@ -29,6 +29,7 @@ from skerry.worker.devices import require_device
 from skerry.worker.graph.compiled import take_timings
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.heartbeat import heartbeat
+from skerry.worker.job_calibration import Abandoned
 from skerry.worker.lanes import Lanes
 from skerry.worker.media.items import Item
 from skerry.worker.outputs import to_json
@@ -103,7 +104,10 @@ class Runner:
     def _run_chunk(self, lease: Lease, lost: threading.Event) -> Report:
         spec = JobSpec.parse(lease.spec)
         graph = str(spec.graph)
-        pipeline = self.pipelines.for_job(lease, spec)
+        try:
+            pipeline = self.pipelines.for_job(lease, spec, self.box.note, lost.is_set)
+        except Abandoned:
+            return Report(lease.job_id, graph, lease.chunk_id, committed=False)
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
         made = Provenance(
             graph,

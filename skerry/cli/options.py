@@ -16,7 +16,7 @@ Nets = Annotated[
     list[str] | None, Option("--net", metavar="TAG=MODEL", help="The model for a network's tag.")
 ]
 Backend = Annotated[str | None, Option(help="For every network: openvino or onnxruntime.")]
-Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16 or auto.")]
+Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16, int8 or auto.")]
 Device = Annotated[str | None, Option(help="cpu, opencl, cuda, intel-gpu or npu.")]
 Decode = Annotated[
     str | None, Option(help="exact, or fast: decode a JPEG no larger than the graph needs.")

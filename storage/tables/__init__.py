@@ -1,5 +1,6 @@
 """The tables. docs/storage.md explains them to those who query them."""
 
+from skerry.storage.tables.calibrations import CalibrationRow as CalibrationRow
 from skerry.storage.tables.columns import Base as Base
 from skerry.storage.tables.jobs import ChunkRow as ChunkRow
 from skerry.storage.tables.jobs import ChunkState as ChunkState

@@ -149,7 +149,6 @@ def test_names_choose_the_order_of_inputs_and_outputs(backend, path, on_node, op
         ({"dtype": "int8"}, {}, "cannot hold the pixels"),
         ({}, {"outputs": "sane"}, 'no output "sane"; did you mean "same"'),
         ({}, {"inputs": "imge"}, 'no input "imge"; did you mean "image"'),
-        ({}, {"precision": "int8"}, "in int8.*Use f32 or auto"),
     ],
 )
 def test_a_model_that_does_not_fit_names_the_node_and_fix(backend, path, model, options, message):

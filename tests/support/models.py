@@ -50,3 +50,14 @@ def mix_channels(path, weights):
     outputs = {"mixed": ("float32", (1, len(weights), 8, 8))}
     kernel = np.float32(weights)[:, :, None, None]
     return save_model(path, nodes, inputs, outputs, {"weights": kernel})
+
+
+def color_classifier(path):
+    """Like `channel_means`, but through a convolution, which int8 applies to."""
+    nodes = [
+        helper.make_node("Conv", ["image", "weights"], ["mixed"]),
+        helper.make_node("ReduceMean", ["mixed"], ["means"], axes=[2, 3], keepdims=0),
+    ]
+    inputs, outputs = {"image": ("float32", (1, 3, 8, 8))}, {"means": ("float32", (1, 3))}
+    weights = np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1)
+    return save_model(path, nodes, inputs, outputs, {"weights": weights})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
 from typing import Any
 
 from skerry.device_names import Device
@@ -11,6 +12,7 @@ from skerry.validation import quote, suggest
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
+from skerry.worker.backends.inference.onnx_contents import read_contents
 from skerry.worker.backends.inference.runtime import Engine, Runtime, Session
 from skerry.worker.backends.telemetry import import_silenced
 from skerry.worker.graph.sizes import UNKNOWN
@@ -43,7 +45,12 @@ class OnnxRuntime(Runtime):
     version = ort.__version__
 
     def read(self, file: ModelFile, network: Network) -> Engine:
-        if network.precision not in ("f32", "auto"):
+        precision = "int8" if network.precision == "int8" else "f32"
+        if precision == "int8" and not _is_quantized(file):
+            raise ModelError(
+                "it computes in int8 only with a quantized model. Use f32 or auto, or openvino"
+            )
+        if network.precision not in (precision, "auto"):
             raise ModelError(f"it does not compute in {network.precision}. Use f32 or auto")
         providers = [
             (name, {**given, **self.context.options.get(name, {})})
@@ -62,7 +69,7 @@ class OnnxRuntime(Runtime):
         outputs = [_port(argument) for argument in session.get_outputs()]
         first = providers[0][0]
         device = {_CPU: "cpu", "CUDAExecutionProvider": str(self.context.device)}.get(first, first)
-        return OnnxEngine(inputs, outputs, "f32", session, device=device)
+        return OnnxEngine(inputs, outputs, precision, session, device=device)
 
     def _options(self, network: Network) -> Any:
         options = ort.SessionOptions()
@@ -77,6 +84,15 @@ class OnnxRuntime(Runtime):
         for name, value in {**network.options, **self.context.options.get(self.name, {})}.items():
             _set_option(options, name, value)
         return options
+
+
+def _is_quantized(file: ModelFile) -> bool:
+    try:
+        with file.path.open("rb") as model, mmap(model.fileno(), 0, access=ACCESS_READ) as data:
+            ops = read_contents(data).ops
+    except (OSError, ValueError):
+        return False
+    return any("quantizelinear" in op.lower() or op.startswith("QLinear") for op in ops)
 
 
 def _set_option(options: Any, name: str, value: Any) -> None:

@@ -29,6 +29,7 @@ class Engine(ABC):
     outputs: list[ModelPort]
     precision: str  # What it will really compute in; never "auto".
     device: str = field(default="cpu", kw_only=True)  # Where it will really compute.
+    uncalibrated: bool = field(default=False, kw_only=True)  # Not int8 until it is calibrated.
 
     @abstractmethod
     def open(self, feeds: Sequence[Feed | None]) -> Session:

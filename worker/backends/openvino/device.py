@@ -13,7 +13,7 @@ from skerry.worker.backends.openvino.library import core, gist
 from skerry.worker.backends.openvino.pool import RequestPool
 
 _PREFIXES = {"intel-gpu": "GPU", "npu": "NPU"}
-_CAPABILITIES = {"f32": "FP32", "f16": "FP16", "bf16": "BF16"}
+_CAPABILITIES = {"f32": "FP32", "f16": "FP16", "bf16": "BF16", "int8": "INT8"}
 
 
 class OpenVinoDevice:
@@ -33,7 +33,8 @@ class OpenVinoDevice:
 
     @property
     def best_precision(self) -> str:
-        return self._precisions[0] if self._precisions else self.resolve_precision("auto")
+        floats = [name for name in self._precisions if name != "int8"]
+        return floats[0] if floats else self.resolve_precision("auto")
 
     def resolve_precision(self, wanted: str) -> str:
         if wanted == "auto":
@@ -52,6 +53,8 @@ class OpenVinoDevice:
         self, model: Any, precision: str, options: Mapping[str, Any], *, store: bool
     ) -> RequestPool:
         """With `store`, the compiled model is kept in the cache on disk."""
+        if precision == "int8":  # That is in the model. The hint is for its other layers.
+            precision = self.best_precision
         # Without the hint, OpenVINO computes in bf16 on any CPU that can.
         config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
         if self.name == "CPU":

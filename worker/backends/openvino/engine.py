@@ -13,6 +13,7 @@ from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.backends.openvino.device import OpenVinoDevice
 from skerry.worker.backends.openvino.library import Flow, add_extension, core, gist, opset, ov
+from skerry.worker.backends.openvino.quantizing import is_quantized
 from skerry.worker.graph.sizes import UNKNOWN
 from skerry.worker.graph.values import DTYPES
 
@@ -92,7 +93,9 @@ def read_engine(file: ModelFile, network: Network, device: OpenVinoDevice) -> Op
     inputs = [_port(port) for port in model.inputs]
     outputs = [_port(port) for port in model.outputs]
     options = {**network.options, **device.context.options.get("openvino", {})}
-    return OpenVinoEngine(inputs, outputs, precision, model, device, options, device=device.label)
+    engine = OpenVinoEngine(inputs, outputs, precision, model, device, options, device=device.label)
+    engine.uncalibrated = precision == "int8" and not is_quantized(model)
+    return engine
 
 
 def _port(port: Any) -> ModelPort:

@@ -1,0 +1,120 @@
+"""The calibrations of jobs, and what a worker must know of a job to make one."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import func, select
+
+from skerry.storage import files, jobs
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database, insert_new
+from skerry.storage.tables import CalibrationRow, ChunkRow, ChunkState, JobRow, SourceRow
+
+EARLIER_TO_TRY = 50
+
+
+@dataclass(frozen=True)
+class Stored:
+    recipe: str
+    models: dict[str, Any]
+    sample: dict[str, str | None]
+    sources: int
+    made_at: datetime
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a job stands while it has no calibration."""
+
+    listed: bool
+    sources: int
+    schedule: str | None
+    networks: dict[str, Any] | None
+    leads: bool  # This lease is the job's oldest, so its holder calibrates while others wait.
+
+
+_STORED = select(*(getattr(CalibrationRow, field.name) for field in fields(Stored)))
+
+
+def standing(database: Database, lease: Lease) -> Standing | None:
+    """None once the job has ended."""
+    job = select(JobRow.listed, JobRow.sources, JobRow.schedule, JobRow.networks).where(
+        JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE)
+    )
+    running = select(ChunkRow.id).where(
+        ChunkRow.job_id == lease.job_id, ChunkRow.state == ChunkState.RUNNING
+    )
+    with database.read() as connection:
+        row = connection.execute(job).first()
+        oldest = connection.scalar(running.order_by(ChunkRow.started_at, ChunkRow.id).limit(1))
+    return None if row is None else Standing(**row._asdict(), leads=oldest == lease.chunk_id)
+
+
+def announce(database: Database, job_id: str, notice: str | None) -> None:
+    with database.write() as connection:
+        jobs.change(connection, job_id, notice=notice)
+
+
+def of_job(database: Database, job_id: str) -> list[Stored]:
+    with database.read() as connection:
+        rows = connection.execute(_STORED.where(CalibrationRow.job_id == job_id))
+        return [Stored(*row) for row in rows]
+
+
+def earlier(database: Database, recipe: str, schedule: str | None = None) -> Iterator[Stored]:
+    """The latest calibrations with this recipe, of one schedule or of any job. Oldest first."""
+    matching = [CalibrationRow.recipe == recipe]
+    if schedule is not None:
+        matching += [
+            CalibrationRow.job_id.in_(select(JobRow.id).where(JobRow.schedule == schedule))
+        ]
+    times = select(CalibrationRow.made_at).where(*matching).group_by(CalibrationRow.made_at)
+    with database.read() as connection:
+        newest = times.order_by(func.max(CalibrationRow.made_at).desc()).limit(EARLIER_TO_TRY)
+        moments = connection.scalars(newest).all()
+    for moment in reversed(moments):
+        with database.read() as connection:
+            one = _STORED.where(*matching, CalibrationRow.made_at == moment).limit(1)
+            row = connection.execute(one).first()
+        if row is not None:
+            yield Stored(*row)
+
+
+def adopt(database: Database, job_id: str, stored: Stored) -> bool:
+    """Give it to a job, unless that has one with this recipe. False if its files are gone."""
+    digests = [digest for model in stored.models.values() for digest in model["files"].values()]
+    with database.write() as connection:
+        if not all(files.touch(connection, digest) for digest in digests):
+            return False
+        if jobs.lock_active(connection, job_id) is not None:
+            row = {"job_id": job_id, **asdict(stored)}
+            connection.execute(insert_new(connection, CalibrationRow), row)
+    return True
+
+
+def source_at(database: Database, job_id: str, number: int) -> tuple[str, str]:
+    """Its name and its address."""
+    query = select(SourceRow.source, SourceRow.address).where(
+        SourceRow.job_id == job_id, SourceRow.number == number
+    )
+    with database.read() as connection:
+        source, address = connection.execute(query).one()
+    return source, address or source
+
+
+def addresses(database: Database, job_id: str, sources: Collection[str]) -> dict[str, str]:
+    """For those of the sources that the job has."""
+    query = select(SourceRow.source, SourceRow.address).where(
+        SourceRow.job_id == job_id, SourceRow.source.in_(sources)
+    )
+    with database.read() as connection:
+        return {source: address or source for source, address in connection.execute(query)}
+
+
+def suspects(database: Database, job_id: str) -> set[str]:
+    """All that a process of this job had in hand when it died."""
+    query = select(ChunkRow.suspects).where(ChunkRow.job_id == job_id, ChunkRow.deaths > 0)
+    with database.read() as connection:
+        return {key for held in connection.scalars(query) for key in held or ()}

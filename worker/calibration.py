@@ -1,0 +1,109 @@
+"""Calibrates a graph's int8 networks on what they are fed when it runs in f32."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from skerry.errors import ModelError, UnavailableError, cause
+from skerry.files import replacing_folder
+from skerry.spec import Network
+from skerry.worker.backends import Context
+from skerry.worker.backends.inference.model import BoundModel
+from skerry.worker.backends.inference.recording import Recorder, Request
+from skerry.worker.graph.backend import Target
+from skerry.worker.graph.compiled import CompiledGraph
+from skerry.worker.graph.ir import IR
+
+ITEMS = 100
+FEWEST_REQUESTS = 32  # A network that has had fewer by then is given more items.
+MODEL_NAME = "int8.xml"
+
+T = TypeVar("T")
+
+
+def wants_int8(networks: Mapping[str, Network]) -> bool:
+    return any(network.precision == "int8" for network in networks.values())
+
+
+def in_f32(networks: Mapping[str, Network], context: Context) -> dict[str, Network]:
+    """The networks as they run for a calibration. One that awaits it computes in f32 already."""
+    exact = {"precision": "auto" if context.device.kind == "npu" else "f32"}
+    return {
+        tag: network if network.precision == "int8" else network.model_copy(update=exact)
+        for tag, network in networks.items()
+    }
+
+
+def with_models(networks: Mapping[str, Network], models: Mapping[str, Path]) -> dict[str, Network]:
+    return {
+        tag: network.model_copy(update={"model": str(models.get(tag, network.model))})
+        for tag, network in networks.items()
+    }
+
+
+def uncalibrated(target: Target) -> dict[str, BoundModel]:
+    models: Mapping[str, Any] = target.models
+    return {tag: model for tag, model in models.items() if model.engine.uncalibrated}
+
+
+class Calibration:
+    """Call `record`, then `quantize`. The target is of no other use afterwards."""
+
+    def __init__(self, graph: IR, target: Target, context: Context) -> None:
+        if context.cache is None:
+            raise UnavailableError("cannot keep an int8 model: SKERRY_HOME is not writable")
+        self._folder, self._models = context.cache / "int8", uncalibrated(target)
+        self._recorders = {tag: Recorder(model.engine) for tag, model in self._models.items()}
+        for tag, model in self._models.items():
+            model.engine = self._recorders[tag]
+        # What is fused with a network would hide its input.
+        self._compiled = CompiledGraph(graph, replace(target, lower="none"))
+        self.items = 0
+
+    def record(self, items: Iterable[T], run: Callable[[CompiledGraph, T], Any]) -> None:
+        """Takes only as many items as the networks need."""
+        recorders = self._recorders.values()
+        for item in items:
+            run(self._compiled, item)
+            self.items += 1
+            for recorder in recorders:
+                recorder.end_item()
+            wanting = [recorder for recorder in recorders if not recorder.full]
+            fed = all(len(recorder.requests) >= FEWEST_REQUESTS for recorder in wanting)
+            if not wanting or (fed and self.items >= ITEMS):
+                return
+
+    def quantize(self, last_failure: str = "") -> dict[str, Path]:
+        """The quantized model of each tag."""
+        for tag, recorder in self._recorders.items():
+            if not recorder.requests:
+                raise ModelError(
+                    f"{self._models[tag].title} got no input from a sample of {self.items} items, "
+                    "so it cannot be calibrated for int8. Give inputs that reach it, or use f32"
+                    + (last_failure and f". The last failure: {last_failure}")
+                )
+        return {
+            tag: self._quantize(self._models[tag], self._recorders[tag]) for tag in self._models
+        }
+
+    def _quantize(self, model: BoundModel, recorder: Recorder) -> Path:
+        from skerry.worker.backends.openvino import quantizing
+
+        engine: Any = recorder.engine
+        try:
+            key = json.dumps([model.file.digest, recorder.digest(), quantizing.versions()])
+            path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32] / MODEL_NAME
+            if not path.is_file():
+                self._folder.mkdir(exist_ok=True)
+                with replacing_folder(path.parent) as draft:
+                    made = draft / MODEL_NAME
+                    quantizing.quantize(engine.model, recorder.requests, Request.tensors, made)
+        except ModelError as error:
+            raise ModelError(f"{model.title}: {error}") from None
+        except OSError as error:
+            if not path.is_file():  # Or else another process came first.
+                raise UnavailableError(f"cannot write {path}: {cause(error)}") from None
+        return path

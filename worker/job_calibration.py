@@ -1,0 +1,208 @@
+"""Gives all the workers of a job the same int8 models: an earlier job's, or newly calibrated."""
+
+import hashlib
+import itertools
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skerry.errors import JobError, MediaError, SkerryError, UnavailableError, cause
+from skerry.media_options import MediaOptions
+from skerry.reach import confined
+from skerry.spec import JobSpec
+from skerry.storage import calibrations, files, graphs, recovery
+from skerry.storage.calibrations import Standing, Stored
+from skerry.storage.chunks import Lease
+from skerry.storage.database import Database, now
+from skerry.worker import job_files
+from skerry.worker.api import Loader
+from skerry.worker.backends import Context
+from skerry.worker.backends.inference.model_files import file_digest, locate
+from skerry.worker.black_box import LOADING_SECONDS
+from skerry.worker.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
+from skerry.worker.graph.backend import Target
+from skerry.worker.graph.builder import ir_of, load_graph
+from skerry.worker.graph.compiled import CompiledGraph, media_for, run_at
+from skerry.worker.graph.executor import Stamp
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ir import IR
+from skerry.worker.job_inputs import plan_inputs, read_value
+from skerry.worker.media import fingerprints
+from skerry.worker.media.items import Item
+from skerry.worker.media.sampling import sample_items, spread
+
+MAX_SOURCES = 1000  # How many are tried for a network that few items reach.
+POLL_SECONDS = 0.2
+SHORTEST_TIMEOUT = 120.0  # For a sampled item, whose time may include compiling the graph.
+NOTICE = "calibrating for int8 on a sample of its inputs"
+
+
+class Abandoned(Exception):
+    """The lease was lost, or the job ended."""
+
+
+@dataclass
+class JobCalibration:
+    database: Database
+    context: Context
+    lease: Lease
+    spec: JobSpec  # With this machine's copies of its files.
+    note: Callable[[str, float], None]  # As `BlackBox.note`.
+    stopped: Callable[[], bool]
+
+    def settle(self) -> dict[str, dict[str, str]]:
+        """For each network that needs one, the `digest` of its model and of its `calibration`."""
+        from skerry.worker.backends.openvino.quantizing import versions
+
+        spec = self.spec
+        graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
+        networks = in_f32(spec.networks, self.context)
+        target = Loader(self.context).target(graph, networks, spec.islands, spec.lower)
+        if not (models := uncalibrated(target)):
+            return {}
+        recipe = _recipe(graph, spec, target, versions())
+        while (stored := self._own(recipe)) is None:
+            self._carry_on(recovery.LOADING, LOADING_SECONDS)
+            if (job := calibrations.standing(self.database, self.lease)) is None:
+                raise Abandoned
+            if job.networks is not None:  # By a worker with other libraries.
+                return calibrated_in(job.networks)
+            if not (job.listed and job.leads):
+                time.sleep(POLL_SECONDS)
+            elif not any(map(self._adopt, self._fitting(recipe, job))):
+                calibrations.announce(self.database, self.lease.job_id, NOTICE)
+                self._adopt(self._calibrate(graph, target, recipe, job.sources))
+                calibrations.announce(self.database, self.lease.job_id, None)
+        return {
+            tag: {"digest": model.file.digest, "calibration": stored.models[tag]["digest"]}
+            for tag, model in models.items()
+        }
+
+    def fetch(self, calibrated: Mapping[str, Mapping[str, str]]) -> dict[str, Path]:
+        """This machine's verified copy of each quantized model."""
+        stored = calibrations.of_job(self.database, self.lease.job_id) if calibrated else []
+        known = {m["digest"]: m["files"] for each in stored for m in each.models.values()}
+        paths = {}
+        for tag, network in calibrated.items():
+            if (parts := known.get(network["calibration"])) is None:
+                raise JobError(f"networks.{tag}: its calibration is gone. Submit the job again")
+            folder = job_files.copy_here(self.database, "an int8 model", parts, self.context.cache)
+            paths[tag] = folder / MODEL_NAME
+        return paths
+
+    def _carry_on(self, what: str, seconds: float) -> None:
+        if self.stopped():
+            raise Abandoned
+        self.note(what, seconds)
+
+    def _own(self, recipe: str) -> Stored | None:
+        own = calibrations.of_job(self.database, self.lease.job_id)
+        return next((stored for stored in own if stored.recipe == recipe), None)
+
+    def _adopt(self, stored: Stored) -> bool:
+        return calibrations.adopt(self.database, self.lease.job_id, stored)
+
+    def _fitting(self, recipe: str, job: Standing) -> Iterator[Stored]:
+        """Earlier calibrations that speak for this job's inputs too."""
+
+        def wide_enough(stored: Stored) -> bool:
+            return 2 * stored.sources >= min(job.sources, ITEMS)
+
+        if job.schedule is not None:  # Its runs may have no file in common.
+            own = list(calibrations.earlier(self.database, recipe, job.schedule))
+            yield from filter(wide_enough, reversed(own))
+        for stored in filter(wide_enough, calibrations.earlier(self.database, recipe)):
+            shared = calibrations.addresses(self.database, self.lease.job_id, list(stored.sample))
+            if 2 * len(shared) > len(stored.sample):
+                current = fingerprints.current(shared.values())
+                same = sum(current[at] == stored.sample[source] for source, at in shared.items())
+                if 2 * same > len(stored.sample):
+                    yield stored
+
+    def _calibrate(self, graph: IR, target: Target, recipe: str, sources: int) -> Stored:
+        feeder = Feeder(graph, self.spec)
+        calibration = Calibration(graph, target, self.context)
+        read: dict[str, str] = {}
+        calibration.record(self._sample(feeder, sources, read), feeder.attempt)
+        self._carry_on(recovery.LOADING, 0)  # A large network may take hours.
+        models = {}
+        for tag, path in calibration.quantize(feeder.last_failure).items():
+            with confined(None):  # It lies in the state folder.
+                parts = {
+                    p.name: files.store(self.database, p) for p in sorted(path.parent.iterdir())
+                }
+            models[tag] = {"digest": locate(str(path), None).digest, "files": parts}
+        self._carry_on(recovery.LOADING, LOADING_SECONDS)
+        current = fingerprints.current(read.values())
+        return Stored(recipe, models, {s: current[at] for s, at in read.items()}, sources, now())
+
+    def _sample(self, feeder: "Feeder", sources: int, read: dict[str, str]) -> Iterator[Item]:
+        """Notes in `read` the address of each source that gave an item."""
+        deadly = calibrations.suspects(self.database, self.lease.job_id)
+        seconds = max(self.spec.item_timeout, SHORTEST_TIMEOUT)
+        for number in itertools.islice(spread(sources), MAX_SOURCES):
+            if (key := recovery.item_key(number, -1)) in deadly:
+                continue
+            source, address = calibrations.source_at(self.database, self.lease.job_id, number)
+            self._carry_on(key, seconds)
+            for item in feeder.sample(address, math.ceil(ITEMS / sources)):
+                read[source] = address
+                self._carry_on(key, seconds)
+                yield item
+
+
+class Feeder:
+    """Runs a job's graph on sampled items, and passes over those that would fail in the job."""
+
+    def __init__(self, graph: IR, spec: JobSpec) -> None:
+        inputs = plan_inputs(graph, spec)
+        read = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
+        self._values, self._media = inputs.values | read, inputs.media
+        self._kind, self._spec = graph.inputs[inputs.media], spec
+        self.last_failure = ""
+
+    def sample(self, address: str, count: int) -> Iterator[Item]:
+        frames = isinstance(self._kind, VideoFrame) and not self._spec.images.gray
+        try:
+            yield from sample_items(address, self._spec, count, frames=frames)
+        except MediaError as error:
+            self.last_failure = str(error)
+
+    def attempt(self, compiled: CompiledGraph, item: Item) -> None:
+        inputs = {**self._values, self._media: media_for(self._kind, item)}
+        try:
+            run_at(compiled, Stamp(item.index, item.time or 0.0), inputs)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            self.last_failure = str(error) if isinstance(error, SkerryError) else cause(error)
+
+
+def calibrated_in(networks: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """What `settle` gave the worker that fixed a job's networks."""
+    return {
+        tag: {"digest": network["digest"], "calibration": network["calibration"]}
+        for tag, network in networks.items()
+        if "calibration" in network
+    }
+
+
+def _recipe(graph: IR, spec: JobSpec, target: Target, libraries: dict[str, str]) -> str:
+    """The hash of all that decides what the networks are fed, but the sample."""
+    models: Mapping[str, Any] = target.models
+    networks = {
+        tag: [model.file.digest, model.network.model_dump(exclude={"model", "backend"})]
+        for tag, model in models.items()
+    }
+    inputs = plan_inputs(graph, spec)
+    values = {name: spec.values[name] for name in inputs.values} | {
+        name: file if "://" in file else file_digest(Path(file))
+        for name, file in inputs.files.items()
+    }
+    chosen = spec.model_dump(mode="json", include={"graph", *MediaOptions.model_fields})
+    text = json.dumps([chosen, networks, values, libraries], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
