@@ -55,7 +55,7 @@ class Pipeline:
     def __call__(self, item: Item) -> dict[str, Any]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
         if self.demand and self.demand.measurers:
-            inputs |= self.demand.measures(*item.size)  # type: ignore[arg-type]
+            inputs |= self.demand.measures(*item.size)
         return run_at(self.run, Stamp(item.index, item.time or 0.0), inputs)
 
 

@@ -17,7 +17,7 @@ _spare: deque[Any] = deque(maxlen=2)  # One for the decoder, and one for turning
 
 
 def borrow(size: int) -> Any:
-    """So many bytes, of any content. They are the caller's for as long as any view of them lives."""
+    """So many bytes, of any content. They are the caller's while any view of them lives."""
     if not SMALLEST <= size <= LARGEST:
         return np.empty(size, np.uint8)
     block = _take(size)

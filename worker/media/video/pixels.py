@@ -54,7 +54,7 @@ def _plane(frame: VideoFrame, number: int, channels: int, dtype: str) -> NDArray
 
 
 def _upright(pixels: NDArray[Any], frame: VideoFrame, *, shared: bool) -> NDArray[Any]:
-    """Turned and mirrored as the display matrix says. The decoder may read `shared` pixels again."""
+    """Turned and mirrored as the display matrix says. `shared` pixels are the decoder's own."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, "i4")[:5].tolist()
     turned = abs(b) > abs(a)
