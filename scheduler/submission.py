@@ -44,7 +44,7 @@ def submit(
     With `reach`, the job is held to it here, in its listing and on the workers.
     """
     check_reach(JobSpec(graph=spec.graph), reach)
-    graph, key = _find_graph(database, spec), None
+    graph, key = find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
         key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
         with database.read() as connection:
@@ -120,7 +120,7 @@ def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec
     Returns the job with its graph as a digest, that graph's document, and the files.
     """
     check_reach(spec, reach)
-    graph = _find_graph(database, spec)
+    graph = find_graph(database, spec)
     _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=True)
     with confined(reach):
@@ -131,20 +131,20 @@ def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
     check_reach(spec, None)
-    return _with_digest(spec, _find_graph(database, spec))
+    return _with_digest(spec, find_graph(database, spec))
 
 
 def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:
     """Of a job that `pin` has checked. What has broken since is for the worker to report."""
     try:
-        return plan_roles(_find_graph(database, spec), spec)
+        return plan_roles(find_graph(database, spec), spec)
     except (GraphError, JobError):
         return {}
 
 
 def checked_roles(database: Database, spec: JobSpec) -> dict[str, Role]:
     """Of a job of `skerry run` that is yet to be submitted."""
-    graph = _find_graph(database, spec)
+    graph = find_graph(database, spec)
     _check(spec, graph, queued=False)
     return plan_roles(graph, spec)
 
@@ -162,12 +162,12 @@ def retry(database: Database, job_id: str, reach: Reach | None = None) -> Job:
         with suppress(JobError), confined(reach):
             spec = jobs.spec_of(database, job_id)
             check_reach(spec, reach)
-            value_files = plan_inputs(_find_graph(database, spec), spec).files
+            value_files = plan_inputs(find_graph(database, spec), spec).files
             files = job_files.send(database, spec, value_files)
     return control.retry(database, job_id, files=files, reach=reach)
 
 
-def _find_graph(database: Database, spec: JobSpec) -> IR:
+def find_graph(database: Database, spec: JobSpec) -> IR:
     if isinstance(spec.graph, dict):
         return json_format.from_document(spec.graph)
     if spec.graph.startswith("sha256:"):

@@ -28,6 +28,7 @@ from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
 from skerry.worker.graph.drawing.overview import overview
 from skerry.worker.graph.executor import Stamp
+from skerry.worker.graph.ir import IR
 from skerry.worker.graph.resolution import Demand
 from skerry.worker.graph.values import Value
 from skerry.worker.job_calibration import JobCalibration, calibrated_in
@@ -124,54 +125,64 @@ class Pipelines:
 
     def _compile(self, spec: JobSpec, networks: dict[str, Network]) -> Pipeline:
         graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
-        plugins = load_plugins(self.plugins)
-        loader = Loader(self.context)
-        target = loader.target(graph, networks, spec.islands, spec.lower)
-        inputs = plan_inputs(graph, spec)
-        files = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
-        shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
-        demand = None
-        if spec.decode == "fast":
-            known = inputs.shapes | shapes
-            graph, demand = for_fast_decoding(graph, target.models, known, inputs.media)
-        compiled = CompiledGraph(graph, target)
-        # What fails for a picture of unknown size fails the job, once, instead of every item.
-        plan = plan_of(compiled, inputs.shapes | shapes)
-        libraries = {
-            "skerry": skerry.__version__,
-            "numpy": np.__version__,
-            "opencv": cv2.__version__,
-        }
-        resolved = {}
-        for tag, model in loader.models.items():
-            runtime = loader.backends[model.backend]
-            assert isinstance(runtime, Runtime)
-            libraries[runtime.name] = runtime.version
-            resolved[tag] = ResolvedNetwork(
-                model=model.network.model,
-                digest=model.file.digest,
-                backend=model.backend,
-                device=model.engine.device,
-                precision=model.engine.precision,
-            ).model_dump()
-        outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
-        return Pipeline(
-            compiled,
-            outputs,
-            plan.deserialized,
-            resolved,
-            plugins | libraries,
-            inputs.media,
-            graph.inputs[inputs.media],
-            inputs.values | files,
-            demand,
-        )
+        return build_pipeline(graph, spec, networks, self.context, self.plugins)
 
     def _digest(self, network: Network) -> str:
         try:
             return locate(network.model, self.context.cache).digest
         except ModelError:
             return ""  # Compiling meets the same fault, and names the node.
+
+
+def build_pipeline(
+    graph: IR,
+    spec: JobSpec,
+    networks: dict[str, Network],
+    context: Context,
+    plugin_names: Sequence[str],
+) -> Pipeline:
+    plugins = load_plugins(plugin_names)
+    loader = Loader(context)
+    target = loader.target(graph, networks, spec.islands, spec.lower)
+    inputs = plan_inputs(graph, spec)
+    files = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
+    shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
+    demand = None
+    if spec.decode == "fast":
+        known = inputs.shapes | shapes
+        graph, demand = for_fast_decoding(graph, target.models, known, inputs.media)
+    compiled = CompiledGraph(graph, target)
+    # What fails for a picture of unknown size fails the job, once, instead of every item.
+    plan = plan_of(compiled, inputs.shapes | shapes)
+    libraries = {
+        "skerry": skerry.__version__,
+        "numpy": np.__version__,
+        "opencv": cv2.__version__,
+    }
+    resolved = {}
+    for tag, model in loader.models.items():
+        runtime = loader.backends[model.backend]
+        assert isinstance(runtime, Runtime)
+        libraries[runtime.name] = runtime.version
+        resolved[tag] = ResolvedNetwork(
+            model=model.network.model,
+            digest=model.file.digest,
+            backend=model.backend,
+            device=model.engine.device,
+            precision=model.engine.precision,
+        ).model_dump()
+    outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
+    return Pipeline(
+        compiled,
+        outputs,
+        plan.deserialized,
+        resolved,
+        plugins | libraries,
+        inputs.media,
+        graph.inputs[inputs.media],
+        inputs.values | files,
+        demand,
+    )
 
 
 def _named(pipeline: Pipeline, spec: JobSpec, calibrated: dict[str, dict[str, str]]) -> Pipeline:

@@ -27,6 +27,10 @@ def runtimes_for(
         return (network.backend or "onnxruntime",)
     if (pinned := pins.get(node.island or "")) in RUNTIMES:
         return (pinned,)
+    return runtimes_on(device)
+
+
+def runtimes_on(device: Device) -> tuple[str, ...]:
     return _FOR_NETWORKS.get(device.kind, RUNTIMES)
 
 

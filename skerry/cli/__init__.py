@@ -18,6 +18,7 @@ from skerry.cli import (
     schedule,
     service,
     token,
+    tune,
 )
 from skerry.cli.terminal import say
 from skerry.errors import SkerryError
@@ -25,7 +26,7 @@ from skerry.errors import SkerryError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for panel, commands in {
-    "Run jobs": (running.run, running.submit),
+    "Run jobs": (running.run, running.submit, tune.tune),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),

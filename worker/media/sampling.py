@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from skerry.media_options import MediaOptions
-from skerry.worker.media.items import Item
+from skerry.worker.media.items import Divisor, Item
 from skerry.worker.media.opening import open_source
 from skerry.worker.media.reading import MediaFile, naming
 
@@ -21,11 +21,16 @@ def spread(count: int) -> Iterator[int]:
 
 
 def sample_items(
-    address: str, options: MediaOptions, count: int, *, frames: bool = False
+    address: str,
+    options: MediaOptions,
+    count: int,
+    *,
+    frames: bool = False,
+    divisor: Divisor | None = None,
 ) -> Iterator[Item]:
     """Up to `count` of the items that a job would take from a source. Raises MediaError."""
     with naming(address), open_source(address) as file:
-        media = MediaFile(file, options)
+        media = MediaFile(file, options, divisor)
         if not media.is_video:
             yield from itertools.islice(media.items(), count)
             return

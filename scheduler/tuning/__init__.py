@@ -1,0 +1,1 @@
+"""`skerry tune`: tries the ways to run a job on a sample of its inputs."""

@@ -1,0 +1,44 @@
+"""Divides a sample of a job's inputs into items to judge by and items to calibrate on."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from skerry.errors import JobError
+from skerry.spec import JobSpec
+from skerry.worker.calibration import ITEMS
+from skerry.worker.media.found import Found
+from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.worker.media.sampling import spread
+
+MAX_LISTED = 100_000
+
+
+class Part(NamedTuple):
+    """Of `each` items from each source, those at `first` and at every `step` after it."""
+
+    sources: list[str]
+    each: int
+    first: int = 0
+    step: int = 1
+
+
+class Sample(NamedTuple):
+    judged: Part
+    calibrating: Part
+
+
+def draw_sample(spec: JobSpec, items: int, *, calibrating: bool) -> Sample:
+    check_inputs(spec)
+    found = (entry.source for entry in list_inputs(spec) if isinstance(entry, Found))
+    listed = list(dict.fromkeys(itertools.islice(found, MAX_LISTED)))
+    if not listed:
+        raise JobError("the inputs hold no image or video to tune on")
+    sources = [listed[number] for number in spread(len(listed))]
+    if calibrating and len(sources) == 1:  # A video's frames can be divided still.
+        return Sample(Part(sources, 2 * items, 0, 2), Part(sources, 2 * items, 1, 2))
+    count = min(items, math.ceil(len(sources) / 2) if calibrating else len(sources))
+    judged, others = sources[:count], sources[count : count + 10 * ITEMS]
+    return Sample(
+        Part(judged, math.ceil(items / count)), Part(others, math.ceil(ITEMS / max(len(others), 1)))
+    )
