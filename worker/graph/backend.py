@@ -68,3 +68,4 @@ class Target:
     models: Mapping[str, Model]
     pins: Mapping[str, str] = field(default_factory=dict)  # The backends of named islands.
     lower: str = "exact"  # Which ops may move into a runtime: "none", "exact" or "all".
+    strip_rows: int | None = None  # The height of strips, if not to suit the cache. 0 is no strips.

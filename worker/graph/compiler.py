@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.ir import IR
+from skerry.worker.graph.passes.buffers import plan_buffers
 from skerry.worker.graph.passes.fusion import fuse_networks
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
@@ -12,6 +13,7 @@ from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
+from skerry.worker.graph.passes.strips import fuse_strips
 from skerry.worker.graph.registry import is_declared
 from skerry.worker.graph.values import Value
 
@@ -31,6 +33,8 @@ SPECIALIZE: tuple[Pass, ...] = (
     choose_kernels,
     fuse_networks,
     lambda graph, _: form_islands(graph),
+    lambda graph, target: fuse_strips(graph, target.strip_rows),
+    lambda graph, _: plan_buffers(graph),
 )
 
 

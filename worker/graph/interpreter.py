@@ -46,10 +46,11 @@ class Step:
             )
             self.shapes = Shapes(node.rule.fit(self.inputs), outputs)
 
-    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+    def __call__(self, arguments: Sequence[Any], **extra: Any) -> Sequence[Any]:
+        """`extra` is for the kernel of a node that does not run on each element of an array."""
         try:
             if not any(self.spread):
-                return self._run(arguments)
+                return self._run(arguments, **extra)
             rows = [self._run(row) for row in self._rows(arguments)]
             return [[row[index] for row in rows] for index in range(len(self.node.outputs))]
         except (GraphError, ModelError):
@@ -65,9 +66,10 @@ class Step:
             raise GraphError(f"its arrays must be equally long, got {lengths}")
         return [[data[row] if flag else data for data, flag in pairs] for row in range(lengths[0])]
 
-    def _run(self, arguments: Sequence[Any]) -> list[Any]:
+    def _run(self, arguments: Sequence[Any], **extra: Any) -> list[Any]:
         shapes = self.shapes or self._shapes_of(arguments)
-        extra = {"shapes": shapes} if self.kernel.wants_shapes else {}
+        if self.kernel.wants_shapes:
+            extra["shapes"] = shapes
         returned = self.kernel.function(*arguments, **self.node.params, **extra)
         if len(shapes.outputs) == 1:
             return [self.check(returned, shapes.outputs[0])]

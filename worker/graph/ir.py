@@ -60,6 +60,18 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
+class Strips:
+    """Nodes that run together on a few rows at a time, so that their values stay in the cache."""
+
+    nodes: tuple[Node, ...]
+    margins: tuple[int, ...]  # For each node, the rows that it computes above and below a strip.
+    rows: int
+    outputs: tuple[str, ...]  # The values that are needed whole.
+    offsets: Mapping[str, int]  # Where a strip of each buffered value lies in the scratch memory.
+    scratch: int  # Bytes.
+
+
+@dataclass(frozen=True, eq=False)
 class Island:
     """Nodes that one backend runs together. Data changes hands only at its border."""
 
@@ -68,6 +80,9 @@ class Island:
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]  # Constants are not among them: the backend takes those once.
     outputs: tuple[str, ...]
+    strips: tuple[Strips, ...] = ()  # The nodes of each are adjacent in `nodes`.
+    offsets: Mapping[str, int] = field(default_factory=dict)  # Of the values in pooled memory.
+    pooled: int = 0  # Bytes.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,48 @@ class Shapes(NamedTuple):
 
 # From a node's `Shapes` and, as keywords, its parameters, to why a kernel cannot run it, or None.
 Unless = Callable[..., str | None]
+# Likewise, to how many rows above and below a row of the result it reads, or to None if running
+# it on strips of rows could change a result.
+Halo = Callable[..., int | None]
+# Called as `into(function, *arguments, **options)`, where the function takes a `dst` keyword.
+Into = Callable[..., Any]
+
+
+def afresh(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """The `into` of a kernel that is given no buffer."""
+    return function(*arguments, **options)
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a CPU kernel can do besides returning a new result. See `declares`."""
+
+    writes: bool = False
+    halo: Halo | None = None
+    tables: bool = False
+    in_place: bool = False
+
+
+def declares(
+    *, halo: Halo | None = None, tables: bool = False, in_place: bool = False
+) -> Callable[[F], F]:
+    """Say, under `@kernel`, how a CPU kernel may be run.
+
+    With a `halo` it can run on strips of rows, while `shapes` still describes the whole. `tables`
+    says that its inputs after the first are needed whole, as a filter's weights are. `in_place`
+    says that its result may overwrite an input of the same shape and type.
+
+    With an `into` keyword it can write into a given buffer. In one run it either makes all of its
+    results through `into`, in order, or none. It hands over its images untouched, and chooses the
+    call without looking at their pixels, so that the call can be repeated for other pixels.
+    """
+
+    def mark(function: F) -> F:
+        writes = "into" in inspect.signature(function).parameters
+        vars(function)["abilities"] = Abilities(writes, halo, tables, in_place)
+        return function
+
+    return mark
 
 
 @dataclass(frozen=True)
@@ -29,6 +71,8 @@ class Kernel:
     wants_shapes: bool
     unless: Unless | None = None
     on_host: Sequence[int] = ()
+    abilities: Abilities = Abilities()
+    forgets: bool = False  # Whether it is known to keep no input, as a plugin's kernel might.
 
 
 _KERNELS: dict[tuple[str, str, int], Kernel] = {}
@@ -55,8 +99,14 @@ def kernel(
 
     def register(function: F) -> F:
         wants_shapes = "shapes" in inspect.signature(function).parameters
+        abilities = getattr(function, "abilities", Abilities())
+        module = getattr(getattr(function, "func", function), "__module__", None) or ""
+        forgets = module.startswith("skerry.worker.backends.cpu.")
         for backend in [on] if isinstance(on, str) else on:
-            entry = Kernel(function, wants_shapes, None if backend == CPU else unless, on_host)
+            if backend == CPU:
+                entry = Kernel(function, wants_shapes, None, on_host, abilities, forgets)
+            else:
+                entry = Kernel(function, wants_shapes, unless, on_host)
             _KERNELS[backend, declared.id, declared.version] = entry
         return function
 

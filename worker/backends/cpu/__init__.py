@@ -3,16 +3,29 @@
 import cv2
 
 from skerry.worker.backends import Context
-from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.backend import CPU, Program
 from skerry.worker.graph.interpreter import Interpreter
+from skerry.worker.graph.ir import IR, Island
+from skerry.worker.graph.planned.island import PlannedIsland
+from skerry.worker.graph.planned.pool import Pool
+from skerry.worker.graph.planned.strips import Crew
 from skerry.worker.graph.registry import import_all
 
 
 class CpuBackend(Interpreter):
     name = CPU
 
+    def __init__(self, threads: int) -> None:
+        self._pool, self._crew = Pool(), Crew(threads)
+
+    def compile(self, island: Island, graph: IR) -> Program:
+        if not island.strips and not island.pooled:
+            return super().compile(island, graph)
+        steps = {node: self.step(node, graph) for node in island.nodes}
+        return PlannedIsland(island, graph, steps, self._pool, self._crew)
+
 
 def create(context: Context) -> CpuBackend:
     import_all(__name__)
     cv2.setNumThreads(context.threads)  # By itself OpenCV ignores a cgroup's CPU quota.
-    return CpuBackend()
+    return CpuBackend(context.threads)

@@ -4,6 +4,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import (
     is_float,
@@ -12,7 +13,7 @@ from skerry.worker.backends.cpu.operands import (
     stays_in_range,
     suits_opencv,
 )
-from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import arithmetic as ops
 from skerry.worker.graph.values import Tensor
 
@@ -42,31 +43,56 @@ def _additive(fast: Formula, exact: Formula, a: Mat, b: Mat, shapes: Shapes) -> 
     return _compute(fast, exact, a, b, shapes)
 
 
+def _unless_scaled(shapes: Shapes, *, scale: float, **_: Any) -> int | None:
+    """One product or quotient has one rounding, but two may be taken in either order."""
+    return 0 if scale == 1 else halos.whole_vectors(shapes)
+
+
+def _unless_floats(shapes: Shapes, **_: Any) -> int | None:
+    """Vector and scalar code choose differently between NaN and a number."""
+    return halos.whole_vectors(shapes) if is_float(shapes.outputs[0]) else 0
+
+
+def _if_gray(shapes: Shapes, **_: Any) -> int | None:
+    """With three channels, OpenCV works in blocks that are no whole number of vectors."""
+    return halos.whole_vectors(shapes) if shapes.outputs[0].channels == 1 else None
+
+
 @kernel(ops.add)
-def add(a: Mat, b: Mat, *, dtype: str | None, shapes: Shapes) -> Mat:
-    return _additive(lambda a, b, depth: cv2.add(a, b, dtype=depth), np.add, a, b, shapes)
+@declares(halo=halos.pointwise, in_place=True)
+def add(a: Mat, b: Mat, *, dtype: str | None, shapes: Shapes, into: Into = afresh) -> Mat:
+    return _additive(lambda a, b, depth: into(cv2.add, a, b, dtype=depth), np.add, a, b, shapes)
 
 
 @kernel(ops.subtract)
-def subtract(a: Mat, b: Mat, *, dtype: str | None, shapes: Shapes) -> Mat:
-    return _additive(lambda a, b, depth: cv2.subtract(a, b, dtype=depth), np.subtract, a, b, shapes)
+@declares(halo=halos.pointwise, in_place=True)
+def subtract(a: Mat, b: Mat, *, dtype: str | None, shapes: Shapes, into: Into = afresh) -> Mat:
+    return _additive(
+        lambda a, b, depth: into(cv2.subtract, a, b, dtype=depth), np.subtract, a, b, shapes
+    )
 
 
 @kernel(ops.multiply)
-def multiply(a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes) -> Mat:
+@declares(halo=_unless_scaled, in_place=True)
+def multiply(
+    a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes, into: Into = afresh
+) -> Mat:
     def fast(a: Mat, b: Mat, depth: int) -> Mat:
-        return cv2.multiply(a, b, scale=scale, dtype=depth)
+        return into(cv2.multiply, a, b, scale=scale, dtype=depth)
 
     return _compute(fast, lambda a, b: a * b * scale, a, b, shapes, scale)
 
 
 @kernel(ops.divide)
-def divide(a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes) -> Mat:
+@declares(halo=_unless_scaled, in_place=True)
+def divide(
+    a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes, into: Into = afresh
+) -> Mat:
     result = shapes.outputs[0]
     whole = isinstance(result, Tensor) and not is_float(result)
 
     def fast(a: Mat, b: Mat, depth: int) -> Mat:
-        return cv2.divide(a, b, scale=scale, dtype=depth)
+        return into(cv2.divide, a, b, scale=scale, dtype=depth)
 
     def exact(a: Mat, b: Mat) -> Mat:
         return np.where(b == 0, 0, a * scale / b) if whole else a * scale / b
@@ -78,31 +104,43 @@ def divide(a: Mat, b: Mat, *, scale: float, dtype: str | None, shapes: Shapes) -
 
 
 @kernel(ops.absdiff)
-def absdiff(a: Mat, b: Mat, *, shapes: Shapes) -> Mat:
+@declares(halo=halos.pointwise, in_place=True)
+def absdiff(a: Mat, b: Mat, *, shapes: Shapes, into: Into = afresh) -> Mat:
     def fast(a: Mat, b: Mat, depth: int) -> Mat:
         if isinstance(a, tuple) or isinstance(b, tuple):  # cv2.absdiff would saturate the scalar.
             return cv2.max(cv2.subtract(a, b, dtype=depth), cv2.subtract(b, a, dtype=depth))
-        return cv2.absdiff(a, b)
+        return into(cv2.absdiff, a, b)
 
     return _additive(fast, lambda a, b: abs(a - b), a, b, shapes)
 
 
 @kernel(ops.minimum)
-def minimum(a: Mat, b: Mat, *, shapes: Shapes) -> Mat:
-    return _additive(lambda a, b, _: cv2.min(a, b), np.minimum, a, b, shapes)
+@declares(halo=_unless_floats, in_place=True)
+def minimum(a: Mat, b: Mat, *, shapes: Shapes, into: Into = afresh) -> Mat:
+    return _additive(lambda a, b, _: into(cv2.min, a, b), np.minimum, a, b, shapes)
 
 
 @kernel(ops.maximum)
-def maximum(a: Mat, b: Mat, *, shapes: Shapes) -> Mat:
-    return _additive(lambda a, b, _: cv2.max(a, b), np.maximum, a, b, shapes)
+@declares(halo=_unless_floats, in_place=True)
+def maximum(a: Mat, b: Mat, *, shapes: Shapes, into: Into = afresh) -> Mat:
+    return _additive(lambda a, b, _: into(cv2.max, a, b), np.maximum, a, b, shapes)
 
 
 @kernel(ops.add_weighted)
+@declares(halo=halos.whole_vectors, in_place=True)
 def add_weighted(
-    a: Mat, b: Mat, *, alpha: float, beta: float, gamma: float, dtype: str | None, shapes: Shapes
+    a: Mat,
+    b: Mat,
+    *,
+    alpha: float,
+    beta: float,
+    gamma: float,
+    dtype: str | None,
+    shapes: Shapes,
+    into: Into = afresh,
 ) -> Mat:
     def fast(a: Mat, b: Mat, depth: int) -> Mat:
-        return cv2.addWeighted(a, alpha, b, beta, gamma, dtype=depth)
+        return into(cv2.addWeighted, a, alpha, b, beta, gamma, dtype=depth)
 
     return _compute(
         fast, lambda a, b: a * alpha + b * beta + gamma, a, b, shapes, alpha, beta, gamma
@@ -122,20 +160,26 @@ def _on_floats(function: Formula, shapes: Shapes, *arrays: Mat, **options: bool)
 
 
 @kernel(ops.sqrt)
-def sqrt(value: Mat, *, shapes: Shapes) -> Mat:
+@declares(halo=halos.pointwise, in_place=True)
+def sqrt(value: Mat, *, shapes: Shapes, into: Into = afresh) -> Mat:
+    if suits_opencv(*shapes.inputs):
+        return into(cv2.sqrt, value)
     return _on_floats(cv2.sqrt, shapes, value)
 
 
 @kernel(ops.polar_to_cart)
+@declares(halo=_if_gray)
 def polar_to_cart(magnitude: Mat, angle: Mat, *, degrees: bool, shapes: Shapes) -> Any:
     return _on_floats(cv2.polarToCart, shapes, magnitude, angle, angleInDegrees=degrees)
 
 
 @kernel(ops.cart_to_polar)
+@declares(halo=_if_gray)
 def cart_to_polar(x: Mat, y: Mat, *, degrees: bool, shapes: Shapes) -> Any:
     return _on_floats(cv2.cartToPolar, shapes, x, y, angleInDegrees=degrees)
 
 
 @kernel(ops.phase)
+@declares(halo=_if_gray)
 def phase(x: Mat, y: Mat, *, degrees: bool, shapes: Shapes) -> Mat:
     return _on_floats(cv2.phase, shapes, x, y, angleInDegrees=degrees)

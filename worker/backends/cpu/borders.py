@@ -7,7 +7,7 @@ import cv2
 
 from skerry.worker.backends.cpu.flags import BORDER, Mat
 from skerry.worker.backends.cpu.regions import filled, paste, window
-from skerry.worker.graph.kernels import Shapes
+from skerry.worker.graph.kernels import Into, Shapes, afresh
 
 Pair = tuple[int, int]
 
@@ -18,17 +18,18 @@ def per_channel(value: float | tuple[float, ...]) -> tuple[float, ...]:
 
 
 def bordered(
-    run: Callable[[Mat, int], Mat],
+    run: Callable[[Into, Mat, int], Mat],
     image: Mat,
     shapes: Shapes,
     size: Pair,
     anchor: Pair | None,
     border: str,
     border_value: Any,
+    into: Into = afresh,
 ) -> Mat:
-    """Call `run(image, border flag)` for a kernel of `size`, on a padded copy if need be."""
+    """Call `run(into, image, border flag)` for a kernel of `size`, on a padded copy if need be."""
     if border not in ("wrap", "constant"):
-        return run(image, BORDER[border])
+        return run(into, image, BORDER[border])
     left, top = anchor or (size[0] // 2, size[1] // 2)
     right, bottom = size[0] - 1 - left, size[1] - 1 - top
     source, value = shapes.inputs[0], per_channel(border_value)
@@ -38,4 +39,5 @@ def bordered(
         paste(image, wide, left, top, *source.size)
     else:
         wide = cv2.copyMakeBorder(image, top, bottom, left, right, BORDER[border], value=value)
-    return window(run(wide, cv2.BORDER_REPLICATE), left, top, *source.size)
+    height = source.height if isinstance(image, cv2.UMat) else len(image)  # It may be a strip.
+    return window(run(afresh, wide, cv2.BORDER_REPLICATE), left, top, source.width, height)

@@ -3,16 +3,18 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import statistics
+from skerry.worker.backends.cpu import halos, statistics
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.operands import saturate, suits_opencv
-from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import channels as ops
 
 _SINGLE_PRECISION = {"uint8", "int8", "uint16", "int16", "float32"}
+_BITS_OF_2_TO_31 = 0x4F000000  # As a float32. Those of NaN and of negative numbers are greater.
 
 
 @kernel(ops.split)
+@declares(halo=halos.pointwise)
 def split(image: Mat, *, channels: int, shapes: Shapes) -> Sequence[Mat]:
     if suits_opencv(*shapes.inputs):
         return cv2.split(image)
@@ -20,14 +22,22 @@ def split(image: Mat, *, channels: int, shapes: Shapes) -> Sequence[Mat]:
 
 
 @kernel(ops.merge)
-def merge(*channels: Mat, shapes: Shapes) -> Mat:
-    return cv2.merge(channels) if suits_opencv(*shapes.inputs) else np.dstack(channels)
+@declares(halo=halos.pointwise)
+def merge(*channels: Mat, shapes: Shapes, into: Into = afresh) -> Mat:
+    return into(_merged, *channels) if suits_opencv(*shapes.inputs) else np.dstack(channels)
+
+
+def _merged(*channels: Mat, dst: Mat = None) -> Mat:
+    return cv2.merge(channels, dst)
 
 
 @kernel(ops.lut)
-def lut(image: Mat, table: Mat, *, shapes: Shapes) -> Mat:
+@declares(halo=halos.pointwise, tables=True)
+def lut(image: Mat, table: Mat, *, shapes: Shapes, into: Into = afresh) -> Mat:
     columns, indices = table.reshape(256, -1), image.view(np.uint8)
     if suits_opencv(*shapes.outputs):
+        if image.dtype == np.uint8:
+            return into(cv2.LUT, image, columns[None])
         return cv2.LUT(indices, columns[None])
     return columns[indices, np.arange(columns.shape[1])]
 
@@ -43,12 +53,41 @@ def rescaled(value: Mat, scale: float, offset: float, dtype: str) -> Mat:
         return saturate(value.astype(np.float64) * scale + offset, dtype)
 
 
+def _to_bytes(floats: Mat, dst: Mat = None) -> Mat:
+    """OpenCV rounds fastest, but is right only from 0 to 2**31. One look at the bits tells."""
+    if floats.view(np.uint32).max() >= _BITS_OF_2_TO_31:
+        floats = floats.clip(0, 255)
+        floats[np.isnan(floats)] = 0
+    return cv2.convertScaleAbs(floats, dst)
+
+
+def _widened(value: Mat, dtype: str, dst: Mat = None) -> Mat:
+    if dst is None:
+        return value.astype(dtype)
+    dst[...] = value
+    return dst
+
+
 @kernel(ops.convert)
-def convert(value: Mat, *, dtype: str | None, scale: float, offset: float, shapes: Shapes) -> Mat:
-    result = shapes.outputs[0]
-    if shapes.inputs[0].dtype == "uint8" and suits_opencv(result) and (scale, offset) != (1, 0):
+@declares(halo=halos.pointwise)
+def convert(
+    value: Mat,
+    *,
+    dtype: str | None,
+    scale: float,
+    offset: float,
+    shapes: Shapes,
+    into: Into = afresh,
+) -> Mat:
+    source, result = shapes.inputs[0].dtype, shapes.outputs[0]
+    if (scale, offset) == (1, 0) and source != result.dtype and suits_opencv(*shapes.inputs):
+        if (source, result.dtype) == ("float32", "uint8"):
+            return into(_to_bytes, value)
+        if np.can_cast(source, result.dtype):
+            return into(_widened, value, result.dtype)
+    if source == "uint8" and suits_opencv(result) and (scale, offset) != (1, 0):
         table = rescaled(np.arange(256, dtype=np.uint8), scale, offset, result.dtype)
-        return cv2.LUT(value, table[None])
+        return into(cv2.LUT, value, table[None])
     return rescaled(value, scale, offset, result.dtype)
 
 

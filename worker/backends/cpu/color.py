@@ -1,9 +1,10 @@
 import cv2
 import numpy as np
 
+from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.geometry import to_planar
-from skerry.worker.graph.kernels import kernel
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import color as ops
 
 
@@ -18,8 +19,14 @@ def color_code(source: str, to: str) -> int | None:
     return getattr(cv2, f"COLOR_{name}", None)
 
 
+def _unless_mosaic(shapes: Shapes, *, to: str, source: str) -> int | None:
+    """OpenCV converts row by row, but for the layouts in which a row's meaning is its place."""
+    return None if "i420" in (to, source) or source.startswith("bayer_") else 0
+
+
 @kernel(ops.convert_color)
-def convert_color(image: Mat, *, to: str, source: str) -> Mat:
+@declares(halo=_unless_mosaic)
+def convert_color(image: Mat, *, to: str, source: str, into: Into = afresh) -> Mat:
     if source == to:
         return image
     if to == "yuv422":
@@ -27,7 +34,7 @@ def convert_color(image: Mat, *, to: str, source: str) -> Mat:
     code = color_code(source, to)
     if code is None:
         return convert_color(convert_color(image, to="bgr", source=source), to=to, source="bgr")
-    return cv2.cvtColor(image, code)
+    return into(cv2.cvtColor, image, code)
 
 
 def _yuv422(rgb: Mat) -> Mat:
@@ -51,6 +58,7 @@ def convert_nv12(y: Mat, uv: Mat, *, to: str, planar: bool) -> Mat:
 
 
 @kernel(ops.weighted_gray)
+@declares(halo=halos.whole_vectors)
 def weighted_gray(image: Mat, *, weights: tuple[float, float, float]) -> Mat:
     first, second, third = cv2.split(image)
     partial = cv2.addWeighted(first, weights[0], second, weights[1], 0)

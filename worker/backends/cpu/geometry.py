@@ -6,7 +6,7 @@ import numpy as np
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.backends.cpu.rects import region
 from skerry.worker.backends.cpu.regions import window
-from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import geometry as ops
 from skerry.worker.graph.ops.rules import sized
 from skerry.worker.graph.registry import require
@@ -15,9 +15,17 @@ _FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}
 
 
 @kernel(ops.resize)
-def resize(image: Mat, *, size: tuple[int, int] | None, factor: Any, interpolation: str) -> Mat:
+@declares()
+def resize(
+    image: Mat,
+    *,
+    size: tuple[int, int] | None,
+    factor: Any,
+    interpolation: str,
+    into: Into = afresh,
+) -> Mat:
     x, y = factor if isinstance(factor, tuple) else (factor or 0,) * 2
-    return cv2.resize(image, size, fx=x, fy=y, interpolation=INTERPOLATION[interpolation])
+    return into(cv2.resize, image, size, fx=x, fy=y, interpolation=INTERPOLATION[interpolation])
 
 
 @kernel(ops.resize_to)
@@ -62,13 +70,15 @@ def center_crop(image: Mat, *, fraction: float, shapes: Shapes) -> Mat:
 
 
 @kernel(ops.flip)
-def flip(image: Mat, *, direction: str) -> Mat:
-    return cv2.flip(image, _FLIPS[direction])
+@declares()
+def flip(image: Mat, *, direction: str, into: Into = afresh) -> Mat:
+    return into(cv2.flip, image, _FLIPS[direction])
 
 
 @kernel(ops.transpose)
-def transpose(image: Mat) -> Mat:
-    return cv2.transpose(image)
+@declares()
+def transpose(image: Mat, *, into: Into = afresh) -> Mat:
+    return into(cv2.transpose, image)
 
 
 @kernel(ops.concat)

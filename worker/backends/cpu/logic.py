@@ -4,9 +4,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.operands import is_float, laid_over, saturate, suits_opencv
-from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import logic as ops
 from skerry.worker.graph.values import Tensor
 
@@ -36,10 +37,11 @@ def _as_mask(truths: Mat) -> Mat:
 
 
 def comparison(code: int, exact: Callable[..., Mat]) -> Callable[..., Mat]:
-    def compare(a: Mat, b: Mat, *, per_channel: bool, shapes: Shapes) -> Mat:
+    @declares(halo=halos.pointwise)
+    def compare(a: Mat, b: Mat, *, per_channel: bool, shapes: Shapes, into: Into = afresh) -> Mat:
         dtypes = [value.dtype for value in shapes.inputs if isinstance(value, Tensor)]
         if dtypes == ["uint8"] * 2 and suits_opencv(*shapes.inputs):
-            return cv2.compare(a, b, code)
+            return into(cv2.compare, a, b, code)
         if not per_channel:
             a, b = (side[:1] * 4 if isinstance(side, tuple) else side for side in (a, b))
         value = shapes.outputs[0].with_dtype(dtypes[0])
@@ -61,10 +63,11 @@ for op, ways in COMPARISONS.items():
 
 
 def _bitwise(fast: Callable[..., Mat], exact: Callable[..., Mat]) -> Callable[..., Mat]:
-    def combine(*operands: Mat, shapes: Shapes) -> Mat:
+    @declares(halo=halos.pointwise)
+    def combine(*operands: Mat, shapes: Shapes, into: Into = afresh) -> Mat:
         result = shapes.outputs[0]
         if suits_opencv(*shapes.inputs) and not any(isinstance(v, tuple) for v in operands):
-            return fast(*operands)
+            return into(fast, *operands)
         bits = result.dtype.replace("float", "uint")
         arrays = [saturate(laid_over(operand, result), result.dtype) for operand in operands]
         return np.asarray(exact(*(array.view(bits) for array in arrays))).view(result.dtype)
@@ -79,6 +82,7 @@ kernel(ops.bitwise_not)(_bitwise(cv2.bitwise_not, np.invert))
 
 
 @kernel(ops.select)
+@declares(halo=halos.pointwise)
 def select(inside: Mat, outside: Mat, mask: Mat, *, shapes: Shapes) -> Mat:
     if suits_opencv(*shapes.inputs):
         return cv2.copyTo(inside, mask, outside.copy())
@@ -90,6 +94,7 @@ def select(inside: Mat, outside: Mat, mask: Mat, *, shapes: Shapes) -> Mat:
 
 
 @kernel(ops.apply_mask)
+@declares(halo=halos.pointwise)
 def apply_mask(value: Mat, mask: Mat, *, shapes: Shapes) -> Mat:
     if suits_opencv(*shapes.inputs):
         return cv2.copyTo(value, mask)
@@ -100,7 +105,12 @@ def height_of(high: tuple[float, ...] | None, dtype: str) -> Mat:
     return saturate(255 if high is None else high[0], dtype)
 
 
+def _thresholded(image: Mat, level: float, top: float, mode: int, dst: Mat = None) -> Mat:
+    return cv2.threshold(image, level, top, mode, dst)[1]
+
+
 @kernel(ops.threshold)
+@declares(halo=halos.pointwise)
 def threshold(
     value: Mat,
     level: tuple[float, ...],
@@ -108,11 +118,12 @@ def threshold(
     *,
     mode: str,
     shapes: Shapes,
+    into: Into = afresh,
 ) -> Mat:
     result = shapes.outputs[0]
     top, zero = height_of(high, result.dtype), np.zeros((), result.dtype)
     if suits_opencv(result) and result.dtype == "uint8" and abs(level[0]) < 2**30:
-        return cv2.threshold(value, level[0], float(top), MODES[mode])[1]
+        return into(_thresholded, value, level[0], float(top), MODES[mode])
     cap = saturate(level[0] if is_float(result) else np.floor(level[0]), result.dtype)
     above, below = {
         "binary": (top, zero),
@@ -134,10 +145,18 @@ def auto_threshold(
 
 
 @kernel(ops.in_range)
-def in_range(image: Mat, low: tuple[float, ...], high: tuple[float, ...], *, shapes: Shapes) -> Mat:
+@declares(halo=halos.pointwise)
+def in_range(
+    image: Mat,
+    low: tuple[float, ...],
+    high: tuple[float, ...],
+    *,
+    shapes: Shapes,
+    into: Into = afresh,
+) -> Mat:
     value = shapes.inputs[0]
     if suits_opencv(value) and value.dtype == "uint8" and all(abs(n) < 2**30 for n in low + high):
-        return cv2.inRange(image, low, high)
+        return into(cv2.inRange, image, low, high)
     if not is_float(value):
         low, high = tuple(np.rint(low)), tuple(np.rint(high))
     within = (image >= _comparable(low, value)) & (image <= _comparable(high, value))

@@ -4,11 +4,13 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.borders import Pair, per_channel
 from skerry.worker.backends.cpu.flags import BORDER, Mat
-from skerry.worker.graph.kernels import kernel
+from skerry.worker.backends.cpu.operands import is_float
+from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import morphology as ops
-from skerry.worker.graph.ops.rules import pair
+from skerry.worker.graph.ops.rules import kernel_size, pair
 
 _SHAPES = {"rect": cv2.MORPH_RECT, "cross": cv2.MORPH_CROSS, "ellipse": cv2.MORPH_ELLIPSE}
 _OPERATIONS = {
@@ -23,7 +25,20 @@ _OPERATIONS = {
 }
 
 
+def _halo(
+    shapes: Shapes, *, size: int | Pair, iterations: int, operation: str = "erode", **options: Any
+) -> int | None:
+    image, element = shapes.inputs[0], (*shapes.inputs, None)[1]
+    if is_float(image):  # Rows are compared in pairs, so what becomes of NaN depends on the row.
+        return None
+    height = pair(size)[1] if element is None else kernel_size(element)[1]
+    passes = 2 if operation in ("open", "close", "top_hat", "black_hat") else 1
+    once = halos.window(height, **options)
+    return None if once is None else once * max(iterations, 1) * passes
+
+
 @kernel(ops.morphology)
+@declares(halo=_halo, tables=True)
 def morphology(
     image: Mat,
     element: Mat = None,
@@ -35,6 +50,7 @@ def morphology(
     iterations: int,
     border: str,
     border_value: Any,
+    into: Into = afresh,
 ) -> Mat:
     anchor = anchor or (-1, -1)
     if element is None:
@@ -46,8 +62,8 @@ def morphology(
     options: dict[str, Any] = {"iterations": iterations, "borderType": BORDER[border]}
     if border_value is not None:
         options["borderValue"] = per_channel(border_value)
-    return cv2.morphologyEx(image, _OPERATIONS[operation], element, anchor=anchor, **options)
+    return into(cv2.morphologyEx, image, _OPERATIONS[operation], element, anchor=anchor, **options)
 
 
-kernel(ops.erode)(partial(morphology, operation="erode"))
-kernel(ops.dilate)(partial(morphology, operation="dilate"))
+kernel(ops.erode)(declares(halo=_halo, tables=True)(partial(morphology, operation="erode")))
+kernel(ops.dilate)(declares(halo=_halo, tables=True)(partial(morphology, operation="dilate")))

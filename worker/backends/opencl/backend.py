@@ -48,17 +48,18 @@ class DeviceStep(Step):
         self.shapes = self.shapes and _as_images(self.shapes, kernel)
         self._proven = False
 
-    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
-        results = super().__call__(arguments)
+    def __call__(self, arguments: Sequence[Any], **extra: Any) -> Sequence[Any]:
+        results = super().__call__(arguments, **extra)
         self._proven = True
         return results
 
-    def _run(self, arguments: Sequence[Any]) -> list[Any]:
+    def _run(self, arguments: Sequence[Any], **extra: Any) -> list[Any]:
         return super()._run(
             [
                 value and (value.on_host() if port in self.kernel.on_host else value.on_device())
                 for port, value in enumerate(arguments)
-            ]
+            ],
+            **extra,
         )
 
     def check(self, result: Any, shape: Value) -> Resident:

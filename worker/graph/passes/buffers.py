@@ -1,0 +1,67 @@
+"""Buffer planning: gives the large intermediates of CPU islands a place in pooled memory."""
+
+from dataclasses import replace
+
+from skerry.validation import quote
+from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.ir import IR, Island, Node, Strips
+from skerry.worker.graph.kernels import find_kernel
+from skerry.worker.graph.layout import bytes_of, lay_out
+from skerry.worker.graph.values import Image
+
+# The allocator hands out smaller arrays from warm memory, in less time than a pool would take.
+SMALLEST = 2**20
+_WIDEST_PIXEL = 32  # Four channels of float64.
+
+
+def plan_buffers(graph: IR) -> IR:
+    """Pool each large image that stays in its island, if its kernel can write into a buffer."""
+    sizes = large_images(graph, SMALLEST)
+    if not sizes:
+        return graph
+    islands = [_planned(i, sizes) if i.backend == CPU else i for i in graph.islands]
+    notes = [
+        f"island {quote(island.name)} keeps {', '.join(map(quote, island.offsets))} "
+        f"in {island.pooled / 2**20:.1f} MiB of pooled memory"
+        for island in islands
+        if island.pooled
+    ]
+    return graph.after("plan_buffers", *notes, islands=tuple(islands)) if notes else graph
+
+
+def large_images(graph: IR, smallest: int) -> dict[str, int]:
+    """The bytes of each image made by a node that has at least `smallest` of them."""
+    return {
+        name: size
+        for node in graph.nodes
+        for name in node.outputs
+        if isinstance(value := graph.shapes[name], Image)
+        and value.width * value.height * _WIDEST_PIXEL >= smallest
+        and (size := bytes_of(value)) >= smallest
+    }
+
+
+def turns_of(island: Island) -> list[Node | Strips]:
+    """The island's work in order, with each set of strips in the place of its nodes."""
+    fused = {node: strips for strips in island.strips for node in strips.nodes}
+    return list(dict.fromkeys(fused.get(node, node) for node in island.nodes))
+
+
+def _planned(island: Island, sizes: dict[str, int]) -> Island:
+    turns = turns_of(island)
+    written, kept = set[str](), set(island.outputs)
+    for turn in turns:
+        if isinstance(turn, Strips):
+            written.update(turn.outputs)
+            continue
+        kernel = find_kernel(CPU, turn)
+        if kernel is None or not kernel.forgets:
+            kept.update(turn.sources)
+        elif kernel.abilities.writes:
+            written.update(turn.outputs)
+    pooled = {name: sizes[name] for name in written - kept if name in sizes}
+    if not pooled:
+        return island
+    together = [turn.nodes if isinstance(turn, Strips) else [turn] for turn in turns]
+    offsets, total = lay_out(together, pooled, {})
+    return replace(island, offsets=offsets, pooled=total)

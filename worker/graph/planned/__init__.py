@@ -1,0 +1,1 @@
+"""Runs a CPU island as `fuse_strips` and `plan_buffers` planned it."""
