@@ -60,8 +60,8 @@ bench-results: setup test-system ## Query and export a million rows; ARGS=--post
 bench-load: setup test-system ## Have 50 clients submit and poll for a minute; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.load $(ARGS)
 
-bench: setup examples ## Compare the service with the network alone; ARGS goes to the script
-	$(BIN)/python benchmarks/service.py $(ARGS)
+bench: setup examples ## Race Skerry against its peers; ARGS may give --only, --rounds and --scale
+	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 system:
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
