@@ -5,7 +5,7 @@ that ever ran a chunk, only the last one to claim it can write its rows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,10 @@ from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
-SHORTEST_SECONDS = 0.1
+SHORTEST_SECONDS = 0.15
+LONGEST_SECONDS = 3.0
+# Between two chunks a process waits for about four claims' time. That should be a fiftieth.
+CLAIMS_IN_A_CHUNK = 200
 # A file that takes its whole machine down leaves no trace but leases that expire. After so many,
 # a chunk's sources go one by one; after twice as many, the one that is left fails.
 EXPIRIES_TO_SPLIT = 8
@@ -66,6 +69,15 @@ _WAITING = select(JobRow.id, JobRow.priority, JobRow.queue, JobRow.graph_digest)
 _IN_TURN = (JobRow.served, JobRow.created_at)  # Equal jobs take turns.
 
 
+def target_seconds(claims: Collection[float]) -> float:
+    """How long a chunk should run, for a process whose last claims took so many seconds.
+
+    The quickest of several tells how far off the database is; the others may have met a lock.
+    """
+    wanted = CLAIMS_IN_A_CHUNK * min(claims) if len(claims) > 2 else 0
+    return min(max(wanted, TARGET_SECONDS), LONGEST_SECONDS)
+
+
 def claim(
     database: Database,
     worker: str,
@@ -74,6 +86,7 @@ def claim(
     queue: str = "",
     job_id: str = "",
     prefer: str = "",
+    target: float = TARGET_SECONDS,
 ) -> Lease | None:
     """Lease the most urgent work of a queue, or of one job. Of equal jobs, `prefer` goes first."""
     waiting = _WAITING.where(JobRow.id == job_id if job_id else JobRow.queue == queue)
@@ -87,17 +100,19 @@ def claim(
             # Rather than wait for a job that another worker has locked, take an equal one.
             equal = waiting.where(JobRow.priority >= best.priority)
             free = connection.scalar(equal.with_for_update(key_share=True, skip_locked=True))
-            if lease := _claim_from(connection, free or best.id, worker, seconds):
+            if lease := _claim_from(connection, free or best.id, worker, seconds, target):
                 return lease
 
 
-def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float) -> Lease | None:
+def _claim_from(
+    connection: Connection, job_id: str, worker: str, seconds: float, target: float
+) -> Lease | None:
     job = jobs.lock_active(connection, job_id)
     pending = select(ChunkRow).where(ChunkRow.job_id == job_id, _READY)
     chunk = connection.execute(pending.order_by(ChunkRow.start, ChunkRow.id).limit(1)).first()
     if job is None or chunk is None:
         return None
-    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job)
+    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job, target)
     stop = min(chunk.stop, chunk.start + size)
     if stop < chunk.stop:
         rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
@@ -144,18 +159,20 @@ def _claim_from(connection: Connection, job_id: str, worker: str, seconds: float
     )
 
 
-def _size(connection: Connection, job: Any) -> int:
-    """How many sources to take: about a second's worth, and fewer as the end nears."""
+def _size(connection: Connection, job: Any, target: float) -> int:
+    """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
     if not job.seconds_per_source:
         return 1
-    size = TARGET_SECONDS / job.seconds_per_source
+    size, least = target / job.seconds_per_source, SHORTEST_SECONDS / job.seconds_per_source
     size = min(size, 8 * job.sources_done)  # The first few files are a poor guide to the rest.
     if job.listed:
-        running = select(func.count()).where(
+        running = select(func.count(), func.sum(ChunkRow.stop - ChunkRow.start)).where(
             ChunkRow.job_id == job.id, ChunkRow.state == ChunkState.RUNNING
         )
-        share = (job.sources - job.sources_done) / (connection.execute(running).scalar_one() + 2)
-        size = min(size, max(share, SHORTEST_SECONDS / job.seconds_per_source))
+        others, in_hand = connection.execute(running).one()
+        # The others are half through theirs, on average. One more may be between two chunks.
+        left = job.sources - job.sources_done - int(in_hand or 0) / 2
+        size = min(size, max(left / (others + 2), least))
     return max(1, math.ceil(size))
 
 

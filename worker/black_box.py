@@ -27,7 +27,7 @@ LOADING_SECONDS = 1800.0
 
 class BlackBox:
     def __init__(self, folder: Path) -> None:
-        self._lease: Lease | None = None
+        self._lease = ""  # The start of a record, which is a JSON list.
         path = folder / f"{os.getpid()}-{secrets.token_hex(8)}.new"
         try:
             self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -43,13 +43,12 @@ class BlackBox:
         faulthandler.register(signal.SIGALRM, self._file, chain=True)
 
     def take(self, lease: Lease) -> None:
-        self._lease = lease
+        self._lease = json.dumps([lease.job_id, lease.chunk_id, lease.token]).removesuffix("]")
         self.note(recovery.LOADING, LOADING_SECONDS)
 
     def note(self, what: str, seconds: float) -> None:
         """Say what comes next, and end the process if it takes longer. 0 sets no limit."""
-        assert self._lease is not None
-        self._write(json.dumps([self._lease.job_id, self._lease.chunk_id, self._lease.token, what]))
+        self._write(f"{self._lease}, {json.dumps(what)}]")
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
     def clear(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from skerry.errors import UsageError
 from skerry.validation import quote
+from skerry.worker.memory import PROCESS_BYTES, processes_that_fit
 
 
 def allowed_cores() -> list[int]:
@@ -79,8 +80,8 @@ def spell_cores(cores: Sequence[int]) -> str:
 
 
 def share_cores(cores: Sequence[int], processes: int | None) -> list[list[int]]:
-    """Each process's own cores. One process a core is the default, as it is the fastest."""
-    count = usable_threads(cores) if processes is None else processes
+    """Each process's own cores. One a core is the fastest, and the default if memory allows."""
+    count = processes_that_fit(usable_threads(cores)) if processes is None else processes
     if not 1 <= count <= len(cores):
         raise UsageError(f"--processes must be from 1 to {len(cores)}, the number of cores")
     bounds = [math.ceil(index * len(cores) / count) for index in range(count + 1)]
@@ -90,6 +91,17 @@ def share_cores(cores: Sequence[int], processes: int | None) -> list[list[int]]:
 def share_for(kind: str, cpus: str | None, processes: int | None) -> list[list[int]]:
     """The shares that a worker's options ask for. An accelerator gets one process by default."""
     return share_cores(parse_cores(cpus), processes or (None if kind == "cpu" else 1))
+
+
+def memory_notice(kind: str, shares: Sequence[Sequence[int]], processes: int | None) -> str | None:
+    """Words for the banner, if memory is why `share_for` made fewer shares than there are cores."""
+    wanted = usable_threads([core for share in shares for core in share])
+    if processes or kind != "cpu" or len(shares) >= wanted:
+        return None
+    return (
+        f"Memory allows {len(shares)} of {wanted} processes, at {PROCESS_BYTES >> 20} MB each. "
+        "--processes overrules that."
+    )
 
 
 def pin(cores: Sequence[int]) -> None:

@@ -34,6 +34,7 @@ from skerry.worker.graph.values import Value
 from skerry.worker.job_calibration import JobCalibration, calibrated_in
 from skerry.worker.job_inputs import plan_inputs, read_value
 from skerry.worker.media.items import Item
+from skerry.worker.memory import release_freed_memory
 from skerry.worker.plugins import load_plugins
 
 MAX_WARM = 4
@@ -118,6 +119,7 @@ class Pipelines:
             if len(self._warm) == MAX_WARM:
                 del self._warm[next(iter(self._warm))]
             pipeline = self._compile(spec, networks)
+            release_freed_memory()
             resolved, found = _as_fixed(spec, pipeline.networks)
             self._warm[pipeline] = {_key(spec, networks, found), _key(spec, resolved, found)}
         self._warm[pipeline] = self._warm.pop(pipeline)  # Last is most recent.

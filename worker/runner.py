@@ -5,6 +5,7 @@ Celery tasks and the processes of `skerry run` both work through this.
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
@@ -32,8 +33,10 @@ from skerry.worker.heartbeat import heartbeat
 from skerry.worker.job_calibration import Abandoned
 from skerry.worker.lanes import Lanes
 from skerry.worker.media.items import Item
+from skerry.worker.memory import keep_freed_memory
 from skerry.worker.outputs import to_json
 from skerry.worker.pipelines import Pipeline, Pipelines
+from skerry.worker.read_ahead import reading_ahead
 from skerry.worker.reports import Report
 from skerry.worker.reusing import Reusing
 
@@ -59,6 +62,8 @@ class Runner:
         self.box = BlackBox(settings.folder("workers"))
         self._state_paths = settings.state_paths()
         self._turn = ("", 0.0)  # The job that it is on, and until when.
+        self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
+        keep_freed_memory()
         limit_memory(settings.memory_limit_mb)
         report_deaths(settings.folder("workers"), self.database)
 
@@ -71,11 +76,19 @@ class Runner:
     ) -> Report | None:
         """Run the most urgent chunk of a queue or a job. Returns None if none is waiting."""
         prefer = self._turn[0] if perf_counter() < self._turn[1] else ""
+        started = perf_counter()
         lease = chunks.claim(
-            self.database, self.name, self.lease_seconds, queue=queue, job_id=job_id, prefer=prefer
+            self.database,
+            self.name,
+            self.lease_seconds,
+            queue=queue,
+            job_id=job_id,
+            prefer=prefer,
+            target=chunks.target_seconds(self._claims),
         )
         if lease is None:
             return None
+        self._claims.append(perf_counter() - started)
         if lease.job_id != prefer:
             self._turn = (lease.job_id, perf_counter() + TURN_SECONDS)
         with heartbeat(self.database, lease, self.lease_seconds) as lost:
@@ -156,19 +169,20 @@ class Runner:
         each: Callable[..., Iterator[NewResult]] = map if lease.suspects else self.lanes.map
         rows: list[NewResult] = []
         decode_ms = 0.0
-        for row in each(lambda decoded: self._run_item(pipeline, *decoded), reader):
-            rows.append(row)
-            decode_ms += row.decode_ms or 0
-            # A video that cannot be split may be hours long. Its rows must not pile up.
-            if (
-                lease.segment is not None
-                and row.frame >= 0
-                and perf_counter() - saved > CHECKPOINT_SECONDS
-            ):
-                self.box.note(recovery.WRITING, spec.item_timeout)
-                if not checkpoint(self.database, lease, rows, made):
-                    lost.set()
-                rows, saved = [], perf_counter()
+        with reading_ahead([lease.address(s) for s in lease.sources if s not in reusing.taken]):
+            for row in each(lambda decoded: self._run_item(pipeline, *decoded), reader):
+                rows.append(row)
+                decode_ms += row.decode_ms or 0
+                # A video that cannot be split may be hours long. Its rows must not pile up.
+                if (
+                    lease.segment is not None
+                    and row.frame >= 0
+                    and perf_counter() - saved > CHECKPOINT_SECONDS
+                ):
+                    self.box.note(recovery.WRITING, spec.item_timeout)
+                    if not checkpoint(self.database, lease, rows, made):
+                        lost.set()
+                    rows, saved = [], perf_counter()
         if lost.is_set():
             return None
         parts = {("decode", None): decode_ms / 1000} | take_timings(pipeline.run)

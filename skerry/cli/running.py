@@ -46,7 +46,7 @@ def run(
     from skerry.scheduler.exporting import check as check_export
     from skerry.settings import Settings
     from skerry.storage.reader import LocalReader
-    from skerry.worker.cores import share_for
+    from skerry.worker.cores import memory_notice, share_for
     from skerry.worker.devices import require_device
 
     destination = exporting.destination_of(out, format)
@@ -65,6 +65,8 @@ def run(
     spec = on_dataset(spec, dataset, day, inputs)
     require_device(wanted := parse_device(spec.device))
     shares = share_for(wanted.kind, cpus, processes)
+    if notice := memory_notice(wanted.kind, shares, processes):
+        say(notice)
     use_plugins(plugin)
     settings = Settings.load()
     reader = LocalReader(settings)

@@ -46,12 +46,13 @@ def up(
     from skerry.device_names import Device, parse_device
     from skerry.scheduler.flower import login_hint
     from skerry.scheduler.service import Service
-    from skerry.worker.cores import parse_cores, share_for, spell_cores
+    from skerry.worker.cores import memory_notice, parse_cores, share_for, spell_cores
 
     use_plugins(plugin)
     settings, cores = _log_as("up"), spell_cores(parse_cores(cpus))
     workers = dict.fromkeys(map(parse_device, device or ()), 1)
-    workers[Device("cpu")] = len(share_for("cpu", cpus, processes))
+    shares = share_for("cpu", cpus, processes)
+    workers[Device("cpu")] = len(shares)
     service = Service(settings, stop)
     usual = [FLOWER_PORT, 0] if port else [0]
     flower_ports = usual if flower_port is None else [flower_port]
@@ -61,6 +62,8 @@ def up(
             say(f"  Page     {service.link}")
             counts = ", ".join(f"{count} for {name}" for name, count in sorted(workers.items()))
             say(f"  Workers  {counts}, on cores {cores}")
+            if notice := memory_notice("cpu", shares, processes):
+                say(f"           {notice}")
             if service.flower_url:
                 say(f"  Flower   {service.flower_url}, {login_hint(settings)}")
             reach = settings.reach()
@@ -119,12 +122,15 @@ def worker(
     """Run the jobs of one device, in processes pinned to their own cores."""
     from skerry.device_names import parse_device
     from skerry.worker import tasks
-    from skerry.worker.cores import share_for
+    from skerry.worker.cores import memory_notice, share_for
 
     wanted = parse_device(device)
     use_plugins(plugin)
     with _part("worker") as settings:
-        raise typer.Exit(tasks.serve(settings, wanted, share_for(wanted.kind, cpus, processes)))
+        shares = share_for(wanted.kind, cpus, processes)
+        if notice := memory_notice(wanted.kind, shares, processes):
+            tasks.log.warning("%s", notice)
+        raise typer.Exit(tasks.serve(settings, wanted, shares))
 
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:

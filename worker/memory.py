@@ -1,0 +1,55 @@
+"""How much memory a worker has, and how its processes hold on to theirs."""
+
+import ctypes
+import re
+from contextlib import suppress
+from pathlib import Path
+
+# A process with a runtime, a mid-sized network and a large photo in hand.
+PROCESS_BYTES = 512 * 2**20
+SPARE_BYTES = 512 * 2**20  # For the parent and whatever else the service runs here.
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 2**27  # A 40-megapixel picture.
+_OLD_GLIBC_LIMIT = 2**25
+
+
+def memory_at_hand(root: Path = Path("/")) -> int | None:
+    """The least of the available bytes and the limits of the cgroups above this process."""
+    amounts = []
+    with suppress(OSError):
+        if match := re.search(r"MemAvailable:\s*(\d+) kB", (root / "proc/meminfo").read_text()):
+            amounts.append(int(match[1]) * 1024)
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            relative = Path(group.lstrip("/"))
+            for folder in (relative, *relative.parents):
+                with suppress(OSError, ValueError):  # No such level here, or it says "max".
+                    limit = root / "sys/fs/cgroup" / controllers / folder / name
+                    amounts.append(int(limit.read_text()))
+    return min(amounts, default=None)
+
+
+def processes_that_fit(wanted: int) -> int:
+    memory = memory_at_hand()
+    if memory is None:
+        return wanted
+    return max(1, min(wanted, (memory - SPARE_BYTES) // PROCESS_BYTES))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a large array's memory, and not map it and fault it in for each item."""
+    with suppress(AttributeError):  # Another C library.
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES) or mallopt(_M_MMAP_THRESHOLD, _OLD_GLIBC_LIMIT):
+            mallopt(_M_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
+
+
+def release_freed_memory() -> None:
+    """Give back what `keep_freed_memory` holds, such as the leavings of compiling a model."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
