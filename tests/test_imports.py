@@ -1,7 +1,12 @@
+import os
 import subprocess
 import sys
 
+import cv2
+import numpy as np
 import pytest
+
+import skerry
 
 HEAVY = {"cv2", "openvino", "onnxruntime", "celery", "sqlalchemy"}
 
@@ -36,3 +41,47 @@ def test_a_heavy_library_is_loaded_only_when_it_is_needed(tmp_path, code, needed
 
     assert done.returncode == 0, done.stderr
     assert HEAVY.intersection(done.stdout.split()) == needed
+
+
+def imported_by(*arguments, cwd):
+    """Each module, as often as the command and its children imported it."""
+    done = subprocess.run(
+        [sys.executable, "-m", "skerry", *arguments],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1", "SKERRY_HOME": str(cwd / "home")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    return [line.rpartition("|")[2].strip() for line in done.stderr.splitlines() if "|" in line]
+
+
+def test_help_loads_no_heavy_library(tmp_path):
+    assert (HEAVY | {"numpy", "pydantic", "httpx"}).isdisjoint(imported_by("--help", cwd=tmp_path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(tmp_path):
+    image = skerry.Image("image")
+    skerry.Graph([image], {"mean": skerry.ops.mean(image)}).save(tmp_path / "graph.json")
+    cv2.imwrite(str(tmp_path / "photo.jpg"), np.zeros((8, 8, 3), np.uint8))
+
+    modules = imported_by("run", "graph.json", "photo.jpg", cwd=tmp_path)
+
+    once = ("sqlalchemy.engine.base", "pydantic.main", "numpy.lib._iotools", "skerry.storage.jobs")
+    assert [modules.count(name) for name in once] == [1, 1, 1, 1]
+    needless = {"av", "PIL", "imagecodecs", "fsspec", "httpx", "celery", "fastapi", "openvino"}
+    assert needless.isdisjoint(modules)
+
+
+def test_openvinos_converter_loads_only_when_it_is_asked_for():
+    script = """
+import sys, skerry.worker.backends.openvino
+assert not [name for name in sys.modules if "ovc" in name or name == "openvino_telemetry"]
+from openvino import convert_model
+print(convert_model.__name__)
+"""
+
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert done.stdout == "convert_model\n", done.stderr

@@ -21,6 +21,7 @@ import skerry
 from skerry import logs
 from skerry.device_names import Device
 from skerry.errors import UnavailableError
+from skerry.lasting import lasting_objects
 from skerry.records import Worker
 from skerry.settings import Settings
 from skerry.storage.chunks import Lease
@@ -118,7 +119,8 @@ def _my_share() -> list[int]:
 
 @functools.cache
 def _runner() -> "Runner":
-    from skerry.worker.runner import Runner  # The parent has no use for OpenCV.
+    with lasting_objects():
+        from skerry.worker.runner import Runner  # The parent has no use for OpenCV.
 
     worker = current_app.conf.skerry
     name = f"{worker['name']}/{current_process().index}"

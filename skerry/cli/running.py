@@ -1,7 +1,7 @@
 """`run` and `submit`."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.export_formats import Destination
     from skerry.records import Job
+    from skerry.scheduler.hands import Hand
+    from skerry.spec import JobSpec
     from skerry.storage.reader import LocalReader
 
 
@@ -42,12 +44,8 @@ def run(
 ) -> None:
     """Run a job here and now, with no service."""
     from skerry.device_names import parse_device
-    from skerry.scheduler import interruptions, local, submission
-    from skerry.scheduler.exporting import check as check_export
-    from skerry.settings import Settings
-    from skerry.storage.reader import LocalReader
+    from skerry.scheduler.hands import standing_by
     from skerry.worker.cores import memory_notice, share_for
-    from skerry.worker.devices import require_device
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(
@@ -62,11 +60,29 @@ def run(
         backend=backend,
         precision=precision,
     )
-    spec = on_dataset(spec, dataset, day, inputs)
-    require_device(wanted := parse_device(spec.device))
-    shares = share_for(wanted.kind, cpus, processes)
-    if notice := memory_notice(wanted.kind, shares, processes):
+    kind = parse_device(spec.device).kind
+    shares = share_for(kind, cpus, processes)
+    if notice := memory_notice(kind, shares, processes):
         say(notice)
+    with standing_by(spec, len(shares)) as hands:
+        _run(on_dataset(spec, dataset, day, inputs), destination, plugin, shares, hands)
+
+
+def _run(
+    spec: "JobSpec",
+    destination: "Destination | None",
+    plugin: list[str] | None,
+    shares: Sequence[Sequence[int]],
+    hands: Sequence["Hand"],
+) -> None:
+    from skerry.device_names import parse_device
+    from skerry.scheduler import interruptions, local, submission
+    from skerry.scheduler.exporting import check as check_export
+    from skerry.settings import Settings
+    from skerry.storage.reader import LocalReader
+    from skerry.worker.devices import require_device
+
+    require_device(parse_device(spec.device))
     use_plugins(plugin)
     settings = Settings.load()
     reader = LocalReader(settings)
@@ -78,7 +94,7 @@ def run(
         say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
     else:
         created = submission.submit(reader.database, spec, queue=None)
-    with closing(local.drive(settings, reader.database, created, spec, shares)) as states:
+    with closing(local.drive(settings, reader.database, created, spec, shares, hands)) as states:
         try:
             see_through(
                 states,

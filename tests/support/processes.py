@@ -76,8 +76,8 @@ class Background:
         return found
 
     def pool(self):
-        """The processes that run chunks."""
-        return self.find("spawn_main")
+        """The processes that run chunks. A forked one has the command line of `skerry run`."""
+        return self.find("skerry run ") + self.find("spawn_main")
 
     def __enter__(self):
         return self

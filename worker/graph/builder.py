@@ -12,7 +12,6 @@ from skerry.files import is_gapi_blob, replacing
 from skerry.validation import quote
 from skerry.worker.graph import json_format
 from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.gapi import reader as gapi
 from skerry.worker.graph.ir import IR, Constant, Node, verified
 from skerry.worker.graph.registry import built_in_ops
 from skerry.worker.graph.values import Call, Fixed, Value
@@ -73,7 +72,11 @@ def ir_of(graph: Graph) -> IR:
 def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
     """Read a graph from a file, or from that file's bytes: our JSON, or a G-API blob."""
     if isinstance(source, bytes):
-        return Graph._of(gapi.loads(source) if is_gapi_blob(source) else json_format.loads(source))
+        if not is_gapi_blob(source):
+            return Graph._of(json_format.loads(source))
+        from skerry.worker.graph.gapi import reader  # Its tables are slow to build.
+
+        return Graph._of(reader.loads(source))
     try:
         with Path(source).open("rb") as file:
             return load_graph(file.read(json_format.MAX_BYTES + 1))
