@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery, result_index, results, reuse, tallies
 from skerry.storage.chunks import Lease, held
 from skerry.storage.database import Database, now
-from skerry.storage.tables import ChunkRow, ChunkState
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+
+_ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,17 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     stop = lease.start + outcome.sources_read
     timings = {"total": outcome.seconds, "parts": list(outcome.timings)}
     done = {"state": ChunkState.DONE, "stop": stop, "finished_at": now(), "timings": timings}
+    new = _prepared(database, lease, outcome.rows, outcome.provenance)
+    whole = reuse.whole(outcome.reused, outcome.rows)
     with database.write() as connection:
         if (job := _fence(connection, lease, done)) is None:
             return False
         _queue_the_rest(connection, lease, outcome)
         known = result_index.last_id(connection, job.id)
-        counts = _add_rows(connection, job, lease, outcome.rows, outcome.provenance)
+        new, counts = _add_rows(connection, job, lease, new, outcome.rows, outcome.provenance)
         if lease.segment is None:
             copied, requeued = reuse.settle(
-                connection, lease, outcome.reused, outcome.sources_read, outcome.splits
+                connection, lease, outcome.reused, outcome.sources_read, outcome.splits, whole
             )
             counts |= {"ok": counts["ok"] + copied, "reused": job.reused + copied}
             finished: float = outcome.sources_read - len(outcome.splits) - requeued
@@ -55,7 +59,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             reuse.settle_segment(connection, lease, outcome.reused, last=last)
             changes = {"sources_done": job.sources_done + last}
         counts["skipped"] = job.skipped + planning.add_skipped(connection, job.id, outcome.skipped)
-        changes |= counts | result_index.add(connection, job, known)
+        changes |= counts | result_index.add(connection, job, known, new.filing)
         summed = _summed([*(job.timings or ()), *outcome.timings])
         jobs.change(
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
@@ -70,12 +74,14 @@ def checkpoint(
     database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
+    new = _prepared(database, lease, rows, made)
     with database.write() as connection:
         if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
             return False
         known = result_index.last_id(connection, job.id)
-        counts = _add_rows(connection, job, lease, rows, made)
-        jobs.change(connection, job.id, **counts, **result_index.add(connection, job, known))
+        new, counts = _add_rows(connection, job, lease, new, rows, made)
+        index = result_index.add(connection, job, known, new.filing)
+        jobs.change(connection, job.id, **counts, **index)
         _tally(connection, job, counts, ())
         _judge(connection, lease, rows)
         return True
@@ -107,21 +113,30 @@ def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any
     return job if job is not None and connection.execute(change).rowcount == 1 else None
 
 
+def _prepared(
+    database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
+) -> results.Prepared:
+    for row in rows:
+        row.columns = lease.columns.get(row.source)
+    with database.read() as connection:
+        roles = connection.scalar(_ROLES, {"job": lease.job_id})
+    return results.Prepared(database.dialect, lease.job_id, roles, rows, made)
+
+
 def _add_rows(
     connection: Connection,
     job: Any,
     lease: Lease,
+    new: results.Prepared,
     rows: Sequence[results.NewResult],
-    provenance: results.Provenance,
-) -> dict[str, Any]:
-    """Returns the job's new counts."""
-    for row in rows:
-        row.columns = lease.columns.get(row.source)
-    if lease.segment is not None and rows and rows[-1].frame == -1:
-        rows = rows[:-1] if results.merge_source_failure(connection, job, rows[-1]) else rows
-    results.add(connection, job, rows, provenance)
-    ok = sum(row.error is None for row in rows)
-    return {"ok": job.ok + ok, "failed": job.failed + len(rows) - ok, "notice": None}
+    made: results.Provenance,
+) -> tuple[results.Prepared, dict[str, Any]]:
+    """Returns what was added, and the job's new counts."""
+    ends_in_failure = lease.segment is not None and rows and rows[-1].frame == -1
+    if ends_in_failure and results.merge_source_failure(connection, job, rows[-1]):
+        new = results.Prepared(connection.dialect, job.id, job.roles, rows[:-1], made)
+    new.insert(connection)
+    return new, {"ok": job.ok + new.ok, "failed": job.failed + new.failed, "notice": None}
 
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +15,6 @@ from sqlalchemy import (
     Insert,
     create_engine,
     event,
-    insert,
     make_url,
     text,
 )
@@ -62,6 +61,7 @@ class Database:
         if kind not in ("sqlite", "postgresql", "postgres"):
             raise UsageError(f"the database must be SQLite or PostgreSQL, got {self.name}")
         self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
+        self.dialect = self._engine.dialect
         try:
             if prepare:
                 self._prepare()
@@ -162,6 +162,8 @@ def _postgresql_engine(url: URL) -> Engine:
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # `write` begins transactions itself.
     connection.execute("PRAGMA foreign_keys = ON")
+    # In KiB. A commit that outgrows the cache writes its pages to the log more than once.
+    connection.execute("PRAGMA cache_size = -16384")
 
 
 def _switch_to_wal(connection: Connection) -> None:
@@ -175,21 +177,6 @@ def _switch_to_wal(connection: Connection) -> None:
             if "locked" not in str(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-def insert_many(connection: Connection, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:
-    """Insert, in order, rows that have the same keys and hold only what JSON can.
-
-    PostgreSQL gets one statement with one parameter. A client that froze inside a COPY would keep
-    its locks.
-    """
-    if connection.dialect.name == "sqlite":
-        connection.execute(insert(table), rows)
-        return
-    name, columns = table.__tablename__, ", ".join(f'"{column}"' for column in rows[0])
-    unpacked = f"json_populate_recordset(CAST(NULL AS {name}), CAST(:rows AS json))"
-    statement = text(f"INSERT INTO {name} ({columns}) SELECT {columns} FROM {unpacked}")
-    connection.execute(statement, {"rows": encoding.dumps(rows)})
 
 
 def insert_new(connection: Connection, table: type[Base]) -> Insert:

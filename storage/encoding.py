@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 # A string, or a number that Python spells with a positive exponent.
 _STRING_OR_LARGE = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<![\d.])(\d(?:\.\d+)?e\+\d+)')
+_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Verbatim:
 
 def storable(text: str) -> str:
     """Text without what a database refuses: NUL, and the bytes of a name that is not UTF-8."""
+    if text.isascii() and "\0" not in text:
+        return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
@@ -28,7 +31,7 @@ def dumps(value: Any) -> str:
     if isinstance(value, Verbatim):
         return json.dumps(value.value, allow_nan=False)
     try:
-        text = json.dumps(value, allow_nan=False)
+        text = _encode(value)
     except ValueError:
         text = ""
     # Walking a value is slow, so only one that may need it is walked.

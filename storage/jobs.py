@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, event, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, event, exists, insert, select, update
 
 from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
@@ -37,6 +37,13 @@ TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
 }
 
 _REPORT = select(JobRow, SERVING_THE_JOB.label("workers")).where(~JobRow.deleted)
+# Built once, since building a statement costs more than running it.
+_ONE = _REPORT.where(JobRow.id == bindparam("job"))
+_LOCKED = (
+    select(JobRow)
+    .where(JobRow.id == bindparam("job"), JobRow.state.in_(ACTIVE))
+    .with_for_update(key_share=True)
+)
 
 
 def create(
@@ -100,7 +107,7 @@ def get(database: Database, job_id: str) -> Job:
     row = None
     if job_id.isascii() and job_id.isalnum():
         with database.read() as connection:
-            row = connection.execute(_REPORT.where(JobRow.id == job_id)).first()
+            row = connection.execute(_ONE, {"job": job_id}).first()
     if row is None:
         raise NotFoundError(f"there is no job {quote(job_id)}")
     return _record(row)
@@ -184,8 +191,7 @@ def _notice(row: Any) -> str | None:
 
 def lock_active(connection: Connection, job_id: str) -> Any:
     """The job's row, locked until the transaction ends; None if the job has ended."""
-    query = select(JobRow).where(JobRow.id == job_id, JobRow.state.in_(ACTIVE))
-    return connection.execute(query.with_for_update(key_share=True)).first()
+    return connection.execute(_LOCKED, {"job": job_id}).first()
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> None:

@@ -1,7 +1,7 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
@@ -9,29 +9,31 @@ from sqlalchemy import Connection, insert, select, update
 from skerry.records import SkippedFile
 from skerry.spec import JobSpec
 from skerry.storage import jobs, run_files
+from skerry.storage.batches import insert_stored, stored
 from skerry.storage.database import Clock, Database, follow_indexes, insert_new
 from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
 _TOO_LONG = f"its name is longer than {MAX_NAME_BYTES:,} bytes"
+_FREE = (
+    JobRow.state.in_(jobs.ACTIVE),
+    JobRow.queue.is_not(None),
+    JobRow.listed.is_(False),
+    JobRow.listing_expires < Clock(),
+)
+_OLDEST_FREE = select(JobRow.id).where(*_FREE).order_by(JobRow.created_at).limit(1)
 
 
 def claim_unlisted(database: Database, lease_seconds: float) -> tuple[str, JobSpec] | None:
     """Lease the listing of the service's oldest job that nobody is listing."""
-    free = (
-        JobRow.state.in_(jobs.ACTIVE),
-        JobRow.queue.is_not(None),
-        JobRow.listed.is_(False),
-        JobRow.listing_expires < Clock(),
-    )
     with database.read() as connection:
-        job_id = connection.scalar(select(JobRow.id).where(*free).order_by(JobRow.created_at))
+        job_id = connection.scalar(_OLDEST_FREE)
     if job_id is None:
         return None
     with database.write() as connection:
         spec = connection.scalar(
             update(JobRow)
-            .where(JobRow.id == job_id, *free)
+            .where(JobRow.id == job_id, *_FREE)
             .values(listing_expires=Clock() + lease_seconds)
             .returning(JobRow.spec)
         )
@@ -56,21 +58,24 @@ def add_sources(
     too_long = dict.fromkeys((name for name in sources if _indexable(name) != name), _TOO_LONG)
     sources = {name: columns for name, columns in sources.items() if name not in too_long}
     skipped = {_indexable(name): reason for name, reason in {**skipped, **too_long}.items()}
+    columns = {
+        "job_id": [job_id] * len(sources),
+        "source": list(sources),
+        "columns": list(sources.values()),
+        "fingerprint": list(map((fingerprints or {}).get, sources)),
+        "address": list(map((addresses or {}).get, sources)),
+    }
+    encoded = _encoded(database, columns)
     with database.write() as connection:
         job = jobs.lock_active(connection, job_id)
         if job is None or job.listed:
             return False
-        rows = [
-            {
-                "job_id": job_id,
-                "source": source,
-                "columns": columns,
-                "fingerprint": (fingerprints or {}).get(source),
-                "address": (addresses or {}).get(source),
-            }
-            for source, columns in sources.items()
-        ]
-        new = _add_numbered(connection, rows, job.sources)
+        if encoded and _add_if_all_new(connection, encoded, job.sources):
+            new: Collection[str] = encoded["source"]
+        else:
+            values = zip(*columns.values(), strict=True)
+            rows = [dict(zip(columns, row, strict=True)) for row in values]
+            new = _add_numbered(connection, rows, job.sources)
         start, stop = job.sources, job.sources + len(new)
         if job.schedule is not None:
             listed = {source: (fingerprints or {}).get(source) for source in new}
@@ -101,6 +106,25 @@ def _indexable(name: str) -> str:
     if len(encoded) <= MAX_NAME_BYTES:
         return name
     return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
+
+
+def _encoded(database: Database, columns: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """The sources as SQLite stores them, whose one write lock should not wait for this."""
+    if database.dialect.name != "sqlite":
+        return {}
+    return {name: stored(database.dialect, SourceRow, name, c) for name, c in columns.items()}
+
+
+def _add_if_all_new(
+    connection: Connection, columns: Mapping[str, Sequence[Any]], start: int
+) -> bool:
+    numbers = range(start, start + len(columns["source"]))
+    names, rows = ["number", *columns], list(zip(numbers, *columns.values(), strict=True))
+    with connection.begin_nested() as attempt:
+        if insert_stored(connection, SourceRow, names, rows, "ON CONFLICT DO NOTHING") == len(rows):
+            return True
+        attempt.rollback()
+    return False
 
 
 def _add_numbered(connection: Connection, rows: Sequence[dict[str, Any]], start: int) -> set[str]:

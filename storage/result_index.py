@@ -6,17 +6,18 @@ the last part alone, so it touches few pages however many labels there are. `res
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, text, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from skerry.records import FailureCount, LabelCount, Summary
 from skerry.storage import jobs
 from skerry.storage import result_terms as terms
+from skerry.storage.batches import insert_stored
 from skerry.storage.database import Database
-from skerry.storage.encoding import dumps
+from skerry.storage.encoding import storable
 from skerry.storage.tables import ResultCountRow, ResultRow, ResultTermRow
 
 PART_ROWS = 16_384
@@ -46,6 +47,7 @@ class _Counts:
         best: dict[int, float | None] = {terms.OK: None}
         for label, score, *_ in packed:
             if label is not None:
+                label = storable(label)
                 self.labels[label] += 1
             if score is not None and 0 <= score <= 1:
                 self.bins[min(int(score * SCORE_BINS), SCORE_BINS - 1)] += 1
@@ -62,9 +64,9 @@ class _Counts:
             *(("cause", terms.of_cause(c), c, n, self.examples[c]) for c, n in self.causes.items()),
         ]
         columns = ("job_id", "kind", "term", "name", "total", "example")
-        _insert(
+        insert_stored(
             connection,
-            "result_counts",
+            ResultCountRow,
             columns,
             [(job_id, *row) for row in counted],
             "ON CONFLICT (job_id, kind, term) "
@@ -72,59 +74,54 @@ class _Counts:
         )
 
 
+class Filing:
+    """The terms of some rows, in the order of their ids."""
+
+    def __init__(self) -> None:
+        self.counts = _Counts()
+        self.rows: list[tuple[str, int, dict[int, float | None]]] = []
+
+    def take(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Each row is its source, frame, error and packed detections."""
+        for source, frame, error, packed in rows:
+            if error is None:
+                filed = self.counts.found(packed or ())
+            else:
+                filed = {terms.FAILED: None, self.counts.failure(error, source): None}
+            self.rows.append((source, frame, filed))
+
+
 def last_id(connection: Connection, job_id: str) -> int:
     return connection.scalar(select(func.max(ResultRow.id)).where(ResultRow.job_id == job_id)) or 0
 
 
-def add(connection: Connection, job: Any, after: int) -> dict[str, Any]:
-    """File the rows of a locked job that follow the id `after`. Returns changes to the job."""
-    parts, indexed, counts = list(job.parts or ()), job.indexed, _Counts()
+def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[str, Any]:
+    """File the rows of a locked job that follow the id `after`. Returns changes to the job.
+
+    `filing` holds the first of them. The rest were copied inside the database, and are read here.
+    """
+    parts, indexed = list(job.parts or ()), job.indexed
     r = ResultRow
-    query = select(r.id, r.source, r.frame, r.error, r.detections).where(r.job_id == job.id)
-    query = query.order_by(r.id).limit(_AT_ONCE)
-    while True:
-        rows = connection.execute(query.where(r.id > after)).all()
-        entries = []
-        for row_id, source, frame, error, packed in rows:
+    new = select(r.id).where(r.job_id == job.id, r.id > after).order_by(r.id)
+    ids = connection.scalars(new).all()
+    for start in range(0, len(ids), _AT_ONCE):
+        some = ids[start : start + _AT_ONCE]
+        if unread := some[len(filing.rows) :]:
+            copied = select(r.source, r.frame, r.error, r.detections).order_by(r.id)
+            these = (r.job_id == job.id, r.id.between(unread[0], unread[-1]))
+            filing.take(connection.execute(copied.where(*these)).all())
+        entries, job_id = [], job.id
+        for row_id, (source, frame, filed) in zip(some, filing.rows, strict=False):
             part = indexed // PART_ROWS
             if part == len(parts):
                 parts.append(row_id)
             indexed += 1
-            if error is None:
-                filed = counts.found(packed or ())
-            else:
-                filed = {terms.FAILED: None, counts.failure(error, source): None}
-            entries += [(job.id, part, t, source, frame, row_id, s) for t, s in filed.items()]
-        _insert(connection, "result_terms", _ENTRY, entries)
-        if len(rows) < _AT_ONCE:
-            break
-        after = rows[-1].id
-    counts.save(connection, job.id)
+            for term, score in filed.items():
+                entries.append((job_id, part, term, source, frame, row_id, score))
+        del filing.rows[: len(some)]
+        insert_stored(connection, ResultTermRow, _ENTRY, entries)
+    filing.counts.save(connection, job.id)
     return {"parts": parts, "indexed": indexed}
-
-
-def _insert(
-    connection: Connection,
-    table: str,
-    columns: Sequence[str],
-    rows: list[tuple[Any, ...]],
-    conflict: str = "",
-) -> None:
-    """As `insert_many`, for values that are as stored: binding them costs more than the insert."""
-    if not rows:
-        return
-    names = ", ".join(columns)
-    if connection.dialect.name == "sqlite":
-        marks = ", ".join("?" * len(columns))
-        connection.exec_driver_sql(
-            f"INSERT INTO {table} ({names}) VALUES ({marks}) {conflict}", rows
-        )
-        return
-    unpacked = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
-    statement = text(f"INSERT INTO {table} ({names}) SELECT {names} FROM {unpacked} {conflict}")
-    connection.execute(
-        statement, {"rows": dumps([dict(zip(columns, r, strict=True)) for r in rows])}
-    )
 
 
 def change_error(connection: Connection, job: Any, row: Any, error: str) -> None:

@@ -4,18 +4,19 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, Dialect, bindparam, func, select, update
 
 from skerry.detections import Detection, detections
 from skerry.errors import NotFoundError, UsageError
 from skerry.records import ResultFilter
 from skerry.storage import jobs, result_index, result_search
-from skerry.storage.database import Database, insert_many, insert_new
+from skerry.storage.batches import Batch
+from skerry.storage.database import Database, insert_new
 from skerry.storage.result_search import Position
 from skerry.storage.tables import ProvenanceRow, ResultRow
 from skerry.validation import quote
@@ -37,7 +38,7 @@ class Provenance:
     worker: str
     networks: dict[str, Any]
     libraries: dict[str, str]
-    output_names: list[str] | None = None  # `add` reads them off the rows.
+    output_names: list[str] | None = None  # `Prepared` reads them off the rows.
     decode: str = "exact"
     decode_note: str | None = None
 
@@ -61,23 +62,41 @@ class NewResult:
     decode_scale: float | None = None
 
 
-def add(
-    connection: Connection, job: Any, rows: Sequence[NewResult], provenance: Provenance
-) -> None:
-    if not rows:
-        return
-    names = next((list(row.outputs) for row in rows if row.outputs), None)
-    provenance = replace(provenance, output_names=names)
-    connection.execute(
-        insert_new(connection, ProvenanceRow), {"id": provenance.id, **asdict(provenance)}
-    )
-    shared = {"job_id": job.id, "provenance_id": provenance.id, "status": "ok"}
-    values = [vars(row) | shared for row in rows]
-    for row in values:
-        row["detections"] = _packed(row["outputs"], job.roles) if row["error"] is None else None
-        if row["error"] is not None:
-            row.update(status="failed", error=jobs.storable(row["error"]))
-    insert_many(connection, ResultRow, values)
+class Prepared:
+    """New rows, with all the work done on them that needs no lock."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        job_id: str,
+        roles: Mapping[str, str] | None,
+        rows: Sequence[NewResult],
+        provenance: Provenance,
+    ) -> None:
+        names = next((list(row.outputs) for row in rows if row.outputs), None)
+        provenance = replace(provenance, output_names=names)
+        self._provenance = {"id": provenance.id, **asdict(provenance)}
+        columns = {f.name: [getattr(row, f.name) for row in rows] for f in fields(NewResult)}
+        errors = [row.error and jobs.storable(row.error) for row in rows]
+        found = [_packed(row.outputs, roles) if row.error is None else None for row in rows]
+        columns |= {
+            "job_id": [job_id] * len(rows),
+            "provenance_id": [provenance.id] * len(rows),
+            "source": [jobs.storable(row.source) for row in rows],
+            "status": ["ok" if error is None else "failed" for error in errors],
+            "error": errors,
+            "detections": found,
+        }
+        self._batch = Batch(dialect, ResultRow, columns)
+        self.filing = result_index.Filing()
+        self.filing.take(zip(columns["source"], columns["frame"], errors, found, strict=True))
+        self.ok = errors.count(None)
+        self.failed = len(rows) - self.ok
+
+    def insert(self, connection: Connection) -> None:
+        if self.ok or self.failed:
+            connection.execute(insert_new(connection, ProvenanceRow), self._provenance)
+            self._batch.insert(connection)
 
 
 def _packed(outputs: Any, roles: Mapping[str, str] | None) -> list[Any] | None:

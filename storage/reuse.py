@@ -5,8 +5,10 @@ look-up costs the same however many jobs have run. It is only a hint: a copy cou
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -15,6 +17,7 @@ from sqlalchemy import (
     and_,
     any_,
     bindparam,
+    cast,
     delete,
     func,
     insert,
@@ -23,11 +26,13 @@ from sqlalchemy import (
     true,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import postgresql
 
 from skerry.storage import results
+from skerry.storage.batches import insert_stored
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
+from skerry.storage.encoding import storable
 from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
@@ -55,8 +60,10 @@ class Reuse:
 def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, Earlier]:
     by_key = {_key(recipe, source): source for source in sources}
     with database.read() as connection:
-        rows = connection.execute(select(ReusableRow).where(ReusableRow.key.in_(list(by_key))))
-        return {by_key[row.key]: Earlier(row.job_id, row.fingerprint, row.items) for row in rows}
+        offer = ReusableRow
+        query = select(offer.key, offer.job_id, offer.fingerprint, offer.items)
+        rows = connection.execute(query.where(offer.key.in_(list(by_key)))).all()
+    return {by_key[key]: Earlier(*earlier) for key, *earlier in rows}
 
 
 def begun(database: Database, lease: Lease) -> set[str]:
@@ -70,22 +77,38 @@ def begun(database: Database, lease: Lease) -> set[str]:
         return set(connection.scalars(query))
 
 
-def outputs(database: Database, earlier: Mapping[str, Earlier]) -> Iterator[tuple[str, Any]]:
-    """Each row's source and outputs."""
+def outputs_with_artifacts(
+    database: Database, earlier: Mapping[str, Earlier]
+) -> Iterator[tuple[str, Any]]:
+    """The source and outputs of each row that may name an artifact."""
     with database.read() as connection:
         for job_id, sources in _by_job(earlier).items():
             query = select(ResultRow.source, ResultRow.outputs).where(
-                _rows_of(connection, job_id, sources)
+                _rows_of(connection, job_id, sources),
+                cast(ResultRow.outputs, Text).contains('"artifact"'),
             )
             for row in connection.execute(query.execution_options(yield_per=200)):
                 yield row.source, row.outputs
 
 
+def whole(reuse: Reuse, rows: Sequence[results.NewResult]) -> dict[str, int]:
+    """The number of rows of each source that was read, unless one of them failed."""
+    counts = Counter(row.source for row in rows)
+    failed = {row.source for row in rows if row.error is not None}
+    return {source: counts[source] for source in reuse.read if source not in failed}
+
+
 def settle(
-    connection: Connection, lease: Lease, reuse: Reuse, sources_read: int, split: Collection[int]
+    connection: Connection,
+    lease: Lease,
+    reuse: Reuse,
+    sources_read: int,
+    split: Collection[int],
+    clean: Mapping[str, int],
 ) -> tuple[int, int]:
     """Within a chunk's commit, after its own rows: copy what it takes, and offer what is whole.
 
+    `clean` is what `whole` gave.
     Returns how many rows were copied, and how many sources went back to the queue because their
     earlier rows are gone.
     """
@@ -97,7 +120,8 @@ def settle(
         if number in split:
             _note_version(connection, lease.job_id, number, _version(reuse, source))
     read = {s: reuse.read[s] for s, n in numbers.items() if s in reuse.read and n not in split}
-    counts = _count_if_clean(connection, lease.job_id, [*taken, *read])
+    counts = _count_if_clean(connection, lease.job_id, list(taken))
+    counts |= {source: clean[source] for source in read if source in clean}
     gone = {source: e for source, e in taken.items() if counts.get(source) != e.items}
     if gone:
         connection.execute(delete(ResultRow).where(_rows_of(connection, lease.job_id, gone)))
@@ -127,11 +151,22 @@ def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: 
 
 
 def _key(recipe: str, source: str) -> str:
-    return hashlib.sha256(f"{recipe} {source}".encode()).hexdigest()[:32]
+    """It sorts as the files of a folder do, so that a chunk's offers share a few pages."""
+    folder, _, name = source.rpartition("/")
+    return f"{_folder_hash(recipe, folder)}{storable(name[:24])}{_hash(recipe, source)}"
+
+
+@lru_cache(maxsize=256)
+def _folder_hash(recipe: str, folder: str) -> str:
+    return _hash(recipe, folder)[:8]
+
+
+def _hash(recipe: str, text: str) -> str:
+    return hashlib.sha256(f"{recipe} {text}".encode()).hexdigest()[:32]
 
 
 def _version(reuse: Reuse, source: str) -> str | None:
-    return _key(reuse.recipe, reuse.read[source]) if source in reuse.read else None
+    return _hash(reuse.recipe, reuse.read[source]) if source in reuse.read else None
 
 
 def _note_version(connection: Connection, job_id: str, number: int, version: str | None) -> None:
@@ -147,7 +182,7 @@ def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, 
     )
     changes = [
         {"which": number, "version": read[source]}
-        for number, source, fingerprint in connection.execute(listed)
+        for number, source, fingerprint in connection.execute(listed).all()
         if read.get(source, fingerprint) != fingerprint
     ]
     if changes:
@@ -197,7 +232,7 @@ def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str])
     counts = dict.fromkeys(sources, 0)
     query = select(ResultRow.source, func.count(), func.count(ResultRow.error))
     query = query.where(_rows_of(connection, job_id, sources)).group_by(ResultRow.source)
-    for source, rows, failed in connection.execute(query) if sources else ():
+    for source, rows, failed in connection.execute(query).all() if sources else ():
         counts[source] = rows
         if failed:
             del counts[source]
@@ -225,14 +260,8 @@ def _offer(
     """No file has the empty fingerprint, so writing it withdraws an offer."""
     offers = {s: (f, counts[s]) for s, f in fingerprints.items() if counts.get(s)}
     offers |= dict.fromkeys(withdraw, ("", 0))
-    rows = [
-        {"key": _key(recipe, source), "job_id": job_id, "fingerprint": fingerprint, "items": items}
-        for source, (fingerprint, items) in offers.items()
-    ]
-    if not rows:
-        return
-    new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(ReusableRow)
-    newest = {name: new.excluded[name] for name in ("job_id", "fingerprint", "items")}
     # In one order, so that two jobs over the same files cannot deadlock.
-    rows.sort(key=lambda row: str(row["key"]))
-    connection.execute(new.on_conflict_do_update(index_elements=["key"], set_=newest), rows)
+    rows = sorted((_key(recipe, source), job_id, *offer) for source, offer in offers.items())
+    names = ("key", "job_id", "fingerprint", "items")
+    newest = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
+    insert_stored(connection, ReusableRow, names, rows, f"ON CONFLICT (key) DO UPDATE SET {newest}")

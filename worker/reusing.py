@@ -91,7 +91,7 @@ def _lacking_artifacts(
     root = f"{redacted(store.root) if remote else store.root}/"
     return {
         source
-        for source, outputs in reuse.outputs(database, earlier)
+        for source, outputs in reuse.outputs_with_artifacts(database, earlier)
         for location in _artifacts(outputs)
         if not (location.startswith(root) and (remote or os.path.exists(location)))  # noqa: PTH110
     }

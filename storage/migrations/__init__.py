@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect, text
 
 from skerry.errors import UnavailableError
+from skerry.storage.tables import Base, views
 
 if TYPE_CHECKING:
     from skerry.storage.database import Database
@@ -23,18 +24,36 @@ def revisions() -> list[str]:
 
 
 def upgrade(database: "Database") -> None:
-    from alembic import command
-    from alembic.config import Config
-
     with database.write() as connection:
         if connection.dialect.name == "postgresql":
             # Alembic loads the migrations inside the transaction, which may take a while.
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
             connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-        if not is_current(connection, database.name):
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-            command.upgrade(config, "head")
+        if not inspect(connection).has_table("skerry_version"):
+            _create(connection)
+        elif not is_current(connection, database.name):
+            migrate(connection)
+
+
+def _create(connection: Connection) -> None:
+    """A new database skips the migrations. A test holds it equal to one that went through them."""
+    Base.metadata.create_all(connection, checkfirst=False)
+    for name, query in views.definitions(connection.dialect.name).items():
+        connection.exec_driver_sql(f"CREATE VIEW {name} AS {query}")
+    columns = (
+        "version_num VARCHAR(32) NOT NULL, CONSTRAINT skerry_version_pkc PRIMARY KEY (version_num)"
+    )
+    connection.execute(text(f"CREATE TABLE skerry_version ({columns})"))
+    connection.execute(text("INSERT INTO skerry_version VALUES (:last)"), {"last": revisions()[-1]})
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(config, "head")
 
 
 def is_current(connection: Connection, name: str) -> bool:

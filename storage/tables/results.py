@@ -103,7 +103,7 @@ class ReusableRow(Base):
     __tablename__ = "reusable"
     __table_args__ = (Index(None, "job_id"),)
 
-    key: Mapped[str] = mapped_column(primary_key=True)  # The hash of the recipe and the source.
+    key: Mapped[str] = mapped_column(primary_key=True)  # Made of the recipe and the source.
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     fingerprint: Mapped[str]
     items: Mapped[int]

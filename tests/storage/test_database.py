@@ -1,21 +1,53 @@
+import json
 import subprocess
 import sys
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from skerry.errors import SkerryError
 from skerry.storage.database import Database
+from skerry.storage.migrations import migrate
 from skerry.storage.tables import Base
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(database):
-    with database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": "skerry_version"})
+def schema_of(connection):
+    """All but the order of the columns."""
+    inspector = inspect(connection)
+    parts = (
+        inspector.get_columns,
+        inspector.get_indexes,
+        inspector.get_foreign_keys,
+        inspector.get_unique_constraints,
+        inspector.get_check_constraints,
+    )
+    schema = {view: inspector.get_view_definition(view) for view in inspector.get_view_names()}
+    for table in inspector.get_table_names():
+        described = [each for part in parts for each in part(table)]
+        described += [inspector.get_pk_constraint(table), inspector.get_table_options(table)]
+        schema[table] = sorted(json.dumps(each, default=str, sort_keys=True) for each in described)
+    if connection.dialect.name == "sqlite":
+        counted = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"
+        schema["never reuse an id"] = set(connection.scalars(text(counted)))
+    schema["revision"] = connection.scalar(text("SELECT version_num FROM skerry_version"))
+    return schema
 
+
+def test_the_migrations_make_the_tables_of_a_new_database(database):
+    with database.write() as connection:
+        new = schema_of(connection)
+        for view in inspect(connection).get_view_names():
+            connection.execute(text(f"DROP VIEW {view}"))
+        Base.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE skerry_version"))
+
+        migrate(connection)
+
+        context = MigrationContext.configure(connection, opts={"version_table": "skerry_version"})
         assert compare_metadata(context, Base.metadata) == []
+        assert schema_of(connection) == new
 
 
 def test_processes_that_start_together_all_get_the_new_database(database_url):

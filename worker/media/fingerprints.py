@@ -1,5 +1,6 @@
 """Tells the versions of a file apart without reading it. A member has its archive's."""
 
+import os
 import stat
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ def of_local(location: str) -> str | None:
     if is_remote(location) or refusal(location):
         return None
     try:
-        status = path_of(location).stat()
+        status = os.stat(location if location.startswith("/") else path_of(location))  # noqa: PTH116
     except (OSError, ValueError):
         return None
     return f"{status.st_size}:{status.st_mtime_ns}" if stat.S_ISREG(status.st_mode) else None
