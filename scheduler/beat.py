@@ -5,13 +5,16 @@ Every step reads what it needs from the database, so two may run, and either may
 
 import logging
 import threading
+import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from celery.beat import Scheduler, Service
 
 from skerry.errors import UnavailableError
+from skerry.scheduler.bell import Bell
 from skerry.scheduler.interruptions import end_interrupted
 from skerry.scheduler.planner import plan
 from skerry.scheduler.schedules.firing import Firing
@@ -27,6 +30,7 @@ from skerry.worker.black_box import report_deaths
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25  # A tick costs a few milliseconds, on cores that the workers may share.
+CHORE_SECONDS = 0.9  # Between the ticks that do more than start work.
 MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder.
 # A worker answers each message that finds work with a new one. So these spare ones only have to
 # wake idle workers, and to replace what Redis has lost.
@@ -38,7 +42,7 @@ class _Ticker(Scheduler):  # type: ignore[misc]
 
     def __init__(
         self,
-        step: Callable[[], float],
+        step: Callable[[], None],
         stop: threading.Event,
         halt: Callable[[], None],
         **options: Any,
@@ -47,9 +51,11 @@ class _Ticker(Scheduler):  # type: ignore[misc]
         super().__init__(**options | {"lazy": True})
 
     def tick(self) -> float:
-        """It waits here, since Celery's own sleep would not end for a signal."""
-        if self._stop.is_set() or self._stop.wait(self._step()):
+        """The step waits, since Celery's own sleep would not end for the bell."""
+        if self._stop.is_set():
             self._halt()
+        else:
+            self._step()
         return 0
 
 
@@ -62,30 +68,39 @@ class Beat:
         self.webhooks = Sender(settings, self.database)
         self.schedules = Firing(self.database, settings.reach())
         self._listings: dict[str, threading.Thread] = {}
+        self._bell, self._chores_due = Bell(settings), 0.0
 
     def run(self, stop: threading.Event) -> None:
         service = Service(self.app, max_interval=TICK_SECONDS)
         service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
-        service.start()
+        with closing(self._bell):
+            self._bell.listen()
+            service.start()
 
-    def _step(self) -> float:
-        """Returns the seconds until the next."""
+    def _step(self) -> None:
         try:
-            self.tick()
-            self.vitals.report()
+            if time.monotonic() < self._chores_due:
+                self._start_work()
+            else:
+                self.tick()
+                self.vitals.report()
+                self._chores_due = time.monotonic() + CHORE_SECONDS
         except UnavailableError as error:
             log.warning("%s", error)
-            return 1.0
-        return TICK_SECONDS
+            time.sleep(1)
+        self._bell.wait(TICK_SECONDS)
 
     def tick(self) -> None:
         self.schedules.tick(now())
-        self._start_listings()
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
         report_deaths(self.settings.folder("workers"), self.database)
         if expired := recovery.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)
+        self._start_work()
+
+    def _start_work(self) -> None:
+        self._start_listings()
         for waiting in chunks.backlog(self.database):
             for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):
                 broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
@@ -106,6 +121,6 @@ class Beat:
     def _list(self, job_id: str, spec: JobSpec) -> None:
         log.info("planning", extra={"job": job_id})
         try:
-            plan(self.database, job_id, spec, self.lease_seconds)
+            plan(self.database, job_id, spec, self.lease_seconds, self._bell.ring)
         except UnavailableError as error:
             log.warning("planning will go on later: %s", error, extra={"job": job_id})

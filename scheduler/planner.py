@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
 from skerry.errors import SkerryError, UnavailableError, cause
@@ -20,20 +21,31 @@ LARGEST_CHUNK = 2000  # A worker takes from a chunk only what it can run in abou
 LONGEST_SILENCE = 1.0
 
 
-def plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
-    """Raises UnavailableError if it should be tried again. Any other fault fails the job."""
+def plan(
+    database: Database,
+    job_id: str,
+    spec: JobSpec,
+    lease_seconds: float,
+    added: Callable[[], None] = lambda: None,
+) -> None:
+    """Raises UnavailableError if it should be tried again. Any other fault fails the job.
+
+    It calls `added` after each chunk.
+    """
     with confined(jobs.reach_of(database, job_id)):
-        _plan(database, job_id, spec, lease_seconds)
+        _plan(database, job_id, spec, lease_seconds, added)
 
 
-def _plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) -> None:
+def _plan(
+    database: Database, job_id: str, spec: JobSpec, lease_seconds: float, added: Callable[[], None]
+) -> None:
     sources: dict[str, dict[str, Any] | None] = {}
     fingerprints: dict[str, str | None] = {}
     addresses: dict[str, str] = {}
     skipped: dict[str, str] = {}
 
     def flush(*, last: bool) -> bool:
-        return planning.add_sources(
+        more = planning.add_sources(
             database,
             job_id,
             sources,
@@ -43,6 +55,8 @@ def _plan(database: Database, job_id: str, spec: JobSpec, lease_seconds: float) 
             last=last,
             lease_seconds=lease_seconds,
         )
+        added()
+        return more
 
     try:
         due = time.monotonic() + LONGEST_SILENCE

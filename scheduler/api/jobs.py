@@ -9,6 +9,7 @@ from pydantic import Field
 
 from skerry.records import Job, JobFilter, SkippedFile
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.bell import Bell
 from skerry.scheduler.submission import submit
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning
@@ -73,6 +74,7 @@ def routes(resources: Resources) -> APIRouter:
             fingerprint=idempotency_fingerprint,
             reach=resources.reach,
         )
+        Bell(resources.settings).ring()
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return job
 

@@ -1,0 +1,57 @@
+"""Wakes beat ahead of its tick, through a named pipe in the state folder.
+
+It is only a short cut. A beat that does not hear it, as on another machine, finds the work in the
+database at its next tick.
+"""
+
+import os
+import select
+import stat
+import time
+from contextlib import suppress
+
+from skerry.settings import Settings
+
+
+class Bell:
+    def __init__(self, settings: Settings) -> None:
+        self._path = settings.home / "beat.bell"
+        self._ear: int | None = None
+
+    def ring(self) -> None:
+        """It never waits, and never fails."""
+        with suppress(OSError):
+            pipe = self._open(os.O_WRONLY)
+            try:
+                os.write(pipe, b".")
+            finally:
+                os.close(pipe)
+
+    def listen(self) -> None:
+        with suppress(OSError):
+            with suppress(FileExistsError):
+                os.mkfifo(self._path, 0o600)
+            self._ear = self._open(os.O_RDWR)  # With no writer, a pipe would always be readable.
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it rang, now or since the last wait."""
+        if self._ear is None:
+            time.sleep(seconds)
+            return False
+        if not select.select([self._ear], [], [], seconds)[0]:
+            return False
+        with suppress(BlockingIOError):  # Another beat was quicker.
+            os.read(self._ear, 4096)
+        return True
+
+    def close(self) -> None:
+        if self._ear is not None:
+            os.close(self._ear)
+            self._ear = None
+
+    def _open(self, mode: int) -> int:
+        pipe = os.open(self._path, mode | os.O_NONBLOCK)
+        if not stat.S_ISFIFO(os.fstat(pipe).st_mode):
+            os.close(pipe)
+            raise OSError(f"{self._path} is not a pipe")
+        return pipe
