@@ -58,7 +58,7 @@ def add_sources(
     too_long = dict.fromkeys((name for name in sources if _indexable(name) != name), _TOO_LONG)
     sources = {name: columns for name, columns in sources.items() if name not in too_long}
     skipped = {_indexable(name): reason for name, reason in {**skipped, **too_long}.items()}
-    columns = {
+    columns: dict[str, Sequence[Any]] = {
         "job_id": [job_id] * len(sources),
         "source": list(sources),
         "columns": list(sources.values()),

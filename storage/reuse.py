@@ -63,7 +63,7 @@ def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, E
         offer = ReusableRow
         query = select(offer.key, offer.job_id, offer.fingerprint, offer.items)
         rows = connection.execute(query.where(offer.key.in_(list(by_key)))).all()
-    return {by_key[key]: Earlier(*earlier) for key, *earlier in rows}
+    return {by_key[key]: Earlier(job, version, items) for key, job, version, items in rows}
 
 
 def begun(database: Database, lease: Lease) -> set[str]:

@@ -12,6 +12,7 @@ from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import AccessError, SkerryError
+from skerry.lasting import lasting_objects
 
 if TYPE_CHECKING:
     from skerry.settings import Settings
@@ -121,8 +122,10 @@ def worker(
 ) -> None:
     """Run the jobs of one device, in processes pinned to their own cores."""
     from skerry.device_names import parse_device
-    from skerry.worker import tasks
     from skerry.worker.cores import memory_notice, share_for
+
+    with lasting_objects():
+        from skerry.worker import tasks
 
     wanted = parse_device(device)
     use_plugins(plugin)
@@ -135,7 +138,8 @@ def worker(
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve the HTTP API."""
-    from skerry.scheduler.api.app import serve
+    with lasting_objects():
+        from skerry.scheduler.api.app import serve
 
     with _part("api") as settings:
         serve(settings, host, port)
@@ -144,7 +148,8 @@ def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> 
 def beat() -> None:
     """Plan jobs, recover lost work and keep the queues supplied. Two may run."""
     stop = _stop_on_signals()
-    from skerry.scheduler.beat import Beat
+    with lasting_objects():
+        from skerry.scheduler.beat import Beat
 
     with _part("beat") as settings:
         Beat(settings).run(stop)
