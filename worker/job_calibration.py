@@ -24,6 +24,7 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import file_digest, locate
 from skerry.worker.black_box import LOADING_SECONDS
 from skerry.worker.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
+from skerry.worker.chunk_reader import ATTEMPTS_AT_A_SERVER
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, media_for, run_at
@@ -124,7 +125,7 @@ class JobCalibration:
                     yield stored
 
     def _calibrate(self, graph: IR, target: Target, recipe: str, sources: int) -> Stored:
-        feeder = Feeder(graph, self.spec)
+        feeder = Feeder(graph, self.spec, patient=self.lease.attempts < ATTEMPTS_AT_A_SERVER)
         calibration = Calibration(graph, target, self.context)
         read: dict[str, str] = {}
         calibration.record(self._sample(feeder, sources, read), feeder.attempt)
@@ -158,7 +159,9 @@ class JobCalibration:
 class Feeder:
     """Runs a job's graph on sampled items, and passes over those that would fail in the job."""
 
-    def __init__(self, graph: IR, spec: JobSpec) -> None:
+    def __init__(self, graph: IR, spec: JobSpec, *, patient: bool = False) -> None:
+        """If `patient`, a server that fails for now raises UnavailableError."""
+        self._patient = patient
         inputs = plan_inputs(graph, spec)
         read = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
         self._values, self._media = inputs.values | read, inputs.media
@@ -170,6 +173,8 @@ class Feeder:
         try:
             yield from sample_items(address, self._spec, count, frames=frames)
         except MediaError as error:
+            if error.passing and self._patient:
+                raise UnavailableError(str(error)) from None
             self.last_failure = str(error)
 
     def attempt(self, compiled: CompiledGraph, item: Item) -> None:

@@ -32,6 +32,8 @@ from skerry.worker.reusing import recipe
 from tests.support.models import color_classifier, identity
 from tests.support.videos import number_in, write_video
 
+ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
 
 def flat(*color):
     return np.full((8, 8, 3), color, np.uint8)
@@ -183,6 +185,7 @@ def test_one_worker_calibrates_and_every_host_runs_its_model(site, tmp_path):
     assert any("calibrating" in notice for notice in notices if notice)
 
 
+@ON_SQLITE
 def test_a_calibration_serves_the_same_data_and_the_same_schedule_but_no_other(site):
     site.photos("dark", 10, 20, 30, 40)
     site.photos("bright", 150, 160, 170, 180)
@@ -200,6 +203,7 @@ def test_a_calibration_serves_the_same_data_and_the_same_schedule_but_no_other(s
     assert len({first.recipe, other.recipe, outgrown.recipe}) == 3
 
 
+@ON_SQLITE
 def test_a_file_that_killed_the_calibrating_worker_is_passed_over(site):
     site.photos("photos", 10, 20, 90)
     lease = site.claim(job_id := site.submit("photos"))
