@@ -43,7 +43,7 @@ def classify(referee: Referee) -> Row:
             f"hand-tuned {precision}": Entry(referee.peer("tuned", **options), *check),
             f"network alone {precision}": Entry(alone, None),
             f"Skerry {precision}": Entry(referee.job("classify", ours), *check),
-            f"Daft {precision}": Entry(referee.peer("daft", batch=2, **options), *check),
+            f"Daft {precision}": Entry(referee.peer("daft", batch=1, **options), *check),
         }
         row.targets += [
             Target(f"Skerry {precision}", f"network alone {precision}", 0.88),
