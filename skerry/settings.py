@@ -131,7 +131,7 @@ class Settings(BaseSettings):
         """Where the service keeps its own data on this machine."""
         paths = [str(self.home), self.artifact_root().removeprefix("file://")]
         if sqlite := re.match(r"sqlite[^:]*:///(?:file:)?([^?]+)", self.database_url or ""):
-            paths += [_real(sqlite[1]) + end for end in ("", "-wal", "-shm", "-journal")]
+            paths += [_real(sqlite[1]) + end for end in ("", "-wal", "-shm", "-journal", "-queue")]
         return tuple(_real(path) for path in paths if "://" not in path)
 
     def broker(self) -> str:

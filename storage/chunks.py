@@ -9,7 +9,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    and_,
+    bindparam,
+    exists,
+    insert,
+    select,
+    update,
+)
 
 from skerry.records import JobState
 from skerry.storage import jobs
@@ -19,7 +29,9 @@ from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
-SHORTEST_SECONDS = 0.15
+SHORTEST_SECONDS = 0.05
+LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
+RAMP = 8  # A chunk holds at most so many times the sources that are done.
 LONGEST_SECONDS = 3.0
 # Between two chunks a process waits for about four claims' time. That should be a fiftieth.
 CLAIMS_IN_A_CHUNK = 200
@@ -69,6 +81,35 @@ _WAITING = select(JobRow.id, JobRow.priority, JobRow.queue, JobRow.graph_digest)
 _IN_TURN = (JobRow.served, JobRow.created_at)  # Equal jobs take turns.
 
 
+def _most_urgent(among: ColumnElement[bool]) -> Any:
+    order = (JobRow.priority.desc(), JobRow.id != bindparam("prefer"), *_IN_TURN)
+    return _WAITING.where(among).order_by(*order).limit(1)
+
+
+# Built once, since building a statement costs more than running it, and most run under the lock.
+_OF_QUEUE = _most_urgent(JobRow.queue == bindparam("among"))
+_OF_JOB = _most_urgent(JobRow.id == bindparam("among"))
+_BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
+_OURS = ChunkRow.job_id == bindparam("job")
+_NEXT = select(ChunkRow).where(_OURS, _READY).order_by(ChunkRow.start, ChunkRow.id).limit(1)
+_IN_HAND = select(ChunkRow.stop - ChunkRow.start, ChunkRow.started_at).where(
+    _OURS, ChunkRow.state == ChunkState.RUNNING
+)
+_ADD = insert(ChunkRow)
+_TAKE = (
+    update(ChunkRow)
+    .where(ChunkRow.id == bindparam("chunk"))
+    .values(state=ChunkState.RUNNING, lease_expires=Clock() + bindparam("lasting", type_=Double))
+)
+_SERVE = update(JobRow).where(JobRow.id == bindparam("job")).values(served=Clock())
+_SOURCES = (
+    select(SourceRow.source, SourceRow.columns, SourceRow.address)
+    .where(SourceRow.job_id == bindparam("job"))
+    .where(SourceRow.number.between(bindparam("first"), bindparam("last")))
+    .order_by(SourceRow.number)
+)
+
+
 def target_seconds(claims: Collection[float]) -> float:
     """How long a chunk should run, for a process whose last claims took so many seconds.
 
@@ -89,17 +130,20 @@ def claim(
     target: float = TARGET_SECONDS,
 ) -> Lease | None:
     """Lease the most urgent work of a queue, or of one job. Of equal jobs, `prefer` goes first."""
-    waiting = _WAITING.where(JobRow.id == job_id if job_id else JobRow.queue == queue)
-    waiting = waiting.order_by(JobRow.priority.desc(), JobRow.id != prefer, *_IN_TURN).limit(1)
+    waiting, given = _OF_JOB if job_id else _OF_QUEUE, {"among": job_id or queue, "prefer": prefer}
     while True:
         with database.read() as connection:  # An idle worker takes no lock.
-            best = connection.execute(waiting).first()
+            best = connection.execute(waiting, given).first()
         if best is None:
             return None
         with database.write() as connection:
-            # Rather than wait for a job that another worker has locked, take an equal one.
-            equal = waiting.where(JobRow.priority >= best.priority)
-            free = connection.scalar(equal.with_for_update(key_share=True, skip_locked=True))
+            if connection.dialect.name != "sqlite":
+                # Rather than wait for a job that another worker has locked, take an equal one.
+                equal = waiting.where(JobRow.priority >= best.priority)
+                unlocked = equal.with_for_update(key_share=True, skip_locked=True)
+                free = connection.scalar(unlocked, given)
+            else:  # The order may have changed during the wait for the lock.
+                free = connection.scalar(waiting, given)
             if lease := _claim_from(connection, free or best.id, worker, seconds, target):
                 return lease
 
@@ -108,8 +152,7 @@ def _claim_from(
     connection: Connection, job_id: str, worker: str, seconds: float, target: float
 ) -> Lease | None:
     job = jobs.lock_active(connection, job_id)
-    pending = select(ChunkRow).where(ChunkRow.job_id == job_id, _READY)
-    chunk = connection.execute(pending.order_by(ChunkRow.start, ChunkRow.id).limit(1)).first()
+    chunk = connection.execute(_NEXT, {"job": job_id}).first()
     if job is None or chunk is None:
         return None
     size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job, target)
@@ -117,27 +160,14 @@ def _claim_from(
     if stop < chunk.stop:
         rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
         rest["expiries"] = EXPIRIES_TO_SPLIT if chunk.expiries >= EXPIRIES_TO_SPLIT else 0
-        connection.execute(insert(ChunkRow), rest)
-    connection.execute(
-        update(ChunkRow)
-        .where(ChunkRow.id == chunk.id)
-        .values(
-            state=ChunkState.RUNNING,
-            stop=stop,
-            token=chunk.token + 1,
-            worker=worker,
-            lease_expires=Clock() + seconds,
-            started_at=now(),
-        )
-    )
-    jobs.change(connection, job_id, served=Clock())
+        connection.execute(_ADD, rest)
+    taken = {"stop": stop, "token": chunk.token + 1, "worker": worker, "started_at": now()}
+    connection.execute(_TAKE, {"chunk": chunk.id, "lasting": seconds, **taken})
+    connection.execute(_SERVE, {"job": job_id})
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
-    sources = connection.execute(
-        select(SourceRow.source, SourceRow.columns, SourceRow.address)
-        .where(SourceRow.job_id == job_id, SourceRow.number.between(chunk.start, stop - 1))
-        .order_by(SourceRow.number)
-    ).all()
+    span = {"job": job_id, "first": chunk.start, "last": stop - 1}
+    sources = connection.execute(_SOURCES, span).all()
     return Lease(
         job_id=job_id,
         chunk_id=chunk.id,
@@ -163,17 +193,24 @@ def _size(connection: Connection, job: Any, target: float) -> int:
     """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
     if not job.seconds_per_source:
         return 1
-    size, least = target / job.seconds_per_source, SHORTEST_SECONDS / job.seconds_per_source
-    size = min(size, 8 * job.sources_done)  # The first few files are a poor guide to the rest.
+    size = target / job.seconds_per_source
+    size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
     if job.listed:
-        running = select(func.count(), func.sum(ChunkRow.stop - ChunkRow.start)).where(
-            ChunkRow.job_id == job.id, ChunkRow.state == ChunkState.RUNNING
-        )
-        others, in_hand = connection.execute(running).one()
-        # The others are half through theirs, on average. One more may be between two chunks.
-        left = job.sources - job.sources_done - int(in_hand or 0) / 2
-        size = min(size, max(left / (others + 2), least))
+        size = min(size, _share_of_the_end(connection, job))
     return max(1, math.ceil(size))
+
+
+def _share_of_the_end(connection: Connection, job: Any) -> float:
+    """So many sources that the workers end together, in few chunks."""
+    pace, moment = job.seconds_per_source, now()
+    others = connection.execute(_IN_HAND, {"job": job.id}).all()
+    # Another host's clock may be off, which costs no more than some balance.
+    done = sum(min(max((moment - at).total_seconds() / pace, 0), size) for size, at in others)
+    left = job.sources - job.sources_done - done
+    fair = left / max(len(others) + 1, 2)  # One who seems alone may have a peer between chunks.
+    if fair * pace > LAST_SECONDS:
+        return float(fair * 0.8)  # The rest evens out what the pace has got wrong.
+    return float(max(round(fair), SHORTEST_SECONDS / pace))
 
 
 def held(lease: Lease) -> ColumnElement[bool]:
@@ -194,7 +231,6 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
 
 def backlog(database: Database) -> list[Backlog]:
     with database.read() as connection:
-        queued = _WAITING.where(JobRow.queue.is_not(None))
-        rows = connection.execute(queued.order_by(JobRow.priority.desc(), *_IN_TURN)).all()
+        rows = connection.execute(_BACKLOG).all()
     by_queue = {str(row.queue): row for row in reversed(rows)}
     return [Backlog(queue, row.id, row.graph_digest) for queue, row in by_queue.items()]

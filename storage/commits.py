@@ -9,11 +9,16 @@ from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery, result_index, results, reuse, tallies
-from skerry.storage.chunks import Lease, held
+from skerry.storage.chunks import Lease
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 _ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
+_FENCED = update(ChunkRow).where(
+    ChunkRow.id == bindparam("chunk"),
+    ChunkRow.token == bindparam("shown"),
+    ChunkRow.state == ChunkState.RUNNING,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     done = {"state": ChunkState.DONE, "stop": stop, "finished_at": now(), "timings": timings}
     new = _prepared(database, lease, outcome.rows, outcome.provenance)
     whole = reuse.whole(outcome.reused, outcome.rows)
+    keys = reuse.keys(outcome.reused, lease.sources[: outcome.sources_read])
     with database.write() as connection:
         if (job := _fence(connection, lease, done)) is None:
             return False
@@ -44,7 +50,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         new, counts = _add_rows(connection, job, lease, new, outcome.rows, outcome.provenance)
         if lease.segment is None:
             copied, requeued = reuse.settle(
-                connection, lease, outcome.reused, outcome.sources_read, outcome.splits, whole
+                connection, lease, outcome.reused, outcome.sources_read, outcome.splits, whole, keys
             )
             counts |= {"ok": counts["ok"] + copied, "reused": job.reused + copied}
             finished: float = outcome.sources_read - len(outcome.splits) - requeued
@@ -109,8 +115,8 @@ def _judge(connection: Connection, lease: Lease, rows: Sequence[results.NewResul
 def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
     """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
     job = jobs.lock_active(connection, lease.job_id)
-    change = update(ChunkRow).where(held(lease)).values(changes)
-    return job if job is not None and connection.execute(change).rowcount == 1 else None
+    given = {"chunk": lease.chunk_id, "shown": lease.token, **changes}
+    return job if job is not None and connection.execute(_FENCED, given).rowcount == 1 else None
 
 
 def _prepared(

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -28,6 +28,7 @@ from skerry.errors import UnavailableError, UsageError, cause
 from skerry.storage import encoding
 from skerry.storage.migrations import is_current, upgrade
 from skerry.storage.tables import Base
+from skerry.storage.write_queue import WriteQueue
 
 _BUSY_SECONDS = 60
 # PostgreSQL ends a transaction whose client is silent for this long, which frees its locks.
@@ -62,6 +63,8 @@ class Database:
             raise UsageError(f"the database must be SQLite or PostgreSQL, got {self.name}")
         self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
         self.dialect = self._engine.dialect
+        file = parsed.database if kind == "sqlite" and "uri" not in parsed.query else None
+        self._queue = WriteQueue(file) if file and file != ":memory:" else None
         try:
             if prepare:
                 self._prepare()
@@ -90,7 +93,14 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction. Keep it short: on SQLite it holds up every other writer."""
-        with self._reporting(), self._engine.begin() as connection:
+        with self._reporting(), self._engine.connect() as connection, ExitStack() as stack:
+            if self._queue is not None:
+                try:
+                    stack.enter_context(self._queue.turn(_BUSY_SECONDS))
+                except TimeoutError:
+                    problem = f"cannot use the database {self.name}: database is locked"
+                    raise UnavailableError(problem) from None
+            stack.enter_context(connection.begin())
             if connection.dialect.name == "sqlite":
                 # A transaction that reads first and writes later would fail instead of waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")

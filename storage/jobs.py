@@ -44,6 +44,9 @@ _LOCKED = (
     .where(JobRow.id == bindparam("job"), JobRow.state.in_(ACTIVE))
     .with_for_update(key_share=True)
 )
+_CHANGE = update(JobRow).where(JobRow.id == bindparam("job"))
+_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
+_IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), _OPEN))
 
 
 def create(
@@ -195,7 +198,10 @@ def lock_active(connection: Connection, job_id: str) -> Any:
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> None:
-    connection.execute(update(JobRow).where(JobRow.id == job_id).values(**values))
+    if any(isinstance(value, ColumnElement) for value in values.values()):
+        connection.execute(_CHANGE.values(**values), {"job": job_id})
+    else:
+        connection.execute(_CHANGE, {"job": job_id, **values})
 
 
 def move(
@@ -228,9 +234,9 @@ def _note_end(connection: Connection, job_id: str) -> None:
 
 
 def finish_if_done(connection: Connection, job_id: str) -> None:
-    open_states = (ChunkState.PENDING, ChunkState.RUNNING)
-    unfinished = exists().where(ChunkRow.job_id == job_id, ChunkRow.state.in_(open_states))
-    move(connection, job_id, JobState.SUCCEEDED, JobRow.listed.is_(True), ~unfinished)
+    if not connection.scalar(_IS_UNFINISHED, {"job": job_id}):
+        unfinished = exists().where(ChunkRow.job_id == job_id, _OPEN)
+        move(connection, job_id, JobState.SUCCEEDED, JobRow.listed.is_(True), ~unfinished)
 
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:

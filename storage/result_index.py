@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from skerry.records import FailureCount, LabelCount, Summary
 from skerry.storage import jobs
@@ -26,6 +26,9 @@ MAX_LABELS, MAX_CAUSES = 2000, 100  # In a summary.
 _AT_ONCE = 2000
 _ENTRY = ("job_id", "part", "term", "source", "frame", "result_id", "score")
 _label_term = lru_cache(maxsize=4096)(terms.of_label)
+_OURS = ResultRow.job_id == bindparam("job")
+_LAST = select(func.max(ResultRow.id)).where(_OURS)
+_NEWER = select(ResultRow.id).where(_OURS, ResultRow.id > bindparam("after")).order_by(ResultRow.id)
 
 
 class _Counts:
@@ -92,7 +95,7 @@ class Filing:
 
 
 def last_id(connection: Connection, job_id: str) -> int:
-    return connection.scalar(select(func.max(ResultRow.id)).where(ResultRow.job_id == job_id)) or 0
+    return connection.scalar(_LAST, {"job": job_id}) or 0
 
 
 def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[str, Any]:
@@ -102,8 +105,7 @@ def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[st
     """
     parts, indexed = list(job.parts or ()), job.indexed
     r = ResultRow
-    new = select(r.id).where(r.job_id == job.id, r.id > after).order_by(r.id)
-    ids = connection.scalars(new).all()
+    ids = connection.scalars(_NEWER, {"job": job.id, "after": after}).all()
     for start in range(0, len(ids), _AT_ONCE):
         some = ids[start : start + _AT_ONCE]
         if unread := some[len(filing.rows) :]:

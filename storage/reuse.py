@@ -6,7 +6,7 @@ look-up costs the same however many jobs have run. It is only a hint: a copy cou
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -36,6 +36,10 @@ from skerry.storage.encoding import storable
 from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
+_LISTED = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
+    SourceRow.job_id == bindparam("job"),
+    SourceRow.number.between(bindparam("first"), bindparam("last")),
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,10 @@ def whole(reuse: Reuse, rows: Sequence[results.NewResult]) -> dict[str, int]:
     return {source: counts[source] for source in reuse.read if source not in failed}
 
 
+def keys(reuse: Reuse, sources: Iterable[str]) -> dict[str, str]:
+    return {source: _key(reuse.recipe, source) for source in sources}
+
+
 def settle(
     connection: Connection,
     lease: Lease,
@@ -105,10 +113,11 @@ def settle(
     sources_read: int,
     split: Collection[int],
     clean: Mapping[str, int],
+    keyed: Mapping[str, str],
 ) -> tuple[int, int]:
     """Within a chunk's commit, after its own rows: copy what it takes, and offer what is whole.
 
-    `clean` is what `whole` gave.
+    `clean` is what `whole` gave, and `keyed` what `keys` gave, before the lock was taken.
     Returns how many rows were copied, and how many sources went back to the queue because their
     earlier rows are gone.
     """
@@ -127,12 +136,12 @@ def settle(
         connection.execute(delete(ResultRow).where(_rows_of(connection, lease.job_id, gone)))
         _queue_again(connection, lease.job_id, [numbers[source] for source in gone])
     # A job that runs a source again must not go on offering its rows as the former version's.
-    if unfit := [_key(reuse.recipe, source) for source in numbers if source not in counts]:
+    if unfit := [keyed[source] for source in numbers if source not in counts]:
         ours = (ReusableRow.job_id == lease.job_id, ReusableRow.key.in_(unfit))
         connection.execute(delete(ReusableRow).where(*ours))
     copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
     _note_fingerprints(connection, lease, {**reuse.read, **copied})
-    _offer(connection, lease.job_id, reuse.recipe, read | copied, counts, withdraw=gone)
+    _offer(connection, lease.job_id, keyed, read | copied, counts, withdraw=gone)
     return sum(taken[source].items for source in copied), len(gone)
 
 
@@ -147,7 +156,7 @@ def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: 
         _note_version(connection, lease.job_id, lease.start, None)
     elif last:
         counts = _count_if_clean(connection, lease.job_id, [source])
-        _offer(connection, lease.job_id, reuse.recipe, reuse.read, counts)
+        _offer(connection, lease.job_id, keys(reuse, reuse.read), reuse.read, counts)
 
 
 def _key(recipe: str, source: str) -> str:
@@ -176,16 +185,14 @@ def _note_version(connection: Connection, job_id: str, number: int, version: str
 
 def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, str]) -> None:
     """A file may have changed since it was listed, as one that is mended before a retry has."""
-    ours = SourceRow.job_id == lease.job_id
-    listed = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
-        ours, SourceRow.number.between(lease.start, lease.start + len(lease.sources) - 1)
-    )
+    span = {"job": lease.job_id, "first": lease.start, "last": lease.start + len(lease.sources) - 1}
     changes = [
         {"which": number, "version": read[source]}
-        for number, source, fingerprint in connection.execute(listed).all()
+        for number, source, fingerprint in connection.execute(_LISTED, span).all()
         if read.get(source, fingerprint) != fingerprint
     ]
     if changes:
+        ours = SourceRow.job_id == lease.job_id
         one = update(SourceRow).where(ours, SourceRow.number == bindparam("which"))
         connection.execute(one.values(fingerprint=bindparam("version")), changes)
 
@@ -229,10 +236,12 @@ def _copy(connection: Connection, earlier: str, later: str, sources: Sequence[st
 
 def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str]) -> dict[str, int]:
     """The number of rows of each source that has no failed one."""
+    if not sources:
+        return {}
     counts = dict.fromkeys(sources, 0)
     query = select(ResultRow.source, func.count(), func.count(ResultRow.error))
     query = query.where(_rows_of(connection, job_id, sources)).group_by(ResultRow.source)
-    for source, rows, failed in connection.execute(query).all() if sources else ():
+    for source, rows, failed in connection.execute(query).all():
         counts[source] = rows
         if failed:
             del counts[source]
@@ -252,7 +261,7 @@ def _queue_again(connection: Connection, job_id: str, numbers: Sequence[int]) ->
 def _offer(
     connection: Connection,
     job_id: str,
-    recipe: str,
+    keyed: Mapping[str, str],
     fingerprints: Mapping[str, str],
     counts: Mapping[str, int],
     withdraw: Collection[str] = (),
@@ -261,7 +270,7 @@ def _offer(
     offers = {s: (f, counts[s]) for s, f in fingerprints.items() if counts.get(s)}
     offers |= dict.fromkeys(withdraw, ("", 0))
     # In one order, so that two jobs over the same files cannot deadlock.
-    rows = sorted((_key(recipe, source), job_id, *offer) for source, offer in offers.items())
+    rows = sorted((keyed[source], job_id, *offer) for source, offer in offers.items())
     names = ("key", "job_id", "fingerprint", "items")
     newest = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
     insert_stored(connection, ReusableRow, names, rows, f"ON CONFLICT (key) DO UPDATE SET {newest}")

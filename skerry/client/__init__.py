@@ -137,7 +137,7 @@ class Client:
             if job.state.ended:
                 return
             time.sleep(pause)
-            pause = min(pause * 1.2, 0.5)
+            pause = min(pause * 1.5, 0.5)
             try:
                 job, seen = self.job(job), time.monotonic()
                 warned = False

@@ -8,7 +8,7 @@ from skerry.worker.graph.backend import CPU, Target
 from skerry.worker.graph.executor import Executable
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ir import Node
-from skerry.worker.graph.passes.shapes import infer_node
+from skerry.worker.graph.passes.shapes import ignores_size, infer_node
 from skerry.worker.graph.values import Array, Image, Value
 
 
@@ -46,6 +46,10 @@ class AnySize:
         A rule may branch on a size, so what it said of an unknown one need not hold.
         """
         plan = self.executable.plan
+        if any(isinstance(value, Image) and 0 in value.size for value in inputs.values()):
+            return False
+        if not self.head:
+            return True
         shapes = {**plan.shapes, **inputs}
         for node in self.head:
             results = infer_node(node, shapes, plan)
@@ -63,7 +67,8 @@ def any_size(executable: Executable) -> AnySize:
     head, settled = [], {}
     for node in plan.nodes:
         if varying.intersection(node.sources):
-            head.append(node)
+            if not (ignores_size(node, plan) and node.sources[0] in plan.inputs):
+                head.append(node)
             for name in node.outputs:
                 if _is_open(plan.shapes[name]):
                     varying.add(name)

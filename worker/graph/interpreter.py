@@ -8,6 +8,7 @@ from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.elements import sketch
 from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
 from skerry.worker.graph.kernels import Kernel, Shapes, find_kernel
+from skerry.worker.graph.passes.shapes import ignores_size
 from skerry.worker.graph.registry import elements
 from skerry.worker.graph.values import Fixed, Value
 
@@ -45,6 +46,9 @@ class Step:
                 graph.shapes_of(node.outputs), [any(self.spread)] * len(node.outputs)
             )
             self.shapes = Shapes(node.rule.fit(self.inputs), outputs)
+        self._any_size: Shapes | None = None
+        if not (exact or kernel.wants_shapes) and ignores_size(node, graph):
+            self._any_size = Shapes(self.inputs, graph.shapes_of(node.outputs))
 
     def __call__(self, arguments: Sequence[Any], **extra: Any) -> Sequence[Any]:
         """`extra` is for the kernel of a node that does not run on each element of an array."""
@@ -80,6 +84,8 @@ class Step:
         return list(map(self.check, returned, shapes.outputs))
 
     def _shapes_of(self, arguments: Sequence[Any]) -> Shapes:
+        if self._any_size and 0 not in getattr(arguments[0], "shape", (0,)):
+            return self._any_size
         inputs = [
             None if value is None else value.describe(data)
             for value, data in zip(self.inputs, arguments, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from skerry.errors import GraphError, SkerryError, cause
 from skerry.worker.graph.ir import IR, Node, blaming
 from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Array, Tensor, Value
+from skerry.worker.graph.values import Array, Image, Tensor, Value
 
 # Beyond any memory. Without a limit, a chain of ops could square a size at each step.
 _MAX_SIZE = 2**48
@@ -31,6 +31,14 @@ def infer_node(node: Node, shapes: Mapping[str, Value], graph: IR) -> list[Value
     except Exception as error:
         raise GraphError(f"{node}: its shape rule failed: {cause(error)}") from error
     return results
+
+
+def ignores_size(node: Node, graph: IR) -> bool:
+    """Whether the node's rule says what it did in planning for any picture that is not empty."""
+    if node.op != "resize" or node.params["size"] is None:
+        return False
+    given, result = graph.shapes[node.sources[0]], graph.shapes[node.outputs[0]]
+    return isinstance(given, Image) and given.described and result.exact
 
 
 def _refuse_vast(value: Value) -> None:
