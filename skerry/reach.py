@@ -7,10 +7,12 @@ Code that works for such a job runs inside `confined`. Whatever opens, lists or 
 import errno
 import os
 import re
-from collections.abc import Callable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
+from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, Self, TypeVar
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
@@ -151,6 +153,46 @@ def refusal(location: str) -> str | None:
 def exists(path: str | os.PathLike[str]) -> bool:
     """What is out of reach counts as absent, so that no answer depends on it."""
     return os.path.lexists(path) and not refusal(os.fspath(path))
+
+
+def open_if_plain(path: str) -> BinaryIO | None:
+    """A regular file in reach, in few calls. For anything else, `open_in_reach` tells the fault.
+
+    The file that is checked is the one that is opened, whatever becomes of its name meanwhile.
+    """
+    try:
+        handle = os.open(path, os.O_PATH)
+    except (OSError, ValueError, AttributeError):
+        return None
+    try:
+        link, reach = f"/proc/self/fd/{handle}", _current.get()
+        if reach and reach.real_refusal(os.readlink(link)):  # noqa: PTH115
+            return None
+        if not stat.S_ISREG(os.fstat(handle).st_mode):
+            return None
+        return BufferedReader(FileIO(path, opener=lambda _, flags: os.open(link, flags)))
+    except OSError:
+        return None
+    finally:
+        os.close(handle)
+
+
+def plain_statuses(folder: str, names: Iterable[str]) -> dict[str, os.stat_result]:
+    """The status of those of a folder's files that are regular and in reach. Links are left out."""
+    found, reach = {}, _current.get()
+    with suppress(OSError, ValueError, AttributeError):
+        handle = os.open(folder or "/", os.O_PATH | os.O_DIRECTORY)
+        try:
+            real = os.readlink(f"/proc/self/fd/{handle}").rstrip("/")  # noqa: PTH115
+            for name in names:
+                if not (reach and reach.real_refusal(f"{real}/{name}")):
+                    with suppress(OSError, ValueError):
+                        status = os.lstat(name, dir_fd=handle)
+                        if stat.S_ISREG(status.st_mode):
+                            found[name] = status
+        finally:
+            os.close(handle)
+    return found
 
 
 def open_in_reach(path: Path) -> BinaryIO:

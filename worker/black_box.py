@@ -14,6 +14,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json.encoder import encode_basestring_ascii
 from pathlib import Path
 
 from skerry.errors import UnavailableError, cause
@@ -48,7 +49,7 @@ class BlackBox:
 
     def note(self, what: str, seconds: float) -> None:
         """Say what comes next, and end the process if it takes longer. 0 sets no limit."""
-        self._write(f"{self._lease}, {json.dumps(what)}]")
+        self._write(f"{self._lease}, {encode_basestring_ascii(what)}]")
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
     def clear(self) -> None:

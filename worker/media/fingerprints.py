@@ -2,11 +2,12 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
-from skerry.reach import carried, refusal
+from skerry.reach import carried, plain_statuses, refusal
 from skerry.remote import is_remote
 from skerry.worker.media.etags import last_opened
 from skerry.worker.media.fetching import ask_fingerprint
@@ -24,13 +25,32 @@ def of_local(location: str) -> str | None:
         status = os.stat(location if location.startswith("/") else path_of(location))  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return f"{status.st_size}:{status.st_mtime_ns}" if stat.S_ISREG(status.st_mode) else None
+    return _spelt(status) if stat.S_ISREG(status.st_mode) else None
+
+
+def _spelt(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _of_each(files: set[str]) -> dict[str, str | None]:
+    """As `of_local`, but a folder's links are followed once for all of its files."""
+    folders: defaultdict[str, list[str]] = defaultdict(list)
+    for file in files:
+        if file.startswith("/") and "://" not in file:
+            folder, _, name = file.rpartition("/")
+            folders[folder].append(name)
+    plain = {
+        f"{folder}/{name}": _spelt(status)
+        for folder, names in folders.items()
+        for name, status in plain_statuses(folder, names).items()
+    }
+    return {file: plain.get(file) or of_local(file) for file in files}
 
 
 def current(sources: Iterable[str]) -> dict[str, str | None]:
     """Each source's fingerprint as it is now, which costs a request for each remote file."""
     files = {source: split_member(source)[0] for source in sources}
-    found = {file: of_local(file) for file in set(files.values())}
+    found = _of_each(set(files.values()))
     if remote := [file for file in found if is_remote(file)]:
         deadline = monotonic() + PATIENCE_SECONDS
 
@@ -53,10 +73,10 @@ def before_reading(sources: Iterable[str]) -> dict[str, str | None]:
 
 def as_read(sources: Iterable[str], before: Mapping[str, str | None]) -> dict[str, str]:
     """The fingerprint of each source of which one known version was read."""
-    read = {}
-    for source in sources:
-        file = split_member(source)[0]
-        after = last_opened(file) if is_remote(file) else of_local(file)
+    read, files = {}, {source: split_member(source)[0] for source in sources}
+    local = _of_each(set(files.values()))
+    for source, file in files.items():
+        after = local[file] or (last_opened(file) if is_remote(file) else None)
         if after is not None and before.get(source, after) == after:
             read[source] = after
     return read

@@ -11,7 +11,7 @@ from time import monotonic
 from typing import BinaryIO
 
 from skerry.errors import MediaError, cause
-from skerry.reach import Reach, carried, current_reach, open_in_reach
+from skerry.reach import Reach, carried, current_reach, open_if_plain, open_in_reach
 from skerry.remote import is_remote
 from skerry.worker.media.archives import Archive, member_name
 from skerry.worker.media.fetching import check_reach, open_url
@@ -69,6 +69,8 @@ def prefetch(
 
 def open_file(location: str) -> BinaryIO:
     """Open a path or a URL as it is, even if it is an archive."""
+    if location.startswith("/") and "://" not in location and (file := open_if_plain(location)):
+        return file
     if is_remote(location):
         return open_url(location)
     check_reach(location)
