@@ -205,7 +205,9 @@ def _share_of_the_end(connection: Connection, job: Any) -> float:
     pace, moment = job.seconds_per_source, now()
     others = connection.execute(_IN_HAND, {"job": job.id}).all()
     # Another host's clock may be off, which costs no more than some balance.
-    done = sum(min(max((moment - at).total_seconds() / pace, 0), size) for size, at in others)
+    done = 0.0
+    for size, started in others:
+        done += min(max((moment - (started or moment)).total_seconds() / pace, 0), size)
     left = job.sources - job.sources_done - done
     fair = left / max(len(others) + 1, 2)  # One who seems alone may have a peer between chunks.
     if fair * pace > LAST_SECONDS:

@@ -1,7 +1,10 @@
 """A backend that runs an island one kernel after another, and checks each result."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
 
 from skerry.errors import GraphError, ModelError, OpError, cause
 from skerry.worker.graph.backend import Backend, Program
@@ -10,7 +13,7 @@ from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
 from skerry.worker.graph.kernels import Kernel, Shapes, find_kernel
 from skerry.worker.graph.passes.shapes import ignores_size
 from skerry.worker.graph.registry import elements
-from skerry.worker.graph.values import Fixed, Value
+from skerry.worker.graph.values import Fixed, Tensor, Value
 
 
 def planned_shapes(node: Node, graph: IR) -> Shapes | None:
@@ -50,6 +53,40 @@ class Step:
         if not (exact or kernel.wants_shapes) and ignores_size(node, graph):
             self._any_size = Shapes(self.inputs, graph.shapes_of(node.outputs))
 
+    def shortened(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
+        """The step with its choices made ahead, if it makes one array of a known shape.
+
+        Each kernel pushes the interpreter out of the cache, so every line between two is slow.
+        """
+        shapes = self.shapes or self._any_size
+        if type(self) is not Step or any(self.spread) or not shapes or len(shapes.outputs) != 1:
+            return self
+        (planned,) = shapes.outputs
+        if not (isinstance(planned, Tensor) and planned.exact):
+            return self
+        extra = {"shapes": shapes} if self.kernel.wants_shapes else {}
+        call = partial(self.kernel.function, **self.node.params, **extra)
+        shape, dtype, any_size = planned.shape, np.dtype(planned.dtype), self.shapes is None
+
+        def run(arguments: Sequence[Any]) -> Sequence[Any]:
+            if any_size and not getattr(arguments[0], "size", 0):
+                return self(arguments)
+            try:
+                result = call(*arguments)
+                if type(result) is np.ndarray and result.shape == shape and result.dtype is dtype:
+                    return (result,)
+                return (self.check(result, planned),)
+            except Exception as error:
+                self._fail(error)
+
+        return run
+
+    def _fail(self, error: Exception) -> NoReturn:
+        if isinstance(error, GraphError | ModelError):
+            with blaming(self.node, self.graph):
+                raise error
+        raise OpError(f"{self.node} failed: {cause(error)}") from error
+
     def __call__(self, arguments: Sequence[Any], **extra: Any) -> Sequence[Any]:
         """`extra` is for the kernel of a node that does not run on each element of an array."""
         try:
@@ -57,11 +94,8 @@ class Step:
                 return self._run(arguments, **extra)
             rows = [self._run(row) for row in self._rows(arguments)]
             return [[row[index] for row in rows] for index in range(len(self.node.outputs))]
-        except (GraphError, ModelError):
-            with blaming(self.node, self.graph):
-                raise
         except Exception as error:
-            raise OpError(f"{self.node} failed: {cause(error)}") from error
+            self._fail(error)
 
     def _rows(self, arguments: Sequence[Any]) -> list[list[Any]]:
         pairs = list(zip(arguments, self.spread, strict=True))
@@ -133,7 +167,9 @@ class Interpreter(Backend):
         kept = set(island.outputs)
         steps = [
             (
-                self.step(node, graph),
+                self.step(node, graph).shortened(),
+                node.inputs,
+                node.outputs,
                 {name for name in node.sources if last_reader[name] is node and name not in kept},
             )
             for node in island.nodes
@@ -142,9 +178,12 @@ class Interpreter(Backend):
         def run(inputs: Sequence[Any]) -> list[Any]:
             values = constants.copy()
             values.update(zip(island.inputs, inputs, strict=True))
-            for step, finished in steps:
-                results = step([values[name] for name in step.node.inputs])
-                values.update(zip(step.node.outputs, results, strict=True))
+            for step, reads, writes, finished in steps:
+                if len(reads) == 1 == len(writes):
+                    (values[writes[0]],) = step((values[reads[0]],))
+                else:
+                    results = step([values[name] for name in reads])
+                    values.update(zip(writes, results, strict=True))
                 for name in finished:  # Freed at once, the memory is still in cache for its reuse.
                     del values[name]
             return [values[name] for name in island.outputs]

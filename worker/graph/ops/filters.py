@@ -7,6 +7,7 @@ centre. `dtype` is the result's type, by default the image's; integers are round
 """
 
 import math
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -119,6 +120,7 @@ def blur(
     return _filtered(image)
 
 
+@lru_cache(256, typed=True)  # The kernel asks for each picture.
 def gaussian_window(
     size: int | tuple[int, int] | None, sigma: float | tuple[float, float], dtype: str
 ) -> tuple[tuple[int, int], tuple[float, float]]:
