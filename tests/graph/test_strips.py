@@ -66,6 +66,32 @@ def test_a_large_gradient_runs_in_strips_and_equals_opencv(threads):
     assert list(map(len, fused_ops(latest_plan(run)))) == [9]
 
 
+@pytest.mark.parametrize(
+    ("reader", "narrowed"),
+    [
+        (lambda x, y, other: x * y, True),
+        (lambda x, y, other: x - y, True),
+        (lambda x, y, other: (x + other) * (other * y), True),
+        (lambda x, y, other: (other - x) + (y + y), True),
+        (lambda x, y, other: ops.multiply(x, y, scale=0.3), False),
+        (lambda x, y, other: x * 0.3 + ops.sqrt(y), False),
+        (lambda x, y, other: x, False),
+    ],
+)
+def test_derivatives_are_kept_in_int16_only_where_no_bit_changes(reader, narrowed):
+    image, other = skerry.Image("image"), skerry.Image("other")
+    graph = skerry.Graph(
+        [image, other], {"out": reader(*ops.sobel_xy(image, dtype="float32"), other)}
+    )
+    pixels = noise(40, 131, 3) // 128 * np.uint8(255)  # Many zeros, and the largest derivatives.
+    floats = np.random.default_rng(0).normal(0, 90, pixels.shape).astype(np.float32)
+    floats.flat[::7] = np.resize([np.nan, np.inf, -0.0, 3e38, 1e-42], floats.flat[::7].shape)
+    run = compiled(graph, rows=6)
+
+    assert bits(run(pixels, floats)) == bits(compiled(graph, rows=0)(pixels, floats))
+    assert ("narrow_values" in {note.step for note in latest_plan(run).journal}) == narrowed
+
+
 def test_the_journal_names_the_nodes_that_run_in_strips():
     graph = chain(lambda v: ops.blur(v, size=5).named("soft"), lambda v: (~v).named("negative"))
 

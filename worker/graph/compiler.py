@@ -9,6 +9,7 @@ from skerry.worker.graph.passes.buffers import plan_buffers
 from skerry.worker.graph.passes.fusion import fuse_networks
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
+from skerry.worker.graph.passes.narrowing import narrow_values
 from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_unbound, tags_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
@@ -32,6 +33,7 @@ SPECIALIZE: tuple[Pass, ...] = (
     lambda graph, _: infer_shapes(graph),
     choose_kernels,
     fuse_networks,
+    lambda graph, target: narrow_values(graph, target.strip_rows),
     lambda graph, _: form_islands(graph),
     lambda graph, target: fuse_strips(graph, target.strip_rows),
     lambda graph, _: plan_buffers(graph),

@@ -17,6 +17,7 @@ from skerry.worker.graph.values import Image, Scalar
 
 _SMALLEST = 2**22  # Bytes of the largest value. Below, whole images stay in the cache anyway.
 _NARROWEST = 8  # OpenCV takes a strip of up to four pixels for a scalar.
+_FILTER_ROWS = 144  # OpenCV's filters take as long to start as to compute a dozen rows.
 _CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 
 
@@ -170,5 +171,5 @@ def _rows_for(live: int, margin: int) -> int:
     somewhat above the second-level cache, and lose their point when they crowd the third.
     """
     fitting = max(cache_bytes() // max(live, 1), 1)
-    rows = min(max(4 * fitting, 24 * margin), 16 * fitting)
+    rows = min(max(4 * fitting, 24 * margin, _FILTER_ROWS if margin else 0), 16 * fitting)
     return rows if rows >= 12 * margin else 0
