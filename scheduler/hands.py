@@ -93,7 +93,7 @@ def standing_by(spec: JobSpec, count: int) -> Iterator[list[Hand]]:
     try:
         if sys.platform == "linux" and _UNSAFE_TO_FORK.isdisjoint(sys.modules):
             limit_library_threads()
-            with lasting_objects():
+            with lasting_objects(), _hashing_models(spec):
                 for module in _SHARED:
                     import_module(module)
             while len(hands) < count and len(list(Path("/proc/self/task").glob("*"))) == 1:
@@ -102,6 +102,25 @@ def standing_by(spec: JobSpec, count: int) -> Iterator[list[Hand]]:
         yield hands
     finally:
         dismiss(hands)
+
+
+@contextmanager
+def _hashing_models(spec: JobSpec) -> Iterator[None]:
+    """On a core that the imports leave idle. Forked processes inherit the remembered digests."""
+    from skerry.worker.backends.inference.model_files import locate
+
+    def hash_all() -> None:
+        for network in spec.networks.values():
+            with suppress(OSError, SkerryError):  # The job meets the same fault.
+                if "://" not in network.model and Path(network.model).is_file():
+                    locate(network.model, None)
+
+    thread = threading.Thread(target=hash_all, daemon=True)
+    thread.start()
+    yield
+    thread.join()
+    while Path(f"/proc/self/task/{thread.native_id}").exists():  # It outlives `join` by a moment.
+        time.sleep(0.001)
 
 
 def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | None) -> None:
@@ -122,14 +141,14 @@ def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | N
 def _load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with lasting_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
-        from skerry.worker.backends.inference.model_files import locate
+        from skerry.worker.graph.registry import built_in_ops, import_all
 
         import_module("skerry.worker.runner")
+        built_in_ops()
+        import_all("skerry.worker.backends.cpu")
         for network in spec.networks.values():
             if spec.device == "cpu" and network.backend in (None, "openvino"):
-                import_module("skerry.worker.backends.openvino")
-            if "://" not in network.model:
-                locate(network.model, None)  # It remembers the digest.
+                import_all("skerry.worker.backends.openvino.lowerings")
 
 
 def _work(

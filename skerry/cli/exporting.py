@@ -1,16 +1,18 @@
 """`--out` and `--format`, with a service or without one."""
 
 import signal
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from skerry.cli.terminal import on_stop_signals
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
+    from skerry.client import Client
     from skerry.export_formats import Destination
     from skerry.records import Job
     from skerry.storage.reader import LocalReader
@@ -46,10 +48,8 @@ def write(
     limit: int | None = None,
     **conditions: Any,
 ) -> None:
-    from skerry.client import Client
-
     on_stop_signals(signal.default_int_handler)  # So that the draft is removed.
-    if isinstance(reader, Client):
+    if _is_client(reader):
         format = destination.format.name
         reader.export(job, destination.path, format=format, limit=limit, **conditions)
         return
@@ -67,6 +67,12 @@ def write(
     selection = exporting.select(reader.database, artifacts, job, only, limit)
     with closing(exporting.stream(selection, destination.format)) as pieces:
         destination.save(pieces)
+
+
+def _is_client(reader: object) -> "TypeGuard[Client]":
+    """Without importing the client, which a local run would wait for in vain."""
+    module = sys.modules.get("skerry.client")
+    return module is not None and isinstance(reader, module.Client)
 
 
 def write_skipped(files: Iterable[Mapping[str, Any]], destination: "Destination") -> None:

@@ -13,6 +13,7 @@ from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import SkerryError
+from skerry.lasting import lasting_objects
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
@@ -43,9 +44,10 @@ def run(
     plugin: options.Plugins = None,
 ) -> None:
     """Run a job here and now, with no service."""
-    from skerry.device_names import parse_device
-    from skerry.scheduler.hands import standing_by
-    from skerry.worker.cores import memory_notice, share_for
+    with lasting_objects():
+        from skerry.device_names import parse_device
+        from skerry.scheduler.hands import standing_by
+        from skerry.worker.cores import memory_notice, share_for
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(
@@ -75,12 +77,13 @@ def _run(
     shares: Sequence[Sequence[int]],
     hands: Sequence["Hand"],
 ) -> None:
-    from skerry.device_names import parse_device
-    from skerry.scheduler import interruptions, local, submission
-    from skerry.scheduler.exporting import check as check_export
-    from skerry.settings import Settings
-    from skerry.storage.reader import LocalReader
-    from skerry.worker.devices import require_device
+    with lasting_objects():
+        from skerry.device_names import parse_device
+        from skerry.scheduler import interruptions, local, submission
+        from skerry.scheduler.exporting import check as check_export
+        from skerry.settings import Settings
+        from skerry.storage.reader import LocalReader
+        from skerry.worker.devices import require_device
 
     require_device(parse_device(spec.device))
     use_plugins(plugin)
