@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 from benchmarks.peers import agreement, data, players
 from benchmarks.peers.agreement import same_edges, same_faces, same_label, same_scores
@@ -51,6 +52,11 @@ def classify(referee: Referee) -> Row:
         ]
     entries[SCRIPT] = Entry(referee.peer("script", work="classify"), same_scores)
     entries["Skerry int8"] = Entry(referee.job("classify", "int8"), same_label, inexact=True)
+    # It starts after Skerry's first turn at int8, which makes the model.
+    alone = referee.peer(
+        "tuned", work="network", int8=Path(os.environ["SKERRY_HOME"], "cache/int8")
+    )
+    entries["network alone int8"] = Entry(alone, None)
     row.targets += [_at_auto(referee, 1.8), Target("Skerry int8", SCRIPT, 2.8)]
     return referee.race(row, entries, "small", 12)
 

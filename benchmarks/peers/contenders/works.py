@@ -105,7 +105,10 @@ def gapi(options: dict[str, Any], tuned: bool) -> Work:
 
 def network(options: dict[str, Any], tuned: bool) -> Work:
     """The classifier with its input in place. It reads no file and gives no row."""
-    loaded = networks.request(options["classifier"], None, options["precision"], options["cache"])
+    model = options["classifier"]
+    if "int8" in options:
+        model = str(next(Path(options["int8"]).glob("*/int8.xml")))
+    loaded = networks.request(model, None, options["precision"], options["cache"])
     loaded.infer([np.random.default_rng(0).normal(size=(1, 3, 224, 224)).astype(np.float32)])
 
     def work(path: str) -> Rows:
