@@ -54,10 +54,9 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
             )
             counts |= {"ok": counts["ok"] + copied, "reused": job.reused + copied}
             finished: float = outcome.sources_read - len(outcome.splits) - requeued
-            pace = outcome.seconds / outcome.sources_read
             changes = {
                 "sources_done": job.sources_done + finished,
-                "seconds_per_source": (pace + (job.seconds_per_source or pace)) / 2,
+                "seconds_per_source": _pace(job, outcome),
             }
         else:
             finished = lease.share
@@ -91,6 +90,13 @@ def checkpoint(
         _tally(connection, job, counts, ())
         _judge(connection, lease, rows)
         return True
+
+
+def _pace(job: Any, outcome: Outcome) -> float:
+    """The past counts for as much as this chunk, unless it is of fewer sources."""
+    past = min(job.sources_done, outcome.sources_read) if job.seconds_per_source else 0
+    seconds = outcome.seconds + past * (job.seconds_per_source or 0)
+    return float(seconds / (outcome.sources_read + past))
 
 
 def _tally(

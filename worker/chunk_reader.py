@@ -71,11 +71,14 @@ class ChunkReader:
                 if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
                     raise MediaError(guilt)
                 with opening as file:
-                    for item in self._items(MediaFile(file, self._options, self._divisor)):
+                    media = MediaFile(file, self._options, self._divisor)
+                    several = media.is_video or self._options.images.pages != "first"
+                    for item in self._items(media):
                         # The others have their rows.
                         if item.index >= self._lease.next_frame and item.index not in kept:
                             yield self._begin(source, number, item, started)
-                        self._starting(number, -1)
+                        if several:
+                            self._starting(number, -1)
                         started = perf_counter()
         except MediaError as error:
             if error.passing and self._lease.attempts < ATTEMPTS_AT_A_SERVER:

@@ -78,3 +78,16 @@ def test_a_rule_that_branches_on_the_size_is_not_taken_at_its_word():
     shapes = [run(noise(20, width))["out"].shape for width in (12, 11, 5, 10, 3)]
 
     assert shapes == [(8, 8), (8, 8), (5, 5), (8, 8), (3, 3)]
+
+
+def test_a_jobs_photos_of_any_size_and_kind_give_opencvs_results():
+    run = compiled(lambda x: ops.resize(x, size=(5, 4)))
+    images = [noise(9, 9 + more, 3) for more in range(5)]
+    images += [noise(9, 20, 4), noise(9, 21, 3).astype("uint16"), noise(9, 22, 3)[..., 0].copy()]
+
+    for image in images:
+        out = plans.run_at(run, plans.Stamp(), {"image": image})["out"]
+        assert_array_equal(out, cv2.resize(image, (5, 4)), strict=True)
+
+    with pytest.raises(GraphError, match="empty"):
+        plans.run_at(run, plans.Stamp(), {"image": np.zeros((0, 9, 3), "uint16")})

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from skerry.worker.graph.backend import CPU, Target
 from skerry.worker.graph.executor import Executable
 from skerry.worker.graph.frames import VideoFrame
@@ -59,6 +61,25 @@ class AnySize:
                     return False
                 shapes[name] = result
         return True
+
+
+class Shortcut:
+    """Leads a run of colour photos to a plan that has no head, without describing each photo."""
+
+    def __init__(self, executable: Executable, name: str, picture: Any, most_pixels: int) -> None:
+        self.executable, self._name, self._most_pixels = executable, name, most_pixels
+        self._dtype, self._last = picture.dtype, picture.shape
+
+    def takes(self, inputs: Mapping[str, Any]) -> bool:
+        """A size that repeats is refused, since it may deserve a plan of its own."""
+        picture, last = inputs.get(self._name), self._last
+        if type(picture) is not np.ndarray or picture.dtype is not self._dtype or len(inputs) != 1:
+            return False
+        shape = picture.shape
+        if shape[2:] != last[2:] or not 0 < shape[0] * shape[1] < self._most_pixels:
+            return False
+        self._last = shape
+        return bool(shape != last)
 
 
 def any_size(executable: Executable) -> AnySize:

@@ -13,6 +13,7 @@ from skerry.errors import GraphError, SkerryError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.any_size import (
     AnySize,
+    Shortcut,
     any_size,
     family_of,
     placement_ignores_size,
@@ -25,6 +26,7 @@ from skerry.worker.graph.elements import sketch
 from skerry.worker.graph.executor import Executable, Stamp, Timings, Values
 from skerry.worker.graph.frames import Frame, VideoFrame
 from skerry.worker.graph.ir import IR
+from skerry.worker.graph.sizes import known
 from skerry.worker.graph.streaming import Packet, Stream
 from skerry.worker.graph.values import Array, Image, Value
 
@@ -46,6 +48,7 @@ class CompiledGraph:
         self._families: dict[Hashable, AnySize | None] = {}
         self._latest: dict[str, Value] | None = None  # The last inputs, if they shared a plan.
         self._streak: tuple[tuple[str, ...], int] = ((), 0)  # The last key, and its runs in a row.
+        self._shortcut: Shortcut | None = None
         self._lock = threading.Lock()
         self._timings: Timings = defaultdict(float)
         plan_of(self, {})  # Refuse now what no input could mend.
@@ -124,6 +127,7 @@ class CompiledGraph:
             executable = self._plans.pop(key, None)
             if executable is None and not own_plan and (shared := self._shared(shapes)):
                 self._latest = shapes
+                self._open_shortcut(shapes, data)
                 return shared
             self._plans[key] = executable = executable or self._build(shapes)  # Last is newest.
             self._latest = None
@@ -148,6 +152,15 @@ class CompiledGraph:
                 self._families[family] = None
         shared = self._families[family]
         return shared.executable if shared and shared.suits(shapes) else None
+
+    def _open_shortcut(self, shapes: Mapping[str, Value], data: Values) -> None:
+        shared = self._families[family_of(shapes)]
+        if shared and not shared.head and len(data) == 1:
+            ((name, picture),) = data.items()
+            kind = self._declared[name]
+            free = isinstance(kind, Image) and not (known(kind.width) or known(kind.height))
+            if free and picture.ndim == 3:
+                self._shortcut = Shortcut(shared.executable, name, picture, LARGE_PIXELS)
 
     def _build(self, shapes: Mapping[str, Value]) -> Executable:
         return Executable(plan_of(self, shapes), self._target.backends, self._timings)
@@ -178,6 +191,8 @@ def media_for(kind: Value, item: Any) -> Any:
 
 def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Run one frame of a stored video."""
+    if (shortcut := compiled._shortcut) and shortcut.takes(inputs):
+        return shortcut.executable.run(dict(inputs), stamp)
     data = compiled._read((), inputs)
     return compiled._executable(data).run(data, stamp)
 

@@ -21,6 +21,9 @@ from skerry.worker.media.sources import member_source, source_of, split_member
 
 Segment = dict[str, Any]
 
+_HEAD_BYTES = 4096
+_ONE_READ_BYTES = 2**30  # The system cuts a read short at 2 GiB.
+
 
 def read_media(
     source: str | os.PathLike[str],
@@ -85,7 +88,7 @@ class MediaFile:
         self, file: BinaryIO, options: MediaOptions, divisor: Divisor | None = None
     ) -> None:
         self._file, self._options, self._divisor = file, options, divisor
-        head = file.read(4096)
+        head = file.read(_HEAD_BYTES)
         if not head:
             raise MediaError("the file is empty")
         self.is_video = not is_image(head)
@@ -114,6 +117,9 @@ class MediaFile:
         file: Any = self._file
         if type(file) is BufferedReader and type(file.raw) is FileIO:
             # Past the buffer, which would copy the whole file once more to join it to its head.
+            size = os.fstat(descriptor := file.fileno()).st_size
+            if size < _ONE_READ_BYTES and len(whole := os.pread(descriptor, size + 1, 0)) == size:
+                return whole
             position = file.raw.tell()
             file.raw.seek(0)
             try:
