@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 VALIDATORS := .venv/validators/.installed
+TORCH := .venv/.torch
 # uv installs in seconds, but reads none of pip's settings. Where it fails, pip takes over.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -28,6 +29,7 @@ demo: setup examples ## Start the service, classify the photos, print the labels
 
 test: test-system ## Run the tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory --silent --jobs 2 setup $(VALIDATORS)
+	@$(MAKE) --no-print-directory --silent $(TORCH)
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: setup ## Check style, types and import layers
@@ -71,6 +73,12 @@ test-system: | system
 
 $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)
+	@touch $@
+
+# Only a CPU build: on Linux, PyPI's own brings gigabytes of CUDA. Without one, its tests skip.
+$(TORCH): | $(INSTALLED)
+	$(BIN)/python -c 'import torch' 2>/dev/null || $(PIP) --no-compile torch==2.13.0+cpu 2>/dev/null \
+		|| echo "No CPU build of PyTorch was found, so its tests will skip. See docs/gpu.md."
 	@touch $@
 
 $(INSTALLED): pyproject.toml | system

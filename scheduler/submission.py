@@ -98,7 +98,9 @@ def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
     check_pins(graph, spec.islands, parse_device(spec.device))
     for backend in (*spec.islands.values(), *(n.backend for n in spec.networks.values())):
         # Workers may have a plugin's backend that is unknown here, so only a near miss is refused.
-        if backend and (not queued or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl"])):
+        if backend and (
+            not queued or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl", "torch"])
+        ):
             check_backend(backend)
     inputs = plan_inputs(graph, spec)
     tags = check_for_workers(graph, spec.networks, inputs.shapes)

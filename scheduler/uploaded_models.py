@@ -92,6 +92,11 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> Path:
 def _checked(file: Path, folder: Path) -> Path:
     with file.open("rb") as opened:
         start = opened.read(256)
+    if start.startswith(b"PK"):
+        raise ModelError(
+            "a zip, such as a .pt2 file, can carry code, so it cannot be uploaded. Have the "
+            "operator put it under SKERRY_MEDIA_ROOTS"
+        )
     if not start or start[4:8] in _OTHER_FORMATS:
         raise ModelError(_NEITHER)
     is_xml = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")

@@ -223,6 +223,11 @@ def held(lease: Lease) -> ColumnElement[bool]:
     )
 
 
+def give_back(database: Database, lease: Lease) -> None:
+    with database.write() as connection:
+        connection.execute(update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING))
+
+
 def renew(database: Database, lease: Lease, seconds: float) -> bool:
     """Extend a lease. Returns False once it is lost or its job has ended."""
     active = exists().where(JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE))

@@ -26,7 +26,7 @@ _ROWS = select(
     *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
     *(ResultRow.status, ResultRow.error, ResultRow.outputs, ResultRow.detections),
     *(ResultRow.columns, ResultRow.decode_ms, ResultRow.run_ms, ResultRow.decode_scale),
-    *(ResultRow.provenance_id, ResultRow.id),
+    *(ResultRow.decoder, ResultRow.provenance_id, ResultRow.id),
 ).where(ResultRow.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -60,6 +60,7 @@ class NewResult:
     run_ms: float | None = None
     columns: dict[str, Any] | None = None
     decode_scale: float | None = None
+    decoder: str | None = None
 
 
 class Prepared:
@@ -250,6 +251,7 @@ def _result(row: Any, made: dict[str, Any], output_names: list[str] | None) -> d
         "metadata": {
             **made,
             "decode_scale": rest[2] or 1.0,
+            "decoder": rest[3] or "cpu",
             "decode_ms": rest[0],
             "run_ms": rest[1],
         },

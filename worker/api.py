@@ -14,12 +14,12 @@ from skerry.spec import Lowering, Network
 from skerry.validation import quote, suggest
 from skerry.worker.backends import RUNTIMES, Context, load_backend
 from skerry.worker.backends.inference.model import BoundModel
-from skerry.worker.backends.inference.model_files import locate
+from skerry.worker.backends.inference.model_files import is_exported_program, locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.calibration import Calibration, in_f32, uncalibrated, with_models
 from skerry.worker.cores import usable_threads
 from skerry.worker.devices import require_device
-from skerry.worker.graph.backend import CPU, Backend, Target
+from skerry.worker.graph.backend import CPU, TORCH, Backend, Target
 from skerry.worker.graph.builder import Graph, ir_of
 from skerry.worker.graph.compiled import CompiledGraph
 from skerry.worker.graph.ir import IR, blaming
@@ -121,7 +121,10 @@ class Loader:
                 runtimes = runtimes_for(node, networks[tag], device, pins)
                 with blaming(node, graph):
                     self.models[tag] = self._load_model(tag, networks[tag], runtimes)
-        return Target(self.backends, backends_for_ops(device), self.models, pins, lower)
+        preferred = backends_for_ops(device)
+        if any(model.backend == TORCH for model in self.models.values()):
+            preferred = (TORCH, *preferred)
+        return Target(self.backends, preferred, self.models, pins, lower)
 
     def backend(self, name: str) -> Backend:
         if name not in self.backends:
@@ -138,6 +141,8 @@ class Loader:
                     runtime = self.backend(name)
                     if not isinstance(runtime, Runtime):
                         raise ModelError(f"it runs no networks. Use {' or '.join(RUNTIMES)}")
+                    if name != TORCH and is_exported_program(file.path.name):
+                        raise ModelError("a .pt2 file runs only on the torch backend")
                     engine = runtime.read(file, network)
                 except (ModelError, UnavailableError) as error:
                     refusals.append(f"{name}: {str(error).rstrip('.')}.")

@@ -11,7 +11,7 @@ from skerry.remote import redacted
 from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
 from skerry.storage.recovery import verdict
 from skerry.storage.results import NewResult
-from skerry.worker.media.items import Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item
 from skerry.worker.media.opening import prefetch
 from skerry.worker.media.reading import MediaFile, Segment, naming
 
@@ -38,11 +38,12 @@ class ChunkReader:
         starting: Callable[[int, int], None],
         reused: Container[str] = (),
         divisor: Divisor | None = None,
+        defer: Defer | None = None,
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
         self._frames, self._threads = frames, threads
         self._starting = starting  # Is told the source's number and the frame that come next.
-        self._reused, self._divisor = reused, divisor
+        self._reused, self._divisor, self._defer = reused, divisor, defer
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
         self.skipped: dict[str, str] = {}  # With the reason.
@@ -71,7 +72,7 @@ class ChunkReader:
                 if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
                     raise MediaError(guilt)
                 with opening as file:
-                    media = MediaFile(file, self._options, self._divisor)
+                    media = MediaFile(file, self._options, self._divisor, self._defer)
                     several = media.is_video or self._options.images.pages != "first"
                     for item in self._items(media):
                         # The others have their rows.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skerry.errors import UsageError
 from skerry.validation import quote
-from skerry.worker.memory import PROCESS_BYTES, processes_that_fit
+from skerry.worker.memory import PROCESS_BYTES, processes_for_a_gpu, processes_that_fit
 
 
 def allowed_cores() -> list[int]:
@@ -89,8 +89,11 @@ def share_cores(cores: Sequence[int], processes: int | None) -> list[list[int]]:
 
 
 def share_for(kind: str, cpus: str | None, processes: int | None) -> list[list[int]]:
-    """The shares that a worker's options ask for. An accelerator gets one process by default."""
-    return share_cores(parse_cores(cpus), processes or (None if kind == "cpu" else 1))
+    """The shares that a worker's options ask for. Other accelerators than CUDA get one process."""
+    cores = parse_cores(cpus)
+    if processes is None and kind != "cpu":
+        processes = processes_for_a_gpu(usable_threads(cores)) if kind == "cuda" else 1
+    return share_cores(cores, processes)
 
 
 def memory_notice(kind: str, shares: Sequence[Sequence[int]], processes: int | None) -> str | None:

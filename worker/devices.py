@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from skerry.device_names import KINDS, Device
@@ -49,10 +50,13 @@ def _cuda_devices() -> list[str]:
         driver.cuDeviceGet(ctypes.byref(handle), number)
         driver.cuDeviceGetName(name, len(name), handle)
         names.append(name.value.decode(errors="replace"))
-    if "CUDAExecutionProvider" not in _runtime("onnxruntime").get_available_providers():
+    has_torch = find_spec("torch") is not None  # Importing it would take seconds.
+    if not (
+        has_torch or "CUDAExecutionProvider" in _runtime("onnxruntime").get_available_providers()
+    ):
         raise UnavailableError(
-            f"{names[0]} is there, but this ONNX Runtime has no CUDA provider. "
-            "Install onnxruntime-gpu in place of onnxruntime"
+            f"{names[0]} is there, but nothing can use it. Install 'skerry[torch]' for .pt2 "
+            "models, or onnxruntime-gpu in place of onnxruntime for ONNX"
         )
     return names
 

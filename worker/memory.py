@@ -2,12 +2,15 @@
 
 import ctypes
 import re
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 # A process with a runtime, a mid-sized network and a large photo in hand.
 PROCESS_BYTES = 512 * 2**20
 SPARE_BYTES = 512 * 2**20  # For the parent and whatever else the service runs here.
+GPU_PROCESS_BYTES = 4 * 2**30  # Of the card's memory, and as much of the host's.
+MOST_GPU_PROCESSES = 16
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 2**27  # A 40-megapixel picture.
@@ -34,11 +37,24 @@ def memory_at_hand(root: Path = Path("/")) -> int | None:
     return min(amounts, default=None)
 
 
-def processes_that_fit(wanted: int) -> int:
+def processes_that_fit(wanted: int, each: int = PROCESS_BYTES) -> int:
     memory = memory_at_hand()
     if memory is None:
         return wanted
-    return max(1, min(wanted, (memory - SPARE_BYTES) // PROCESS_BYTES))
+    return max(1, min(wanted, (memory - SPARE_BYTES) // each))
+
+
+def processes_for_a_gpu(cores: int) -> int:
+    """One core reads about a thousand photos a second, and a GPU can take ten times that."""
+    query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
+    try:
+        # In a process of its own, since CUDA does not survive a fork.
+        told = subprocess.run(query, capture_output=True, check=True, timeout=30).stdout
+        free = min(map(int, told.split())) * 2**20
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return 1
+    wanted = min(cores, MOST_GPU_PROCESSES, free // GPU_PROCESS_BYTES)
+    return processes_that_fit(max(wanted, 1), GPU_PROCESS_BYTES)
 
 
 def keep_freed_memory() -> None:

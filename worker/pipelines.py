@@ -24,6 +24,8 @@ from skerry.worker.backends.inference.model_files import locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.calibration import wants_int8, with_models
 from skerry.worker.fast_decoding import for_fast_decoding
+from skerry.worker.graph.backend import TORCH
+from skerry.worker.graph.batches import Batcher
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
 from skerry.worker.graph.drawing.overview import overview
@@ -53,12 +55,20 @@ class Pipeline:
     media_kind: Value
     values: dict[str, Any]
     demand: Demand | None = None  # Under `decode: fast`.
+    batcher: Batcher | None = None  # If the graph gains from batches.
 
     def __call__(self, item: Item) -> dict[str, Any]:
+        return run_at(self.run, *self._inputs(item))
+
+    def many(self, items: Sequence[Item]) -> list[dict[str, Any] | Exception]:
+        assert self.batcher is not None
+        return self.batcher.run(list(map(self._inputs, items)))
+
+    def _inputs(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
         if self.demand and self.demand.measurers:
             inputs |= self.demand.measures(*item.size)
-        return run_at(self.run, Stamp(item.index, item.time or 0.0), inputs)
+        return Stamp(item.index, item.time or 0.0), inputs
 
 
 class Pipelines:
@@ -184,6 +194,7 @@ def build_pipeline(
         graph.inputs[inputs.media],
         inputs.values | files,
         demand,
+        Batcher(compiled, inputs.media) if TORCH in target.preferred else None,
     )
 
 

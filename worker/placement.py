@@ -7,7 +7,8 @@ from skerry.errors import JobError
 from skerry.spec import Network
 from skerry.validation import quote, suggest
 from skerry.worker.backends import RUNTIMES
-from skerry.worker.graph.backend import CPU
+from skerry.worker.backends.inference.model_files import is_exported_program
+from skerry.worker.graph.backend import CPU, TORCH
 from skerry.worker.graph.ir import IR, Node
 
 # Every device has the CPU backends too, but a network goes there only when told to.
@@ -25,6 +26,8 @@ def runtimes_for(
     """The backends to try for a node's network, in order."""
     if network.backend or network.providers:
         return (network.backend or "onnxruntime",)
+    if is_exported_program(network.model):
+        return (TORCH,)
     if (pinned := pins.get(node.island or "")) in RUNTIMES:
         return (pinned,)
     return runtimes_on(device)

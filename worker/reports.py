@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skerry.logs import printable, scrubbed
@@ -24,6 +24,15 @@ class Report:
     failed: int = 0
     reused: int = 0  # Beside `ok`.
     errors: Sequence[str] = ()  # The first few; or why the whole job failed.
+
+    def after(self, earlier: "Report | None") -> "Report":
+        """The two as one, under the earlier chunk's number."""
+        if earlier is None:
+            return self
+        counts = {n: getattr(earlier, n) + getattr(self, n) for n in ("ok", "failed", "reused")}
+        errors = [*earlier.errors, *self.errors][:NAMED]
+        committed = earlier.committed or self.committed
+        return replace(earlier, committed=committed, errors=errors, **counts)
 
     def summary(self) -> dict[str, Any]:
         # The counts go first, since Flower's table shows only the start.

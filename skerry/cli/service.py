@@ -51,7 +51,7 @@ def up(
 
     use_plugins(plugin)
     settings, cores = _log_as("up"), spell_cores(parse_cores(cpus))
-    workers = dict.fromkeys(map(parse_device, device or ()), 1)
+    workers = {d: len(share_for(d.kind, cpus, None)) for d in map(parse_device, device or ())}
     shares = share_for("cpu", cpus, processes)
     workers[Device("cpu")] = len(shares)
     service = Service(settings, stop)

@@ -48,6 +48,7 @@ _BACKENDS = {
     "opencl": _built_in("opencl", "opencv-python-headless"),
     "openvino": _built_in("openvino", "openvino"),
     "onnxruntime": _built_in("onnxruntime", "onnxruntime"),
+    "torch": _built_in("torch", "'skerry[torch]'"),
 }
 
 

@@ -128,7 +128,8 @@ def _providers(network: Network, device: Device) -> list[tuple[str, dict[str, An
     available = ort.get_available_providers()
     for name, _ in providers:
         if name not in available:
-            raise ModelError(f"it has no provider {quote(name)}, only {', '.join(available)}")
+            fix = ". Install onnxruntime-gpu in its place" * name.startswith("CUDA")
+            raise ModelError(f"it has no provider {quote(name)}, only {', '.join(available)}{fix}")
     return providers
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.backend import CPU, Target
+from skerry.worker.graph.backend import CPU, TORCH, Target
 from skerry.worker.graph.executor import Executable
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ir import Node
@@ -15,8 +15,8 @@ from skerry.worker.graph.values import Array, Image, Value
 
 
 def placement_ignores_size(target: Target) -> bool:
-    """The CPU takes every node, and fusion looks at no size. Other backends may refuse one."""
-    return target.preferred == (CPU,) and not target.pins
+    """The CPU takes every node; fusion and torch look at no size. Others may refuse one."""
+    return set(target.preferred) <= {CPU, TORCH} and not target.pins
 
 
 def without_size(value: Value, declared: Value) -> Value:

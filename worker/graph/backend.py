@@ -5,14 +5,41 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from skerry.errors import UnavailableError
 from skerry.worker.graph.ir import IR, Island, Node
 from skerry.worker.graph.values import Tensor, Value
 
 CPU = "cpu"
 OPENCL = "opencl"
+TORCH = "torch"
 
 # A compiled island: from the values of its inputs to the values of its outputs, both in order.
 Program = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+class BatchProgram(ABC):
+    """A program that gains from running many items at once."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many it would like."""
+
+    @property
+    @abstractmethod
+    def decodes(self) -> bool:
+        """Whether it gains from being given a picture `Encoded`."""
+
+    @abstractmethod
+    def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        """The outputs for each item's inputs. One item's fault may fail them all."""
+
+    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self.many([inputs])[0]
+
+
+class DeviceLostError(UnavailableError):
+    """A device has failed so that this process cannot use it again."""
 
 
 class Backend(ABC):

@@ -115,12 +115,15 @@ class CompiledGraph:
                 raise GraphError(f"input {quote(name)} {error}") from None
         return data
 
-    def _executable(self, data: Values, *, own_plan: bool = False) -> Executable:
-        shapes = {
+    def _shapes(self, data: Values) -> dict[str, Value]:
+        return {
             name: kind.describe(data[name])
             for name, kind in self._declared.items()
             if not isinstance(kind, Array)  # All lengths share one plan.
         }
+
+    def _executable(self, data: Values, *, own_plan: bool = False) -> Executable:
+        shapes = self._shapes(data)
         key = tuple(map(str, shapes.values()))
         with self._lock:
             self._streak = key, (self._streak[1] + 1 if key == self._streak[0] else 1)
@@ -140,6 +143,9 @@ class CompiledGraph:
         pixels = sum(v.width * v.height for v in shapes.values() if isinstance(v, Image))
         if not self._plans or self._streak[1] >= STEADY_RUNS or not 0 < pixels < LARGE_PIXELS:
             return None
+        return self._for_any_size(shapes)
+
+    def _for_any_size(self, shapes: Mapping[str, Value]) -> Executable | None:
         if not placement_ignores_size(self._target):
             return None
         if (family := family_of(shapes)) not in self._families:
@@ -197,6 +203,16 @@ def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> 
     return compiled._executable(data).run(data, stamp)
 
 
+def executable_for(compiled: CompiledGraph, inputs: Mapping[str, Any]) -> tuple[Executable, bool]:
+    """For a batch: the plan for pictures of any size where it suits, and whether it does."""
+    data = compiled._read((), inputs)
+    with compiled._lock:
+        if shared := compiled._for_any_size(shapes := compiled._shapes(data)):
+            compiled._latest = shapes
+            return shared, True
+    return compiled._executable(data, own_plan=True), False
+
+
 def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
     """The plan for inputs so described. Their sizes may be unknown."""
     declared = compiled._graph.inputs
@@ -209,9 +225,7 @@ def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
 
 def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:
     """The seconds spent in each island, with its backend, since the last call."""
-    timings = dict(compiled._timings)
-    compiled._timings.clear()
-    return timings
+    return {key: compiled._timings.pop(key) for key in list(compiled._timings)}
 
 
 def latest_plan(compiled: CompiledGraph) -> IR | None:

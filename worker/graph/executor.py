@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from skerry.worker.graph.backend import Backend, Program
+from skerry.worker.graph.backend import Backend, BatchProgram, Program
 from skerry.worker.graph.data import arrays_in, map_arrays
 from skerry.worker.graph.ir import IR, MAIN, Island
 from skerry.worker.graph.passes.intrinsics import STAMPS
@@ -54,9 +55,21 @@ class Executable:
         for island, program in self.paths[path][islands]:
             started = perf_counter()
             results = program([values[name] for name in island.inputs])
-            seconds = perf_counter() - started  # Apart, as a call inside += invites a race.
-            self._timings[island.name, island.backend] += seconds
+            self.count(island, perf_counter() - started)
             values.update(zip(island.outputs, results, strict=True))
+
+    def count(self, island: Island, seconds: float) -> None:
+        self._timings[island.name, island.backend] += seconds
+
+    @cached_property
+    def read_on_host(self) -> set[str]:
+        """The values that cannot be left `Encoded`."""
+        read = set(self.plan.outputs.values())
+        for path, islands in self.paths.items():
+            for island, program in islands:
+                if not (path == MAIN and isinstance(program, BatchProgram) and program.decodes):
+                    read.update(island.inputs)
+        return read
 
     def finish(self, values: Values, branches: Sequence[str], lent: Values) -> dict[str, Any]:
         """After the main path, run these branches. The outputs of the others are None."""

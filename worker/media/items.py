@@ -8,6 +8,8 @@ from skerry.worker.graph.frames import Frame
 
 # From an upright picture's width and height, the most by which it may shrink: 1, 2, 4 or 8.
 Divisor = Callable[[int, int], int]
+# Whether a JPEG that a device could decode should be left `Encoded`.
+Defer = Callable[[], bool]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from skerry.remote import came_from_passing_fault, redacted
 from skerry.spec import anchor
 from skerry.validation import explain
 from skerry.worker.media.images import decode_items, is_image
-from skerry.worker.media.items import Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item
 from skerry.worker.media.opening import open_source
 from skerry.worker.media.sources import member_source, source_of, split_member
 
@@ -85,9 +85,13 @@ def naming(source: str) -> Iterator[None]:
 
 class MediaFile:
     def __init__(
-        self, file: BinaryIO, options: MediaOptions, divisor: Divisor | None = None
+        self,
+        file: BinaryIO,
+        options: MediaOptions,
+        divisor: Divisor | None = None,
+        defer: Defer | None = None,
     ) -> None:
-        self._file, self._options, self._divisor = file, options, divisor
+        self._file, self._options, self._divisor, self._defer = file, options, divisor, defer
         head = file.read(_HEAD_BYTES)
         if not head:
             raise MediaError("the file is empty")
@@ -111,7 +115,7 @@ class MediaFile:
                 self._file, self._options, segment=segment, frames=frames, threads=threads
             )
         else:
-            yield from decode_items(self._content(), self._options, self._divisor)
+            yield from decode_items(self._content(), self._options, self._divisor, self._defer)
 
     def _content(self) -> bytes:
         file: Any = self._file

@@ -39,8 +39,15 @@ def locate(model: str, cache: Path | None) -> ModelFile:
         raise ModelError(f"cannot read {error.filename or model}: {cause(error)}") from None
 
 
+def is_exported_program(name: str) -> bool:
+    """Whether it is from `torch.export`. Such a file can carry code."""
+    return name.lower().endswith(".pt2")
+
+
 def weight_files(path: Path) -> list[str]:
     """The files beside a model that hold its weights, relative to its folder."""
+    if is_exported_program(path.name):
+        return []
     if path.suffix.lower() == ".xml":
         has_weights = b'type="Const"' in path.read_bytes()
         return [path.with_suffix(".bin").name] if has_weights else []
@@ -96,6 +103,8 @@ def check_location(model: str) -> None:
 
 
 def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], Path]]:
+    if is_exported_program(model):
+        raise ModelError("a .pt2 file can carry code, so it must be a file on this machine")
     match = _HUB.fullmatch(model)
     if match is None or ".." in PurePosixPath(match["file"]).parts or "?" in model:
         raise ModelError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from skerry.errors import GraphError
 from skerry.validation import quote
-from skerry.worker.graph.backend import CPU, Target
+from skerry.worker.graph.backend import CPU, TORCH, Target
 from skerry.worker.graph.ir import IR, Island, Node
 
 
@@ -90,4 +90,6 @@ def divide_island(island: Island, graph: IR, label: Callable[[Node], str]) -> li
 
 def _label(node: Node) -> str:
     tag = node.fused_with if node.network is None else node.network.tag
+    if node.backend == TORCH:  # What passes between its networks stays on the device.
+        tag = None
     return str(node.island or tag or node.path or node.backend)

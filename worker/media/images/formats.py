@@ -10,7 +10,7 @@ from typing import Any
 
 from skerry.errors import MediaError, cause
 from skerry.media_options import MediaOptions
-from skerry.worker.media.items import Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item
 
 # A format's name, its first bytes, and its reader's module. Readers are imported on first use,
 # so a job of JPEGs never loads the other libraries.
@@ -42,7 +42,7 @@ def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
 
 
 def decode_items(
-    data: bytes, options: MediaOptions, divisor: Divisor | None = None
+    data: bytes, options: MediaOptions, divisor: Divisor | None = None, defer: Defer | None = None
 ) -> Iterator[Item]:
     """As `decode_images`. With a `divisor`, a JPEG comes as small as that allows."""
     known = _identify(data[:4096])
@@ -53,7 +53,7 @@ def decode_items(
     count = 0
     try:
         if name == "JPEG":
-            yield reader.read_item(data, options, divisor)
+            yield reader.read_item(data, options, divisor, defer)
             return
         pages = reader.read(data, options)
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):

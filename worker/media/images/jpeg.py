@@ -10,19 +10,25 @@ import simplejpeg
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
+from skerry.worker.graph.encoded import Encoded
 from skerry.worker.graph.sizes import shrunk
 from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, upright
-from skerry.worker.media.items import Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item
 
 _ENDS_EARLY = "the JPEG ends early"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # Other than stuffing, fill and restarts.
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE_FRAMES = {0xC2, 0xCA}
 _JFIF, _EXIF, _ADOBE, _SCAN, _END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
+_BASELINE, _HUFFMAN = 0xC0, 0xC4
+_SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")  # 4:4:4, 4:2:2 and 4:2:0
+_DEVICE_SIDES = range(32, 8193)
 
 
-def read_item(data: bytes, options: MediaOptions, divisor: Divisor | None) -> Item:
+def read_item(
+    data: bytes, options: MediaOptions, divisor: Divisor | None, defer: Defer | None = None
+) -> Item:
     """One page: the further pictures of an MPO are previews, gain maps or a second view."""
     orientation, frame, progressive = _header(data)
     if len(frame) < 6:
@@ -39,6 +45,9 @@ def read_item(data: bytes, options: MediaOptions, divisor: Divisor | None) -> It
     original = (height, width) if 5 <= orientation <= 8 else (width, height)
     by = divisor(*original) if divisor else 1
     plain = options.images.channels == 3 and options.images.depth == 8
+    if defer and plain and by == 1 and defer() and _suits_a_device(data, frame):
+        shape = (original[1], original[0], 3)
+        return Item(Encoded(data, shape, orientation, lambda: read_item(data, options, None).image))
     columns, rows = -(-width // by), -(-height // by)
     how = {"min_width": columns, "min_height": rows} if by > 1 else {}
     if 3 * columns * rows >= SMALLEST:
@@ -51,6 +60,34 @@ def read_item(data: bytes, options: MediaOptions, divisor: Divisor | None) -> It
         image = np.ascontiguousarray(image[: shrunk(height, by), : shrunk(width, by)])
     image = upright(image, orientation) if plain else finish(image, options, orientation)
     return Item(image) if whole else Item(image, scale=1 / by, original=original)
+
+
+def _suits_a_device(data: bytes, frame: bytes) -> bool:
+    """Whether it is a plain baseline YCbCr file, and whole.
+
+    nvJPEG does not notice a cut, and fills the rest with what it decoded before. Reading the data
+    at an eighth of its size, in grey, finds whatever a full decode would, at under half the cost.
+    """
+    sides = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
+    if frame[6::3] != b"\1\2\3" or frame[7::3] not in _SAMPLINGS:
+        return False
+    if not all(side in _DEVICE_SIDES for side in sides):
+        return False
+    markers = set()
+    for marker, start, _ in _segments(data):
+        markers.add(marker)
+        if marker == _SCAN:
+            if data[start + 4] != 3:  # The components come one after another.
+                return False
+            break
+    # Adobe's marker may say that it is RGB, and motion JPEG leaves its tables out.
+    if _ADOBE in markers or not markers >= {_BASELINE, _HUFFMAN}:
+        return False
+    try:
+        simplejpeg.decode_jpeg(data, "GRAY", min_width=1, min_height=1, strict=True)
+    except ValueError:
+        return False
+    return True
 
 
 def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:

@@ -1,0 +1,206 @@
+"""Corners are float64, as on the CPU, so that a box rounds to the same pixels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from skerry.worker.backends.cpu.rects import FAR
+from skerry.worker.backends.torch.device import torch
+from skerry.worker.backends.torch.kernels.scores import descending, not_floats
+from skerry.worker.backends.torch.values import Each, Rows, as_rows, picked, shortened
+from skerry.worker.graph.backend import TORCH
+from skerry.worker.graph.kernels import Shapes, kernel
+from skerry.worker.graph.ops import boxes as ops
+from skerry.worker.graph.ops import detection
+from skerry.worker.graph.ops.rules import pair
+from skerry.worker.graph.registry import require
+
+Found = tuple[Rows, Rows, Rows]
+_BLOCK = 256  # NMS settles so many boxes at a time.
+_PAIRS = 2**23  # Of boxes that are compared at once.
+
+
+def corners_of(rects: Any) -> Any:
+    return torch.cat([rects[..., :2], rects[..., :2] + rects[..., 2:]], -1).double()
+
+
+def _around(centers: Any, sizes: Any) -> Any:
+    return torch.cat([centers - sizes / 2, centers + sizes / 2], -1)
+
+
+def _rounded(values: Any) -> Any:
+    return (values.clamp(-FAR, FAR) + 0.5).floor()
+
+
+def _sizes(corners: Any) -> Any:
+    return corners[..., 2:] - corners[..., :2]
+
+
+def _filled(corners: Any) -> Any:
+    return (_sizes(corners) > 0).all(-1)
+
+
+def _rects(corners: Any) -> Any:
+    edges = _rounded(corners).nan_to_num(0).long()
+    return torch.cat([edges[..., :2], _sizes(edges)], -1)
+
+
+def _best(columns: Any, threshold: float) -> tuple[Any, Any, Any]:
+    """Each box's best finite score and its column, and whether that reaches the threshold."""
+    scores, classes = columns.masked_fill(~columns.isfinite(), -torch.inf).max(2)
+    return scores, classes, (scores >= threshold) & scores.isfinite()
+
+
+def _found(
+    placement: Any, boxes: Any, scores: Any, classes: Any, kept: Any, format: str, units: str
+) -> Found:
+    order = shortened(kept, (~kept).byte().argsort(dim=1, stable=True))
+    boxes, scores, classes, kept = (picked(each, order) for each in (boxes, scores, classes, kept))
+    corners = boxes.double()
+    if format == "center":
+        corners = _around(corners[..., :2], corners[..., 2:])
+    elif format == "corners_yx":
+        corners = corners.unflatten(2, (2, 2)).flip(3).flatten(2)
+    source, size, inner, origin = placement.repeat(1, 1, 2).double()[:, :, None].unbind(1)
+    pixels = ((corners * size if units == "fraction" else corners) - origin) * source / inner
+    inside = _rounded(torch.minimum(pixels.clamp(min=0), source))
+    kept = kept & corners.isfinite().all(2) & _filled(inside)
+    return Rows(_rects(inside), kept), Rows(scores, kept), Rows(classes, kept)
+
+
+@kernel(detection.decode_yolo, on=TORCH, unless=not_floats)
+def decode_yolo(
+    placement: Any,
+    output: Any,
+    *,
+    layout: str,
+    threshold: float,
+    units: str,
+    class_count: int | None,
+    strides: Sequence[int],
+) -> Found:
+    table = output.reshape(len(output), *output.shape[-2:])
+    table = table if layout == "v5" else table.transpose(1, 2)
+    size = tuple(placement[0, 1].tolist())
+    cells = sum(math.prod(math.ceil(side / stride) for side in size) for stride in strides)
+    require(
+        not strides or table.shape[1] in (cells, 3 * cells),
+        f"output has {table.shape[1]} boxes, but an input of size {size} has {cells} cells at the "
+        f"strides {strides}. Give letterbox the model's input size, or check layout and strides",
+    )
+    columns = table[..., 5:] * table[..., 4:5] if layout == "v5" else table[..., 4:]
+    scores, classes, kept = _best(columns[..., :class_count], threshold)
+    if layout == "v5":
+        kept &= table[..., 4] >= threshold
+    return _found(placement, table[..., :4], scores, classes, kept, "center", units)
+
+
+def _has_classes(shapes: Shapes, **_: Any) -> str | None:
+    given = len(shapes.inputs) > 3 and shapes.inputs[3] is not None
+    return "it takes no tensor of classes" if given else not_floats(shapes)
+
+
+@kernel(detection.decode_boxes, on=TORCH, unless=_has_classes)
+def decode_boxes(
+    placement: Any,
+    boxes: Any,
+    scores: Any,
+    classes: None = None,
+    *,
+    units: str,
+    format: str,
+    threshold: float,
+    background: int | None,
+) -> Found:
+    table = boxes.reshape(len(boxes), -1, 4)
+    columns = scores.reshape(*table.shape[:2], scores.shape[-1] if scores.ndim == boxes.ndim else 1)
+    if background is not None:
+        columns = columns.clone()
+        columns[..., background] = torch.nan
+    return _found(placement, table, *_best(columns, threshold), format, units)
+
+
+@kernel(ops.nms, on=TORCH)
+def nms(
+    boxes: Rows,
+    scores: Rows | Each,
+    classes: Rows | Each,
+    *,
+    overlap: float,
+    per_class: bool,
+    limit: int | None,
+) -> Found:
+    ranks, labels = as_rows(scores, boxes), as_rows(classes, boxes)
+    sound = boxes.kept & _filled(corners_of(boxes.values)) & ~ranks.isnan()
+    order = shortened(sound, descending(ranks.double(), sound))
+    rects, ranks, labels, kept = (
+        picked(each, order) for each in (boxes.values, ranks, labels, sound)
+    )
+    if overlap < 1:
+        step = max(_PAIRS // (_BLOCK * kept.shape[1]), 1)
+        parts = (each.split(step) for each in (corners_of(rects), labels * per_class, kept))
+        kept = torch.cat([_suppress(*part, overlap) for part in zip(*parts, strict=True)])
+    if limit is not None:
+        kept = kept & (kept.cumsum(1) <= limit)
+    return Rows(rects, kept), Rows(ranks, kept), Rows(labels, kept)
+
+
+def _suppress(corners: Any, groups: Any, kept: Any, overlap: float) -> Any:
+    """Greedy NMS of sorted boxes. Within a block, each round settles at least one more box."""
+    kept = kept.clone()
+    for start in range(0, kept.shape[1], _BLOCK):
+        block, rest = slice(start, start + _BLOCK), slice(start, None)
+        beats = _overlaps(corners[:, block, None], corners[:, None, rest]) > overlap
+        beats = (beats & (groups[:, block, None] == groups[:, None, rest])).triu(1)
+        given = staying = kept[:, block].clone()
+        while True:
+            beaten = (beats & staying[:, :, None]).any(1)
+            before, staying = staying, given & ~beaten[:, :_BLOCK]
+            if torch.equal(before, staying):
+                break
+        kept[:, rest] &= ~beaten
+    return kept
+
+
+def _overlaps(one: Any, other: Any) -> Any:
+    """Intersection over union, rounded as OpenCV rounds it."""
+    near, far = (
+        torch.maximum(one[..., :2], other[..., :2]),
+        torch.minimum(one[..., 2:], other[..., 2:]),
+    )
+    shared = (far - near).clamp(min=0).prod(-1)
+    union = _sizes(one).prod(-1) + _sizes(other).prod(-1) - shared
+    return 1 - (1 - shared / union).float()
+
+
+@kernel(ops.filter_boxes, on=TORCH)
+def filter_boxes(
+    boxes: Rows,
+    scores: Rows | Each,
+    classes: Rows | Each,
+    *,
+    threshold: float | None,
+    only: Sequence[int] | None,
+    min_size: Any,
+    max_size: Any,
+) -> Found:
+    ranks, labels, kept = as_rows(scores, boxes), as_rows(classes, boxes), boxes.kept.clone()
+    for axis, sides in enumerate(boxes.values[..., 2:].unbind(2)):
+        if min_size:
+            kept &= sides >= pair(min_size)[axis]
+        if max_size:
+            kept &= sides <= pair(max_size)[axis]
+    if threshold is not None:
+        kept &= ranks.float() >= threshold
+    if only is not None:
+        kept &= torch.isin(labels, labels.new_tensor(only))
+    return Rows(boxes.values, kept), Rows(ranks, kept), Rows(labels, kept)
+
+
+@kernel(ops.grow_boxes, on=TORCH)
+def grow_boxes(boxes: Rows, *, by: float, square: bool) -> Rows:
+    corners = corners_of(boxes.values)
+    sizes = _rounded(_sizes(corners) * (1 + by)).clamp(min=1)
+    sizes = sizes.amax(2, keepdim=True) if square else sizes
+    grown = _around((corners[..., :2] + corners[..., 2:]) / 2, sizes)
+    return Rows(_rects(torch.where(_filled(corners)[..., None], grown, corners)), boxes.kept)

@@ -1,0 +1,109 @@
+"""Runs an island on a batch. Only the island's outputs leave the device."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from skerry.errors import GraphError, ModelError, OpError, cause
+from skerry.worker.backends.torch.device import Accelerator, torch
+from skerry.worker.backends.torch.transfer import download, upload
+from skerry.worker.backends.torch.values import Each, as_each
+from skerry.worker.graph.backend import TORCH, BatchProgram
+from skerry.worker.graph.ir import IR, Island, Node, blaming
+from skerry.worker.graph.kernels import Shapes, find_kernel
+from skerry.worker.graph.registry import elements
+
+log = logging.getLogger(__name__)
+
+
+class IslandProgram(BatchProgram):
+    def __init__(
+        self, island: Island, graph: IR, device: Accelerator, lock: threading.Lock
+    ) -> None:
+        self._island, self._graph, self._device, self._lock = island, graph, device, lock
+        read = {name for node in island.nodes for name in node.sources}
+        self._constants = {n: fixed.data for n, fixed in graph.constants.items() if n in read}
+        self._makers = {name: node for node in island.nodes for name in node.outputs}
+
+    @property
+    def size(self) -> int:
+        return self._device.batch
+
+    @property
+    def decodes(self) -> bool:
+        return self._device.jpeg_decoder is not None
+
+    def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        results: list[Sequence[Any]] = []
+        with self._lock, self._device.computing():
+            while part := rows[len(results) : len(results) + self.size]:
+                try:
+                    results += self._run(part)
+                    continue
+                except torch.OutOfMemoryError:
+                    pass  # Out here, the error no longer holds on to the batch.
+                except Exception:
+                    self._device.check_alive()
+                    raise
+                self._make_room(len(part))
+        return results
+
+    def _make_room(self, count: int) -> None:
+        self._device.free_memory()
+        if count == 1:
+            raise OpError(f"{self._device.name} has too little free memory for it, even alone")
+        self._device.batch = count // 2
+        log.warning("%s ran out of memory; batches are now of %d", self._device.name, self.size)
+
+    def _run(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        given = dict(zip(self._island.inputs, zip(*rows, strict=True), strict=True))
+        given |= {name: (data,) * len(rows) for name, data in self._constants.items()}
+        kinds = self._graph.shapes
+        values: dict[str | None, Any] = {None: None}
+        values |= {name: upload(kinds[name], items, self._device) for name, items in given.items()}
+        for node in self._island.nodes:
+            with self._blaming(node):
+                results = self._step(node, [values[name] for name in node.inputs])
+            values.update(zip(node.outputs, results, strict=True))
+        columns = []
+        for name in self._island.outputs:
+            with self._blaming(self._makers[name]):
+                columns.append(download(kinds[name], values[name]))
+        return list(zip(*columns, strict=True))
+
+    def _step(self, node: Node, arguments: Sequence[Any]) -> Sequence[Any]:
+        kernel = find_kernel(TORCH, node)
+        assert kernel is not None, "choose_kernels asked first"
+        kinds = self._graph.shapes_of(node.inputs)
+        spread = node.rule.spread(kinds)
+        arrays = [as_each(a) if flag else None for a, flag in zip(arguments, spread, strict=True)]
+        each = next(filter(None, arrays), None)
+        if each and not sum(each.counts):
+            return [Each(None, each.counts)] * len(node.outputs)
+        params = dict(node.params)
+        if kernel.wants_shapes:
+            results = elements(
+                self._graph.shapes_of(node.outputs), [bool(each)] * len(node.outputs)
+            )
+            params["shapes"] = Shapes(node.rule.fit(elements(kinds, spread)), results)
+        if each:  # What is not an array is repeated for each element.
+            owners = each.owners(self._device.name) if not all(spread) else None
+            pairs = zip(arrays, arguments, strict=True)
+            arguments = [a.elements if a else None if v is None else v[owners] for a, v in pairs]
+        returned = kernel.function(*arguments, **params)
+        returned = [returned] if len(node.outputs) == 1 else returned
+        return [Each(result, each.counts) for result in returned] if each else list(returned)
+
+    @contextmanager
+    def _blaming(self, node: Node) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except (GraphError, ModelError):
+            with blaming(node, self._graph):
+                raise
+        except Exception as error:
+            raise OpError(f"{node} failed: {cause(error)}") from None

@@ -1,0 +1,114 @@
+"""One leased chunk, from its first item to its commit."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+from skerry.spec import JobSpec
+from skerry.storage import recovery
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.chunks import Lease
+from skerry.storage.commits import Outcome, checkpoint, commit
+from skerry.storage.database import Database
+from skerry.storage.results import NewResult, Provenance
+from skerry.worker.black_box import BlackBox
+from skerry.worker.chunk_reader import ChunkReader, Decoded
+from skerry.worker.graph.compiled import take_timings
+from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.media.items import Defer
+from skerry.worker.pipelines import Pipeline, Pipelines
+from skerry.worker.read_ahead import reading_ahead
+from skerry.worker.reports import Report
+from skerry.worker.reusing import Reusing
+
+CHECKPOINT_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a process has for its work on one job."""
+
+    database: Database
+    artifacts: ArtifactStore
+    box: BlackBox
+    threads: int
+    pipelines: Pipelines
+    spec: JobSpec
+    pipeline: Pipeline
+    made: Provenance
+    defer: Defer | None
+
+
+class ChunkRun:
+    def __init__(self, bench: Bench, lease: Lease, lost: threading.Event) -> None:
+        self._bench, self.lease, self.lost = bench, lease, lost
+        spec, pipeline = bench.spec, bench.pipeline
+        self._started = self._saved = perf_counter()
+        self._reusing = Reusing(bench.database, bench.artifacts, lease, spec, pipeline)
+        self._reader = ChunkReader(
+            lease,
+            spec,
+            frames=isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray,
+            threads=bench.threads,
+            stopped=lost.is_set,
+            starting=lambda *item: bench.box.note(recovery.item_key(*item), spec.item_timeout),
+            reused=self._reusing.taken,
+            divisor=pipeline.demand.divisor if pipeline.demand else None,
+            defer=bench.defer,
+        )
+        self._rows: list[NewResult] = []
+        self._decode_ms = 0.0
+        self._handed_over: float | None = None
+
+    def read(self) -> Iterator[Decoded]:
+        fresh = (source for source in self.lease.sources if source not in self._reusing.taken)
+        with reading_ahead(list(map(self.lease.address, fresh))):
+            yield from self._reader
+
+    def hand_over(self) -> None:
+        """The next chunk is being read, so the time from here on is its own."""
+        self._handed_over = perf_counter()
+
+    def add(self, row: NewResult) -> None:
+        bench = self._bench
+        self._rows.append(row)
+        self._decode_ms += row.decode_ms or 0
+        # A video that cannot be split may be hours long. Its rows must not pile up.
+        is_frame = self.lease.segment is not None and row.frame >= 0
+        if is_frame and perf_counter() - self._saved > CHECKPOINT_SECONDS:
+            bench.box.note(recovery.WRITING, bench.spec.item_timeout)
+            if not checkpoint(bench.database, self.lease, self._rows, bench.made):
+                self.lost.set()
+            self._rows, self._saved = [], perf_counter()
+
+    def commit(self) -> Report:
+        bench, lease, reader = self._bench, self.lease, self._reader
+        dropped = Report(lease.job_id, lease.spec["graph"], lease.chunk_id, committed=False)
+        if self.lost.is_set():
+            return dropped
+        islands = take_timings(bench.pipeline.run)
+        parts = {("decode", None): self._decode_ms / 1000} | islands
+        outcome = Outcome(
+            self._rows,
+            bench.made,
+            reader.sources_read,
+            (self._handed_over or perf_counter()) - self._started,
+            [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()],
+            reader.splits,
+            self._reusing.finish(reader.sources_read),
+            reader.skipped,
+        )
+        # A commit may wait for long, but the next chunk's items must keep their limit.
+        limit = max(bench.spec.item_timeout, 600) if self._handed_over else 0
+        bench.box.note(recovery.WRITING, limit)
+        if islands:
+            bench.pipelines.keep_plan(lease, bench.pipeline)
+        if not commit(bench.database, lease, outcome):
+            return dropped
+        errors = [row.error for row in self._rows if row.error is not None]
+        reused = sum(earlier.items for earlier in outcome.reused.taken.values())
+        ok = len(self._rows) - len(errors)
+        return Report(
+            lease.job_id, dropped.graph, lease.chunk_id, True, ok, len(errors), reused, errors
+        )
