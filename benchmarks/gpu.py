@@ -31,11 +31,11 @@ import skerry
 from skerry import ops
 
 TARGET_RATIO = 2.5
-DISTINCT, FOLDER_SIZE, CHECKED, BATCH = 4000, 1000, 512, 256
+DISTINCT, FOLDER_SIZE, CHECKED, BATCH = 4000, 1000, 256, 256
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 # The most by which logits may differ from those of f32 on the CPU: the root mean square of the
 # difference, as a share of how much they vary from one picture to the next.
-TOLERANCES = {("f32", "exact"): 0.001, ("f16", "exact"): 0.05, ("f16", "fast"): 0.25}
+TOLERANCES = {("f32", "exact"): 0.0001, ("f16", "exact"): 0.01, ("f16", "fast"): 0.1}
 
 
 def write_part(root: Path, count: int, first: int) -> None:

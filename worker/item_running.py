@@ -23,7 +23,7 @@ T = TypeVar("T")
 Entry = tuple[T, NewResult | None, Item | None]
 
 # A batch closes early at so many values, or after so long a wait for slow files.
-BATCH_VALUES = 100_000_000
+BATCH_VALUES = 160_000_000
 BATCH_SECONDS = 1.0
 _SHARE_STEP = 0.1
 

@@ -50,6 +50,7 @@ class Runner:
     def __init__(self, settings: Settings, name: str, device: Device, threads: int) -> None:
         self.name, self.device, self.lease_seconds = name, str(device), settings.lease_seconds
         require_device(device)
+        self._on_gpu = device.kind == "cuda"
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.artifact_root())
         self.threads, self.lanes = threads, Lanes(device, threads)
@@ -108,6 +109,8 @@ class Runner:
                 self._held.popitem()[1][1].close()
 
     def _claim(self, *, queue: str = "", job_id: str = "", prefer: str = "") -> Lease | None:
+        # Many processes feed a GPU, and each claim and commit holds up all the others.
+        usual = chunks.LONGEST_SECONDS if self._on_gpu else chunks.target_seconds(self._claims)
         started = perf_counter()
         lease = chunks.claim(
             self.database,
@@ -116,7 +119,7 @@ class Runner:
             queue=queue,
             job_id=job_id,
             prefer=prefer,
-            target=chunks.target_seconds(self._claims),
+            target=usual,
         )
         if lease is not None:
             self._claims.append(perf_counter() - started)

@@ -73,8 +73,8 @@ def write_photos(folder, count):
     random, photos = np.random.default_rng(0), {}
     for number in range(count):
         coarse = random.integers(0, 256, (4, 4, 3), np.uint8)
-        photos[f"{number:03}.png"] = cv2.resize(coarse, (40 + number, 90 - number))
-        cv2.imwrite(str(folder / f"{number:03}.png"), photos[f"{number:03}.png"])
+        photos[f"{number:03}.bmp"] = cv2.resize(coarse, (40 + number, 90 - number))
+        cv2.imwrite(str(folder / f"{number:03}.bmp"), photos[f"{number:03}.bmp"])
     return photos
 
 
@@ -106,13 +106,13 @@ def test_batches_fill_across_sizes_and_chunks_and_a_bad_file_fails_alone(
     models, tmp_path, device, batches
 ):
     photos = write_photos(tmp_path / "photos", 43)
-    (tmp_path / "photos/020 cut.png").write_bytes((tmp_path / "photos/020.png").read_bytes()[:99])
+    (tmp_path / "photos/020 cut.bmp").write_bytes((tmp_path / "photos/020.bmp").read_bytes()[:99])
 
     job, rows = run_job(classify, tmp_path / "photos", device, networks=classifier(models))
 
     for name, photo in photos.items():
         assert_classified(rows[name], photo)
-    assert (rows["020 cut.png"]["frame"], job.counts.failed) == (-1, 1)
+    assert (rows["020 cut.bmp"]["frame"], job.counts.failed) == (-1, 1)
     assert [timing.backend for timing in job.timings] == [None, "torch"]
     # Until a chunk has been timed, each holds one file. So this batch is from eight chunks.
     assert 8 in map(len, batches[:5])
@@ -122,7 +122,7 @@ def test_batches_fill_across_sizes_and_chunks_and_a_bad_file_fails_alone(
 @each_device
 def test_an_item_that_fails_on_the_device_or_by_a_rule_spares_its_batch(models, tmp_path, device):
     photos = write_photos(tmp_path / "photos", 20)
-    cv2.imwrite(str(tmp_path / "photos/009 small.png"), np.zeros((20, 20, 3), np.uint8))
+    cv2.imwrite(str(tmp_path / "photos/009 small.bmp"), np.zeros((20, 20, 3), np.uint8))
 
     def build(image):
         fed = ops.infer("net", ops.crop(image, rect=(0, 0, 32, 36)))
@@ -135,7 +135,7 @@ def test_an_item_that_fails_on_the_device_or_by_a_rule_spares_its_batch(models, 
     limit = sorted(map(brightest, photos.values()))[-3]  # Three photos get no label.
     _, rows = run_job(build, tmp_path / "photos", device, networks={"net": models / "echo.pt2"})
 
-    assert "must lie inside the image, which is 20 x 20" in rows["009 small.png"]["error"]
+    assert "must lie inside the image, which is 20 x 20" in rows["009 small.bmp"]["error"]
     for name, photo in photos.items():
         if brightest(photo) < limit:
             assert rows[name]["outputs"]["at"] == [str(brightest(photo))]
@@ -169,10 +169,10 @@ def test_detect_then_classify_is_one_island(models, tmp_path, device):
     (tmp_path / "photos").mkdir()
     photos = {}
     for number in range(12):
-        photo = photos[f"{number:02}.png"] = np.full((80, 120 + 40 * (number % 2), 3), 60, np.uint8)
+        photo = photos[f"{number:02}.bmp"] = np.full((80, 120 + 40 * (number % 2), 3), 60, np.uint8)
         cell = photo.shape[1] // 4
         photo[20:40, cell : 2 * cell] = (20 * number, 0, 250 * (number % 3 > 0))
-        cv2.imwrite(str(tmp_path / f"photos/{number:02}.png"), photo)
+        cv2.imwrite(str(tmp_path / f"photos/{number:02}.bmp"), photo)
 
     def build(image):
         small, placement = ops.stretch(image, size=(32, 32))
@@ -211,7 +211,7 @@ def test_decoding_on_the_device_keeps_orientations_and_failures(
     if decoder:
         monkeypatch.setattr(devices.Accelerator, "jpeg_decoder", staticmethod(decoder))
     folder = tmp_path / "photos"
-    photo = Pillow.fromarray(write_photos(folder, 20)["019.png"])
+    photo = Pillow.fromarray(write_photos(folder, 20)["019.bmp"])
     for orientation in range(1, 9):
         exif = Pillow.Exif()
         exif[0x112] = orientation

@@ -56,7 +56,7 @@ class Batcher:
                 raise
             except Exception as error:
                 member.error = error
-        outputs = {}
+        outputs: dict[int, dict[str, Any]] = {}
         for executable, group in groups.items():
             for island, program in executable.paths[MAIN]:
                 started = perf_counter()

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 torch: Any = import_module("torch")
 
-GPU_BATCH, CPU_BATCH = 128, 8
+GPU_BATCH, CPU_BATCH = 256, 8
 _BLOCKING_SYNC = 4  # CU_CTX_SCHED_BLOCKING_SYNC
 
 

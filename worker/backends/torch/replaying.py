@@ -1,4 +1,4 @@
-"""CUDA graphs, for batches so small that launching the kernels takes longer than running them."""
+"""CUDA graphs. Launching ResNet-50's kernels one by one takes 4 ms, ten times one picture's run."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -6,7 +6,6 @@ from typing import Any
 
 from skerry.worker.backends.torch.device import Accelerator, torch
 
-LARGEST_BATCH = 32
 RUNS_BEFORE = 3  # Recording costs a few runs, so a shape must have come back.
 MOST_GRAPHS = 16
 
@@ -25,7 +24,7 @@ class Replaying:
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         key = tuple(tensor.shape for tensor in inputs)
-        if key not in self._graphs and self._room and _batch_of(inputs) <= LARGEST_BATCH:
+        if key not in self._graphs and self._room:
             self._runs[key] += 1
             if self._runs[key] > RUNS_BEFORE:
                 self._record(key, inputs)
@@ -47,7 +46,3 @@ class Replaying:
             self._device.check_alive()
         else:
             self._graphs[key], self._room = (graph, slots, results), room - 1
-
-
-def _batch_of(inputs: Sequence[Any]) -> int:
-    return len(inputs[0]) if inputs[0].ndim else 1

@@ -56,7 +56,7 @@ def _bilinear(pictures: Pictures, size: tuple[int, int], inner: Any, origin: Any
     lines = []
     for rows, weight in ((top, 1 - down), (bottom, down)):
         line = _gather(pictures, rows, left) * _weight(1 - across, exact)
-        line += _gather(pictures, rows, right) * _weight(across, exact)
+        line.addcmul_(_gather(pictures, rows, right), _weight(across, exact))
         if exact:
             line >>= 4
         line *= _weight(weight, exact)

@@ -139,7 +139,7 @@ def nms(
     if overlap < 1:
         step = max(_PAIRS // (_BLOCK * kept.shape[1]), 1)
         parts = (each.split(step) for each in (corners_of(rects), labels * per_class, kept))
-        kept = torch.cat([_suppress(*part, overlap) for part in zip(*parts, strict=True)])
+        kept = torch.cat([_suppress(a, b, c, overlap) for a, b, c in zip(*parts, strict=True)])
     if limit is not None:
         kept = kept & (kept.cumsum(1) <= limit)
     return Rows(rects, kept), Rows(ranks, kept), Rows(labels, kept)
