@@ -15,7 +15,7 @@ Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The day for a dat
 Nets = Annotated[
     list[str] | None, Option("--net", metavar="TAG=MODEL", help="The model for a network's tag.")
 ]
-Backend = Annotated[str | None, Option(help="For every network: openvino or onnxruntime.")]
+Backend = Annotated[str | None, Option(help="For every network: openvino, onnxruntime or torch.")]
 Precision = Annotated[str | None, Option(help="For every network: f32, bf16, f16, int8 or auto.")]
 Device = Annotated[str | None, Option(help="cpu, opencl, cuda, intel-gpu or npu.")]
 Decode = Annotated[

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from typing import NamedTuple
 
-_LIBRARY = {
-    "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL",
-    "win32": "OpenCL.dll",
-}.get(sys.platform, "libOpenCL.so.1")
+# In OpenCV's order. A machine may have two loaders, which find different drivers.
+_LIBRARIES = {
+    "darwin": ["/System/Library/Frameworks/OpenCL.framework/OpenCL"],
+    "win32": ["OpenCL.dll"],
+}.get(sys.platform, ["libOpenCL.so", "libOpenCL.so.1"])
 _TYPES = {"GPU": 4, "ACCELERATOR": 8, "CPU": 2}
 _DEVICE_NAME, _PLATFORM_NAME, _CONTEXT_DEVICES = 0x102B, 0x0902, 0x1081
 _MOST = 64
@@ -26,9 +27,16 @@ class OpenClDevice(NamedTuple):
         return f"{self.name} ({self.type}, {self.platform})"
 
 
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(_LIBRARIES[0])
+    except OSError:
+        return ctypes.CDLL(_LIBRARIES[-1])
+
+
 def devices_by_handle() -> dict[int, OpenClDevice]:
     try:
-        library = ctypes.CDLL(_LIBRARY)
+        library = _library()
     except OSError:
         return {}
     platforms = _handles(library.clGetPlatformIDs)
@@ -49,7 +57,7 @@ def devices_by_handle() -> dict[int, OpenClDevice]:
 def device_of(context: int) -> OpenClDevice | None:
     """The first device of a `cl_context`."""
     handles = (c_void_p * _MOST)()
-    ctypes.CDLL(_LIBRARY).clGetContextInfo(
+    _library().clGetContextInfo(
         c_void_p(context), _CONTEXT_DEVICES, c_size_t(ctypes.sizeof(handles)), handles, None
     )
     return devices_by_handle().get(handles[0] or 0)
