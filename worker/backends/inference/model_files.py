@@ -41,7 +41,7 @@ def locate(model: str, cache: Path | None) -> ModelFile:
 
 def is_exported_program(name: str) -> bool:
     """Whether it is from `torch.export`. Such a file can carry code."""
-    return name.lower().endswith(".pt2")
+    return PurePosixPath(name).name.lower().endswith(".pt2")  # So "a.pt2/." is one too.
 
 
 def weight_files(path: Path) -> list[str]:
@@ -69,6 +69,8 @@ def _external_data(path: Path, stamp: tuple[int, ...]) -> list[str]:
     for name in names:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
             raise ModelError(f"{path} keeps weights in {quote(name)}, outside its own folder")
+        if is_exported_program(name):  # It would be fetched, and lie ready for another job.
+            raise ModelError(f"{path} keeps weights in {quote(name)}, but .pt2 can carry code")
     return sorted(names)
 
 
