@@ -9,6 +9,8 @@ from skerry.job_editing import Keys
 from skerry.scheduler.tuning.report import Candidate, Choice
 from skerry.spec import JobSpec, Network
 from skerry.worker.backends import Context
+from skerry.worker.backends.inference.model_files import is_exported_program
+from skerry.worker.graph.backend import TORCH
 from skerry.worker.placement import runtimes_on
 
 PRECISIONS = ("f32", "bf16", "f16", "int8")
@@ -16,10 +18,14 @@ PRECISIONS = ("f32", "bf16", "f16", "int8")
 
 def candidates_for(spec: JobSpec, precisions: Collection[str]) -> list[Candidate]:
     """Exact f32 comes first, and what may lose more comes later."""
-    runtimes = runtimes_on(parse_device(spec.device))
+    runtimes = runtimes_on(device := parse_device(spec.device))
     offered = _on_openvino(spec) if spec.networks and "openvino" in runtimes else {}
 
     def choice(network: Network, backend: str | None, precision: str) -> Choice:
+        if is_exported_program(network.model):  # No other backend reads it.
+            usual = "f16" if device.kind == "cuda" else "f32"
+            precision = usual if precision == "auto" else precision
+            return Choice(backend=network.backend or TORCH, precision=precision)
         own = network.backend or ("onnxruntime" if network.providers else runtimes[0])
         # Options belong to one backend.
         backend = own if backend is None or network.options or network.providers else backend

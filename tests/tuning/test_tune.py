@@ -129,3 +129,15 @@ def test_tune_reports_agreement_and_writes_its_choice(tmp_path, monkeypatch):
     figures = [(each["decode"], each["agreement"]) for each in found["candidates"]]
     assert (found["items"], figures) == (2, [("exact", 1), ("fast", 0.5)])  # A PNG never shrinks.
     assert job.read_text() == "graph: graph.json # mine\ndecode: fast\ninputs: photos\n"
+
+
+def test_an_exported_program_is_tried_only_on_torch():
+    job = {"graph": "g.json", "inputs": ["photos"], "device": "cuda"}
+    spec = JobSpec.parse(job | {"networks": {"net": {"model": "m.pt2", "precision": "auto"}}})
+
+    ways = [each.networks["net"] for each in candidates_for(spec, ["bf16", "int8"])]
+
+    assert [(way.backend, way.precision) for way in ways] == [
+        ("torch", "f32"),
+        ("torch", "f16"),
+    ] * 2
