@@ -161,3 +161,11 @@ def test_decoders_find_the_same_boxes(device, layout):
     kinds = [skerry.Image("in0"), skerry.Tensor("in1"), skerry.Tensor("in2")]
 
     assert len(compare(device, build, kinds, items)[0]["out0"]) > 3
+
+
+def test_a_batch_reads_a_picture_with_one_channel_as_a_single_run_does(device):
+    image = skerry.Image("image")
+    run = skerry.compile(skerry.Graph([image], {"same": image, "small": small(image)}))
+    items = [(Stamp(), {"image": np.ones((4, 6, 1), np.uint8)}) for _ in range(2)]
+
+    assert [got["same"].shape for got in Batcher(run, "image").run(items)] == [(4, 6)] * 2

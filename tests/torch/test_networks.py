@@ -90,6 +90,59 @@ def test_each_region_goes_with_its_own_tensor(tmp_path, device, batch):
     assert_allclose(got["out"], np.multiply(means, weights), rtol=1e-5)
 
 
+class Doubled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(3, 2, 1)
+        self.norm = nn.BatchNorm1d(2)
+        self.norm.running_mean += torch.tensor([50.0, -50.0])
+        self.eval()
+
+    def forward(self, image):
+        twice = self.convolution(image)
+        return (twice + twice).relu() + self.norm(self.convolution(image[0]))
+
+
+def test_patterns_that_only_resemble_the_fused_ones_keep_their_meaning(tmp_path):
+    module = Doubled()
+    run = compiled(whole, export(module, tmp_path / "m.pt2", (3, 2, 4), batch=False))
+
+    expected = module(torch.from_numpy(fed(PHOTO, (4, 2)))).detach()
+    assert_allclose(run(PHOTO)["out"], expected, atol=1e-3)
+
+
+class Branching(nn.Module):
+    def forward(self, image):
+        return image.amax((2, 3)) * (1 if image.shape[2] > 20 else -1)
+
+
+def test_a_size_for_which_the_export_lacks_the_branch_is_refused(tmp_path):
+    free = (dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO),)
+    program = torch.export.export(Branching(), (torch.zeros(2, 3, 32, 40),), dynamic_shapes=free)
+    torch.export.save(program, tmp_path / "m.pt2")
+    run = compiled(whole, tmp_path / "m.pt2")
+
+    assert_array_equal(run(PHOTO[:21])["out"][0], PHOTO[:21].max((0, 1)))
+    with pytest.raises(skerry.errors.SkerryError, match="at least 21 on axis 2"):
+        run(PHOTO[:20])
+
+
+def test_the_elements_of_an_array_may_differ_beside_a_network(models):
+    image, pictures = skerry.Image("image"), skerry.Array("pictures", of="image")
+    scores = skerry.Array("scores", of="tensor")
+    outputs = {"net": whole(image), "cut": ops.center_crop(pictures), "odds": ops.softmax(scores)}
+    graph = skerry.Graph([image, pictures, scores], outputs)
+    squares = [PHOTO[:3, :3], PHOTO[:2, :2, 0], PHOTO[:4, :4].astype(np.uint16)]
+
+    got = skerry.compile(graph, "cpu", {"net": models / "echo.pt2"})(
+        PHOTO, squares, [np.zeros(2, np.float32), np.zeros(4, np.float32)]
+    )
+
+    for pair in zip(got["cut"], squares, strict=True):
+        assert_array_equal(*pair, strict=True)
+    assert [odds.tolist() for odds in got["odds"]] == [[0.5] * 2, [0.25] * 4]
+
+
 def test_an_op_with_no_kernel_runs_on_the_cpu_between_islands(models):
     run = compiled(lambda i: whole(ops.median_blur(ops.center_crop(i))), models / "echo.pt2")
 
@@ -109,6 +162,8 @@ def test_models_that_cannot_serve_are_refused_with_the_fix(tmp_path, models):
         (skerry.Network(models / "echo.pt2", backend="openvino"), "runs only on the torch backend"),
         (skerry.Network(models / "echo.pt2", precision="int8"), "int8"),
         ("hf://someone/something/model.pt2", "can carry code"),
+        (skerry.Network("hf://someone/something/model.pt2/.", backend="torch"), "can carry code"),
+        (skerry.Network("hf://someone/something/model.PT2/", backend="torch"), "can carry code"),
     ]:
         with pytest.raises(ModelError, match=words):
             compiled(whole, network)

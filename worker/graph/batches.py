@@ -10,7 +10,7 @@ import numpy as np
 
 from skerry.errors import UnavailableError
 from skerry.worker.graph.backend import BatchProgram, Program
-from skerry.worker.graph.compiled import CompiledGraph, executable_for
+from skerry.worker.graph.compiled import CompiledGraph, executable_for, read_input
 from skerry.worker.graph.encoded import Encoded
 from skerry.worker.graph.executor import Executable, Stamp, Values
 from skerry.worker.graph.ir import MAIN, Island
@@ -71,6 +71,7 @@ class Batcher:
         if isinstance(media, Encoded):
             key: Hashable = (media.shape, np.dtype(np.uint8))
         else:
+            media = member.inputs[self._media] = read_input(self._compiled, self._media, media)
             key = (media.shape, media.dtype) if isinstance(media, np.ndarray) else None
         if (executable := self._shared.get(key)) is None:
             pixels = np.empty(media.shape, np.uint8) if isinstance(media, Encoded) else media

@@ -107,13 +107,7 @@ class CompiledGraph:
                 f" but was given {len(inputs) + len(named)}"
             )
         given.update(named)
-        data = {}
-        for name, kind in declared.items():
-            try:
-                data[name] = kind.read(given[name])
-            except ValueError as error:
-                raise GraphError(f"input {quote(name)} {error}") from None
-        return data
+        return {name: read_input(self, name, given[name]) for name in declared}
 
     def _shapes(self, data: Values) -> dict[str, Value]:
         return {
@@ -201,6 +195,14 @@ def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> 
         return shortcut.executable.run(dict(inputs), stamp)
     data = compiled._read((), inputs)
     return compiled._executable(data).run(data, stamp)
+
+
+def read_input(compiled: CompiledGraph, name: str, given: Any) -> Any:
+    """In the form that kernels expect."""
+    try:
+        return compiled._declared[name].read(given)
+    except ValueError as error:
+        raise GraphError(f"input {quote(name)} {error}") from None
 
 
 def executable_for(compiled: CompiledGraph, inputs: Mapping[str, Any]) -> tuple[Executable, bool]:

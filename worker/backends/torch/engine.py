@@ -68,10 +68,18 @@ def read_engine(file: ModelFile, precision: str, device: Accelerator) -> TorchEn
     )
     wanted = [spec.kind.name == "USER_OUTPUT" for spec in program.graph_signature.output_specs]
     dtype, kind = _TYPES[precision], "cuda" if device.is_gpu else "cpu"
+    limits = _size_limits(program, given, bool(batches))
     module = as_module(program, device.name, dtype)
     device.wait_for_all()
 
     def function(*tensors: Any) -> list[Any]:
+        for number, axis, sizes in limits:
+            if (size := tensors[number].shape[axis]) not in sizes:
+                bound = f"at least {sizes[0]}" if size < sizes[0] else f"at most {sizes[-1]}"
+                raise ModelError(
+                    f"the model was exported for {bound} on axis {axis} of its input "
+                    f"{inputs[number].name}, got {size}. Resize it, or export the model again"
+                )
         with torch.autocast(kind, dtype, enabled=precision != "f32", cache_enabled=False):
             found = module.forward(*(t.float() if t.is_floating_point() else t for t in tensors))
         pairs = zip(
@@ -126,11 +134,27 @@ def _batches(program: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> ran
     rest = [size for e in examples for size in e.shape[1:] if isinstance(size, torch.SymInt)]
     if others or any(symbol in size.node.expr.free_symbols for size in rest):
         return None
-    if (limits := program.range_constraints.get(symbol)) is None:
-        return None
+    limits = program.range_constraints.get(symbol)
+    return None if limits is None else _sizes(limits, 2**16)
+
+
+def _size_limits(
+    program: Any, inputs: dict[str, Any], batched: bool
+) -> list[tuple[int, int, range]]:
+    """By input and axis. An export holds only the branches that were taken for these sizes."""
+    return [
+        (number, axis, _sizes(limits, 2**62))
+        for number, example in enumerate(inputs.values())
+        for axis, size in enumerate(example.shape)
+        if isinstance(size, torch.SymInt) and (axis or not batched)
+        if (limits := program.range_constraints.get(size.node.expr)) is not None
+    ]
+
+
+def _sizes(limits: Any, most: int) -> range:
     # A lower limit of 2 is PyTorch's own, and does not rule 1 out.
     least = int(limits.lower) if limits.lower > 2 else 1
-    return range(least, (int(limits.upper) if limits.upper < 2**16 else 2**16) + 1)
+    return range(least, (int(limits.upper) if limits.upper < most else most) + 1)
 
 
 def _port(name: str, example: Any, batched: bool) -> ModelPort:

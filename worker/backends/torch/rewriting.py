@@ -63,6 +63,8 @@ def _fold_norms(module: Any) -> None:
     for norm in [node for node in module.graph.nodes if _is_op(node, _NORMS)]:
         if not _feeds_one(convolution := norm.args[0], [aten.conv2d.default]):
             continue
+        if convolution.meta["val"].ndim != 4:  # With no batch axis, the norm is over rows.
+            continue
         first, second = _arguments(convolution), _arguments(norm)
         nodes = [first["weight"], first["bias"], second["running_mean"], second["running_var"]]
         nodes += [second["weight"], second["bias"]]
@@ -104,7 +106,7 @@ def _fuse_convolutions(module: Any) -> None:
         if _feeds_one(convolution, _ADDS) and not convolution.kwargs:
             joined.append(convolution)
             convolution, other = convolution.args
-            if not isinstance(other, torch.fx.Node):
+            if not isinstance(other, torch.fx.Node) or other is convolution:
                 continue
         if not _feeds_one(convolution, [aten.conv2d.default]):
             continue

@@ -36,7 +36,10 @@ _TURNS = {
 
 def can_hold(kind: Value) -> bool:
     if isinstance(kind, Array):
-        return can_hold(kind.item)
+        # Elements that the plan does not describe may differ from each other.
+        item = kind.item
+        alike = item.described if isinstance(item, Image) else item.exact
+        return can_hold(item) and (alike or not isinstance(item, Tensor))
     if isinstance(kind, Image):
         return not kind.planar and (not kind.described or kind.dtype in ("uint8", "float32"))
     return kind.of in _PLAIN if isinstance(kind, Opaque) else isinstance(kind, Tensor | VideoFrame)
@@ -62,6 +65,8 @@ def upload(kind: Value, items: Sequence[Any], device: Accelerator) -> Any:
 
 
 def _pictures(items: Sequence[Any], device: Accelerator) -> Pictures:
+    if len({item.shape[2:] or (1,) for item in items}) > 1:
+        raise GraphError("the pictures of one array must have the same number of channels")
     decoder = device.jpeg_decoder if any(isinstance(i, Encoded) for i in items) else None
     encoded = {n: i for n, i in enumerate(items) if isinstance(i, Encoded) and decoder}
     arrays = {n: _on_host(item) for n, item in enumerate(items) if n not in encoded}
