@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -54,6 +55,16 @@ def write_part(root: Path, count: int, first: int) -> None:
             folder = root / f"{copy // FOLDER_SIZE:04}"
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{copy:07}.jpg").write_bytes(data)
+
+
+def read_all(root: Path) -> None:
+    """A virtual machine may drop idle files from memory. Each contender should find them there."""
+    with ThreadPoolExecutor(16) as pool:
+        list(
+            pool.map(
+                lambda folder: sum(len(f.read_bytes()) for f in folder.iterdir()), root.iterdir()
+            )
+        )
 
 
 def dataset(root: Path) -> torchvision.datasets.ImageFolder:
@@ -104,6 +115,7 @@ def measure_pytorch(scratch: Path) -> tuple[float, float]:
     model = model.cuda().half().to(memory_format=torch.channels_last)
     fixed = normalized(torch.zeros(BATCH, 3, 224, 224, device="cuda"), torch.float16)
     alone = steady_rate(model, [fixed] * 1000, lambda batch: batch, 100)
+    read_all(scratch / "photos")
     workers = max(len(os.sched_getaffinity(0)) - 1, 1)
     loader = torch.utils.data.DataLoader(data, BATCH, num_workers=workers, pin_memory=True)
 
@@ -135,6 +147,7 @@ def run_skerry(scratch: Path, inputs, *options: str, logits=False, **job) -> sql
 
 def measure_skerry(scratch: Path, count: int, options: list[str]) -> float:
     """Prints the details, and returns the rate from the first committed row to the last."""
+    read_all(scratch / "photos")
     started = time.perf_counter()
     job = {"device": "cuda", "precision": "f16", "decode": "fast"}
     with closing(run_skerry(scratch, [scratch / "photos"], *options, **job)) as database:
@@ -159,7 +172,8 @@ def check_logits(scratch: Path) -> bool:
     photos = sorted((scratch / "photos/0000").iterdir())[:CHECKED]
 
     def logits(**job: str) -> np.ndarray:
-        with closing(run_skerry(scratch, photos, "--processes", "1", logits=True, **job)) as made:
+        few = ["--processes", "1"] if job["device"] == "cuda" else []
+        with closing(run_skerry(scratch, photos, *few, logits=True, **job)) as made:
             rows = made.execute("SELECT outputs FROM results ORDER BY source")
             return np.array([json.loads(outputs)["logits"][0] for (outputs,) in rows])
 
