@@ -56,7 +56,9 @@ def _refuse_training(module: Any) -> None:
     for node in module.graph.nodes:
         given = _arguments(node) if hasattr(node.target, "_schema") else {}
         if (given.get("training") or given.get("train")) and given.get("p") != 0:
-            raise ModelError("it was exported in training mode. Call .eval() first")
+            raise ModelError(
+                "it was exported in training mode. Call .eval() first, on norms that keep statistics"
+            )
 
 
 def _fold_norms(module: Any) -> None:
