@@ -191,7 +191,7 @@ def check_logits(scratch: Path) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=300_000, help="at least 40,000")
+    parser.add_argument("--images", type=int, default=150_000, help="at least 40,000")
     parser.add_argument("--processes", help="for skerry run, in place of its own choice")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)

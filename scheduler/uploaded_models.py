@@ -94,8 +94,8 @@ def _checked(file: Path, folder: Path) -> Path:
         start = opened.read(256)
     if start.startswith(b"PK"):
         raise ModelError(
-            "a zip, such as a .pt2 file, can carry code, so it cannot be uploaded. Have the "
-            "operator put it under SKERRY_MEDIA_ROOTS"
+            "the model is neither ONNX nor OpenVINO IR. A .pt2 file can carry code, so it cannot "
+            "be uploaded. Have the operator put it under SKERRY_MEDIA_ROOTS"
         )
     if not start or start[4:8] in _OTHER_FORMATS:
         raise ModelError(_NEITHER)

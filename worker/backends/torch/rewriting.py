@@ -57,7 +57,7 @@ def _refuse_training(module: Any) -> None:
         given = _arguments(node) if hasattr(node.target, "_schema") else {}
         if (given.get("training") or given.get("train")) and given.get("p") != 0:
             raise ModelError(
-                "it was exported in training mode. Call .eval() first, on norms that keep statistics"
+                "it was exported in training mode. Call .eval(), on norms that keep statistics"
             )
 
 
