@@ -8,6 +8,7 @@ import numpy as np
 
 from skerry.errors import GraphError
 from skerry.worker.backends.cpu.frames import pixels_of
+from skerry.worker.backends.cpu.scores import lookup
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
 from skerry.worker.backends.torch.values import Each, Pictures, Rows
@@ -127,7 +128,7 @@ def download(kind: Value, value: Any) -> list[Any]:
     if isinstance(value, Rows):
         rows = map(compress, value.values.tolist(), value.kept.tolist())
         if value.labels is not None:
-            return [[_label(index, value.labels) for index in row] for row in rows]
+            return [lookup(list(row), labels=value.labels) for row in rows]
         return [list(map(tuple, row) if value.values.ndim > 2 else row) for row in rows]
     if isinstance(value, Pictures):
         parts = [value] if value.size else [value[n : n + 1] for n in range(len(value))]
@@ -137,9 +138,3 @@ def download(kind: Value, value: Any) -> list[Any]:
         return list(map(tuple, value.tolist()) if value.ndim > 1 else value.tolist())
     stack = value.cpu().numpy()
     return [stack[number, ...] for number in range(len(stack))]
-
-
-def _label(index: int, labels: Sequence[str]) -> str:
-    if not -1 <= index < len(labels):
-        raise GraphError(f"there is no label for index {index}, only {len(labels)} labels")
-    return "" if index == -1 else labels[index]

@@ -56,7 +56,7 @@ class Rows:
 
     values: Any
     kept: Any  # Which of them are there. They need not come first.
-    labels: Sequence[str] | None = None  # What the numbers stand for, in an array of strings.
+    labels: tuple[str, ...] | None = None  # What the numbers stand for, in an array of strings.
 
     def flat(self) -> "Each":
         return Each(self.values[self.kept], self.kept.sum(1).tolist())

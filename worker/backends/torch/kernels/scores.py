@@ -63,7 +63,7 @@ def best_class(scores: Any) -> tuple[Any, Any]:
 
 
 @kernel(ops.lookup, on=TORCH)
-def lookup(indices: Rows | Each, *, labels: Sequence[str]) -> Rows | Each:
+def lookup(indices: Rows | Each, *, labels: tuple[str, ...]) -> Rows | Each:
     """The names are put in on the way to the host."""
     if isinstance(indices, Rows):
         return replace(indices, labels=labels)
