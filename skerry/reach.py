@@ -179,20 +179,54 @@ def open_if_plain(path: str) -> BinaryIO | None:
 
 def plain_statuses(folder: str, names: Iterable[str]) -> dict[str, os.stat_result]:
     """The status of those of a folder's files that are regular and in reach. Links are left out."""
-    found, reach = {}, _current.get()
+    found = {}
+    for handle, name in _in_reach(folder, names):
+        try:
+            status = os.lstat(name, dir_fd=handle)
+        except (OSError, ValueError):
+            continue
+        if stat.S_ISREG(status.st_mode):
+            found[name] = status
+    return found
+
+
+def plain_contents(
+    folder: str, names: Iterable[str], largest: int
+) -> list[tuple[str, bytes, os.stat_result]]:
+    """As `plain_statuses`, with the bytes, for files up to a size. The status is the later one."""
+    found = []
+    for handle, name in _in_reach(folder, names):
+        with suppress(OSError, ValueError):
+            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
+            try:
+                status = os.fstat(file)
+                if stat.S_ISREG(status.st_mode) and status.st_size <= largest:
+                    data = os.read(file, status.st_size + 1)
+                    if len(data) == status.st_size:
+                        found.append((name, data, os.fstat(file)))
+            finally:
+                os.close(file)
+    return found
+
+
+def _in_reach(folder: str, names: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each name in reach, with the open folder. Its links are followed once, for all of them."""
+    reach = _current.get()
     with suppress(OSError, ValueError, AttributeError):
         handle = os.open(folder or "/", os.O_PATH | os.O_DIRECTORY)
         try:
             real = os.readlink(f"/proc/self/fd/{handle}").rstrip("/")  # noqa: PTH115
+            # Only a root or a hidden path inside the folder can set its files apart.
+            if reach and (reach.real_refusal(real) or _holds(real, reach.hidden)):
+                names = [name for name in names if not reach.real_refusal(f"{real}/{name}")]
             for name in names:
-                if not (reach and reach.real_refusal(f"{real}/{name}")):
-                    with suppress(OSError, ValueError):
-                        status = os.lstat(name, dir_fd=handle)
-                        if stat.S_ISREG(status.st_mode):
-                            found[name] = status
+                yield handle, name
         finally:
             os.close(handle)
-    return found
+
+
+def _holds(folder: str, paths: tuple[str, ...]) -> bool:
+    return any(path.startswith(f"{folder}/") for path in paths)
 
 
 def open_in_reach(path: Path) -> BinaryIO:

@@ -5,12 +5,17 @@ locks.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, text
 
 from skerry.storage.encoding import dumps
 from skerry.storage.tables import Base
+
+# The rows in one statement of SQLite's. After each, its driver must win the GIL back, while it
+# holds the write lock. The sizes are few, so that the statements stay compiled.
+_GROUPS = (128, 16, 1)
 
 
 class Batch:
@@ -24,7 +29,7 @@ class Batch:
         self._encoded: Any
         if dialect.name == "sqlite":
             bound = (stored(dialect, table, name, values) for name, values in columns.items())
-            self._encoded = list(zip(*bound, strict=True))
+            self._encoded = _in_groups(list(zip(*bound, strict=True)))
         else:
             self._encoded = _as_json(self._names, list(zip(*columns.values(), strict=True)))
 
@@ -53,8 +58,19 @@ def insert_stored(
     """Insert, in order, values that are as stored already. Returns how many rows were written."""
     if not rows:
         return 0
-    encoded = rows if connection.dialect.name == "sqlite" else _as_json(names, rows)
+    encoded = _in_groups(rows) if connection.dialect.name == "sqlite" else _as_json(names, rows)
     return _send(connection, table.__tablename__, names, encoded, conflict)
+
+
+def _in_groups(rows: Sequence[tuple[Any, ...]]) -> list[tuple[int, list[tuple[Any, ...]]]]:
+    """For each size of group, the values of such groups. The rows keep their order."""
+    grouped, start = [], 0
+    for size in _GROUPS:
+        firsts = range(start, len(rows) - size + 1, size)
+        if groups := [tuple(chain.from_iterable(rows[n : n + size])) for n in firsts]:
+            grouped.append((size, groups))
+            start += size * len(groups)
+    return grouped
 
 
 def _as_json(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> str:
@@ -68,7 +84,11 @@ def _send(
     into = f"INSERT INTO {table} ({columns})"
     if connection.dialect.name == "sqlite":
         marks = ", ".join("?" * len(names))
-        return connection.exec_driver_sql(f"{into} VALUES ({marks}) {conflict}", encoded).rowcount
+        written = 0
+        for size, groups in encoded:
+            sql = f"{into} VALUES {', '.join([f'({marks})'] * size)} {conflict}"
+            written += connection.exec_driver_sql(sql, groups).rowcount
+        return written
     unpacked = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
     statement = text(f"{into} SELECT {columns} FROM {unpacked} {conflict}")
     return connection.execute(statement, {"rows": encoded}).rowcount

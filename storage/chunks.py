@@ -24,14 +24,14 @@ from sqlalchemy import (
 from skerry.records import JobState
 from skerry.storage import jobs
 from skerry.storage.control import kept_frames
-from skerry.storage.database import Clock, Database, now
+from skerry.storage.database import Clock, Database, now, update_one
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.05
 LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
-RAMP = 8  # A chunk holds at most so many times the sources that are done.
+RAMP = 32  # A chunk holds at most so many times the sources that are done.
 LONGEST_SECONDS = 3.0
 # Between two chunks a process waits for about four claims' time. That should be a fiftieth.
 CLAIMS_IN_A_CHUNK = 200
@@ -59,6 +59,7 @@ class Lease:
     kept: Mapping[str, set[int]]  # By source, the frames whose rows outlived a retry.
     reach: dict[str, Any] | None = None
     addresses: Mapping[str, str] = field(default_factory=dict, repr=False)
+    fingerprints: Mapping[str, str | None] = field(default_factory=dict)  # As listed, in order.
 
     def address(self, source: str) -> str:
         """Where to read a source, with the secrets that its name leaves out."""
@@ -102,8 +103,13 @@ _TAKE = (
     .values(state=ChunkState.RUNNING, lease_expires=Clock() + bindparam("lasting", type_=Double))
 )
 _SERVE = update(JobRow).where(JobRow.id == bindparam("job")).values(served=Clock())
+_FENCED = update(ChunkRow).where(
+    ChunkRow.id == bindparam("chunk"),
+    ChunkRow.token == bindparam("shown"),
+    ChunkRow.state == ChunkState.RUNNING,
+)
 _SOURCES = (
-    select(SourceRow.source, SourceRow.columns, SourceRow.address)
+    select(SourceRow.source, SourceRow.columns, SourceRow.address, SourceRow.fingerprint)
     .where(SourceRow.job_id == bindparam("job"))
     .where(SourceRow.number.between(bindparam("first"), bindparam("last")))
     .order_by(SourceRow.number)
@@ -136,7 +142,7 @@ def claim(
             best = connection.execute(waiting, given).first()
         if best is None:
             return None
-        with database.write() as connection:
+        with database.write(outlasts_machine=False) as connection:
             if connection.dialect.name != "sqlite":
                 # Rather than wait for a job that another worker has locked, take an equal one.
                 equal = waiting.where(JobRow.priority >= best.priority)
@@ -144,13 +150,16 @@ def claim(
                 free = connection.scalar(unlocked, given)
             else:  # The order may have changed during the wait for the lock.
                 free = connection.scalar(waiting, given)
-            if lease := _claim_from(connection, free or best.id, worker, seconds, target):
-                return lease
+            claimed = _claim_from(connection, free or best.id, worker, seconds, target)
+        if claimed:
+            with database.read() as connection:  # Nobody else need wait for this.
+                return _lease(connection, *claimed)
 
 
 def _claim_from(
     connection: Connection, job_id: str, worker: str, seconds: float, target: float
-) -> Lease | None:
+) -> tuple[Any, Any, int] | None:
+    """The rows of the job and of the chunk as they were, and where the chunk now stops."""
     job = jobs.lock_active(connection, job_id)
     chunk = connection.execute(_NEXT, {"job": job_id}).first()
     if job is None or chunk is None:
@@ -166,26 +175,32 @@ def _claim_from(
     connection.execute(_SERVE, {"job": job_id})
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
-    span = {"job": job_id, "first": chunk.start, "last": stop - 1}
-    sources = connection.execute(_SOURCES, span).all()
+    return job, chunk, stop
+
+
+def _lease(connection: Connection, job: Any, chunk: Any, stop: int) -> Lease:
+    span = {"job": job.id, "first": chunk.start, "last": stop - 1}
+    rows = connection.execute(_SOURCES, span).all()  # There are none if the job has been deleted.
+    sources, columns, addresses, fingerprints = zip(*rows, strict=True) if rows else [()] * 4
     return Lease(
-        job_id=job_id,
+        job_id=job.id,
         chunk_id=chunk.id,
         token=chunk.token + 1,
         attempts=chunk.attempts,
         expiries=chunk.expiries,
         suspects=chunk.suspects or {},
         start=chunk.start,
-        sources=[row.source for row in sources],
-        columns={row.source: row.columns for row in sources},
+        sources=list(sources),
+        columns=dict(zip(sources, columns, strict=True)),
         segment=chunk.segment,
         share=chunk.share,
         next_frame=chunk.next_frame,
         spec=job.spec,
         networks=job.networks,
-        kept=kept_frames(connection, job_id, chunk.start, stop) if job.retries else {},
+        kept=kept_frames(connection, job.id, chunk.start, stop) if job.retries else {},
         reach=job.reach,
-        addresses={row.source: row.address for row in sources if row.address},
+        addresses={s: address for s, address in zip(sources, addresses, strict=True) if address},
+        fingerprints=dict(zip(sources, fingerprints, strict=True)),
     )
 
 
@@ -215,25 +230,24 @@ def _share_of_the_end(connection: Connection, job: Any) -> float:
     return float(max(round(fair), SHORTEST_SECONDS / pace))
 
 
-def held(lease: Lease) -> ColumnElement[bool]:
-    return and_(
-        ChunkRow.id == lease.chunk_id,
-        ChunkRow.token == lease.token,
-        ChunkRow.state == ChunkState.RUNNING,
-    )
+def change_held(connection: Connection, chunk_id: int, token: int, **values: Any) -> bool:
+    """Change a chunk in its worker's name. Returns False, doing nothing, if the lease is void."""
+    shown = {"chunk": chunk_id, "shown": token}
+    return update_one(connection, _FENCED, shown, values)
 
 
 def give_back(database: Database, lease: Lease) -> None:
     with database.write() as connection:
-        connection.execute(update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING))
+        change_held(connection, lease.chunk_id, lease.token, state=ChunkState.PENDING)
 
 
 def renew(database: Database, lease: Lease, seconds: float) -> bool:
     """Extend a lease. Returns False once it is lost or its job has ended."""
     active = exists().where(JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE))
-    with database.write() as connection:
-        renewal = update(ChunkRow).where(held(lease), active)
-        return connection.execute(renewal.values(lease_expires=Clock() + seconds)).rowcount == 1
+    with database.write(outlasts_machine=False) as connection:
+        return bool(connection.scalar(select(active))) and change_held(
+            connection, lease.chunk_id, lease.token, lease_expires=Clock() + seconds
+        )
 
 
 def backlog(database: Database) -> list[Backlog]:

@@ -5,20 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, insert, select
 
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery, result_index, results, reuse, tallies
-from skerry.storage.chunks import Lease
+from skerry.storage.chunks import Lease, change_held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 _ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
-_FENCED = update(ChunkRow).where(
-    ChunkRow.id == bindparam("chunk"),
-    ChunkRow.token == bindparam("shown"),
-    ChunkRow.state == ChunkState.RUNNING,
-)
 
 
 @dataclass(frozen=True)
@@ -121,8 +116,8 @@ def _judge(connection: Connection, lease: Lease, rows: Sequence[results.NewResul
 def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
     """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
     job = jobs.lock_active(connection, lease.job_id)
-    given = {"chunk": lease.chunk_id, "shown": lease.token, **changes}
-    return job if job is not None and connection.execute(_FENCED, given).rowcount == 1 else None
+    held = job is not None and change_held(connection, lease.chunk_id, lease.token, **changes)
+    return job if held else None
 
 
 def _prepared(

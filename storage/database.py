@@ -2,17 +2,19 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import (
     URL,
+    ColumnElement,
     Connection,
     Double,
     Engine,
     Insert,
+    Update,
     create_engine,
     event,
     make_url,
@@ -91,9 +93,17 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction. Keep it short: on SQLite it holds up every other writer."""
+    def write(self, *, outlasts_machine: bool = True) -> Iterator[Connection]:
+        """A transaction. Keep it short: on SQLite it holds up every other writer.
+
+        A lease need not outlast SQLite's machine, as its holder does not. Such a transaction does
+        not wait for the disk; the next one that does takes it along.
+        """
         with self._reporting(), self._engine.connect() as connection, ExitStack() as stack:
+            if not outlasts_machine and self.dialect.name == "sqlite":
+                driver: Any = connection.connection.driver_connection
+                driver.execute("PRAGMA synchronous = NORMAL")
+                stack.callback(driver.execute, "PRAGMA synchronous = FULL")
             if self._queue is not None:
                 try:
                     stack.enter_context(self._queue.turn(_BUSY_SECONDS))
@@ -194,6 +204,15 @@ def insert_new(connection: Connection, table: type[Base]) -> Insert:
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table).on_conflict_do_nothing()
     return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def update_one(
+    connection: Connection, statement: Update, which: Mapping[str, Any], values: Mapping[str, Any]
+) -> bool:
+    """Returns whether a row changed. Unless a value is SQL, the statement is not built anew."""
+    if any(isinstance(value, ColumnElement) for value in values.values()):
+        return connection.execute(statement.values(**values), which).rowcount == 1
+    return connection.execute(statement, {**which, **values}).rowcount == 1
 
 
 def follow_indexes(connection: Connection) -> None:

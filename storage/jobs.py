@@ -16,7 +16,7 @@ from skerry.reach import Reach
 from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
 from skerry.storage import deliveries, graphs, runs, tallies
-from skerry.storage.database import Database, insert_new, now
+from skerry.storage.database import Database, insert_new, now, update_one
 from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
@@ -198,10 +198,7 @@ def lock_active(connection: Connection, job_id: str) -> Any:
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> None:
-    if any(isinstance(value, ColumnElement) for value in values.values()):
-        connection.execute(_CHANGE.values(**values), {"job": job_id})
-    else:
-        connection.execute(_CHANGE, {"job": job_id, **values})
+    update_one(connection, _CHANGE, {"job": job_id}, values)
 
 
 def move(

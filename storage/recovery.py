@@ -6,11 +6,11 @@ Every step is conditional on the chunk's token and state, so it is safe to run t
 import logging
 from typing import Any
 
-from sqlalchemy import Connection, and_, exists, select, update
+from sqlalchemy import Connection, select, update
 
 from skerry.records import JobState
 from skerry.storage import jobs
-from skerry.storage.chunks import Lease, held
+from skerry.storage.chunks import Lease, change_held
 from skerry.storage.database import Clock, Database
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
@@ -44,22 +44,15 @@ def report_death(
     database: Database, job_id: str, chunk_id: int, token: int, what: str, cause: str
 ) -> None:
     """Offer a dead process's chunk again, with a mark against what it had in hand."""
-    its_chunk = and_(
-        ChunkRow.job_id == job_id,
-        ChunkRow.id == chunk_id,
-        ChunkRow.token == token,
-        ChunkRow.state == ChunkState.RUNNING,
-    )
+    its = select(ChunkRow).where(ChunkRow.job_id == job_id, ChunkRow.id == chunk_id)
     with database.write() as connection:
         job = jobs.lock_active(connection, job_id)
-        chunk = connection.execute(select(ChunkRow).where(its_chunk).with_for_update()).first()
-        if chunk is None:
+        if (chunk := connection.execute(its.with_for_update()).first()) is None:
             return
         suspects: dict[str, Any] = dict(chunk.suspects or {})
         suspects[what] = [suspects.get(what, [0])[0] + 1, cause]
         released = {"state": ChunkState.PENDING, "suspects": suspects, "deaths": chunk.deaths + 1}
-        connection.execute(update(ChunkRow).where(its_chunk).values(released))
-        if job is None:
+        if not change_held(connection, chunk_id, token, **released) or job is None:
             return
         if job.queue is not None:  # `skerry run` has a terminal, and no log.
             log.warning("the process %s", cause, extra={"job": job_id, "chunk": chunk_id})
@@ -93,14 +86,17 @@ def release_expired(database: Database) -> int:
 
 def vouch(database: Database, chunk_id: int, token: int, seconds: float) -> None:
     """Renew a lease for a process that is known to be at work."""
-    its = (ChunkRow.id == chunk_id, ChunkRow.token == token, ChunkRow.state == ChunkState.RUNNING)
-    with database.write() as connection:
-        connection.execute(update(ChunkRow).where(*its).values(lease_expires=Clock() + seconds))
+    with database.write(outlasts_machine=False) as connection:
+        change_held(connection, chunk_id, token, lease_expires=Clock() + seconds)
 
 
 def explain_wait(database: Database, job_id: str, reason: str) -> None:
     with database.write() as connection:
-        jobs.change(connection, job_id, notice=jobs.storable(f"waiting to try again: {reason}"))
+        _explain_wait(connection, job_id, reason)
+
+
+def _explain_wait(connection: Connection, job_id: str, reason: str) -> None:
+    jobs.change(connection, job_id, notice=jobs.storable(f"waiting to try again: {reason}"))
 
 
 def put_off(database: Database, lease: Lease, reason: str) -> None:
@@ -109,17 +105,20 @@ def put_off(database: Database, lease: Lease, reason: str) -> None:
     later = {"attempts": lease.attempts + 1, "not_before": Clock() + pause}
     with database.write() as connection:
         job = jobs.lock_active(connection, lease.job_id)
-        release = update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING, **later)
-        if connection.execute(release).rowcount and job is not None:
-            jobs.change(connection, job.id, notice=jobs.storable(f"waiting to try again: {reason}"))
+        if _release(connection, lease, **later) and job is not None:
+            _explain_wait(connection, job.id, reason)
 
 
 def fail_job(database: Database, lease: Lease, error: str) -> None:
     """End the job for a fault that no item is to blame for. A fenced worker has no say."""
     with database.write() as connection:
-        ours = exists().where(held(lease))
-        jobs.move(connection, lease.job_id, JobState.FAILED, ours, error=jobs.storable(error))
-        connection.execute(update(ChunkRow).where(held(lease)).values(state=ChunkState.PENDING))
+        jobs.lock_active(connection, lease.job_id)
+        if _release(connection, lease):
+            jobs.move(connection, lease.job_id, JobState.FAILED, error=jobs.storable(error))
+
+
+def _release(connection: Connection, lease: Lease, **more: Any) -> bool:
+    return change_held(connection, lease.chunk_id, lease.token, state=ChunkState.PENDING, **more)
 
 
 def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str) -> None:

@@ -28,7 +28,9 @@ _ENTRY = ("job_id", "part", "term", "source", "frame", "result_id", "score")
 _label_term = lru_cache(maxsize=4096)(terms.of_label)
 _OURS = ResultRow.job_id == bindparam("job")
 _LAST = select(func.max(ResultRow.id)).where(_OURS)
-_NEWER = select(ResultRow.id).where(_OURS, ResultRow.id > bindparam("after")).order_by(ResultRow.id)
+_AFTER = ResultRow.id > bindparam("after")
+_NEWER = select(ResultRow.id).where(_OURS, _AFTER).order_by(ResultRow.id)
+_SPAN = select(func.count(), func.min(ResultRow.id), func.max(ResultRow.id)).where(_OURS, _AFTER)
 
 
 class _Counts:
@@ -105,7 +107,7 @@ def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[st
     """
     parts, indexed = list(job.parts or ()), job.indexed
     r = ResultRow
-    ids = connection.scalars(_NEWER, {"job": job.id, "after": after}).all()
+    ids = _newer_ids(connection, job.id, after)
     for start in range(0, len(ids), _AT_ONCE):
         some = ids[start : start + _AT_ONCE]
         if unread := some[len(filing.rows) :]:
@@ -124,6 +126,14 @@ def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[st
         insert_stored(connection, ResultTermRow, _ENTRY, entries)
     filing.counts.save(connection, job.id)
     return {"parts": parts, "indexed": indexed}
+
+
+def _newer_ids(connection: Connection, job_id: str, after: int) -> Sequence[int]:
+    given = {"job": job_id, "after": after}
+    count, first, last = connection.execute(_SPAN, given).one()
+    if count and last - first + 1 == count:
+        return range(first, last + 1)
+    return connection.scalars(_NEWER, given).all()
 
 
 def change_error(connection: Connection, job: Any, row: Any, error: str) -> None:

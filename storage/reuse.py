@@ -36,10 +36,6 @@ from skerry.storage.encoding import storable
 from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
-_LISTED = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
-    SourceRow.job_id == bindparam("job"),
-    SourceRow.number.between(bindparam("first"), bindparam("last")),
-)
 
 
 @dataclass(frozen=True)
@@ -68,17 +64,6 @@ def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, E
         query = select(offer.key, offer.job_id, offer.fingerprint, offer.items)
         rows = connection.execute(query.where(offer.key.in_(list(by_key)))).all()
     return {by_key[key]: Earlier(job, version, items) for key, job, version, items in rows}
-
-
-def begun(database: Database, lease: Lease) -> set[str]:
-    """The sources of a chunk that kept some rows when their job was retried."""
-    with database.read() as connection:
-        query = (
-            select(ResultRow.source)
-            .where(_rows_of(connection, lease.job_id, lease.sources))
-            .distinct()
-        )
-        return set(connection.scalars(query))
 
 
 def outputs_with_artifacts(
@@ -185,11 +170,10 @@ def _note_version(connection: Connection, job_id: str, number: int, version: str
 
 def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, str]) -> None:
     """A file may have changed since it was listed, as one that is mended before a retry has."""
-    span = {"job": lease.job_id, "first": lease.start, "last": lease.start + len(lease.sources) - 1}
     changes = [
         {"which": number, "version": read[source]}
-        for number, source, fingerprint in connection.execute(_LISTED, span).all()
-        if read.get(source, fingerprint) != fingerprint
+        for number, (source, listed) in enumerate(lease.fingerprints.items(), lease.start)
+        if read.get(source, listed) != listed
     ]
     if changes:
         ours = SourceRow.job_id == lease.job_id

@@ -6,7 +6,7 @@ next looks at the folder reports the death, without waiting for the lease to exp
 
 import faulthandler
 import fcntl
-import json
+import mmap
 import os
 import re
 import secrets
@@ -14,8 +14,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from json.encoder import encode_basestring_ascii
 from pathlib import Path
+from time import monotonic
 
 from skerry.errors import UnavailableError, cause
 from skerry.storage import recovery
@@ -23,17 +23,20 @@ from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 
 _RECORD_BYTES = 128  # Python's fault handler writes its last words after these.
+_LEASE_BYTES = 64
+_GRACE_SECONDS = 0.05  # The alarm is set so much late, and serves all notes in that time.
 LOADING_SECONDS = 1800.0
 
 
 class BlackBox:
     def __init__(self, folder: Path) -> None:
-        self._lease = ""  # The start of a record, which is a JSON list.
+        self._limit, self._armed_until = 0.0, 0.0
         path = folder / f"{os.getpid()}-{secrets.token_hex(8)}.new"
         try:
             self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             fcntl.flock(self._file, fcntl.LOCK_EX)
             os.write(self._file, b" " * _RECORD_BYTES)
+            self._record = mmap.mmap(self._file, _RECORD_BYTES)  # A note costs no system call.
             path.rename(path.with_suffix(".box"))  # Only now may others try its lock.
         except OSError as error:
             path.unlink(missing_ok=True)
@@ -44,21 +47,32 @@ class BlackBox:
         faulthandler.register(signal.SIGALRM, self._file, chain=True)
 
     def take(self, lease: Lease) -> None:
-        self._lease = json.dumps([lease.job_id, lease.chunk_id, lease.token]).removesuffix("]")
-        self.note(recovery.LOADING, LOADING_SECONDS)
+        held = f"{lease.job_id} {lease.chunk_id} {lease.token}".ljust(_LEASE_BYTES)
+        self._record[:] = f"{held}{recovery.LOADING}".ljust(_RECORD_BYTES).encode()
+        self._arm(LOADING_SECONDS)
 
     def note(self, what: str, seconds: float) -> None:
         """Say what comes next, and end the process if it takes longer. 0 sets no limit."""
-        self._write(f"{self._lease}, {encode_basestring_ascii(what)}]")
-        signal.setitimer(signal.ITIMER_REAL, seconds)
+        self._record[_LEASE_BYTES:] = what.ljust(_RECORD_BYTES - _LEASE_BYTES).encode()
+        if seconds != self._limit or monotonic() > self._armed_until:
+            self._arm(seconds)
+
+    def note_item(self, seconds: float, number: int, frame: int) -> None:
+        self.note(recovery.item_key(number, frame), seconds)
 
     def clear(self) -> None:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        self._write("")
+        self._arm(0)
+        self._record[:] = b" " * _RECORD_BYTES
 
-    def _write(self, record: str) -> None:
-        with suppress(OSError):  # Without it, a death only takes longer to notice.
-            os.pwrite(self._file, record.ljust(_RECORD_BYTES).encode(), 0)
+    def _arm(self, seconds: float) -> None:
+        self._limit, self._armed_until = seconds, monotonic() + _GRACE_SECONDS
+        signal.setitimer(signal.ITIMER_REAL, seconds and seconds + _GRACE_SECONDS)
+
+
+def _held(record: bytes) -> tuple[str, int, int, str]:
+    """The job, chunk and token, and what was in hand. Raises ValueError if nothing was."""
+    job_id, chunk_id, token, what = record.decode().split(maxsplit=3)
+    return job_id, int(chunk_id), int(token), what.rstrip()
 
 
 def report_deaths(folder: Path, database: Database) -> None:
@@ -67,9 +81,8 @@ def report_deaths(folder: Path, database: Database) -> None:
         with suppress(OSError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its process lives.
             record, last_words = file.read(_RECORD_BYTES), file.read(4096).decode(errors="replace")
-            with suppress(ValueError):  # It held nothing.
-                job_id, chunk_id, token, what = json.loads(record)
-                recovery.report_death(database, job_id, chunk_id, token, what, _cause(last_words))
+            with suppress(ValueError):
+                recovery.report_death(database, *_held(record), _cause(last_words))
             path.unlink()
 
 
@@ -83,7 +96,7 @@ def vouch_for_children(folder: Path, database: Database, lease_seconds: float) -
             status = Path("/proc", path.name.partition("-")[0], "stat").read_text()
             state, parent = status.rpartition(")")[2].split()[:2]
             if state in "RSD" and int(parent) == os.getpid():
-                _, chunk_id, token, _ = json.loads(path.read_bytes()[:_RECORD_BYTES])
+                _, chunk_id, token, _ = _held(path.read_bytes()[:_RECORD_BYTES])
                 recovery.vouch(database, chunk_id, token, lease_seconds)
 
 

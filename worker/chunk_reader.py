@@ -1,6 +1,6 @@
 """Decodes the items of a leased chunk, and sets long videos aside for all workers to share."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from time import perf_counter
 from typing import BinaryIO
@@ -11,8 +11,9 @@ from skerry.remote import redacted
 from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
 from skerry.storage.recovery import verdict
 from skerry.storage.results import NewResult
+from skerry.worker.media import preloading
 from skerry.worker.media.items import Defer, Divisor, Item
-from skerry.worker.media.opening import prefetch
+from skerry.worker.media.opening import open_source, prefetch
 from skerry.worker.media.reading import MediaFile, Segment, naming
 
 # A clip this short is run on the spot, which saves opening it again.
@@ -36,7 +37,8 @@ class ChunkReader:
         threads: int,
         stopped: Callable[[], bool],
         starting: Callable[[int, int], None],
-        reused: Container[str] = (),
+        reused: Container[str],
+        regular: Mapping[str, object],
         divisor: Divisor | None = None,
         defer: Defer | None = None,
     ) -> None:
@@ -44,23 +46,56 @@ class ChunkReader:
         self._frames, self._threads = frames, threads
         self._starting = starting  # Is told the source's number and the frame that come next.
         self._reused, self._divisor, self._defer = reused, divisor, defer
+        self._regular = regular  # Something true for each path that was last seen as a file.
+        self._preloaded: dict[str, preloading.Preloaded] = {}
+        self._preload_seconds = 0.0  # For each of them.
+        self.after_reading: dict[str, str] = {}  # The fingerprints of those that were.
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
         self.skipped: dict[str, str] = {}  # With the reason.
 
     def __iter__(self) -> Iterator[Decoded]:
+        lease, reused, stopped = self._lease, self._reused, self._stopped
         deadline = perf_counter() + OVERTIME_SECONDS
-        wanted = [self._lease.address(s) for s in self._lease.sources if s not in self._reused]
-        with closing(prefetch(wanted)) as opened:
-            for source in self._lease.sources:
-                fresh = source not in self._reused
-                for decoded in self._decode(source, next(opened)[1]) if fresh else ():
-                    if self._stopped():
-                        return
+        remote = [lease.address(s) for s in lease.sources if s[0] != "/" and s not in reused]
+        with closing(prefetch(remote)) as opened:
+            for index, source in enumerate(lease.sources):
+                if index % preloading.FILES == 0:
+                    self._preload(lease.sources[index : index + preloading.FILES])
+                if source in self._preloaded and (decoded := self._decode_preloaded(source)):
                     yield decoded
+                elif source not in reused:
+                    opening = open_source(source) if source[0] == "/" else next(opened)[1]
+                    for decoded in self._decode(source, opening):
+                        if stopped():
+                            return
+                        yield decoded
                 self.sources_read += 1
-                if self._stopped() or perf_counter() > deadline:
+                if stopped() or perf_counter() > deadline:
                     return
+
+    def _preload(self, sources: Sequence[str]) -> None:
+        """A chunk that has met trouble goes file by file, so that the blame finds its place."""
+        lease = self._lease
+        if lease.suspects or lease.expiries or lease.kept or lease.segment is not None:
+            return
+        if paths := [source for source in sources if self._regular.get(source)]:
+            self._starting(lease.start + self.sources_read, -1)
+            started = perf_counter()
+            self._preloaded = preloading.preload(paths, self._options, self._divisor, self._defer)
+            self._preload_seconds = (perf_counter() - started) / len(paths)
+
+    def _decode_preloaded(self, source: str) -> Decoded | None:
+        number = self._lease.start + self.sources_read
+        decode, fingerprint = self._preloaded.pop(source)
+        self._starting(number, -1)
+        started = perf_counter() - self._preload_seconds
+        try:
+            item = decode()
+        except Exception:  # `_decode` meets the same fault, and names it.
+            return None
+        self.after_reading[source] = fingerprint
+        return self._begin(source, number, item, started)
 
     def _decode(self, source: str, opening: AbstractContextManager[BinaryIO]) -> Iterator[Decoded]:
         number = self._lease.start + self.sources_read
@@ -91,7 +126,7 @@ class ChunkReader:
         row.decode_ms = milliseconds_since(started)
         if item.original:
             row.decode_scale = item.scale
-        if guilt := verdict(self._lease, number, item.index):
+        if self._lease.suspects and (guilt := verdict(self._lease, number, item.index)):
             row.error = f"{redacted(source)}: {guilt}"
             return row, None
         self._starting(number, item.index)
@@ -119,4 +154,4 @@ class ChunkReader:
 
 
 def milliseconds_since(started: float) -> float:
-    return round((perf_counter() - started) * 1000, 3)
+    return int((perf_counter() - started) * 1e6) / 1000  # Quicker than `round`.

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 from skerry.spec import JobSpec
@@ -52,8 +53,9 @@ class ChunkRun:
             frames=isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray,
             threads=bench.threads,
             stopped=lost.is_set,
-            starting=lambda *item: bench.box.note(recovery.item_key(*item), spec.item_timeout),
+            starting=partial(bench.box.note_item, spec.item_timeout),
             reused=self._reusing.taken,
+            regular=self._reusing.before,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
             defer=bench.defer,
         )
@@ -96,7 +98,7 @@ class ChunkRun:
             (self._handed_over or perf_counter()) - self._started,
             [{"name": n, "backend": b, "seconds": s} for (n, b), s in parts.items()],
             reader.splits,
-            self._reusing.finish(reader.sources_read),
+            self._reusing.finish(reader.sources_read, reader.after_reading),
             reader.skipped,
         )
         # A commit may wait for long, but the next chunk's items must keep their limit.

@@ -7,8 +7,9 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skerry.errors import JobError, MediaError, SkerryError, UnavailableError, cause
 from skerry.media_options import MediaOptions
@@ -46,6 +47,11 @@ class Abandoned(Exception):
     """The lease was lost, or the job ended."""
 
 
+class Need(NamedTuple):
+    recipe: str
+    digests: dict[str, str]  # Of the models that have yet to be quantized, by tag.
+
+
 @dataclass
 class JobCalibration:
     database: Database
@@ -55,17 +61,26 @@ class JobCalibration:
     note: Callable[[str, float], None]  # As `BlackBox.note`.
     stopped: Callable[[], bool]
 
-    def settle(self) -> dict[str, dict[str, str]]:
-        """For each network that needs one, the `digest` of its model and of its `calibration`."""
-        from skerry.worker.backends.openvino.quantizing import versions
-
+    @cached_property
+    def _loaded(self) -> tuple[IR, Target]:
         spec = self.spec
         graph = ir_of(load_graph(graphs.document(self.database, str(spec.graph))))
         networks = in_f32(spec.networks, self.context)
-        target = Loader(self.context).target(graph, networks, spec.islands, spec.lower)
-        if not (models := uncalibrated(target)):
+        return graph, Loader(self.context).target(graph, networks, spec.islands, spec.lower)
+
+    def need(self) -> Need:
+        """It reads the models, which takes longer than all the rest of adopting a calibration."""
+        from skerry.worker.backends.openvino.quantizing import versions
+
+        graph, target = self._loaded
+        digests = {tag: model.file.digest for tag, model in uncalibrated(target).items()}
+        return Need(_recipe(graph, self.spec, target, versions()) if digests else "", digests)
+
+    def settle(self, need: Need) -> dict[str, dict[str, str]]:
+        """For each network that needs one, the `digest` of its model and of its `calibration`."""
+        recipe, pause = need.recipe, POLL_SECONDS / 32
+        if not need.digests:
             return {}
-        recipe = _recipe(graph, spec, target, versions())
         while (stored := self._own(recipe)) is None:
             self._carry_on(recovery.LOADING, LOADING_SECONDS)
             if (job := calibrations.standing(self.database, self.lease)) is None:
@@ -73,14 +88,15 @@ class JobCalibration:
             if job.networks is not None:  # By a worker with other libraries.
                 return calibrated_in(job.networks)
             if not (job.listed and job.leads):
-                time.sleep(POLL_SECONDS)
+                time.sleep(pause)
+                pause = min(2 * pause, POLL_SECONDS)
             elif not any(map(self._adopt, self._fitting(recipe, job))):
                 calibrations.announce(self.database, self.lease.job_id, NOTICE)
-                self._adopt(self._calibrate(graph, target, recipe, job.sources))
+                self._adopt(self._calibrate(*self._loaded, recipe, job.sources))
                 calibrations.announce(self.database, self.lease.job_id, None)
         return {
-            tag: {"digest": model.file.digest, "calibration": stored.models[tag]["digest"]}
-            for tag, model in models.items()
+            tag: {"digest": digest, "calibration": stored.models[tag]["digest"]}
+            for tag, digest in need.digests.items()
         }
 
     def fetch(self, calibrated: Mapping[str, Mapping[str, str]]) -> dict[str, Path]:

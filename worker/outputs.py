@@ -15,13 +15,16 @@ INLINE_NUMBERS = 4096  # Enough for the scores of a classifier, or for an embedd
 
 
 def to_json(data: Any, kind: Value | None, store: ArtifactStore) -> Any:
-    if isinstance(data, float):
-        return data if math.isfinite(data) else None
-    if isinstance(data, int | str | None):
-        return data
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
+        kinds = set(map(type, data))
+        if kinds <= {int, str} or (kinds == {float} and math.isfinite(sum(data))):
+            return list(data)
         item = kind.item if isinstance(kind, Array) else None
         return [to_json(element, item, store) for element in data]
+    if isinstance(data, float):
+        return data if math.isfinite(data) else None
+    if isinstance(data, (int, str)) or data is None:
+        return data
     if isinstance(data, dict):
         return {str(key): to_json(value, None, store) for key, value in data.items()}
     if isinstance(data, Frame):

@@ -11,6 +11,7 @@ import numpy as np
 
 import skerry
 from skerry.errors import ModelError
+from skerry.media_options import MediaOptions
 from skerry.records import ResolvedNetwork
 from skerry.spec import JobSpec, Network, file_of
 from skerry.storage import graphs, jobs, plans
@@ -33,7 +34,7 @@ from skerry.worker.graph.executor import Stamp
 from skerry.worker.graph.ir import IR
 from skerry.worker.graph.resolution import Demand
 from skerry.worker.graph.values import Value
-from skerry.worker.job_calibration import JobCalibration, calibrated_in
+from skerry.worker.job_calibration import JobCalibration, Need, calibrated_in
 from skerry.worker.job_inputs import plan_inputs, read_value
 from skerry.worker.media.items import Item
 from skerry.worker.memory import release_freed_memory
@@ -75,6 +76,8 @@ class Pipelines:
     def __init__(self, database: Database, context: Context, plugins: Sequence[str]) -> None:
         self.database, self.context, self.plugins = database, context, plugins
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
+        self._needs: dict[str, Need] = {}  # That of the last job at int8.
+        self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
 
     def for_job(
         self,
@@ -91,7 +94,7 @@ class Pipelines:
         int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped)
         if fixed is None:
             load_plugins(self.plugins)
-            calibrated = int8.settle() if wants_int8(spec.networks) else {}
+            calibrated = int8.settle(self._need(int8)) if wants_int8(spec.networks) else {}
             networks = with_models(spec.networks, int8.fetch(calibrated))
             digests = {tag: self._digest(network) for tag, network in networks.items()}
             pipeline = self._get(spec, networks, digests)
@@ -111,14 +114,23 @@ class Pipelines:
 
     def keep_plan(self, lease: Lease, pipeline: Pipeline) -> None:
         """Store how an item of this chunk ran, unless the job has a plan with these networks."""
-        if plans.is_kept(self.database, lease.job_id, pipeline.networks):
-            return
-        if plan := latest_plan(pipeline.run):
+        drawn = lease.job_id, pipeline.networks
+        if drawn == self._drawn or plans.is_kept(self.database, *drawn):
+            self._drawn = drawn
+        elif plan := latest_plan(pipeline.run):
             islands = [
                 {"name": i.name, "backend": i.backend, "nodes": [node.name for node in i.nodes]}
                 for i in plan.islands
             ]
             plans.keep(self.database, lease.job_id, pipeline.networks, overview(plan), islands)
+
+    def _need(self, int8: JobCalibration) -> Need:
+        spec = int8.spec
+        digests = {tag: self._digest(network) for tag, network in spec.networks.items()}
+        media = spec.model_dump_json(include=set(MediaOptions.model_fields))
+        if (key := _key(spec, spec.networks, digests) + media) not in self._needs:
+            self._needs = {key: int8.need()}
+        return self._needs[key]
 
     def _get(
         self, spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]

@@ -36,7 +36,7 @@ class Reusing:
         self._recipe, self._sources = recipe(spec, pipeline), lease.sources
         self._address = address = lease.address
         # Rows from before a retry may be of another version, so their source takes no part.
-        self._begun = reuse.begun(database, lease) if lease.segment is None else set()
+        self._begun = set(lease.kept) if lease.segment is None else set()
         fresh = [source for source in lease.sources if source not in self._begun]
         self.taken: dict[str, Earlier] = {}
         if not spec.force and lease.segment is None:
@@ -45,12 +45,12 @@ class Reusing:
             self.taken = {s: e for s, e in offered.items() if e.fingerprint == current[address(s)]}
             for source in _lacking_artifacts(database, artifacts, self.taken):
                 del self.taken[source]
-        self._before = fingerprints.before_reading(address(s) for s in fresh if s not in self.taken)
+        self.before = fingerprints.before_reading(address(s) for s in fresh if s not in self.taken)
 
-    def finish(self, sources_read: int) -> Reuse:
+    def finish(self, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
         passed = self._begun.union(self.taken)
         read = {self._address(s): s for s in self._sources[:sources_read] if s not in passed}
-        versions = fingerprints.as_read(read, self._before)
+        versions = fingerprints.as_read(read, self.before, after_reading)
         return Reuse(self._recipe, self.taken, {read[at]: v for at, v in versions.items()})
 
 

@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 # A worker stays with a job this long before it gives an equal one its turn, which may mean
 # loading other models.
 TURN_SECONDS = 2.0
+# A job's first and last chunks are short, and not worth a message each.
+SHORT_SECONDS = 0.8 * chunks.TARGET_SECONDS
 
 
 class Runner:
@@ -74,7 +76,8 @@ class Runner:
     ) -> Report | None:
         """Run the most urgent chunk of a queue or a job. Returns None if none is waiting.
 
-        A graph that runs in batches goes on into the job's next chunks, until its turn is over.
+        After a short chunk it goes on into the job's next. A graph that runs in batches does so
+        until its turn is over.
         """
         prefer = self._turn[0] if perf_counter() < self._turn[1] else ""
         if (lease := self._claim(queue=queue, job_id=job_id, prefer=prefer)) is None:
@@ -161,14 +164,17 @@ class Runner:
         tools = (self.database, self.artifacts, self.box, self.threads, self.pipelines)
         bench = Bench(*tools, spec, pipeline, made, defer)
         report = None
-        first = ChunkRun(bench, lease, lost)
-        with closing(self._entries(bench, first, until if pipeline.batcher else 0)) as entries:
-            for chunk, row, _ in items.run(entries, alone=alone):
-                if row is not None:
-                    chunk.add(row)
-                else:
-                    report = chunk.commit().after(report)
-                    self._held.pop(chunk.lease.chunk_id)[1].close()
+        first: ChunkRun | None = ChunkRun(bench, lease, lost)
+        short = min(until, perf_counter() + SHORT_SECONDS)
+        while first is not None:
+            with closing(self._entries(bench, first, until if pipeline.batcher else 0)) as entries:
+                for chunk, row, _ in items.run(entries, alone=alone):
+                    if row is not None:
+                        chunk.add(row)
+                    else:
+                        report = chunk.commit().after(report)
+                        self._held.pop(chunk.lease.chunk_id)[1].close()
+            first = None if pipeline.batcher else self._after(bench, first, short)
         assert report is not None
         return report
 
@@ -177,16 +183,23 @@ class Runner:
     ) -> Generator[Entry[ChunkRun], None, None]:
         """Each chunk's items, and then an entry with no row."""
         while True:
-            yield from ((chunk, row, item) for row, item in chunk.read())
+            for row, item in chunk.read():
+                yield chunk, row, item
             yield chunk, None, None
-            # The black box names only the newest chunk. One that has met trouble must stay there.
-            troubled = chunk.lease.suspects or chunk.lease.expiries or chunk.lost.is_set()
-            if troubled or perf_counter() >= until:
-                return
-            if (lease := self._claim(job_id=chunk.lease.job_id)) is None:
-                return
-            if lease.suspects or lease.chunk_id in self._held:
-                chunks.give_back(self.database, lease)  # It needs a start of its own.
+            if (following := self._after(bench, chunk, until)) is None:
                 return
             chunk.hand_over()
-            chunk = ChunkRun(bench, lease, self._hold(lease))
+            chunk = following
+
+    def _after(self, bench: Bench, chunk: ChunkRun, until: float) -> ChunkRun | None:
+        """The job's next chunk, if there is time for one and it can follow without a new start."""
+        # The black box names only the newest chunk. One that has met trouble must stay there.
+        troubled = chunk.lease.suspects or chunk.lease.expiries or chunk.lost.is_set()
+        if troubled or perf_counter() >= until:
+            return None
+        if (lease := self._claim(job_id=chunk.lease.job_id)) is None:
+            return None
+        if lease.suspects or lease.chunk_id in self._held:
+            chunks.give_back(self.database, lease)
+            return None
+        return ChunkRun(bench, lease, self._hold(lease))

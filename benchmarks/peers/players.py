@@ -1,6 +1,7 @@
 """The contenders as the referee sees them: warm, and frozen except in their own turn."""
 
 import json
+import select
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from benchmarks.service import EXAMPLES
 
 ROOT = EXAMPLES.parent
 SETTLING_SECONDS = 0.2  # In which a thawed contender runs its overdue timers.
+PATIENCE_SECONDS = 300
 
 
 class ContenderError(Exception):
@@ -103,6 +105,8 @@ class Peer:
         return Turn(**times, answers=answers)
 
     def _answer(self) -> dict[str, Any]:
+        if not select.select([self._process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise ContenderError(f"it gave no answer in {PATIENCE_SECONDS} s")
         if not (line := self._process.stdout.readline()):
             raise ContenderError("it ended early; its message is above")
         return json.loads(line)

@@ -81,6 +81,7 @@ class Referee:
     def a_turn_of(self, kind: str, player: Peer | Job, sample: int) -> Path:
         """As many files as the player runs in a turn, judged by `sample` files for each core."""
         files = self.files(kind, sample * self.cores)
+        player.turn(files)  # The first is slower.
         turn = player.turn(files)
         each = sample * TURN_SECONDS * self.scale / (turn.ended - turn.began)
         return self.files(kind, max(1, round(each)) * self.cores)

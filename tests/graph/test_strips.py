@@ -92,6 +92,35 @@ def test_derivatives_are_kept_in_int16_only_where_no_bit_changes(reader, narrowe
     assert ("narrow_values" in {note.step for note in latest_plan(run).journal}) == narrowed
 
 
+@pytest.mark.parametrize(
+    ("formula", "in_numpy", "unguarded"),
+    [
+        (lambda x, y: ops.sqrt(x * x + y * y), lambda x, y: np.sqrt(x * x + y * y), True),
+        (ops.absdiff, lambda x, y: abs(x - y), True),
+        (lambda x, y: x, lambda x, y: x, False),
+        (lambda x, y: x * y, lambda x, y: x * y, False),
+        (lambda x, y: x * x - y * y, lambda x, y: x * x - y * y, False),
+        (lambda x, y: ops.sqrt(x), lambda x, y: np.sqrt(x), False),
+        (lambda x, y: (x * x) * (y * y), lambda x, y: (x * x) * (y * y), False),
+        (lambda x, y: x * x * -1, lambda x, y: -x * x, False),
+        (lambda x, y: ops.multiply(x, x, scale=-1), lambda x, y: -x * x, False),
+    ],
+)
+def test_rounding_drops_its_guard_only_for_numbers_that_need_none(formula, in_numpy, unguarded):
+    def rounded(image):
+        return ops.convert(formula(*ops.sobel_xy(image, dtype="float32")), dtype="uint8")
+
+    pixels = noise(40, 131)
+    pixels[20:] //= 40  # Small derivatives too, which do not saturate.
+    run = compiled(chain(rounded), rows=6)
+    with np.errstate(invalid="ignore"):
+        exact = in_numpy(*(cv2.Sobel(pixels, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))))
+
+    expected = np.nan_to_num(exact).round().clip(0, 255).astype(np.uint8)
+    assert_array_equal(run(pixels)["out"], expected, strict=True)
+    assert ("bound_values" in {note.step for note in latest_plan(run).journal}) == unguarded
+
+
 def test_the_journal_names_the_nodes_that_run_in_strips():
     graph = chain(lambda v: ops.blur(v, size=5).named("soft"), lambda v: (~v).named("negative"))
 

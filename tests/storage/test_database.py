@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing, suppress
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -78,3 +79,17 @@ def test_a_password_stays_out_of_errors():
         Database("mysql://me:hunter2@127.0.0.1/db")
 
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_only_the_transaction_that_asks_for_it_skips_the_wait_for_the_disk(tmp_path, fails):
+    def level(connection):
+        return connection.exec_driver_sql("PRAGMA synchronous").scalar()
+
+    with closing(Database(f"sqlite:///{tmp_path}/a.db")) as database:
+        with suppress(KeyError), database.write(outlasts_machine=False) as connection:
+            during = level(connection)
+            if fails:
+                raise KeyError
+        with database.write() as connection:
+            assert (during, level(connection)) == (1, 2)  # NORMAL and FULL.

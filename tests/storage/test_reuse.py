@@ -21,6 +21,7 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import control, deletion, jobs, origins, results
 from skerry.storage.tables import ResultRow
+from skerry.worker import runner
 from skerry.worker.reusing import Reusing
 from skerry.worker.runner import Runner
 from tests.support import models
@@ -69,6 +70,7 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, database, database_url, monkeypatch):
     monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
+    monkeypatch.setattr(runner, "SHORT_SECONDS", 0)
     made = Bench(tmp_path)
     yield made
     made.database.close()
@@ -245,6 +247,15 @@ def test_a_video_that_changes_between_segments_is_not_offered(bench, tmp_path):
     bench.finish(job_id)
 
     assert bench.reused(inputs=video) == 0
+
+
+def test_short_chunks_follow_each_other_in_one_task(bench, monkeypatch):
+    monkeypatch.setattr(runner, "SHORT_SECONDS", 600)
+    job_id = bench.listed()
+
+    report = bench.runner.run_next(job_id=job_id)
+
+    assert (report.ok, jobs.get(bench.database, job_id).state) == (5, "succeeded")
 
 
 def test_what_a_cancelled_job_finished_is_reused(bench):

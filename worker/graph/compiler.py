@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.ir import IR
+from skerry.worker.graph.passes.bounds import bound_values
 from skerry.worker.graph.passes.buffers import plan_buffers
 from skerry.worker.graph.passes.fusion import fuse_networks
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
@@ -33,6 +34,7 @@ SPECIALIZE: tuple[Pass, ...] = (
     lambda graph, _: infer_shapes(graph),
     choose_kernels,
     fuse_networks,
+    lambda graph, target: bound_values(graph, target.strip_rows),
     lambda graph, target: narrow_values(graph, target.strip_rows),
     lambda graph, _: form_islands(graph),
     lambda graph, target: fuse_strips(graph, target.strip_rows),

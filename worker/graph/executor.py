@@ -10,6 +10,7 @@ from skerry.worker.graph.backend import Backend, BatchProgram, Program
 from skerry.worker.graph.data import arrays_in, map_arrays
 from skerry.worker.graph.ir import IR, MAIN, Island
 from skerry.worker.graph.passes.intrinsics import STAMPS
+from skerry.worker.graph.values import Scalar
 
 Timings = defaultdict[tuple[str, str], float]  # Seconds, by island and backend.
 Values = dict[str, Any]  # One frame's data, by data node.
@@ -38,15 +39,21 @@ class Executable:
         self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
         wanted = set(plan.outputs.values())
         self._constants = {n: fixed.data for n, fixed in plan.constants.items() if n in wanted}
+        self._stamp_names = [name for name, _ in STAMPS.values()]
+        kinds = (plan.shapes[name] for name in wanted)
+        # Then no output waits for a branch, or needs a copy.
+        self._plain = not plan.branches and all(isinstance(kind, Scalar) for kind in kinds)
 
     def run(self, inputs: Values, stamp: Stamp) -> dict[str, Any]:
         values = self.start(inputs, stamp)
         self.advance(values, MAIN)
+        if self._plain:
+            return {output: values[name] for output, name in self.plan.outputs.items()}
         return self.finish(values, self.due(stamp), inputs)
 
     def start(self, inputs: Values, stamp: Stamp) -> Values:
-        stamps = {name: value for (name, _), value in zip(STAMPS.values(), stamp, strict=True)}
-        return stamps | inputs | self._constants
+        number, time = self._stamp_names
+        return {number: stamp[0], time: stamp[1], **inputs, **self._constants}
 
     def due(self, stamp: Stamp) -> list[str]:
         return [name for name, every in self.plan.branches.items() if stamp.number % every == 0]

@@ -38,6 +38,7 @@ class Step:
 
     def __init__(self, node: Node, kernel: Kernel, graph: IR) -> None:
         self.node, self.kernel, self.graph = node, kernel, graph
+        self.function = partial(kernel.function, **node.params, **node.proven)
         inputs = graph.shapes_of(node.inputs)
         self.spread = node.rule.spread(inputs)
         self.inputs = elements(inputs, self.spread)
@@ -54,7 +55,7 @@ class Step:
             self._any_size = Shapes(self.inputs, graph.shapes_of(node.outputs))
 
     def shortened(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        """The step with its choices made ahead, if it makes one array of a known shape.
+        """The step with its choices made ahead, if its shapes are known and it has one result.
 
         Each kernel pushes the interpreter out of the cache, so every line between two is slow.
         """
@@ -62,11 +63,22 @@ class Step:
         if type(self) is not Step or any(self.spread) or not shapes or len(shapes.outputs) != 1:
             return self
         (planned,) = shapes.outputs
-        if not (isinstance(planned, Tensor) and planned.exact):
-            return self
         extra = {"shapes": shapes} if self.kernel.wants_shapes else {}
-        call = partial(self.kernel.function, **self.node.params, **extra)
-        shape, dtype, any_size = planned.shape, np.dtype(planned.dtype), self.shapes is None
+        kernel = partial(self.function, **extra)
+
+        call: Callable[..., Any] = kernel
+
+        def first(image: Any) -> Any:
+            nonlocal call
+            result, call = _traced(kernel, image)
+            return result
+
+        if self.kernel.abilities.writes and len(self.node.inputs) == 1:
+            call = first
+        shape = dtype = None
+        if isinstance(planned, Tensor) and planned.exact:
+            shape, dtype = planned.shape, np.dtype(planned.dtype)
+        any_size = self.shapes is None
 
         def run(arguments: Sequence[Any]) -> Sequence[Any]:
             if any_size and not getattr(arguments[0], "size", 0):
@@ -108,7 +120,7 @@ class Step:
         shapes = self.shapes or self._shapes_of(arguments)
         if self.kernel.wants_shapes:
             extra["shapes"] = shapes
-        returned = self.kernel.function(*arguments, **self.node.params, **extra)
+        returned = self.function(*arguments, **extra)
         if len(shapes.outputs) == 1:
             return [self.check(returned, shapes.outputs[0])]
         if not isinstance(returned, tuple | list) or len(returned) != len(shapes.outputs):
@@ -134,6 +146,22 @@ class Step:
             return shape.read(result)
         except ValueError as error:
             raise ValueError(f"by the op's shape rule, its kernel's result {error}") from None
+
+
+def _traced(kernel: Callable[..., Any], image: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The result, and what to call next time: the kernel's one call into a library, or itself."""
+    calls = []
+
+    def into(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        calls.append((function, arguments, options, function(*arguments, **options)))
+        return calls[-1][-1]
+
+    result = kernel(image, into=into)
+    if len(calls) == 1:
+        function, (given, *rest), options, made = calls.pop()
+        if given is image and made is result and not any(other is image for other in rest):
+            return result, lambda image: function(image, *rest, **options)
+    return result, kernel
 
 
 class Interpreter(Backend):

@@ -298,6 +298,8 @@ class Scalar(Value):
     kind = "scalar"
 
     def read(self, data: Any) -> tuple[float, ...]:
+        if type(data) is tuple and tuple(map(type, data)) == (float,) * 4:  # As OpenCV gives it.
+            return data
         if isinstance(data, np.ndarray):
             data = data.tolist()
         numbers = data if isinstance(data, list | tuple) else [data] * 4

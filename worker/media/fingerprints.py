@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
@@ -11,7 +10,7 @@ from skerry.reach import carried, plain_statuses, refusal
 from skerry.remote import is_remote
 from skerry.worker.media.etags import last_opened
 from skerry.worker.media.fetching import ask_fingerprint
-from skerry.worker.media.sources import path_of, split_member
+from skerry.worker.media.sources import by_folder, path_of, split_member
 
 THREADS = 16
 PATIENCE_SECONDS = 20  # The files that a slow server was not asked about by then count as changed.
@@ -25,23 +24,18 @@ def of_local(location: str) -> str | None:
         status = os.stat(location if location.startswith("/") else path_of(location))  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return _spelt(status) if stat.S_ISREG(status.st_mode) else None
+    return of_status(status) if stat.S_ISREG(status.st_mode) else None
 
 
-def _spelt(status: os.stat_result) -> str:
+def of_status(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def _of_each(files: set[str]) -> dict[str, str | None]:
     """As `of_local`, but a folder's links are followed once for all of its files."""
-    folders: defaultdict[str, list[str]] = defaultdict(list)
-    for file in files:
-        if file.startswith("/") and "://" not in file:
-            folder, _, name = file.rpartition("/")
-            folders[folder].append(name)
     plain = {
-        f"{folder}/{name}": _spelt(status)
-        for folder, names in folders.items()
+        f"{folder}/{name}": of_status(status)
+        for folder, names in by_folder(files).items()
         for name, status in plain_statuses(folder, names).items()
     }
     return {file: plain.get(file) or of_local(file) for file in files}
@@ -71,10 +65,15 @@ def before_reading(sources: Iterable[str]) -> dict[str, str | None]:
     return current(s for s in sources if not is_remote(s) or split_member(s)[1] is not None)
 
 
-def as_read(sources: Iterable[str], before: Mapping[str, str | None]) -> dict[str, str]:
-    """The fingerprint of each source of which one known version was read."""
+def as_read(
+    sources: Iterable[str], before: Mapping[str, str | None], after_reading: Mapping[str, str]
+) -> dict[str, str]:
+    """The fingerprint of each source of which one known version was read.
+
+    `after_reading` has the files that need no new look.
+    """
     read, files = {}, {source: split_member(source)[0] for source in sources}
-    local = _of_each(set(files.values()))
+    local = {**after_reading, **_of_each(set(files.values()) - after_reading.keys())}
     for source, file in files.items():
         after = local[file] or (last_opened(file) if is_remote(file) else None)
         if after is not None and before.get(source, after) == after:

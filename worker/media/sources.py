@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
@@ -97,6 +98,16 @@ def split_member(source: str) -> tuple[str, str | None]:
     if match is None or os.path.lexists(source):
         return source, None
     return source[: match.end() - 2], unquote(source[match.end() :], errors="surrogateescape")
+
+
+def by_folder(locations: Iterable[str]) -> dict[str, list[str]]:
+    """The names in each folder, of those locations that are absolute paths."""
+    folders: dict[str, list[str]] = {}
+    for location in locations:
+        if location.startswith("/") and "://" not in location:
+            folder, _, name = location.rpartition("/")
+            folders.setdefault(folder, []).append(name)
+    return folders
 
 
 def name_of(source: str) -> str:

@@ -37,6 +37,7 @@ def request(model: str, levels: Levels | None, precision: str, cache: str) -> An
     """One thread of OpenVINO. With `levels`, it does the preprocessing inside the model."""
     import openvino as ov
 
+    ov.Type.u8.to_dtype()  # Its first call deadlocks if two threads make it together.
     core = ov.Core()
     core.set_property({"CACHE_DIR": cache})
     graph = core.read_model(model)

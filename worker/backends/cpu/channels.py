@@ -78,11 +78,12 @@ def convert(
     offset: float,
     shapes: Shapes,
     into: Into = afresh,
+    tame: bool = False,  # See `bound_values`.
 ) -> Mat:
     source, result = shapes.inputs[0].dtype, shapes.outputs[0]
     if (scale, offset) == (1, 0) and source != result.dtype and suits_opencv(*shapes.inputs):
         if (source, result.dtype) == ("float32", "uint8"):
-            return into(_to_bytes, value)
+            return into(cv2.convertScaleAbs if tame else _to_bytes, value)
         if np.can_cast(source, result.dtype):
             return into(_widened, value, result.dtype)
     if source == "uint8" and suits_opencv(result) and (scale, offset) != (1, 0):

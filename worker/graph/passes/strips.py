@@ -17,7 +17,7 @@ from skerry.worker.graph.values import Image, Scalar
 
 _SMALLEST = 2**22  # Bytes of the largest value. Below, whole images stay in the cache anyway.
 _NARROWEST = 8  # OpenCV takes a strip of up to four pixels for a scalar.
-_FILTER_ROWS = 144  # OpenCV's filters take as long to start as to compute a dozen rows.
+_FILTER_ROWS = 192  # OpenCV's filters take as long to start as to compute a dozen rows.
 _CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 
 

@@ -123,7 +123,7 @@ class StripRunner:
         """The calls that the kernel makes through `into`, or else the kernel and a copy."""
         step, cut = self._steps[node], cut_inputs(node, self._graph)
         shapes = {"shapes": step.shapes} if step.kernel.wants_shapes else {}
-        kernel = partial(step.kernel.function, **node.params, **shapes)
+        kernel = partial(step.function, **shapes)
         arguments = [None if port in cut else values[n] for port, n in enumerate(node.inputs)]
         calls: list[Call] = []
         if step.kernel.abilities.writes:

@@ -3,7 +3,7 @@
 import importlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -53,7 +53,7 @@ def decode_items(
     count = 0
     try:
         if name == "JPEG":
-            yield reader.read_item(data, options, divisor, defer)
+            yield reader.prepare(data, options, divisor, defer)()
             return
         pages = reader.read(data, options)
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
@@ -68,6 +68,18 @@ def decode_items(
         raise MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})") from None
     if not count:
         raise MediaError(f"the {name} holds no picture, or is cut short")
+
+
+def prepare_item(
+    data: bytes, options: MediaOptions, divisor: Divisor | None, defer: Defer | None
+) -> Callable[[], Item] | None:
+    """The rest of decoding a file's one item. None if it is no image, or may have more items."""
+    known = _identify(data[:4096])
+    if known is None:
+        return None
+    if known[0] == "JPEG":
+        return _reader(known[1]).prepare(data, options, divisor, defer)  # type: ignore[no-any-return]
+    return (lambda: next(decode_items(data, options))) if options.images.pages == "first" else None
 
 
 @cache

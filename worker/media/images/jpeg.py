@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,13 @@ _SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")  # 4:4:4, 4:2:2
 _DEVICE_SIDES = range(32, 8193)
 
 
-def read_item(
+def prepare(
     data: bytes, options: MediaOptions, divisor: Divisor | None, defer: Defer | None = None
-) -> Item:
-    """One page: the further pictures of an MPO are previews, gain maps or a second view."""
+) -> Callable[[], Item]:
+    """Check the header, and return what decodes the rest.
+
+    One page: the further pictures of an MPO are previews, gain maps or a second view.
+    """
     orientation, frame, progressive = _header(data)
     if len(frame) < 6:
         raise ValueError("it has no frame header")
@@ -40,34 +43,39 @@ def read_item(
     if progressive:
         _check_scans(data, components=frame[5])
     if frame[5] == 4:
-        _decode(data, "CMYK")  # Only Pillow knows which inks are inverted, but it misses cuts.
-        return Item(finish(_decode_with_pillow(data), options, orientation))
+        return lambda: Item(finish(_decode_inks(data), options, orientation))
     original = (height, width) if 5 <= orientation <= 8 else (width, height)
     by = divisor(*original) if divisor else 1
     plain = options.images.channels == 3 and options.images.depth == 8
-    if defer and plain and by == 1 and defer() and _suits_a_device(data, frame):
-        shape = (original[1], original[0], 3)
-        return Item(Encoded(data, shape, orientation, lambda: read_item(data, options, None).image))
     columns, rows = -(-width // by), -(-height // by)
-    how = {"min_width": columns, "min_height": rows} if by > 1 else {}
-    if 3 * columns * rows >= SMALLEST:
-        how["buffer"] = borrow(3 * columns * rows)
-    image = _decode(data, "BGR" if plain else "RGB", **how)
-    whole = image.shape[:2] == (height, width)
-    if not whole:
-        # The last row and column may stand for a single pixel. Without those that are mostly
-        # padding, no point moves by more than half a decoded pixel.
-        image = np.ascontiguousarray(image[: shrunk(height, by), : shrunk(width, by)])
-    image = upright(image, orientation) if plain else finish(image, options, orientation)
-    return Item(image) if whole else Item(image, scale=1 / by, original=original)
+
+    def as_stored() -> Item:
+        return Item(_decode(data, "BGR"))
+
+    def adjusted() -> Item:
+        how = {"min_width": columns, "min_height": rows} if by > 1 else {}
+        if 3 * columns * rows >= SMALLEST:
+            how["buffer"] = borrow(3 * columns * rows)
+        image = _decode(data, "BGR" if plain else "RGB", **how)
+        whole = image.shape[:2] == (height, width)
+        if not whole:
+            # The last row and column may stand for a single pixel. Without those that are mostly
+            # padding, no point moves by more than half a decoded pixel.
+            image = np.ascontiguousarray(image[: shrunk(height, by), : shrunk(width, by)])
+        image = upright(image, orientation) if plain else finish(image, options, orientation)
+        return Item(image) if whole else Item(image, scale=1 / by, original=original)
+
+    if not plain or by > 1:
+        return adjusted
+    decode = as_stored if orientation < 2 and 3 * width * height < SMALLEST else adjusted
+    if not (defer and defer() and _suits_a_device(data, frame)):
+        return decode
+    left = Item(Encoded(data, (original[1], original[0], 3), orientation, lambda: decode().image))
+    return lambda: left if _is_whole(data) else decode()
 
 
 def _suits_a_device(data: bytes, frame: bytes) -> bool:
-    """Whether it is a plain baseline YCbCr file, and whole.
-
-    nvJPEG does not notice a cut, and fills the rest with what it decoded before. Reading the data
-    at an eighth of its size, in grey, finds whatever a full decode would, at under half the cost.
-    """
+    """Whether it is a plain baseline YCbCr file."""
     sides = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
     if frame[6::3] != b"\1\2\3" or frame[7::3] not in _SAMPLINGS:
         return False
@@ -81,8 +89,15 @@ def _suits_a_device(data: bytes, frame: bytes) -> bool:
                 return False
             break
     # Adobe's marker may say that it is RGB, and motion JPEG leaves its tables out.
-    if _ADOBE in markers or not markers >= {_BASELINE, _HUFFMAN}:
-        return False
+    return _ADOBE not in markers and markers >= {_BASELINE, _HUFFMAN}
+
+
+def _is_whole(data: bytes) -> bool:
+    """nvJPEG does not notice a cut, and fills the rest with what it decoded before.
+
+    Reading the data at an eighth of its size, in grey, finds whatever a full decode would, at
+    about half the cost.
+    """
     try:
         simplejpeg.decode_jpeg(data, "GRAY", min_width=1, min_height=1, strict=True)
     except ValueError:
@@ -93,7 +108,7 @@ def _suits_a_device(data: bytes, frame: bytes) -> bool:
 def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:
     """A quick picture whose longer side is at least `side`, and the whole one's width and height.
 
-    None for a file that needs the care of `read_item`.
+    None for a file that needs the care of `prepare`.
     """
     orientation, frame, _ = _header(data)
     width, height = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
@@ -188,6 +203,11 @@ def _tidy(data: bytes) -> bytes:
     if sequential:  # Some phones leave zeros in these fields, which have only one valid value.
         header = header[:-3] + b"\0\x3f\0"
     return b"".join([*parts, header, data[end:]])
+
+
+def _decode_inks(data: bytes) -> Any:
+    _decode(data, "CMYK")  # Only Pillow knows which inks are inverted, but it misses cuts.
+    return _decode_with_pillow(data)
 
 
 def _decode_with_pillow(data: bytes) -> Any:

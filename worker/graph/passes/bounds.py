@@ -1,0 +1,74 @@
+"""Works out between which numbers a value lies, so that kernels can drop their guards."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from skerry.validation import quote
+from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.passes.buffers import SMALLEST, large_images
+from skerry.worker.graph.values import Image
+
+Bounds = tuple[float, float]  # A value that has them holds no NaN.
+
+# Far enough below 2**31, where OpenCV's rounding fails, to leave room for float32's own.
+_LARGEST = 2.0**30
+
+
+def bound_values(graph: IR, rows: int | None = None) -> IR:
+    """Mark each `convert` of floats from 0 to 2**30: of large images, or any if `rows` is given."""
+    large = {} if rows == 0 else large_images(graph, 1 if rows else SMALLEST)
+    if not large:
+        return graph
+    known: dict[str, Bounds] = {}
+    for name, value in graph.shapes.items():
+        if isinstance(value, Image) and value.dtype in ("uint8", "int8", "uint16", "int16"):
+            known[name] = np.iinfo(value.dtype).min, np.iinfo(value.dtype).max
+    proven = []
+    for node in graph.nodes:
+        if node.backend != CPU or not node.sources or not known.keys() >= set(node.sources):
+            continue
+        source = node.sources[0]
+        if node.op == "convert" and _is_float(source, graph) and known[source][0] >= 0:
+            proven += [node] if source in large else []
+        bounds = _bounds_of(node, known) if _is_float(node.outputs[0], graph) else None
+        if bounds and max(map(abs, bounds)) <= _LARGEST:
+            # Rounding may cross any bound but zero, so each range takes zero in.
+            known |= dict.fromkeys(node.outputs, (min(bounds[0], 0), max(bounds[1], 0)))
+    if not proven:
+        return graph
+    nodes = tuple(replace(n, proven={"tame": True}) if n in proven else n for n in graph.nodes)
+    names = ", ".join(quote(node.sources[0]) for node in proven)
+    return graph.after("bound_values", f"no guard is needed to round {names}", nodes=nodes)
+
+
+def _is_float(name: str, graph: IR) -> bool:
+    return isinstance(value := graph.shapes[name], Image) and value.dtype == "float32"
+
+
+def _bounds_of(node: Node, known: Mapping[str, Bounds]) -> Bounds | None:
+    params = node.params
+    if (params.get("scale", 1), params.get("offset", 0), params.get("delta", 0)) != (1, 0, 0):
+        return None
+    (a, b), (c, d) = known[node.sources[0]], known[node.sources[-1]]
+    match node.op:
+        case "convert":
+            return a, b
+        case "sobel" | "sobel_xy" if params["size"] == 3 and params["border"] != "constant":
+            return -16 * max(-a, b), 16 * max(-a, b)
+        case "add":
+            return a + c, b + d
+        case "subtract":
+            return a - d, b - c
+        case "absdiff":
+            return 0, max(b - c, d - a)
+        case "multiply" if node.sources[0] == node.sources[1]:
+            return 0, max(a * a, b * b)
+        case "multiply":
+            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
+        case "sqrt" if a >= 0:
+            return 0, math.sqrt(b)
+    return None
