@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -26,7 +25,7 @@ import numpy as np
 import skimage.data
 import torch
 import torchvision
-from torchvision import transforms
+from torchvision.transforms import v2
 
 import skerry
 from skerry import ops
@@ -59,17 +58,20 @@ def write_part(root: Path, count: int, first: int) -> None:
 
 def read_all(root: Path) -> None:
     """A virtual machine may drop idle files from memory. Each contender should find them there."""
-    with ThreadPoolExecutor(16) as pool:
-        list(
-            pool.map(
-                lambda folder: sum(len(f.read_bytes()) for f in folder.iterdir()), root.iterdir()
-            )
-        )
+    with multiprocessing.Pool() as pool:
+        pool.map(read_folder, list(root.iterdir()))
 
 
-def dataset(root: Path) -> torchvision.datasets.ImageFolder:
-    steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.PILToTensor()]
-    return torchvision.datasets.ImageFolder(root, transforms.Compose(steps))
+def read_folder(folder: Path) -> None:
+    for file in folder.iterdir():
+        file.read_bytes()
+
+
+def datasets(root: Path) -> dict[str, torchvision.datasets.ImageFolder]:
+    """By decoder: the usual one, and a quicker. Both keep to 8 bits on the host."""
+    steps = [v2.Resize(256), v2.CenterCrop(224), v2.ToImage(), v2.ToPureTensor()]
+    folder = partial(torchvision.datasets.ImageFolder, root, v2.Compose(steps))
+    return {"Pillow": folder(), "torchvision": folder(loader=torchvision.io.decode_image)}
 
 
 def normalized(pictures: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -103,12 +105,12 @@ def steady_rate(model: torch.nn.Module, batches, prepare, count: int) -> float:
     return count * BATCH / (time.perf_counter() - started)
 
 
-def measure_pytorch(scratch: Path) -> tuple[float, float]:
-    """Exports the model too. Returns the rates of the DataLoader and of the network alone."""
+def measure_pytorch(scratch: Path) -> tuple[dict[str, float], float]:
+    """Exports the model too. Returns the rates of each DataLoader, and of the network alone."""
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
-    data = dataset(scratch / "photos")
-    model = random_resnet(torch.stack([data[number][0] for number in range(32)]))
+    data = datasets(scratch / "photos")
+    model = random_resnet(torch.stack([data["Pillow"][number][0] for number in range(32)]))
     free = ({0: torch.export.Dim.AUTO},)
     program = torch.export.export(model, (torch.zeros(2, 3, 224, 224),), dynamic_shapes=free)
     torch.export.save(program, scratch / "resnet50.pt2")
@@ -117,12 +119,14 @@ def measure_pytorch(scratch: Path) -> tuple[float, float]:
     alone = steady_rate(model, [fixed] * 1000, lambda batch: batch, 100)
     read_all(scratch / "photos")
     workers = max(len(os.sched_getaffinity(0)) - 1, 1)
-    loader = torch.utils.data.DataLoader(data, BATCH, num_workers=workers, pin_memory=True)
+    loader = partial(
+        torch.utils.data.DataLoader, batch_size=BATCH, num_workers=workers, pin_memory=True
+    )
 
     def sent(batch):
         return normalized(batch[0].cuda(non_blocking=True), torch.float16)
 
-    return steady_rate(model, loader, sent, 6 * workers), alone
+    return {n: steady_rate(model, loader(d), sent, 6 * workers) for n, d in data.items()}, alone
 
 
 def run_skerry(scratch: Path, inputs, *options: str, logits=False, **job) -> sqlite3.Connection:
@@ -202,17 +206,19 @@ def main() -> None:
                 partial(write_part, scratch / "photos", options.images), range(0, DISTINCT, 100)
             )
         os.sync()  # Writing them out must not slow anyone's turn.
-        baseline, alone = measure_pytorch(scratch)
+        loaders, alone = measure_pytorch(scratch)
+        baseline = loaders["Pillow"]
         torch.cuda.empty_cache()
         cores = len(os.sched_getaffinity(0))
         print(f"{torch.cuda.get_device_name()}, {cores} cores, PyTorch {torch.__version__}")
         more = ["--processes", options.processes] if options.processes else []
         rate = measure_skerry(scratch, options.images, more)
-        for name, value in (("DataLoader", baseline), ("network alone", alone), ("Skerry", rate)):
-            print(f"{name:14} {value:8,.0f} images a second, {value / baseline:.2f}x")
+        rates = {f"DataLoader, {name}": value for name, value in loaders.items()}
+        for name, value in (rates | {"network alone": alone, "Skerry": rate}).items():
+            print(f"{name:24} {value:8,.0f} images a second, {value / baseline:.2f}x")
         agrees = check_logits(scratch)
     if rate < TARGET_RATIO * baseline or not agrees:
-        sys.exit(f"Missed: {TARGET_RATIO}x the DataLoader, with logits within their limits")
+        sys.exit(f"Missed: {TARGET_RATIO}x the usual DataLoader, with logits within their limits")
 
 
 if __name__ == "__main__":

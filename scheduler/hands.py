@@ -97,8 +97,9 @@ def standing_by(spec: JobSpec, count: int) -> Iterator[list[Hand]]:
                 for module in _SHARED:
                     import_module(module)
             while len(hands) < count and len(list(Path("/proc/self/task").glob("*"))) == 1:
-                # A job of one photo uses only the first, so the others load nothing yet.
-                hands.append(Hand("fork", hands, None if hands else spec))
+                # A job of one photo uses only the first, which on the CPU has no core to spare.
+                waits = hands and spec.device == "cpu"
+                hands.append(Hand("fork", hands, None if waits else spec))
         yield hands
     finally:
         dismiss(hands)
@@ -141,13 +142,16 @@ def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | N
 def _load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with lasting_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
+        from skerry.worker.backends.inference.model_files import is_exported_program
         from skerry.worker.graph.registry import built_in_ops, import_all
 
         import_module("skerry.worker.runner")
         built_in_ops()
         import_all("skerry.worker.backends.cpu")
         for network in spec.networks.values():
-            if spec.device == "cpu" and network.backend in (None, "openvino"):
+            if is_exported_program(network.model):
+                import_module("torch")
+            elif spec.device == "cpu" and network.backend in (None, "openvino"):
                 import_all("skerry.worker.backends.openvino.lowerings")
 
 

@@ -32,6 +32,7 @@ TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.05
 LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
 RAMP = 32  # A chunk holds at most so many times the sources that are done.
+FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
 LONGEST_SECONDS = 3.0
 # Between two chunks a process waits for about four claims' time. That should be a fiftieth.
 CLAIMS_IN_A_CHUNK = 200
@@ -134,8 +135,12 @@ def claim(
     job_id: str = "",
     prefer: str = "",
     target: float = TARGET_SECONDS,
+    batch: int = 1,
 ) -> Lease | None:
-    """Lease the most urgent work of a queue, or of one job. Of equal jobs, `prefer` goes first."""
+    """Lease the most urgent work of a queue, or of one job. Of equal jobs, `prefer` goes first.
+
+    The chunk holds `target` seconds of work or a whole `batch`, whichever is more.
+    """
     waiting, given = _OF_JOB if job_id else _OF_QUEUE, {"among": job_id or queue, "prefer": prefer}
     while True:
         with database.read() as connection:  # An idle worker takes no lock.
@@ -150,21 +155,21 @@ def claim(
                 free = connection.scalar(unlocked, given)
             else:  # The order may have changed during the wait for the lock.
                 free = connection.scalar(waiting, given)
-            claimed = _claim_from(connection, free or best.id, worker, seconds, target)
+            claimed = _claim_from(connection, free or best.id, worker, seconds, target, batch)
         if claimed:
             with database.read() as connection:  # Nobody else need wait for this.
                 return _lease(connection, *claimed)
 
 
 def _claim_from(
-    connection: Connection, job_id: str, worker: str, seconds: float, target: float
+    connection: Connection, job_id: str, worker: str, seconds: float, target: float, batch: int
 ) -> tuple[Any, Any, int] | None:
     """The rows of the job and of the chunk as they were, and where the chunk now stops."""
     job = jobs.lock_active(connection, job_id)
     chunk = connection.execute(_NEXT, {"job": job_id}).first()
     if job is None or chunk is None:
         return None
-    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job, target)
+    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job, target, batch)
     stop = min(chunk.stop, chunk.start + size)
     if stop < chunk.stop:
         rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
@@ -204,12 +209,13 @@ def _lease(connection: Connection, job: Any, chunk: Any, stop: int) -> Lease:
     )
 
 
-def _size(connection: Connection, job: Any, target: float) -> int:
+def _size(connection: Connection, job: Any, target: float, batch: int) -> int:
     """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
-    if not job.seconds_per_source:
-        return 1
+    if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
+        return max(1, min(batch, job.sources // FIRST_SHARES))
     size = target / job.seconds_per_source
     size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
+    size = max(size, batch)
     if job.listed:
         size = min(size, _share_of_the_end(connection, job))
     return max(1, math.ceil(size))

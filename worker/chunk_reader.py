@@ -1,9 +1,9 @@
 """Decodes the items of a leased chunk, and sets long videos aside for all workers to share."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from time import perf_counter
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from skerry.errors import MediaError, UnavailableError
 from skerry.media_options import MediaOptions
@@ -11,6 +11,7 @@ from skerry.remote import redacted
 from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
 from skerry.storage.recovery import verdict
 from skerry.storage.results import NewResult
+from skerry.worker.decoders import Decoders, Photo
 from skerry.worker.media import preloading
 from skerry.worker.media.items import Defer, Divisor, Item
 from skerry.worker.media.opening import open_source, prefetch
@@ -41,64 +42,72 @@ class ChunkReader:
         regular: Mapping[str, object],
         divisor: Divisor | None = None,
         defer: Defer | None = None,
+        decoders: Decoders | None = None,
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
         self._frames, self._threads = frames, threads
         self._starting = starting  # Is told the source's number and the frame that come next.
         self._reused, self._divisor, self._defer = reused, divisor, defer
         self._regular = regular  # Something true for each path that was last seen as a file.
-        self._preloaded: dict[str, preloading.Preloaded] = {}
-        self._preload_seconds = 0.0  # For each of them.
-        self.after_reading: dict[str, str] = {}  # The fingerprints of those that were.
+        # Otherwise it goes file by file, so that the blame for a death finds its place.
+        self._untroubled = not (lease.suspects or lease.expiries or lease.kept or lease.segment)
+        self._decoders = decoders if self._untroubled else None
+        self.after_reading: dict[str, str] = {}  # The fingerprints of the preloaded files.
         self.sources_read = 0
         self.splits: dict[int, list[Segment]] = {}  # By the source's number in its job.
         self.skipped: dict[str, str] = {}  # With the reason.
 
     def __iter__(self) -> Iterator[Decoded]:
-        lease, reused, stopped = self._lease, self._reused, self._stopped
+        entries = self._decoders.ahead(self._read()) if self._decoders else self._read()
+        with closing(entries):
+            for entry in entries:
+                if self._stopped():
+                    return
+                if not isinstance(entry, Photo):
+                    yield entry
+                    continue
+                source, number = entry.source, entry.number
+                self._starting(number, -1)
+                if item := entry.item():
+                    yield self._begin(source, number, item, entry.seconds)
+                else:  # The careful way meets the same fault, and names it.
+                    self.after_reading.pop(source, None)
+                    opening = open_source(self._lease.address(source))
+                    again = self._open(source, number, opening, whole=True)
+                    yield from cast(Iterator[Decoded], again)
+
+    def _read(self) -> Generator[Decoded | Photo, None, None]:
+        lease, reused = self._lease, self._reused
         deadline = perf_counter() + OVERTIME_SECONDS
         remote = [lease.address(s) for s in lease.sources if s[0] != "/" and s not in reused]
+        photos: dict[str, Photo] = {}
         with closing(prefetch(remote)) as opened:
-            for index, source in enumerate(lease.sources):
-                if index % preloading.FILES == 0:
-                    self._preload(lease.sources[index : index + preloading.FILES])
-                if source in self._preloaded and (decoded := self._decode_preloaded(source)):
-                    yield decoded
+            for number, source in enumerate(lease.sources, lease.start):
+                if self._untroubled and self.sources_read % preloading.FILES == 0:
+                    photos = self._preload(number)
+                if photo := photos.pop(source, None):
+                    yield photo
                 elif source not in reused:
                     opening = open_source(source) if source[0] == "/" else next(opened)[1]
-                    for decoded in self._decode(source, opening):
-                        if stopped():
-                            return
-                        yield decoded
+                    yield from self._open(source, number, opening, whole=not self._decoders)
                 self.sources_read += 1
-                if stopped() or perf_counter() > deadline:
+                if self._stopped() or perf_counter() > deadline:
                     return
 
-    def _preload(self, sources: Sequence[str]) -> None:
-        """A chunk that has met trouble goes file by file, so that the blame finds its place."""
-        lease = self._lease
-        if lease.suspects or lease.expiries or lease.kept or lease.segment is not None:
-            return
-        if paths := [source for source in sources if self._regular.get(source)]:
-            self._starting(lease.start + self.sources_read, -1)
-            started = perf_counter()
-            self._preloaded = preloading.preload(paths, self._options, self._divisor, self._defer)
-            self._preload_seconds = (perf_counter() - started) / len(paths)
+    def _preload(self, first: int) -> dict[str, Photo]:
+        sources = self._lease.sources[self.sources_read : self.sources_read + preloading.FILES]
+        numbers = {s: number for number, s in enumerate(sources, first) if self._regular.get(s)}
+        self._starting(first, -1)
+        started = perf_counter()
+        loaded = preloading.preload(numbers, self._options, self._divisor, self._defer)
+        each = (perf_counter() - started) / len(sources)
+        self.after_reading |= {source: version for source, (_, version) in loaded.items()}
+        return {s: Photo(s, numbers[s], prepared, each) for s, (prepared, _) in loaded.items()}
 
-    def _decode_preloaded(self, source: str) -> Decoded | None:
-        number = self._lease.start + self.sources_read
-        decode, fingerprint = self._preloaded.pop(source)
-        self._starting(number, -1)
-        started = perf_counter() - self._preload_seconds
-        try:
-            item = decode()
-        except Exception:  # `_decode` meets the same fault, and names it.
-            return None
-        self.after_reading[source] = fingerprint
-        return self._begin(source, number, item, started)
-
-    def _decode(self, source: str, opening: AbstractContextManager[BinaryIO]) -> Iterator[Decoded]:
-        number = self._lease.start + self.sources_read
+    def _open(
+        self, source: str, number: int, opening: AbstractContextManager[BinaryIO], *, whole: bool
+    ) -> Iterator[Decoded | Photo]:
+        """Unless it is to do the `whole` work, it leaves a photo's decoding to the caller."""
         kept = self._lease.kept.get(source, ())
         try:
             self._starting(number, -1)
@@ -108,11 +117,14 @@ class ChunkReader:
                     raise MediaError(guilt)
                 with opening as file:
                     media = MediaFile(file, self._options, self._divisor, self._defer)
+                    if not whole and (prepared := media.prepared()):
+                        yield Photo(source, number, prepared, perf_counter() - started)
+                        return
                     several = media.is_video or self._options.images.pages != "first"
-                    for item in self._items(media):
+                    for item in self._items(media, source, number):
                         # The others have their rows.
                         if item.index >= self._lease.next_frame and item.index not in kept:
-                            yield self._begin(source, number, item, started)
+                            yield self._begin(source, number, item, perf_counter() - started)
                         if several:
                             self._starting(number, -1)
                         started = perf_counter()
@@ -121,9 +133,9 @@ class ChunkReader:
                 raise UnavailableError(str(error)) from None
             yield NewResult(source, -1, error.time, error=str(error)), None
 
-    def _begin(self, source: str, number: int, item: Item, started: float) -> Decoded:
+    def _begin(self, source: str, number: int, item: Item, seconds: float) -> Decoded:
         row = NewResult(source, item.index, item.time, *item.size)
-        row.decode_ms = milliseconds_since(started)
+        row.decode_ms = milliseconds(seconds)
         if item.original:
             row.decode_scale = item.scale
         if self._lease.suspects and (guilt := verdict(self._lease, number, item.index)):
@@ -138,20 +150,19 @@ class ChunkReader:
             f"{expiries} workers fell silent on it" if expiries >= 2 * EXPIRIES_TO_SPLIT else None
         )
 
-    def _items(self, media: MediaFile) -> Iterator[Item]:
+    def _items(self, media: MediaFile, source: str, number: int) -> Iterator[Item]:
         segment = self._lease.segment
         if media.is_video and segment is None:
             segments = media.segments()
             if len(segments) > 1 or sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES:
-                self.splits[self._lease.start + self.sources_read] = segments
+                self.splits[number] = segments
                 return
             if not segments:
-                source = self._lease.sources[self.sources_read]
                 self.skipped[source] = "the job's `video` options choose none of its frames"
                 return
             segment = segments[0]
         yield from media.items(segment, frames=self._frames, threads=self._threads)
 
 
-def milliseconds_since(started: float) -> float:
-    return int((perf_counter() - started) * 1e6) / 1000  # Quicker than `round`.
+def milliseconds(seconds: float) -> float:
+    return int(seconds * 1e6) / 1000  # Quicker than `round`.

@@ -15,6 +15,7 @@ from skerry.storage.database import Database
 from skerry.storage.results import NewResult, Provenance
 from skerry.worker.black_box import BlackBox
 from skerry.worker.chunk_reader import ChunkReader, Decoded
+from skerry.worker.decoders import Decoders
 from skerry.worker.graph.compiled import take_timings
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.media.items import Defer
@@ -39,6 +40,7 @@ class Bench:
     pipeline: Pipeline
     made: Provenance
     defer: Defer | None
+    decoders: Decoders | None
 
 
 class ChunkRun:
@@ -58,6 +60,7 @@ class ChunkRun:
             regular=self._reusing.before,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
             defer=bench.defer,
+            decoders=bench.decoders,
         )
         self._rows: list[NewResult] = []
         self._decode_ms = 0.0

@@ -10,7 +10,7 @@ from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.remote import redacted
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.results import NewResult
-from skerry.worker.chunk_reader import milliseconds_since
+from skerry.worker.chunk_reader import milliseconds
 from skerry.worker.graph.encoded import Encoded
 from skerry.worker.graph.values import Image
 from skerry.worker.lanes import Lanes
@@ -63,7 +63,7 @@ class ItemRunner:
                 raise
             except Exception as error:
                 outputs = error
-            self._fill(row, outputs, milliseconds_since(started))
+            self._fill(row, outputs, milliseconds(perf_counter() - started))
         return key, row, None
 
     def _batches(self, entries: Iterable[Entry[T]]) -> Iterator[list[Entry[T]]]:
@@ -88,7 +88,7 @@ class ItemRunner:
         if todo := [(row, item) for _, row, item in batch if row and item]:
             started = perf_counter()
             results = self._pipeline.many([item for _, item in todo])
-            each = round(milliseconds_since(started) / len(todo), 3)
+            each = milliseconds((perf_counter() - started) / len(todo))
             for (row, item), outputs in zip(todo, results, strict=True):
                 if isinstance(item.image, Encoded):
                     row.decoder = item.image.decoder

@@ -45,7 +45,10 @@ def processes_that_fit(wanted: int, each: int = PROCESS_BYTES) -> int:
 
 
 def processes_for_a_gpu(cores: int) -> int:
-    """One core reads about a thousand photos a second, and a GPU can take ten times that."""
+    """One for two cores, which is as many as its Python can keep at decoding.
+
+    More would take longer to start, and wait for each other at the database.
+    """
     query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
     try:
         # In a process of its own, since CUDA does not survive a fork.
@@ -53,7 +56,7 @@ def processes_for_a_gpu(cores: int) -> int:
         free = min(map(int, told.split())) * 2**20
     except (OSError, ValueError, subprocess.SubprocessError):
         return 1
-    wanted = min(cores, MOST_GPU_PROCESSES, free // GPU_PROCESS_BYTES)
+    wanted = min(-(-cores // 2), MOST_GPU_PROCESSES, free // GPU_PROCESS_BYTES)
     return processes_that_fit(max(wanted, 1), GPU_PROCESS_BYTES)
 
 

@@ -1,5 +1,6 @@
 """Compiles each job's graph from the database, and keeps it warm across chunks and jobs."""
 
+import gc
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 import skerry
 from skerry.errors import ModelError
+from skerry.lasting import lasting_objects
 from skerry.media_options import MediaOptions
 from skerry.records import ResolvedNetwork
 from skerry.spec import JobSpec, Network, file_of
@@ -140,7 +142,12 @@ class Pipelines:
         if pipeline is None:
             if len(self._warm) == MAX_WARM:
                 del self._warm[next(iter(self._warm))]
-            pipeline = self._compile(spec, networks)
+                gc.unfreeze()
+            with lasting_objects():  # PyTorch has a million, and a search of them takes 0.3 s.
+                try:
+                    pipeline = self._compile(spec, networks)
+                finally:
+                    gc.collect()
             release_freed_memory()
             resolved, found = _as_fixed(spec, pipeline.networks)
             self._warm[pipeline] = {_key(spec, networks, found), _key(spec, resolved, found)}
@@ -166,7 +173,7 @@ def build_pipeline(
     plugin_names: Sequence[str],
 ) -> Pipeline:
     plugins = load_plugins(plugin_names)
-    loader = Loader(context)
+    loader = Loader(replace(context, fast_decoding=spec.decode == "fast"))
     target = loader.target(graph, networks, spec.islands, spec.lower)
     inputs = plan_inputs(graph, spec)
     files = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}

@@ -26,6 +26,7 @@ from skerry.worker.api import make_context
 from skerry.worker.black_box import BlackBox, report_deaths
 from skerry.worker.chunk_run import Bench, ChunkRun
 from skerry.worker.cores import limit_memory
+from skerry.worker.decoders import Decoders
 from skerry.worker.devices import require_device
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.compiled import take_timings
@@ -56,6 +57,7 @@ class Runner:
         self.database = Database(settings.database())
         self.artifacts = ArtifactStore(settings.artifact_root())
         self.threads, self.lanes = threads, Lanes(device, threads)
+        self._decoders = Decoders(threads) if threads > 1 and device.kind != "cpu" else None
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         self.box = BlackBox(settings.folder("workers"))
@@ -111,7 +113,9 @@ class Runner:
             while self._held:
                 self._held.popitem()[1][1].close()
 
-    def _claim(self, *, queue: str = "", job_id: str = "", prefer: str = "") -> Lease | None:
+    def _claim(
+        self, *, queue: str = "", job_id: str = "", prefer: str = "", batch: int = 1
+    ) -> Lease | None:
         # Many processes feed a GPU, and each claim and commit holds up all the others.
         usual = chunks.LONGEST_SECONDS if self._on_gpu else chunks.target_seconds(self._claims)
         started = perf_counter()
@@ -123,6 +127,7 @@ class Runner:
             job_id=job_id,
             prefer=prefer,
             target=usual,
+            batch=batch,
         )
         if lease is not None:
             self._claims.append(perf_counter() - started)
@@ -162,7 +167,7 @@ class Runner:
         alone = bool(lease.suspects)
         defer = items.defer if spec.decode == "fast" and pipeline.batcher and not alone else None
         tools = (self.database, self.artifacts, self.box, self.threads, self.pipelines)
-        bench = Bench(*tools, spec, pipeline, made, defer)
+        bench = Bench(*tools, spec, pipeline, made, defer, self._decoders)
         report = None
         first: ChunkRun | None = ChunkRun(bench, lease, lost)
         short = min(until, perf_counter() + SHORT_SECONDS)
@@ -197,7 +202,8 @@ class Runner:
         troubled = chunk.lease.suspects or chunk.lease.expiries or chunk.lost.is_set()
         if troubled or perf_counter() >= until:
             return None
-        if (lease := self._claim(job_id=chunk.lease.job_id)) is None:
+        batch = batcher.size if (batcher := bench.pipeline.batcher) else 1
+        if (lease := self._claim(job_id=chunk.lease.job_id, batch=batch)) is None:
             return None
         if lease.suspects or lease.chunk_id in self._held:
             chunks.give_back(self.database, lease)

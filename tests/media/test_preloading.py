@@ -25,11 +25,11 @@ def test_a_file_is_decoded_as_it_was_when_it_was_read(tmp_path, suffix):
     os.utime(path, ns=(1, 42))
     expected, size = cv2.imread(path), os.path.getsize(path)  # noqa: PTH202
 
-    loaded = preload([path], MediaOptions())[path]
+    prepared, fingerprint = preload([path], MediaOptions())[path]
     write(tmp_path / f"a.{suffix}", np.zeros((8, 8, 3), np.uint8))
 
-    assert_array_equal(loaded.decode().image, expected, strict=True)
-    assert loaded.fingerprint == f"{size}:42"
+    assert_array_equal(prepared.decode().image, expected, strict=True)
+    assert fingerprint == f"{size}:42"
 
 
 def test_all_but_small_plain_pictures_are_left_to_the_careful_reader(tmp_path):

@@ -20,6 +20,7 @@ from skerry.scheduler.submission import submit
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import jobs, results
+from skerry.worker.decoders import Decoders
 from skerry.worker.runner import Runner
 from tests.support.exported import DEVICES, Residual, needs_gpu, torch
 from tests.support.processes import Service
@@ -56,7 +57,8 @@ def run_job(build, folder, device, **fields):
     image = skerry.Image("image")
     graph = json.loads(skerry.Graph([image], build(image)).to_json())
     spec = JobSpec.parse({"graph": graph, "inputs": [folder], "device": device, **fields})
-    runner = Runner(Settings.load(), "test", parse_device(device), 1)
+    runner = Runner(Settings.load(), "test", parse_device(device), 2)
+    runner._decoders = Decoders(2)  # As beside a GPU.
     job = submit(runner.database, spec, queue=None)
     plan(runner.database, job.id, spec, 60)
     while runner.run_next(job_id=job.id):

@@ -1,5 +1,7 @@
 """Each kernel gives, for a whole batch of mixed items, what OpenCV and NumPy give one by one."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +11,7 @@ from skerry import ops
 from skerry.worker.graph.batches import Batcher
 from skerry.worker.graph.compiled import latest_plan
 from skerry.worker.graph.executor import Stamp
-from tests.support.exported import DEVICES
+from tests.support.exported import DEVICES, torch
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
@@ -86,6 +88,15 @@ COLOR_OPS = {
 )
 def test_image_ops_give_opencvs_bytes(device, build, channels):
     compare(device, build, [skerry.Image("in0")], pictures(channels))
+
+
+def test_resizing_is_one_kernel_on_a_gpu_and_works_without_it(device, monkeypatch):
+    bilinear = import_module("skerry.worker.backends.torch.bilinear")
+    assert device == "cpu" or bilinear._compiled(torch.device("cuda:0")) is not None
+
+    monkeypatch.setattr(bilinear, "_compiled", lambda _: None)
+
+    compare(device, IMAGE_OPS["letterbox"], [skerry.Image("in0")], pictures())
 
 
 SCORE_OPS = {

@@ -25,6 +25,7 @@ class Context:
     lower: str = "exact"  # As in `Target`.
     # The operator's options for each backend or provider. They outrank a network's own.
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    fast_decoding: bool = False  # Whether a device may be given pictures that are still encoded.
 
 
 Factory = Callable[[Context], Backend]

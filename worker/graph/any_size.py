@@ -9,7 +9,7 @@ import numpy as np
 from skerry.worker.graph.backend import CPU, TORCH, Target
 from skerry.worker.graph.executor import Executable
 from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import Node
+from skerry.worker.graph.ir import IR, Node
 from skerry.worker.graph.passes.shapes import ignores_size, infer_node
 from skerry.worker.graph.values import Array, Image, Value
 
@@ -95,7 +95,16 @@ def any_size(executable: Executable) -> AnySize:
                     varying.add(name)
                 else:
                     settled[name] = str(plan.shapes[name])
+    if all(_takes_any_picture(node, plan) for node in head):
+        head = []
     return AnySize(executable, tuple(head), settled)
+
+
+def _takes_any_picture(node: Node, plan: IR) -> bool:
+    """Whether its rule passes any picture that is not empty, and gives no empty one."""
+    given = plan.shapes[node.sources[0]]
+    fits = node.op in ("center_crop", "letterbox", "stretch") or ignores_size(node, plan)
+    return fits and isinstance(given, Image) and given.described
 
 
 def _is_open(value: Value) -> bool:

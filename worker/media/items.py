@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from skerry.worker.graph.frames import Frame
 
@@ -33,3 +33,10 @@ class Item:
         shape = self.image.shape
         is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
         return (shape[1], shape[0]) if is_picture else (None, None)
+
+
+class Prepared(NamedTuple):
+    """A file's one item, all but decoded."""
+
+    decode: Callable[[], Item]  # It may raise anything. `MediaFile.items` has words for the fault.
+    pixels: int | None = None

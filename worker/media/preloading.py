@@ -4,24 +4,17 @@ A decoder pushes the interpreter out of the cache, so Python's share of opening 
 several times as much between two pictures as it does in a loop of its own.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from skerry.media_options import MediaOptions
 from skerry.reach import plain_contents
 from skerry.worker.media import fingerprints
 from skerry.worker.media.images import prepare_item
-from skerry.worker.media.items import Defer, Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Prepared
 from skerry.worker.media.sources import by_folder, is_archive
 
 FILES = 32
 LARGEST = 2**19  # Beside decoding a larger file, opening it costs nothing.
-
-
-class Preloaded(NamedTuple):
-    decode: Callable[[], Item]  # It may raise anything. `MediaFile` has the words for a fault.
-    fingerprint: str  # As it was after the reading.
 
 
 def preload(
@@ -29,12 +22,14 @@ def preload(
     options: MediaOptions,
     divisor: Divisor | None = None,
     defer: Defer | None = None,
-) -> dict[str, Preloaded]:
-    """Those of some regular files that are small, in reach, and hold one picture to run."""
+) -> dict[str, tuple[Prepared, str]]:
+    """Those of some regular files that are small, in reach, and hold one picture to run.
+
+    Each comes with its fingerprint as it was after the reading.
+    """
     loaded = {}
     for folder, names in by_folder(path for path in paths if not is_archive(path)).items():
         for name, data, status in plain_contents(folder, names, LARGEST):
-            with suppress(Exception):
-                if decode := prepare_item(data, options, divisor, defer):
-                    loaded[f"{folder}/{name}"] = Preloaded(decode, fingerprints.of_status(status))
+            if prepared := prepare_item(data, options, divisor, defer):
+                loaded[f"{folder}/{name}"] = prepared, fingerprints.of_status(status)
     return loaded

@@ -14,8 +14,8 @@ from skerry.media_options import MediaOptions
 from skerry.remote import came_from_passing_fault, redacted
 from skerry.spec import anchor
 from skerry.validation import explain
-from skerry.worker.media.images import decode_items, is_image
-from skerry.worker.media.items import Defer, Divisor, Item
+from skerry.worker.media.images import decode_items, is_image, prepare_item
+from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 from skerry.worker.media.opening import open_source
 from skerry.worker.media.sources import member_source, source_of, split_member
 
@@ -116,6 +116,12 @@ class MediaFile:
             )
         else:
             yield from decode_items(self._content(), self._options, self._divisor, self._defer)
+
+    def prepared(self) -> Prepared | None:
+        """Its one item, for a photo. It does not need the file to stay open."""
+        if self.is_video:
+            return None
+        return prepare_item(self._content(), self._options, self._divisor, self._defer)
 
     def _content(self) -> bytes:
         file: Any = self._file

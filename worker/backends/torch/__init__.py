@@ -23,6 +23,8 @@ class TorchRuntime(Runtime):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.accelerator = Accelerator(context.device, context.threads)
+        if context.fast_decoding:
+            self.accelerator.start_decoder()
         self._lock = threading.Lock()  # Captured graphs have fixed buffers, so batches take turns.
 
     def read(self, file: ModelFile, network: Network) -> Engine:

@@ -2,12 +2,14 @@
 
 import ctypes
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+import cv2
 import numpy as np
 
 from skerry.device_names import Device
@@ -29,6 +31,7 @@ class Accelerator:
         self.is_gpu = device.kind == "cuda"
         self.name = str(device) if self.is_gpu else "cpu"
         self.batch = GPU_BATCH if self.is_gpu else CPU_BATCH  # Halved when memory runs out.
+        self._starting: threading.Thread | None = None
         torch.set_num_threads(threads)
         if not self.is_gpu:
             return
@@ -91,6 +94,24 @@ class Accelerator:
             self.wait()
         except RuntimeError as error:
             raise DeviceLostError(f"{self.name} failed: {cause(error)}") from None
+
+    def start_decoder(self) -> None:
+        """nvJPEG's first call takes seconds where many processes make it. Let a thread wait."""
+        if (decode := self.jpeg_decoder) is None:
+            return
+        sample = cv2.imencode(".jpg", np.zeros((64, 64, 3), np.uint8))[1].tobytes()
+
+        def first_call() -> None:
+            with suppress(RuntimeError), self.computing():  # A batch will meet the same fault.
+                decode([sample])
+
+        self._starting = threading.Thread(target=first_call, name="nvjpeg", daemon=True)
+        self._starting.start()
+
+    def wait_for_decoder(self) -> None:
+        """No graph can be recorded while another thread sets the device up."""
+        if self._starting:
+            self._starting.join()
 
     @cached_property
     def jpeg_decoder(self) -> Callable[[Sequence[bytes]], Sequence[Any]] | None:

@@ -37,6 +37,7 @@ class IslandProgram(BatchProgram):
 
     def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
         results: list[Sequence[Any]] = []
+        self._device.wait_for_decoder()
         with self._lock, self._device.computing():
             while part := rows[len(results) : len(results) + self.size]:
                 try:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skerry.worker.backends.torch.bilinear import in_one_pass
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.values import ACROSS, DEEP, DOWN, START, Pictures
 
@@ -32,6 +33,8 @@ def resized(
             return stack_of(pictures)
         inner = filled(pictures.sizes, size)
         origin = torch.zeros_like(inner)
+    if (stack := in_one_pass(pictures, size, inner, origin)) is not None:
+        return stack
     step = max(_AT_ONCE // (size[0] * size[1] * pictures.channels), 1)
     parts = [slice(start, start + step) for start in range(0, len(pictures), step)]
     stacks = [_bilinear(pictures[part], size, inner[part], origin[part]) for part in parts]

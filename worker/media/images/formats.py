@@ -3,14 +3,14 @@
 import importlib
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 from skerry.errors import MediaError, cause
 from skerry.media_options import MediaOptions
-from skerry.worker.media.items import Defer, Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
 # A format's name, its first bytes, and its reader's module. Readers are imported on first use,
 # so a job of JPEGs never loads the other libraries.
@@ -53,7 +53,7 @@ def decode_items(
     count = 0
     try:
         if name == "JPEG":
-            yield reader.prepare(data, options, divisor, defer)()
+            yield reader.prepare(data, options, divisor, defer).decode()
             return
         pages = reader.read(data, options)
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
@@ -72,14 +72,18 @@ def decode_items(
 
 def prepare_item(
     data: bytes, options: MediaOptions, divisor: Divisor | None, defer: Defer | None
-) -> Callable[[], Item] | None:
-    """The rest of decoding a file's one item. None if it is no image, or may have more items."""
+) -> Prepared | None:
+    """None for a file that is no image, may have more items, or has a faulty header."""
     known = _identify(data[:4096])
-    if known is None:
-        return None
-    if known[0] == "JPEG":
-        return _reader(known[1]).prepare(data, options, divisor, defer)  # type: ignore[no-any-return]
-    return (lambda: next(decode_items(data, options))) if options.images.pages == "first" else None
+    if known and known[0] == "JPEG":
+        try:
+            prepared: Prepared = _reader(known[1]).prepare(data, options, divisor, defer)
+        except Exception:
+            return None
+        return prepared
+    if known and options.images.pages == "first":
+        return Prepared(lambda: next(decode_items(data, options)))
+    return None
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from skerry.worker.graph.encoded import Encoded
 from skerry.worker.graph.sizes import shrunk
 from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, upright
-from skerry.worker.media.items import Defer, Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
 _ENDS_EARLY = "the JPEG ends early"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # Other than stuffing, fill and restarts.
@@ -28,11 +28,8 @@ _DEVICE_SIDES = range(32, 8193)
 
 def prepare(
     data: bytes, options: MediaOptions, divisor: Divisor | None, defer: Defer | None = None
-) -> Callable[[], Item]:
-    """Check the header, and return what decodes the rest.
-
-    One page: the further pictures of an MPO are previews, gain maps or a second view.
-    """
+) -> Prepared:
+    """One page: the further pictures of an MPO are previews, gain maps or a second view."""
     orientation, frame, progressive = _header(data)
     if len(frame) < 6:
         raise ValueError("it has no frame header")
@@ -43,7 +40,7 @@ def prepare(
     if progressive:
         _check_scans(data, components=frame[5])
     if frame[5] == 4:
-        return lambda: Item(finish(_decode_inks(data), options, orientation))
+        return Prepared(lambda: Item(finish(_decode_inks(data), options, orientation)))
     original = (height, width) if 5 <= orientation <= 8 else (width, height)
     by = divisor(*original) if divisor else 1
     plain = options.images.channels == 3 and options.images.depth == 8
@@ -66,12 +63,12 @@ def prepare(
         return Item(image) if whole else Item(image, scale=1 / by, original=original)
 
     if not plain or by > 1:
-        return adjusted
+        return Prepared(adjusted, width * height)
     decode = as_stored if orientation < 2 and 3 * width * height < SMALLEST else adjusted
     if not (defer and defer() and _suits_a_device(data, frame)):
-        return decode
+        return Prepared(decode, width * height)
     left = Item(Encoded(data, (original[1], original[0], 3), orientation, lambda: decode().image))
-    return lambda: left if _is_whole(data) else decode()
+    return Prepared(lambda: left if _is_whole(data) else decode(), width * height)
 
 
 def _suits_a_device(data: bytes, frame: bytes) -> bool:
