@@ -80,6 +80,22 @@ def test_a_rule_that_branches_on_the_size_is_not_taken_at_its_word():
     assert shapes == [(8, 8), (8, 8), (5, 5), (8, 8), (3, 3)]
 
 
+@pytest.mark.parametrize("fit", [ops.resize, lambda x, size: ops.stretch(x, size=size)[0]])
+def test_a_centre_of_any_size_is_planned_without_a_look_at_it(fit):
+    run = compiled(lambda x: fit(ops.center_crop(x, fraction=0.5), size=(5, 4)))
+
+    for height, width, centre in [
+        (8, 12, np.s_[2:6, 4:8]),
+        (1, 1, np.s_[:]),
+        (9, 4, np.s_[3:5, 1:3]),
+    ]:
+        image = noise(height, width, 3)
+        out = plans.run_at(run, plans.Stamp(), {"image": image})["out"]
+        assert_array_equal(out, cv2.resize(image[centre], (5, 4)), strict=True)
+
+    assert run._shortcut is not None
+
+
 def test_a_jobs_photos_of_any_size_and_kind_give_opencvs_results():
     run = compiled(lambda x: ops.resize(x, size=(5, 4)))
     images = [noise(9, 9 + more, 3) for more in range(5)]

@@ -167,6 +167,31 @@ def test_running_out_of_memory_halves_the_batch(models, tmp_path, device, batche
 
 
 @each_device
+def test_a_model_of_any_size_gets_the_pictures_of_each_size_together(tmp_path, device, batches):
+    class Means(torch.nn.Module):
+        def forward(self, image):
+            return image.mean((2, 3))
+
+    free = (dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO),)
+    program = torch.export.export(Means(), (torch.zeros(2, 3, 9, 8),), dynamic_shapes=free)
+    torch.export.save(program, tmp_path / "means.pt2")
+    (tmp_path / "photos").mkdir()
+    for number in range(40):
+        photo = np.full((20 + number % 2, 30, 3), number, np.uint8)
+        cv2.imwrite(str(tmp_path / f"photos/{number:02}.bmp"), photo)
+
+    def build(image):
+        return {"means": ops.infer("net", image)}
+
+    _, rows = run_job(build, tmp_path / "photos", device, networks={"net": tmp_path / "means.pt2"})
+
+    means = [row["outputs"]["means"][0] for row in rows.values()]
+    np.testing.assert_allclose(means, [[number] * 3 for number in range(40)], rtol=1e-5)
+    assert [(20, 30, 3)] * 4 in batches
+    assert sum(len(set(batch)) > 1 for batch in batches) == 1
+
+
+@each_device
 def test_detect_then_classify_is_one_island(models, tmp_path, device):
     (tmp_path / "photos").mkdir()
     photos = {}

@@ -2,12 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from skerry.errors import GraphError, ModelError, OpError, cause
 from skerry.worker.backends.torch.device import Accelerator, torch
+from skerry.worker.backends.torch.sampling import MixedSizesError
 from skerry.worker.backends.torch.transfer import download, upload
 from skerry.worker.backends.torch.values import Each, as_each
 from skerry.worker.graph.backend import TORCH, BatchProgram
@@ -26,6 +28,7 @@ class IslandProgram(BatchProgram):
         read = {name for node in island.nodes for name in node.sources}
         self._constants = {n: fixed.data for n, fixed in graph.constants.items() if n in read}
         self._makers = {name: node for node in island.nodes for name in node.outputs}
+        self._by_size = False
 
     @property
     def size(self) -> int:
@@ -36,6 +39,20 @@ class IslandProgram(BatchProgram):
         return self._device.jpeg_decoder is not None
 
     def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        if not self._by_size:
+            try:
+                return self._in_parts(rows)
+            except MixedSizesError:  # A network takes each picture at its own size.
+                self._by_size = True
+        groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for number, row in enumerate(rows):
+            groups[tuple(getattr(data, "shape", None) for data in row)].append(number)
+        results: dict[int, Sequence[Any]] = {}
+        for group in groups.values():
+            results.update(zip(group, self._in_parts([rows[n] for n in group]), strict=True))
+        return [results[number] for number in range(len(rows))]
+
+    def _in_parts(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
         results: list[Sequence[Any]] = []
         self._device.wait_for_decoder()
         with self._lock, self._device.computing():
@@ -103,6 +120,8 @@ class IslandProgram(BatchProgram):
             yield
         except torch.OutOfMemoryError:
             raise
+        except MixedSizesError as error:
+            raise MixedSizesError(f"{node} failed: {error}") from None
         except (GraphError, ModelError):
             with blaming(node, self._graph):
                 raise

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from skerry.errors import OpError
 from skerry.worker.backends.torch.bilinear import in_one_pass
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.values import ACROSS, DEEP, DOWN, START, Pictures
 
 _ONE = 2048  # OpenCV's weights have 11 bits.
 _AT_ONCE = 2**25  # Values. Each takes some 30 bytes on its way.
+
+
+class MixedSizesError(OpError):
+    pass
 
 
 def stack_of(pictures: Pictures) -> Any:
@@ -18,7 +23,7 @@ def stack_of(pictures: Pictures) -> Any:
     if size is None:
         size, *others = set(map(tuple, pictures.sizes.tolist()))
         if others:
-            raise ValueError("the pictures differ in size. Give the network a `size`")
+            raise MixedSizesError("the pictures differ in size. Give the network a `size`")
     assert size is not None
     columns, rows = (torch.arange(side, device=pictures.store.device)[None] for side in size)
     return _gather(pictures, rows, columns)
