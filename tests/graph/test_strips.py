@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry import ops
+from skerry.worker.graph import kernels
 from skerry.worker.graph.compiled import latest_plan, plan_of
 from skerry.worker.graph.drawing.text import as_text
 from skerry.worker.graph.passes import buffers
@@ -119,6 +120,21 @@ def test_rounding_drops_its_guard_only_for_numbers_that_need_none(formula, in_nu
     expected = np.nan_to_num(exact).round().clip(0, 255).astype(np.uint8)
     assert_array_equal(run(pixels)["out"], expected, strict=True)
     assert ("bound_values" in {note.step for note in latest_plan(run).journal}) == unguarded
+
+
+@pytest.mark.parametrize("rows", [None, 6])
+def test_a_kernel_that_replaces_a_built_in_one_gets_only_the_ops_parameters(monkeypatch, rows):
+    def rounded(image):
+        return ops.convert(ops.sqrt(ops.convert(image, dtype="float32")), dtype="uint8")
+
+    pixels = np.full((600, 700), 9, np.uint8)
+    compiled(chain(rounded), rows=0)(pixels)  # The built-in kernels are registered on first use.
+    monkeypatch.setattr(kernels, "_KERNELS", dict(kernels._KERNELS))
+    skerry.kernel(ops.convert)(lambda value, *, dtype, scale, offset: value.astype(dtype))
+
+    result = compiled(chain(rounded), rows=rows)(pixels)["out"]
+
+    assert_array_equal(result, np.full((600, 700), 3, np.uint8), strict=True)
 
 
 def test_the_journal_names_the_nodes_that_run_in_strips():

@@ -38,7 +38,8 @@ class Step:
 
     def __init__(self, node: Node, kernel: Kernel, graph: IR) -> None:
         self.node, self.kernel, self.graph = node, kernel, graph
-        self.function = partial(kernel.function, **node.params, **node.proven)
+        proven = {name: fact for name, fact in node.proven.items() if kernel.takes(name)}
+        self.function = partial(kernel.function, **node.params, **proven)
         inputs = graph.shapes_of(node.inputs)
         self.spread = node.rule.spread(inputs)
         self.inputs = elements(inputs, self.spread)

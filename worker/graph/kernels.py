@@ -74,6 +74,9 @@ class Kernel:
     abilities: Abilities = Abilities()
     forgets: bool = False  # Whether it is known to keep no input, as a plugin's kernel might.
 
+    def takes(self, keyword: str) -> bool:
+        return keyword in inspect.signature(self.function).parameters
+
 
 _KERNELS: dict[tuple[str, str, int], Kernel] = {}
 
