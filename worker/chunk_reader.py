@@ -59,6 +59,8 @@ class ChunkReader:
 
     def __iter__(self) -> Iterator[Decoded]:
         entries = self._decoders.ahead(self._read()) if self._decoders else self._read()
+        # What was decoded ahead gets some more time, as it would have to be decoded again.
+        last_call = perf_counter() + 2 * OVERTIME_SECONDS
         with closing(entries):
             for entry in entries:
                 if self._stopped():
@@ -75,6 +77,16 @@ class ChunkReader:
                     opening = open_source(self._lease.address(source))
                     again = self._open(source, number, opening, whole=True)
                     yield from cast(Iterator[Decoded], again)
+                if entry.started and perf_counter() > last_call:
+                    self._end_at(number + 1)
+                    return
+
+    def _end_at(self, stop: int) -> None:
+        """Forget the sources that were read ahead, from that number on."""
+        self.sources_read = stop - self._lease.start
+        self.splits = {number: parts for number, parts in self.splits.items() if number < stop}
+        for source in self._lease.sources[self.sources_read :]:
+            self.skipped.pop(source, None)
 
     def _read(self) -> Generator[Decoded | Photo, None, None]:
         lease, reused = self._lease, self._reused
