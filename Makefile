@@ -69,7 +69,8 @@ system:
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh
 
 test-system: | system
-	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh opencl postgres curl iproute chromium
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh \
+		opencl opencl_loader postgres curl iproute chromium
 
 $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)

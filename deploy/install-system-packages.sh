@@ -1,8 +1,8 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
-# Arguments name further needs: `opencl`, `postgres`, `curl`, `iproute` and `chromium` are for the
-# tests alone.
+# Arguments name further needs: `opencl`, `opencl_loader`, `postgres`, `curl`, `iproute` and
+# `chromium` are for the tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -18,6 +18,10 @@ has_redis() { has redis-server || has valkey-server; }
 has_git() { has git; }
 # macOS brings a driver of its own, and OpenCV uses no other there.
 has_opencl() { [ "$(uname)" = Darwin ] || grep -qs pocl /etc/OpenCL/vendors/*.icd; }
+# Programs reach a driver through this library, which Debian's drivers do not bring along.
+has_opencl_loader() {
+    [ "$(uname)" = Darwin ] || "$PYTHON" -c 'import ctypes; ctypes.CDLL("libOpenCL.so.1")' 2>/dev/null
+}
 # The tests start a server of their own, from the places that tests/support/postgres.py knows.
 has_postgres() {
     for program in /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres \
@@ -44,6 +48,10 @@ packages_for() {
         git:*) echo git ;;
         opencl:apt-get) echo pocl-opencl-icd ;;
         opencl:*) echo pocl ;;
+        opencl_loader:apt-get) echo ocl-icd-libopencl1 ;;
+        opencl_loader:zypper) echo libOpenCL1 ;;
+        opencl_loader:apk | opencl_loader:brew) echo opencl-icd-loader ;;
+        opencl_loader:*) echo ocl-icd ;;
         postgres:dnf | postgres:zypper) echo postgresql-server ;;
         postgres:brew) echo postgresql@17 ;;
         postgres:*) echo postgresql ;;

@@ -11,7 +11,10 @@ from skerry.errors import UnavailableError
 from skerry.worker.backends.opencl import driver
 from skerry.worker.backends.opencl.driver import OpenClDevice
 
-_FIX = "Install your GPU's OpenCL driver, or PoCL for the CPU (on Debian, pocl-opencl-icd)"
+_FIX = (
+    "Install the OpenCL loader, and your GPU's driver or PoCL for the CPU "
+    "(on Debian, ocl-icd-libopencl1 and pocl-opencl-icd)"
+)
 _PATIENCE = 60  # Seconds.
 
 
