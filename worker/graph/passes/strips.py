@@ -18,6 +18,7 @@ from skerry.worker.graph.values import Image, Scalar
 _SMALLEST = 2**22  # Bytes of the largest value. Below, whole images stay in the cache anyway.
 _NARROWEST = 8  # OpenCV takes a strip of up to four pixels for a scalar.
 _FILTER_ROWS = 192  # OpenCV's filters take as long to start as to compute a dozen rows.
+_LARGE_CACHE = 2**20
 _CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 
 
@@ -169,7 +170,10 @@ def _rows_for(live: int, margin: int) -> int:
 
     Each call on a strip costs microseconds, and margins are computed twice. So strips do best
     somewhat above the second-level cache, and lose their point when they crowd the third.
+    Filters gain from taller strips where the second is small and the third quick, as on Zen 3.
+    On a Xeon, whose second is large and whose third is slow, they lose.
     """
     fitting = max(cache_bytes() // max(live, 1), 1)
-    rows = min(max(4 * fitting, 24 * margin, _FILTER_ROWS if margin else 0), 16 * fitting)
+    tall = _FILTER_ROWS if margin and cache_bytes() < _LARGE_CACHE else 0
+    rows = min(max(4 * fitting, 24 * margin, tall), 16 * fitting)
     return rows if rows >= 12 * margin else 0
