@@ -7,6 +7,7 @@ from skerry.errors import UsageError
 from skerry.validation import quote, suggest
 
 KINDS = ("cpu", "opencl", "cuda", "intel-gpu", "npu")
+_WHICH_GPU = "; say cuda for NVIDIA's, intel-gpu for Intel's, or opencl for image ops on any"
 
 
 class Device(NamedTuple):
@@ -20,7 +21,8 @@ class Device(NamedTuple):
 def parse_device(text: str) -> Device:
     kind, colon, number = str(text).strip().lower().partition(":")
     if kind not in KINDS:
-        raise UsageError(f"unknown device {quote(text)}{suggest(kind, KINDS)}")
+        hint = _WHICH_GPU if kind == "gpu" else suggest(kind, KINDS)  # The nearest would be npu.
+        raise UsageError(f"unknown device {quote(text)}{hint}")
     if colon and (kind in ("cpu", "npu") or not re.fullmatch("[0-9]{1,3}", number)):
         forms = "cpu, opencl:N, cuda:N, intel-gpu:N or npu"
         raise UsageError(f"a device is {forms}, got {quote(text)}")

@@ -22,7 +22,7 @@ def tune(
     inputs: options.Inputs = None,
     items: Annotated[int, Option(min=1, max=10_000, help="How many items to compare.")] = 100,
     precision: Annotated[
-        list[str] | None, Option(help="Beside f32, try only this precision; repeatable.")
+        list[str] | None, Option(help="Beside f32 and the job's own, try only this; repeatable.")
     ] = None,
     output: Annotated[
         list[str] | None, Option(metavar="NAME", help="Compare only this output; repeatable.")
@@ -76,7 +76,7 @@ def tune(
             found.written = True
     finally:
         (print_json if as_json else _show)(found)
-    _conclude(found, job)
+    _conclude(found, job, precision or [])
 
 
 def _networks(candidate: "Candidate") -> str:
@@ -104,12 +104,19 @@ def _show(found: "Tuning") -> None:
     print_table(table)
 
 
-def _conclude(found: "Tuning", job: Path) -> None:
+def _conclude(found: "Tuning", job: Path, asked: list[str]) -> None:
+    tried = {way.precision for each in found.candidates for way in each.networks.values()}
+    for name in sorted(set(asked) - tried - {"f32"}):
+        say(
+            f"{name} was not tried: it takes a network on OpenVINO, and a device that has {name}.",
+            "yellow",
+        )
+    unseen = " that int8 was not calibrated on" if "int8" in tried else ""
     lowest = 0.05 ** (1 / found.items)  # With less, all would agree in under 5% of samples.
     say(
-        f"Speeds are for one core. Agreement is with exact f32, on a sample of {found.items:,} "
-        f"that int8 was not calibrated on: where all of it agrees, the whole job may still agree "
-        f"on as little as {lowest:.1%}.",
+        f"Speeds are for one core. Agreement is with exact f32, on a sample of {found.items:,}"
+        f"{unseen}: where all of it agrees, the whole job may still agree on as little as "
+        f"{lowest:.1%}.",
         "yellow" if lowest < found.min_agreement else "",
     )
     current = next(each for each in found.candidates if each.current)

@@ -115,7 +115,7 @@ def test_submit_says_when_no_worker_could_take_the_job(service, tmp_path):
         ({"islands": {"prepare": "opencl"}}, "needs `device: opencl`"),
         ({"islands": {"prepare": "openvin"}}, 'did you mean "openvino"'),
         ({"device": "opencl:1"}, "so say opencl"),
-        ({"device": "gpu"}, "unknown device"),
+        ({"device": "gpu"}, "say cuda for NVIDIA"),
     ],
 )
 def test_a_wrong_pin_or_device_is_refused_at_submission(service, tmp_path, job, words):

@@ -122,9 +122,12 @@ def test_tune_reports_agreement_and_writes_its_choice(tmp_path, monkeypatch):
     cv2.imwrite(str(photos / "noise.png"), noise)
     (photos / "broken.jpg").write_bytes(b"\xff\xd8\xff no picture")
     (job := tmp_path / "job.yaml").write_text("graph: graph.json # mine\ninputs: photos\n")
+    command = ["tune", str(job), "--json", "--write", "--precision", "f16"]
 
-    done = CliRunner().invoke(app, ["tune", str(job), "--json", "--write"], catch_exceptions=False)
+    done = CliRunner().invoke(app, command, catch_exceptions=False)
 
+    assert "f16 was not tried" in done.stderr
+    assert "int8" not in done.stderr
     found = json.loads(done.stdout)
     figures = [(each["decode"], each["agreement"]) for each in found["candidates"]]
     assert (found["items"], figures) == (2, [("exact", 1), ("fast", 0.5)])  # A PNG never shrinks.
