@@ -1,7 +1,5 @@
 """The short form of `make chaos`, and the proof that its check can fail."""
 
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 
@@ -75,9 +73,17 @@ def _differences_after_a_stale_commit(folder, *plugins):
 
 
 def _freeze_between_writes(fleet, worker):
-    """Frozen in a heartbeat, a worker would hold SQLite's one write lock against all the others."""
-    with closing(sqlite3.connect(fleet.folder / "home/skerry.db", timeout=60)) as connection:
-        connection.execute("BEGIN IMMEDIATE")
+    """Frozen in a heartbeat, a worker would keep the turn to write from all the others."""
+    with fleet.database.write():
         worker.send_to_all(SIGSTOP)
         family = [psutil.Process(worker.process.pid), *worker.pool()]
-        fleet.wait(lambda: all(p.status() == psutil.STATUS_STOPPED for p in family), "the freeze")
+        fleet.wait(lambda: all(map(_stands_still, family)), "the freeze")
+
+
+def _stands_still(process):
+    """In every thread: one that is still waiting for the turn could yet get it."""
+    try:
+        threads = [psutil.Process(thread.id) for thread in process.threads()]
+        return all(thread.status() == psutil.STATUS_STOPPED for thread in threads)
+    except psutil.NoSuchProcess:  # A thread ended as the signal came.
+        return False
