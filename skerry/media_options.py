@@ -31,6 +31,9 @@ class ImageOptions(Strict):
     depth: Literal[8, 16] = Field(8, description="16 keeps 16-bit files so, and widens the others.")
     alpha: bool = Field(False, description="BGRA, opaque where the file has no alpha.")
     gray: bool = Field(False, description="One channel.")
+    color: Literal["srgb", "stored"] = Field(
+        "srgb", description="`stored` applies no colour profile and no HDR curve."
+    )
     pages: Literal["first", "all"] = Field("first", description="Of a TIFF, a GIF and the like.")
 
     @model_validator(mode="after")

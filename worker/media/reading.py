@@ -36,6 +36,7 @@ def read_media(
     depth: Literal[8, 16] = 8,
     alpha: bool = False,
     gray: bool = False,
+    color: Literal["srgb", "stored"] = "srgb",
     pages: Literal["first", "all"] = "first",
     max_megapixels: float = 250,
     frames: bool = False,
@@ -47,7 +48,7 @@ def read_media(
     """
     given = {
         "video": {"every": every, "fps": fps, "keyframes": keyframes, "start": start, "end": end},
-        "images": {"depth": depth, "alpha": alpha, "gray": gray, "pages": pages},
+        "images": {"depth": depth, "alpha": alpha, "gray": gray, "color": color, "pages": pages},
         "max_megapixels": max_megapixels,
     }
     try:
