@@ -287,3 +287,12 @@ def test_a_failing_connection_is_not_taken_for_the_end_of_the_video(videos, name
         with suppress(ConnectionResetError):
             assert len(list(read_video(file, MediaOptions()))) == COUNT
             assert file.left >= 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_title_that_is_not_utf8_is_no_fault(tmp_path):
+    path = write_video(tmp_path / "a.mkv", 3, prepare=lambda s: s.metadata.update(title="CAFEX"))
+
+    items, error = read_both_ways(path.read_bytes().replace(b"CAFEX", b"CAF\xe9X"))
+
+    assert (len(items), error) == (3, None)

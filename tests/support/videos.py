@@ -61,8 +61,8 @@ def write_video(
     }
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, rate, options=quiet.get(codec, {}) | (options or {}))
-        stream.width, stream.height = size
-        stream.pix_fmt = pixels or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.pix_fmt = pixels or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
         stream.codec_context.gop_size = gop
         stream.codec_context.thread_count = 1
         if size[0] >= 720:  # Untagged, a large video would be taken for BT.709.

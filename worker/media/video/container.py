@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Generator, Iterator
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -15,11 +15,14 @@ from skerry.errors import MediaError
 Packet: TypeAlias = "av.Packet[VideoStream]"
 
 _OPTIONS = {
-    # None of these names another file, except MOV, whose references are switched off.
+    # None of these names another file, except MOV, whose references are off by default.
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,yuv4mpegpipe",
     "protocol_whitelist": "none",
-    "enable_drefs": "0",
 }
+# Tags need not be UTF-8. PyAV 19 takes any bytes, and no longer has the argument.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 # These decoders mark no frame as damaged, so they have to raise.
 _STRICT = ("hevc", "mjpeg")
 _PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
@@ -45,9 +48,7 @@ def _open(file: _Nameless, options: dict[str, str]) -> InputContainer:
     head = file.read(12)
     file.seek(0)
     try:
-        opened = av.open(
-            file, "r", options=options, container_options=_OPTIONS, metadata_errors="replace"
-        )
+        opened = av.open(file, "r", options=options, container_options=_OPTIONS, **_ANY_TAGS)
     except av.FFmpegError as error:
         if not head:
             cause = "the file is empty"
@@ -89,7 +90,9 @@ class Video:
         known = [stream for stream in moving if stream.codec_context is not None]
         if not known:
             raise MediaError("the video's codec is not one that Skerry reads; convert it to H.264")
-        main = max(known, key=lambda s: (bool(s.disposition & Disposition.default), s.width))
+        main = max(
+            known, key=lambda s: (bool(s.disposition & Disposition.default), s.codec_context.width)
+        )
         for stream in streams:
             if stream is not main:
                 stream.discard = Discard.all
