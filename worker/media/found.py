@@ -8,7 +8,8 @@ _IMAGES = (
     "webp"
 )
 _VIDEOS = (
-    "3g2 3gp asf avi flv ivf m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv y4m"
+    "264 265 3g2 3gp asf avi dav flv h264 h265 hevc ivf m1v m2t m2ts m2v m4v mkv mov mp4 mpeg mpg "
+    "mts mxf ogv ts vob webm wmv y4m"
 )
 
 IMAGE_SUFFIXES = frozenset(f".{name}" for name in _IMAGES.split())
