@@ -8,7 +8,16 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, exists, insert, select
 
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery, result_index, results, reuse, tallies
+from skerry.storage import (
+    jobs,
+    planning,
+    recovery,
+    result_index,
+    results,
+    reuse,
+    source_columns,
+    tallies,
+)
 from skerry.storage.chunks import Lease, change_held
 from skerry.storage.database import Database, now
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
@@ -124,7 +133,7 @@ def _prepared(
     database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
 ) -> results.Prepared:
     for row in rows:
-        row.columns = lease.columns.get(row.source)
+        row.columns = source_columns.of_frame(lease.columns.get(row.source), row.frame)
     with database.read() as connection:
         roles = connection.scalar(_ROLES, {"job": lease.job_id})
     return results.Prepared(database.dialect, lease.job_id, roles, rows, made)

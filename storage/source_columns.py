@@ -1,0 +1,50 @@
+"""What listing stores beside a source: its columns, or those of each frame that is named."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Columns = dict[str, Any]
+
+WHOLE_FILE = -1  # The frame of the row that reports a file's failure.
+
+# A manifest cannot have these headings, as U+FFFE is no character and is replaced there.
+_FRAMES = "\ufffeframes"
+_UNLISTED = "\ufffeunlisted"
+
+
+def for_frames(by_frame: Mapping[int, Columns]) -> Columns:
+    """For a source of which only these frames run."""
+    return {_FRAMES: {str(frame): columns for frame, columns in by_frame.items()}}
+
+
+def for_unlisted() -> Columns:
+    """For a source that stands for a folder or an archive which could not be listed."""
+    return {_UNLISTED: True}
+
+
+def is_unlisted(stored: Columns | None) -> bool:
+    return _UNLISTED in (stored or ())
+
+
+def named_frames(stored: Columns | None) -> frozenset[int] | None:
+    """The only frames to run. None leaves the choice to the job's options."""
+    if not stored or _FRAMES not in stored:
+        return None
+    return frozenset(map(int, stored[_FRAMES])) - {WHOLE_FILE}
+
+
+def of_frame(stored: Columns | None, frame: int) -> Columns | None:
+    """The columns of a result row."""
+    if stored and _FRAMES in stored:
+        by_frame: dict[str, Columns] = stored[_FRAMES]
+        # A file that is named once has that row's columns, even where it fails or is one image.
+        return next(iter(by_frame.values())) if len(by_frame) == 1 else by_frame.get(str(frame))
+    if stored and _UNLISTED in stored:
+        return {name: value for name, value in stored.items() if name != _UNLISTED} or None
+    return stored
+
+
+def headings(stored: Columns | None) -> Iterator[str]:
+    """The name of every column that one of the source's rows may have."""
+    for columns in (stored or {}).get(_FRAMES, {"": stored}).values():
+        yield from (name for name in columns or () if name != _UNLISTED)
