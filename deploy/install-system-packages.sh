@@ -1,8 +1,8 @@
 #!/bin/sh
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
-# Arguments name further needs: `opencl`, `opencl_loader`, `postgres`, `curl`, `iproute` and
-# `chromium` are for the tests alone.
+# Arguments name further needs: `opencl`, `opencl_loader`, `postgres`, `pgbouncer`, `curl`,
+# `iproute` and `chromium` are for the tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -31,6 +31,7 @@ has_postgres() {
     done
     has initdb && has postgres
 }
+has_pgbouncer() { has pgbouncer || [ -x /usr/sbin/pgbouncer ]; }
 has_curl() { has curl; }
 # Only Debian's is installed: Ubuntu's is a snap. Without a browser, the web page's tests skip.
 has_chromium() { has chromium || ! grep -qsx ID=debian /etc/os-release; }
@@ -55,6 +56,7 @@ packages_for() {
         postgres:dnf | postgres:zypper) echo postgresql-server ;;
         postgres:brew) echo postgresql@17 ;;
         postgres:*) echo postgresql ;;
+        pgbouncer:*) echo pgbouncer ;;
         curl:*) echo curl ;;
         chromium:*) echo chromium ;;
         iproute:dnf) echo iproute ;;
