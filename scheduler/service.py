@@ -95,10 +95,6 @@ class Service:
         with closing(Database(self.settings.database())) as database:
             local_token(self.settings, database)
         env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
-        if self.settings.media_roots == () and "," not in (
-            here := "".join(self.settings.reach().roots)
-        ):
-            env["SKERRY_MEDIA_ROOTS"] = here  # A name with a comma is left to their own default.
         names = {device: f"worker-{device}".replace(":", "-") for device in workers}
         pulses = {device: self.settings.folder() / f"{names[device]}.pulse" for device in workers}
         for device, count in workers.items():

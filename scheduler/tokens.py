@@ -17,17 +17,33 @@ from skerry.storage.database import Database
 def local_token(settings: Settings, database: Database) -> str:
     """The token in the state folder. If it is missing or revoked, a new one takes its place."""
     with FileLock(settings.folder() / "token.lock"):
-        with suppress(FileNotFoundError):
-            secret = settings.token_file.read_text(errors="replace").strip()
-            if tokens.find(database, secret):
-                return secret
+        if secret := _kept_token(settings, database):
+            return secret
         for number in count(1):  # Other state folders may share the database.
             with suppress(ConflictError):
-                secret = tokens.create(database, f"local-{number}" if number > 1 else "local")
+                name = f"local-{number}" if number > 1 else "local"
+                secret = tokens.create(database, name, owner=True)
                 break
         with replacing(settings.token_file, mode=0o600) as file:
             file.write(secret.encode())
         return secret
+
+
+def _kept_token(settings: Settings, database: Database) -> str:
+    """The valid token in the state folder, or "".
+
+    Lying there marks `local` as the owner's in a database from before tokens had that mark. Its
+    name alone would not, since `skerry token create` may give that to anyone.
+    """
+    try:
+        secret = settings.token_file.read_text(errors="replace").strip()
+    except FileNotFoundError:
+        return ""
+    if (token := tokens.find(database, secret)) is None:
+        return ""
+    if not token.owner and token.name.partition("-")[0] == "local":
+        tokens.mark_as_owners(database, token.name)
+    return secret
 
 
 @contextmanager
@@ -40,7 +56,7 @@ def link_token(settings: Settings) -> Iterator[str]:
     with closing(Database(settings.database())) as database:
         with suppress(NotFoundError):
             tokens.revoke(database, name)
-        secret = tokens.create(database, name)
+        secret = tokens.create(database, name, owner=True)
     try:
         yield secret
     finally:
@@ -52,6 +68,8 @@ def link_token(settings: Settings) -> Iterator[str]:
 
 
 def ensure_a_token(settings: Settings, database: Database) -> None:
+    if _kept_token(settings, database):
+        return
     if operator_token(settings) is None and not tokens.listed(database):
         local_token(settings, database)
 

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, reduce
 from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, Self, TypeVar
@@ -34,6 +34,8 @@ class Reach(Strict):
     roots: tuple[str, ...]  # With their links resolved.
     hidden: tuple[str, ...]  # Folders and files under the roots that are closed all the same.
     hosts: tuple[str, ...]
+    code_roots: tuple[str, ...] = ()  # Where a model that can run code may come from.
+    guest: bool = False  # Whether it is that of a token other than the owner's own.
 
     def refusal(self, location: str) -> str | None:
         """Why an absolute path or a URL is out of reach, if it is.
@@ -56,6 +58,11 @@ class Reach(Strict):
 
     def real_refusal(self, real: str) -> str | None:
         """As `refusal`, for a path that has no links in it."""
+        if self.guest and not self.roots:
+            return (
+                "it is outside SKERRY_MEDIA_ROOTS. Until the operator sets that, only the "
+                "service's own token may name its files. Upload them instead"
+            )
         if not _under(real, self.roots):
             return "it is outside SKERRY_MEDIA_ROOTS"
         if _under(real, self.hidden):
@@ -64,6 +71,21 @@ class Reach(Strict):
 
     def hiding(self, more: tuple[str, ...]) -> Self:
         return self.model_copy(update={"hidden": tuple(dict.fromkeys(self.hidden + more))})
+
+    def for_code(self) -> Self:
+        """The limits for a model that can run code."""
+        return self.model_copy(update={"roots": self.code_roots})
+
+    def within(self, other: "Reach") -> "Reach":
+        """What lies in both."""
+        hosts = (_common_hosts(mine, theirs) for mine in self.hosts for theirs in other.hosts)
+        return Reach(
+            roots=_common_folders(self.roots, other.roots),
+            code_roots=_common_folders(self.code_roots, other.code_roots),
+            hidden=self.hiding(other.hidden).hidden,
+            hosts=tuple(dict.fromkeys(filter(None, hosts))),
+            guest=self.guest or other.guest,
+        )
 
     def _web_refusal(self, url: str) -> str | None:
         try:
@@ -98,6 +120,35 @@ def host_rule(written: str) -> str:
             "hf://OWNER and *"
         )
     return rule
+
+
+def narrowest(*reaches: Reach | None) -> Reach | None:
+    """What lies in all of them. None sets no limits."""
+    given = [reach for reach in reaches if reach is not None]
+    return reduce(Reach.within, given) if given else None
+
+
+def _common_folders(these: tuple[str, ...], those: tuple[str, ...]) -> tuple[str, ...]:
+    inner = [folder for folder in these if _under(folder, those)]
+    return tuple(dict.fromkeys(inner + [folder for folder in those if _under(folder, these)]))
+
+
+def _common_hosts(this: str, that: str) -> str | None:
+    """The rule that allows just what both rules do."""
+    if "*" in (this, that):
+        return that if this == "*" else this
+    if ("://" in this) != ("://" in that):
+        return None
+    names, ports = [], set()
+    for rule in (this, that):
+        name, port = re.split(r"(?=:\d+$)|$", rule)[:2]
+        names.append(name)
+        ports.add(port)
+    for wide, narrow in (names, names[::-1]):
+        start, star, end = wide.partition("*")
+        if wide == narrow or (star and narrow.startswith(start) and narrow.endswith(end)):
+            return narrow + max(ports) if len(ports - {""}) <= 1 else None
+    return None
 
 
 def resolve(path: str) -> str:

@@ -59,7 +59,9 @@ class Settings(BaseSettings):
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
     media_roots: CommaSeparated = ()
+    code_roots: CommaSeparated = ()
     allowed_hosts: CommaSeparated = ()
+    keep_url_secrets_hours: float = Field(default=24, ge=0, le=876_000)
     webhook_secret: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
     memory_limit_mb: int | None = Field(default=None, ge=256)
@@ -122,10 +124,16 @@ class Settings(BaseSettings):
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
     def reach(self) -> Reach:
+        """What the owner's own tokens may reach. With no roots set, that is the working folder."""
         roots = tuple(map(_real, self.media_roots))
         if not roots and (here := _real(".")) != "/":  # Where systemd and containers start.
             roots = (here,)
-        return Reach(roots=roots, hidden=self.state_paths(), hosts=self.allowed_hosts)
+        return Reach(
+            roots=roots,
+            code_roots=tuple(map(_real, self.code_roots)),
+            hidden=self.state_paths(),
+            hosts=self.allowed_hosts,
+        )
 
     def state_paths(self) -> tuple[str, ...]:
         """Where the service keeps its own data on this machine."""

@@ -6,7 +6,7 @@ import secrets
 from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.storage.database import Database, insert_new, now
@@ -21,10 +21,11 @@ class Token(BaseModel, from_attributes=True):
 
     name: str
     read_only: bool
+    owner: bool
     created_at: datetime
 
 
-def create(database: Database, name: str, *, read_only: bool = False) -> str:
+def create(database: Database, name: str, *, read_only: bool = False, owner: bool = False) -> str:
     """Returns the secret, which cannot be had again."""
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
         raise UsageError(
@@ -32,6 +33,7 @@ def create(database: Database, name: str, *, read_only: bool = False) -> str:
         )
     secret = PREFIX + secrets.token_hex(32)
     row = {"name": name, "digest": digest_of(secret), "read_only": read_only, "created_at": now()}
+    row["owner"] = owner
     with database.write() as connection:
         if not connection.scalar(insert_new(connection, TokenRow).returning(TokenRow.name), row):
             raise ConflictError(f"there is a token {quote(name)} already. Revoke it first")
@@ -44,6 +46,11 @@ def find(database: Database, secret: str) -> Token | None:
             select(TokenRow).where(TokenRow.digest == digest_of(secret))
         ).first()
     return None if row is None else Token.model_validate(row)
+
+
+def mark_as_owners(database: Database, name: str) -> None:
+    with database.write() as connection:
+        connection.execute(update(TokenRow).where(TokenRow.name == name).values(owner=True))
 
 
 def listed(database: Database) -> list[Token]:

@@ -69,6 +69,8 @@ def up(
                 say(f"  Flower   {service.flower_url}, {login_hint(settings)}")
             reach = settings.reach()
             say(f"  Reach    {', '.join((*reach.roots, *reach.hosts)) or 'only uploads'}")
+            if reach.roots and not settings.media_roots:
+                say("           Set SKERRY_MEDIA_ROOTS to open folders to tokens that you create.")
             say(f"  State    {settings.home}")
             say("Queue a job with `skerry submit JOB --wait`. Stop with Ctrl-C.")
         service.supervise()

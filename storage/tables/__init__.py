@@ -8,9 +8,11 @@ from skerry.storage.tables.jobs import FilePieceRow as FilePieceRow
 from skerry.storage.tables.jobs import FileRow as FileRow
 from skerry.storage.tables.jobs import GraphRow as GraphRow
 from skerry.storage.tables.jobs import JobRow as JobRow
+from skerry.storage.tables.jobs import Secrets as Secrets
 from skerry.storage.tables.jobs import SkippedRow as SkippedRow
 from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
+from skerry.storage.tables.keys import HashKeyRow as HashKeyRow
 from skerry.storage.tables.plans import PlanRow as PlanRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultCountRow as ResultCountRow

@@ -22,6 +22,13 @@ class ChunkState(StrEnum):
     DONE = "done"
 
 
+class Secrets(StrEnum):
+    """Which of a job's URLs may still be stored with their secrets."""
+
+    ALL = "all"
+    FOR_RETRY = "for_retry"
+
+
 class GraphRow(Base):
     __tablename__ = "graphs"
 
@@ -52,7 +59,11 @@ class FilePieceRow(Base):
 
 class JobRow(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "state", "queue"), Index(None, "created_at"))
+    __table_args__ = (
+        Index(None, "state", "queue"),
+        Index(None, "created_at"),
+        Index(None, "secrets"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
@@ -73,6 +84,7 @@ class JobRow(Base):
     spec: Mapped[dict[str, Any]] = mapped_column(ExactJson)
     files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
     reach: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # NULL sets no limits.
+    secrets: Mapped[str | None]  # One of `Secrets`. NULL if it has none.
     networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
     roles: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     parts: Mapped[list[Any] | None]  # The first result id in each part of its index.

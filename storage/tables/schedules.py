@@ -19,6 +19,7 @@ class DatasetRow(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     spec: Mapped[dict[str, Any]] = mapped_column(ExactJson)
     confined: Mapped[bool]  # It came through the API.
+    reach: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # That API's limits.
     created_at: Mapped[datetime]
 
 
@@ -31,6 +32,7 @@ class ScheduleRow(Base):
     graph_digest: Mapped[str] = mapped_column(ForeignKey("graphs.digest"))
     files: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # See files.JobFiles.
     confined: Mapped[bool]  # It came through the API.
+    reach: Mapped[dict[str, Any] | None] = mapped_column(ExactJson)  # That API's limits.
     paused_at: Mapped[datetime | None]
     next_run: Mapped[datetime | None]  # It stands still during a pause.
     next_day: Mapped[date | None]  # The first day that no tick has covered to its end.

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sqlalchemy import false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from skerry.storage.tables.columns import Base
@@ -13,4 +14,5 @@ class TokenRow(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
     read_only: Mapped[bool]
+    owner: Mapped[bool] = mapped_column(server_default=false())  # The service made it for itself.
     created_at: Mapped[datetime]
