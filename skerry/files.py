@@ -4,8 +4,9 @@ import os
 import re
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,8 @@ from typing import BinaryIO
 _GAPI_BLOB = re.compile(
     rb".{8}org\.opencv\.|..\0\0(?:[^\0]\0{3}[ -~]{2}|\x01\0{3}[ -~])", re.DOTALL
 )
+_MAX_LINKS = 40
+_ACL = "system.posix_acl_access"
 
 
 def is_gapi_blob(start: bytes) -> bool:
@@ -21,17 +24,39 @@ def is_gapi_blob(start: bytes) -> bool:
     return b"\0" in start[:8] and bool(_GAPI_BLOB.match(start))
 
 
+def descriptor_of(path: Path) -> int | None:
+    """The open file of this process that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(_MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
 @contextmanager
-def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Open a file that takes the name `path` only once the block has ended well."""
-    path = Path(os.path.realpath(path)) if path.is_symlink() and path.is_file() else path
+def replacing(path: Path, *, mode: int | None = None) -> Iterator[BinaryIO]:
+    """Open a file that takes the name `path` only once the block has ended well.
+
+    Without a `mode`, it is open to the same users as the file that it replaces.
+    """
+    if (descriptor := descriptor_of(path)) is not None:  # Opened anew, it would lose a `>>`.
+        with open(descriptor, "wb", closefd=False) as stream:
+            yield stream
+        return
     if path.exists() and not path.is_file():  # A pipe or a device is written to, not replaced.
         with path.open("wb") as stream:
             yield stream
         return
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
+    inherits = mode is None and path.exists()
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    first = 0o600 if inherits else mode or 0o666
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first), "wb") as file:
+            if inherits:
+                _copy_access(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -47,10 +72,74 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         draft.mkdir()
+        _copy_access(path, draft)
         yield draft
         draft.replace(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    try:
+        status = old.stat()
+    except FileNotFoundError:
+        return
+    mode = stat.S_IMODE(status.st_mode)
+    try:
+        os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    except OSError:
+        mode &= ~stat.S_IRWXG  # These rights were meant for another group.
+    with suppress(OSError):  # Some file systems have no modes.
+        new.chmod(mode)
+        if mode & stat.S_IRWXG and hasattr(os, "getxattr"):
+            os.setxattr(new, _ACL, os.getxattr(old, _ACL))
+
+
+def make_private(path: Path) -> None:
+    """Close a file or folder of this user's to other users.
+
+    Its group keeps its rights where the folder has the setgid bit, as one that is shared has.
+    """
+    with suppress(OSError):  # It is missing, or its file system is read-only or has no modes.
+        status = path.stat()
+        if not status.st_mode & 0o077 or status.st_uid != os.geteuid():
+            return
+        folder = status if stat.S_ISDIR(status.st_mode) else path.resolve().parent.stat()
+        closed = stat.S_IRWXO if folder.st_mode & stat.S_ISGID else stat.S_IRWXO | stat.S_IRWXG
+        if status.st_mode & closed:
+            path.chmod(stat.S_IMODE(status.st_mode) & ~closed)
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder for Skerry's own data, or close the one that is there to other users.
+
+    A folder that clearly serves more, such as /tmp or the user's home, is left open.
+    """
+    path.mkdir(parents=True, exist_ok=True)
+    status = path.stat()
+    general = ("/", os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - it never raises
+    if not status.st_mode & stat.S_ISVTX and os.path.realpath(path) not in general:
+        make_private(path)
+    return path
+
+
+def private_database(path: Path) -> None:
+    """Create an SQLite file, or close the one that is there. Its journals take after it."""
+    path = Path(os.path.realpath(path))
+    with suppress(OSError):  # It exists, or SQLite will say what is wrong.
+        shared = path.parent.stat().st_mode & stat.S_ISGID
+        # Closing a file drops the process's locks on it, so the real one is never opened here.
+        mode = 0o660 if shared else 0o600
+        if not path.exists():
+            draft = path.with_name(f".{secrets.token_hex(8)}.part")
+            os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+            try:
+                path.hardlink_to(draft)
+            finally:
+                draft.unlink()
+    for end in ("", "-wal", "-shm", "-journal"):
+        if is_file(file := Path(f"{path}{end}")):
+            make_private(file)
 
 
 def is_file(path: str | Path) -> bool:

@@ -23,8 +23,13 @@ R = TypeVar("R")
 
 Inputs = Sequence[Value | None]
 Params = Mapping[str, Any]
+# From the parameters that were given, and the data of each input that is a constant or else None,
+# to the parameters that those imply. Given its own result, it must change nothing.
+Implies = Callable[[Params, Sequence[Any]], Params]
+Upgrade = Callable[[Params], Params]
 
 _OPS: dict[str, dict[int, "Op"]] = {}
+_UPGRADES: dict[tuple[str, int], Upgrade] = {}
 _ISLAND: ContextVar[str | None] = ContextVar("island", default=None)
 
 
@@ -55,8 +60,10 @@ class Op:
         rule: Callable[..., Any],
         count: Callable[[Params], int] | None,
         roles: tuple[Role | None, ...] = (),
+        implies: Implies | None = None,
     ) -> None:
         self.id, self.version, self.rule = id, version, rule
+        self._implies = implies
         self.signature = Signature(rule)
         self._count, self.roles = count, roles
         for role in roles:
@@ -77,6 +84,13 @@ class Op:
 
     def count_results(self, params: Params) -> int:
         return self._count(params) if self._count else len(self.signature.results)
+
+    def read_params(self, given: Params, constants: Sequence[Any]) -> dict[str, Any]:
+        """Check a node's parameters, and fill in what they imply and the defaults."""
+        params = self.signature.read_params(given)
+        if self._implies:
+            params |= self._implies({name: params[name] for name in given}, constants)
+        return params
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Value, ...]:
         """Record a use of the op, and return placeholders for its results."""
@@ -100,7 +114,8 @@ class Op:
                 )
         ports = self.signature.ports_for(len(args))
         inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
-        params = self.signature.read_params(params)
+        origins = [getattr(value, "origin", None) for value in inputs]
+        params = self.read_params(params, [getattr(origin, "data", None) for origin in origins])
         call = Call(self, inputs, params, self.count_results(params), _ISLAND.get())
         kinds = self.kinds_of_results(inputs, call.results)
         return tuple(kind.coming_from((call, index)) for index, kind in enumerate(kinds))
@@ -249,18 +264,19 @@ def op(
     version: int = 1,
     count: Callable[[Params], int] | None = None,
     roles: Role | Sequence[Role | None] = (),
+    implies: Implies | None = None,
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare an op. The function's body is its shape rule; calling it adds a node to a graph.
 
     Positional arguments are edges and keywords are parameters. Where the parameters decide how
     many results there are, `count` computes that number. `roles` says what each result is to
     queries, pictures and exports: "boxes", "labels", "scores", "mask", "embedding" or None.
+    `implies` chooses defaults that depend on other parameters, or on constant inputs.
     """
 
     def register(rule: Callable[P, R]) -> Callable[P, R]:
-        declared = Op(
-            id, version, rule, count, (roles,) if isinstance(roles, str) else tuple(roles)
-        )
+        each_role = (roles,) if isinstance(roles, str) else tuple(roles)
+        declared = Op(id, version, rule, count, each_role, implies)
         if not rule.__module__.startswith("skerry.") and id in built_in_ops():
             raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
         known_op = _OPS.setdefault(id, {}).get(version)
@@ -282,6 +298,28 @@ def op(
     return register
 
 
+def upgrades(*functions: Callable[..., Any], since: int) -> Callable[[Upgrade], Upgrade]:
+    """Register how the parameters of version `since` of some ops are said in the next version.
+
+    A saved node keeps its version, and so its meaning and its graph's digest. It is upgraded when
+    it is compiled, so backends need kernels for the newest version only.
+    """
+
+    def register(upgrade: Upgrade) -> Upgrade:
+        _UPGRADES.update({(op_of(function).id, since): upgrade for function in functions})
+        return upgrade
+
+    return register
+
+
+def upgraded(id: str, version: int, params: Params) -> Params:
+    """A saved node's parameters, for the op that `find_op` gives."""
+    built_in_ops()
+    while upgrade := _UPGRADES.get((id, version)):
+        version, params = version + 1, upgrade(params)
+    return params
+
+
 def op_of(function: Callable[..., Any]) -> Op:
     """The op behind a function that `op` returned."""
     declared = getattr(function, "op", None)
@@ -298,13 +336,14 @@ def import_all(package: str) -> list[ModuleType]:
 
 @functools.cache
 def built_in_ops() -> dict[str, Callable[..., Any]]:
-    """The function that adds each built-in op to a graph, by the op's id."""
-    return {
-        member.op.id: member
+    """The function that adds the newest version of each built-in op to a graph, by its id."""
+    functions = [
+        member
         for module in import_all("skerry.worker.graph.ops")
         for member in vars(module).values()
         if isinstance(member, FunctionType) and hasattr(member, "op")
-    }
+    ]
+    return {op_of(f).id: f for f in sorted(functions, key=lambda f: op_of(f).version)}
 
 
 def is_declared(id: str) -> bool:
@@ -312,7 +351,10 @@ def is_declared(id: str) -> bool:
 
 
 def find_op(id: str, version: int) -> Op:
+    """The op that runs a node of this version: a later one, if the node can be upgraded."""
     built_in_ops()
+    while (id, version) in _UPGRADES:
+        version += 1
     versions = _OPS.get(id)
     if versions is None:
         raise GraphError(f"unknown op {quote(id)}{suggest(id, _OPS)}")
