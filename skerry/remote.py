@@ -2,6 +2,7 @@
 
 import errno
 import re
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -11,11 +12,18 @@ T = TypeVar("T")
 
 ATTEMPTS = 5
 FIRST_PAUSE = 0.25  # Seconds. Each further pause is twice as long.
+LONGEST_WAIT = 30.0  # Seconds of all pauses. For longer, a chunk goes back to the queue.
+LONGEST_RETRY_AFTER = 3600.0
 EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"((?:https?|s3|gs|hf)://[^\s?]*)\?[^\s=]*=\S*?(?=!/|[:.,'\")]*(?:\s|$))", re.I)
+# In a store's key, a question mark with no `=` after it is a glob's.
+_QUERY = re.compile(
+    r"(https?://[^\s?]*|(?:s3|gs|hf)://[^\s?]*(?=\?[^\s=]*=))"
+    r"\?(?!\.\.\.)\S+?(?=!/|[:.,'\")]*(?:\s|$))",
+    re.IGNORECASE,
+)
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _PASSING_NUMBERS = {errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # By name, since the libraries that raise them are optional, and slow to import.
@@ -45,11 +53,9 @@ def redacted(text: str) -> str:
     return _QUERY.sub(r"\1?...", _USER.sub("", text))
 
 
-def filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system for a URL, and the URL's path in it."""
+def require_library(scheme: str) -> None:
     import fsspec
 
-    scheme = scheme_of(url) or "file"
     try:
         fsspec.get_filesystem_class(scheme)
     except ValueError:
@@ -60,9 +66,17 @@ def filesystem(url: str) -> tuple[Any, str]:
         raise UnavailableError(
             f"{scheme}:// needs an extra: pip install 'skerry[{EXTRAS[scheme]}]'"
         ) from None
+
+
+def filesystem(url: str, **store_options: Any) -> tuple[Any, str]:
+    """The fsspec file system for a URL, and the URL's path in it."""
+    import fsspec
+
+    require_library(scheme := scheme_of(url) or "file")
     # A worker lives for long, and a remembered listing would hide new files from it.
     if scheme in EXTRAS:  # A key may contain `::`, which `url_to_fs` takes for a chain of URLs.
-        return fsspec.filesystem(scheme, use_listings_cache=False), url.partition("://")[2]
+        store = fsspec.filesystem(scheme, use_listings_cache=False, **store_options)
+        return store, url.partition("://")[2]
     if is_web(url):
         return fsspec.filesystem(scheme, client_kwargs={"trust_env": True}), url
     system, path = fsspec.url_to_fs(url, use_listings_cache=False)
@@ -70,15 +84,50 @@ def filesystem(url: str) -> tuple[Any, str]:
 
 
 def retried(call: Callable[[], T]) -> T:
-    """Call again after a fault that may pass, with growing pauses."""
+    """Call again after a fault that may pass, with growing pauses or those the server asks for."""
     import tenacity
+
+    growing = tenacity.wait_exponential(FIRST_PAUSE) + tenacity.wait_random(0, FIRST_PAUSE)
+
+    def asked(state: tenacity.RetryCallState) -> float:
+        return retry_after(state.outcome.exception() if state.outcome else None)
+
+    def give_up(state: tenacity.RetryCallState) -> bool:
+        return state.attempt_number >= ATTEMPTS or state.idle_for + asked(state) > LONGEST_WAIT
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_may_pass),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
-        wait=tenacity.wait_exponential(FIRST_PAUSE) + tenacity.wait_random(0, FIRST_PAUSE),
+        stop=give_up,
+        wait=lambda state: asked(state) + growing(state),
         reraise=True,
     )(call)
+
+
+def retry_after(error: BaseException | None) -> float:
+    """The seconds that the server behind an error asked to be left alone, or 0."""
+    while error is not None:
+        response = getattr(error, "response", None)
+        if isinstance(response, dict):  # botocore
+            headers = response.get("ResponseMetadata", {}).get("HTTPHeaders")
+        else:
+            headers = getattr(response, "headers", None) or getattr(error, "headers", None)
+        if headers and (asked := headers.get("retry-after", "").strip()):
+            return min(_seconds_until(asked, headers.get("date", "")), LONGEST_RETRY_AFTER)
+        error = error.__cause__ or error.__context__
+    return 0
+
+
+def _seconds_until(asked: str, servers_now: str) -> float:
+    """The header holds seconds or a date. A date counts from the server's clock, not from ours."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", asked):
+        return float(asked)
+    then, now = parsedate_tz(asked), parsedate_tz(servers_now)
+    try:
+        return max(mktime_tz(then) - (mktime_tz(now) if now else time.time()), 0) if then else 0
+    except (ValueError, OverflowError):
+        return 0
 
 
 def fault(error: BaseException) -> str:
@@ -87,7 +136,9 @@ def fault(error: BaseException) -> str:
         if status := _status(error):
             from http.client import responses
 
-            return f"the server answered {status} {responses.get(status, '')}".strip()
+            answer = f"the server answered {status} {responses.get(status, '')}".strip()
+            pause = retry_after(error)
+            return f"{answer}, and asks to wait {pause:.0f} s" if pause >= 1 else answer
         if isinstance(error, FileNotFoundError):
             return "no such file or directory"
     # A long message is shortened only afterwards, since half a URL would not be recognised.

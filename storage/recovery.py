@@ -99,9 +99,9 @@ def _explain_wait(connection: Connection, job_id: str, reason: str) -> None:
     jobs.change(connection, job_id, notice=jobs.storable(f"waiting to try again: {reason}"))
 
 
-def put_off(database: Database, lease: Lease, reason: str) -> None:
+def put_off(database: Database, lease: Lease, reason: str, at_least: float = 0) -> None:
     """Try a chunk again later, after a fault that may pass. The job's notice tells the reason."""
-    pause = min(2.0 ** min(lease.attempts, 10), LONGEST_BACKOFF)
+    pause = max(min(2.0 ** min(lease.attempts, 10), LONGEST_BACKOFF), at_least)
     later = {"attempts": lease.attempts + 1, "not_before": Clock() + pause}
     with database.write() as connection:
         job = jobs.lock_active(connection, lease.job_id)

@@ -6,14 +6,15 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.errors import MediaError
 from skerry.reach import refusal
-from skerry.remote import fault, filesystem, is_web, redacted, retried, scheme_of
+from skerry.remote import fault, is_web, redacted, retried, scheme_of
 from skerry.uploads import is_upload
 from skerry.worker.media.etags import fingerprint_in, note_opened
+from skerry.worker.media.object_stores import input_filesystem
 from skerry.worker.media.uploaded import open_upload, version_of
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ T = TypeVar("T")
 SCHEMES = ("s3", "gs", "https", "http")
 BLOCK = 8 << 20  # One request's worth. Nearly every photo fits in it.
 KEPT_BLOCKS = 3  # A video's index, its picture and its sound may lie far apart.
+_COMPRESSED = re.compile(r"gzip|deflate|br|zstd", re.IGNORECASE)
+_RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(\d+)", re.IGNORECASE)
 LARGEST_PAGE = 64 << 20
 LARGEST_DOWNLOAD = 64 << 30  # From a server that cannot send ranges, and may never stop sending.
 
@@ -90,16 +93,27 @@ def open_url(url: str) -> BinaryIO:
 
 def check_web_file(url: str) -> None:
     """Raises MediaError unless the server has the file. A signed URL would refuse a HEAD."""
+    locate(url)
 
-    def ask() -> None:
+
+def locate(url: str) -> tuple[str, str | None]:
+    """The address that a web file has after its redirects, and its Content-Disposition."""
+
+    def ask() -> tuple[str, str | None]:
         with _request(url, 0, 1) as response:
             if response.status_code != 416:
                 response.raise_for_status()
+            return str(response.url), response.headers.get("Content-Disposition")
 
-    attempt(ask)
+    return attempt(ask)
 
 
 def read_page(url: str) -> str:
+    return fetch_page(url)[1]
+
+
+def fetch_page(url: str) -> tuple[str, str]:
+    """The address that a page has after its redirects, and its text."""
     page = bytearray()
     with _client(os.getpid()).stream("GET", url) as response:
         response.raise_for_status()
@@ -107,7 +121,7 @@ def read_page(url: str) -> str:
             page += piece
             if len(page) > LARGEST_PAGE:
                 raise MediaError(f"its index page is over {LARGEST_PAGE >> 20} MiB")
-    return page.decode(response.encoding or "utf-8", errors="replace")
+    return str(response.url), page.decode(response.encoding or "utf-8", errors="replace")
 
 
 def ask_fingerprint(url: str) -> str | None:
@@ -119,7 +133,7 @@ def ask_fingerprint(url: str) -> str | None:
         if is_web(url):
             with _request(url, 0, 1) as response:
                 return fingerprint_in(response.headers) if response.is_success else None
-        system, path = filesystem(url)
+        system, path = input_filesystem(url)
         return fingerprint_in(system.info(path))
     except Exception:  # Each of fsspec's backends has errors of its own.
         return None
@@ -127,15 +141,16 @@ def ask_fingerprint(url: str) -> str | None:
 
 def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> BinaryIO:
     def checked(start: int, end: int) -> bytes:
-        if len(data := fetch(start, end)) != end - start:
+        if not 0 < len(data := fetch(start, end)) <= end - start:
             raise ConnectionError(f"the server sent {len(data)} of {end - start} bytes")
         return data
 
     @lru_cache(KEPT_BLOCKS)
     def block(start: int) -> bytes:
-        if start == 0 and len(first) == BLOCK:
-            return first
-        return attempt(lambda: checked(start, min(start + BLOCK, size)))
+        data, end = bytearray(first if start == 0 else b""), min(start + BLOCK, size)
+        while start + len(data) < end:  # A server may send less than it is asked for.
+            data += attempt(partial(checked, start + len(data), end))
+        return bytes(data)
 
     def read_at(position: int, count: int) -> bytes:
         within = position % BLOCK
@@ -145,7 +160,7 @@ def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> B
 
 
 def _open_object(url: str) -> BinaryIO:
-    system, path = filesystem(url)
+    system, path = input_filesystem(url)
     # The open file holds on to the object's version, so two versions are never mixed.
     file = system.open(path, "rb", cache_type="none")
 
@@ -191,26 +206,31 @@ def _request(url: str, start: int, end: int) -> Any:
     return _client(os.getpid()).stream("GET", url, headers={"Range": f"bytes={start}-{end - 1}"})
 
 
-def _extent(response: "httpx.Response") -> tuple[int, int]:
-    """Where a partial answer starts, and the size of the whole file."""
-    match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+def _extent(response: "httpx.Response") -> tuple[int, int, int] | None:
+    """Where a partial answer starts and ends, and the size of the whole file, if it tells all."""
+    match = _RANGE.fullmatch(response.headers.get("Content-Range", ""))
     if response.status_code != 206 or not match:
-        raise MediaError("the server did not send the range that was asked for")
-    return int(match[1]), int(match[2])
+        return None
+    return int(match[1]), int(match[2]) + 1, int(match[3])
 
 
 def _version(response: "httpx.Response") -> object:
-    return _extent(response)[1], response.headers.get("ETag", response.headers.get("Last-Modified"))
+    extent, headers = _extent(response), response.headers
+    return extent and extent[2], headers.get("ETag", headers.get("Last-Modified"))
 
 
-def _part(response: "httpx.Response", start: int) -> bytes:
-    data = bytearray()
+def _part(response: "httpx.Response", start: int, end: int) -> bytes:
+    """The bytes from `start` on. They may stop before `end`, where the answer says so."""
+    extent = _extent(response)
+    if extent is None or not start == extent[0] < extent[1] <= min(end, extent[2]):
+        raise MediaError("the server sent another range than was asked for")
+    data, promised = bytearray(), extent[1] - start
     for piece in response.iter_bytes():
         data += piece
-        if len(data) > BLOCK:
-            break
-    if len(data) > BLOCK or _extent(response)[0] != start:
-        raise MediaError("the server sent another range than was asked for")
+        if len(data) > promised:
+            raise MediaError("the server sent more than the range that it named")
+    if len(data) < promised:
+        raise ConnectionError(f"the server sent {len(data)} of {promised} bytes")
     return bytes(data)
 
 
@@ -222,14 +242,25 @@ def _open_web(url: str) -> BinaryIO:
         note_opened(url, response.headers)
         if response.status_code != 206:
             return _download(response)
-        first, size, version = _part(response, 0), _extent(response)[1], _version(response)
+        # Ranges of a compressed answer count its compressed bytes, and cannot be unpacked alone.
+        compressed = _COMPRESSED.search(response.headers.get("Content-Encoding", ""))
+        if (extent := _extent(response)) and not compressed:
+            return _by_ranges(url, _part(response, 0, BLOCK), extent[2], _version(response))
+    with _client(os.getpid()).stream("GET", url) as response:
+        response.raise_for_status()
+        if response.status_code == 206:
+            raise MediaError("the server sent a part when it was asked for the whole file")
+        note_opened(url, response.headers)
+        return _download(response)
 
+
+def _by_ranges(url: str, first: bytes, size: int, version: object) -> BinaryIO:
     def fetch(start: int, end: int) -> bytes:
         with _request(url, start, end) as later:
             later.raise_for_status()
-            if _version(later) != version:
+            if _extent(later) and _version(later) != version:
                 raise MediaError("the file changed while it was being read")
-            return _part(later, start)
+            return _part(later, start, end)
 
     return io.BytesIO(first) if len(first) == size else _in_blocks(size, first, fetch)
 

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from skerry.errors import ModelError, cause
 from skerry.files import is_file, replacing
@@ -16,7 +17,11 @@ from skerry.remote import redacted
 from skerry.validation import quote
 from skerry.worker.backends.inference.hub_guard import guarding_hub
 
-_HUB = re.compile(r"hf://(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+# A revision's slashes are written as %2F, but for those of the hub's own references.
+_HUB = re.compile(
+    r"hf://(?:(?P<kind>model|dataset|space)s/)?+(?P<repo>[\w.-]+/[\w.-]+)"
+    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.+)"
+)
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
 
@@ -108,10 +113,13 @@ def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], P
     if is_exported_program(model):
         raise ModelError("a .pt2 file can carry code, so it must be a file on this machine")
     match = _HUB.fullmatch(model)
-    if match is None or ".." in PurePosixPath(match["file"]).parts or "?" in model:
+    if match is None or ".." in unquote(model).replace("@", "/").split("/") or "?" in model:
         raise ModelError(
             f"a model is a path or hf://owner/repo[@revision]/file, got {quote(redacted(model))}"
         )
+    repo, revision = match["repo"], match["revision"] and unquote(match["revision"])
+    if revision and revision.startswith("/"):  # The hub's cache makes a path of it.
+        raise ModelError(f"{quote(revision)} is not the name of a revision")
 
     def fetch(name: PurePosixPath) -> Path:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -119,11 +127,12 @@ def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], P
         from huggingface_hub import hf_hub_download
 
         try:
-            with guarding_hub(model):
-                return Path(hf_hub_download(match["repo"], str(name), revision=match["revision"]))
+            with guarding_hub(f"hf://{repo}"):
+                found = hf_hub_download(repo, str(name), repo_type=match["kind"], revision=revision)
+                return Path(found)
         except Exception as error:
             problem = cause(Exception(redacted(str(error))))  # The hub redirects to signed URLs.
-            raise ModelError(f"cannot fetch {name} from {match['repo']}: {problem}") from None
+            raise ModelError(f"cannot fetch {name} from {repo}: {problem}") from None
 
     return PurePosixPath(match["file"]), fetch
 
