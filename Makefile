@@ -15,10 +15,10 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: $(INSTALLED) ## Install missing system packages, and Skerry into .venv
 
@@ -31,6 +31,9 @@ test: test-system ## Run the tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory --silent --jobs 2 setup $(VALIDATORS)
 	@$(MAKE) --no-print-directory --silent $(TORCH)
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+test-installs: setup examples ## Run real jobs from the wheel, with the newest and the lowest dependencies
+	$(BIN)/python -m pytest -n auto --dist loadgroup tests/install/test_installs.py $(ARGS)
 
 lint: setup ## Check style, types and import layers
 	$(BIN)/ruff check
@@ -70,7 +73,7 @@ system:
 
 test-system: | system
 	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh \
-		opencl opencl_loader postgres curl iproute chromium
+		opencl opencl_loader postgres pgbouncer curl iproute chromium
 
 $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)
