@@ -10,14 +10,13 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-import skerry
+from skerry.device_names import parse_device
 from skerry.errors import NotFoundError, SkerryError, UnavailableError
 from skerry.records import Job, JobState
 from skerry.settings import Settings
 from skerry.spec import JobSpec, file_of
-from skerry.storage import control, jobs, planning, results
+from skerry.storage import control, graphs, jobs, planning, results
 from skerry.storage.database import Database
-from skerry.worker.plugins import load_plugins
 
 INTERRUPTED = "its `skerry run` was interrupted. Run the same command again to go on"
 
@@ -61,7 +60,7 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
             path.unlink()
             if (
                 job.error == INTERRUPTED
-                and _same_code(settings, database, job)
+                and _same_code(settings, database, job, spec)
                 and _is_unchanged(database, job, spec)
             ):
                 planning.list_again(database, job.id)  # Files may have been added.
@@ -69,10 +68,19 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
     return None
 
 
-def _same_code(settings: Settings, database: Database, job: Job) -> bool:
-    versions = {"skerry": skerry.__version__, **load_plugins(settings.plugins)}
+def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) -> bool:
+    from skerry.worker.api import make_context
+    from skerry.worker.code_versions import code_digest
+    from skerry.worker.graph.builder import ir_of, load_graph
+    from skerry.worker.plugins import load_plugins
+
+    plugins = load_plugins(settings.plugins)
+    graph = ir_of(load_graph(graphs.document(database, str(spec.graph))))
+    backends = [*(network.backend for network in job.networks.values()), *spec.islands.values()]
+    context = make_context(settings, parse_device(spec.device), 1)
+    code = code_digest(graph, backends, context, plugins)
     rows = results.page(database, job.id, None, 1)["results"]
-    return all(versions.items() <= row["metadata"]["libraries"].items() for row in rows)
+    return all(row["metadata"]["libraries"].get("code") == code for row in rows)
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:

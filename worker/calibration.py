@@ -12,6 +12,7 @@ from skerry.files import replacing_folder
 from skerry.spec import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model import BoundModel
+from skerry.worker.backends.inference.model_files import file_digest
 from skerry.worker.backends.inference.recording import Recorder, Request
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.compiled import CompiledGraph
@@ -94,7 +95,8 @@ class Calibration:
 
         engine: Any = recorder.engine
         try:
-            key = json.dumps([model.file.digest, recorder.digest(), quantizing.versions()])
+            code = [quantizing.versions(), file_digest(Path(quantizing.__file__))]
+            key = json.dumps([model.file.digest, recorder.digest(), code])
             path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32] / MODEL_NAME
             if not path.is_file():
                 self._folder.mkdir(exist_ok=True)

@@ -26,6 +26,7 @@ from skerry.worker.backends.inference.model_files import file_digest, locate
 from skerry.worker.black_box import LOADING_SECONDS
 from skerry.worker.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
 from skerry.worker.chunk_reader import ATTEMPTS_AT_A_SERVER
+from skerry.worker.code_versions import code_digest
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiled import CompiledGraph, media_for, run_at
@@ -36,6 +37,7 @@ from skerry.worker.job_inputs import plan_inputs, read_value
 from skerry.worker.media import fingerprints
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
+from skerry.worker.plugins import Plugin
 
 MAX_SOURCES = 1000  # How many are tried for a network that few items reach.
 POLL_SECONDS = 0.2
@@ -60,6 +62,7 @@ class JobCalibration:
     spec: JobSpec  # With this machine's copies of its files.
     note: Callable[[str, float], None]  # As `BlackBox.note`.
     stopped: Callable[[], bool]
+    plugins: Mapping[str, Plugin]
 
     @cached_property
     def _loaded(self) -> tuple[IR, Target]:
@@ -74,7 +77,11 @@ class JobCalibration:
 
         graph, target = self._loaded
         digests = {tag: model.file.digest for tag, model in uncalibrated(target).items()}
-        return Need(_recipe(graph, self.spec, target, versions()) if digests else "", digests)
+        if not digests:
+            return Need("", digests)
+        backends = [*(m.backend for m in target.models.values()), *self.spec.islands.values()]
+        code = code_digest(graph, backends, self.context, self.plugins)
+        return Need(_recipe(graph, self.spec, target, versions() | {"code": code}), digests)
 
     def settle(self, need: Need) -> dict[str, dict[str, str]]:
         """For each network that needs one, the `digest` of its model and of its `calibration`."""

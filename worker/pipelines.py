@@ -2,9 +2,9 @@
 
 import gc
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -12,6 +12,7 @@ import numpy as np
 
 import skerry
 from skerry.errors import ModelError
+from skerry.files import is_file
 from skerry.lasting import lasting_objects
 from skerry.media_options import MediaOptions
 from skerry.records import ResolvedNetwork
@@ -23,9 +24,10 @@ from skerry.validation import quote
 from skerry.worker import job_files
 from skerry.worker.api import Loader
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import locate
+from skerry.worker.backends.inference.model_files import file_digest, locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.calibration import wants_int8, with_models
+from skerry.worker.code_versions import code_digest, installed, source_digest
 from skerry.worker.fast_decoding import for_fast_decoding
 from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.batches import Batcher
@@ -53,7 +55,8 @@ class Pipeline:
     outputs: dict[str, Value]
     deserialized: bool
     networks: dict[str, Any]
-    libraries: dict[str, str]
+    libraries: dict[str, str]  # Versions, and as "code" the digest of all the code that computes.
+    plugins: dict[str, str]  # The version of each that is loaded, be it used or not.
     media: str
     media_kind: Value
     values: dict[str, Any]
@@ -80,6 +83,7 @@ class Pipelines:
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
         self._needs: dict[str, Need] = {}  # That of the last job at int8.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
+        source_digest(), installed()  # As they are now, for an upgrade may follow.
 
     def for_job(
         self,
@@ -92,10 +96,9 @@ class Pipelines:
         given = spec
         copies = job_files.receive(self.database, lease.job_id, self.context.cache)
         spec = job_files.with_copies(given, copies)
-        fixed = lease.networks
-        int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped)
+        fixed, plugins = lease.networks, load_plugins(self.plugins)
+        int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped, plugins)
         if fixed is None:
-            load_plugins(self.plugins)
             calibrated = int8.settle(self._need(int8)) if wants_int8(spec.networks) else {}
             networks = with_models(spec.networks, int8.fetch(calibrated))
             digests = {tag: self._digest(network) for tag, network in networks.items()}
@@ -172,7 +175,7 @@ def build_pipeline(
     context: Context,
     plugin_names: Sequence[str],
 ) -> Pipeline:
-    plugins = load_plugins(plugin_names)
+    plugins, stored = load_plugins(plugin_names), graph
     loader = Loader(replace(context, fast_decoding=spec.decode == "fast"))
     target = loader.target(graph, networks, spec.islands, spec.lower)
     inputs = plan_inputs(graph, spec)
@@ -202,13 +205,16 @@ def build_pipeline(
             device=model.engine.device,
             precision=model.engine.precision,
         ).model_dump()
+    backends = [*(model.backend for model in loader.models.values()), *spec.islands.values()]
+    libraries["code"] = code_digest(stored, backends, context, plugins)
     outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
     return Pipeline(
         compiled,
         outputs,
         plan.deserialized,
         resolved,
-        plugins | libraries,
+        libraries,
+        {name: plugin.version for name, plugin in plugins.items()},
         inputs.media,
         graph.inputs[inputs.media],
         inputs.values | files,
@@ -244,6 +250,6 @@ def _digest_run(network: dict[str, Any]) -> str:
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
-    stamps = [os.stat(file).st_ctime_ns for file in files if file and os.path.isfile(file)]  # noqa: PTH113, PTH116
+    stamps = [file_digest(Path(file)) for file in files if file and is_file(file)]
     chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images", "decode"})
     return json.dumps([chosen, bound, stamps], sort_keys=True)

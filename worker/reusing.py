@@ -17,6 +17,8 @@ from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.reuse import Earlier, Reuse
+from skerry.storage.source_columns import named_frames
+from skerry.worker import module_sources
 from skerry.worker.graph.frames import Frame
 from skerry.worker.media import fingerprints
 from skerry.worker.pipelines import Pipeline
@@ -36,8 +38,10 @@ class Reusing:
         self._recipe, self._sources = recipe(spec, pipeline), lease.sources
         self._address = address = lease.address
         # Rows from before a retry may be of another version, so their source takes no part.
-        self._begun = set(lease.kept) if lease.segment is None else set()
-        fresh = [source for source in lease.sources if source not in self._begun]
+        self._apart = set(lease.kept) if lease.segment is None else set()
+        # Nor does one of which a manifest wants only some frames.
+        self._apart |= {s for s, its in lease.columns.items() if named_frames(its) is not None}
+        fresh = [source for source in lease.sources if source not in self._apart]
         self.taken: dict[str, Earlier] = {}
         if not spec.force and lease.segment is None:
             offered = reuse.find(database, self._recipe, fresh)
@@ -48,9 +52,11 @@ class Reusing:
         self.before = fingerprints.before_reading(address(s) for s in fresh if s not in self.taken)
 
     def finish(self, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
-        passed = self._begun.union(self.taken)
+        passed = self._apart.union(self.taken)
         read = {self._address(s): s for s in self._sources[:sources_read] if s not in passed}
         versions = fingerprints.as_read(read, self.before, after_reading)
+        if module_sources.edited():  # A kernel may have imported it only now.
+            versions = {}
         return Reuse(self._recipe, self.taken, {read[at]: v for at, v in versions.items()})
 
 

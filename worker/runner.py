@@ -158,7 +158,7 @@ class Runner:
             self.device,
             self.name,
             pipeline.networks,
-            pipeline.libraries,
+            pipeline.plugins | pipeline.libraries,
             decode=spec.decode,
             decode_note=pipeline.demand.words() if pipeline.demand else None,
         )

@@ -89,7 +89,7 @@ def failing_source():
     [
         (failing_source, OSError, "camera is gone"),
         (lambda: [*map(frame, range(3)), "text"], skerry.GraphError, 'input "image"'),
-        (lambda: map(frame, range(9)), skerry.OpError, r"\(test.hook\) failed: division by zero"),
+        (lambda: map(frame, range(9)), skerry.OpError, r"\(test.hook\) failed: ZeroDivision"),
     ],
 )
 def test_an_error_arrives_after_the_frames_before_it(frames, error, words):

@@ -50,7 +50,7 @@ def test_plain_sql_tells_each_result_and_how_it_was_made(service, client, tmp_pa
         ).fetchall()
     assert rows == [(2, 200.0, graph.digest, 1, "cpu", backend, "f32")] * 2
     metadata = next(client.results(job.id))["metadata"]
-    assert set(metadata["libraries"]) == {"skerry", "numpy", "opencv", backend}
+    assert set(metadata["libraries"]) == {"skerry", "code", "numpy", "opencv", backend}
     assert metadata["worker"].startswith("cpu-")
     assert metadata["run_ms"] > 0
 

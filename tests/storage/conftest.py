@@ -1,6 +1,8 @@
 import pytest
 
 from skerry.storage.database import Database
+from skerry.worker import runner
+from tests.support.in_process import Bench
 
 
 @pytest.fixture
@@ -8,3 +10,12 @@ def database(database_url):
     opened = Database(database_url)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def bench(tmp_path, database_url, monkeypatch):
+    monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
+    monkeypatch.setattr(runner, "SHORT_SECONDS", 0)
+    made = Bench(tmp_path)
+    yield made
+    made.database.close()

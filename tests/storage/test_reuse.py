@@ -13,67 +13,17 @@ from sqlalchemy import delete, event
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
 from skerry.records import JobState
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import control, deletion, jobs, origins, results
+from skerry.storage import control, deletion, jobs, origins
 from skerry.storage.tables import ResultRow
 from skerry.worker import runner
 from skerry.worker.reusing import Reusing
-from skerry.worker.runner import Runner
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
 from tests.support.processes import skerry as command
 from tests.support.s3 import s3  # noqa: F401
 from tests.support.videos import write_video
 from tests.support.web import web  # noqa: F401
-
-
-class Bench:
-    """Runs jobs in this process, a chunk at a time."""
-
-    def __init__(self, folder):
-        self.folder, self.photos = folder, folder / "photos"
-        self.means = write_photos(self.photos, 5)
-        self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
-        self.database = self.runner.database
-
-    def listed(self, graph=None, **job):
-        (graph or mean_graph()).save(self.folder / "graph.json")
-        spec = JobSpec.parse({"graph": self.folder / "graph.json", "inputs": self.photos, **job})
-        job_id = submit(self.database, spec, queue=None).id
-        plan(self.database, job_id, spec, 60)
-        return job_id
-
-    def finish(self, job_id):
-        while self.runner.run_next(job_id=job_id):
-            pass
-        job = jobs.get(self.database, job_id)
-        assert (job.state, job.error, job.progress) == ("succeeded", None, 1)
-        assert job.counts.ok + job.counts.failed == len(self.rows(job))
-        assert job.counts.sources_done == job.counts.sources
-        return job
-
-    def run(self, graph=None, **job):
-        return self.finish(self.listed(graph, **job))
-
-    def reused(self, graph=None, **job):
-        return self.run(graph, **job).counts.reused
-
-    def rows(self, job):
-        return list(results.stream(self.database, job.id))
-
-
-@pytest.fixture
-def bench(tmp_path, database, database_url, monkeypatch):
-    monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
-    monkeypatch.setattr(runner, "SHORT_SECONDS", 0)
-    made = Bench(tmp_path)
-    yield made
-    made.database.close()
 
 
 def flat(level):

@@ -1,5 +1,6 @@
 """The backends, by name. Each is one module or folder, and loads its library on first use."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -31,12 +32,16 @@ class Context:
 Factory = Callable[[Context], Backend]
 
 
+class MissingBackendError(UnavailableError):
+    """A backend's library is not installed on this machine."""
+
+
 def _built_in(name: str, package: str) -> Factory:
     def create(context: Context) -> Backend:
         try:
             backend: Backend = import_module(f"{__name__}.{name}").create(context)
         except ImportError as error:
-            raise UnavailableError(
+            raise MissingBackendError(
                 f"the {name} backend cannot be loaded ({error}). Run: pip install {package}"
             ) from None
         return backend
@@ -51,11 +56,13 @@ _BACKENDS = {
     "onnxruntime": _built_in("onnxruntime", "onnxruntime"),
     "torch": _built_in("torch", "'skerry[torch]'"),
 }
+BACKEND_MODULES = dict.fromkeys(_BACKENDS, __name__)  # The module that registered each.
 
 
 def register_backend(name: str, create: Factory) -> None:
     """Make a plugin's backend known. `create` is called for each graph that uses it."""
     _BACKENDS[name] = create
+    BACKEND_MODULES[name] = sys._getframe(1).f_globals.get("__name__", "")
 
 
 def check_backend(name: str) -> None:

@@ -1,5 +1,6 @@
 """Helpers that reach every NumPy array in a value's data, however it is nested."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -28,6 +29,22 @@ def map_arrays(function: Callable[[Any], Any], data: Any) -> Any:
         return Frame(data.format, [function(plane) for plane in data.planes])
     if isinstance(data, dict):
         return {key: map_arrays(function, element) for key, element in data.items()}
+    return data
+
+
+def copied(data: Any) -> Any:
+    """The data in memory of its own, on the host or on the device where it is."""
+    if isinstance(data, np.ndarray | Frame):
+        return map_arrays(np.ndarray.copy, data)
+    if type(data) in (list, tuple):
+        return type(data)(map(copied, data))
+    if isinstance(data, dict):
+        return {key: copied(element) for key, element in data.items()}
+    # A graph loads no runtime, but data can only be a runtime's once that is loaded.
+    if (cv2 := sys.modules.get("cv2")) and isinstance(data, cv2.UMat):
+        return cv2.copyTo(data, None)
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        return data.clone()
     return data
 
 

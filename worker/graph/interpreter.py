@@ -10,9 +10,10 @@ from skerry.errors import GraphError, ModelError, OpError, cause
 from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.elements import sketch
 from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
-from skerry.worker.graph.kernels import Kernel, Shapes, find_kernel
+from skerry.worker.graph.kernels import KERNEL_MODULES, Kernel, Shapes, find_kernel
 from skerry.worker.graph.passes.shapes import ignores_size
 from skerry.worker.graph.registry import elements
+from skerry.worker.graph.tracebacks import explain_failure, name_failure, trimmed
 from skerry.worker.graph.values import Fixed, Tensor, Value
 
 
@@ -98,7 +99,14 @@ class Step:
         if isinstance(error, GraphError | ModelError):
             with blaming(self.node, self.graph):
                 raise error
-        raise OpError(f"{self.node} failed: {cause(error)}") from error
+        entered = trimmed(error)
+        # A built-in op that fails inside NumPy has entered no code of the user's.
+        if entered and any(op == self.node.op for _, _, op in KERNEL_MODULES):
+            problem, error = explain_failure(error), error.with_traceback(entered)
+        else:
+            # Skerry's own checks raise ValueError, with a text that is written for users.
+            problem = cause(error) if type(error) is ValueError else name_failure(error)
+        raise OpError(f"{self.node} failed: {problem}") from error
 
     def __call__(self, arguments: Sequence[Any], **extra: Any) -> Sequence[Any]:
         """`extra` is for the kernel of a node that does not run on each element of an array."""

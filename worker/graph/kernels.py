@@ -1,11 +1,14 @@
 """Kernels: the `kernel` decorator and the table that it fills."""
 
+import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.data import copied
 from skerry.worker.graph.ir import Node
 from skerry.worker.graph.registry import op_of
 
@@ -79,6 +82,7 @@ class Kernel:
 
 
 _KERNELS: dict[tuple[str, str, int], Kernel] = {}
+KERNEL_MODULES: set[tuple[str, str, str]] = set()  # Each user's kernel: its module, backend and op.
 
 
 def kernel(
@@ -91,7 +95,8 @@ def kernel(
     """Register the function that computes an op on one or more backends.
 
     It takes the op's inputs as data and the op's parameters as keywords. The shape rule has passed
-    by then, so a kernel does not validate. It must not change its inputs.
+    by then, so a kernel does not validate. Skerry's own kernels must not change their inputs.
+    A user's kernel gets copies, so it may draw on them, or keep them.
 
     The last two keywords do not apply to the CPU, which takes every node. `unless` is called as
     `unless(shapes, **params)`, perhaps with unknown sizes, and returns a reason to leave the node
@@ -99,21 +104,42 @@ def kernel(
     filter's weights.
     """
     declared = op_of(op)
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    built_in = caller.startswith("skerry.")
 
     def register(function: F) -> F:
         wants_shapes = "shapes" in inspect.signature(function).parameters
         abilities = getattr(function, "abilities", Abilities())
         module = getattr(getattr(function, "func", function), "__module__", None) or ""
         forgets = module.startswith("skerry.worker.backends.cpu.")
+        run = function if built_in or abilities.writes else _isolated(function)
         for backend in [on] if isinstance(on, str) else on:
             if backend == CPU:
-                entry = Kernel(function, wants_shapes, None, on_host, abilities, forgets)
+                entry = Kernel(run, wants_shapes, None, on_host, abilities, forgets)
             else:
-                entry = Kernel(function, wants_shapes, unless, on_host)
+                entry = Kernel(run, wants_shapes, unless, on_host)
             _KERNELS[backend, declared.id, declared.version] = entry
+            if not built_in:
+                KERNEL_MODULES.add((caller, backend, declared.id))
         return function
 
     return register
+
+
+def _isolated(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, sharing no memory with the graph.
+
+    Other nodes read its inputs, later items get its parameters, and its result may be a buffer
+    that it fills again for the next item.
+    """
+
+    @functools.wraps(function)
+    def run(*inputs: Any, **params: Any) -> Any:
+        given = copied(inputs)
+        result = function(*given, **copied(params))
+        return result if any(result is own for own in given) else copied(result)
+
+    return run
 
 
 def find_kernel(backend: str, node: Node) -> Kernel | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from skerry.errors import GraphError, SkerryError, cause
+from skerry.errors import GraphError, SkerryError
 from skerry.worker.graph.ir import IR, Node, blaming
 from skerry.worker.graph.sizes import known
+from skerry.worker.graph.tracebacks import explain_failure
 from skerry.worker.graph.values import Array, Image, Tensor, Value
 
 # Beyond any memory. Without a limit, a chain of ops could square a size at each step.
@@ -29,7 +30,7 @@ def infer_node(node: Node, shapes: Mapping[str, Value], graph: IR) -> list[Value
         with blaming(node, graph):
             raise
     except Exception as error:
-        raise GraphError(f"{node}: its shape rule failed: {cause(error)}") from error
+        raise GraphError(f"{node}: its shape rule failed: {explain_failure(error)}") from error
     return results
 
 

@@ -1,0 +1,45 @@
+"""Runs jobs through a worker in the test's own process."""
+
+from skerry.device_names import parse_device
+from skerry.scheduler.planner import plan
+from skerry.scheduler.submission import submit
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import jobs, results
+from skerry.worker.runner import Runner
+from tests.support.photos import mean_graph, write_photos
+
+
+class Bench:
+    """Runs jobs in this process, a chunk at a time."""
+
+    def __init__(self, folder):
+        self.folder, self.photos = folder, folder / "photos"
+        self.means = write_photos(self.photos, 5)
+        self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
+        self.database = self.runner.database
+
+    def listed(self, graph=None, **job):
+        (graph or mean_graph()).save(self.folder / "graph.json")
+        spec = JobSpec.parse({"graph": self.folder / "graph.json", "inputs": self.photos, **job})
+        job_id = submit(self.database, spec, queue=None).id
+        plan(self.database, job_id, spec, 60)
+        return job_id
+
+    def finish(self, job_id):
+        while self.runner.run_next(job_id=job_id):
+            pass
+        job = jobs.get(self.database, job_id)
+        assert (job.state, job.error, job.progress) == ("succeeded", None, 1)
+        assert job.counts.ok + job.counts.failed == len(self.rows(job))
+        assert job.counts.sources_done == job.counts.sources
+        return job
+
+    def run(self, graph=None, **job):
+        return self.finish(self.listed(graph, **job))
+
+    def reused(self, graph=None, **job):
+        return self.run(graph, **job).counts.reused
+
+    def rows(self, job):
+        return list(results.stream(self.database, job.id))

@@ -1,0 +1,112 @@
+"""Names the code that computes a job's rows: Skerry's, its libraries' and the operator's."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import skerry
+from skerry.worker import module_sources
+from skerry.worker.backends import BACKEND_MODULES, Context
+from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.ir import IR
+from skerry.worker.graph.kernels import KERNEL_MODULES
+from skerry.worker.graph.registry import built_in_ops, find_op
+from skerry.worker.placement import backends_for_ops
+from skerry.worker.plugins import Plugin
+
+# The layers above the worker, which it cannot import. Every other folder counts, wherever it is.
+_NEVER_COMPUTING = {"cli", "client", "scheduler", "__pycache__"}
+# Each stands for its variants too, such as pillow-heif and onnxruntime-gpu.
+PIXEL_LIBRARIES = ("av", "imagecodecs", "numpy", "opencv", "pillow", "simplejpeg", "tifffile")
+_BACKEND_LIBRARIES = {"torch": ("torch", "torchvision")}  # The others' have their backend's name.
+_INSTALLED = re.compile(r"(([a-z0-9]+)[^-]*-.+)\.(?:dist|egg)-info")
+
+
+def code_digest(
+    graph: IR, backends: Iterable[str], context: Context, plugins: Mapping[str, Plugin]
+) -> str:
+    """Of all the code and operator's options that take part when the graph runs.
+
+    `backends` are those of its networks and pinned islands. No runtime is loaded for this.
+    """
+    used = {CPU, *backends_for_ops(context.device), *backends}
+    wanted = {*PIXEL_LIBRARIES, *(n for b in used for n in _BACKEND_LIBRARIES.get(b, (b,)))}
+    parts = [
+        source_digest(),
+        [release for family, release in installed() if family in wanted],
+        _options(context.options, used),
+        {name: list(map(_library, context.libraries.get(name, ()))) for name in used},
+        _users_code(graph, used, plugins),
+    ]
+    return f"sha256:{hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]}"
+
+
+@cache
+def source_digest() -> str:
+    """Of Skerry's computing source. Ask early, since an upgrade leaves a process as it was."""
+    digest, root = hashlib.sha256(), str(Path(skerry.__file__).parent)
+    for folder, folders, files in os.walk(root, followlinks=True):
+        left_out = _NEVER_COMPUTING if folder == root else {"__pycache__"}
+        folders[:] = sorted(set(folders) - left_out)
+        for name in sorted(name for name in files if not name.startswith(".")):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                content = file.read()
+            digest.update(os.fsencode(f"{folder[len(root) :]}/{name} {len(content)} ") + content)
+    return digest.hexdigest()
+
+
+@cache
+def installed() -> list[tuple[str, str]]:
+    """The first word of each installed distribution's name, and its whole name and version.
+
+    They come from folders' names, since `importlib.metadata` takes milliseconds for each version.
+    """
+    found = set()
+    for folder in sys.path:
+        with suppress(OSError):
+            names = map(str.lower, os.listdir(folder))  # noqa: PTH208
+            found |= {(match[2], match[1]) for match in map(_INSTALLED.fullmatch, names) if match}
+    return sorted(found)
+
+
+def _options(options: Mapping[str, Any], used: Collection[str]) -> dict[str, Any]:
+    """A key that is no backend's name is that of a provider of ONNX Runtime."""
+    return {
+        name: chosen
+        for name, chosen in options.items()
+        if name in used or (name not in BACKEND_MODULES and "onnxruntime" in used)
+    }
+
+
+def _library(name: str) -> str:
+    """A bare name is found by the system's loader, which has done so by the time that rows come."""
+    if "/" not in name:
+        with suppress(OSError):
+            mapped = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
+            paths = (Path(line.split(maxsplit=5)[-1]) for line in mapped)
+            name = next((str(path) for path in paths if path.name.startswith(name)), name)
+    return module_sources.watched_digest(Path(name).absolute())
+
+
+def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin]) -> dict[str, str]:
+    """The digests of the modules, outside Skerry, that decide the graph's results."""
+    ops = {node.op for node in graph.nodes}.union(built_in_ops())  # Passes add built-in ones.
+    needed = {find_op(node.op, node.version).rule.__module__ for node in graph.nodes}
+    needed |= {module for module, backend, op in KERNEL_MODULES if backend in used and op in ops}
+    needed |= {module for name, module in BACKEND_MODULES.items() if name in used}
+    registering = {module for module, _, _ in KERNEL_MODULES}.union(BACKEND_MODULES.values())
+    digests: dict[str, str] = {}
+    for plugin in plugins.values():
+        # One that registers nothing is there for what else its import does, which may be anything.
+        if not needed.isdisjoint(plugin.modules) or registering.isdisjoint(plugin.modules):
+            digests |= plugin.modules
+    for module in needed - digests.keys():
+        digests |= module_sources.digests(module)
+    return digests
