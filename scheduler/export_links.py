@@ -28,14 +28,19 @@ def sign(database: Database, secret: str, grant: dict[str, Any]) -> str:
     return f"{body}.{_signature(key, body).decode()}"
 
 
-def redeem(database: Database, link: str, unstored: Iterable[str | None]) -> dict[str, Any]:
-    """The grant that `sign` was given. `unstored` are the valid tokens that have no record."""
+def verify(database: Database, link: str, unstored: Iterable[str | None]) -> None:
+    """Refuse a link that no valid token signed. `unstored` are those that have no record."""
     body, _, signature = link.partition(".")
     keys, given = tokens.digests(database), signature.encode(errors="replace")
     keys += map(_stretched, filter(None, unstored))
     if not any(hmac.compare_digest(_signature(key, body), given) for key in keys):
         raise AccessError("the link is wrong, or its token was revoked. Ask for a new one")
-    expires, grant = json.loads(base64.urlsafe_b64decode(body + "=="))
+
+
+def redeem(database: Database, link: str, unstored: Iterable[str | None]) -> dict[str, Any]:
+    """The grant that `sign` was given."""
+    verify(database, link, unstored)
+    expires, grant = json.loads(base64.urlsafe_b64decode(link.partition(".")[0] + "=="))
     if _now(database) > expires:
         raise AccessError("the link has expired. Ask for a new one")
     return dict(grant)

@@ -9,11 +9,11 @@ from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.reach import confined
 from skerry.records import JobState
 from skerry.scheduler.schedules.listing import list_job
+from skerry.scheduler.source_names import SourceNames
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, recovery
 from skerry.storage.database import Database
 from skerry.worker.media.found import Skipped
-from skerry.worker.media.sources import public_name
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ def _plan(
     fingerprints: dict[str, str | None] = {}
     addresses: dict[str, str] = {}
     skipped: dict[str, str] = {}
+    names = SourceNames(database, job_id)
 
     def flush(*, last: bool) -> bool:
         more = planning.add_sources(
@@ -61,11 +62,11 @@ def _plan(
     try:
         due = time.monotonic() + LONGEST_SILENCE
         for entry in list_job(database, job_id, spec):
-            name = public_name(entry.source)
+            name = names.source(entry.source)
             if isinstance(entry, Skipped):
                 skipped[name] = entry.reason
             else:
-                sources.setdefault(name, entry.columns)
+                sources.setdefault(name, names.columns(entry.columns))
                 fingerprints.setdefault(name, entry.fingerprint)
                 if name != entry.source:
                     addresses.setdefault(name, entry.source)

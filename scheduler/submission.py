@@ -10,6 +10,7 @@ from skerry.errors import GraphError, JobError, ModelError, ReachError
 from skerry.reach import Reach, confined, require
 from skerry.records import Job
 from skerry.remote import is_remote, redacted
+from skerry.scheduler.uploaded_models import op_with_code
 from skerry.spec import JobSpec, file_of
 from skerry.storage import control, graphs, jobs, uploads
 from skerry.storage.database import Database
@@ -18,7 +19,7 @@ from skerry.storage.idempotency import Key
 from skerry.validation import check_idempotency_key, quote, suggest
 from skerry.worker import job_files
 from skerry.worker.backends import RUNTIMES, check_backend
-from skerry.worker.backends.inference.model_files import check_location
+from skerry.worker.backends.inference.model_files import check_location, is_exported_program
 from skerry.worker.backends.job_options import check_job_options
 from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import ir_of, load_graph
@@ -52,6 +53,7 @@ def submit(
         if first is not None:
             return jobs.get(database, first)
     check_reach(spec, reach)
+    _check_ops(spec, reach)
     _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=queue is not None)
     with confined(reach):
@@ -75,7 +77,9 @@ def check_reach(spec: JobSpec, reach: Reach | None) -> None:
         return
     for tag, network in spec.networks.items():
         check_job_options(f"networks.{tag}", network)
-        files[f"networks.{tag}.model"] = network.model
+        if not _is_local_program(network.model):
+            files[f"networks.{tag}.model"] = network.model
+    _check_programs(spec, reach)
     if spec.webhook and (reason := reach.refusal(spec.webhook)):
         raise ReachError(f"webhook: {reason}")  # Without the URL, whose path is often a secret.
     with confined(reach):
@@ -84,6 +88,31 @@ def check_reach(spec: JobSpec, reach: Reach | None) -> None:
                 require(field, file)
         for location in spec.inputs:
             require("inputs", split_member(location)[0])
+
+
+def _is_local_program(model: str) -> bool:
+    return is_exported_program(model) and "://" not in model  # `check_location` refuses a URL.
+
+
+def _check_programs(spec: JobSpec, reach: Reach) -> None:
+    for tag, network in spec.networks.items():
+        if _is_local_program(network.model):
+            _require_code_root(tag, network.model, reach, "a .pt2 file")
+
+
+def _check_ops(spec: JobSpec, reach: Reach | None) -> None:
+    """Of models that are known to be in reach."""
+    for tag, network in spec.networks.items():
+        if reach and (op := op_with_code(network.model)):
+            _require_code_root(tag, network.model, reach, f"its op {op}")
+
+
+def _require_code_root(tag: str, model: str, reach: Reach, what: str) -> None:
+    if reach.for_code().refusal(model):
+        raise ReachError(
+            f"networks.{tag}.model: cannot use {model}: {what} can carry code, so the model must "
+            "lie in a folder that the operator has named in SKERRY_CODE_ROOTS"
+        )
 
 
 def _keep_uploads(database: Database, spec: JobSpec) -> None:
@@ -122,6 +151,7 @@ def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec
     Returns the job with its graph as a digest, that graph's document, and the files.
     """
     check_reach(spec, reach)
+    _check_ops(spec, reach)
     graph = find_graph(database, spec)
     _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=True)
@@ -158,12 +188,15 @@ def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:
 def retry(database: Database, job_id: str, reach: Reach | None = None) -> Job:
     """Queue a job of the service again. If no item has succeeded, its models are read anew."""
     job, files = jobs.get(database, job_id), None
+    if reach and not job.local:
+        _check_programs(jobs.spec_of(database, job_id), reach)
     if job.state.ended and not job.local and not job.counts.ok:
         reach = reach or jobs.reach_of(database, job_id)
         # Where the originals are gone or out of reach, the stored copies still serve.
         with suppress(JobError), confined(reach):
             spec = jobs.spec_of(database, job_id)
             check_reach(spec, reach)
+            _check_ops(spec, reach)
             value_files = plan_inputs(find_graph(database, spec), spec).files
             files = job_files.send(database, spec, value_files)
     return control.retry(database, job_id, files=files, reach=reach)

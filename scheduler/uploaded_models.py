@@ -8,11 +8,13 @@ import posixpath
 import shutil
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
 from skerry.errors import ModelError, cause
+from skerry.files import is_file
 from skerry.storage import uploads
 from skerry.storage.database import Database
 from skerry.validation import quote
@@ -41,6 +43,19 @@ def register(database: Database, body: Path, expected: str | None) -> str:
         parts = {part: folder / part for part in [model.name, *weight_files(model)]}
         uploads.add_model(database, digest, parts)
     return digest
+
+
+def op_with_code(model: str) -> str | None:
+    """An op that can carry code, if `model` is an ONNX file on this machine that has one."""
+    if "://" in model or not is_file(model):
+        return None
+    with (
+        suppress(OSError, ValueError),  # Whoever reads it next tells what is wrong.
+        Path(model).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        return min(read_contents(data).ops & _OPS_WITH_CODE, default=None)
+    return None
 
 
 def _is_tar(body: Path) -> bool:
@@ -95,7 +110,7 @@ def _checked(file: Path, folder: Path) -> Path:
     if start.startswith(b"PK"):
         raise ModelError(
             "the model is neither ONNX nor OpenVINO IR. A .pt2 file can carry code, so it cannot "
-            "be uploaded. Have the operator put it under SKERRY_MEDIA_ROOTS"
+            "be uploaded. Have the operator put it under SKERRY_CODE_ROOTS"
         )
     if not start or start[4:8] in _OTHER_FORMATS:
         raise ModelError(_NEITHER)

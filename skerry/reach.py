@@ -19,6 +19,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from skerry.errors import ReachError
 from skerry.remote import is_web, redacted, scheme_of
+from skerry.url_secrets import has_stand_in
 from skerry.validation import Strict
 
 P = ParamSpec("P")
@@ -104,6 +105,8 @@ class Reach(Strict):
         return f"{host}:{port} is not in SKERRY_ALLOWED_HOSTS"
 
     def _store_refusal(self, scheme: str, path: str) -> str | None:
+        if scheme == "hf":
+            path = re.sub(r"^(model|dataset|space)s/", "", path)
         owner, *key = path.split("/")
         if ".." in map(unquote, key):  # A server may follow it into another bucket.
             return "it has `..` in its path"
@@ -197,6 +200,11 @@ def carried(call: Callable[P, T]) -> Callable[P, T]:
 
 
 def refusal(location: str) -> str | None:
+    if has_stand_in(location):  # A server might answer it, and with another file.
+        return (
+            "it has stand-ins (hidden-...) where its secrets were, and those are kept only for a "
+            "while after a job's end. Run a job on the whole URL"
+        )
     reach = current_reach()
     return reach.refusal(location) if reach else None
 

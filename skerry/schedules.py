@@ -111,6 +111,24 @@ class ScheduleSpec(_Request):
         return self
 
 
+class JobRequest(JobSpec):
+    """A job as it is submitted: on inputs of its own, or on a dataset."""
+
+    dataset: Name | None = Field(None, description="In place of `inputs`.")
+    day: Day | None = Field(None, description="What the dataset's {date} stands for.")
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_inputs(self) -> Self:
+        if self.dataset is not None and self.inputs:
+            raise ValueError("give either `inputs` or a `dataset`")
+        if self.dataset is None and self.day is not None:
+            raise ValueError("`day` goes with a `dataset`")
+        return self
+
+    def job(self) -> JobSpec:
+        return JobSpec.model_construct(**{key: getattr(self, key) for key in JobSpec.model_fields})
+
+
 class RunRequest(_Request):
     day: Day | None = Field(None, description="By default, the day that a tick would cover now.")
 

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from skerry.errors import ConflictError, NotFoundError
+from skerry.reach import Reach
 from skerry.remote import is_remote, redacted
 from skerry.schedules import Dataset, DatasetSpec, is_name
 from skerry.storage.database import Database, insert_new, now
@@ -14,8 +15,12 @@ from skerry.storage.tables import DatasetRow, ScheduleRow
 from skerry.validation import quote, suggest
 
 
-def save(database: Database, spec: DatasetSpec, *, confined: bool, replace: bool) -> Dataset:
-    values = {"spec": spec.model_dump(mode="json"), "confined": confined}
+def save(database: Database, spec: DatasetSpec, *, reach: Reach | None, replace: bool) -> Dataset:
+    values = {
+        "spec": spec.model_dump(mode="json"),
+        "confined": reach is not None,
+        "reach": reach and reach.model_dump(),
+    }
     with database.write() as connection:
         new = insert_new(connection, DatasetRow).values(name=spec.name, created_at=now(), **values)
         if connection.scalar(new.returning(DatasetRow.name)) is None:

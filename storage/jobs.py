@@ -15,11 +15,11 @@ from skerry.errors import NotFoundError, UsageError
 from skerry.reach import Reach
 from skerry.records import Counts, Job, JobFilter, JobState
 from skerry.spec import JobSpec
-from skerry.storage import deliveries, graphs, runs, tallies
+from skerry.storage import deliveries, graphs, runs, tallies, url_secrets
 from skerry.storage.database import Database, insert_new, now, update_one
 from skerry.storage.encoding import storable as storable
 from skerry.storage.idempotency import Key
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
 from skerry.storage.workers import SERVING_THE_JOB
 from skerry.validation import quote
 
@@ -82,6 +82,7 @@ def add(
     if roles is None:
         roles = {output: role for output, role in spec.roles.items() if role}
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
+    fields = spec.model_dump(mode="json", exclude_defaults=True)
     connection.execute(
         (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
             id=job_id,
@@ -97,7 +98,8 @@ def add(
             files=files or None,
             roles=dict(roles) or None,
             reach=reach and reach.model_dump(),
-            spec=spec.model_dump(mode="json", exclude_defaults=True),
+            spec=fields,
+            secrets=Secrets.ALL if url_secrets.may_have_secrets(fields) else None,
             created_at=now(),
         )
     )
@@ -208,6 +210,7 @@ def move(
     moment: dict[str, Any] = {"finished_at" if state.ended else "started_at": now()}
     if state == JobState.QUEUED:
         moment = {"started_at": None, "finished_at": None}
+        more["secrets"] = Secrets.ALL  # What was kept for a retry is looked at anew after it.
     moved = connection.execute(
         update(JobRow)
         .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), ~JobRow.deleted, *only_if)
@@ -224,6 +227,7 @@ def _note_end(connection: Connection, job_id: str) -> None:
     job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
     if job.queue is not None and job.spec.get("webhook"):
         deliveries.add(connection, _record(job))
+    url_secrets.forget_inputs(connection, job)
     tallies.add(connection, job, {(tallies.JOBS_ENDED, job.state): 1})
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
     fields["job"] = job_id

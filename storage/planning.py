@@ -11,7 +11,7 @@ from skerry.spec import JobSpec
 from skerry.storage import jobs, run_files
 from skerry.storage.batches import insert_stored, stored
 from skerry.storage.database import Clock, Database, follow_indexes, insert_new
-from skerry.storage.tables import ChunkRow, JobRow, SkippedRow, SourceRow
+from skerry.storage.tables import ChunkRow, JobRow, Secrets, SkippedRow, SourceRow
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
 _TOO_LONG = f"its name is longer than {MAX_NAME_BYTES:,} bytes"
@@ -88,6 +88,7 @@ def add_sources(
             sources=stop,
             skipped=job.skipped + add_skipped(connection, job_id, skipped),
             listed=last,
+            secrets=Secrets.ALL if addresses else job.secrets,
             listing_expires=Clock() + lease_seconds,
         )
         jobs.finish_if_done(connection, job_id)
@@ -162,6 +163,15 @@ def known_sources(database: Database, job_id: str, among: Sequence[str]) -> Sequ
     )
     with database.read() as connection:
         return connection.execute(known).all()
+
+
+def names_of_urls(database: Database, job_id: str) -> dict[str, str]:
+    """The name of each of the job's sources that is a URL, by its address."""
+    query = select(SourceRow.address, SourceRow.source).where(
+        SourceRow.job_id == job_id, SourceRow.source.contains("://")
+    )
+    with database.read() as connection:
+        return {address or source: source for address, source in connection.execute(query)}
 
 
 def first_sources(database: Database, job_id: str, count: int) -> Sequence[str]:

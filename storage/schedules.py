@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, exists, func, select, update
 
 from skerry.errors import ConflictError, NotFoundError
+from skerry.reach import Reach
 from skerry.schedules import RunState, ScheduleSpec, is_name
 from skerry.storage import datasets, graphs
 from skerry.storage.database import Database, insert_new, now
@@ -28,6 +29,7 @@ _WHOLE = (
         ScheduleRow,
         DatasetRow.spec.label("dataset_spec"),
         DatasetRow.confined.label("dataset_confined"),
+        DatasetRow.reach.label("dataset_reach"),
     )
     .outerjoin(DatasetRow, DatasetRow.name == ScheduleRow.dataset)
     .order_by(ScheduleRow.name)
@@ -43,7 +45,7 @@ def save(
     files: JobFiles,
     start: tuple[datetime, date],
     *,
-    confined: bool,
+    reach: Reach | None,
     replace: bool,
 ) -> None:
     """Store a checked schedule, whose graph is the digest of `document`.
@@ -57,7 +59,8 @@ def save(
         "dataset": spec.dataset,
         "graph_digest": spec.job.graph,
         "files": files or None,
-        "confined": confined,
+        "confined": reach is not None,
+        "reach": reach and reach.model_dump(),
     }
     with database.write() as connection:
         if spec.dataset is not None:
@@ -74,6 +77,14 @@ def save(
         if (old.spec["cron"], old.spec["tz"]) != (spec.cron, spec.tz):
             values |= {"next_run": start[0], "next_day": min(old.next_day, start[1])}
         change(connection, spec.name, **values)
+
+
+def adopt_unclaimed(database: Database, reach: Reach) -> None:
+    """Give these limits to the schedules and datasets that an API accepted without storing its."""
+    with database.write() as connection:
+        for table in (ScheduleRow, DatasetRow):
+            unclaimed = update(table).where(table.confined, table.reach.is_(None))
+            connection.execute(unclaimed.values(reach=reach.model_dump()))
 
 
 def find(connection: Connection, name: str) -> Any:

@@ -6,14 +6,18 @@ import re
 from pathlib import Path
 
 from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
-from skerry.reach import require
+from skerry.reach import confined, current_reach, require
 from skerry.spec import JobSpec, file_of
 from skerry.storage import files, uploads
 from skerry.storage.database import Database
 from skerry.storage.files import JobFiles
 from skerry.uploads import DIGEST, is_upload
 from skerry.validation import quote
-from skerry.worker.backends.inference.model_files import file_digest, weight_files
+from skerry.worker.backends.inference.model_files import (
+    file_digest,
+    is_exported_program,
+    weight_files,
+)
 from skerry.worker.media.uploaded import open_upload
 
 # What the file of an uploaded model is called. None of its weights has either name.
@@ -37,9 +41,12 @@ def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobF
                 sent[given] = _registered(database, given)
                 continue
             names = [path.name, *(weight_files(path) if is_model else ())]
-            for name in names:
-                require(field, str(path.parent / name))
-            sent[given] = {name: files.store(database, path.parent / name) for name in names}
+            reach = current_reach()
+            is_program = is_model and is_exported_program(given)
+            with confined(reach.for_code() if reach and is_program else reach):
+                for name in names:
+                    require(field, str(path.parent / name))
+                sent[given] = {name: files.store(database, path.parent / name) for name in names}
         except OSError as error:
             unread = error.filename or path
             raise JobError(f"{field}: cannot read {unread}: {cause(error)}") from None

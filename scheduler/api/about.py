@@ -1,10 +1,11 @@
 """The route that tells a page what it is talking to."""
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 import skerry
 from skerry.remote import is_web, redacted
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 
 
@@ -19,12 +20,12 @@ def routes(resources: Resources) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
     @router.get("/service")
-    def get_service(request: Request) -> ServiceInfo:
+    def get_service(caller: Authorized) -> ServiceInfo:
         """The service's version, and what the caller can do with it."""
         flower = resources.settings.flower_address()
         return ServiceInfo(
             version=skerry.__version__,
-            read_only=request.state.read_only,
+            read_only=caller.read_only,
             local=resources.local,
             flower_url=redacted(flower) if flower and is_web(flower) else None,
         )

@@ -33,6 +33,7 @@ from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.tokens import ensure_a_token
 from skerry.settings import Settings
+from skerry.storage.schedules import adopt_unclaimed
 
 
 def create_app(resources: Resources) -> FastAPI:
@@ -98,6 +99,7 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(settings: Settings, host: str, port: int) -> None:
     resources = Resources.open(settings)
     ensure_a_token(settings, resources.database)
+    adopt_unclaimed(resources.database, resources.reach)
     create_server(create_app(resources)).run([listen(host, port)])
 
 

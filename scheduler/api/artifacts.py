@@ -6,6 +6,7 @@ from typing import IO, Annotated, Any
 from fastapi import APIRouter, Path
 from fastapi.responses import StreamingResponse
 
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 
 _MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
@@ -21,7 +22,7 @@ def routes(resources: Resources) -> APIRouter:
         response_class=StreamingResponse,
         responses={200: {"description": "A PNG image, or a NumPy file.", "content": _CONTENT}},
     )
-    def get_artifact(name: Name) -> StreamingResponse:
+    def get_artifact(name: Name, caller: Authorized) -> StreamingResponse:
         """An output that was too large for its row. A name's content never changes."""
         file, size = resources.artifacts.open(name)
         headers = {
@@ -29,7 +30,8 @@ def routes(resources: Resources) -> APIRouter:
             "Cache-Control": "private, max-age=31536000, immutable",
             "X-Content-Type-Options": "nosniff",
         }
-        return StreamingResponse(_pieces(file), 200, headers, _MEDIA_TYPES[name[-3:]])
+        pieces = caller.permit.guard(_pieces(file))
+        return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[name[-3:]])
 
     return router
 

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skerry.errors import TooLargeError, UsageError
+from skerry.scheduler.api.access import Caller, Permit
 from skerry.settings import Settings
 
 MAX_DEPTH = 64  # What walks a document recurses, and no job comes near this.
@@ -17,7 +18,7 @@ _UPLOADS = re.compile(r"/v1/(media|models)(/|$)")
 _JSON = re.compile(r"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
 _BEARER = HTTPBearer(auto_error=False)
 
-Authorize = Callable[[Request, HTTPAuthorizationCredentials | None], None]
+Authorize = Callable[[Request, HTTPAuthorizationCredentials | None], Caller]
 
 
 class BodyGuard:
@@ -41,19 +42,21 @@ class _Body:
         self._setting = "SKERRY_MAX_UPLOAD_MB" if upload else "SKERRY_MAX_BODY_MB"
         self._megabytes = settings.max_upload_mb if upload else settings.max_body_mb
         self._is_json = not upload and _JSON.match(request.headers.get("content-type", ""))
-        self._admitted = False
+        self._permit: Permit | None = None
         self._size = 0
         self._text = bytearray()
 
     async def read(self) -> Message:
-        if not self._admitted:
-            await run_in_threadpool(self._authorize, self._request, await _BEARER(self._request))
-            self._admitted = True
+        if self._permit is None:
+            bearer = await _BEARER(self._request)
+            self._permit = (await run_in_threadpool(self._authorize, self._request, bearer)).permit
             announced = self._request.headers.get("content-length", "")
             if announced.isdecimal():
                 self._check_size(float(announced))
         message = await self._source()
         if message["type"] == "http.request":
+            if self._permit.is_due:
+                await run_in_threadpool(self._permit.renew)
             self._size += len(message.get("body", b""))
             self._check_size(self._size)
             if self._is_json:

@@ -2,10 +2,12 @@
 
 from fastapi import APIRouter
 
+from skerry.reach import Reach
 from skerry.records import Collected, Job
 from skerry.scheduler import submission
+from skerry.scheduler.api.access import Authorized, Caller
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import control, deletion, garbage
+from skerry.storage import control, deletion, garbage, jobs
 
 
 def routes(resources: Resources) -> APIRouter:
@@ -18,9 +20,9 @@ def routes(resources: Resources) -> APIRouter:
         return control.cancel(database, job_id)
 
     @router.post("/jobs/{job_id}/retry")
-    def retry_job(job_id: str) -> Job:
+    def retry_job(job_id: str, caller: Authorized) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return submission.retry(database, job_id, resources.reach)
+        return submission.retry(database, job_id, _reach_for_retry(resources, caller, job_id))
 
     @router.delete("/jobs/{job_id}", status_code=204)
     def delete_job(job_id: str) -> None:
@@ -33,3 +35,15 @@ def routes(resources: Resources) -> APIRouter:
         return garbage.collect(database, artifacts, older_than, dry_run=dry_run)
 
     return router
+
+
+def _reach_for_retry(resources: Resources, caller: Caller, job_id: str) -> Reach:
+    """The service's present limits, for the lesser of who sent the job and who retries it."""
+    job = jobs.get(resources.database, job_id)
+    own = jobs.reach_of(resources.database, job.id)
+    if own and own.guest:
+        return resources.guest_reach
+    if caller.reach.roots != resources.reach.roots and not job.local:
+        # Going on with fewer roots would only fail the owner's items, and hide its pictures.
+        submission.check_reach(jobs.spec_of(resources.database, job.id), caller.reach)
+    return caller.reach

@@ -2,19 +2,20 @@
 
 from fastapi import APIRouter
 
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.schedules.managing import Datasets
 from skerry.schedules import Dataset, DatasetSpec
 
 
 def routes(resources: Resources) -> APIRouter:
-    datasets = Datasets(resources.database, resources.reach)
+    datasets = Datasets(resources.database)
     router = APIRouter(prefix="/datasets", tags=["datasets"])
 
     @router.post("", status_code=201)
-    def add_dataset(spec: DatasetSpec, replace: bool = False) -> Dataset:
+    def add_dataset(spec: DatasetSpec, caller: Authorized, replace: bool = False) -> Dataset:
         """Name a set of inputs. Relative paths start from the service's working folder."""
-        return datasets.save(spec, replace=replace)
+        return datasets.save(spec, replace=replace, reach=caller.reach)
 
     @router.get("")
     def list_datasets() -> list[Dataset]:

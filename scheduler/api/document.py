@@ -18,7 +18,7 @@ _ERRORS = {
     404: ("not_found", "Something that the request names does not exist."),
     409: ("conflict", "The present state rules the request out, or a name or key is taken."),
     413: ("too_large", "The body is larger than the service allows."),
-    415: ("unsupported_media_type", "The body is not sent as application/json."),
+    415: ("unsupported_media_type", "The route does not take the body's type or encoding."),
     422: ("invalid_request", "A parameter or the body is wrong."),
     500: ("internal_error", "The service failed unexpectedly."),
     503: ("unavailable", "The database or a store cannot be reached. Try again."),
@@ -60,7 +60,7 @@ def _complete(path: str, method: str, operation: dict[str, Any]) -> None:
     if method != "get":
         statuses |= {403, 409}
     if takes:
-        statuses |= {413, 415} if "application/json" in takes else {413}
+        statuses |= {413, 415}
     for status in sorted(statuses):
         code, meaning = _ERRORS[status]
         content = {

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
 
-from skerry.errors import NotFoundError, UnavailableError
+from skerry.errors import AccessError, NotFoundError, UnavailableError
 from skerry.records import Job
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.storage import jobs
 from skerry.storage.database import Database
@@ -51,12 +52,13 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.get("/jobs/{job_id}/events", response_class=EventSourceResponse)
     async def follow_job(
-        job: Annotated[Job, Depends(find)], request: Request
+        job: Annotated[Job, Depends(find)], request: Request, caller: Authorized
     ) -> AsyncIterable[ServerSentEvent]:
         """A `progress` event now and at each change, then `end`. The data of each is the job.
 
         A job that is deleted between two readings ends with `deleted`, whose data is its last
-        known state. A stream that closes with neither was cut off: ask again.
+        known state. A stream that closes with neither was cut off, as when its token is
+        revoked: ask again.
         """
         sent = None
         while not job.state.ended:
@@ -65,7 +67,13 @@ def routes(resources: Resources) -> APIRouter:
                 sent = news
             if request.app.state.stopping():
                 return
-            if (later := await readings.after(job)) is None:
+            later = await readings.after(job)
+            if caller.permit.is_due:
+                try:
+                    await run_in_threadpool(caller.permit.renew)
+                except AccessError:
+                    return
+            if later is None:
                 yield ServerSentEvent(event="deleted", data=job)
                 return
             job = later

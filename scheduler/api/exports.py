@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -16,13 +17,13 @@ from skerry.export_formats import FORMATS, Format, FormatName
 from skerry.records import Job, ResultFilter
 from skerry.scheduler import export_links, exporting
 from skerry.scheduler.api import problems
-from skerry.scheduler.api.access import Bearer
+from skerry.scheduler.api.access import Authorized, Bearer, Permit
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.tokens import operator_token
 from skerry.storage import jobs
 
 _FILE: dict[str, Any] = {
-    "description": "The export. If it fails midway, the connection is cut.",
+    "description": "The export. If it fails or its token is revoked, the connection is cut.",
     "content": {format.media_type: {} for format in FORMATS.values()},
 }
 _PROBLEM = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -49,9 +50,11 @@ def routes(resources: Resources) -> APIRouter:
     router = APIRouter(prefix="/jobs", tags=["exports"])
 
     @router.get("/{job_id}/export", response_class=StreamingResponse, responses={200: _FILE})
-    def export_results(job_id: str, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
+    def export_results(
+        job_id: str, query: Annotated[ExportQuery, Query()], caller: Authorized
+    ) -> StreamingResponse:
         """The rows that match, as one file. `yolo`, `images` and `videos` are zipped."""
-        return _download(resources, job_id, query)
+        return _download(resources, job_id, query, caller.permit)
 
     @router.get("/{job_id}/export-link")
     def get_export_link(
@@ -83,12 +86,16 @@ def download_routes(resources: Resources) -> APIRouter:
         """The export that a link was made for."""
         unstored = operator_token(resources.settings), resources.viewer_token
         grant = export_links.redeem(resources.database, link, unstored)
-        return _download(resources, grant["job"], ExportQuery.model_validate(grant["query"]))
+        permit = Permit(partial(export_links.verify, resources.database, link, unstored))
+        query = ExportQuery.model_validate(grant["query"])
+        return _download(resources, grant["job"], query, permit)
 
     return router
 
 
-def _download(resources: Resources, job_id: str, query: ExportQuery) -> StreamingResponse:
+def _download(
+    resources: Resources, job_id: str, query: ExportQuery, permit: Permit
+) -> StreamingResponse:
     job, format = jobs.get(resources.database, job_id), FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
     selection = exporting.select(resources.database, resources.artifacts, job, only, query.limit)
@@ -99,7 +106,7 @@ def _download(resources: Resources, job_id: str, query: ExportQuery) -> Streamin
         "X-Content-Type-Options": "nosniff",
         "X-Accel-Buffering": "no",
     }
-    return _Download(exporting.stream(selection, format), headers, format.media_type)
+    return _Download(exporting.stream(selection, format), permit, headers, format.media_type)
 
 
 def _attachment(job: Job, format: Format) -> str:
@@ -112,14 +119,18 @@ def _attachment(job: Job, format: Format) -> str:
 
 class _Download(StreamingResponse):
     def __init__(
-        self, pieces: Generator[bytes, None, None], headers: dict[str, str], media_type: str
+        self,
+        pieces: Generator[bytes, None, None],
+        permit: Permit,
+        headers: dict[str, str],
+        media_type: str,
     ) -> None:
-        self._pieces = pieces
+        self._pieces, self._permit = pieces, permit
         super().__init__(self._spoiled_on_failure(), 200, headers, media_type)
 
     def _spoiled_on_failure(self) -> Iterator[bytes]:
         try:
-            yield from self._pieces
+            yield from self._permit.guard(self._pieces)
         except Exception:
             yield _BROKEN
             raise

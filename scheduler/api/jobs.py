@@ -1,6 +1,5 @@
 """The routes under /v1/jobs."""
 
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Query, Response
@@ -8,10 +7,12 @@ from fastapi.openapi.models import Example
 from pydantic import Field
 
 from skerry.records import Job, JobFilter, SkippedFile
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.bell import Bell
+from skerry.scheduler.schedules.managing import Datasets
 from skerry.scheduler.submission import submit
-from skerry.spec import JobSpec
+from skerry.schedules import JobRequest
 from skerry.storage import jobs, planning
 from skerry.worker.broker import queue_of
 
@@ -33,6 +34,10 @@ _MEAN = {
 }
 _EXAMPLES: dict[str, Example] = {
     "inline": {"summary": "A graph in the request", "value": {"graph": _MEAN, "inputs": "photos"}},
+    "dataset": {
+        "summary": "One day of a named dataset",
+        "value": {"graph": _MEAN, "dataset": "cams", "day": "2026-03-29"},
+    },
     "network": {
         "summary": "A saved graph and its model, on two frames a second",
         "value": {
@@ -43,7 +48,7 @@ _EXAMPLES: dict[str, Example] = {
         },
     },
 }
-Submitted = Annotated[JobSpec, Body(openapi_examples=_EXAMPLES)]
+Submitted = Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)]
 IdempotencyKey = Annotated[
     str | None, Header(description="The same key and job give the first job again.")
 ]
@@ -59,20 +64,21 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.post("", status_code=201)
     def submit_job(
-        spec: Submitted,
+        request: Submitted,
+        caller: Authorized,
         response: Response,
         idempotency_key: IdempotencyKey = None,
         idempotency_fingerprint: Fingerprint = None,
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
-        spec = spec.anchored(Path.cwd())
+        spec, reach = Datasets(database).resolve(request, caller.reach)
         job = submit(
             database,
             spec,
             queue=queue_of(spec.device),
             idempotency_key=idempotency_key,
             fingerprint=idempotency_fingerprint,
-            reach=resources.reach,
+            reach=reach,
         )
         Bell(resources.settings).ring()
         response.headers["Location"] = f"/v1/jobs/{job.id}"

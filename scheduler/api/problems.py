@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from skerry.errors import JobError, SkerryError, UsageError
 from skerry.scheduler.api import operations
-from skerry.spec import JobSpec
+from skerry.schedules import JobRequest
 from skerry.storage.encoding import storable
 from skerry.validation import explain_findings
 
@@ -58,7 +58,7 @@ def _answer(problem: dict[str, object], headers: Mapping[str, str] | None = None
 def _ours(request: Request, error: SkerryError) -> Response:
     detail, field, node = str(error), error.field, error.node
     if isinstance(error, UsageError):
-        known = {*JobSpec.model_fields, *request.query_params, *request.path_params}
+        known = {*JobRequest.model_fields, *request.query_params, *request.path_params}
         known.update(getattr(request.state, "body_keys", ()))
         if not field and (opening := _FIELD.match(detail)) and opening[1] in known:
             field = opening[0]

@@ -14,13 +14,19 @@ class Resources:
     settings: Settings
     database: Database
     artifacts: ArtifactStore
-    reach: Reach
+    reach: Reach  # The owner's. A job's pictures are shown within it, whoever asks.
     viewer_token: str | None = field(default=None, repr=False)
 
     @property
     def local(self) -> bool:
         """Whether this is `skerry view`, which takes only its own token and changes nothing."""
         return self.viewer_token is not None
+
+    @property
+    def guest_reach(self) -> Reach:
+        """For the tokens that the owner hands out, which get no folder that nobody named."""
+        roots = self.reach.roots if self.settings.media_roots else ()
+        return self.reach.model_copy(update={"roots": roots, "guest": True})
 
     @classmethod
     def open(cls, settings: Settings) -> Self:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.schedules.managing import Schedules
 from skerry.schedules import Backfill, Run, RunRequest, Schedule, ScheduleSpec
@@ -12,16 +13,16 @@ _LARGEST_ID = 2**53
 
 
 def routes(resources: Resources) -> APIRouter:
-    schedules = Schedules(resources.database, resources.reach)
+    schedules = Schedules(resources.database)
     router = APIRouter(prefix="/schedules", tags=["schedules"])
 
     @router.post("", status_code=201)
-    def add_schedule(spec: ScheduleSpec, replace: bool = False) -> Schedule:
+    def add_schedule(spec: ScheduleSpec, caller: Authorized, replace: bool = False) -> Schedule:
         """Check a job, pin its graph and models, and run it at each tick.
 
         With `replace`, it takes the place and the history of a schedule that has its name.
         """
-        return schedules.save(spec, replace=replace)
+        return schedules.save(spec, replace=replace, reach=caller.reach)
 
     @router.get("")
     def list_schedules() -> list[Schedule]:

@@ -1,20 +1,18 @@
 """The routes that take graphs, models and media, and tell what need not be sent."""
 
-import hashlib
-import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
 
-from skerry.errors import UnavailableError, UsageError, cause
+from skerry.errors import UsageError
 from skerry.scheduler import uploaded_models
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.api.upload_bodies import FORM, received
 from skerry.storage import graphs, uploads
 from skerry.storage.upload_store import UploadStore
 from skerry.uploads import (
@@ -29,10 +27,15 @@ from skerry.uploads import (
     stamp_of,
     upload_source,
 )
+from skerry.worker.backends.inference.model_files import is_exported_program
 from skerry.worker.graph import json_format
 from skerry.worker.graph.builder import ir_of, load_graph
 
-_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_FILE = {"type": "string", "format": "binary"}
+_BYTES = {
+    "application/octet-stream": {"schema": _FILE},
+    FORM: {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
+}
 _JSON = {"application/json": {"schema": {"type": "object"}}}
 _NAME: dict[str, Any] = {
     "pattern": r"^[^\x00]*[^\x00/]$",
@@ -64,8 +67,8 @@ def routes(resources: Resources) -> APIRouter:
             graphs.register(database, digest, json_format.dumps(graph))
             return digest
 
-        async with _received(request, store.drafts) as (body, _):
-            digest = await run_in_threadpool(register, body)
+        async with received(request, store.drafts) as body:
+            digest = await run_in_threadpool(register, body.path)
         response.headers["Location"] = f"/v1/graphs/{digest}"
         return RegisteredGraph(digest=digest)
 
@@ -77,20 +80,25 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("/models", status_code=201, openapi_extra=_raw_body(_BYTES))
     async def register_model(request: Request, digest: Expected = None) -> RegisteredModel:
         """Keep an ONNX or OpenVINO IR model. One with weights in other files comes as a tar."""
-        async with _received(request, store.drafts) as (body, _):
-            found = await run_in_threadpool(uploaded_models.register, database, body, digest)
+        async with received(request, store.drafts) as body:
+            found = await run_in_threadpool(uploaded_models.register, database, body.path, digest)
         return RegisteredModel(digest=found)
 
     @router.post("/media", status_code=201, openapi_extra=_raw_body(_BYTES))
     async def upload_media(
-        request: Request, name: Annotated[str, Query(**_NAME)] = "media", digest: Expected = None
+        request: Request,
+        name: Annotated[str | None, Query(**_NAME)] = None,
+        digest: Expected = None,
     ) -> Upload:
-        """Keep a photo, a video, an archive or a manifest."""
-        async with _received(request, store.drafts) as (body, found):
+        """Keep a photo, a video, an archive or a manifest. A form's file brings its own name."""
+        async with received(request, store.drafts) as body:
+            name, found = name or body.name or "media", body.digest
+            if len(name) > _NAME["max_length"] or not re.fullmatch(_NAME["pattern"], name):
+                raise UsageError("name: the form's file has none that a row could have. Give one")
             if digest not in (None, found):
                 raise UsageError(f"digest: the file that arrived is {found}. Send it again")
-            size = body.stat().st_size
-            await run_in_threadpool(uploads.add_media, database, store, body, found)
+            size = body.path.stat().st_size
+            await run_in_threadpool(uploads.add_media, database, store, body.path, found)
         return Upload(digest=found, size=size, source=upload_source(found, name))
 
     @router.put("/media/{name:path}", status_code=201, openapi_extra=_raw_body(_BYTES))
@@ -110,39 +118,16 @@ def routes(resources: Resources) -> APIRouter:
         )
 
     @router.post("/uploads/seen")
-    def find_seen(asked: Sightings) -> Seen:
+    def find_seen(asked: Sightings, caller: Authorized) -> Seen:
         """Whether the service sees what the client does. Out of its reach, it never does."""
 
         def sees(sighting: Sighting) -> bool:
             path = sighting.path
             in_reach = path.startswith("/") and "://" not in path
-            in_reach = in_reach and resources.reach.refusal(path) is None
+            reach = caller.reach.for_code() if is_exported_program(path) else caller.reach
+            in_reach = in_reach and reach.refusal(path) is None
             return in_reach and stamp_of(path) == sighting.stamp
 
         return Seen(seen=[sees(sighting) for sighting in asked.paths])
 
     return router
-
-
-@asynccontextmanager
-async def _received(request: Request, folder: Path) -> AsyncIterator[tuple[Path, str]]:
-    """The request's body as a file that lasts for the block, and its digest."""
-    draft, whole = folder / f"{secrets.token_hex(8)}.part", hashlib.sha256()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-
-            def write(piece: bytes) -> None:
-                whole.update(piece)
-                file.write(piece)
-
-            async for piece in request.stream():
-                await run_in_threadpool(write, piece)
-        yield draft, f"sha256:{whole.hexdigest()}"
-    except ClientDisconnect:
-        raise UsageError("the upload broke off. Send it again") from None
-    except OSError as error:
-        raise UnavailableError(f"cannot keep an upload in {folder}: {cause(error)}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()

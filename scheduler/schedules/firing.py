@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from skerry.date_templates import expand
 from skerry.detections import Role
 from skerry.errors import UnavailableError, cause
-from skerry.reach import Reach
+from skerry.reach import Reach, narrowest
 from skerry.scheduler.schedules.policy import Timetable
 from skerry.scheduler.submission import roles_for
 from skerry.schedules import DatasetSpec, RunState, ScheduleSpec
@@ -61,6 +61,16 @@ class Firing:
         for job_id in started:
             log.info("run started", extra={"schedule": row.name, "job": job_id})
 
+    def _limits(self, row: Any) -> Reach | None:
+        """Those of the API that accepted the schedule, and of the one that accepted its dataset.
+
+        Beat's own stand in for limits that an older release did not store, until an API starts.
+        """
+        parts = (row.confined, row.reach), (row.dataset_confined, row.dataset_reach)
+        limits = [Reach(**stored) if stored else self._reach for held, stored in parts if held]
+        reach = narrowest(*limits)
+        return reach and reach.hiding(self._reach.hidden)
+
     def _start_waiting(
         self, connection: Connection, row: Any, spec: ScheduleSpec, roles: dict[str, Role]
     ) -> list[str]:
@@ -78,7 +88,7 @@ class Firing:
                 job.model_copy(update={"name": f"{row.name} {run.day}", "inputs": inputs}),
                 queue=queue_of(job.device),
                 files=row.files,
-                reach=self._reach if row.confined or row.dataset_confined else None,
+                reach=self._limits(row),
                 schedule=row.name,
                 roles=roles,
             )

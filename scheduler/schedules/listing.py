@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from skerry.errors import JobError
 from skerry.reach import refusal, require
-from skerry.remote import is_remote
+from skerry.remote import is_remote, redacted
+from skerry.scheduler.source_names import SourceNames
 from skerry.spec import JobSpec
 from skerry.storage import run_files
 from skerry.storage.database import Database
@@ -26,6 +27,7 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
     gaps = _gaps(spec)
     earlier = run_files.take_deferred(database, job_id)
     deferred: run_files.Deferred = {}
+    names = SourceNames(database, job_id)
     closed = 0
     # One that has gone out of reach would fail this run, and so stay to fail the next.
     owed = [source for source in earlier if not refusal(split_member(source)[0])]
@@ -35,12 +37,12 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
             if entry.reason == refusal(entry.source):
                 closed += 1
                 if closed <= _GAPS_SHOWN:
-                    gaps.append(f"left out {entry.source}: {entry.reason}")
+                    gaps.append(f"left out {redacted(entry.source)}: {entry.reason}")
             yield entry
             continue
         entry = replace(entry, columns=entry.columns or earlier.get(entry.source))
         if entry.source in deferred or _is_unsettled(entry, settle):
-            deferred.setdefault(entry.source, entry.columns)
+            deferred.setdefault(entry.source, names.columns(entry.columns))
             yield Skipped(entry.source, _UNSETTLED)
         else:
             yield entry
@@ -53,7 +55,7 @@ def _is_unsettled(found: Found, seconds: float) -> bool:
     """An object in a store appears whole. A time far ahead comes from a clock that is wrong."""
     if is_remote(found.source) or found.fingerprint is None:
         return False
-    modified = int(found.fingerprint.partition(":")[2]) / 1e9
+    modified = int(found.fingerprint.split(":")[1]) / 1e9
     return abs(time.time() - modified) < seconds
 
 

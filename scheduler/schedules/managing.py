@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from skerry.date_templates import days, expand, fixed_part, is_dated
 from skerry.errors import ConflictError, JobError, MediaError, NotFoundError, UsageError
-from skerry.reach import Reach, confined, require
+from skerry.reach import Reach, confined, narrowest, require
 from skerry.remote import is_remote
 from skerry.scheduler import submission
 from skerry.scheduler.schedules.policy import GRACE, Timetable, day_of
@@ -18,6 +18,7 @@ from skerry.schedules import (
     Backfill,
     Dataset,
     DatasetSpec,
+    JobRequest,
     Run,
     RunRequest,
     RunState,
@@ -39,17 +40,35 @@ _MAX_UNFINISHED = 3 * MAX_DAYS
 
 
 class Datasets:
-    """With a `reach`, what is added is confined, now and whenever it runs."""
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-    def __init__(self, database: Database, reach: Reach | None = None) -> None:
-        self._database, self._reach = database, reach
-
-    def save(self, spec: DatasetSpec, *, replace: bool = False) -> Dataset:
-        with confined(self._reach):
+    def save(
+        self, spec: DatasetSpec, *, replace: bool = False, reach: Reach | None = None
+    ) -> Dataset:
+        """With a `reach`, the dataset is held to it, now and in every job that uses it."""
+        with confined(reach):
             spec = spec.anchored(Path.cwd())
             _check_inputs(spec)
         uploads.keep_named(self._database, spec.inputs)
-        return datasets.save(self._database, spec, confined=bool(self._reach), replace=replace)
+        return datasets.save(self._database, spec, reach=reach, replace=replace)
+
+    def resolve(
+        self, request: JobRequest, reach: Reach | None = None
+    ) -> tuple[JobSpec, Reach | None]:
+        """The job with absolute paths and its dataset's inputs, and the limits of both."""
+        job = request.job().anchored(Path.cwd())
+        if request.dataset is None:
+            return job, reach
+        with self._database.read() as connection:
+            row = datasets.find(connection, request.dataset)
+        dataset = DatasetSpec.parse(**row.spec)
+        if request.day is not None:
+            inputs = expand(dataset.inputs, request.day, request.day)
+            dataset = dataset.model_copy(update={"inputs": inputs})
+        elif is_dated(dataset.inputs):
+            raise JobError(f"day: the dataset {dataset.name} has a {{date}}, so say which day")
+        return dataset.applied_to(job), narrowest(reach, row.reach and Reach(**row.reach))
 
     def get(self, name: str) -> Dataset:
         return datasets.get(self._database, name)
@@ -62,13 +81,14 @@ class Datasets:
 
 
 class Schedules:
-    """With a `reach`, what is added is confined, now and whenever it runs."""
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-    def __init__(self, database: Database, reach: Reach | None = None) -> None:
-        self._database, self._reach = database, reach
-
-    def save(self, spec: ScheduleSpec, *, replace: bool = False) -> Schedule:
-        with confined(self._reach):
+    def save(
+        self, spec: ScheduleSpec, *, replace: bool = False, reach: Reach | None = None
+    ) -> Schedule:
+        """With a `reach`, the schedule is held to it, now and whenever it runs."""
+        with confined(reach):
             job = whole = spec.job.anchored(Path.cwd())
             if spec.dataset is not None:
                 with self._database.read() as connection:
@@ -78,7 +98,7 @@ class Schedules:
             _check_inputs(whole)
         uploads.keep_named(self._database, job.inputs)
         bare = job.model_copy(update={"inputs": ()})
-        pinned, document, files = submission.pin(self._database, bare, self._reach)
+        pinned, document, files = submission.pin(self._database, bare, reach)
         job = pinned.model_copy(update={"inputs": job.inputs})
         table = Timetable.starting(spec, now())
         schedules.save(
@@ -87,7 +107,7 @@ class Schedules:
             document,
             files,
             (table.next_run, table.next_day),
-            confined=bool(self._reach),
+            reach=reach,
             replace=replace,
         )
         return self.get(spec.name)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from skerry.client.connection import LONG, Connection, segment
@@ -29,6 +29,7 @@ from skerry.records import (
     Summary,
     Worker,
 )
+from skerry.schedules import JobRequest
 from skerry.terminal import console
 from skerry.worker.graph.builder import Graph
 
@@ -56,6 +57,8 @@ class Client:
         job: Location | Graph | Mapping[str, Any],
         inputs: Location | Sequence[Location] | None = None,
         *,
+        dataset: str | None = None,
+        day: date | str | None = None,
         upload: Upload = "auto",
         idempotency_key: str | None = None,
         quiet: bool = False,
@@ -66,13 +69,19 @@ class Client:
         `inputs` and the other keys replace what the job says. Files that the service does not see
         are uploaded, which is said on standard error unless `quiet`. Submitting the same job with
         the same `idempotency_key` again returns the first.
+
+        A `dataset` of the service takes the place of the inputs, with `day` for its `{date}`.
         """
-        spec = with_graph(describe(job, {"inputs": inputs, **keys}))
+        changes = {"inputs": inputs, "dataset": dataset, "day": day, **keys}
+        if dataset is not None and inputs is None:
+            changes["inputs"] = ()
+        spec = with_graph(describe(job, changes, JobRequest))
         headers = {"Content-Type": "application/json"}
         if idempotency_key is not None:
             headers |= idempotency_headers(idempotency_key, spec)
         body = for_service(self._connection, spec, upload, quiet=quiet)
-        answer = self._request("POST", "/v1/jobs", content=json.dumps(body), headers=headers)
+        text = json.dumps(body, default=date.isoformat)
+        answer = self._request("POST", "/v1/jobs", content=text, headers=headers)
         return Job.model_validate(answer)
 
     def job(self, job: Job | str) -> Job:

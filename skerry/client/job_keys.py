@@ -41,7 +41,11 @@ class JobKeys(TypedDict, total=False):
     webhook: str | None
 
 
-def describe(job: Location | Graph | Mapping[str, Any], changes: Mapping[str, Any]) -> JobSpec:
+def describe(
+    job: Location | Graph | Mapping[str, Any],
+    changes: Mapping[str, Any],
+    kind: type[JobSpec] = JobSpec,
+) -> JobSpec:
     """The job with its paths absolute."""
     if isinstance(job, Graph) or (isinstance(job, str) and job.startswith("sha256:")):
         fields: dict[str, Any] = {"graph": job}
@@ -50,7 +54,7 @@ def describe(job: Location | Graph | Mapping[str, Any], changes: Mapping[str, An
     fields |= {key: value for key, value in changes.items() if value is not None}
     if isinstance(fields.get("graph"), Graph):
         fields["graph"] = json.loads(fields["graph"].to_json())
-    return JobSpec.parse(fields).anchored(Path.cwd())
+    return kind.parse(fields).anchored(Path.cwd())
 
 
 def idempotency_headers(key: str, spec: JobSpec) -> dict[str, str]:

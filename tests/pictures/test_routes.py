@@ -12,7 +12,6 @@ from PIL import Image
 from skerry.reach import Reach
 from skerry.storage.results import NewResult
 from skerry.worker.graph import values
-from skerry.worker.media.sources import public_name
 from skerry.worker.outputs import to_json
 from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
 from tests.support.shown import decoded, job_with
@@ -84,12 +83,13 @@ def test_a_url_is_fetched_with_its_secret_which_no_answer_tells(api, web):  # no
     url = web.put("a.png", cv2.imencode(".png", picture(3))[1].tobytes()) + "?token=sesame"
     job = job_with(api.database, [NewResult(url, 0, None, 128, 96)])
 
-    assert number_in(shown(api, job, public_name(url))) == 3
+    [source] = [row["source"] for row in api.http.get(f"/v1/jobs/{job}/results").json()["results"]]
+    assert number_in(shown(api, job, source)) == 3
     assert web.requests[-1] == "/a.png?token=sesame"
     web.put("a.png", cv2.imencode(".png", picture(4))[1].tobytes())
-    changed = get(api, job, public_name(url), size=50)
+    changed = get(api, job, source, size=50)
     web.files.clear()
-    gone = get(api, job, public_name(url), size=50)
+    gone = get(api, job, source, size=50)
     assert (problem(changed), problem(gone)) == ((409, "conflict"), (404, "not_found"))
     assert "sesame" not in changed.text + gone.text
 

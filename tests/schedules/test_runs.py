@@ -13,7 +13,7 @@ from skerry.storage.artifacts import ArtifactStore
 from tests.support.models import channel_means
 from tests.support.photos import classify_graph
 from tests.support.queue import claim, commit
-from tests.support.schedules import firing, history, new_schedule, utc
+from tests.support.schedules import firing, history, new_schedule, under, utc
 
 
 def last_success(database):
@@ -71,7 +71,7 @@ def test_a_run_names_the_links_that_lead_out_of_the_roots(database, tmp_path):
     inside, _ = photo(cams / "a.jpg"), photo(cams / "notes.txt")
     for number in range(7):
         (cams / f"link{number}.jpg").symlink_to(outside)
-    new_schedule(database, "2027-05-02", inputs=cams, confined=True)
+    new_schedule(database, "2027-05-02", inputs=cams, reach=under(cams))
 
     run, sources = night(database, 2, cams)
 
@@ -99,8 +99,8 @@ def test_a_dataset_from_the_api_confines_the_runs_that_use_it(database, tmp_path
     open_, closed = tmp_path / "open", tmp_path / "closed"
     photo(closed / "a.jpg")
     open_.mkdir()
-    reach = firing(database, open_)._reach
-    Datasets(database, reach).save(DatasetSpec(name="days", inputs=[f"{open_}/{{date}}"]))
+    days = DatasetSpec(name="days", inputs=[f"{open_}/{{date}}"])
+    Datasets(database).save(days, reach=under(open_))
     new_schedule(database, "2027-05-02", dataset="days")
     (open_ / "2027-05-01").symlink_to(closed)
 

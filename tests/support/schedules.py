@@ -15,16 +15,20 @@ def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
-def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", confined=False, **fields):
+def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", reach=None, **fields):
     job = {"graph": DIGEST, "inputs": inputs}
     spec = ScheduleSpec.parse(name=name, job=job, **{"cron": "0 2 * * *", **fields})
     table = Timetable.starting(spec, utc(since))
     start = table.next_run, table.next_day
-    schedules.save(database, spec, "{}", {}, start, confined=confined, replace=False)
+    schedules.save(database, spec, "{}", {}, start, reach=reach, replace=False)
+
+
+def under(*roots):
+    return Reach(roots=tuple(map(str, roots)), hidden=(), hosts=())
 
 
 def firing(database, *roots):
-    return Firing(database, Reach(roots=tuple(map(str, roots)), hidden=(), hosts=()))
+    return Firing(database, under(*roots))
 
 
 def history(database, name="cams"):

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from skerry.scheduler.source_names import SourceNames
 from skerry.spec import JobSpec
 from skerry.storage import commits, jobs, planning
 from skerry.worker.media import fingerprints
-from skerry.worker.media.sources import public_name
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
 
@@ -15,6 +15,7 @@ def job_with(database, rows, *, reach=None, roles=None, **spec):
     job = jobs.create(
         database, JobSpec(graph=DIGEST, **spec), "{}", queue="shown", reach=reach, roles=roles
     )
+    public_name = SourceNames(database, job.id).source
     addresses = {public_name(str(row.source)): str(row.source) for row in rows}
     versions = fingerprints.current(addresses.values())
     planning.add_sources(
