@@ -34,25 +34,29 @@ def open_datasets() -> "remote.Datasets | managing.Datasets":
     return Datasets(Database(settings.database()))
 
 
+def check_dataset_flags(name: str | None, day: str | None, inputs: list[str] | None) -> None:
+    if name is None and day is not None:
+        raise UsageError("--day goes with --dataset")
+    if name is not None and inputs:
+        raise UsageError("give either inputs or --dataset")
+
+
 def on_dataset(
     job: "JobSpec", name: str | None, day: str | None, inputs: list[str] | None
 ) -> "JobSpec":
     """The job as `--dataset` and `--day` change it."""
+    check_dataset_flags(name, day, inputs)
     if name is None:
-        if day is not None:
-            raise UsageError("--day goes with --dataset")
         return job
     from skerry.date_templates import expand, is_dated
     from skerry.remote import is_remote
     from skerry.schedules import DatasetSpec, RunRequest
 
-    if inputs:
-        raise UsageError("give either inputs or --dataset")
     found, wanted = open_datasets().get(name), RunRequest.parse(day=day).day
     if wanted is None and is_dated(found.inputs):
         raise UsageError(f"the dataset {name} has a {{date}}, so say --day YYYY-MM-DD")
     if any(is_remote(each) and each.endswith("?...") for each in found.inputs):
-        raise UsageError(f"the dataset {name} has a URL with a secret, which only schedules get")
+        raise UsageError(f"the dataset {name} has a URL with a secret, which only the service gets")
     listed = expand(found.inputs, wanted, wanted) if wanted else found.inputs
     patterns = {"include": found.include, "exclude": found.exclude}
     return DatasetSpec.parse(name=name, inputs=listed, **patterns).applied_to(job)
