@@ -247,3 +247,32 @@ def test_values_enter_one_branch_together_under_its_name():
     joined = ops.desync(image, branch="b") + ops.desync(image * 2, branch="b")
 
     assert number_of(compiled(image, out=ops.mean(joined))(frame(5))["out"]) == 15
+
+
+@pytest.mark.parametrize(
+    "source",
+    [list, tuple, lambda frames: (Item(f, n, n / 25) for n, f in enumerate(frames))],
+    ids=["list", "tuple", "read_media"],
+)
+def test_frames_that_can_wait_keep_every_result_of_a_branch(source):
+    HOOKS["slow"] = lambda _: None
+
+    outputs = with_branch().stream(source([frame(number) for number in range(20)]))
+
+    assert [number_of(each["slow"]) for each in outputs] == list(range(20))
+
+
+def test_a_result_that_is_ready_only_after_a_camera_has_ended_is_delivered():
+    delivered = threading.Event()
+    HOOKS["slow"] = lambda _: delivered.wait(60)
+
+    def camera():
+        yield frame(7)
+        delivered.wait(60)
+
+    stream = with_branch().stream(camera())
+    first = next(stream)
+    delivered.set()
+
+    assert first["slow"] is None
+    assert [number_of(each["slow"]) for each in stream] == [7]

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -58,18 +58,25 @@ class CompiledGraph:
         return self._executable(data).run(data, Stamp())
 
     def stream(
-        self, frames: Iterable[Any], values: Mapping[str, Any] | None = None, *, live: bool = True
+        self,
+        frames: Iterable[Any],
+        values: Mapping[str, Any] | None = None,
+        *,
+        live: bool | None = None,
     ) -> Generator[dict[str, Any], None, None]:
         """Yield each frame's outputs, in order, while the islands work on the next frames.
 
         `values` gives the inputs that stay the same. A frame is the data of the remaining input, a
         tuple for several, or an item of `read_media`. On a `live` stream a desynchronized branch
-        drops the frames that it has no time for, and its outputs are None until it has news.
+        drops the frames that it has no time for, and its outputs are None until it has news. By
+        default a stream is live unless its frames can wait: those of a list or of `read_media`.
         """
         values = {} if values is None else values
         if not isinstance(values, Mapping):
             raise GraphError(f"values must be a dict of inputs by name, got {sketch(values)}")
         _check_source(frames, [k for name, k in self._declared.items() if name not in values])
+        if live is None and isinstance(frames, Sized):
+            live = False
         return Stream(self._packets(frames, values), live).results()
 
     def _packets(self, frames: Iterable[Any], values: Mapping[str, Any]) -> Iterator[Packet]:
@@ -85,15 +92,17 @@ class CompiledGraph:
                     "Give the inputs that stay the same as `values`"
                 )
             given = dict(zip(streamed, parts, strict=True))
+            stored = False
             for name, part in reversed(given.items()):  # The first item's stamp counts.
                 if hasattr(part, "image"):
+                    stored = True
                     stamp = Stamp(part.index, part.time or 0.0)
                     given[name] = media_for(self._declared[name], part)
             data = self._read((), {**values, **given})
             # A camera may refill its buffer while this frame is still in the pipeline.
             data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
             executable = self._executable(data, own_plan=True)
-            yield Packet(executable, stamp, data, executable.start(data, stamp))
+            yield Packet(executable, stamp, data, executable.start(data, stamp), stored)
 
     def _read(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Values:
         declared = self._declared

@@ -23,6 +23,8 @@ class Packet:
     stamp: Stamp
     inputs: Values
     values: Values
+    stored: bool  # Whether the frame is a file's, which can wait for a slow branch.
+    last: bool = False  # Set once the source has ended, if that is before the frame is delivered.
     pending: Future[None] | None = None  # The last stage's work, where it is still going on.
 
 
@@ -97,7 +99,16 @@ class _Branch:
                 self._newest.append(error)
                 return
 
-    def take(self) -> dict[str, Any]:
+    def finish(self) -> None:
+        """Wait for the work on the frames that it was offered."""
+        if self.thread.is_alive():
+            self.inbox.put(None)
+            self.thread.join()
+
+    def take(self, *, errors: bool) -> dict[str, Any]:
+        """Without `errors` one stays for later, so that the last frame is delivered first."""
+        if not errors and self._newest and isinstance(self._newest[0], BaseException):
+            return {}
         newest = self._newest.pop() if self._newest else {}
         if isinstance(newest, BaseException):
             raise newest
@@ -105,7 +116,7 @@ class _Branch:
 
 
 class Stream:
-    def __init__(self, packets: Iterator[Packet], live: bool) -> None:
+    def __init__(self, packets: Iterator[Packet], live: bool | None) -> None:
         self._packets, self._live = packets, live
         self._channels = [_Channel()]
         self._stages: list[threading.Thread] = []
@@ -115,6 +126,8 @@ class Stream:
         first = next(self._packets, None)
         if first is None:
             return
+        if self._live is None:
+            self._live = not first.stored
         reader = _start("source", self._read, first)
         # Python aborts if it exits while a daemon thread is inside OpenCV or a runtime.
         stop = atexit.register(partial(self._stop, reader))
@@ -124,11 +137,13 @@ class Stream:
                 if isinstance(message, BaseException):
                     raise message
                 yield self._deliver(message)
+            for branch in self._branches.values():
+                branch.finish()
+            if late := self._news():  # No frame is left to carry them.
+                yield dict.fromkeys(first.executable.plan.outputs) | late
         finally:
             stop()
             atexit.unregister(stop)
-        for branch in self._branches.values():
-            branch.take()  # No frame is left to carry a result, but an error must not be lost.
 
     def _stop(self, reader: threading.Thread) -> None:
         for channel in [*self._channels, *(b.inbox for b in self._branches.values())]:
@@ -159,6 +174,7 @@ class Stream:
             for packet in chain([first], self._packets):
                 if not outbox.put(packet):
                     return
+            packet.last = True
             outbox.put(None)
         except BaseException as error:
             outbox.put(error)
@@ -192,6 +208,13 @@ class Stream:
         outputs = dict.fromkeys(executable.plan.outputs) | main
         for name in due:
             self._branches[name].inbox.offer(packet)
+        if packet.last:
+            for branch in self._branches.values():
+                branch.finish()
+        return outputs | self._news(errors=not packet.last)
+
+    def _news(self, *, errors: bool = True) -> dict[str, Any]:
+        news: dict[str, Any] = {}
         for branch in self._branches.values():
-            outputs |= branch.take()
-        return outputs
+            news |= branch.take(errors=errors)
+        return news
