@@ -17,7 +17,11 @@ INTRODUCTION = """\
 Each op is a function in `skerry.ops`, and has the same name in a [saved graph](graph-format.md).
 An *input* takes a placeholder, or data, which becomes a constant. Given an array where it takes one
 value, an op runs on each element and returns arrays. A *parameter* is given by keyword, and is
-fixed when the graph is built. [Graphs](graphs.md) shows how to use them."""
+fixed when the graph is built. [Graphs](graphs.md) shows how to use them.
+
+A `dtype` is a type's name, or follows the operand's: `None` keeps that, `"float"` turns integers
+into float32 (float64 from 32 bits on), and `"signed"` does so only to unsigned ones. Each op that
+has `"auto"` says which of these it chooses."""
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 

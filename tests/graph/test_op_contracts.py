@@ -6,7 +6,7 @@ After adding an op, a port or a parameter, record it with `make docs`.
 import json
 from pathlib import Path
 
-from skerry.worker.graph.registry import built_in_ops, find_op
+from skerry.worker.graph.registry import built_in_ops, find_op, upgraded
 
 RECORD = Path(__file__).with_name("op_contracts.json")
 
@@ -24,9 +24,18 @@ def current():
 def test_no_recorded_version_of_an_op_has_changed_and_none_is_unrecorded():
     recorded = json.loads(RECORD.read_text())
 
-    found = {key: contract_of(find_op(key.split()[0], int(key.split()[1]))) for key in recorded}
+    ops = [find_op(key.split()[0], int(key.split()[1])) for key in recorded]
+    found = {f"{op.id} {op.version}": contract_of(op) for op in ops}
 
-    assert found | current() == recorded
+    assert (found | current()).items() <= recorded.items()
+
+
+def test_an_upgraded_version_keeps_its_ports_parameters_and_defaults():
+    for key, contract in json.loads(RECORD.read_text()).items():
+        id, version = key.split()[0], int(key.split()[1])
+        spelt = {name: repr(value) for name, value in upgraded(id, version, {}).items()}
+
+        assert contract.items() <= (contract_of(find_op(id, version)) | spelt).items(), key
 
 
 if __name__ == "__main__":

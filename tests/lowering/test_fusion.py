@@ -178,7 +178,7 @@ def test_a_chain_of_integer_ops_keeps_each_rounding_and_saturation(seed):
         lambda x: ops.convert(ops.convert(x, dtype="int8"), dtype="uint8"),
         lambda x: ops.convert(ops.subtract(x, 99, dtype="int16"), dtype="uint8"),
         lambda x: ops.convert_color(ops.convert_color(x, to="gray"), source="gray", to="rgb"),
-        lambda x: ops.sobel(x, dx=1, dy=0),
+        lambda x: ops.sobel(x, dx=1, dy=0, dtype="uint8"),
         ops.flip,
     ]
 

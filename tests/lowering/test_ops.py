@@ -60,7 +60,7 @@ CASES = [
     *case(ops.multiply, ["uint8", "int16"], GRAY, 0.37, off_by=1),
     *case(ops.divide, ALL, GRAY, GRAY, dtype="float32"),
     *case(ops.divide, ["uint8"], COLOUR, [255, 2, 0.1], dtype="float32"),
-    *case(ops.divide, ["uint8", "int16"], GRAY, GRAY, scale=3, off_by=1),
+    *case(ops.divide, ["uint8", "int16"], GRAY, GRAY, scale=3, dtype=None, off_by=1),
     *case(ops.add_weighted, FLOAT, GRAY, GRAY, alpha=0.3, beta=-2, gamma=4),
     *case(ops.add_weighted, ["uint8"], GRAY, GRAY, alpha=0.3, beta=0.9, off_by=1),
     *case(ops.minimum, FLOAT, FINITE, FINITE, off_by=0),
@@ -122,11 +122,18 @@ CASES = [
         each
         for border in BORDERS
         for shape in (COLOUR, (2, 1))
-        for each in case(ops.filter2d, ["uint8"], shape, SHARPEN, border=border, border_value=7.6)
+        for each in case(
+            ops.filter2d,
+            ["uint8"],
+            shape,
+            SHARPEN,
+            border=border,
+            border_value=7.6 * (border == "constant"),
+        )
     ),
     *case(ops.filter2d, PIXELS[:3], GRAY, SHARPEN, anchor=(3, 0), delta=5),
     *case(ops.filter2d, ["uint8"], GRAY, SHARPEN / 7, dtype="float32"),
-    *case(ops.filter2d, ["uint8"], GRAY, SHARPEN / 7, off_by=1),
+    *case(ops.filter2d, ["uint8"], GRAY, SHARPEN / 7, dtype=None, off_by=1),
     *case(ops.separable_filter, PIXELS[:3], COLOUR, np.int32([1, -2, 2]), np.int32([1, 1])),
     *case(ops.box_filter, ["uint8"], COLOUR, size=(5, 2), normalize=False, dtype="int16"),
     *case(ops.box_filter, ["uint8"], GRAY, dtype="float32"),

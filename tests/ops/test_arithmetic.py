@@ -8,6 +8,10 @@ from skerry.errors import GraphError
 from tests.support.graphs import noise, reloaded, run_op
 
 
+def rounded_divide(a, b):
+    return ops.divide(a, b, dtype=None)
+
+
 def filled(value, dtype="uint8", shape=(3, 5)):
     return np.full(shape, value, dtype)
 
@@ -20,9 +24,9 @@ def filled(value, dtype="uint8", shape=(3, 5)):
         (ops.add, 2**31 - 2, 5, "int32", 2**31 - 1),
         (ops.subtract, 10, 20, "uint8", 0),
         (ops.multiply, 65_000, 65_000, "uint16", 65_535),
-        (ops.divide, 5, 2, "uint8", 2),
-        (ops.divide, 7, 2, "uint8", 4),
-        (ops.divide, 7, 0, "uint8", 0),
+        (rounded_divide, 5, 2, "uint8", 2),
+        (rounded_divide, 7, 2, "uint8", 4),
+        (rounded_divide, 7, 0, "uint8", 0),
         (ops.divide, 7, 0, "float32", np.inf),
         (ops.absdiff, -128, 127, "int8", 127),
         (ops.minimum, 3, 9, "uint8", 3),
@@ -61,7 +65,7 @@ def test_a_scalar_may_lie_outside_the_range_of_the_image():
 
 
 def test_the_type_of_the_result_decides_what_division_by_zero_gives():
-    assert run_op(ops.divide, 7, filled(0, shape=(3, 5, 3)), scale=3).max() == 0
+    assert run_op(ops.divide, 7, filled(0, shape=(3, 5, 3)), scale=3, dtype=None).max() == 0
     assert run_op(ops.divide, filled(7), filled(0), dtype="float32").min() == np.inf
 
 

@@ -19,7 +19,7 @@ from tests.support.graphs import run_op
 FINITE = st.sampled_from([1, 0, -1, 0.5, 2.5, -20.5, 255, 300, 1e-9, 1e12, -1e300])
 NUMBERS = FINITE | st.sampled_from([np.inf, np.nan])
 TYPES = st.just("uint8") | st.sampled_from(["float32", "float64"]) | st.sampled_from(DTYPES)
-RESULT = {"dtype": st.none() | st.sampled_from(get_args(Number))}
+RESULT = {"dtype": st.none() | st.sampled_from([*get_args(Number), "float", "signed"])}
 ANY_RESULT = {"dtype": st.none() | st.sampled_from(DTYPES)}
 MODE = {"mode": st.sampled_from(get_args(Mode))}
 NORMS = ["l1", "l2", "inf"]

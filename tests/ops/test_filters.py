@@ -23,7 +23,9 @@ SLOPE = np.outer([1, 2, 1], [-1, 0, 1])
 def test_an_oblong_kernel_stays_on_its_anchor_under_any_border(run_op, border, anchor, origin):
     kernel = np.arange(21.0).reshape(3, 7)
 
-    result = run_op(ops.filter2d, IMAGE, kernel, anchor=anchor, border=border, border_value=50)
+    outside = {"border_value": 50} if border == "constant" else {"border": border}
+
+    result = run_op(ops.filter2d, IMAGE, kernel, anchor=anchor, dtype=None, **outside)
 
     mode = SCIPY_MODES[border]
     assert_allclose(result, ndimage.correlate(IMAGE, kernel, mode=mode, cval=50, origin=origin))

@@ -38,7 +38,7 @@ VECTOR = MATRIX.map(lambda matrix: matrix[:1])
 EDGES = ("constant", "replicate", "reflect", "reflect101")
 BORDER = {"border": one_of(*EDGES, "wrap"), "border_value": one_of(0, 7.5, (1, 2, 3), -1e300)}
 ANCHOR = {"anchor": one_of(None, (0, 0), (1, 0), (2, 1))}
-TYPED = {"dtype": one_of(None, "int32", *PIXELS), **BORDER}
+TYPED = {"dtype": one_of(None, "float", "int32", *PIXELS), **BORDER}
 LINEAR = {"delta": one_of(0, -2.5, 1e300), **TYPED}
 SLOPE = {"size": one_of(3, 1, 5, 31, "scharr"), "scale": one_of(1, 0, -0.5, 1e300), **LINEAR}
 ELEMENT = {
@@ -132,6 +132,8 @@ def test_what_passes_the_rule_runs_in_the_kernel(op, inputs, params):
     @settings(max_examples=60)
     @given(st.tuples(*inputs), st.fixed_dictionaries(params))
     def sweep(inputs, params):
+        if params.get("border") != "constant":
+            params.pop("border_value", None)
         try:
             ran.append(run_op(op, *inputs, **params))
         except GraphError:

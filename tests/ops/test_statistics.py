@@ -27,7 +27,7 @@ def test_count_nonzero_counts_over_all_channels():
 
 @pytest.mark.parametrize(("dtype", "sums_dtype"), [("uint8", "int32"), ("int16", "float64")])
 def test_integral_sums_what_is_above_and_to_the_left(dtype, sums_dtype):
-    sums, squares = run_op(ops.integral, np.array([[1, 2], [3, 4]], dtype))
+    sums, squares = run_op(ops.integral, np.array([[1, 2], [3, 4]], dtype), dtype=None)
 
     assert_array_equal(sums, np.array([[0, 0, 0], [0, 1, 3], [0, 4, 10]], sums_dtype), strict=True)
     assert squares.tolist() == [[0, 0, 0], [0, 1, 5], [0, 10, 30]]

@@ -103,7 +103,7 @@ def _draw_call(rng, op, pool):
         else:
             chosen.append(rng.choice(fitting[-3:] if rng.random() < 0.5 else fitting))
     try:
-        params = op.signature.read_params(draw_params(rng, op))
+        params = op.read_params(draw_params(rng, op), [None] * len(ports))
         shapes = op.infer([shape for _, shape in chosen], params, op.count_results(params))
     except skerry.GraphError:
         return None

@@ -71,7 +71,7 @@ def strip_graph(seed, size=None, calls=8):
         for _ in range(12):
             values, shapes = zip(*(_draw_argument(rng, noise, p, pool) for p in ports), strict=True)
             try:
-                params = op.signature.read_params(draw_params(rng, op))
+                params = op.read_params(draw_params(rng, op), [None] * len(ports))
                 results = op.infer(shapes, params, op.count_results(params))
             except skerry.GraphError:
                 continue

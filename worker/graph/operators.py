@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from skerry.errors import GraphError
 
 
-def _op(id: str, *operands: Any) -> Any:
-    return getattr(import_module("skerry.ops"), id)(*operands)
+def _op(id: str, *operands: Any, **params: Any) -> Any:
+    return getattr(import_module("skerry.ops"), id)(*operands, **params)
 
 
 def _forward(id: str) -> Callable[[Any, Any], Any]:
@@ -49,7 +49,7 @@ class Operators:
         return _op("bitwise_not", self)
 
     def __neg__(self) -> Any:
-        return _op("subtract", 0, self)
+        return _op("subtract", 0, self, dtype="signed")
 
     def __abs__(self) -> Any:
         return _op("absdiff", self, 0)

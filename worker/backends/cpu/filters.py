@@ -31,8 +31,7 @@ def _linear(
     exact: bool = False,
 ) -> Mat:
     """Call `run(into, image, depth, border flag)`, in float64 where OpenCV lacks the two types."""
-    source = shapes.inputs[0].dtype
-    target = dtype or source
+    source, target = shapes.inputs[0].dtype, shapes.outputs[0].dtype
     direct = not exact and (source == target or (source, target) in WIDENINGS)
 
     def convert(into: Into, image: Mat, flag: int) -> Mat:

@@ -7,6 +7,7 @@ from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import saturate, suits_opencv
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import statistics as ops
+from skerry.worker.graph.registry import require
 
 _NORMS = {"l1": cv2.NORM_L1, "l2": cv2.NORM_L2, "inf": cv2.NORM_INF}
 
@@ -39,6 +40,11 @@ def integral(
     image: Mat, *, dtype: str | None, squares_dtype: str, shapes: Shapes
 ) -> tuple[Mat, Mat]:
     sums_dtype = shapes.outputs[0].dtype
+    if sums_dtype == "int32" and image.size * 255 >= 2**31:
+        require(
+            (total := max(cv2.sumElems(image))) < 2**31,
+            f'the pixels add up to {total:,.0f}, which int32 cannot hold. Give dtype="float64"',
+        )
     if shapes.inputs[0].dtype == "uint8" and (sums_dtype, squares_dtype) != ("float64", "float32"):
         return cv2.integral2(image, sdepth=DEPTH[sums_dtype], sqdepth=DEPTH[squares_dtype])
     # OpenCV has few of the other combinations of types.

@@ -1,28 +1,37 @@
 """Arithmetic, element by element, on images, tensors and scalars."""
 
+from collections.abc import Sequence
+from typing import Any, get_args
+
 from skerry.worker.graph.ops.operands import (
+    SHRINKING,
+    Auto,
     Elements,
     Number,
     Operand,
+    Relative,
+    auto_dtype,
     common,
+    keep_operand_dtype,
     require_floats,
     require_numbers,
     retyped,
 )
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import Params, op, require, upgrades
 from skerry.worker.graph.values import Scalar
 
 
 def _result(a: Operand, b: Operand, dtype: str | None = None) -> Operand:
+    named = dtype not in (None, *get_args(Relative))
     if isinstance(a, Scalar) and isinstance(b, Scalar):
-        require(dtype is None, "dtype does not apply to two scalars")
+        require(not named, "dtype does not apply to two scalars")
         return a
     require_numbers(a=a, b=b)
-    return retyped(common(a=a, b=b, mixed=dtype is not None), dtype)
+    return retyped(common(a=a, b=b, mixed=named), dtype)
 
 
 @op("add")
-def add(a: Operand, b: Operand, *, dtype: Number | None = None) -> Operand:
+def add(a: Operand, b: Operand, *, dtype: Number | Relative | None = None) -> Operand:
     """`a + b`. An integer result is rounded, halves to even, and saturates: 200 + 100 is 255.
 
     Either side is an image, a tensor or a scalar. An image takes one of a scalar's components for
@@ -34,24 +43,43 @@ def add(a: Operand, b: Operand, *, dtype: Number | None = None) -> Operand:
 
 
 @op("subtract")
-def subtract(a: Operand, b: Operand, *, dtype: Number | None = None) -> Operand:
+def subtract(a: Operand, b: Operand, *, dtype: Number | Relative | None = None) -> Operand:
     """`a - b`, by the rules of `add`. In uint8, 10 - 20 is 0; `dtype="int16"` keeps the sign."""
     return _result(a, b, dtype)
 
 
-@op("multiply")
-def multiply(a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | None = None) -> Operand:
-    """`a * b * scale`, by the rules of `add`, but a scalar is not rounded."""
-    return _result(a, b, dtype)
+def _product_dtype(given: Params, constants: Sequence[Any]) -> Params:
+    scalars = [data for data in constants if isinstance(data, tuple)]
+    factors = [number * given.get("scale", 1) for scalar in scalars for number in scalar]
+    if 0 < max(map(abs, factors), default=0) < SHRINKING:
+        return auto_dtype(given, "float")
+    return auto_dtype(given, "signed" if min(factors, default=0) < 0 else None)
 
 
-@op("divide")
-def divide(a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | None = None) -> Operand:
-    """`a * scale / b`, by the rules of `multiply`. An integer result is 0 where `b` is 0.
+@op("multiply", version=2, implies=_product_dtype)
+def multiply(
+    a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | Relative | Auto | None = "auto"
+) -> Operand:
+    """`a * b * scale`, by the rules of `add`, but a scalar is not rounded.
 
-    A uint8 image divided by 255 is still uint8; `dtype="float32"` keeps the fractions.
+    "auto" keeps the operands' type, unless a constant factor would leave nothing in it: it is
+    "float" for a factor below 0.01 in size, such as 1/255, and "signed" for a negative one.
     """
     return _result(a, b, dtype)
+
+
+@op("divide", version=2)
+def divide(
+    a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | Relative | None = "float"
+) -> Operand:
+    """`a * scale / b`, by the rules of `multiply`. Integers give floats, as in Python.
+
+    With an integer `dtype` the result is rounded, and is 0 where `b` is 0.
+    """
+    return _result(a, b, dtype)
+
+
+upgrades(multiply, divide, since=1)(keep_operand_dtype)
 
 
 @op("absdiff")

@@ -1,11 +1,22 @@
 """Ops that part and join channels, and that change the type or the range of elements."""
 
 import math
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from skerry.worker.graph.ops.operands import Dtype, Elements, common, retyped
+from skerry.worker.graph.ops.operands import (
+    SHRINKING,
+    Auto,
+    Dtype,
+    Elements,
+    Relative,
+    auto_dtype,
+    common,
+    keep_operand_dtype,
+    retyped,
+)
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import Params, op, require, upgrades
 from skerry.worker.graph.values import DTYPES, Image, Tensor
 
 
@@ -42,33 +53,50 @@ def lut(image: Image, table: Tensor) -> Image:
     return image.changed(dtype=table.dtype)
 
 
-@op("convert")
-def convert(
-    value: Elements, *, dtype: Dtype | None = None, scale: float = 1.0, offset: float = 0.0
-) -> Elements:
-    """`value * scale + offset` as `dtype`, which by default stays the same.
+def _converted_dtype(given: Params, _: Sequence[Any]) -> Params:
+    return auto_dtype(given, "float" if 0 < abs(given.get("scale", 1)) < SHRINKING else None)
 
-    An integer result is rounded, halves to even, and saturates; NaN becomes 0. A bool result is
-    true where the number is not 0.
+
+@op("convert", version=2, implies=_converted_dtype)
+def convert(
+    value: Elements,
+    *,
+    dtype: Dtype | Relative | Auto | None = "auto",
+    scale: float = 1.0,
+    offset: float = 0.0,
+) -> Elements:
+    """`value * scale + offset` as `dtype`.
+
+    "auto" keeps the type, but is "float" for a scale below 0.01 in size, such as 1/255. An integer
+    result is rounded, halves to even, and saturates; NaN becomes 0. A bool result is true where the
+    number is not 0.
     """
     return retyped(value, dtype)
 
 
-@op("normalize")
+def _normalized_dtype(given: Params, _: Sequence[Any]) -> Params:
+    return auto_dtype(given, "float" if abs(given["high"]) <= 1 else None)
+
+
+@op("normalize", version=2, implies=_normalized_dtype)
 def normalize(
     value: Elements,
     *,
     high: float,
     low: float = 0.0,
     norm: Literal["minmax", "l1", "l2", "inf"] = "minmax",
-    dtype: Dtype | None = None,
+    dtype: Dtype | Relative | Auto | None = "auto",
 ) -> Elements:
     """Stretch all elements together to span `low` to `high`, or scale them to the norm `high`.
 
-    With `minmax`, equal elements all become `low`. The result is rounded as by `convert`.
+    With `minmax`, equal elements all become `low`. The result is rounded as by `convert`. "auto"
+    keeps the type, but is "float" where `high` is from -1 to 1.
     """
     if norm == "minmax":
         require(low <= high, f"low must not be above high, got {low} and {high}")
     else:
         require(low == 0, f'low applies only to the norm "minmax", not to "{norm}"')
     return retyped(value, dtype)
+
+
+upgrades(convert, normalize, since=1)(keep_operand_dtype)

@@ -2,16 +2,25 @@
 
 `border` says what lies outside the image `abcd`: "replicate" `aa|abcd|dd`, "reflect" `ba|abcd|dc`,
 "reflect101" `cb|abcd|cb`, "wrap" `cd|abcd|ab`, or "constant", which is `border_value`: one number,
-or one for each channel. `anchor` is the (x, y) in the kernel that lies on the pixel, by default its
-centre. `dtype` is the result's type, by default the image's; integers are rounded and saturate.
+or one for each channel. A `border_value` alone makes the border constant. `anchor` is the (x, y) in
+the kernel that lies on the pixel, by default its centre. `dtype` is the result's type; integers are
+rounded and saturate.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from skerry.worker.graph.ops.operands import (
+    Auto,
+    Relative,
+    auto_dtype,
+    keep_operand_dtype,
+    result_dtype,
+)
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
     Anchor,
@@ -20,12 +29,14 @@ from skerry.worker.graph.ops.rules import (
     KernelSide,
     NotNegative,
     OddSide,
+    drop_idle_border_value,
+    implied_border,
     kernel_size,
     pair,
     require_anchor,
     require_image,
 )
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import Params, op, require, upgrades
 from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import Image, Tensor
 
@@ -37,28 +48,45 @@ def _odd_or_zero(size: int) -> int:
 
 
 GaussianSide = Annotated[int, Field(ge=0, le=1023), AfterValidator(_odd_or_zero)]
-FilteredDtype = Literal["uint8", "uint16", "int16", "int32", "float32", "float64"] | None
+FilteredDtype = Literal["uint8", "uint16", "int16", "int32", "float32", "float64", Relative] | None
 Order = Annotated[int, Field(ge=0, le=30)]
 Aperture = Annotated[OddSide, Field(le=31)]
 
 
 def _filtered(image: Image, dtype: str | None = None) -> Image:
     require_image("image", image, *PIXEL_DTYPES)
-    return image.changed(dtype=dtype or image.dtype)
+    return image.changed(dtype=result_dtype(image.dtype, dtype))
 
 
-@op("filter2d")
+def _implied_by_weights(given: Params, constants: Sequence[Any]) -> Params:
+    matrices, keeps_brightness = constants[1:], False
+    if all(hasattr(matrix, "ravel") for matrix in matrices):
+        total = math.prod(sum(matrix.ravel().tolist()) for matrix in matrices)
+        keeps_brightness = abs(total - 1) < 0.02
+    return {**implied_border(given), **auto_dtype(given, None if keeps_brightness else "float")}
+
+
+def _implied_by_box(given: Params, _: Sequence[Any]) -> Params:
+    dtype = None if given.get("normalize", True) else "float"
+    return {**implied_border(given), **auto_dtype(given, dtype)}
+
+
+@op("filter2d", version=2, implies=_implied_by_weights)
 def filter2d(
     image: Image,
     kernel: Tensor,
     *,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype | Auto = "auto",
     anchor: Anchor = None,
     delta: float = 0.0,
     border: Border = "reflect101",
     border_value: BorderValue = 0.0,
 ) -> Image:
-    """Correlate each channel with the matrix `kernel`, which is not mirrored, and add `delta`."""
+    """Correlate each channel with the matrix `kernel`, which is not mirrored, and add `delta`.
+
+    "auto" keeps the image's type for constant weights that add up to 1, as those that blur or
+    sharpen do. For any others it is "float", which keeps negative and large sums.
+    """
     require_anchor(anchor, kernel_size(kernel))
     return _filtered(image, dtype)
 
@@ -73,40 +101,46 @@ def _length(name: str, vector: Tensor) -> int:
     return length
 
 
-@op("separable_filter")
+@op("separable_filter", version=2, implies=_implied_by_weights)
 def separable_filter(
     image: Image,
     kernel_x: Tensor,
     kernel_y: Tensor,
     *,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype | Auto = "auto",
     anchor: Anchor = None,
     delta: float = 0.0,
     border: Border = "reflect101",
     border_value: BorderValue = 0.0,
 ) -> Image:
-    """Correlate rows with the vector `kernel_x` and columns with `kernel_y`, and add `delta`."""
+    """Correlate rows with the vector `kernel_x` and columns with `kernel_y`, and add `delta`.
+
+    "auto" chooses as in `filter2d`.
+    """
     require_anchor(anchor, (_length("kernel_x", kernel_x), _length("kernel_y", kernel_y)))
     return _filtered(image, dtype)
 
 
-@op("box_filter")
+@op("box_filter", version=2, implies=_implied_by_box)
 def box_filter(
     image: Image,
     *,
     size: KernelSide | tuple[KernelSide, KernelSide] = 3,
     normalize: bool = True,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype | Auto = "auto",
     anchor: Anchor = None,
     border: Border = "reflect101",
     border_value: BorderValue = 0.0,
 ) -> Image:
-    """The mean of the box around each pixel or, without `normalize`, its sum."""
+    """The mean of the box around each pixel or, without `normalize`, its sum.
+
+    "auto" keeps the image's type for the mean, and is "float" for the sum.
+    """
     require_anchor(anchor, pair(size))
     return _filtered(image, dtype)
 
 
-@op("blur")
+@op("blur", version=2, implies=implied_border)
 def blur(
     image: Image,
     *,
@@ -137,7 +171,7 @@ def gaussian_window(
     return (sides[0], sides[1]), sigmas
 
 
-@op("gaussian_blur")
+@op("gaussian_blur", version=2, implies=implied_border)
 def gaussian_blur(
     image: Image,
     *,
@@ -167,7 +201,7 @@ def median_blur(image: Image, *, size: Annotated[OddSide, Field(le=255)] = 3) ->
     return image
 
 
-@op("bilateral_filter")
+@op("bilateral_filter", version=2, implies=implied_border)
 def bilateral_filter(
     image: Image,
     *,
@@ -195,14 +229,14 @@ def _require_orders(dx: int, dy: int, size: int | str) -> None:
         require(order < max(size, 3), f"a derivative of order {order} needs a size above {order}")
 
 
-@op("sobel")
+@op("sobel", version=2, implies=implied_border)
 def sobel(
     image: Image,
     *,
     dx: Order = 0,
     dy: Order = 0,
     size: Aperture | Literal["scharr"] = 3,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype = "float",
     scale: float = 1.0,
     delta: float = 0.0,
     border: Border = "reflect101",
@@ -210,19 +244,19 @@ def sobel(
 ) -> Image:
     """The derivative of order `dx` across and `dy` down, times `scale`, plus `delta`.
 
-    A `size` of 1 does not smooth. Give a signed `dtype` to keep negative slopes.
+    A `size` of 1 does not smooth. In an unsigned `dtype`, every falling slope would be 0.
     """
     _require_orders(dx, dy, size)
     return _filtered(image, dtype)
 
 
-@op("sobel_xy")
+@op("sobel_xy", version=2, implies=implied_border)
 def sobel_xy(
     image: Image,
     *,
     order: Annotated[int, Field(ge=1, le=30)] = 1,
     size: Aperture | Literal["scharr"] = 3,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype = "float",
     scale: float = 1.0,
     delta: float = 0.0,
     border: Border = "reflect101",
@@ -233,12 +267,12 @@ def sobel_xy(
     return _filtered(image, dtype), _filtered(image, dtype)
 
 
-@op("laplacian")
+@op("laplacian", version=2, implies=implied_border)
 def laplacian(
     image: Image,
     *,
     size: Aperture = 1,
-    dtype: FilteredDtype = None,
+    dtype: FilteredDtype = "float",
     scale: float = 1.0,
     delta: float = 0.0,
     border: Border = "reflect101",
@@ -260,3 +294,13 @@ def canny(
     """Find edges by Canny's method: 255 on an edge, 0 elsewhere."""
     require_image("image", image, "uint8")
     return image.changed(channels=1)
+
+
+@upgrades(blur, gaussian_blur, bilateral_filter, since=1)
+def _keep_border(params: Params) -> Params:
+    return drop_idle_border_value(params, "reflect101")
+
+
+@upgrades(filter2d, separable_filter, box_filter, sobel, sobel_xy, laplacian, since=1)
+def _keep_border_and_dtype(params: Params) -> Params:
+    return keep_operand_dtype(_keep_border(params))

@@ -13,12 +13,14 @@ from skerry.worker.graph.ops.rules import (
     Anchor,
     BorderValue,
     KernelSide,
+    drop_idle_border_value,
+    implied_border,
     kernel_size,
     pair,
     require_anchor,
     require_image,
 )
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import op, require, upgrades
 from skerry.worker.graph.values import Image, Tensor
 
 ElementShape = Literal["rect", "cross", "ellipse"]
@@ -53,7 +55,7 @@ def _morphed(
     return image
 
 
-@op("erode")
+@op("erode", version=2, implies=implied_border)
 def erode(
     image: Image,
     kernel: Tensor | None = None,
@@ -69,7 +71,7 @@ def erode(
     return _morphed(image, kernel, shape, size, anchor, iterations)
 
 
-@op("dilate")
+@op("dilate", version=2, implies=implied_border)
 def dilate(
     image: Image,
     kernel: Tensor | None = None,
@@ -85,7 +87,7 @@ def dilate(
     return _morphed(image, kernel, shape, size, anchor, iterations)
 
 
-@op("morphology")
+@op("morphology", version=2, implies=implied_border)
 def morphology(
     image: Image,
     kernel: Tensor | None = None,
@@ -107,3 +109,6 @@ def morphology(
     if operation == "hit_miss":
         require_image("image", image, "uint8", channels=1)
     return _morphed(image, kernel, shape, size, anchor, iterations)
+
+
+upgrades(erode, dilate, morphology, since=1)(drop_idle_border_value)

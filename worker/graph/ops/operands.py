@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeVar, cast
 
-from skerry.worker.graph.registry import require
+from skerry.worker.graph.registry import Params, require
 from skerry.worker.graph.values import Image, Scalar, Tensor
 
 # The result is an image if an operand is one, else a tensor if an operand is one, else a scalar.
@@ -13,6 +13,12 @@ Number = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "float32", "float64"
 ]
 Dtype = Literal[Number, "bool", "uint64", "int64"]
+# Types that follow the operand's. "auto" is settled when a node is made, so no rule meets it.
+Relative = Literal["float", "signed"]
+Auto = Literal["auto"]
+
+# Times so small a factor, as in 1/255, the bytes of an image would round to three values at most.
+SHRINKING = 0.01
 
 
 def common(*, mixed: bool = False, **operands: Operand) -> Operand:
@@ -33,8 +39,29 @@ def common(*, mixed: bool = False, **operands: Operand) -> Operand:
     return cast(Operand, first)
 
 
+def result_dtype(source: str, dtype: str | None) -> str:
+    """Of integers "float" makes floats, and "signed" only of those that have no sign."""
+    if dtype not in ("float", "signed"):
+        return dtype or source
+    if source.startswith("float") or (dtype == "signed" and source.startswith("int")):
+        return source
+    return "float64" if source.endswith(("32", "64")) else "float32"
+
+
 def retyped(value: Operand, dtype: str | None) -> Operand:
-    return cast(Operand, value.with_dtype(dtype)) if dtype and isinstance(value, Tensor) else value
+    if not (dtype and isinstance(value, Tensor)):
+        return value
+    return cast(Operand, value.with_dtype(result_dtype(value.dtype, dtype)))
+
+
+def auto_dtype(given: Params, chosen: str | None) -> Params:
+    """For an op's `implies`: the type that it chose, unless the node names one."""
+    return {"dtype": chosen} if given.get("dtype", "auto") == "auto" else {}
+
+
+def keep_operand_dtype(params: Params) -> Params:
+    """The upgrade of an op whose result had its operand's type by default."""
+    return {"dtype": None, **params}
 
 
 def require_numbers(**operands: Tensor | Scalar) -> None:

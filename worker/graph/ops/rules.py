@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from skerry.worker.graph.registry import require
+from skerry.worker.graph.registry import Params, require
 from skerry.worker.graph.values import Image, Tensor
 
 # The element types that OpenCV's kernels take.
@@ -40,6 +40,25 @@ MAX_PIXELS = 2**28
 def pair(size: int | tuple[int, int]) -> tuple[int, int]:
     """A parameter that is one side of a square, or (width, height)."""
     return (size, size) if isinstance(size, int) else size
+
+
+def implied_border(given: Params, _: object = None) -> Params:
+    """For an op's `implies`: only a constant border has a value."""
+    value, border = given.get("border_value"), given.get("border", "constant")
+    require(
+        border == "constant" or not any(value if isinstance(value, tuple) else [value]),
+        f'border_value applies only to the border "constant", not to "{border}". Leave one out',
+    )
+    if value is None:
+        return {}
+    return {"border": border, "border_value": value if border == "constant" else 0.0}
+
+
+def drop_idle_border_value(params: Params, default: str = "constant") -> Params:
+    """The upgrade of an op that passed over a `border_value` unless its border was constant."""
+    if params.get("border", default) == "constant":
+        return params
+    return {name: value for name, value in params.items() if name != "border_value"}
 
 
 def require_dtype(name: str, value: Tensor, *dtypes: str) -> None:

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from skerry.worker.graph.ops.operands import keep_operand_dtype
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import op, require, upgrades
 from skerry.worker.graph.values import Image, OneFloat, OneInt, Opaque, Scalar, Tensor
 
 
@@ -36,17 +37,18 @@ def count_nonzero(value: Tensor) -> OneInt:
     return Opaque(of="int")
 
 
-@op("integral")
+@op("integral", version=2)
 def integral(
     image: Image,
     *,
-    dtype: Literal["int32", "float32", "float64"] | None = None,
+    dtype: Literal["int32", "float32", "float64"] | None = "float64",
     squares_dtype: Literal["float32", "float64"] = "float64",
 ) -> tuple[Image, Image]:
     """The sums, and the sums of squares, of the pixels above and to the left of each position.
 
-    Both are one row and one column larger than the image. `dtype` is that of the sums: by default
-    int32 for a uint8 image, which can wrap beyond 8 million pixels, and float64 for any other.
+    Both are one row and one column larger than the image. `dtype` is that of the sums; `None` is
+    int32 for a uint8 image, and float64 for any other. An image whose sums outgrow int32, as they
+    can from 8.4 million pixels on, is refused in that type.
     """
     require_image("image", image)
     sums = dtype or ("int32" if image.dtype == "uint8" else "float64")
@@ -56,6 +58,9 @@ def integral(
     )
     grown = image.changed(width=image.width + 1, height=image.height + 1)
     return grown.changed(dtype=sums), grown.changed(dtype=squares_dtype)
+
+
+upgrades(integral, since=1)(keep_operand_dtype)
 
 
 @op("to_scalar")

@@ -10,10 +10,12 @@ from skerry.worker.graph.ops.rules import (
     Border,
     BorderValue,
     Size,
+    drop_idle_border_value,
+    implied_border,
     require_image,
     sized,
 )
-from skerry.worker.graph.registry import op, require
+from skerry.worker.graph.registry import op, require, upgrades
 from skerry.worker.graph.values import Image, Tensor
 
 Sampling = Literal["nearest", "linear", "cubic", "lanczos"]
@@ -31,7 +33,7 @@ def _warped(image: Image, size: tuple[int, int]) -> Image:
     return sized(image, *size)
 
 
-@op("remap")
+@op("remap", version=2, implies=implied_border)
 def remap(
     image: Image,
     map1: Image,
@@ -60,7 +62,7 @@ def remap(
     return _warped(image, map1.size)
 
 
-@op("warp_affine")
+@op("warp_affine", version=2, implies=implied_border)
 def warp_affine(
     image: Image,
     matrix: Tensor,
@@ -80,7 +82,7 @@ def warp_affine(
     return _warped(image, size or image.size)
 
 
-@op("warp_perspective")
+@op("warp_perspective", version=2, implies=implied_border)
 def warp_perspective(
     image: Image,
     matrix: Tensor,
@@ -94,3 +96,6 @@ def warp_perspective(
     """Move each pixel by a homography of 3 x 3. The options are those of `warp_affine`."""
     require(matrix.shape == (3, 3), f"matrix must be 3x3, got {matrix}")
     return _warped(image, size or image.size)
+
+
+upgrades(remap, warp_affine, warp_perspective, since=1)(drop_idle_border_value)
