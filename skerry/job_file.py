@@ -1,5 +1,6 @@
 """Reads a job file's text into plain data, as its writer meant it."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -9,7 +10,7 @@ from pydantic import BaseModel, JsonValue
 
 from skerry.errors import JobError, cause
 from skerry.files import is_gapi_blob
-from skerry.text_files import as_windows_text, decoder_for
+from skerry.text_files import TextFile, without_stray_bytes
 from skerry.validation import fold_key, quote
 
 _MAX_BYTES = 64 * 2**20
@@ -44,7 +45,7 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
             raw = file.read(_MAX_BYTES + 1)
         if is_gapi_blob(raw):
             return {"graph": path.name}
-        text = decoder_for(raw).decode(raw, final=True).lstrip("\ufeff")
+        text = "".join(TextFile(io.BytesIO(raw))).lstrip("\ufeff")
         if _is_json_graph(text):
             return {"graph": path.name}
         if len(raw) > _MAX_BYTES or "\0" in text:
@@ -88,7 +89,7 @@ def _retype(text: str) -> str:
             return "'" + found["curly"][1:-1].replace("'", "''") + "'"
         return " " * len(found[0].expandtabs(4)) if found["space"] else found[0]
 
-    text = re.sub(r"\r\n?", "\n", as_windows_text(text)).removesuffix("\x1a")
+    text = re.sub(r"\r\n?", "\n", without_stray_bytes(text)).removesuffix("\x1a")
     if text.startswith("```"):  # Pasted with its code fence.
         text = re.sub(r"(?m)^```\w*[^\S\n]*$", "", text)
     if text.lstrip().startswith(("{", "//")):  # Editors allow such comments in JSON.

@@ -23,6 +23,7 @@ from skerry.device_names import parse_device
 from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
 from skerry.media_options import MediaOptions
+from skerry.text_files import known_encoding
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
@@ -233,6 +234,9 @@ class JobSpec(MediaOptions):
     include: Names = Field((), description="In folders and archives, only what these match.")
     exclude: Names = Field((), description="Nothing that one of these matches.")
     path_column: Text | None = Field(None, description="A manifest's column that names the file.")
+    encoding: Annotated[Text, AfterValidator(known_encoding)] | None = Field(
+        None, description="Of the job's text manifests, such as cp1251. By default it is detected."
+    )
     device: Annotated[str, AfterValidator(_device)] = Field(
         "cpu", description="cpu, opencl, cuda, intel-gpu or npu."
     )

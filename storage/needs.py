@@ -3,35 +3,38 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, Text, cast, select
 
-from skerry.errors import UnavailableError
+from skerry.errors import JobError, UnavailableError
 from skerry.remote import fault
 from skerry.storage.database import Database
 from skerry.storage.tables import DatasetRow, JobRow, ScheduleRow, SourceRow
 from skerry.storage.upload_store import UploadStore
+from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, parquet_texts, sheets
+from skerry.text_files import TextFile
 from skerry.uploads import LISTING_SUFFIX
 
 # These describe the jobs that are yet to be submitted.
 _STANDING = (ScheduleRow.spec, ScheduleRow.files, DatasetRow.spec)
 
 _NAMED = re.compile(r"(?:sha256:|upload://)([0-9a-f]{64})")
-_LISTS = "|".join([re.escape(LISTING_SUFFIX[1:]), "txt", "lst", "list", "[ct]sv", "jsonl|ndjson"])
-_MANIFEST = re.compile(rf'upload://([0-9a-f]{{64}})/(?:[^"\\]|\\.)*\.(?:{_LISTS})"', re.IGNORECASE)
-_BLOCK = 1 << 20
+_LISTS = (LISTING_SUFFIX, ".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson")
+_SUFFIX = "|".join(map(re.escape, (*_LISTS, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)))
+_MANIFEST = re.compile(rf'upload://([0-9a-f]{{64}})/(?:[^"\\]|\\.)*({_SUFFIX})"', re.IGNORECASE)
 
 
 def needed(database: Database, store: UploadStore, doomed: ColumnElement[bool]) -> set[str]:
     """Every digest that is named by anything but a `doomed` job."""
     names: set[str] = set()
-    manifests: set[str] = set()
+    manifests: set[tuple[str, str]] = set()
     for text, listed in _descriptions(database, doomed):
         names.update(_NAMED.findall(text))
         if not listed:
             manifests.update(_MANIFEST.findall(text))
-    for manifest in manifests:
-        names.update(_named_in(store, f"sha256:{manifest}"))
+    for manifest, suffix in manifests:
+        names.update(_named_in(store, f"sha256:{manifest}", suffix.lower()))
     # After the jobs, so that one whose listing ends meanwhile is found in one way or the other.
     kept = SourceRow.job_id.not_in(select(JobRow.id).where(doomed))
     sources = select(SourceRow.source).where(SourceRow.source.startswith("upload://"), kept)
@@ -52,12 +55,21 @@ def _descriptions(database: Database, doomed: ColumnElement[bool]) -> Iterator[t
             yield text, listed
 
 
-def _named_in(store: UploadStore, digest: str) -> Iterator[str]:
+def _named_in(store: UploadStore, digest: str, suffix: str) -> Iterator[str]:
     try:
-        with suppress(FileNotFoundError), store.open(digest) as file:
+        with suppress(FileNotFoundError, JobError, UnicodeError), store.open(digest) as file:
             text = ""
-            while block := file.read(_BLOCK):
-                text = text[-80:] + block.replace(b"\0", b"").decode("latin-1")  # Or UTF-16.
+            for piece in _texts(file, suffix):  # What no job can read names nothing.
+                text = text[-80:] + piece
                 yield from _NAMED.findall(text)
     except Exception as error:  # Each of fsspec's backends has errors of its own.
         raise UnavailableError(f"cannot read the upload {digest}: {fault(error)}") from None
+
+
+def _texts(file: BinaryIO, suffix: str) -> Iterator[str]:
+    if suffix in WORKBOOK_SUFFIXES:
+        yield from (" ".join(cells) for _, rows in sheets(file, "") for _, cells in rows)
+    elif suffix in PARQUET_SUFFIXES:
+        yield from parquet_texts(file)
+    else:
+        yield from TextFile(file)

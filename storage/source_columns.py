@@ -1,6 +1,6 @@
 """What listing stores beside a source: its columns, or those of each frame that is named."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 Columns = dict[str, Any]
@@ -42,6 +42,14 @@ def of_frame(stored: Columns | None, frame: int) -> Columns | None:
     if stored and _UNLISTED in stored:
         return {name: value for name, value in stored.items() if name != _UNLISTED} or None
     return stored
+
+
+def rewritten(stored: Columns | None, change: Callable[[Columns], Columns]) -> Columns | None:
+    """With `change` applied to the columns of the source, or to those of each frame."""
+    if stored and _FRAMES in stored:
+        return for_frames({int(n): change(dict(each)) for n, each in stored[_FRAMES].items()})
+    own = of_frame(stored, WHOLE_FILE)
+    return ((change(own) if own else {}) | (for_unlisted() if is_unlisted(stored) else {})) or None
 
 
 def headings(stored: Columns | None) -> Iterator[str]:

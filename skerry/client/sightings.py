@@ -12,9 +12,9 @@ from skerry.remote import is_remote
 from skerry.spec import JobSpec, anchor
 from skerry.uploads import stamp_of
 from skerry.worker.backends.inference.model_files import weight_files
-from skerry.worker.media.manifests import MANIFEST_SUFFIXES, read_manifest
+from skerry.worker.media.manifests import read_manifest
 from skerry.worker.media.patterns import is_glob
-from skerry.worker.media.sources import path_of, source_of, split_member
+from skerry.worker.media.sources import is_manifest, path_of, source_of, split_member
 
 
 def of_model(model: str) -> list[str]:
@@ -36,9 +36,9 @@ def of_input(location: str, spec: JobSpec) -> list[str]:
     if stamp_of(str(path)) is None:
         return []
     folders: dict[str, None] = {}
-    if path.name.lower().endswith(MANIFEST_SUFFIXES) and path.is_file():
+    if is_manifest(path.name) and path.is_file():
         with suppress(OSError, SkerryError), path.open("rb") as file:
-            for written, _ in read_manifest(file, source_of(path), spec.path_column):
+            for written, _ in read_manifest(file, source_of(path), spec.path_column, spec.encoding):
                 if not is_remote(written):
                     folders[str(path_of(split_member(written)[0]).parent)] = None
     return [str(path), *(anchor(folder, path.parent) for folder in folders)]

@@ -17,7 +17,7 @@ from skerry.validation import quote
 from skerry.worker.graph.builder import load_graph
 from skerry.worker.media.found import Found, Skipped
 from skerry.worker.media.listing import check_inputs, list_inputs
-from skerry.worker.media.sources import path_of, source_of, split_member
+from skerry.worker.media.sources import is_manifest, path_of, source_of, split_member
 
 Upload = Literal["auto", "always", "never"]
 
@@ -63,6 +63,8 @@ def for_service(
         for is_here, group in groupby(spec.inputs, lambda location: bool(found.get(location))):
             run = list(group)
             entries = [entry for location in run for entry in found.get(location, ())]
+            if is_here and run[1:] and any(map(is_manifest, run)):  # Their rows must agree.
+                entries = list(list_inputs(spec.model_copy(update={"inputs": tuple(run)})))
             body["inputs"] += [_send_listing(transfers, run, entries)] if is_here else run
     return body
 

@@ -44,6 +44,7 @@ class Member:
     open: Callable[[], IO[bytes] | None]
     refusal: str | None = None
     piece: int = PIECE
+    is_in_tar: bool = False
 
 
 def member_name(written: str) -> str:
@@ -244,7 +245,9 @@ def _tar_members(stream: Any) -> Iterator[Member]:
         if not info.isdir():
             name = member_name(info.name)
             refusal = _refusal(name, regular=info.isreg())
-            yield Member(name, info.size, partial(archive.extractfile, info), refusal)
+            yield Member(
+                name, info.size, partial(archive.extractfile, info), refusal, is_in_tar=True
+            )
     if stream.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end.
         raise MediaError("the archive is damaged: it ends early, or a header is unreadable")
     while stream.read(PIECE):  # A compressed file's checksum comes last.

@@ -108,10 +108,6 @@ def locate(url: str) -> tuple[str, str | None]:
     return attempt(ask)
 
 
-def read_page(url: str) -> str:
-    return fetch_page(url)[1]
-
-
 def fetch_page(url: str) -> tuple[str, str]:
     """The address that a page has after its redirects, and its text."""
     page = bytearray()

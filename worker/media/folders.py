@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 from skerry.errors import MediaError, cause
 from skerry.reach import Reach, current_reach, refusal, resolve
-from skerry.remote import filesystem, is_remote, is_web
+from skerry.remote import is_remote, is_web, scheme_of
 from skerry.worker.media.etags import fingerprint_in
 from skerry.worker.media.fetching import attempt, check_reach, check_url
-from skerry.worker.media.index_pages import links_below
+from skerry.worker.media.index_pages import links_in
+from skerry.worker.media.object_stores import input_filesystem
+
+DEEPEST = 100  # A web server can invent folders without end.
 
 
 class Entry(NamedTuple):
@@ -19,6 +21,7 @@ class Entry(NamedTuple):
     is_folder: bool
     fingerprint: str | None = None  # Where a bucket's listing gives it.
     refusal: str | None = None  # Why it is out of the job's reach.
+    fault: MediaError | None = None  # Why a folder could not be listed.
 
 
 def entries(folder: str) -> list[Entry]:
@@ -62,25 +65,39 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _remote_entries(folder: str) -> set[Entry]:
-    found = set()
-    for written, is_folder, fingerprint in _below(folder):
-        written = written.removeprefix("./").removesuffix("/")
-        # A bucket may list the folder's own marker, and a page links to much besides its files.
-        if not written or "/" in written or (is_web(folder) and set(written) & set("?#")):
-            continue
-        name = unquote(written) if is_web(folder) else written
-        found.add(Entry(name, folder + written + "/" * is_folder, is_folder, fingerprint))
-    return found
+def _remote_entries(folder: str) -> list[Entry]:
+    if is_web(folder):  # A page may link to a file twice, and spell it in two ways.
+        links = {(name, url.endswith("/")): url for name, url in reversed(list(links_in(folder)))}
+        return [Entry(name, url, is_folder) for (name, is_folder), url in links.items()]
+    system, path = input_filesystem(folder)
+    below = _in_s3(system, path) if scheme_of(folder) == "s3" else _in_other_store(system, path)
+    return [
+        Entry(key.removesuffix("/"), folder + key, key.endswith("/"), fingerprint_in(details))
+        for key, details in below
+        if key  # Else it is the folder's own marker.
+    ]
 
 
-def _below(folder: str) -> Iterator[tuple[str, bool, str | None]]:
-    if is_web(folder):
-        yield from ((link, link.endswith("/"), None) for link in links_below(folder))
-        return
-    system, path = filesystem(folder)
+def _in_s3(system: Any, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each key's rest, up to a slash. s3fs's `ls` strips slashes, and would take `a//` for `a/`."""
+    bucket, _, prefix = path.partition("/")
+    asking = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", **system.req_kw}
+    while True:
+        page = system.call_s3("list_objects_v2", **asking)
+        found = [*page.get("Contents", ()), *page.get("CommonPrefixes", ())]
+        if prefix and not (found or page.get("IsTruncated") or "ContinuationToken" in asking):
+            raise FileNotFoundError(path)
+        for details in found:
+            yield (details.get("Key") or details["Prefix"]).removeprefix(prefix), details
+        if not page.get("IsTruncated"):
+            return
+        asking["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def _in_other_store(system: Any, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if path.endswith("//"):  # fsspec would list the folder above.
+        raise MediaError("a folder without a name cannot be listed here. Use a manifest")
     for details in system.ls(path, detail=True):
-        if details["name"].startswith(path):
-            is_folder = details["type"] == "directory"
-            fingerprint = None if is_folder else fingerprint_in(details)
-            yield details["name"].removeprefix(path), is_folder, fingerprint
+        name, is_folder = details["name"], details["type"] == "directory"
+        if name.startswith(path) and name != path:
+            yield name.removeprefix(path).removesuffix("/") + "/" * is_folder, details

@@ -2,31 +2,47 @@
 
 import os
 import posixpath
-import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from urllib.parse import urljoin
 
 from skerry.date_templates import is_dated
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.reach import exists, refusal
-from skerry.remote import EXTRAS, filesystem, is_remote, is_web, redacted, scheme_of
+from skerry.remote import EXTRAS, is_remote, is_web, redacted, scheme_of
 from skerry.spec import JobSpec, anchor
+from skerry.storage.source_columns import for_unlisted
 from skerry.uploads import LISTING_SUFFIX, is_upload
-from skerry.worker.media import fingerprints
-from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.fetching import attempt, check_url, check_web_file
-from skerry.worker.media.folders import Entry, entries, identity
-from skerry.worker.media.found import MEDIA_SUFFIXES, Found, Skipped
-from skerry.worker.media.manifests import MANIFEST_SUFFIXES, read_manifest
-from skerry.worker.media.opening import open_file, open_source
-from skerry.worker.media.patterns import Patterns, glob_matches, is_glob
+from skerry.worker.media import fingerprints, globs
+from skerry.worker.media.archive_listing import list_members
+from skerry.worker.media.archives import member_name
+from skerry.worker.media.fetching import attempt, check_url, locate
+from skerry.worker.media.folders import DEEPEST, Entry, entries, identity
+from skerry.worker.media.found import (
+    MEDIA_SUFFIXES,
+    Found,
+    Skipped,
+    is_media,
+    why_hidden,
+    why_not_media,
+)
+from skerry.worker.media.index_pages import as_served
+from skerry.worker.media.manifest_headings import ManifestRow
+from skerry.worker.media.manifest_locations import Base
+from skerry.worker.media.manifests import read_rows
+from skerry.worker.media.object_stores import input_filesystem
+from skerry.worker.media.opening import open_source
+from skerry.worker.media.patterns import Patterns, is_glob, numbered
+from skerry.worker.media.repeated_rows import RepeatedRows
 from skerry.worker.media.sources import (
+    has_files,
     is_archive,
+    is_manifest,
+    is_parquet,
     member_source,
     name_of,
     path_of,
@@ -38,18 +54,19 @@ from skerry.worker.media.uploaded import open_upload, read_listing
 
 Listed = Iterator[Found | Skipped]
 
-DEEPEST = 100  # A web server can invent folders without end.
 CHECKED_SKIPS = 20_000  # Past this many, a check leaves the search to the job.
 CHECKED_URLS = 16  # Inputs after these that name one remote file are not looked up.
-_IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can write these.
+CHECKED_ROWS = 5000  # A fault further down in a manifest ends the job when listing reaches it.
 _EXCLUDED = "it matches `exclude`"
 
 
 def list_inputs(spec: JobSpec) -> Listed:
     """A source may come twice, under one name. Raises JobError for a faulty manifest."""
-    lister = _Lister(spec)
-    for location in spec.inputs:
-        for entry in lister.input(location):
+    # Manifests go first, so that a file which a folder also holds has their columns and frames.
+    manifests = [location for location in spec.inputs if is_manifest(location)]
+    others = [location for location in spec.inputs if not is_manifest(location)]
+    with closing(_Lister(spec)) as lister:
+        for entry in chain(lister.inputs(manifests), lister.inputs(others)):
             if isinstance(entry, Found) and entry.fingerprint is None:
                 file = split_member(entry.source)[0]
                 yield Found(entry.source, entry.columns, fingerprints.of_local(file))
@@ -61,23 +78,32 @@ def check_inputs(spec: JobSpec) -> None:
     """Refuse inputs that name nothing, without listing them all."""
     if not spec.inputs:
         raise JobError("the job has no inputs. Name files, folders or globs to run it on.")
-    for number, location in enumerate(spec.inputs):
-        shown = redacted(location) if is_remote(location) else source_of(path_of(location))
-        try:
-            if is_upload(location):
-                attempt(partial(open_upload, url_source(location))).close()
-            elif is_remote(location):
-                check_url(url_source(location))
-                if scheme_of(location) in EXTRAS:
-                    filesystem(location)
-                if _is_media(name_of(location)) and not is_glob(location):
-                    if number >= CHECKED_URLS:
-                        continue
-                    if is_web(location):
-                        check_web_file(url_source(split_member(location)[0]))
-            _check(_Lister(spec, strict=True).input(location), shown)
-        except (MediaError, UnavailableError) as error:
-            raise JobError(f"inputs: cannot read {shown}: {error}") from None
+    number = 0
+    for written in spec.inputs:
+        for location in islice(numbered(written), CHECKED_URLS if is_remote(written) else None):
+            _check_input(spec, location, is_early=number < CHECKED_URLS)
+            number += 1
+
+
+def _check_input(spec: JobSpec, location: str, *, is_early: bool) -> None:
+    shown = redacted(location) if is_remote(location) else source_of(path_of(location))
+    try:
+        if is_upload(location):
+            attempt(partial(open_upload, url_source(location))).close()
+        elif is_remote(location):
+            check_url(url_source(location))
+            if scheme_of(location) in EXTRAS:
+                input_filesystem(location)
+            is_file = is_media(name_of(location)) or _is_unnamed(location)
+            if is_file and not is_glob(location):
+                if not is_early:
+                    return
+                if is_web(location):
+                    locate(url_source(split_member(location)[0]))
+        with closing(_Lister(spec, strict=True)) as lister:
+            _check(lister.inputs([location]), shown)
+    except (MediaError, UnavailableError) as error:
+        raise JobError(f"inputs: cannot read {shown}: {error}") from None
 
 
 def _check(listed: Listed, shown: str) -> None:
@@ -97,42 +123,84 @@ def _check(listed: Listed, shown: str) -> None:
     )
 
 
-def _is_media(name: str) -> bool:
-    return posixpath.splitext(name)[1].lower() in MEDIA_SUFFIXES
+def _is_unnamed(location: str) -> bool:
+    """Whether only the server can tell what a URL gives."""
+    name = name_of(location)
+    return is_web(location) and not (location.endswith("/") or is_media(name) or has_files(name))
+
+
+def _is_pattern(location: str) -> bool:
+    return is_glob(location) and (is_remote(location) or not exists(location))
 
 
 class _Lister:
     """`relative` is always the path from the input, which is what patterns are matched against."""
 
     def __init__(self, spec: JobSpec, *, strict: bool = False) -> None:
+        self.spec = spec
         self.include = Patterns("include", spec.include)
         self.exclude = Patterns("exclude", spec.exclude)
-        self.path_column = spec.path_column
         self.strict = strict  # Whether a remote input that cannot be reached is an error.
         self.first_names: dict[object, str] = {}
         self.last_folder = ("", "")
+        self.repeats = RepeatedRows()
 
-    def input(self, written: str) -> Listed:
+    def close(self) -> None:
+        self.repeats.close()
+
+    def inputs(self, locations: list[str]) -> Listed:
+        for written in locations:
+            for name in numbered(written):
+                yield from self._input(name, is_numbered=name != written)
+        yield from self.repeats.named_frames()
+
+    def _input(self, written: str, *, is_numbered: bool) -> Listed:
         location, member = self._parse(written)
         if refusal(location):  # Opening it fails in turn, which leaves a row to say so.
             yield Found(self._source(location))
         elif member is not None:
-            archives = self._glob(location) if self._is_glob(location) else None
-            for archive in [entry.location for entry, _ in archives] if archives else [location]:
-                if is_remote(archive) or exists(archive):
-                    yield from self._archive(archive, "", member_name(member))
+            archives = list(self._glob(location)) if self._is_glob(location) else None
+            for entry, _ in [(Entry("", location, False), "")] if archives is None else archives:
+                yield from self._members(entry, member)
         elif is_upload(location) and location.endswith(LISTING_SUFFIX):
             yield from self._listing(location)
         elif self._is_glob(location):
             for entry, relative in self._glob(location):
-                yield from self._visit(entry, relative, (), matched=True)
-        elif self._is_folder(location):
-            yield from self._walk(self._as_folder(location), "", ())
+                if is_parquet(location) and not (entry.is_folder or entry.refusal):
+                    yield from self._file(entry.location, relative)
+                else:
+                    yield from self._visit(entry, relative, (), matched=True)
         elif is_remote(location) or exists(location):
-            if name_of(location).lower().endswith(tuple(MANIFEST_SUFFIXES)):
-                yield from self._manifest(location)
-            else:
-                yield from self._named(location, name_of(location))
+            yield from self._file_or_folder(location)
+        elif is_numbered:  # A range promises each of its files.
+            yield Found(self._source(location), for_unlisted())
+
+    def _file_or_folder(self, location: str) -> Listed:
+        try:
+            if _is_unnamed(location):
+                location = as_served(location)
+            is_folder = self._is_folder(location)
+        except MediaError as error:
+            yield self._unlisted(location, error)
+            return
+        if is_folder:
+            yield from self._walk(self._as_folder(location), "", ())
+        else:
+            yield from self._file(location, name_of(location))
+
+    def _file(self, location: str, relative: str) -> Listed:
+        if is_manifest(location) and not (is_parquet(location) and self.exclude.match(relative)):
+            return self._manifest(location)
+        return self._named(location, relative)
+
+    def _members(self, archive: Entry, member: str) -> Listed:
+        location = archive.location
+        if archive.fault:
+            yield self._unlisted(location, archive.fault)
+        elif is_parquet(location):
+            yield Found(member_source(self._source(location), member))
+        elif is_remote(location) or exists(location):
+            yield from self._archive(location, "", member_name(member))
 
     def _parse(self, written: str, folder: str = ".") -> tuple[str, str | None]:
         """A path or a URL in its one spelling, and the member that follows it."""
@@ -156,7 +224,20 @@ class _Lister:
 
     def _is_glob(self, location: str) -> bool:
         # What exists is no pattern, even with brackets in its name.
-        return is_glob(location) and (is_remote(location) or not exists(location))
+        if not (is_pattern := _is_pattern(location)) or not is_remote(location):
+            return is_pattern
+        try:  # An object can be read by one who may not list its bucket.
+            return "*" in location or self._kind(location) != "file"
+        except MediaError:
+            return True
+
+    def _kind(self, url: str) -> str:
+        def ask() -> str:
+            system, path = input_filesystem(url)
+            return str(system.info(path)["type"])
+
+        check_url(url)
+        return attempt(ask)
 
     def _is_folder(self, location: str) -> bool:
         if not is_remote(location):
@@ -165,29 +246,18 @@ class _Lister:
             return False
         if location.endswith("/") or is_web(location):
             return location.endswith("/") and "?" not in location
-        if _is_media(location) and not self.strict:
+        if is_media(location) and not self.strict:
             return False
-
-        def ask() -> bool:
-            system, path = filesystem(location)
-            return bool(system.info(path)["type"] == "directory")
-
-        try:
-            check_url(location)
-            return attempt(ask)
-        except MediaError:
-            if self.strict:
-                raise
-            return False
+        return self._kind(location) == "directory"
 
     def _as_folder(self, location: str) -> str:
         return location.removesuffix("/") + "/" if is_remote(location) else location
 
-    def _unreadable(self, location: str, error: MediaError) -> Found:
-        """Opening it fails in turn, which leaves a row to say so."""
-        if self.strict and is_remote(location):
+    def _unlisted(self, location: str, error: MediaError, *, is_input: bool = True) -> Found:
+        """Opening it fails in turn, which leaves a row to say so. A retry lists it again."""
+        if self.strict and is_input and is_remote(location):
             raise error
-        return Found(self._source(location))
+        return Found(self._source(location), for_unlisted())
 
     def _named(self, location: str, relative: str) -> Listed:
         """A file that is named outright is tried whatever its name."""
@@ -201,8 +271,8 @@ class _Lister:
     def _refusal(self, relative: str, *, matched: bool = False) -> str | None:
         if self.exclude.match(relative):
             return _EXCLUDED
-        if not _is_media(relative):
-            return "its extension is not an image's or a video's"
+        if reason := why_not_media(relative):
+            return reason
         if self.include and not matched and not self.include.match(relative):
             return "it does not match `include`"
         return None
@@ -217,7 +287,7 @@ class _Lister:
         try:
             found = entries(folder)
         except MediaError as error:
-            yield Found(self._source(folder)) if above else self._unreadable(folder, error)
+            yield self._unlisted(folder, error, is_input=not above)
             return
         for entry in found:
             yield from self._visit(entry, relative + entry.name, (*above, this))
@@ -225,11 +295,12 @@ class _Lister:
     def _visit(
         self, entry: Entry, relative: str, above: tuple[object, ...], *, matched: bool = False
     ) -> Listed:
-        reason = None
-        if entry.refusal:
-            reason = entry.refusal
-        elif entry.name.startswith(".") and not matched:
-            reason = "its name starts with a dot"
+        reason = entry.refusal or (None if matched else why_hidden(entry.name))
+        if reason:
+            yield Skipped(self._source(entry.location), reason)
+            return
+        if entry.fault and not self.exclude.match(f"{relative}/"):
+            yield self._unlisted(entry.location, entry.fault, is_input=not relative)
         elif not (entry.is_folder or is_archive(entry.location)):
             if not (reason := self._refusal(relative, matched=matched)):
                 yield Found(self._source(entry.location), fingerprint=entry.fingerprint)
@@ -245,36 +316,11 @@ class _Lister:
     def _glob(self, pattern: str) -> Iterator[tuple[Entry, str]]:
         parts = pattern.removesuffix("/").split("/")
         fixed = 3 if is_remote(pattern) else 1
-        while fixed < len(parts) - 1 and not self._is_glob("/".join(parts[: fixed + 1])):
+        while fixed < len(parts) - 1 and not _is_pattern("/".join(parts[: fixed + 1])):
             fixed += 1
-        root = self._as_folder("/".join(parts[:fixed]) or "/")
+        root = "/".join(parts[:fixed]) + "/" * is_remote(pattern) or "/"
         if parts[fixed:] and (is_remote(root) or self._is_folder(root)):
-            yield from self._expand(root, parts[fixed:], "", ())
-
-    def _expand(
-        self, folder: str, parts: list[str], relative: str, above: tuple[object, ...]
-    ) -> Iterator[tuple[Entry, str]]:
-        if (this := identity(folder)) in above or len(above) > DEEPEST:
-            return
-        try:
-            found = entries(folder)
-        except MediaError:
-            yield Entry("", folder, True), relative.removesuffix("/")  # Walking it fails in turn.
-            return
-        deep = parts[0] == "**"
-        first, *rest = (parts[1:] or ["*"]) if deep else parts
-        for entry in found:
-            path = relative + entry.name
-            if entry.refusal and (deep or glob_matches(first, entry.name)):
-                yield entry, path  # It may hide matches, so it is reported as skipped.
-            elif glob_matches(first, entry.name):
-                if not rest:
-                    yield entry, path
-                    continue
-                if entry.is_folder:
-                    yield from self._expand(entry.location, rest, f"{path}/", (*above, this))
-            if deep and entry.is_folder and not entry.name.startswith("."):
-                yield from self._expand(entry.location, parts, f"{path}/", (*above, this))
+            yield from globs.matches(root, parts[fixed:])
 
     def _archive(
         self, location: str, relative: str, wanted: str = "", fingerprint: str | None = None
@@ -282,43 +328,51 @@ class _Lister:
         """`wanted` is a member, a folder of members or a glob."""
         source = self._source(location)
         fingerprint = fingerprint or fingerprints.of_local(source)
-        within = Patterns("inputs", [f"/{wanted}"] if is_glob(wanted) else [])
         try:
-            with closing(Archive(open_file(source))) as archive:
-                for member in archive:
-                    name, reason = member.name, member.refusal
-                    if wanted and name == wanted:
-                        yield Found(member_source(source, name), fingerprint=fingerprint)
-                        return
-                    if wanted and not (name.startswith(f"{wanted}/") or within.match(name)):
-                        continue
-                    if not reason and "/." in f"/{name}":
-                        reason = "its name starts with a dot"
-                    if not reason and is_archive(name):
-                        reason = "it is an archive in an archive"
-                    if reason := reason or self._refusal(relative + name):
-                        yield Skipped(member_source(source, name), reason)
-                    else:
-                        yield Found(member_source(source, name), fingerprint=fingerprint)
+            yield from list_members(
+                source, wanted, fingerprint, lambda name: self._refusal(relative + name)
+            )
         except MediaError as error:
-            yield Found(source) if relative else self._unreadable(location, error)
+            yield self._unlisted(location, error, is_input=not relative)
 
     def _manifest(self, location: str) -> Listed:
         source = self._source(location)
-        shown = redacted(source)
+        address, mark, name = source.partition("#") if is_web(source) else (source, "", "")
+        shown = redacted(address).removesuffix("?...") + mark + name  # It tells the format.
         try:
             with open_source(source) as file:
-                for written, columns in read_manifest(
-                    file, shown.removesuffix("?..."), self.path_column
-                ):
-                    for entry in self._entry(written, location):
-                        yield (
-                            replace(entry, columns=columns or None)
-                            if isinstance(entry, Found)
-                            else entry
-                        )
+                rows = read_rows(file, shown, self.spec.path_column, self.spec.encoding)
+                if not self.strict:
+                    yield from self._rows(rows, location)
+                elif first := list(islice(rows, CHECKED_ROWS)):
+                    # Rows are compared first, so that a contradiction is refused before the job.
+                    with closing(_Lister(self.spec)) as trial:
+                        deque(trial._rows(iter(first), location, expand=False), maxlen=0)
+                    yield from self._rows(iter(first), location)
+                    if next(rows, None):  # What follows may yet be wanted.
+                        yield Found(source)
+                else:
+                    raise JobError(
+                        f"inputs: the manifest {shown} is empty: it has no row that names a file"
+                    )
         except (MediaError, OSError) as error:
-            raise JobError(f"inputs: cannot read the manifest {shown}: {cause(error)}") from None
+            raise JobError(
+                f"inputs: cannot read the manifest {redacted(source)}: {cause(error)}"
+            ) from None
+
+    def _rows(self, rows: Iterator[ManifestRow], manifest: str, *, expand: bool = True) -> Listed:
+        base, source = Base(manifest), self._source(manifest)
+        for row in rows:
+            if row.is_member:
+                yield Found(member_source(source, row.location), row.columns or None)
+                continue
+            for entry in self._entry(row.location, base, expand=expand):
+                if isinstance(entry, Skipped):
+                    yield entry
+                    continue
+                found = replace(entry, columns=(entry.columns or {}) | row.columns or None)
+                if self.repeats.add(found, row.place):
+                    yield found
 
     def _listing(self, location: str) -> Listed:
         """The client has applied the job's patterns, and opened its archives."""
@@ -330,33 +384,22 @@ class _Lister:
                     elif is_upload(line.source):
                         yield Found(line.source, line.columns)
                     else:
-                        for entry in self._entry(line.source, location):
+                        for entry in self._entry(line.source, Base(location)):
                             is_found = isinstance(entry, Found)
                             yield Found(entry.source, line.columns) if is_found else entry
         except (MediaError, OSError) as error:
             raise JobError(f"inputs: cannot read {location}: {cause(error)}") from None
 
-    def _entry(self, written: str, manifest: str) -> Listed:
-        folder = posixpath.dirname(manifest)
-        written = _IN_NO_NAME.sub("\ufffd", written)
-        if scheme_of(written) is None and not exists(posixpath.join(folder, written)):
-            written = written.replace("\\", "/")  # As Windows writes it.
+    def _entry(self, written: str, base: Base, *, expand: bool = True) -> Listed:
+        """Unless it is to `expand` them, it passes over folders and archives."""
+        written = base.spelt(written)
         relative = name_of(written) if scheme_of(written) else written
-        if scheme_of(written) is None and is_upload(manifest) and not written.startswith("/"):
-            raise JobError(
-                f"inputs: the uploaded manifest {name_of(manifest)} has no folder to find "
-                f"{written} in. Upload that file too, and name it by its upload:// source"
-            )
-        if scheme_of(written) is None and is_web(manifest):
-            written = urljoin(manifest, written.replace("#", "%23").replace(":", "%3A"))
-        elif scheme_of(written) is None and is_remote(manifest) and not written.startswith("/"):
-            scheme, _, key = folder.partition("://")
-            written = f"{scheme}://{posixpath.normpath(f'{key}/{written}')}"
-        location, member = self._parse(written, "." if is_remote(manifest) else folder)
+        location, member = self._parse(base.resolve(written), base.folder)
+        may_be_folder = location.endswith("/") or not is_remote(location)
         if member is not None:
             source = member_source(self._source(location), member_name(member))
             yield Skipped(source, _EXCLUDED) if self.exclude.match(member) else Found(source)
-        elif (location.endswith("/") or not is_remote(location)) and self._is_folder(location):
-            yield from self._walk(location, "", ())
-        else:
+        elif may_be_folder and self._is_folder(location):
+            yield from self._walk(location, "", ()) if expand else ()
+        elif expand or not is_archive(location):
             yield from self._named(location, relative)

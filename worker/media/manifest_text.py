@@ -3,21 +3,19 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
 
 from skerry.errors import JobError
-from skerry.text_files import decoder_for
+from skerry.table_files import Row
+from skerry.text_files import TextFile
 
 Line = tuple[int, str]
-Row = tuple[int, list[str]]
 
-_BLOCK = 2**16
 _MAX_LINE = 2**22
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
 
 
-def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
+def read_lines(file: TextFile, name: str) -> Iterator[Line]:
     """Numbered from 1, without their ends, and without a code fence that was pasted with them."""
     is_fenced = False
     for number, line in _all_lines(file, name):
@@ -27,27 +25,32 @@ def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
             yield number, line
 
 
-def _all_lines(file: BinaryIO, name: str) -> Iterator[Line]:
-    block = file.read(_BLOCK)
-    if block.startswith(_NOT_TEXT):
-        raise JobError(f"{name} is a workbook or is compressed, not text. Save it as CSV")
-    decoder, number, rest = decoder_for(block), 0, ""
-    while True:
-        try:
-            text = rest + decoder.decode(block, final=not block)
-        except UnicodeError:
-            where = f"{name}, after line {number}" if number else name
-            raise JobError(f"{where}: the text is cut or damaged. Save it again as UTF-8") from None
-        held = "\r" if block and text.endswith("\r") else ""  # Its LF may be in the next block.
-        *lines, rest = _LINE_END.split(text.removesuffix(held))
-        for line in lines if block else [*lines, rest.removesuffix("\x1a")]:
-            number += 1
-            yield number, line.lstrip("\ufeff")  # Files that were joined have a mark each.
-        if not block:
-            return
-        if len(rest) > _MAX_LINE:
-            raise JobError(f"{name}, line {number + 1} is too long. Put each entry on its own line")
-        rest, block = rest + held, file.read(_BLOCK)
+def _all_lines(file: TextFile, name: str) -> Iterator[Line]:
+    number, rest = 0, ""
+    try:
+        for block in file:
+            if not number and not rest and _CONTROL.search(block[:16]):
+                raise JobError(
+                    f"{name} is a workbook or is compressed, not text. "
+                    "Save it as CSV, or give it its own extension"
+                )
+            text = rest + block
+            held = "\r" if text.endswith("\r") else ""  # Its LF may be in the next block.
+            *lines, rest = _LINE_END.split(text.removesuffix(held))
+            for line in lines:
+                number += 1
+                yield number, line.lstrip("\ufeff")  # Files that were joined have a mark each.
+            if len(rest := rest + held) > _MAX_LINE:
+                raise JobError(
+                    f"{name}, line {number + 1} is too long. Put each entry on its own line"
+                )
+    except UnicodeError:
+        where = f"{name}, after line {number}" if number else name
+        raise JobError(
+            f"{where}: the text is cut or damaged, or is not {file.encoding}. "
+            "Save it again as UTF-8, or name its encoding with `encoding`"
+        ) from None
+    yield number + 1, rest.removesuffix("\r").removesuffix("\x1a").lstrip("\ufeff")
 
 
 def split_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row]:
@@ -55,6 +58,7 @@ def split_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row
     # The csv module refuses padding after a closing quote, unless it also lets a quote stay open.
     mark = re.escape(delimiter)
     padding = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+(?:"|$)) *+')
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE))  # An export has long cells.
     first = 0
 
     def texts() -> Iterator[str]:

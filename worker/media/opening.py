@@ -16,15 +16,20 @@ from skerry.remote import is_remote
 from skerry.worker.media.archives import Archive, member_name
 from skerry.worker.media.fetching import check_reach, open_url
 from skerry.worker.media.folders import entries
-from skerry.worker.media.sources import is_archive, path_of, split_member
+from skerry.worker.media.parquet_members import ParquetMembers
+from skerry.worker.media.sources import is_archive, is_parquet, path_of, split_member
 
 THREADS = 4
 AHEAD = 8  # Files, each of which holds at most one block until it is read.
 OPEN_ARCHIVES = 4
 REMOTE_ARCHIVE_SECONDS = 60  # An idle one is opened afresh, in case it has been replaced.
 
+Container = Archive | ParquetMembers
+
+_LISTED_LATE = "If a job could not list it, `skerry retry` lists it again"
+
 # By reach too, since one job may have followed a redirect that is closed to another.
-_archives: OrderedDict[tuple[str, Reach | None], tuple[Archive, object, float]] = OrderedDict()
+_archives: OrderedDict[tuple[str, Reach | None], tuple[Container, object, float]] = OrderedDict()
 _archives_lock = threading.Lock()
 os.register_at_fork(after_in_child=_archives.clear)  # A child would share their file positions.
 
@@ -79,7 +84,7 @@ def open_file(location: str) -> BinaryIO:
         mode = path.stat().st_mode
         if stat.S_ISDIR(mode):
             entries(str(path))  # If a listing could not enter it, this tells why.
-            raise MediaError("it is a folder")
+            raise MediaError(f"it is a folder. {_LISTED_LATE}")
         if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
             raise MediaError("it is not a regular file")
         return open_in_reach(path)
@@ -101,17 +106,17 @@ def _discard(future: Future[BinaryIO]) -> None:
 def _open(source: str) -> BinaryIO:
     location, member = split_member(source)
     if member is not None:
-        return _archive(location).open(member_name(member))
+        return _archive(location).open(member if is_parquet(location) else member_name(member))
     if is_remote(source) and source.endswith("/"):
         entries(source)
-        raise MediaError("it is a folder")
+        raise MediaError(f"it is a folder. {_LISTED_LATE}")
     if is_archive(source):
         deque(Archive(open_file(source)), maxlen=0)  # If a listing broke off, this tells why.
-        raise MediaError("it is an archive. Name it as a job's input, or name ARCHIVE!/MEMBER")
+        raise MediaError(f"it is an archive, whose files are ARCHIVE!/MEMBER. {_LISTED_LATE}")
     return open_file(source)
 
 
-def _archive(location: str) -> Archive:
+def _archive(location: str) -> Container:
     check_reach(location)
     key = location, current_reach()
     version = None if is_remote(location) else _version(location)
@@ -119,7 +124,7 @@ def _archive(location: str) -> Archive:
         archive, known, used = _archives.pop(key, (None, None, 0.0))
         stale = is_remote(location) and monotonic() - used > REMOTE_ARCHIVE_SECONDS
         if archive is None or archive.broken or known != version or stale:
-            archive = Archive(open_file(location))
+            archive = (ParquetMembers if is_parquet(location) else Archive)(open_file(location))
         _archives[key] = archive, version, monotonic()
         if len(_archives) > OPEN_ARCHIVES:
             _archives.popitem(last=False)
@@ -131,4 +136,4 @@ def _version(location: str) -> object:
         status = path_of(location).stat()
     except (OSError, ValueError) as error:
         raise MediaError(cause(error)) from None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -9,10 +9,18 @@ from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
 
 from skerry.remote import is_remote, is_web, scheme_of
+from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+LIST_SUFFIXES = (".txt", ".lst", ".list")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+UNREAD_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")  # These are refused by name.
+MANIFEST_SUFFIXES = (
+    *(*LIST_SUFFIXES, ".csv", ".tsv", *JSON_LINES_SUFFIXES),
+    *(*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, *UNREAD_SPREADSHEETS),
+)
 
-_ARCHIVE = "|".join(map(re.escape, ARCHIVE_SUFFIXES))
+_ARCHIVE = "|".join(map(re.escape, (*ARCHIVE_SUFFIXES, *PARQUET_SUFFIXES)))
 _MEMBER = re.compile(rf"(?:{_ARCHIVE})(?:\?[^!]*)?!/", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_IN_MEMBER = re.compile("[%\0-\x1f\udc80-\udcff]")
@@ -46,15 +54,20 @@ def path_of(source: str) -> Path:
 
 
 def url_source(url: str) -> str:
-    """One spelling for a URL. A bucket's key and a query string stay as they are."""
+    """One spelling for a URL. A bucket's key and a query string stay as they are.
+
+    A fragment stays only if it gives a name to an archive or a manifest whose URL has none.
+    """
     scheme, rest = scheme_of(url) or "", url.partition("://")[2]
     if is_web(url):
-        address, mark, query = rest.partition("#")[0].partition("?")
+        rest, _, name = rest.partition("#")
+        address, mark, query = rest.partition("?")
         authority, slash, path = address.partition("/")
         user, at, host = authority.rpartition("@")
         host = host.lower().removesuffix(":443" if scheme == "https" else ":80")
         path = quote(path, safe="%/:@!$&'()*+,;=[]", errors="surrogateescape")
         rest = f"{user}{at}{host}{slash or '/'}{path}{mark}{query}"
+        rest += f"#{name}" if has_files(name) else ""
     return f"{_ALIASES.get(scheme, scheme)}://{_UNSTORABLE.sub(_escape, rest)}"
 
 
@@ -114,13 +127,32 @@ def name_of(source: str) -> str:
     """The last part of a source's path, without a query string."""
     location, member = split_member(source)
     if member is None and is_web(location):
-        location = unquote(location.partition("?")[0])
+        address, _, name = location.partition("#")
+        location = unquote(name if has_files(name) else address.partition("?")[0])
     return (location if member is None else member).rpartition("/")[2]
 
 
 def is_archive(location: str) -> bool:
-    path = location.partition("?")[0] if is_web(location) else location
-    return path.lower().endswith(ARCHIVE_SUFFIXES)
+    return _ends_with(location, ARCHIVE_SUFFIXES)
+
+
+def is_manifest(location: str) -> bool:
+    return _ends_with(location, MANIFEST_SUFFIXES)
+
+
+def is_parquet(location: str) -> bool:
+    return _ends_with(location, PARQUET_SUFFIXES)
+
+
+def has_files(name: str) -> bool:
+    return name.lower().endswith((*ARCHIVE_SUFFIXES, *MANIFEST_SUFFIXES))
+
+
+def _ends_with(location: str, suffixes: tuple[str, ...]) -> bool:
+    if is_web(location):
+        address, _, name = location.partition("#")
+        location = name if has_files(name) else address.partition("?")[0]
+    return location.lower().endswith(suffixes)
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -9,8 +9,10 @@ from pydantic import ValidationError
 
 from skerry.errors import JobError, MediaError
 from skerry.settings import Settings
+from skerry.storage import source_columns
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.upload_store import UploadStore
+from skerry.text_files import TextFile
 from skerry.uploads import ListingEntry, digest_in
 from skerry.validation import explain
 from skerry.worker.media.etags import note_opened
@@ -46,10 +48,14 @@ def _store(*_settings: str | None) -> UploadStore:
 
 
 def read_listing(file: BinaryIO, name: str) -> Iterator[ListingEntry]:
-    for number, line in read_lines(file, name):
+    for number, line in read_lines(TextFile(file, "utf-8"), name):
         if line:
             try:
                 entry = ListingEntry.model_validate_json(line)
             except ValidationError as error:
                 raise JobError(f"{name}, line {number}: {explain(error)}") from None
-            yield entry.model_copy(update={"columns": storable(entry.columns)})
+            try:
+                columns = source_columns.rewritten(entry.columns, storable)
+            except (ValueError, AttributeError, TypeError):
+                raise JobError(f"{name}, line {number}: its frames are malformed") from None
+            yield entry.model_copy(update={"columns": columns})

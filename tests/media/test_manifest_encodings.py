@@ -1,0 +1,106 @@
+# ruff: noqa: RUF001 - the letters of other alphabets are the subject
+
+import io
+import os
+from pathlib import Path
+
+import pytest
+
+from skerry import JobError
+from skerry.spec import JobSpec
+from skerry.worker.media.listing import list_inputs
+from skerry.worker.media.manifests import read_manifest
+from tests.support.inputs import found, job
+
+EXCEL = Path(__file__).parent / "more_samples/excel"
+
+
+def species(raw):
+    return [columns["species"] for _, columns in read_manifest(io.BytesIO(raw), "m.csv")]
+
+
+def table(words, plain_rows=0):
+    cells = ["fox"] * plain_rows + words
+    return "path;species\r\n" + "".join(f"img/{n}.jpg;{w}\r\n" for n, w in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("name", "word"),
+    [("russian", "Лисица"), ("japanese", "ニホンジカ"), ("german", "Eichhörnchen")],
+)
+def test_what_excel_saved_is_read(name, word):
+    [entry] = list_inputs(job(EXCEL / f"{name}.csv"))
+
+    assert (entry.source, entry.columns) == (str(EXCEL / "a.jpg"), {"species": word})
+
+
+@pytest.mark.parametrize("plain_rows", [0, 5000])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1250", "liška kočka veverka říční"),
+        ("cp1250", "żółw łoś niedźwiedź jeż"),
+        ("cp1251", "Лисица волк"),
+        ("cp1252", "forêt bête"),
+        ("cp1252", "niño Tromsø"),
+        ("cp1252", "Noël"),
+        ("cp1252", "città"),
+        ("cp1253", "αλεπού λύκος"),
+        ("cp1254", "Kızılgerdan değil güneş yağmurlu"),
+        ("cp1255", "שועל זאב"),
+        ("cp1256", "ثعلب ذئب"),
+        ("cp874", "สุนัขจิ้งจอก แมว"),
+        ("cp932", "ニホンジカ 表 タヌキ"),
+        ("cp949", "고양이 너구리"),
+        ("cp950", "臺灣黑熊 梅花鹿 石虎"),
+        ("gbk", "梅花鹿 大熊猫 金丝猴"),
+        ("utf-8", "é 猫"),
+        ("utf-16-be", "é 猫"),
+    ],
+)
+def test_a_few_words_among_many_paths_tell_the_encoding(encoding, words, plain_rows):
+    raw = table(words.split(), plain_rows).encode(encoding)
+
+    assert species(raw)[plain_rows:] == words.split()
+
+
+def test_a_pasted_row_does_not_garble_utf8():
+    raw = table(["Größe", "猫"]).encode() + "b.jpg;forêt".encode("cp1252")
+
+    assert species(raw) == ["Größe", "猫", "forêt"]
+
+
+def test_a_character_may_straddle_two_blocks():
+    words = [f"猫{'猫' * (n % 7)}" for n in range(50_000)]
+
+    assert species(table(words).encode()) == words
+
+
+@pytest.mark.parametrize("encoding", ["cp850", "mac_roman", "koi8_r"])
+def test_the_encoding_key_overrules_detection(tmp_path, encoding):
+    word = "ёж" if encoding == "koi8_r" else "Möwe"
+    (tmp_path / "m.csv").write_bytes(table([word]).encode(encoding))
+
+    [entry] = list_inputs(job(tmp_path / "m.csv", encoding=encoding))
+
+    assert entry.columns == {"species": word}
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64", "rot13", "idna"])
+def test_what_is_no_encoding_is_refused(name):
+    with pytest.raises(JobError, match="encoding: must name an encoding"):
+        JobSpec.parse({"graph": "g", "encoding": name})
+
+
+def test_a_list_reaches_files_whose_names_are_in_its_encoding(tmp_path):
+    name = "Лисица рыжая.jpg".encode("cp1251")
+    (tmp_path / os.fsdecode(name)).touch()
+    (tmp_path / "m.txt").write_bytes(name)
+
+    assert found(tmp_path / "m.txt") == found(tmp_path)
+
+
+def test_a_job_file_is_decoded_alike(tmp_path):
+    (tmp_path / "job.yaml").write_bytes("graph: g\ninputs: Фотоловушки\n".encode("cp1251"))
+
+    assert JobSpec.load(tmp_path / "job.yaml").inputs == (f"{tmp_path}/Фотоловушки",)
