@@ -14,6 +14,7 @@ _ENCODINGS = (
 )
 # A few accented letters fit several code pages, so the commonest has a lead, which fades.
 _WESTERN_LEAD = 0.04
+_NOISE = 0.005  # Below this confidence chardet has recognised no language.
 _STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 _CELL = re.compile(rb'[^\0-\x1f",./;]+')
 
@@ -59,8 +60,9 @@ def _detect(data: bytes) -> str:
         data, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
     )
     lead = round(_WESTERN_LEAD / (sum(byte > 127 for byte in data[:1000]) or 1) ** 2, 3)
-    best = max(guesses, key=lambda g: g["confidence"] + lead * (g["encoding"] == "cp1252"))
-    return best["encoding"] or "utf-8"
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
+    scores["cp1252"] = max(scores.get("cp1252", 0) + lead, _NOISE)
+    return max(scores, key=scores.__getitem__)
 
 
 def without_stray_bytes(text: str) -> str:

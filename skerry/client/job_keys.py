@@ -24,6 +24,7 @@ class JobKeys(TypedDict, total=False):
     include: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
     path_column: str | None
+    encoding: str | None
     device: str | None
     islands: Mapping[str, str] | None
     lower: Lowering | None
