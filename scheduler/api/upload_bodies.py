@@ -90,6 +90,8 @@ class _Form:
 
     def finish(self) -> str:
         """The file's name, which may be empty."""
+        if not (self._ended or self._header_bytes):
+            raise FormParserError("it has no part")
         if not self._ended:
             raise UsageError("the form is cut short. Send it again")
         if self._name is None:

@@ -7,6 +7,7 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import jobs, planning, results
 from skerry.worker.runner import Runner
+from tests.support.callers import Callers
 from tests.support.photos import mean_graph, write_photos
 
 
@@ -57,3 +58,21 @@ def site(tmp_path):
     made = Site(tmp_path)
     yield made
     made.database.close()
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Starts a service in the folder `project`, with the SKERRY_ variables that it is given."""
+    write_photos(tmp_path / "project/photos", 1)
+    monkeypatch.chdir(tmp_path / "project")
+    started = []
+
+    def service(**settings):
+        for name, value in settings.items():
+            monkeypatch.setenv(f"SKERRY_{name.upper()}", str(value))
+        started.append(Callers())
+        return started[-1]
+
+    yield service
+    for each in started:
+        each.database.close()

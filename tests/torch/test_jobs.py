@@ -281,7 +281,8 @@ def test_a_pt2_file_is_never_uploaded(service, models, tmp_path):
 
 @needs_gpu
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="it needs Redis")
-def test_a_celery_worker_on_the_gpu_runs_a_queued_job(models, tmp_path, home):
+def test_a_celery_worker_on_the_gpu_runs_a_queued_job(models, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("SKERRY_CODE_ROOTS", str(models))
     photos = write_photos(tmp_path / "photos", 40)
     image = skerry.Image("image")
     graph = skerry.Graph([image], classify(image))
