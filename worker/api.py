@@ -1,7 +1,7 @@
 """Joins the compiler to the backends: loads a graph's networks, and compiles it for a device."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -13,9 +13,10 @@ from skerry.settings import Settings
 from skerry.spec import Lowering, Network
 from skerry.validation import quote, suggest
 from skerry.worker.backends import RUNTIMES, Context, load_backend
+from skerry.worker.backends.inference.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.backends.inference.model import BoundModel
-from skerry.worker.backends.inference.model_files import is_exported_program, locate
-from skerry.worker.backends.inference.runtime import Runtime
+from skerry.worker.backends.inference.model_files import ModelFile, is_exported_program, locate
+from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.calibration import Calibration, in_f32, uncalibrated, with_models
 from skerry.worker.cores import usable_threads
 from skerry.worker.devices import require_device
@@ -135,19 +136,34 @@ class Loader:
         import_module("skerry.worker.backends.inference.kernels")
         try:
             file = locate(network.model, self.context.cache)
-            refusals = []
-            for name in runtimes:
-                try:
-                    runtime = self.backend(name)
-                    if not isinstance(runtime, Runtime):
-                        raise ModelError(f"it runs no networks. Use {' or '.join(RUNTIMES)}")
-                    if name != TORCH and is_exported_program(file.path.name):
-                        raise ModelError("a .pt2 file runs only on the torch backend")
-                    engine = runtime.read(file, network)
-                except (ModelError, UnavailableError) as error:
-                    refusals.append(f"{name}: {str(error).rstrip('.')}.")
-                else:
-                    return BoundModel(tag, network, file, name, engine)
-            raise ModelError(f"cannot run {file.path}. On {' On '.join(refusals)}")
+            refuse_stand_ins(file)
+            return BoundModel(tag, network, file, self._engines(file, network, runtimes))
         except ModelError as error:
             raise ModelError(f"network {quote(tag)}: {error}") from None
+
+    def _engines(
+        self, file: ModelFile, network: Network, runtimes: Sequence[str]
+    ) -> Iterator[tuple[str, Engine]]:
+        """The model on each runtime that reads it, best first. None is loaded before its turn."""
+        refusals, last_resorts = [], []
+        for name in runtimes:
+            try:
+                runtime = self.backend(name)
+                if not isinstance(runtime, Runtime):
+                    raise ModelError(f"it runs no networks. Use {' or '.join(RUNTIMES)}")
+                if name != TORCH and is_exported_program(file.path.name):
+                    raise ModelError("a .pt2 file runs only on the torch backend")
+                engine = runtime.read(file, network)
+            except (ModelError, UnavailableError) as error:
+                refusals.append(f"{name}: {str(error).rstrip('.')}.")
+                continue
+            if engine.last_resort:
+                last_resorts.append((name, engine))
+            else:
+                yield name, engine
+        yield from last_resorts
+        if len(refusals) == len(runtimes):
+            said = f"On {' On '.join(refusals)}"
+            if TORCH not in runtimes and (fault := fault_of(file.path, said)):
+                raise ModelError(f"cannot run {file.path}: {fault}")
+            raise ModelError(f"cannot run {file.path}. {said}")

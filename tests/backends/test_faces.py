@@ -6,12 +6,14 @@ from importlib.resources import files
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
+from onnx import helper
 
 import skerry
 from skerry import ops
 from tests.support.graphs import reloaded
-from tests.support.models import channel_means
+from tests.support.models import save_model
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
 
@@ -30,6 +32,16 @@ def model(name):
     return str(Path(folder, name).resolve())
 
 
+def classifier(path):
+    """Of ImageNet's 1000 classes, it scores the first three by the means of the channels."""
+    nodes = [
+        helper.make_node("ReduceMean", ["image"], ["means"], axes=[2, 3], keepdims=0),
+        helper.make_node("Concat", ["means", "others"], ["scores"], axis=1),
+    ]
+    ports = {"image": ("float32", (1, 3, 8, 8))}, {"scores": ("float32", (1, 1000))}
+    return save_model(path, nodes, *ports, {"others": np.full((1, 997), -1000, np.float32)})
+
+
 def photo(name):
     return str(files("skimage") / "data" / f"{name}.png")
 
@@ -44,7 +56,7 @@ def test_ultraface_finds_the_astronaut(backend, path):
     options = {"backend": backend, "color": "rgb", "mean": (127,) * 3, "std": (128,) * 3}
     networks = {
         "detector": skerry.Network(model("ultraface_rfb_320.onnx"), **options),
-        "classifier": skerry.Network(channel_means(path), backend=backend),
+        "classifier": skerry.Network(classifier(path), backend=backend),
     }
 
     assert_finds_the_astronaut_alone(skerry.load_graph(FACES / "graph.json"), networks, ULTRAFACE)
@@ -74,7 +86,7 @@ def test_the_saved_graph_of_the_example_is_what_its_script_builds():
 
 def test_the_example_finds_and_classifies_the_face_through_the_service(request, backend, path):
     options = ["--net", f"detector={model('ultraface_rfb_320.onnx')}", "--backend", backend]
-    options += ["--net", f"classifier={channel_means(path)}", "--wait"]
+    options += ["--net", f"classifier={classifier(path)}", "--wait"]
     request.getfixturevalue("service")
 
     job = command("submit", FACES / "job.yaml", photo("astronaut"), photo("coffee"), *options)
@@ -82,5 +94,5 @@ def test_the_example_finds_and_classifies_the_face_through_the_service(request, 
     astronaut, coffee = json_lines(command("results", job.stdout.strip(), "--json").stdout)
     assert astronaut["outputs"]["boxes"] == [pytest.approx(ULTRAFACE, abs=1)]
     (classes,) = astronaut["outputs"]["classes"]
-    assert classes == [0, 1, 2]  # A face has more red than green, and more green than blue.
+    assert classes[:3] == [0, 1, 2]  # A face has more red than green, and more green than blue.
     assert coffee["outputs"] == {"boxes": [], "classes": [], "scores": [], "labels": []}

@@ -1,43 +1,98 @@
 """Networks on ONNX Runtime."""
 
+import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from mmap import ACCESS_READ, mmap
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from skerry.device_names import Device
 from skerry.errors import ModelError, cause
 from skerry.spec import Network
 from skerry.validation import quote, suggest
 from skerry.worker.backends import Context
+from skerry.worker.backends.inference.activations import final_activation
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.onnx_contents import read_contents
+from skerry.worker.backends.inference.onnx_graph import OnnxGraph, read_onnx_graph
+from skerry.worker.backends.inference.quantized_ports import with_quantization
 from skerry.worker.backends.inference.runtime import Engine, Runtime, Session
 from skerry.worker.backends.telemetry import import_silenced
+from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.sizes import UNKNOWN
 from skerry.worker.graph.values import DTYPES
 
 ort = import_silenced("onnxruntime")
 
 _CPU = "CPUExecutionProvider"
+_BFLOAT16, _BFLOAT16_CODE = "tensor(bfloat16)", 16  # NumPy has no such type.
 
 
 @dataclass
 class OnnxEngine(Engine):
     session: Any
+    path: Path
+
+    @cached_property
+    def graph(self) -> OnnxGraph:
+        return read_onnx_graph(self.path)
+
+    def activation(self, output: int) -> Activation | None:
+        return final_activation(self.outputs[output].name, self.graph.makers.get)
+
+    def unzip_maps(self) -> None:
+        """Describe what a ZipMap gives, a map of scores for each row, as the table that it was."""
+        for index, port in enumerate(self.outputs):
+            if port.instead and (keys := self.graph.map_keys.get(port.name)):
+                self.outputs[index] = ModelPort(port.name, (UNKNOWN, len(keys)), "float32")
 
     def open(self, feeds: Sequence[Feed | None]) -> Session:
         names = [port.name for port in self.inputs]
+        given, results = self.session.get_inputs(), self.session.get_outputs()
+        has_bfloat16 = any(argument.type == _BFLOAT16 for argument in (*given, *results))
+        zipped = {
+            index: self.graph.map_keys[port.name]
+            for index, (port, result) in enumerate(zip(self.outputs, results, strict=True))
+            if result.type.startswith("seq") and not port.instead
+        }
 
         def run(arrays: Sequence[Any]) -> Any:
             tensors = {
                 name: array if feed is None else feed.to_tensor(array)
                 for name, feed, array in zip(names, feeds, arrays, strict=True)
             }
-            return self.session.run(None, tensors)
+            if has_bfloat16:
+                values = {each.name: _to_value(tensors[each.name], each.type) for each in given}
+                return list(map(_from_value, self.session.run_with_ort_values(None, values)))
+            answer = self.session.run(None, tensors)
+            for index, keys in zipped.items():  # The maps come sorted, not in the classes' order.
+                rows = [[row[key] for key in keys] for row in answer[index]]
+                answer[index] = np.array(rows, np.float32).reshape(-1, len(keys))
+            return answer
 
         return lambda requests: [run(arrays) for arrays in requests]
+
+
+def _to_value(array: Any, onnx_type: str) -> Any:
+    if onnx_type != _BFLOAT16:
+        return ort.OrtValue.ortvalue_from_numpy(array)
+    bits = array.view(np.uint32).astype(np.uint64)
+    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # Halves go to even.
+    halves = np.where(np.isnan(array), 0x7FC0, nearest).astype(np.uint16)
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(halves, _BFLOAT16_CODE)
+
+
+def _from_value(value: Any) -> Any:
+    if value.data_type() != _BFLOAT16:
+        return value.numpy() if value.is_tensor() else None
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    bits = np.frombuffer(data, np.uint16).astype(np.uint32) << 16
+    return bits.view(np.float32).reshape(value.shape())
 
 
 class OnnxRuntime(Runtime):
@@ -69,7 +124,11 @@ class OnnxRuntime(Runtime):
         outputs = [_port(argument) for argument in session.get_outputs()]
         first = providers[0][0]
         device = {_CPU: "cpu", "CUDAExecutionProvider": str(self.context.device)}.get(first, first)
-        return OnnxEngine(inputs, outputs, precision, session, device=device)
+        inputs, outputs = with_quantization(file.path, inputs, outputs)
+        engine = OnnxEngine(inputs, outputs, precision, session, file.path, device=device)
+        engine.metadata = session.get_modelmeta().custom_metadata_map
+        engine.unzip_maps()
+        return engine
 
     def _options(self, network: Network) -> Any:
         options = ort.SessionOptions()
@@ -135,12 +194,15 @@ def _providers(network: Network, device: Device) -> list[tuple[str, dict[str, An
 
 def _port(argument: Any) -> ModelPort:
     dtype = argument.type.removeprefix("tensor(").removesuffix(")")
-    dtype = {"float": "float32", "double": "float64"}.get(dtype, dtype)
+    dtype = {"float": "float32", "bfloat16": "float32", "double": "float64"}.get(dtype, dtype)
     shape = tuple(
         size if isinstance(size, int) and size >= 0 else UNKNOWN for size in argument.shape
     )
     # An unknown rank is reported like a scalar's.
-    return ModelPort(argument.name, shape or None, dtype if dtype in DTYPES else "")
+    port = ModelPort(argument.name, shape or None, dtype)
+    if dtype in DTYPES:
+        return port
+    return replace(port, dtype="", instead=argument.type.replace("seq(", "sequence("))
 
 
 def create(context: Context) -> OnnxRuntime:

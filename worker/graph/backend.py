@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from skerry.errors import UnavailableError
 from skerry.worker.graph.ir import IR, Island, Node
@@ -73,8 +73,23 @@ class Fuser(Backend):
         """Why the node should stay out of the model of the inference node `host`, or None."""
 
 
+class Activation(NamedTuple):
+    """The last step of a model whose scores are probabilities."""
+
+    function: str  # "softmax" or "sigmoid".
+    axis: int | None = None  # A softmax's, where it is known.
+    rank: int = 0  # Of the output, where it is known.
+
+
+class Quantization(NamedTuple):
+    """An integer q stands for the number `(q - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+
+
 class Model(Protocol):
-    """A loaded network, as a shape rule sees it."""
+    """A loaded network, as shape rules and passes see it."""
 
     @property
     def tag(self) -> str: ...
@@ -84,6 +99,22 @@ class Model(Protocol):
 
     def describe(self, inputs: Sequence[Value], outputs: int | Sequence[str]) -> list[Tensor]:
         """The results for these inputs. Raises ModelError where they do not fit."""
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        """What its exporter says of it."""
+
+    def activation(self, outputs: int | Sequence[str], index: int) -> Activation | None:
+        """What one of a node's results ends in."""
+
+    def quantization(self, outputs: int | Sequence[str], index: int) -> Quantization | None:
+        """How one of a node's results was quantized, before it was made floats."""
+
+    def fed_sizes(self, inputs: Sequence[Value]) -> list[tuple[int, int]]:
+        """The width and height at which it gets each picture. They may be unknown."""
+
+    def fall_back(self) -> bool:
+        """If its backend could not compile it, move to the next that reads it, and say so."""
 
 
 @dataclass(frozen=True)

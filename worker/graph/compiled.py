@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.errors import GraphError, SkerryError
+from skerry.errors import GraphError, ModelError, SkerryError
 from skerry.validation import quote, suggest
 from skerry.worker.graph.any_size import (
     AnySize,
@@ -229,8 +229,13 @@ def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
     declared = compiled._graph.inputs
     graph = replace(compiled._graph, inputs={**declared, **shapes}, declared=declared)
     plan = run_passes(SPECIALIZE, graph, compiled._target)
-    for island in plan.islands:
-        compiled._target.backends[island.backend].prepare(island, plan)
+    try:
+        for island in plan.islands:
+            compiled._target.backends[island.backend].prepare(island, plan)
+    except ModelError:
+        if any(model.fall_back() for model in compiled._target.models.values()):
+            return plan_of(compiled, shapes)
+        raise
     return plan
 
 

@@ -10,6 +10,8 @@ from skerry.worker.graph.passes.buffers import plan_buffers
 from skerry.worker.graph.passes.fusion import fuse_networks
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
+from skerry.worker.graph.passes.model_checks import check_models
+from skerry.worker.graph.passes.model_results import drop_repeated_activations, restore_integers
 from skerry.worker.graph.passes.narrowing import narrow_values
 from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_unbound, tags_of
 from skerry.worker.graph.passes.restore import restore_ops
@@ -29,9 +31,12 @@ PREPARE: tuple[Pass, ...] = (
     fold_constants,
     lambda graph, _: merge_duplicates(graph),
     lambda graph, target: bind_networks(graph, target.models),
+    lambda graph, _: drop_repeated_activations(graph),
+    lambda graph, _: restore_integers(graph),
 )
 SPECIALIZE: tuple[Pass, ...] = (
     lambda graph, _: infer_shapes(graph),
+    lambda graph, _: check_models(graph),
     choose_kernels,
     fuse_networks,
     lambda graph, target: bound_values(graph, target.strip_rows),

@@ -40,7 +40,7 @@ class Node:
     roles: tuple[Role | None, ...] = ()  # Those of a plugin's op, as the graph's file has them.
     path: str = MAIN
     fused_with: str | None = None  # The tag of the network whose model it is compiled into.
-    proven: Mapping[str, bool] = field(default_factory=dict)  # Keywords, if its kernel has them.
+    proven: Mapping[str, int] = field(default_factory=dict)  # Keywords, if its kernel has them.
 
     @property
     def rule(self) -> Op:

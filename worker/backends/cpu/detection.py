@@ -3,12 +3,14 @@ import math
 import cv2
 import numpy as np
 
+from skerry.worker.backends.cpu import detection_checks as checks
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.backends.cpu.frames import pixels_of
 from skerry.worker.backends.cpu.rects import Found, Rect
 from skerry.worker.graph.kernels import kernel
 from skerry.worker.graph.ops import detection as ops
+from skerry.worker.graph.ops.scores import require_label_count
 from skerry.worker.graph.registry import require
 
 
@@ -45,6 +47,13 @@ def restore_boxes(placement: Mat, boxes: list[Rect]) -> list[Rect]:
 @np.errstate(all="ignore")
 def decode_ssd(placement: Mat, output: Mat, *, threshold: float) -> Found:
     rows = ssd_rows(output, threshold)
+    require(
+        _range(rows[:, 2]).holds_probabilities
+        and _range(rows[:, 3:]).high <= 8
+        and (rows[:, 1] % 1 == 0).all(),
+        "output must have rows of image, class, score and corners in 0..1, but its numbers are "
+        "others. Cut it apart with slice, and use decode_boxes",
+    )
     return _found(placement, rows[:, 3:], rows[:, 2], rows[:, 1], "fraction")
 
 
@@ -67,22 +76,49 @@ def decode_yolo(
     units: str,
     class_count: int | None,
     strides: tuple[int, ...],
+    label_count: int = 0,
 ) -> Found:
     table = output.reshape(output.shape[-2:])
     table = table if layout == "v5" else table.T
-    cells = sum(math.prod(_grid(placement, stride)) for stride in strides)
+    size, first = placement[1].tolist(), 5 if layout == "v5" else 4
+    checks.require_grid(len(table), table.shape[1], size, layout, strides)
     require(
-        not strides or len(table) in (cells, 3 * cells),
-        f"output has {len(table)} boxes, but {_size_of(placement)} has {cells} cells at the "
-        f"strides {strides}. Give letterbox the model's input size, or check layout and strides",
+        strides or not _is_end_to_end(output.reshape(output.shape[-2:])),
+        f"output looks like that of an end-to-end export. {ops.END_TO_END}",
     )
+    end = first + class_count if class_count else table.shape[1]
+    checks.require_class_scores(_range(table[:, 4:end]), class_count)
+    if label_count:
+        require_label_count(label_count, end - first)
+    units = checks.yolo_units(_range(table[:, :4]), _range(table[:, 2:4]), units, size)
+    rotated = layout == "v8" and table.shape[1] == end + 1 and _range(table[:, end]).holds_angles
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
-        columns = table[:, 5:] * table[:, 4:5]
+        columns = table[:, 5:end] * table[:, 4:5]
     else:
-        columns = table[:, 4:]
-    rows, scores, classes = _best(columns[:, :class_count], threshold)
-    return _found(placement, _corners(table[rows, :4], "center"), scores, classes, units)
+        columns = table[:, 4:end]
+    rows, scores, classes = _best(columns, threshold)
+    boxes = table[rows, :4].astype(np.float64) * (size * 2 if units == "fraction" else 1)
+    if rotated:
+        angles, sides = table[rows, end:].astype(np.float64), boxes[:, 2:]
+        boxes[:, 2:] = sides * np.abs(np.cos(angles)) + sides[:, ::-1] * np.abs(np.sin(angles))
+    return _found(placement, _corners(boxes, "center"), scores, classes, "pixels")
+
+
+def _is_end_to_end(table: Mat) -> bool:
+    """Whether its rows are corners, a score and a whole class, and some have a score."""
+    if table.shape[1] < 6 or not _range(table[:, 4]).holds_probabilities:
+        return False
+    found = table[table[:, 4] > 0]
+    ordered = len(found) and (found[:, 2:4] >= found[:, :2]).all() and found[:, 2:4].any()
+    return bool(ordered and (table[:, 5] % 1 == 0).all())
+
+
+def _range(numbers: Mat) -> checks.Range:
+    low, high = numbers.min(initial=0), numbers.max(initial=0)
+    if not (np.isfinite(low) and np.isfinite(high)):
+        return _range(numbers[np.isfinite(numbers)])
+    return checks.Range(float(low), float(high))
 
 
 @kernel(ops.decode_boxes)
@@ -97,9 +133,12 @@ def decode_boxes(
     format: str,
     threshold: float,
     background: int | None,
+    label_count: int = 0,
 ) -> Found:
     table = boxes.reshape(-1, 4)
     columns = scores.reshape(len(table), scores.shape[-1] if scores.ndim == boxes.ndim else 1)
+    if label_count and not background == label_count == columns.shape[1] - 1:
+        require_label_count(label_count, columns.shape[1])
     if classes is None and background is not None:
         columns = columns.copy()
         columns[:, background] = np.nan
@@ -108,6 +147,7 @@ def decode_boxes(
         labels = classes.ravel()[rows]
         wanted = _is_index(labels) & (labels != background)
         rows, best, labels = rows[wanted], best[wanted], labels[wanted]
+    checks.require_boxes_and_scores(_range(table[rows]), _range(best), units, threshold)
     return _found(placement, _corners(table[rows], format), best, labels, units)
 
 

@@ -36,16 +36,18 @@ def argmax(scores: Mat, *, axis: int) -> Mat:
 
 
 @kernel(ops.top_k)
-def top_k(scores: Mat, *, k: int) -> tuple[list[float], list[int]]:
+def top_k(scores: Mat, *, k: int, label_count: int = 0) -> tuple[list[float], list[int]]:
     flat = scores.ravel()
+    if label_count and flat.size:  # An empty region has no scores.
+        ops.require_label_count(label_count, flat.size)
     best = np.argsort(-flat.astype(np.float64), kind="stable")[:k]
     best = best[~np.isnan(flat[best])]  # NaN sorts last, so it has displaced no score.
     return flat[best].tolist(), best.tolist()
 
 
 @kernel(ops.best_class)
-def best_class(scores: Mat) -> tuple[float, int]:
-    best, indices = top_k(scores, k=1)
+def best_class(scores: Mat, *, label_count: int = 0) -> tuple[float, int]:
+    best, indices = top_k(scores, k=1, label_count=label_count)
     return (best[0], indices[0]) if indices else (np.nan, -1)
 
 

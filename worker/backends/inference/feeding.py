@@ -1,6 +1,6 @@
 """How an image becomes a model's input: its size, its layout and its numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,14 @@ import numpy as np
 from skerry.errors import ModelError
 from skerry.spec import Preprocessing
 from skerry.validation import quote
+from skerry.worker.graph.backend import Quantization
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.sizes import UNKNOWN, known, spell
 from skerry.worker.graph.values import Image
 
 _LAYOUTS = {4: ("nchw", "nhwc"), 3: ("chw", "hwc", "nhw"), 2: ("hw",)}
+# The numbers that black and white usually become.
+_PIXEL_RANGES = ((0, 1), (-1, 1), (-0.5, 0.5), (0, 255), (-128, 127))
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,18 @@ class ModelPort:
 
     name: str
     shape: tuple[int, ...] | None  # None where even the rank is dynamic.
-    dtype: str
+    dtype: str  # Empty where it is dynamic, or no number.
+    quantization: Quantization | None = None
+    instead: str = ""  # What it holds, if that is no tensor of numbers.
+
+    @property
+    def graph_dtype(self) -> str:
+        """The type of an output as the graph gets it."""
+        return "float32" if self.quantization else self.dtype
 
     def __str__(self) -> str:
+        if self.instead:
+            return f"{quote(self.name)} ({self.instead})"
         shape = "any shape" if self.shape is None else spell(self.shape)
         return f"{quote(self.name)} ({shape} {self.dtype})"
 
@@ -49,6 +61,13 @@ class Feed:
     @property
     def changes_numbers(self) -> bool:
         return (set(self.scale), set(self.mean), set(self.std)) != ({1}, {0}, {1})
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        """Where the changed numbers must be rounded for a quantized model: its type's range."""
+        if not self.changes_numbers or self.model_dtype.startswith("float"):
+            return None
+        return int(np.iinfo(self.model_dtype).min), int(np.iinfo(self.model_dtype).max)
 
     def fit(self, image: Any) -> Any:
         """Resize to the model's size, as a contiguous 1 x height x width x channels array.
@@ -75,6 +94,8 @@ class Feed:
             if self.changes_numbers:
                 plane *= self.factors[channel]
                 plane += self.offsets[channel]
+        if self.limits:
+            np.rint(tensor, out=tensor).clip(*self.limits, out=tensor)
         kept = [len(self.layout) == 4 or axis in self.layout for axis in self.full_layout]
         shape = tuple(size for size, keep in zip(shape, kept, strict=True) if keep)
         return tensor.reshape(shape).astype(self.model_dtype, copy=False)
@@ -143,12 +164,39 @@ def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing
         mean=_per_channel("mean", wanted.mean, image),
         std=_per_channel("std", wanted.std, image),
     )
+    if port.quantization:
+        return _quantizing(feed, port, port.quantization)
     if not port.dtype.startswith("float"):
         if feed.changes_numbers:
             raise ModelError(f"the model's input {port} takes integers. Drop scale, mean and std")
         if not np.can_cast(image.dtype, port.dtype):
             raise ModelError(f"the model's input {port} cannot hold the pixels of {image}")
     return feed
+
+
+def _quantizing(feed: Feed, port: ModelPort, quantization: Quantization) -> Feed:
+    """The feed with the step from real numbers to the model's integers folded into it."""
+    (step, zero), integers = quantization, np.iinfo(port.dtype)
+    low, high = (integers.min - zero) * step, (integers.max - zero) * step
+    takes = f"the model's input {port} is quantized for numbers from {low:.3g} to {high:.3g}"
+    if feed.source_dtype == "uint8" and not feed.changes_numbers:
+        if not any(abs(low - a) + abs(high - b) < 0.03 * (b - a) for a, b in _PIXEL_RANGES):
+            raise ModelError(
+                f"{takes}, which does not tell how to scale pixels. Give the network the `scale`, "
+                f"`mean` and `std` that it was trained with; `scale: {(high - low) / 255:.6g}` and "
+                f"`mean: {0 - low:.6g}` would spread them over that whole range"
+            )
+        spread, ones = (integers.max - integers.min) / 255, (1.0,) * feed.channels
+        scale, mean = (spread,) * feed.channels, (float(-integers.min),) * feed.channels
+        return replace(feed, scale=scale, mean=mean, std=ones)
+    ends = np.array([feed.offsets, feed.offsets + 255 * feed.factors])
+    if feed.source_dtype == "uint8" and np.ptp(ends) > 4 * (high - low):
+        raise ModelError(
+            f"{takes}, but `scale`, `mean` and `std` make pixels {ends.min():.3g} to "
+            f"{ends.max():.3g}. Check them"
+        )
+    means = tuple(m - zero * step * s for m, s in zip(feed.mean, feed.std, strict=True))
+    return replace(feed, mean=means, std=tuple(std * step for std in feed.std))
 
 
 def _layouts(port: ModelPort) -> list[dict[str, int]]:

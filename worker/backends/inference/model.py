@@ -1,8 +1,9 @@
 """A network bound to a runtime: checks what it is fed, and plans the way there."""
 
+import logging
 import math
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,27 @@ from skerry.worker.backends.inference.feeding import Feed, ModelPort, plan_feed
 from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.route import Route, Wire, check_tensor
 from skerry.worker.backends.inference.runtime import Engine, Session
+from skerry.worker.graph.backend import Activation, Quantization
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.sizes import known
 from skerry.worker.graph.values import Image, Tensor, Value
+
+log = logging.getLogger(__name__)
 
 Outputs = int | Sequence[str]
 
 
 class BoundModel:
     def __init__(
-        self, tag: str, network: Network, file: ModelFile, backend: str, engine: Engine
+        self, tag: str, network: Network, file: ModelFile, engines: Iterator[tuple[str, Engine]]
     ) -> None:
+        """`engines` gives each backend that reads the model, best first, and at least one."""
         self.tag, self.network, self.file = tag, network, file
-        self.backend, self.engine = backend, engine
+        self._engines, self._lock = engines, threading.Lock()
+        self._bind(*next(engines))
+
+    def _bind(self, backend: str, engine: Engine) -> None:
+        self.backend, self.engine, network = backend, engine, self.network
         _choose("input", engine.inputs, network.named_inputs())
         self._constants = {
             port.name: _constant(port, network.constants[port.name])
@@ -40,7 +49,42 @@ class BoundModel:
         self._outputs = _choose("output", engine.outputs, network.outputs)
         self._sessions: dict[tuple[Feed | None, ...], Session] = {}
         self._routes: dict[Hashable, Route] = {}
-        self._lock = threading.Lock()
+
+    def fall_back(self) -> bool:
+        with self._lock:
+            if not self.engine.failed or (spare := next(self._engines, None)) is None:
+                return False
+            log.info("%s goes to %s, as %s cannot compile it", self.title, spare[0], self.backend)
+            self._bind(*spare)
+            return True
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        return self.engine.metadata
+
+    def activation(self, outputs: Outputs, index: int) -> Activation | None:
+        place = self._place(outputs, index)
+        if place is None or (found := self.engine.activation(place)) is None:
+            return None
+        return found._replace(rank=len(self.engine.outputs[place].shape or ()))
+
+    def quantization(self, outputs: Outputs, index: int) -> Quantization | None:
+        place = self._place(outputs, index)
+        return None if place is None else self.engine.outputs[place].quantization
+
+    def _place(self, outputs: Outputs, index: int) -> int | None:
+        try:
+            return self.choose_results(outputs)[index]
+        except ModelError:  # The node's shape rule reports it.
+            return None
+
+    def fed_sizes(self, inputs: Sequence[Value]) -> list[tuple[int, int]]:
+        sizes = []
+        for wire in self.wires(inputs) if all(value.described for value in inputs) else ():
+            if wire.feed is not None and wire.source is not None:
+                picture: Any = inputs[wire.source]
+                sizes.append((wire.feed.width or picture.width, wire.feed.height or picture.height))
+        return sizes
 
     @property
     def title(self) -> str:
@@ -50,6 +94,12 @@ class BoundModel:
         try:
             self._check_count(inputs)
             results = self.choose_results(outputs)
+            for port in (self.engine.outputs[index] for index in results):
+                if port.instead:
+                    raise ModelError(
+                        f"the model's output {port} is no tensor of numbers. Name others in "
+                        "`outputs`, or export the model without it"
+                    )
             if all(value.described for value in inputs):
                 for wire in self.wires(inputs):
                     if wire.feed is None and wire.source is not None:
@@ -59,7 +109,7 @@ class BoundModel:
         except ModelError as error:
             raise ModelError(f"{self.title}: {error}") from None
         ports = [self.engine.outputs[index] for index in results]
-        return [Tensor(shape=port.shape, dtype=port.dtype) for port in ports]
+        return [Tensor(shape=port.shape, dtype=port.graph_dtype) for port in ports]
 
     def route(self, inputs: Sequence[Value], outputs: Outputs) -> Route:
         """Sizes play no part here, so a new size never reloads the network."""

@@ -49,6 +49,11 @@ def read_contents(data: mmap) -> Contents:
 
 def _fields(data: mmap, span: slice) -> Iterator[tuple[int, slice]]:
     """The number and the place of each field that has a length."""
+    return ((number, inner) for number, wire, inner in read_fields(data, span) if wire == 2)
+
+
+def read_fields(data: mmap, span: slice) -> Iterator[tuple[int, int, slice]]:
+    """The number, the wire type and the place of each field."""
     position = span.start
     while position < span.stop:
         tag, start = _varint(data, position)
@@ -65,8 +70,15 @@ def _fields(data: mmap, span: slice) -> Iterator[tuple[int, slice]]:
             raise ValueError("no such wire type")
         if position > span.stop:
             raise ValueError("cut short")
-        if wire == 2:
-            yield tag >> 3, slice(start, position)
+        yield tag >> 3, wire, slice(start, position)
+
+
+def read_varints(data: mmap, span: slice) -> Iterator[int]:
+    """The signed integers of a field, packed or not."""
+    position = span.start
+    while position < span.stop:
+        value, position = _varint(data, position)
+        yield value - 2**64 * (value >= 2**63)
 
 
 def _varint(data: mmap, position: int) -> tuple[int, int]:

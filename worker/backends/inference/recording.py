@@ -8,6 +8,7 @@ import numpy as np
 
 from skerry.worker.backends.inference.feeding import Feed
 from skerry.worker.backends.inference.runtime import Engine, Session
+from skerry.worker.graph.backend import Activation
 
 PER_ITEM = 4  # So that one crowd does not outweigh all the other pictures.
 MAX_REQUESTS = 400
@@ -30,10 +31,13 @@ class Recorder(Engine):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine.inputs, engine.outputs, engine.precision, device=engine.device)
-        self.engine = engine
+        self.engine, self.metadata = engine, engine.metadata
         self.requests: list[Request] = []
         self._of_item: list[Request] = []
         self._bytes = 0
+
+    def activation(self, output: int) -> Activation | None:
+        return self.engine.activation(output)
 
     def open(self, feeds: Sequence[Feed | None]) -> Session:
         session = self.engine.open(feeds)

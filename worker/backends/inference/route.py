@@ -28,12 +28,19 @@ class Wire:
         if self.feed is not None:
             return self.feed.fit(data)
         check_tensor(self.port, data.shape, data.dtype)
+        if self.port.quantization and data.dtype.kind == "f":
+            (scale, zero), integers = self.port.quantization, np.iinfo(self.port.dtype)
+            steps = np.rint(np.nan_to_num(data.astype(np.float32) / scale)) + zero
+            data = steps.clip(integers.min, integers.max)
         return np.asarray(data, self.port.dtype, order="C")
 
 
 def check_tensor(port: ModelPort, shape: tuple[int, ...], dtype: Any) -> None:
-    """A tensor keeps its shape and its numbers. Only the width of its type may change."""
-    both_floats = np.dtype(dtype).kind == "f" and port.dtype.startswith("float")
+    """A tensor keeps its shape and its numbers. Only the width of its type may change.
+
+    A quantized input takes floats as the numbers that it stands for, and integers as its own.
+    """
+    both_floats = np.dtype(dtype).kind == "f" and port.graph_dtype.startswith("float")
     if not (port.shape is None or port.shape == shape):
         fix = "Use reshape, or give it an image"
     elif not (both_floats or np.can_cast(dtype, port.dtype)):
@@ -41,6 +48,13 @@ def check_tensor(port: ModelPort, shape: tuple[int, ...], dtype: Any) -> None:
     else:
         return
     raise ModelError(f"the model's input {port} cannot take tensor {spell(shape)} {dtype}. {fix}")
+
+
+def _dequantized(result: Any, port: ModelPort) -> Any:
+    if port.quantization is None:
+        return result
+    scale, zero = port.quantization
+    return np.asarray((result.astype(np.float32) - zero) * np.float32(scale))
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,11 @@ class Route:
             for row, runs in zip(rows, whole, strict=True)
             if runs
         )
-        answers = [[answer[index] for index in self.results] for answer in self.session(requests)]
+        chosen = list(zip(self.results, self.result_ports, strict=True))
+        answers = [
+            [_dequantized(answer[index], port) for index, port in chosen]
+            for answer in self.session(requests)
+        ]
         remaining = iter(answers)
         return [next(remaining) if runs else self._blank(answers) for runs in whole]
 
@@ -68,6 +86,6 @@ class Route:
         for index, port in enumerate(self.result_ports):
             sizes = (0,) if port.shape is None else port.shape
             shape = [size if known(size) else int(axis == 0) for axis, size in enumerate(sizes)]
-            like = answers[0][index] if answers else np.empty(shape, port.dtype or "float32")
+            like = answers[0][index] if answers else np.empty(shape, port.graph_dtype or "float32")
             blanks.append(np.full_like(like, np.nan if like.dtype.kind == "f" else 0))
         return blanks

@@ -1,7 +1,7 @@
 """The little that an inference runtime must provide. The rest of this package does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from skerry.spec import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
+from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.interpreter import Interpreter
 from skerry.worker.graph.ir import IR, Island, Node, blaming
 from skerry.worker.graph.kernels import Kernel, find_kernel
@@ -30,6 +31,14 @@ class Engine(ABC):
     precision: str  # What it will really compute in; never "auto".
     device: str = field(default="cpu", kw_only=True)  # Where it will really compute.
     uncalibrated: bool = field(default=False, kw_only=True)  # Not int8 until it is calibrated.
+    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # The exporter's.
+    # Whether the runtime can compute only some of the model's results, so another should be tried.
+    last_resort: bool = field(default=False, kw_only=True)
+    failed: bool = field(default=False, kw_only=True)  # Whether compiling it has failed.
+
+    def activation(self, output: int) -> Activation | None:
+        """What the output at this place ends in."""
+        return None
 
     @abstractmethod
     def open(self, feeds: Sequence[Feed | None]) -> Session:

@@ -62,7 +62,8 @@ class OpenVinoDevice:
             config["NUM_STREAMS"] = "1"  # With more, a lone picture would get only some threads.
             config["ENABLE_CPU_PINNING"] = False  # The worker has pinned this process already.
         lock: AbstractContextManager[Any] = nullcontext()
-        if store and self.context.cache is not None:
+        # The cache's key leaves out extensions, whose results may be folded into constants.
+        if store and self.context.cache is not None and not self.context.libraries.get("openvino"):
             config["CACHE_DIR"] = str(self.context.cache / "openvino")
             # Workers start together, and OpenVINO would read a file that another is writing.
             lock = FileLock(self.context.cache / "openvino.lock")
@@ -71,7 +72,7 @@ class OpenVinoDevice:
                 compiled = core().compile_model(model, self.name, {**config, **options})
         except RuntimeError as error:
             raise ModelError(f"OpenVINO cannot compile it: {gist(error)}") from None
-        if not self.overlaps or model.get_sinks():  # A model's state lives in its one request.
-            return RequestPool(compiled, 1)
+        if (stateful := bool(model.get_variables())) or not self.overlaps:
+            return RequestPool(compiled, 1, stateful=stateful)
         # One more than the device runs at once, so that the next is ready when one ends.
         return RequestPool(compiled, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)

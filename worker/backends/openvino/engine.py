@@ -1,21 +1,32 @@
 """A network, with layout, colour order, scale and mean inside the compiled model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from skerry.errors import ModelError
 from skerry.spec import Network
+from skerry.worker.backends.inference.activations import Layer, final_activation
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
+from skerry.worker.backends.inference.quantized_ports import marked, with_quantization
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.backends.openvino.device import OpenVinoDevice
 from skerry.worker.backends.openvino.library import Flow, add_extension, core, gist, opset, ov
-from skerry.worker.backends.openvino.quantizing import is_quantized
+from skerry.worker.backends.openvino.quantizing import is_quantized, port_quantizations
+from skerry.worker.backends.openvino.wide_integers import (
+    layers_that_may_wrap,
+    refusing_overflow,
+    with_overflow_flag,
+)
+from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.sizes import UNKNOWN
 from skerry.worker.graph.values import DTYPES
+
+# The element types that NumPy has. OpenVINO hands it the bits of others under a false name.
+_NATIVE = {ov.Type(np.dtype(name)).get_type_name() for name in DTYPES}
 
 
 @dataclass
@@ -25,16 +36,31 @@ class OpenVinoEngine(Engine):
     options: Mapping[str, Any]
     lanes: int = 1  # How many items are worth running at once. Known once it is compiled.
 
+    @property
+    def can_fuse(self) -> bool:
+        """Not where something must be done between the model and its neighbours."""
+        quantized = any(port.quantization for port in (*self.inputs, *self.outputs))
+        return not (quantized or self.last_resort or self.model.get_sinks())
+
+    def activation(self, output: int) -> Activation | None:
+        return final_activation(self.model.get_results()[output].input_value(0), _maker)
+
     def open(self, feeds: Sequence[Feed | None]) -> Session:
         try:
             model = self.with_preprocessing(feeds)
+            model = with_overflow_flag(model) if self.last_resort else model
         except RuntimeError as error:
+            self.failed = True
             raise ModelError(f"OpenVINO cannot compile it: {gist(error)}") from None
-        return self.compile(model)
+        return refusing_overflow(self.compile(model)) if self.last_resort else self.compile(model)
 
     def compile(self, model: Any) -> Session:
         """Compile a model that holds this network."""
-        pool = self.target.compile(model, self.precision, self.options, store=True)
+        try:
+            pool = self.target.compile(model, self.precision, self.options, store=True)
+        except ModelError:
+            self.failed = True
+            raise
         self.lanes = pool.depth
         return pool
 
@@ -57,6 +83,14 @@ class OpenVinoEngine(Engine):
         return joined
 
 
+def _maker(value: Any) -> Layer:
+    node = value.get_node()
+    op = node.get_type_name().lower()
+    return Layer(
+        op, node.input_values(), node.get_attributes()["axis"] if op == "softmax" else None
+    )
+
+
 def substitute(parameter: Any, node: Flow) -> None:
     """Make all that reads the parameter read the node instead."""
     for reader in parameter.output(0).get_target_inputs():
@@ -75,6 +109,8 @@ def _to_tensor(node: Any, feed: Feed) -> Any:
         node = opset.convert(node, "f32")
         node = opset.multiply(node, feed.factors.reshape(shape))
         node = opset.add(node, feed.offsets.reshape(shape))
+    if feed.limits:
+        node = opset.clamp(opset.round(node, "half_to_even"), *feed.limits)
     if absent := [index for index, name in enumerate(feed.full_layout) if name not in feed.layout]:
         node = opset.squeeze(node, np.array(absent))
     return opset.convert(node, ov.Type(np.dtype(feed.model_dtype)))
@@ -88,14 +124,40 @@ def read_engine(file: ModelFile, network: Network, device: OpenVinoDevice) -> Op
         for library in device.context.libraries.get("openvino", ()):
             add_extension(library)
         model = core().read_model(file.path)
+        inputs, outputs = list(map(_port, model.inputs)), list(map(_port, model.outputs))
+        model = _with_native_types(model)
     except RuntimeError as error:
         raise ModelError(gist(error)) from None
-    inputs = [_port(port) for port in model.inputs]
-    outputs = [_port(port) for port in model.outputs]
+    if file.path.suffix.lower() == ".xml":
+        inputs, outputs = map(marked, (inputs, outputs), port_quantizations(model))
+    else:
+        inputs, outputs = with_quantization(file.path, inputs, outputs)
     options = {**network.options, **device.context.options.get("openvino", {})}
     engine = OpenVinoEngine(inputs, outputs, precision, model, device, options, device=device.label)
     engine.uncalibrated = precision == "int8" and not is_quantized(model)
+    engine.last_resort = bool(layers_that_may_wrap(model))
+    if model.has_rt_info(["framework"]):  # Where ONNX's metadata goes.
+        said = model.get_rt_info(["framework"]).value
+        engine.metadata = {k: str(v) for k, v in said.items()} if isinstance(said, dict) else {}
     return engine
+
+
+def _native_type(element: Any) -> Any:
+    """The type that holds the same numbers, for one such as bf16 or i4."""
+    if element.is_dynamic() or element.get_type_name() in (*_NATIVE, "string"):
+        return element
+    return ov.Type.f32 if element.is_real() else ov.Type.i8 if element.is_signed() else ov.Type.u8
+
+
+def _with_native_types(model: Any) -> Any:
+    ports = (*model.inputs, *model.outputs)
+    if all(_native_type(port.element_type) == port.element_type for port in ports):
+        return model
+    steps = ov.preprocess.PrePostProcessor(model)
+    for side, step in ((model.inputs, steps.input), (model.outputs, steps.output)):
+        for index, port in enumerate(side):
+            step(index).tensor().set_element_type(_native_type(port.element_type))
+    return steps.build()
 
 
 def _port(port: Any) -> ModelPort:
@@ -107,5 +169,7 @@ def _port(port: Any) -> ModelPort:
     # An output has the names of all the tensors that were merged into it; prefer the model's own.
     own = node.get_friendly_name().removesuffix("/sink_port_0")
     name = own if own in port.names or not port.names else port.any_name
-    dtype = "" if port.element_type.is_dynamic() else port.element_type.to_dtype().name
-    return ModelPort(name, shape, dtype if dtype in DTYPES else "")
+    element, described = _native_type(port.element_type), ModelPort(name, shape, "")
+    if element.get_type_name() in _NATIVE:
+        return replace(described, dtype=element.to_dtype().name)
+    return described if element.is_dynamic() else replace(described, instead="strings")

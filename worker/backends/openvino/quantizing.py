@@ -13,6 +13,7 @@ from typing import Any
 from skerry.errors import ModelError
 from skerry.worker.backends.openvino.library import gist, ov
 from skerry.worker.backends.telemetry import import_silenced
+from skerry.worker.graph.backend import Quantization
 
 
 def versions() -> dict[str, str]:
@@ -38,6 +39,45 @@ def _from_bytes(node: Any, index: int) -> bool:
         return _from_bytes(source, 0)
     is_constant = source.get_type_name() == "Constant"
     return is_constant and source.get_element_type().get_type_name() in ("i8", "u8")
+
+
+def port_quantizations(model: Any) -> list[list[Quantization | None]]:
+    """Of the inputs and of the outputs of an IR, such as one that was converted from TFLite.
+
+    Beside a quantized port it has a conversion, then a FakeQuantize from one range to the other.
+    """
+
+    def after(node: Any) -> Any:
+        readers = [reader.get_node() for reader in node.output(0).get_target_inputs()]
+        return readers[0] if len(readers) == 1 else node
+
+    def before(node: Any) -> Any:
+        return node.input_value(0).get_node() if node.get_input_size() else node
+
+    return [
+        [
+            _between(after(node), after(after(node)), (1, 2, 3, 4))
+            for node in model.get_parameters()
+        ],
+        [
+            _between(before(node), before(before(node)), (3, 4, 1, 2))
+            for node in model.get_results()
+        ],
+    ]
+
+
+def _between(conversion: Any, quantizer: Any, places: Sequence[int]) -> Quantization | None:
+    """`places` are those of the integers' range among the quantizer's inputs, then the reals'."""
+    if (conversion.get_type_name(), quantizer.get_type_name()) != ("Convert", "FakeQuantize"):
+        return None
+    ends = [quantizer.input_value(place).get_node() for place in places]
+    if not all(end.get_type_name() == "Constant" and end.get_data().size == 1 for end in ends):
+        return None
+    first, last, low, high = (float(end.get_data().item()) for end in ends)
+    if last - first != quantizer.get_attributes()["levels"] - 1 or high <= low:
+        return None
+    scale = (high - low) / (last - first)
+    return Quantization(scale, round(first - low / scale))
 
 
 def quantize(model: Any, requests: Sequence[Any], to_tensors: Any, path: Path) -> None:

@@ -8,12 +8,14 @@ from importlib import import_module
 from typing import Any
 
 from skerry.errors import ModelError, cause
+from skerry.worker.backends.inference.activations import Layer, final_activation
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.replaying import Function, Replaying
 from skerry.worker.backends.torch.rewriting import as_module
+from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.sizes import UNKNOWN
 from skerry.worker.graph.values import DTYPES
 
@@ -25,6 +27,10 @@ class TorchEngine(Engine):
     accelerator: Accelerator
     function: Function
     batches: range | None  # The sizes that it takes, if its items are along the first axes.
+    activations: Sequence[Activation | None]
+
+    def activation(self, output: int) -> Activation | None:
+        return self.activations[output]
 
     def open(self, feeds: Sequence[Feed | None]) -> Session:
         """Nothing needs preparing, and the batch kernels call `run` themselves."""
@@ -69,6 +75,8 @@ def read_engine(file: ModelFile, precision: str, device: Accelerator) -> TorchEn
     wanted = [spec.kind.name == "USER_OUTPUT" for spec in program.graph_signature.output_specs]
     dtype, kind = _TYPES[precision], "cuda" if device.is_gpu else "cpu"
     limits = _size_limits(program, given, bool(batches))
+    returned = zip(program.graph.output_node().args[0], wanted, strict=True)
+    activations = [final_activation(node, _maker) for node, keep in returned if keep]
     module = as_module(program, device.name, dtype)
     device.wait_for_all()
 
@@ -90,7 +98,17 @@ def read_engine(file: ModelFile, precision: str, device: Accelerator) -> TorchEn
     # PyTorch names a size that depends on the data u0, u1 and so on.
     fixed_steps = not any(str(size).startswith("u") for size in program.range_constraints)
     run = Replaying(function, device) if device.is_gpu and fixed_steps else function
-    return TorchEngine(inputs, outputs, precision, device, run, batches, device=device.name)
+    return TorchEngine(
+        inputs, outputs, precision, device, run, batches, activations, device=device.name
+    )
+
+
+def _maker(node: Any) -> Layer | None:
+    packet = getattr(getattr(node, "target", None), "overloadpacket", None)
+    if packet is None:
+        return None
+    op = packet.__name__.strip("_")  # So that `_softmax` and `sigmoid_` count too.
+    return Layer(op, node.args, node.args[1] if op == "softmax" else None)
 
 
 def _load(file: ModelFile, device: Accelerator) -> Any:

@@ -4,11 +4,13 @@
 no box in the network's coordinates reaches the graph, and each is rounded once, in source pixels.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from skerry.detections import Role
+from skerry.errors import GraphError
 from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.ops.rules import (
     FLOATS,
@@ -20,7 +22,7 @@ from skerry.worker.graph.ops.rules import (
     require_image,
 )
 from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import spell
+from skerry.worker.graph.sizes import known, spell
 from skerry.worker.graph.values import Array, Floats, Image, Ints, Rects, Tensor
 
 Overlap = Annotated[float, Field(ge=0, le=1)]
@@ -29,6 +31,22 @@ Units = Literal["pixels", "fraction"]
 Detections = tuple[Rects, Floats, Ints]
 DETECTED: tuple[Role, ...] = ("boxes", "scores", "labels")
 YUNET_STRIDES = (8, 16, 32)
+END_TO_END = (
+    "If its rows are corners, score and class, cut them apart with slice (stop=4; start=4, stop=5; "
+    'start=5, stop=6), give the three to decode_boxes with units="pixels", and leave out nms'
+)
+
+
+def is_grid(rows: int, strides: Sequence[int]) -> bool:
+    """Whether some input has so many cells, if its sides are multiples of the largest stride."""
+    return rows % sum((max(strides) // stride) ** 2 for stride in strides) == 0
+
+
+def layout_advice(layout: str) -> str:
+    """For an output whose two axes are the other way round."""
+    if layout == "v5":
+        return 'Try layout="v8"'
+    return 'Try layout="v5" if each row has an objectness; if not, swap its axes with permute'
 
 
 def detections() -> Detections:
@@ -140,18 +158,20 @@ def decode_yolo(
 
     Layout "v8", which v11 shares, is 1 x (4 + classes) x N. Layout "v5" is 1 x N x (5 + classes),
     with an objectness that multiplies the scores. A box gets its best class. Give `class_count`
-    where mask weights or key points follow the classes. N is checked against the model's `strides`,
-    which catches a `letterbox` of the wrong size; `strides=()` checks nothing.
+    where mask weights, key points or an angle follow the classes; a rotated box gives the upright
+    one around it. Boxes that all lie within 0..1 are fractions, whatever `units` says. N is checked
+    against the model's `strides`, unless that is `()`. For an end-to-end export, whose rows are
+    corners, score and class, see `decode_boxes`.
     """
     _require_placement(placement)
     wanted = "1 x N x (5 + classes)" if layout == "v5" else "1 x (4 + classes) x N"
     sizes = _table("output", output, wanted)
     (count, entries), first_class = (sizes, 5) if layout == "v5" else (sizes[::-1], 4)
-    other = "v8" if layout == "v5" else "v5"
-    require(
-        not strides or entries <= 16 * count,  # No real model has so few boxes for its classes.
-        f'output must be {wanted}, got {spell(output.shape)}. Try layout="{other}"',
-    )
+    # No real model has so few boxes for its classes.
+    if strides and known(count, entries) and entries > 16 * count:
+        swapped = layout == "v5" or is_grid(entries, strides) or count < 6
+        fix = layout_advice(layout) if swapped else END_TO_END
+        raise GraphError(f"output must be {wanted}, got {spell(output.shape)}. {fix}")
     require(
         entries >= first_class + (class_count or 1),
         f"output must be {wanted} with at least {class_count or 1} for classes, "
@@ -178,7 +198,8 @@ def decode_boxes(
     "corners" (left, top, right, bottom), "corners_yx" (top, left, bottom, right) or "center" (x, y,
     width, height). `scores` is 1 x N x classes, and a box gets the best column other than
     `background`; or it is 1xN, and the class is 0 or comes from the 1xN `classes`. Follow with
-    `nms`, unless the model has its own.
+    `nms`, unless the model has its own. Where one output holds all three, `slice` it: scores and
+    classes may be 1xNx1.
     """
     _require_placement(placement)
     count, width = _table("boxes", boxes, "1xNx4")
@@ -193,7 +214,7 @@ def decode_boxes(
     columns = scores.shape[-1] if len(scores.shape) > len(each) else 1
     if classes is not None:
         require(
-            classes.shape == each and columns == 1,
+            classes.shape in (each, (*each, 1)) and columns == 1,
             f"classes and scores must both be {spell(each)}, got {spell(classes.shape)} and "
             f"{spell(scores.shape)}. Leave classes out where scores has a column for each",
         )

@@ -25,9 +25,20 @@ def _require_vector(scores: Tensor) -> None:
     require(len(long_axes) <= 1, f"scores must be one vector, got {spell(scores.shape)}")
 
 
+def require_label_count(labels: int, classes: int) -> None:
+    fix = "Give a label for each class, in the model's order"
+    if abs(labels - classes) == 1:
+        fix = "Often only one of the two counts a background class, which comes first or last"
+        fix += ". Give it a label" if labels < classes else ". Remove its label"
+    require(labels == classes, f"there are {labels} labels for {classes} classes. {fix}")
+
+
 @op("softmax")
 def softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
-    """Turn scores into probabilities that sum to 1 along `axis`."""
+    """Turn scores into probabilities that sum to 1 along `axis`.
+
+    The scores of a model that ends in a softmax are probabilities already, and pass as they are.
+    """
     require_dtype("scores", scores, *FLOATS)
     require_axis("scores", scores, axis)
     return scores
@@ -35,7 +46,10 @@ def softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
 
 @op("sigmoid")
 def sigmoid(scores: Tensor) -> Tensor:
-    """Turn each score by itself into a probability: 1 / (1 + exp(-score))."""
+    """Turn each score by itself into a probability: 1 / (1 + exp(-score)).
+
+    The scores of a model that ends in a sigmoid pass as they are.
+    """
     require_dtype("scores", scores, *FLOATS)
     return scores
 
@@ -84,5 +98,8 @@ def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
 
 @op("lookup", roles="labels")
 def lookup(indices: Ints, *, labels: Annotated[tuple[str, ...], Field(min_length=1)]) -> Strings:
-    """The label of each index. An empty region's -1 gives ""; any other without one is an error."""
+    """The label of each index. An empty region's -1 gives ""; any other without one is an error.
+
+    Where the indices are a network's classes, there must be exactly one label for each class.
+    """
     return Array(of="string", length=indices.length)

@@ -1,7 +1,7 @@
 """Joins each inference node to the model that its tag stands for."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from skerry.errors import GraphError
 from skerry.validation import quote, suggest
@@ -16,9 +16,22 @@ class Unloaded:
 
     tag: str
     backend: str = "unloaded"
+    metadata: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def describe(self, inputs: Sequence[Value], outputs: int | Sequence[str]) -> list[Tensor]:
         return [Tensor() for _ in range(outputs if isinstance(outputs, int) else len(outputs))]
+
+    def activation(self, outputs: int | Sequence[str], index: int) -> None:
+        return None
+
+    def quantization(self, outputs: int | Sequence[str], index: int) -> None:
+        return None
+
+    def fed_sizes(self, inputs: Sequence[Value]) -> list[tuple[int, int]]:
+        return []
+
+    def fall_back(self) -> bool:
+        return False
 
 
 def tags_of(graph: IR) -> list[str]:

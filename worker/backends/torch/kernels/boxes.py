@@ -1,9 +1,9 @@
 """Corners are float64, as on the CPU, so that a box rounds to the same pixels."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from skerry.worker.backends.cpu import detection_checks as checks
 from skerry.worker.backends.cpu.rects import FAR
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.kernels.scores import descending, not_floats
@@ -13,7 +13,6 @@ from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import boxes as ops
 from skerry.worker.graph.ops import detection
 from skerry.worker.graph.ops.rules import pair
-from skerry.worker.graph.registry import require
 
 Found = tuple[Rows, Rows, Rows]
 _BLOCK = 256  # NMS settles so many boxes at a time.
@@ -68,7 +67,20 @@ def _found(
     return Rows(_rects(inside), kept), Rows(scores, kept), Rows(classes, kept)
 
 
-@kernel(detection.decode_yolo, on=TORCH, unless=not_floats)
+def _ranges(*parts: Any) -> list[checks.Range]:
+    """Of the whole batch, with one trip to the host."""
+    ends = [
+        torch.stack(part.nan_to_num(0, 0, 0).aminmax()) if part.numel() else part.new_zeros(2)
+        for part in parts
+    ]
+    return [checks.Range(min(low, 0), max(high, 0)) for low, high in torch.stack(ends).tolist()]
+
+
+def _has_no_strides(shapes: Shapes, *, strides: Sequence[int], **_: Any) -> str | None:
+    return not_floats(shapes) if strides else "only the CPU checks a table that has no strides"
+
+
+@kernel(detection.decode_yolo, on=TORCH, unless=_has_no_strides)
 def decode_yolo(
     placement: Any,
     output: Any,
@@ -81,18 +93,26 @@ def decode_yolo(
 ) -> Found:
     table = output.reshape(len(output), *output.shape[-2:])
     table = table if layout == "v5" else table.transpose(1, 2)
-    size = tuple(placement[0, 1].tolist())
-    cells = sum(math.prod(math.ceil(side / stride) for side in size) for stride in strides)
-    require(
-        not strides or table.shape[1] in (cells, 3 * cells),
-        f"output has {table.shape[1]} boxes, but an input of size {size} has {cells} cells at the "
-        f"strides {strides}. Give letterbox the model's input size, or check layout and strides",
+    size, first = placement[0, 1].tolist(), 5 if layout == "v5" else 4
+    checks.require_grid(table.shape[1], table.shape[2], size, layout, strides)
+    end = first + class_count if class_count else table.shape[2]
+    chances, extent, sizes, extra = _ranges(
+        table[..., 4:end], table[..., :4], table[..., 2:4], table[..., end : end + 1]
     )
-    columns = table[..., 5:] * table[..., 4:5] if layout == "v5" else table[..., 4:]
-    scores, classes, kept = _best(columns[..., :class_count], threshold)
+    checks.require_class_scores(chances, class_count)
+    units = checks.yolo_units(extent, sizes, units, size)
+    columns = table[..., 5:end] * table[..., 4:5] if layout == "v5" else table[..., 4:end]
+    scores, classes, kept = _best(columns, threshold)
     if layout == "v5":
         kept &= table[..., 4] >= threshold
-    return _found(placement, table[..., :4], scores, classes, kept, "center", units)
+    boxes = table[..., :4]
+    if units == "fraction":
+        boxes = boxes.double() * placement[:, 1:2].repeat(1, 1, 2)
+    if layout == "v8" and table.shape[2] == end + 1 and extra.holds_angles:
+        angles, sides = table[..., end:].double(), boxes[..., 2:].double()
+        upright = sides * angles.cos().abs() + sides.flip(2) * angles.sin().abs()
+        boxes = torch.cat([boxes[..., :2].double(), upright], 2)
+    return _found(placement, boxes, scores, classes, kept, "center", "pixels")
 
 
 def _has_classes(shapes: Shapes, **_: Any) -> str | None:
@@ -117,7 +137,10 @@ def decode_boxes(
     if background is not None:
         columns = columns.clone()
         columns[..., background] = torch.nan
-    return _found(placement, table, *_best(columns, threshold), format, units)
+    best, labels, kept = _best(columns, threshold)
+    extent, chances = _ranges(table * kept[..., None], best * kept)
+    checks.require_boxes_and_scores(extent, chances, units, threshold)
+    return _found(placement, table, best, labels, kept, format, units)
 
 
 @kernel(ops.nms, on=TORCH)
