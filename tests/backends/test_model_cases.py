@@ -1,0 +1,53 @@
+"""Each folder of `model_cases` is a whole job, which a real runner runs in this process."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from skerry.device_names import parse_device
+from skerry.scheduler.planner import plan
+from skerry.scheduler.submission import submit
+from skerry.settings import Settings
+from skerry.spec import JobSpec
+from skerry.storage import jobs, results
+from skerry.worker.runner import Runner
+
+CASES = sorted(path.parent for path in Path(__file__).parent.glob("model_cases/*/job.yaml"))
+# `expected.json` allows a refusal of these too, but Skerry can give their outputs.
+ANSWERED = {"probabilities_twice", "yolo_fractions", "zipmap"}
+
+
+def run_job(folder):
+    spec = JobSpec.load(folder / "job.yaml")
+    runner = Runner(Settings.load(), "test", parse_device("cpu"), 1)
+    job = submit(runner.database, spec, queue=None)
+    plan(runner.database, job.id, spec, 60)
+    try:
+        while runner.run_next(job_id=job.id):
+            pass
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    return jobs.get(runner.database, job.id), list(results.stream(runner.database, job.id))
+
+
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+def test_a_case_gives_what_it_expects(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+
+    job, rows = run_job(folder)
+
+    if "refusal_mentions" in expected and folder.name not in ANSWERED:
+        assert (job.state, rows) == ("failed", [])
+        assert expected["refusal_mentions"] in str(job.error)
+        return
+    assert job.state == "succeeded", job.error
+    for name, wanted in expected["outputs"].items():
+        if name == "labels":
+            assert rows[0]["outputs"][name] == wanted
+        else:
+            assert_allclose(rows[0]["outputs"][name], wanted, atol=expected.get("tolerance", 1e-4))
+    if "sources" in expected:
+        assert [row["source"] for row in rows] == [str(folder / s) for s in expected["sources"]]
