@@ -12,9 +12,9 @@ _ENCODINGS = (
     "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp874 cp932 gb18030 "
     "cp949 big5 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258"
 )
-# A few accented letters fit several code pages, so the commonest has a lead, which fades.
-_WESTERN_LEAD = 0.04
-_NOISE = 0.005  # Below this confidence chardet has recognised no language.
+# One or two kinds of accented letter fit many code pages. So the commonest has a lead, which
+# fades with each further kind, and is gone at nine.
+_WESTERN_LEAD = 0.3
 _STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 _CELL = re.compile(rb'[^\0-\x1f",./;]+')
 
@@ -59,9 +59,9 @@ def _detect(data: bytes) -> str:
     guesses = chardet.detect_all(
         data, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
     )
-    lead = round(_WESTERN_LEAD / (sum(byte > 127 for byte in data[:1000]) or 1) ** 2, 3)
+    lead = round(_WESTERN_LEAD / (len(set(data) - set(range(128))) or 1) ** 3, 3)
     scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
-    scores["cp1252"] = max(scores.get("cp1252", 0) + lead, _NOISE)
+    scores["cp1252"] = scores.get("cp1252", 0) + lead
     return max(scores, key=scores.__getitem__)
 
 
