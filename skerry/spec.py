@@ -24,6 +24,7 @@ from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
 from skerry.media_options import MediaOptions
 from skerry.text_files import known_encoding
+from skerry.reach import refusal
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
@@ -122,9 +123,15 @@ def anchor(location: str, folder: Path) -> str:
     path = Path()
     for part in (folder.absolute() / os.path.expanduser(location)).parts:  # noqa: PTH111
         # Links keep their names, except that `..` must lead where the system would take it.
-        above = Path(os.path.realpath(path)) if part == ".." and os.path.islink(path) else path  # noqa: PTH114
-        path = above.parent if part == ".." else path / part
+        path = _followed(path).parent if part == ".." else path / part
     return str(path)
+
+
+def _followed(path: Path) -> Path:
+    """A link that is wholly out of reach counts as none, so that no refusal tells its target."""
+    if not os.path.islink(path) or (refusal(str(path)) and refusal(str(path.parent))):  # noqa: PTH114
+        return path
+    return Path(os.path.realpath(path))
 
 
 T = TypeVar("T")

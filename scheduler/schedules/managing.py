@@ -57,7 +57,8 @@ class Datasets:
         self, request: JobRequest, reach: Reach | None = None
     ) -> tuple[JobSpec, Reach | None]:
         """The job with absolute paths and its dataset's inputs, and the limits of both."""
-        job = request.job().anchored(Path.cwd())
+        with confined(reach):
+            job = request.job().anchored(Path.cwd())
         if request.dataset is None:
             return job, reach
         with self._database.read() as connection:

@@ -29,6 +29,16 @@ def test_a_guest_cannot_read_a_text_file_as_a_manifest(start):
     assert there.text.replace("notes", "other") == missing.text
 
 
+def test_a_refusal_does_not_tell_where_a_link_leads(start, tmp_path):
+    service = start()
+    (tmp_path / "merger/plans").mkdir(parents=True)
+    Path("link").symlink_to(tmp_path / "merger/plans")
+
+    there, missing = (service.submit(service.guest, f"{name}/../a") for name in ("link", "none"))
+
+    assert (there.status_code, there.text) == (403, missing.text)
+
+
 def test_a_guests_upload_cannot_lead_into_the_folder(start):
     service = start()
     Path("notes.txt").write_text("the vault opens with 4711\n")
