@@ -31,10 +31,13 @@ class ImageOptions(Strict):
     depth: Literal[8, 16] = Field(8, description="16 keeps 16-bit files so, and widens the others.")
     alpha: bool = Field(False, description="BGRA, opaque where the file has no alpha.")
     gray: bool = Field(False, description="One channel.")
+    background: Literal["white", "none"] = Field(
+        "white", description="What shows through transparency. `none` drops the alpha."
+    )
     color: Literal["srgb", "stored"] = Field(
         "srgb", description="`stored` applies no colour profile and no HDR curve."
     )
-    pages: Literal["first", "all"] = Field("first", description="Of a TIFF, a GIF and the like.")
+    pages: Literal["first", "all"] = Field("all", description="Of a TIFF, a GIF and the like.")
 
     @model_validator(mode="after")
     def _one_kind_of_pixel(self) -> Self:

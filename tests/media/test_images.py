@@ -11,12 +11,12 @@ import numpy as np
 import PIL.Image
 import pillow_heif
 import pytest
-import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images import decode_images, is_image
+from tests.support.images import assert_shows, decode, npy, save, tiff
 from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
 
 CORNERS = np.array(
@@ -24,6 +24,7 @@ CORNERS = np.array(
 )
 RGBA = CORNERS.repeat(32, 0).repeat(48, 1).astype(np.uint8)
 RGB = RGBA[..., :3].copy()
+ON_WHITE = np.rint(255 - (255 - RGB) * (RGBA[..., 3:] / 255)).astype(np.uint8)
 DEEP = RGBA.astype(np.uint16) * 257 - 100  # Lost on the way through 8 bits.
 NOISE = np.random.default_rng(0).integers(1, 256, (3, 64, 96, 3), np.uint8)
 # How a picture is stored if this orientation is to make it upright, from the EXIF standard.
@@ -37,43 +38,8 @@ STORED = {
     7: lambda a: a[::-1, ::-1].swapaxes(0, 1),
     8: lambda a: np.rot90(a, -1),
 }
-PAGED = ["PNG", "WEBP", "TIFF", "GIF", "AVIF", "HEIF"]
+PAGED = ["PNG", "WEBP", "TIFF", "GIF", "AVIF", "HEIF", "JXL"]
 FORMATS = ["JPEG", "BMP", "PPM", *PAGED]
-
-pillow_heif.register_heif_opener()
-
-
-def save(kind, *pages, **settings):
-    first, *rest = (p if isinstance(p, PIL.Image.Image) else PIL.Image.fromarray(p) for p in pages)
-    if rest:
-        settings |= {"save_all": True, "append_images": rest}
-    if kind == "HEIF":
-        settings["enc_params"] = {"preset": "ultrafast"}
-    first.save(file := io.BytesIO(), kind, **settings)
-    return file.getvalue()
-
-
-def tiff(array, **settings):
-    tifffile.imwrite(file := io.BytesIO(), array, **settings)
-    return file.getvalue()
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
-
-
-def decode(data, **images):
-    assert is_image(data[:4096])
-    return list(decode_images(data, MediaOptions(images=images)))
-
-
-def assert_shows(image, rgb, tolerance=6):
-    wanted = rgb if rgb.ndim == 2 else rgb[..., [2, 1, 0, 3][: rgb.shape[2]]]
-    assert (image.shape, image.dtype) == (wanted.shape, wanted.dtype)
-    assert image.flags.c_contiguous
-    assert image.flags.writeable
-    assert_allclose(quadrants(image), quadrants(wanted), atol=tolerance)
 
 
 @pytest.fixture(autouse=True)
@@ -86,9 +52,9 @@ def decoders_are_silent(capfd, caplog):
 @pytest.mark.parametrize("name", samples("image", "images/"))
 def test_a_sample_reads_as_it_was_built(name):
     entry, data = EXPECTED[name], (SAMPLES / name).read_bytes()
-    pages = decode(data, pages="all")
+    pages = decode(data)
 
-    assert_array_equal(decode(data), pages[:1])
+    assert_array_equal(decode(data, pages="first"), pages[:1])
     assert pages[0].shape == (entry["height"], entry["width"], 3)
     wanted = entry.get("pages_bgr", [entry["quadrants_bgr"]])
     assert_allclose([quadrants(page) for page in pages], wanted, atol=entry["tolerance"])
@@ -122,28 +88,52 @@ def test_every_orientation_comes_upright_with_every_option(kind, orientation):
         assert_shows(page, opaque, 6 * 257)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
-def test_alpha_is_kept_or_dropped_but_never_blended(kind):
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "AVIF", "HEIF", "JXL"])
+def test_alpha_is_shown_on_white_unless_it_is_kept_or_dropped(kind):
     data = save(kind, RGBA)
-    assert_shows(decode(data)[0], RGB)
+    assert_shows(decode(data)[0], ON_WHITE)
+    assert_shows(decode(data, depth=16)[0], ON_WHITE * np.uint16(257), 6 * 257)
+    assert_shows(decode(data, gray=True)[0], np.asarray(PIL.Image.fromarray(ON_WHITE).convert("L")))
     assert_shows(decode(data, alpha=True)[0], RGBA)
+    assert_shows(decode(data, background="none")[0], RGB)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_blending_agrees_with_pillow_for_any_pixel():
+    rgba = np.random.default_rng(1).integers(0, 256, (64, 96, 4), np.uint8)
+    white = PIL.Image.new("RGBA", (96, 64), "white")
+    wanted = np.asarray(PIL.Image.alpha_composite(white, PIL.Image.fromarray(rgba)))
+    assert_allclose(decode(save("PNG", rgba))[0], wanted[..., 2::-1].astype(int), atol=1)
+
+
+@pytest.mark.parametrize(("image", "key"), [(RGB, (210, 40, 50)), (RGB[..., 0], 210)])
+def test_a_pngs_transparent_colour_is_white(image, key):
+    assert decode(save("PNG", image, transparency=key))[0][0, 0].tolist() == [255] * 3
+
+
+def test_a_bmp_whose_alpha_is_unused_is_opaque():
+    def bmp(rgba):
+        return cv2.imencode(".bmp", rgba[..., [2, 1, 0, 3]])[1].tobytes()
+
+    assert_shows(decode(bmp(RGBA))[0], ON_WHITE, 1)
+    assert_shows(decode(bmp(RGBA * np.uint8([1, 1, 1, 0])))[0], RGB, 0)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "JXL"])
 def test_grey_keeps_its_alpha(kind):
+    assert_shows(decode(save(kind, RGBA[..., [0, 3]]))[0], ON_WHITE[..., [0, 0, 0]], 1)
     assert_shows(decode(save(kind, RGBA[..., [0, 3]]), alpha=True)[0], RGBA[..., [0, 0, 0, 3]], 0)
 
 
 def test_premultiplied_alpha_does_not_darken():
     stored = np.dstack([np.rint(RGB * (RGBA[..., 3:] / 255)), RGBA[..., 3]]).astype(np.uint8)
-    assert_shows(decode(tiff(stored, photometric="rgb", extrasamples=[1]))[0], RGB, 2)
+    assert_shows(decode(tiff(stored, photometric="rgb", extrasamples=[1]))[0], ON_WHITE, 2)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "GIF"])
-def test_a_transparent_palette_entry_keeps_its_colour(kind):
+def test_a_transparent_palette_entry_is_white(kind):
     image = PIL.Image.fromarray(RGB).quantize(4)
     data = save(kind, image, transparency=image.getpixel((0, 0)))
-    assert_shows(decode(data)[0], RGB, 0)
+    assert_shows(decode(data)[0], np.where(RGBA[..., 3:] == 255, 255, RGB), 0)
     assert [q[3] for q in quadrants(decode(data, alpha=True)[0])] == [0, 255, 255, 255]
 
 
@@ -188,7 +178,7 @@ def deep_heif():
 def test_deep_samples_are_kept_or_scaled(build, tolerance):
     data = build()
     assert_shows(decode(data, depth=16, alpha=True)[0], DEEP, tolerance)
-    assert_shows(decode(data)[0], RGB, 1 if tolerance else 0)
+    assert_shows(decode(data, background="none")[0], RGB, 1 if tolerance else 0)
 
 
 def test_a_deep_avif_animation_gives_every_frame():
@@ -212,21 +202,27 @@ def test_every_16_bit_value_is_divided_by_257(suffix):
     assert_array_equal(decode(data, gray=True, depth=16)[0], ramp)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int16", "uint32"])
-def test_a_tiff_of_measurements_is_refused_with_a_way_out(dtype):
-    with pytest.raises(MediaError, match=rf"{dtype} samples.*\.npy"):
-        decode(tiff(np.ones((8, 8), dtype)))
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".pgm", ".jxl"])
+def test_a_16_bit_mask_fails_and_names_the_depth_that_keeps_it(suffix):
+    def file(image):
+        return save("JXL", image) if suffix == ".jxl" else cv2.imencode(suffix, image)[1].tobytes()
+
+    mask = np.arange(96, dtype=np.uint16).reshape(8, 12) % 21
+    with pytest.raises(MediaError, match=r"no higher than 20.*`depth: 16`"):
+        decode(file(mask))
+    assert_array_equal(decode(file(mask), depth=16, gray=True)[0], mask, strict=True)
+    assert not decode(file(mask * 0))[0].any()
 
 
 @pytest.mark.parametrize("kind", PAGED)
 def test_pages_come_whole_and_in_order(kind):
     pages = [RGB, RGB.copy(), RGB.copy()]  # Encoders store only the corner that changes.
     pages[1][:32, :48], pages[2][32:, 48:] = 20, 240
-    for page, wanted in zip(decode(save(kind, *pages), pages="all"), pages, strict=True):
+    for page, wanted in zip(decode(save(kind, *pages)), pages, strict=True):
         assert_shows(page, wanted)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "GIF"])
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "GIF", "JXL"])
 def test_pages_before_a_cut_are_kept(kind):
     pages = decode_images(save(kind, *NOISE)[:-900], MediaOptions(images={"pages": "all"}))
     assert [next(pages).shape, next(pages).shape] == [(64, 96, 3)] * 2
@@ -239,7 +235,7 @@ def test_trailing_data_is_ignored(kind):
     assert_shows(decode(save(kind, RGB) + b"trailer" * 9 + bytes(99), pages="all")[-1], RGB)
 
 
-def test_an_mpo_gives_its_main_picture_alone():
+def test_an_mpos_image_of_no_stated_kind_is_no_page():
     (page,) = decode(save("MPO", RGB, ~RGB), pages="all")
     assert_shows(page, RGB)
 

@@ -11,6 +11,7 @@ from skerry.media_options import MediaOptions
 from skerry.reach import Reach, confined
 from skerry.worker.media.preloading import LARGEST, preload
 from tests.support.graphs import noise
+from tests.support.images import save
 
 
 def write(path, picture=None):
@@ -47,10 +48,15 @@ def test_all_but_small_plain_pictures_are_left_to_the_careful_reader(tmp_path):
     assert list(preload(paths, MediaOptions())) == [good]
 
 
-def test_a_file_that_may_have_pages_is_left_if_all_are_wanted(tmp_path):
-    paths = [write(tmp_path / "a.tiff"), write(tmp_path / "b.jpg")]
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "GIF", "AVIF", "HEIF", "JXL"])
+def test_a_file_of_several_pages_is_left_unless_only_the_first_is_wanted(tmp_path, kind):
+    page = noise(24, 40, 3)
+    (tmp_path / "one").write_bytes(save(kind, page))
+    (tmp_path / "two").write_bytes(save(kind, page, ~page))
+    paths = [str(tmp_path / "one"), str(tmp_path / "two")]
 
-    assert list(preload(paths, MediaOptions(images={"pages": "all"}))) == paths[1:]
+    assert list(preload(paths, MediaOptions())) == paths[:1]
+    assert list(preload(paths, MediaOptions(images={"pages": "first"}))) == paths
 
 
 def test_nothing_out_of_reach_is_read(tmp_path):

@@ -36,8 +36,9 @@ def read_media(
     depth: Literal[8, 16] = 8,
     alpha: bool = False,
     gray: bool = False,
+    background: Literal["white", "none"] = "white",
     color: Literal["srgb", "stored"] = "srgb",
-    pages: Literal["first", "all"] = "first",
+    pages: Literal["first", "all"] = "all",
     max_megapixels: float = 250,
     frames: bool = False,
 ) -> Iterator[Item]:
@@ -48,7 +49,14 @@ def read_media(
     """
     given = {
         "video": {"every": every, "fps": fps, "keyframes": keyframes, "start": start, "end": end},
-        "images": {"depth": depth, "alpha": alpha, "gray": gray, "color": color, "pages": pages},
+        "images": {
+            "depth": depth,
+            "alpha": alpha,
+            "gray": gray,
+            "background": background,
+            "color": color,
+            "pages": pages,
+        },
         "max_megapixels": max_megapixels,
     }
     try:

@@ -2,28 +2,47 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any
 
 import imagecodecs
 from PIL.AvifImagePlugin import AvifImageFile
 
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.boxes import av1_depth, check_whole
+from skerry.worker.media.images.boxes import Index, av1_depth, is_single
+from skerry.worker.media.images.color import HLG, PQ, Cicp
 from skerry.worker.media.images.pillow import pixels_of
-from skerry.worker.media.images.pixels import check_size, exif_orientation, finish, widen
+from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
+from skerry.worker.media.images.profiles import conversion
+
+__all__ = ["is_single", "read"]
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
-    check_whole(data, "AVIF")
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
+    index = Index(data, "AVIF")
+    index.check_whole()
+    if index.is_sequence:
+        yield from _frames(data, index.color(None), options)
+        return
+    for item in index.pages():  # libavif reads only the primary image of a collection.
+        yield from _frames(index.with_primary(item), index.color(item), options)
+
+
+def _frames(data: bytes, tags: Cicp | None, options: MediaOptions) -> Iterator[Page]:
     image = AvifImageFile(io.BytesIO(data))
     check_size(*image.size, options)
     # Pillow rewrites this tag from the file's rotation and mirror boxes, which outrank it.
     orientation = exif_orientation(image.info.get("exif", b""))
+    is_hdr = tags is not None and tags.transfer in (PQ, HLG)
+    profile = tags if is_hdr else image.info.get("icc_profile") or tags
     bits = av1_depth(data)
     # Pillow keeps only 8 bits. imagecodecs keeps all, but crashes if asked for one frame of many.
-    if bits > 8 and options.images.depth == 16 and image.n_frames == 1:
-        yield finish(widen(imagecodecs.avif_decode(data), bits), options, orientation)
+    if (
+        bits > 8
+        and image.n_frames == 1
+        and (options.images.depth == 16 or conversion(profile, 3, options))
+    ):
+        pixels = imagecodecs.avif_decode(data)
+        yield Page(pixels, orientation, profile, bits if pixels.itemsize > 1 else None)
         return
-    for index in range(image.n_frames):
-        image.seek(index)
-        yield finish(pixels_of(image), options, orientation)
+    for number in range(image.n_frames):
+        image.seek(number)
+        yield Page(pixels_of(image), orientation, profile)

@@ -1,9 +1,9 @@
-"""BMP and PNM, which hold one picture and no orientation."""
+"""BMP and PNM, which have no orientation."""
 
 import io
 import re
+import struct
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
@@ -11,19 +11,62 @@ from PIL.PpmImagePlugin import PpmImageFile
 
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images.pillow import pixels_of
-from skerry.worker.media.images.pixels import check_size, finish
+from skerry.worker.media.images.pixels import Page, check_size
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
-_PPM_HEADER = re.compile(rb"P6%b\d+%b\d+%b(\d+)\s" % (_GAP, _GAP, _GAP))
+_BINARY_HEADER = re.compile(
+    rb"\s*(P(?:4|([56]))%b(\d+)%b(\d+)(?(2)%b(\d+))\s)" % (_GAP, _GAP, _GAP)
+)
+_BMP_HEADER, _BMP_V5 = 14, 124
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
-    image = (BmpImageFile if data.startswith(b"BM") else PpmImageFile)(io.BytesIO(data))
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
+    if data.startswith(b"BM"):
+        yield _bmp(data, options)
+        return
+    for place in _pnm_images(data):
+        yield _pnm(data[place], options)
+
+
+def is_single(data: bytes) -> bool:
+    return data.startswith(b"BM") or len(_pnm_images(data)) == 1
+
+
+def _bmp(data: bytes, options: MediaOptions) -> Page:
+    image = BmpImageFile(io.BytesIO(data))
     check_size(*image.size, options)
-    header = _PPM_HEADER.match(data)
-    if header and int(header[1]) > 255:  # Pillow would keep 8 bits.
+    pixels, profile = pixels_of(image), None
+    if image.mode == "RGBA" and not pixels[..., 3].any():  # Its writer left the channel unused.
+        pixels = pixels[..., :3]
+    if data[_BMP_HEADER] == _BMP_V5 and data[70:74] == b"DEBM":
+        start, size = struct.unpack_from("<II", data, 126)
+        profile = data[_BMP_HEADER + start : _BMP_HEADER + start + size]
+    return Page(pixels, profile=profile)
+
+
+def _pnm_images(data: bytes) -> list[slice]:
+    """Binary images may follow one another in a file."""
+    places, end = [], 0
+    while header := _BINARY_HEADER.match(data, end):
+        width, height = int(header[3]), int(header[4])
+        if header[2]:
+            row = width * (3 if header[2] == b"6" else 1) * (2 if int(header[5]) > 255 else 1)
+        else:
+            row = -(-width // 8)
+        end = min(header.end() + row * height, len(data))
+        places.append(slice(header.start(1), end))
+    return places or [slice(None)]
+
+
+def _pnm(data: bytes, options: MediaOptions) -> Page:
+    image = PpmImageFile(io.BytesIO(data))
+    check_size(*image.size, options)
+    header = _BINARY_HEADER.match(data)
+    white = int(header[5] or 1) if header else 65535 if image.mode == "I" else 255
+    if header and header[2] == b"6" and white > 255:  # Pillow would keep 8 bits.
         samples = np.frombuffer(data, ">u2", image.width * image.height * 3, header.end())
-        scaled = np.rint(np.minimum(samples * np.float32(65535 / int(header[1])), 65535))
-        yield finish(scaled.astype(np.uint16).reshape(image.height, image.width, 3), options)
+        scaled = np.rint(np.minimum(samples * np.float32(65535 / white), 65535))
+        pixels = scaled.astype(np.uint16).reshape(image.height, image.width, 3)
     else:
-        yield finish(pixels_of(image), options)
+        pixels = pixels_of(image)
+    return Page(pixels, bits=16 if white == 65535 else None)

@@ -10,14 +10,25 @@ from typing import Any
 
 from skerry.errors import MediaError, cause
 from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pixels import Page, check_depth, finish
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
+# Canon's three kinds, Phase One, Olympus, Panasonic, Fujifilm, Minolta and Sigma. Other makers' raw
+# files start as any TIFF does.
+_RAW = re.compile(
+    rb"II\*\0....(?:CR\x02|IIII)|....ftypcrx |II\x1a\0\0\0HEAPCCDR|IIR[OS]\x08\0|MMOR\0\0|IIU\0"
+    rb"|FUJIFILMCCD-RAW|\0MRM|FOVb",
+    re.DOTALL,
+)
 # A format's name, its first bytes, and its reader's module. Readers are imported on first use,
-# so a job of JPEGs never loads the other libraries.
+# so a job of JPEGs never loads the other libraries. A reader's `read` yields each `Page` or tensor,
+# and its `is_single` tells cheaply that there is only one.
 _SIGNATURES = (
     ("JPEG", re.compile(rb"\xff\xd8\xff"), "jpeg"),
     ("PNG", re.compile(rb"\x89PNG\r\n\x1a\n"), "png"),
     ("WebP", re.compile(rb"RIFF....WEBP", re.DOTALL), "webp"),
+    ("raw file", _RAW, "raw"),
+    ("JPEG XL", re.compile(rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n"), "jpegxl"),
     ("TIFF", re.compile(rb"II[*+]\0|MM\0[*+]"), "tiff"),
     ("GIF", re.compile(rb"GIF8[79]a"), "gif"),
     ("BMP", re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL), "bitmaps"),
@@ -33,16 +44,22 @@ def is_image(head: bytes) -> bool:
     return _identify(head) is not None
 
 
-def decode_images(data: bytes, options: MediaOptions) -> Iterator[Any]:
-    """Yield the first page, or each in turn, upright and with the pixels that `options` ask for.
+def decode_images(data: bytes, options: MediaOptions, *, to_show: bool = False) -> Iterator[Any]:
+    """Yield each page in turn, or the first, upright and with the pixels that `options` ask for.
 
     A tensor comes as it is. A MediaError gives the cause alone, without the file's name.
+    An image that is only `to_show` may come out black for want of depth.
     """
-    return (item.image for item in decode_items(data, options))
+    return (item.image for item in decode_items(data, options, to_show=to_show))
 
 
 def decode_items(
-    data: bytes, options: MediaOptions, divisor: Divisor | None = None, defer: Defer | None = None
+    data: bytes,
+    options: MediaOptions,
+    divisor: Divisor | None = None,
+    defer: Defer | None = None,
+    *,
+    to_show: bool = False,
 ) -> Iterator[Item]:
     """As `decode_images`. With a `divisor`, a JPEG comes as small as that allows."""
     known = _identify(data[:4096])
@@ -52,12 +69,14 @@ def decode_items(
     reader = _reader(module)
     count = 0
     try:
-        if name == "JPEG":
-            yield reader.prepare(data, options, divisor, defer).decode()
+        if name == "JPEG" and (prepared := reader.prepare(data, options, divisor, defer)):
+            yield prepared.decode()
             return
-        pages = reader.read(data, options)
+        pages = (reader.read_views if name == "JPEG" else reader.read)(data, options)
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
-            yield Item(page, count)
+            if isinstance(page, Page) and not to_show:
+                check_depth(page, options)
+            yield Item(finish(page, options) if isinstance(page, Page) else page, count)
             count += 1
     except Exception as error:  # The decoders raise errors of every type for a damaged file.
         where = f"page {count + 1}: " if count else ""
@@ -75,15 +94,23 @@ def prepare_item(
 ) -> Prepared | None:
     """None for a file that is no image, may have more items, or has a faulty header."""
     known = _identify(data[:4096])
-    if known and known[0] == "JPEG":
-        try:
-            prepared: Prepared = _reader(known[1]).prepare(data, options, divisor, defer)
-        except Exception:
+    if known is None:
+        return None
+    reader = _reader(known[1])
+    try:
+        if known[0] == "JPEG":
+            prepared: Prepared | None = reader.prepare(data, options, divisor, defer)
+            return prepared
+        if options.images.pages == "all" and not reader.is_single(data):
             return None
-        return prepared
-    if known and options.images.pages == "first":
-        return Prepared(lambda: next(decode_items(data, options)))
-    return None
+    except Exception:
+        return None
+    return Prepared(lambda: _only_item(data, options))
+
+
+def _only_item(data: bytes, options: MediaOptions) -> Item:
+    (item,) = decode_items(data, options)  # To its end, where a reader may yet tell of damage.
+    return item
 
 
 @cache

@@ -1,30 +1,49 @@
 """GIF, each frame drawn over those before it."""
 
 import io
+import itertools
 import struct
 from collections.abc import Iterator
-from typing import Any
 
 from PIL.GifImagePlugin import GifImageFile
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images.pillow import allow, pixels_of
-from skerry.worker.media.images.pixels import check_size, finish
+from skerry.worker.media.images.pixels import Page, check_size
 
 _EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
+_PROFILE = b"!\xff\x0bICCRGBG1012"
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     width, height = struct.unpack_from("<HH", data, 6)
-    image = None
+    image, profile = None, _profile(data)
     for index, (right, bottom) in enumerate(_frame_corners(data)):
         width, height = max(width, right), max(height, bottom)  # A frame can enlarge the canvas.
         check_size(width, height, options)
         allow(width * height)
         image = image or GifImageFile(io.BytesIO(data))
         image.seek(index)
-        yield finish(pixels_of(image), options)
+        yield Page(pixels_of(image), profile=profile)
+
+
+def is_single(data: bytes) -> bool:
+    return len(list(itertools.islice(_frame_corners(data), 2))) == 1
+
+
+def _profile(data: bytes) -> bytes:
+    """The ICC profile, from an extension before the first frame."""
+    at = 13 + _palette_size(data[10])
+    while data.startswith(_EXTENSION, at):
+        if data.startswith(_PROFILE, at):
+            parts, at = [], at + len(_PROFILE)
+            while size := data[at]:
+                parts.append(data[at + 1 : at + 1 + size])
+                at += 1 + size
+            return b"".join(parts)
+        at = _skip_data(data, at + 2)
+    return b""
 
 
 def _frame_corners(data: bytes) -> Iterator[tuple[int, int]]:

@@ -8,12 +8,22 @@ import numpy as np
 import pillow_heif
 
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.boxes import check_whole
-from skerry.worker.media.images.pixels import check_size, finish, unpremultiply, widen
+from skerry.worker.media.images.boxes import Index, is_single
+from skerry.worker.media.images.color import Cicp
+from skerry.worker.media.images.pixels import Page, check_size
+
+__all__ = ["is_single", "read"]
 
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
-    check_whole(data, "HEIF")
+    index = Index(data, "HEIF")
+    index.check_whole()
+    if index.is_sequence and (options.images.pages == "all" or not index.has_stills):
+        return _sequence(data, options)
+    return _stills(index.with_pages_alone(), options)
+
+
+def _stills(data: bytes, options: MediaOptions) -> Iterator[Page]:
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=False)
     pages = sorted(file, key=lambda page: not page.info["primary"])
     del file  # A page keeps its pixels for as long as anything refers to it.
@@ -22,6 +32,22 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
         width, height = page.size
         check_size(width, height, options)
         pixels = np.asarray(page)[:, :width]
-        if pixels.dtype != np.uint8:
-            pixels = widen(pixels, page.info["bit_depth"])
-        yield finish(unpremultiply(pixels) if page.premultiplied_alpha else pixels, options)
+        profile = page.info.get("icc_profile")
+        if tags := page.info.get("nclx_profile"):
+            profile = Cicp(tags["color_primaries"], tags["transfer_characteristics"])
+        bits = page.info["bit_depth"] if pixels.itemsize > 1 else None
+        yield Page(pixels, 1, profile, bits, premultiplied=page.premultiplied_alpha)
+
+
+def _sequence(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    """The finished frames of a burst or an animation, which is stored as a video is."""
+    import av
+
+    from skerry.worker.media.video.pixels import Converter
+
+    converter = Converter()
+    with av.open(io.BytesIO(data), "r", format="mp4") as file:
+        track = max(file.streams.video, key=lambda s: (s.frames, s.width * s.height))
+        check_size(track.width, track.height, options)
+        for frame in file.decode(track):
+            yield converter.image(frame, options.images)

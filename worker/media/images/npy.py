@@ -31,3 +31,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     stored = np.frombuffer(data, dtype, count, file.tell())
     tensor = stored.reshape(shape, order="F" if fortran else "C")
     yield tensor.astype(dtype.newbyteorder("="), order="C")
+
+
+def is_single(data: bytes) -> bool:
+    return True

@@ -16,7 +16,7 @@ def allow(pixels: int) -> None:
 
 
 def pixels_of(image: PIL.Image.Image) -> Any:
-    """The current frame, as `finish` takes it."""
+    """The current frame, as a `Page` holds it."""
     if image.mode.startswith("I"):  # Converting 16-bit grey would clip it to white.
         return np.asarray(image).astype(np.uint16)
     image.load()

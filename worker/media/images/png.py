@@ -11,19 +11,24 @@ import numpy as np
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.pixels import check_size, exif_orientation, finish
+from skerry.worker.media.images.color import SRGB_PRIMARIES, Cicp, Gamma
+from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
+from skerry.worker.media.images.profiles import DAMAGED, Profile
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHECKED = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fcTL", b"fdAT", b"IEND"}
+_COLOR = {b"cICP", b"iCCP", b"sRGB", b"gAMA", b"cHRM"}
+_LARGEST_PROFILE = 2**24
 _CLEAR, _RESTORE = 1, 2  # What becomes of a frame's area once it has been shown.
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # It warns of every interlaced file.
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     width, height = struct.unpack_from(">II", data, 16)
     check_size(width, height, options)
     header: dict[bytes, bytes] = {}
+    tags: dict[bytes, bytes] = {}
     still: list[memoryview] = []
     frames: list[tuple[memoryview, list[memoryview]]] = []
     orientation, damage = 1, None
@@ -31,6 +36,8 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
         for kind, body in _chunks(data):
             if kind in (b"IHDR", b"PLTE", b"tRNS"):
                 header.setdefault(kind, bytes(body))
+            elif kind in _COLOR and options.images.color == "srgb":
+                tags.setdefault(kind, bytes(body))
             elif kind == b"eXIf":
                 orientation = exif_orientation(bytes(body))
             elif kind == b"fcTL":
@@ -44,12 +51,37 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
             raise
         damage = error
         frames.pop()
+    depth, is_gray = data[24], not data[25] & 2
+    profile, bits = _profile(tags, measured=is_gray and depth == 16), 16 if depth == 16 else None
     if not frames and not damage:
-        yield finish(_decode(header, width, height, still), options, orientation)
+        yield Page(_decode(header, width, height, still), orientation, profile, bits)
     for canvas in _composite(header, width, height, frames):
-        yield finish(canvas, options, orientation)
+        yield Page(canvas[..., 2:] if is_gray else canvas, orientation, profile, bits)
     if damage:
         raise damage
+
+
+def is_single(data: bytes) -> bool:
+    return b"acTL" not in data[: data.find(b"IDAT")]
+
+
+def _profile(tags: dict[bytes, bytes], *, measured: bool) -> Profile | None:
+    """In the standard's order. libpng puts a gamma on `measured` values unasked."""
+    try:
+        if b"cICP" in tags:
+            primaries, transfer, _, full_range = tags[b"cICP"]
+            return Cicp(primaries, transfer, bool(full_range))
+        if b"iCCP" in tags:
+            packed = tags[b"iCCP"].partition(b"\0")[2][1:]
+            return zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
+    except (ValueError, zlib.error):
+        raise MediaError(DAMAGED) from None
+    gamma, points = int.from_bytes(tags.get(b"gAMA", b"")) / 1e5, tags.get(b"cHRM", b"")
+    if b"sRGB" in tags or not gamma or measured:
+        return None
+    exponent = None if abs(gamma * 2.2 - 1) < 0.05 else 1 / gamma  # Writers mean sRGB by 2.2.
+    stated = tuple(n / 1e5 for n in struct.unpack(">8I", points)) if len(points) == 32 else (0,)
+    return Gamma(exponent, stated if all(stated[:2]) and any(stated[2:]) else SRGB_PRIMARIES)
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

@@ -1,37 +1,34 @@
-"""TIFF and BigTIFF. tifffile gives the stored samples, and the tags say what they mean."""
+"""TIFF and BigTIFF: which directories are pages, and whether their data is whole."""
 
 import io
+import itertools
 import logging
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
-from skerry.worker.media.images.pixels import (
-    ORIENTATION_TAG,
-    check_size,
-    finish,
-    unpremultiply,
-    widen,
-)
+from skerry.worker.media.images import jpeg, raw, tiff_samples
+from skerry.worker.media.images.holes import has_zeros, hole_in
+from skerry.worker.media.images.pixels import check_size
 
 _ENDS_EARLY = "the TIFF ends early"
-_AS_TENSOR = "convert it to 8 or 16 bits of grey or RGB, or save it as a .npy tensor"
-_COLOURS = {
-    PHOTOMETRIC.MINISWHITE: 1,
-    PHOTOMETRIC.MINISBLACK: 1,
-    PHOTOMETRIC.PALETTE: 1,
-    PHOTOMETRIC.RGB: 3,
-    PHOTOMETRIC.YCBCR: 3,
-    PHOTOMETRIC.SEPARATED: 4,
-}
-_DNG_VERSION_TAG = 50706
+_MAKE_TAG = 271
+_RAW_TAGS = (33421, 33422, 50706)  # A sensor's mosaic, and DNG's version.
+_RAW_SPACES = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_RAW_COMPRESSIONS = (32767, 32769, 32770, 34713, 65535)  # Sony to Pentax.
+_RAW_WITHIN = 4  # A raw file's previews come before its data.
+_MAPS = (4, 51177, 52527, 52553)  # Of transparency, depth, regions and gain.
 _CLOSED_BY_A_CODE = (COMPRESSION.LZW, COMPRESSION.CCITTFAX4)
+_FAXES = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_UNCHECKED = (COMPRESSION.LZW, COMPRESSION.PACKBITS)  # They have no checksum.
+_BANDS_OF_A_PIXEL = 8  # Past so many, each further lot counts again towards the size limit.
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is checked and raised here.
 
@@ -41,30 +38,77 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     with tifffile.TiffFile(
         io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False
     ) as file:
-        shown, previews, seen = False, [], set()
+        if any(map(_is_raw, itertools.islice(file.pages, _RAW_WITHIN))):
+            raise MediaError(raw.REASON)
         for page in _pages(file, data):
-            if page.offset in seen:
-                raise ValueError("its pages form a loop")
-            seen.add(page.offset)
-            if (
-                data[8:10] == b"CR"
-                or _DNG_VERSION_TAG in page.tags
-                or (page.is_reduced and page.subifds)
-            ):
-                raise MediaError("it is a camera's raw file; develop it to JPEG or TIFF first")
-            if page.is_reduced or page.is_mask:
-                previews.append(page)
-            else:
-                shown = True
-                yield _decode(page, data, options)
-        if previews and not shown:
-            yield _decode(previews[0], data, options)
+            _check_size(page, options)
+            tiff_samples.check_readable(page)
+            _check_data(page, data)
+            for planes in _slices(file, page, data):
+                bands = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+                yield tiff_samples.interpret(page, bands, options)
+
+
+def is_single(data: bytes) -> bool:
+    with tifffile.TiffFile(
+        io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False
+    ) as file:
+        first, *others = itertools.islice(_directories(file, data), 2)
+        return not (others or first.subifds or first.imagedepth > 1 or _stacked(file, first) > 1)
+
+
+def _is_raw(page: Any) -> bool:
+    if page.is_reduced and page.subifds and _MAKE_TAG in page.tags:
+        return True
+    return any(
+        part.photometric in _RAW_SPACES
+        or part.compression in _RAW_COMPRESSIONS
+        or any(code in part.tags for code in _RAW_TAGS)
+        for part in (page, *(page.pages or ()))
+    )
 
 
 def _pages(file: Any, data: bytes) -> Iterator[Any]:
+    preview = shown = level = None
+    for directory in _directories(file, data):
+        # A thumbnail may lead, with the image itself below it.
+        below = directory.pages if directory.is_reduced and directory.subifds else ()
+        for page in (directory, *below):
+            if page.is_mask or page.photometric in _MAPS:
+                continue
+            if page.is_reduced:
+                preview = preview or page
+            elif shown is not None and _is_lesser(page, shown, level):
+                level = page
+            else:
+                shown = level = page
+                yield page
+    if shown is None and preview is not None:
+        if preview.subifds:
+            raise MediaError("it holds only a thumbnail that can be read")
+        yield preview
+
+
+def _is_lesser(page: Any, shown: Any, level: Any) -> bool:
+    """Whether it is a pyramid's next level or a slide's label, though no tag says so."""
+    if page.imagewidth >= shown.imagewidth:
+        return False
+    if shown.is_svs or shown.is_ndpi or shown.is_qpi or shown.is_philips:
+        return True
+    return shown.is_tiled and any(
+        abs(level.imagewidth / by - page.imagewidth) < 1
+        and abs(level.imagelength / by - page.imagelength) < 1
+        for by in (2, 3, 4)
+    )
+
+
+def _directories(file: Any, data: bytes) -> Iterator[Any]:
     """tifffile passes over unreadable tags and takes a broken link for the last page."""
-    form, link = file.tiff, 0
+    form, link, seen = file.tiff, 0, set()
     for page in file.pages:
+        if page.offset in seen:
+            raise ValueError("its pages form a loop")
+        seen.add(page.offset)
         (count,) = struct.unpack_from(form.tagnoformat, data, page.offset)
         end = page.offset + form.tagnosize + count * form.tagsize
         if end + form.offsetsize > len(data):
@@ -79,33 +123,39 @@ def _pages(file: Any, data: bytes) -> Iterator[Any]:
         raise MediaError(_ENDS_EARLY)
 
 
-def _decode(page: Any, data: bytes, options: MediaOptions) -> Any:
-    check_size(page.imagewidth, page.imagelength, options)
+def _stacked(file: Any, page: Any) -> int:
+    """How many images follow one directory. ImageJ and MetaMorph save stacks so."""
+    if not (page.is_imagej or page.is_stk or "truncated" in page.description):
+        return 1
+    if not page.is_final or file.pages.is_multipage:
+        return 1
+    if page.is_imagej:
+        return int(file.imagej_metadata.get("images", 1))
+    return int(file.series[0].size // page.size)
+
+
+def _slices(file: Any, page: Any, data: bytes) -> Iterator[Any]:
+    """Each image of a directory, as planes, rows, columns and samples."""
+    yield from page.asarray(squeeze=False, maxworkers=1).swapaxes(0, 1)
+    for number in range(1, _stacked(file, page)):
+        start = page.dataoffsets[0] + number * page.nbytes
+        if start + page.nbytes > len(data):
+            raise MediaError(_ENDS_EARLY)
+        stored = np.frombuffer(data, page.dtype.newbyteorder(file.byteorder), page.size, start)
+        yield from stored.astype(page.dtype).reshape(page.shaped).swapaxes(0, 1)
+
+
+def _check_size(page: Any, options: MediaOptions) -> None:
+    width, height = page.imagewidth, page.imagelength
+    check_size(width, height, options)
     if page.is_tiled and page.tilewidth * page.tilelength > 2**20:
         check_size(page.tilewidth, page.tilelength, options)
-    _check_samples(page)
-    _check_data(page, data)
-    image = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # Planes, rows, columns, samples.
-    image = np.moveaxis(image, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
-    orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
-    return finish(_interpret(page, image), options, orientation)
-
-
-def _check_samples(page: Any) -> None:
-    if page.sampleformat != 1 or page.dtype is None or page.dtype.itemsize > 2:
-        kind = page.dtype or "mixed"
-        raise MediaError(f"its {kind} samples have no set black and white; {_AS_TENSOR}")
-    colours = _COLOURS.get(page.photometric)
-    if colours is None or (page.photometric == PHOTOMETRIC.YCBCR and not _is_jpeg(page)):
-        space = getattr(page.photometric, "name", page.photometric)
-        raise MediaError(f"its colour space, {space}, cannot be read; {_AS_TENSOR}")
-    if page.imagedepth > 1 or not colours <= page.samplesperpixel <= (2 if colours == 1 else 8):
-        bands = page.samplesperpixel * page.imagedepth
-        raise MediaError(f"its {bands} bands are not a picture; {_AS_TENSOR}")
-
-
-def _is_jpeg(page: Any) -> bool:
-    return page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    bands = page.samplesperpixel * page.imagedepth
+    if width * height * bands / _BANDS_OF_A_PIXEL / 1e6 > options.max_megapixels:
+        raise MediaError(
+            f"with {bands} bands of {width}x{height} it counts as over "
+            f"{options.max_megapixels:g} megapixels; raise max_megapixels to read it"
+        )
 
 
 def _check_data(page: Any, data: bytes) -> None:
@@ -114,7 +164,7 @@ def _check_data(page: Any, data: bytes) -> None:
         raise MediaError(_ENDS_EARLY)
     if page.jpegtables and b"\xff\xd9" not in page.jpegtables:
         raise MediaError(_ENDS_EARLY)
-    for start, size in zip(page.dataoffsets, page.databytecounts, strict=True):
+    for number, (start, size) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=True)):
         if not start and not size and page.is_geotiff:
             continue  # Maps leave out their empty tiles.
         end = start + size
@@ -124,26 +174,35 @@ def _check_data(page: Any, data: bytes) -> None:
             raise MediaError(_ENDS_EARLY)
         if page.compression in _CLOSED_BY_A_CODE and data.endswith(bytes(8), start, end):
             raise MediaError(_ENDS_EARLY)
+        if page.compression != COMPRESSION.NONE and (
+            has_zeros(data, start, end) or data.endswith(bytes(4), start, end)
+        ):
+            _check_zeros(page, number, data[start:end])
 
 
-def _interpret(page: Any, image: Any) -> Any:
-    """From stored samples to grey or RGB, with straight alpha if there is any."""
-    count = _COLOURS[page.photometric]
-    colour, extra = image[..., :count], image[..., count : count + 1]
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        palette = page.colormap.T
-        if palette.max() < 256:  # Some writers store 8-bit entries.
-            palette = palette * 257
-        colour, extra = palette[colour[..., 0].astype(np.uint16)], widen(extra, page.bitspersample)
-    elif page.bitspersample not in (8, 16):
-        colour, extra = widen(colour, page.bitspersample), widen(extra, page.bitspersample)
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        colour = ~colour
-    elif page.photometric == PHOTOMETRIC.SEPARATED:
-        white = ~colour[..., 3:] / np.float32(np.iinfo(colour.dtype).max)
-        colour = np.rint(~colour[..., :3] * white).astype(colour.dtype)
-    meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
-    if not extra.size or meaning == EXTRASAMPLE.UNSPECIFIED:
-        return colour
-    image = np.dstack([colour, extra])
-    return unpremultiply(image) if meaning == EXTRASAMPLE.ASSOCALPHA else image
+def _check_zeros(page: Any, number: int, strip: bytes) -> None:
+    if page.compression == COMPRESSION.JPEG and not page.is_ndpi:
+        jpeg.check_strip(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip)
+    elif page.compression in _FAXES and has_zeros(strip):  # No code has more than 11 zero bits.
+        raise hole_in("TIFF")
+    elif page.compression in _UNCHECKED and page.imagedepth == 1:
+        unpacked = bytes(tifffile.TIFF.DECOMPRESSORS[page.compression](strip))
+        least, most = _strip_sizes(page, number)
+        if len(unpacked) < least or unpacked[most:].strip(b"\0"):
+            raise hole_in("TIFF")
+        # LZW never repeats a code so, unless its writer only spelt each byte out in 9 bits.
+        spelt_out = abs(len(strip) / len(unpacked) - 9 / 8) < 0.01
+        if page.compression == COMPRESSION.LZW and has_zeros(strip) and not spelt_out:
+            raise hole_in("TIFF")
+
+
+def _strip_sizes(page: Any, number: int) -> tuple[int, int]:
+    """The bytes that a strip or tile needs, and those that it has if it is filled up."""
+    width, rows = (
+        (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, page.rowsperstrip)
+    )
+    row = math.ceil(width * page.shaped[-1] * page.bitspersample / 8)
+    if page.is_tiled:
+        return row * rows, row * rows
+    left = page.imagelength - number % math.ceil(page.imagelength / rows) * rows
+    return row * min(rows, left), row * rows

@@ -3,47 +3,91 @@
 import io
 import struct
 from collections.abc import Iterator
-from typing import Any
 
+import imagecodecs
 from PIL.WebPImagePlugin import WebPImageFile
 
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
+from skerry.worker.media.images.holes import has_zeros, hole_in
 from skerry.worker.media.images.pillow import allow, pixels_of
-from skerry.worker.media.images.pixels import check_size, exif_orientation, finish
+from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 
 _ENDS_EARLY = "the WebP ends early"
+_ANIMATED = 2
+_SPARE_BYTES = {b"VP8 ": 8, b"VP8L": 3}  # More than an encoder leaves unused at a stream's end.
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     width, height = _size(data)
     check_size(width, height, options)  # Merely opening the file allocates its canvas.
     end = 8 + int.from_bytes(data[4:8], "little")
     # Flat areas are coded as zeros, but a run longer than a whole flat picture needs is a hole.
     hole = bytes(32 + width * height // 2000)
-    frames, at, orientation, damaged = 0, 12, 1, False
+    frames: list[slice] = []
+    at, orientation, damaged = 12, 1, False
     while at < end:
         kind, stop = data[at : at + 4], at + 8 + int.from_bytes(data[at + 4 : at + 8], "little")
         is_frame = kind in (b"VP8 ", b"VP8L", b"ANMF")
         damaged = stop > len(data) or b"\0" in kind or (is_frame and data.endswith(hole, at, stop))
         if damaged:
             break
-        frames += is_frame
+        if is_frame:  # A still's alpha is a chunk of its own, before this one.
+            frames.append(slice(at + 24 if kind == b"ANMF" else 12, stop))
         if kind == b"EXIF":
             orientation = exif_orientation(data[at + 8 : stop])
         at = stop + stop % 2
     if damaged:
-        if frames < 2:
+        if len(frames) < 2:
             raise MediaError(_ENDS_EARLY)
-        frames -= data[at : at + 4] != b"ANMF"  # The damage may have begun in the frame before.
+        if data[at : at + 4] != b"ANMF":  # The damage may have begun in the frame before.
+            frames.pop()
         data = b"RIFF" + (at - 8).to_bytes(4, "little") + data[8:at]
     allow(width * height)
     image = WebPImageFile(io.BytesIO(data))
-    for index in range(frames):
+    for index, place in enumerate(frames):
+        if has_zeros(data, place.start, place.stop) and _has_hole(data[place]):
+            raise hole_in("WebP")
         image.seek(index)
-        yield finish(pixels_of(image), options, orientation)
+        yield Page(pixels_of(image), orientation, image.info.get("icc_profile"))
     if damaged:
         raise MediaError(_ENDS_EARLY)
+
+
+def is_single(data: bytes) -> bool:
+    return data[12:16] != b"VP8X" or not data[20] & _ANIMATED
+
+
+def _has_hole(frame: bytes) -> bool:
+    """Past a hole the decoder is out of step. It fails, or it is done before the data is."""
+    chunks, at = {}, 0
+    while at < len(frame):
+        size = int.from_bytes(frame[at + 4 : at + 8], "little")
+        chunks[frame[at : at + 4]] = frame[at + 8 : at + 8 + size]
+        at += 8 + size + size % 2
+    streams = [(kind, chunks[kind]) for kind in (b"VP8 ", b"VP8L") if kind in chunks]
+    if b"VP8 " in chunks and (alpha := chunks.get(b"ALPH")) and alpha[0] & 3:
+        # Packed alpha is a lossless image without its header.
+        width, height = _size(_file(b"VP8 ", chunks[b"VP8 "]))
+        streams.append(
+            (b"VP8L", struct.pack("<cI", b"/", width - 1 | height - 1 << 14) + alpha[1:])
+        )
+    return any(
+        has_zeros(body) and _decodes(kind, body[: -_SPARE_BYTES[kind]]) for kind, body in streams
+    )
+
+
+def _decodes(kind: bytes, body: bytes) -> bool:
+    try:
+        imagecodecs.webp_decode(_file(kind, body))
+    except imagecodecs.WebpError:
+        return False
+    return True
+
+
+def _file(kind: bytes, body: bytes) -> bytes:
+    chunk = struct.pack("<4sI", kind, len(body)) + body + bytes(len(body) % 2)
+    return struct.pack("<4sI4s", b"RIFF", 4 + len(chunk), b"WEBP") + chunk
 
 
 def _size(data: bytes) -> tuple[int, int]:

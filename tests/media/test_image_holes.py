@@ -1,0 +1,89 @@
+"""Zeros amid a file's data fail it, and the zeros that code a flat area do not."""
+
+import functools
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images import decode_images
+from tests.support.images import assert_shows, decode, save
+
+RANDOM = np.random.default_rng(0)
+SMOOTH = cv2.resize(RANDOM.integers(0, 256, (6, 8, 3), np.uint8), (256, 160))
+PHOTO = np.clip(SMOOTH + RANDOM.normal(0, 12, SMOOTH.shape), 1, 255).astype(np.uint8)
+WRITERS = {
+    "jpeg": functools.partial(save, "JPEG"),
+    "fine jpeg": functools.partial(save, "JPEG", quality=100, subsampling=0),
+    "optimized jpeg": functools.partial(save, "JPEG", optimize=True),
+    "progressive jpeg": functools.partial(save, "JPEG", progressive=True),
+    "png": functools.partial(save, "PNG"),
+    "gif": functools.partial(save, "GIF"),
+    "webp": functools.partial(save, "WEBP", method=2),
+    "lossless webp": functools.partial(save, "WEBP", lossless=True, method=1),
+    "webp's alpha": lambda rgb: save("WEBP", np.dstack([rgb // 255, rgb[..., 0]]), method=1),
+    "animated webp": lambda rgb: save("WEBP", rgb, ~rgb, method=1),
+    "avif": functools.partial(save, "AVIF", speed=10),
+    "animated avif": lambda rgb: save("AVIF", rgb, ~rgb[::-1], speed=10),
+    "heif": functools.partial(save, "HEIF"),
+    "jpeg xl": functools.partial(save, "JXL"),
+    "lossy jpeg xl": functools.partial(save, "JXL", lossless=False, distance=1.5),
+    **{
+        f"{name} tiff": functools.partial(save, "TIFF", compression=name)
+        for name in ("jpeg", "tiff_lzw", "tiff_adobe_deflate", "packbits")
+    },
+    "group 3 fax": lambda rgb: save("TIFF", rgb[..., 0] > 128, compression="group3"),
+    "group 4 fax": lambda rgb: save("TIFF", rgb[..., 0] > 128, compression="group4"),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_lost_sector_fails_the_file_wherever_it_lies(kind):
+    data = WRITERS[kind](PHOTO)
+    for at in np.linspace(len(data) // 8, len(data) - 900, 12, dtype=int):
+        with pytest.raises(MediaError):
+            decode(data[:at] + bytes(512) + data[at + 512 :])
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_mostly_flat_image_is_whole(kind, level):
+    page = np.full((768, 1024, 3), level, np.uint8)
+    page[300:332, :64] = PHOTO[:32, :64]
+    assert decode(WRITERS[kind](page))[0].shape == page.shape
+
+
+def test_zeros_that_an_avifs_writer_put_there_are_no_hole():
+    data = save("AVIF", PHOTO, speed=10)
+    size = len(data) - data.index(b"mdat") - 4
+    padding = b"\x7a\x41" + bytes(64) + b"\x80"  # A unit that AV1 has for this purpose.
+    padded = data.replace(size.to_bytes(4), (size + len(padding)).to_bytes(4), 1)
+    padded = padded.replace((size + 8).to_bytes(4), (size + 8 + len(padding)).to_bytes(4), 1)
+    assert_array_equal(decode(padded + padding), decode(data))
+
+
+def test_the_frames_before_a_hole_are_kept():
+    data = WRITERS["animated webp"](PHOTO)
+    frames = decode_images(data[:-2000] + bytes(512) + data[-1488:], MediaOptions())
+    assert_shows(next(frames), PHOTO)
+    with pytest.raises(MediaError, match="page 2: the WebP is damaged"):
+        next(frames)
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "optimized jpeg"])
+def test_zeros_before_a_jpegs_end_are_padding_only_if_the_image_is_whole_without_them(kind):
+    data = WRITERS[kind](PHOTO)
+    assert_array_equal(decode(data[:-2] + bytes(4096) + data[-2:]), decode(data))
+    with pytest.raises(MediaError):
+        decode(data[:-600] + bytes(4096) + data[-2:])
+
+
+@pytest.mark.parametrize("kind", ["progressive jpeg", "optimized jpeg", "webp", "lossless webp"])
+@pytest.mark.parametrize("period", [2, 8, 16])
+def test_a_regular_pattern_is_whole(kind, period):
+    rows, columns = np.indices((512, 512)) * 2 // period
+    board = np.dstack([(rows + columns) % 2 * 200 + 20] * 3).astype(np.uint8)
+    assert decode(WRITERS[kind](board))[0].shape == board.shape

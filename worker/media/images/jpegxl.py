@@ -1,0 +1,134 @@
+"""JPEG XL, still or animated.
+
+imagecodecs' own function tells neither the size before it decodes nor the colours' space, and holds
+all frames at once. So the libjxl that it brings is called directly.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_size_t, c_uint32, c_void_p
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+from skerry.worker.media.images.pixels import Page, check_size
+
+_DONE, _ERROR, _NEEDS_INPUT, _NEEDS_BUFFER = 0, 1, 2, 5
+_BASIC_INFO, _COLOR, _FULL_IMAGE = 0x40, 0x100, 0x1000
+_OF_ORIGINAL, _OF_PIXELS = 0, 1
+_UINT8, _UINT16 = 2, 3
+_TRANSFER, _LINEAR = 20, 8  # The word of a colour encoding that names its curve, and one curve.
+_ROOM = 256  # In words: more than any of libjxl's structures takes.
+
+
+class _BasicInfo(ctypes.Structure):
+    _fields_ = (
+        ("container", c_uint32),
+        ("width", c_uint32),
+        ("height", c_uint32),
+        ("bits", c_uint32),
+        ("exponent_bits", c_uint32),
+        ("tone_mapping", c_uint32 * 4),
+        ("original_profile", c_uint32),
+        ("preview", c_uint32),
+        ("animation", c_uint32),
+        ("orientation", c_uint32),
+        ("colors", c_uint32),
+        ("extra_channels", c_uint32),
+        ("alpha_bits", c_uint32),
+        ("rest", c_uint32 * _ROOM),
+    )
+
+
+class _PixelFormat(ctypes.Structure):
+    _fields_ = (
+        ("channels", c_uint32),
+        ("type", c_uint32),
+        ("endianness", c_uint32),
+        ("align", c_size_t),
+    )
+
+
+def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
+    with _decoder(data) as decoder:
+        info = _basic_info(decoder)
+        check_size(info.width, info.height, options)
+        _advance(decoder)
+        profile = _profile(decoder, info)
+        if profile[16:20] == b"CMYK":
+            raise MediaError("a CMYK JPEG XL cannot be read; convert it to RGB or to TIFF")
+        deep, channels = info.bits > 8, info.colors + bool(info.alpha_bits)
+        layout = _PixelFormat(channels, _UINT16 if deep else _UINT8)
+        while _advance(decoder) == _NEEDS_BUFFER:
+            pixels = np.empty((info.height, info.width, channels), "u2" if deep else "u1")
+            buffer = c_void_p(pixels.ctypes.data), c_size_t(pixels.nbytes)
+            _call("SetImageOutBuffer", decoder, byref(layout), *buffer)
+            _advance(decoder)
+            yield Page(pixels, profile=profile, bits=16 if info.bits == 16 else None)
+
+
+def is_single(data: bytes) -> bool:
+    with _decoder(data) as decoder:
+        return not _basic_info(decoder).animation
+
+
+@cache
+def _library() -> Any:
+    """A library's symbols can be found through any module that is linked to it."""
+    library = ctypes.CDLL(import_module("imagecodecs._jpegxl").__file__)
+    library.JxlDecoderCreate.restype = c_void_p
+    return library
+
+
+@contextmanager
+def _decoder(data: bytes) -> Iterator[c_void_p]:
+    decoder = c_void_p(_library().JxlDecoderCreate(None))
+    if not decoder:
+        raise MemoryError
+    try:
+        _call("SubscribeEvents", decoder, _BASIC_INFO | _COLOR | _FULL_IMAGE)
+        _call("SetUnpremultiplyAlpha", decoder, 1)
+        _call("SetInput", decoder, data, c_size_t(len(data)))
+        yield decoder
+    finally:
+        _library().JxlDecoderDestroy(decoder)
+
+
+def _call(name: str, *arguments: Any) -> int:
+    status: int = getattr(_library(), f"JxlDecoder{name}")(*arguments)
+    if status == _ERROR:
+        raise ValueError("libjxl cannot decode it")
+    return status
+
+
+def _advance(decoder: c_void_p) -> int:
+    if (status := _call("ProcessInput", decoder)) == _NEEDS_INPUT:
+        raise MediaError("the JPEG XL ends early")
+    return status
+
+
+def _basic_info(decoder: c_void_p) -> _BasicInfo:
+    """The size is that of the upright image."""
+    _advance(decoder)
+    _call("GetBasicInfo", decoder, byref(info := _BasicInfo()))
+    return info
+
+
+def _profile(decoder: c_void_p, info: _BasicInfo) -> bytes:
+    """The ICC profile of the pixels that will come. libjxl makes one from the file's tags."""
+    library, encoding = _library(), (c_uint32 * _ROOM)()
+    has_tags = library.JxlDecoderGetColorAsEncodedProfile(decoder, _OF_ORIGINAL, encoding) == _DONE
+    if has_tags and (info.colors, info.bits) == (1, 16) and encoding[_TRANSFER] == _LINEAR:
+        return b""  # Labels and measurements are tagged so, for want of a tag that says nothing.
+    if not has_tags and not info.original_profile:  # It would come as linear light, in 8 bits.
+        library.JxlColorEncodingSetToSRGB(encoding, info.colors == 1)
+        _call("SetPreferredColorProfile", decoder, encoding)
+    _call("GetICCProfileSize", decoder, _OF_PIXELS, byref(size := c_size_t()))
+    profile = ctypes.create_string_buffer(size.value)
+    _call("GetColorAsICCProfile", decoder, _OF_PIXELS, profile, size)
+    return profile.raw

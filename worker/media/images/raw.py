@@ -1,0 +1,16 @@
+"""Camera raw files. Each holds a preview, which must never pass for the photo."""
+
+from typing import NoReturn
+
+from skerry.errors import MediaError
+from skerry.media_options import MediaOptions
+
+REASON = "it is a camera's raw file; develop it to JPEG or TIFF first"
+
+
+def read(data: bytes, options: MediaOptions) -> NoReturn:
+    raise MediaError(REASON)
+
+
+def is_single(data: bytes) -> bool:
+    return False
