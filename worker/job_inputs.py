@@ -60,9 +60,9 @@ def read_value(name: str, kind: Value, file: str) -> Any:
     from skerry.worker.media.reading import read_media  # Checking a job needs no decoder.
 
     try:
-        data = next(
-            read_media(file, gray=isinstance(kind, Image) and str(kind.channels) == "1")
-        ).image
+        gray = isinstance(kind, Image) and str(kind.channels) == "1"
+        deep = isinstance(kind, Tensor) and kind.dtype == "uint16"
+        data = next(read_media(file, gray=gray, depth=16 if deep else 8)).image
         return kind.read(Frame("BGR", [data]) if isinstance(kind, VideoFrame) else data)
     except (ValueError, SkerryError) as error:
         raise JobError(f"values.{name}: {file}: {cause(error)}") from None

@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 import skerry
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
+from skerry.worker.graph.values import Image
+from skerry.worker.job_inputs import read_value
 from skerry.worker.media.images import decode_images
 from tests.support.images import assert_shows, decode, tiff
 
@@ -90,6 +92,13 @@ def test_a_largest_value_that_is_only_a_statistic_changes_nothing():
     for stated in (3000, 1023):
         data = tiff(ramp, extratags=[(281, "H", 1, stated)])
         assert_array_equal(decode(data, gray=True, depth=16)[0], ramp)
+
+
+def test_a_16_bit_mask_can_be_the_value_of_an_input(tmp_path):
+    mask = BANDS[..., 0].astype(np.uint16)
+    (tmp_path / "mask.tif").write_bytes(tiff(mask))
+    read = read_value("mask", Image(channels=1, dtype="uint16"), str(tmp_path / "mask.tif"))
+    assert_array_equal(read, mask, strict=True)
 
 
 def behind_a_preview(below, **settings):

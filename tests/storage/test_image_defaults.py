@@ -26,7 +26,7 @@ def shown(database, job, path):
 
 
 def test_only_the_options_that_a_job_left_out_are_filled_in(database):
-    plain = [new_job(database, [], inputs=["/caf\udce9"]) for _ in range(21)]
+    plain = [new_job(database, [], values={"name": "café \0"}) for _ in range(21)]
     deep = new_job(database, [], images={"depth": 16})
 
     upgrade(database)
@@ -35,7 +35,7 @@ def test_only_the_options_that_a_job_left_out_are_filled_in(database):
         images = jobs.spec_of(database, job).images
         assert (images.background, images.color, images.pages) == ("none", "stored", "first")
     assert jobs.spec_of(database, deep).images.depth == 16
-    assert list(jobs.spec_of(database, plain[0]).inputs) == ["/caf\udce9"]
+    assert jobs.spec_of(database, plain[0]).values == {"name": "café \0"}
 
 
 def test_its_pictures_are_shown_as_it_read_them(database):

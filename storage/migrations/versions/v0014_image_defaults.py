@@ -16,7 +16,7 @@ _AS_READ = {"background": "none", "color": "stored", "pages": "first"}
 
 def upgrade() -> None:
     connection = op.get_bind()
-    # As text, since a path that is not UTF-8 would not pass through a database's JSON functions.
+    # As text, since PostgreSQL's JSON functions would sort the keys and refuse some strings.
     text = "CAST(:spec AS JSON)" if connection.dialect.name == "postgresql" else ":spec"
     read = sa.text("SELECT id, CAST(spec AS TEXT) FROM jobs WHERE id > :last ORDER BY id LIMIT 20")
     write = sa.text(f"UPDATE jobs SET spec = {text} WHERE id = :id")
