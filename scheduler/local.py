@@ -1,6 +1,5 @@
 """Drives one job in pinned local processes, with the service's planner and runner but no broker."""
 
-import logging
 import socket
 import threading
 import time
@@ -16,13 +15,12 @@ from skerry.scheduler.interruptions import attending
 from skerry.scheduler.planner import plan
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery
+from skerry.storage import jobs, planning, recovery, url_secrets
+from skerry.storage.background import surviving
 from skerry.storage.database import Database
 from skerry.worker.black_box import vouching
 from skerry.worker.cores import share_cores
 from skerry.worker.media.found import IMAGE_SUFFIXES
-
-log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2  # For progress alone: a process that ends its work, or dies, is heard at once.
 MAX_FUTILE_RESTARTS = 30  # For each process, while the job makes no progress.
@@ -37,6 +35,7 @@ def drive(
     ready: Sequence[Hand] = (),
 ) -> Generator[Job, None, None]:
     """Yield the job as it advances, until it ends. Closing the iterator early interrupts it."""
+    url_secrets.forget_expired(database, settings.keep_url_secrets_hours)
     with attending(settings, database, job.id):
         planner = threading.Thread(
             target=_plan, args=(settings, database, job.id, spec), daemon=True
@@ -82,11 +81,9 @@ def _shares_for(
 
 def _plan(settings: Settings, database: Database, job_id: str, spec: JobSpec) -> None:
     while True:
-        try:
+        with surviving("planning", job=job_id):
             return plan(database, job_id, spec, settings.lease_seconds)
-        except UnavailableError as error:
-            log.warning("%s", error)
-            time.sleep(1)
+        time.sleep(1)
 
 
 class _Crew:

@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from sqlalchemy import (
     URL,
@@ -27,6 +29,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from skerry.errors import UnavailableError, UsageError, cause
+from skerry.files import private_database
 from skerry.storage import encoding
 from skerry.storage.migrations import is_current, upgrade
 from skerry.storage.tables import Base
@@ -59,6 +62,9 @@ class Database:
             parsed = make_url(url)
         except (ArgumentError, ValueError):
             raise UsageError("SKERRY_DATABASE_URL is not a URL such as sqlite:///file") from None
+        if parsed.password is not None and "@" in f"{parsed.host}{parsed.database}":
+            # The rest of the password would be taken for the host, and printed as such.
+            raise UsageError("SKERRY_DATABASE_URL: write an @ in the password or the name as %40")
         self.name = parsed.set(query={}).render_as_string(hide_password=True)
         kind = parsed.get_backend_name()
         if kind not in ("sqlite", "postgresql", "postgres"):
@@ -69,6 +75,8 @@ class Database:
         self._queue = WriteQueue(file) if file and file != ":memory:" else None
         try:
             if prepare:
+                if kind == "sqlite" and (path := _file_of(parsed)):
+                    private_database(path)
                 self._prepare()
         except BaseException:
             self.close()
@@ -142,6 +150,13 @@ class Database:
         self._engine.dispose()
 
 
+def _file_of(url: URL) -> Path | None:
+    name = url.database or ""
+    if "uri" in url.query:
+        name = "" if url.query.get("mode") == "memory" else unquote(urlsplit(name).path)
+    return None if name in ("", ":memory:") else Path(name)
+
+
 def _sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
         url.set(drivername="sqlite"),
@@ -169,6 +184,9 @@ def _postgresql_engine(url: URL) -> Engine:
         url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
         json_serializer=encoding.dumps,
         json_deserializer=encoding.loads,
+        # A pooler such as PgBouncer gives each transaction another session, so nothing may rest
+        # on one: no prepared statement, and no setting or lock that outlasts its transaction.
+        connect_args={"prepare_threshold": None},
         pool_pre_ping=True,
         pool_size=2,  # A worker's process needs one for its work and one for its heartbeat.
         max_overflow=6,
@@ -182,6 +200,7 @@ def _postgresql_engine(url: URL) -> Engine:
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # `write` begins transactions itself.
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = FAST")  # Removed secrets must not linger in pages.
     # In KiB. A commit that outgrows the cache writes its pages to the log more than once.
     connection.execute("PRAGMA cache_size = -16384")
 

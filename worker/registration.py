@@ -1,38 +1,28 @@
 """Keeps a worker's row in the database fresh while the worker lives."""
 
-import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from skerry.errors import UnavailableError
 from skerry.records import Worker
 from skerry.storage import workers
+from skerry.storage.background import repeating
 from skerry.storage.database import Database
-
-log = logging.getLogger(__name__)
 
 READY = " ready."  # How Celery's log says that a worker takes messages.
 
 
 @contextmanager
 def registered(database: Database, worker: Worker, queue: str) -> Iterator[None]:
-    over = threading.Event()
-
-    def keep_reporting() -> None:
-        while not over.wait(workers.REPORT_SECONDS):
-            try:
-                workers.report(database, worker, queue)
-            except UnavailableError as error:
-                log.warning("%s", error)
-
-    workers.report(database, worker, queue)
-    thread = threading.Thread(target=keep_reporting, name="registration", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join(workers.REPORT_SECONDS)
-        with suppress(UnavailableError):  # Its row goes stale soon enough.
-            workers.leave(database, worker.name)
+    report = partial(workers.report, database, worker, queue)
+    report()
+    with ExitStack() as stack:
+        thread = stack.enter_context(repeating("registration", workers.REPORT_SECONDS, report))
+        try:
+            yield
+        finally:
+            stack.close()
+            thread.join(workers.REPORT_SECONDS)  # A report under way would bring the row back.
+            with suppress(UnavailableError):  # Its row goes stale soon enough.
+                workers.leave(database, worker.name)
