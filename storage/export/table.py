@@ -8,7 +8,7 @@ from typing import Any, Self
 from sqlalchemy import select
 
 from skerry.errors import ConflictError
-from skerry.storage import graphs
+from skerry.storage import graphs, source_columns
 from skerry.storage.export.selection import Selection
 from skerry.storage.tables import ResultRow, SourceRow
 
@@ -80,4 +80,6 @@ def _manifest_columns(selection: Selection) -> list[str]:
     )
     with selection.database.read() as connection:
         found: Iterable[dict[str, Any] | None] = connection.scalars(query)
-        return list(dict.fromkeys(name for columns in found for name in columns or ()))
+        return list(
+            dict.fromkeys(name for columns in found for name in source_columns.headings(columns))
+        )
