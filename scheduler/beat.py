@@ -22,7 +22,8 @@ from skerry.scheduler.vitals import Vitals
 from skerry.scheduler.webhooks import Sender
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, planning, recovery
+from skerry.storage import chunks, planning, queues, recovery, url_secrets
+from skerry.storage.background import surviving
 from skerry.storage.database import Database, now
 from skerry.worker import broker
 from skerry.worker.black_box import report_deaths
@@ -69,6 +70,7 @@ class Beat:
         self.schedules = Firing(self.database, settings.reach())
         self._listings: dict[str, threading.Thread] = {}
         self._bell, self._chores_due = Bell(settings), 0.0
+        self._fault_noted = True  # An earlier beat may have left a notice.
 
     def run(self, stop: threading.Event) -> None:
         service = Service(self.app, max_interval=TICK_SECONDS)
@@ -78,17 +80,16 @@ class Beat:
             service.start()
 
     def _step(self) -> None:
-        try:
+        with surviving("beat"):
             if time.monotonic() < self._chores_due:
                 self._start_work()
             else:
                 self.tick()
                 self.vitals.report()
                 self._chores_due = time.monotonic() + CHORE_SECONDS
-        except UnavailableError as error:
-            log.warning("%s", error)
-            time.sleep(1)
-        self._bell.wait(TICK_SECONDS)
+            self._bell.wait(TICK_SECONDS)
+            return
+        time.sleep(1)
 
     def tick(self) -> None:
         self.schedules.tick(now())
@@ -97,13 +98,23 @@ class Beat:
         report_deaths(self.settings.folder("workers"), self.database)
         if expired := recovery.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)
+        url_secrets.forget_expired(self.database, self.settings.keep_url_secrets_hours)
         self._start_work()
 
     def _start_work(self) -> None:
         self._start_listings()
-        for waiting in chunks.backlog(self.database):
-            for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):
-                broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
+        backlog = chunks.backlog(self.database)
+        try:
+            for waiting in backlog:
+                for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):
+                    broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
+        except UnavailableError as error:
+            self._fault_noted = True
+            queues.note_broker_fault(self.database, str(error))
+            raise
+        if self._fault_noted:
+            queues.note_broker_fault(self.database, None)
+            self._fault_noted = False
 
     def _start_listings(self) -> None:
         self._listings = {

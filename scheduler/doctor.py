@@ -125,12 +125,8 @@ def _parts(database: Database, *, expected: bool) -> Iterator[Finding]:
 def _broker(settings: Settings) -> Iterator[Finding]:
     if settings.broker_url or settings.running_service():
         url = settings.broker()
-        broker.create_app(url)  # It refuses other kinds of broker.
-        if redis_server.answers(url):
-            yield Finding("broker", "ok", f"Redis answers at {scrubbed(url)}")
-        else:
-            fix = "Start it, or correct the address and password in SKERRY_BROKER_URL."
-            yield Finding("broker", "failed", f"no Redis answers at {scrubbed(url)}", fix)
+        broker.check(url, writing=True)
+        yield Finding("broker", "ok", f"Redis takes messages at {broker.address(url)}")
     elif program := redis_server.find_program():
         yield Finding("broker", "ok", f"`skerry up` will start {program}")
     else:

@@ -4,11 +4,10 @@ import secrets
 import shutil
 import socket
 
-from redis import Redis, RedisError
-
 from skerry.errors import UnavailableError
 from skerry.files import replacing
 from skerry.settings import Settings
+from skerry.worker import broker
 
 
 def free_port() -> int:
@@ -46,8 +45,7 @@ def prepare(settings: Settings) -> tuple[list[str], str]:
 
 def answers(url: str) -> bool:
     try:
-        url = url.replace("redis+socket://", "unix://", 1)
-        with Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2, retry=None) as client:
-            return bool(client.ping())
-    except (RedisError, ValueError):
+        broker.check(url)
+    except UnavailableError:
         return False
+    return True

@@ -23,8 +23,8 @@ from skerry.device_names import parse_device
 from skerry.errors import JobError, UsageError
 from skerry.job_file import read_job_file
 from skerry.media_options import MediaOptions
-from skerry.text_files import known_encoding
 from skerry.reach import refusal
+from skerry.text_files import known_encoding
 from skerry.validation import Strict, explain
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]

@@ -3,13 +3,15 @@
 from collections import Counter
 from typing import Any
 
-from sqlalchemy import ScalarSelect, func, select
+from sqlalchemy import ScalarSelect, func, select, update
 
 from skerry.records import JobState, Queue
 from skerry.storage import workers
 from skerry.storage.database import Clock, Database
-from skerry.storage.jobs import ACTIVE
+from skerry.storage.jobs import ACTIVE, storable
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+
+_NO_MESSAGES = "waiting for the broker: "
 
 
 def _chunks(state: ChunkState) -> ScalarSelect[int]:
@@ -37,6 +39,22 @@ def overview(database: Database) -> list[Queue]:
         serving = Counter(connection.scalars(workers.QUEUES_OF_THE_LIVING))
     names = sorted({*by_queue, *serving})
     return [_queue(name, by_queue.get(name, []), serving[name]) for name in names]
+
+
+def note_broker_fault(database: Database, fault: str | None) -> None:
+    """Give the service's unfinished jobs the reason why no worker is woken, or take it back."""
+    notice = fault and storable(_NO_MESSAGES + fault)
+    stale = (
+        JobRow.notice.is_distinct_from(notice) if fault else JobRow.notice.startswith(_NO_MESSAGES)
+    )
+    which = JobRow.state.in_(ACTIVE), JobRow.queue.is_not(None), stale
+    with database.read() as connection:
+        ids = connection.scalars(select(JobRow.id).where(*which)).all()
+    for job_id in ids:  # One at a time, since no transaction may lock two jobs.
+        with database.write() as connection:
+            connection.execute(
+                update(JobRow).where(JobRow.id == job_id, *which).values(notice=notice)
+            )
 
 
 def _queue(name: str, jobs: list[Any], serving: int) -> Queue:

@@ -35,7 +35,7 @@ def test_beat_fires_through_outages_then_stops_and_leaves_no_file(tmp_path, monk
     with closing(beat.database):
         thread.start()
         try:
-            wait_until(lambda: "cannot reach Redis" in caplog.text, "a call to Redis")
+            wait_until(lambda: "cannot use Redis" in caplog.text, "a call to Redis")
             wait_until(lambda: history(beat.database)[-1].state == "empty", "the run's end")
             assert thread.is_alive()
         finally:
