@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.files import replacing
+from skerry.files import private_folder, replacing
 from skerry.reach import Reach, host_rule
 from skerry.validation import explain
 
@@ -99,8 +99,8 @@ class Settings(BaseSettings):
         """A folder in the state folder, which is made on first use and closed to other users."""
         path = self.home.joinpath(*parts)
         try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.mkdir(parents=True, exist_ok=True)
+            for depth in range(len(parts) + 1):
+                private_folder(self.home.joinpath(*parts[:depth]))
         except OSError as error:
             raise UnavailableError(
                 f"cannot make the folder {path}: {cause(error)}. Point SKERRY_HOME elsewhere."

@@ -16,14 +16,19 @@ _FOLDER = re.compile(r"[0-9a-f]{2}")
 
 
 def sweep(
-    store: ArtifactStore, in_use: Callable[[str], bool], before: float, *, dry_run: bool
+    store: ArtifactStore,
+    in_use: Callable[[str], bool],
+    before: float,
+    *,
+    dry_run: bool,
+    drafts: bool = True,
 ) -> tuple[int, int]:
     """Remove what is unused and was last stored before a Unix time. Returns files and bytes."""
 
     def unused(folder: str, name: str) -> bool:
         if NAME.fullmatch(name):
             return name.startswith(folder) and not in_use(name)
-        return bool(_DRAFT.fullmatch(name))
+        return drafts and bool(_DRAFT.fullmatch(name))
 
     remove = _remove_remote if is_remote(store.root) else _remove_local
     files = total = 0

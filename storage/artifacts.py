@@ -9,7 +9,7 @@ from typing import IO
 from urllib.parse import unquote
 
 from skerry.errors import NotFoundError, UnavailableError
-from skerry.files import replacing
+from skerry.files import private_folder, replacing
 from skerry.remote import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
 from skerry.validation import quote
 
@@ -32,7 +32,7 @@ class ArtifactStore:
         name = redacted(location) if remote else location
         try:
             if remote:
-                retried(lambda: _upload(data, location))
+                retried(lambda: upload(data, location))
             else:
                 _write(data, Path(location))
         except Exception as error:  # Each of fsspec's backends has errors of its own.
@@ -75,12 +75,12 @@ def _write(data: bytes, path: Path) -> None:
     try:
         os.utime(path)  # Garbage collection spares young files, whose rows may be yet to come.
     except (FileNotFoundError, PermissionError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(path.parent)
         with replacing(path) as file:
             file.write(data)
 
 
-def _upload(data: bytes, url: str) -> None:
+def upload(data: bytes, url: str) -> None:
     system, path = filesystem(url)
     if scheme_of(url) in EXTRAS:  # An object appears whole or not at all.
         system.pipe_file(path, data)

@@ -1,17 +1,19 @@
 """Removes old jobs, and whatever no job refers to. It may run beside working jobs."""
 
+import math
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select
 
 from skerry.errors import UsageError
 from skerry.records import Collected, JobState
-from skerry.storage import deletion, files, needs, uploads
+from skerry.storage import deletion, files, needs, store_marks, uploads
 from skerry.storage.artifact_sweep import sweep
 from skerry.storage.artifacts import NAME, ArtifactStore
 from skerry.storage.database import Database, now
@@ -29,6 +31,32 @@ def collect(
     database: Database, store: ArtifactStore, older_than: str | None, *, dry_run: bool
 ) -> Collected:
     ended_before = None if older_than is None else now() - _age(older_than)
+    with store_marks.users(store, database) as (others, unknown):
+        if unknown and _accounts_for_all(database, store, others) and not dry_run:
+            store_marks.claim(store, database)
+        return _collect(database, store, others, ended_before, dry_run=dry_run)
+
+
+def _accounts_for_all(database: Database, store: ArtifactStore, others: Sequence[Database]) -> bool:
+    """Whether each artifact is a known database's. Refuses if one that is not would go."""
+    with _in_use(database, false(), others) as in_use:
+        if not sweep(store, in_use, math.inf, dry_run=True, drafts=False)[0]:
+            return True
+        before = _spared_since([database, *others]).timestamp()
+        if count := sweep(store, in_use, before, dry_run=True, drafts=False)[0]:
+            other = f"a database that left no mark ({count:,} that no job here refers to)"
+            raise store_marks.refusal(store, database, other)
+    return False
+
+
+def _collect(
+    database: Database,
+    store: ArtifactStore,
+    others: Sequence[Database],
+    ended_before: datetime | None,
+    *,
+    dry_run: bool,
+) -> Collected:
     jobs = sum(
         dry_run or deletion.remove(database, job_id, ended_before)
         for job_id in deletion.expired(database, ended_before)
@@ -38,16 +66,8 @@ def collect(
     if dry_run:
         old = false() if ended_before is None else JobRow.finished_at < ended_before
         doomed = JobRow.deleted | old
-    spared_since = _oldest_work(database) - MARGIN
-    # A database with no name lives in a temporary file, so any number of names fits.
-    with closing(sqlite3.connect("")) as used:
-        used.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
-        names = ((name,) for name in _artifacts_in_use(database, doomed))
-        used.executemany("INSERT OR IGNORE INTO names VALUES (?)", names)
-
-        def in_use(name: str) -> bool:
-            return bool(used.execute("SELECT 1 FROM names WHERE name = ?", [name]).fetchone())
-
+    spared_since = _spared_since([database, *others])
+    with _in_use(database, doomed, others) as in_use:
         artifacts, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run)
     kept = ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
     unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
@@ -59,7 +79,7 @@ def collect(
     unrun &= GraphRow.registered.is_(None) | uploads.idle(GraphRow.registered)
     uploaded = UploadStore(store)
     needed = needs.needed(database, uploaded, doomed)
-    media = uploads.collect_media(database, uploaded, needed, dry_run=dry_run)
+    media = uploads.collect_media(database, uploaded, needed, others, dry_run=dry_run)
     spared = needed | uploads.collect_models(database, needed, dry_run=dry_run)
     if dry_run:
         stored = files.unreferenced(database, doomed, spared)
@@ -84,6 +104,25 @@ def _age(text: str) -> timedelta:
     raise UsageError(
         f"an age is a number up to 9999 and one of s, m, h, d or w, such as 30d; got {quote(text)}"
     )
+
+
+@contextmanager
+def _in_use(
+    database: Database, doomed: ColumnElement[bool], others: Sequence[Database]
+) -> Iterator[Callable[[str], bool]]:
+    """Tells whether a row refers to an artifact, leaving out the `doomed` jobs of `database`."""
+    theirs = (_artifacts_in_use(other, false()) for other in others)
+    names = chain(_artifacts_in_use(database, doomed), *theirs)
+    # A database with no name lives in a temporary file, so any number of names fits.
+    with closing(sqlite3.connect("")) as used:
+        used.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
+        used.executemany("INSERT OR IGNORE INTO names VALUES (?)", zip(names))
+        query = "SELECT 1 FROM names WHERE name = ?"
+        yield lambda name: bool(used.execute(query, [name]).fetchone())
+
+
+def _spared_since(databases: Sequence[Database]) -> datetime:
+    return min(map(_oldest_work, databases)) - MARGIN
 
 
 def _oldest_work(database: Database) -> datetime:

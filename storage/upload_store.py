@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from skerry.errors import UnavailableError
+from skerry.files import private_folder
 from skerry.remote import fault, filesystem, is_remote, redacted, retried
 from skerry.storage.artifacts import ArtifactStore
 
 
 class UploadStore:
     def __init__(self, artifacts: ArtifactStore) -> None:
+        self.artifacts = artifacts
         self._root = f"{artifacts.root}/uploads"
         self._remote = is_remote(self._root)
 
@@ -30,7 +32,8 @@ class UploadStore:
                 with draft.open("rb") as file:
                     os.fsync(file.fileno())
                 target = Path(self._location(digest))
-                target.parent.mkdir(parents=True, exist_ok=True)
+                private_folder(Path(self._root))
+                target.parent.mkdir(exist_ok=True)
                 draft.replace(target)
         except Exception as error:  # Each of fsspec's backends has errors of its own.
             raise self._unavailable("store", error) from None

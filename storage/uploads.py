@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, select, update
 
-from skerry.storage import files
+from skerry.storage import files, store_marks
 from skerry.storage.database import Clock, Database, insert_new
 from skerry.storage.tables import ModelRow, UploadRow
 from skerry.storage.upload_store import UploadStore
@@ -25,6 +25,7 @@ def idle(used: Any) -> ColumnElement[bool]:
 
 def add_media(database: Database, store: UploadStore, draft: Path, digest: str) -> None:
     """The fresh row comes first, so that no collection can remove the file once it is placed."""
+    store_marks.mark(store.artifacts, database)
     renew = update(UploadRow).where(UploadRow.digest == digest).values(used=Clock())
     row = {"digest": digest, "size": draft.stat().st_size, "used": Clock()}
     with database.write() as connection:
@@ -84,22 +85,39 @@ def _renewed(digest: str) -> Any:
 
 
 def collect_media(
-    database: Database, store: UploadStore, needed: Collection[str], *, dry_run: bool
+    database: Database,
+    store: UploadStore,
+    needed: Collection[str],
+    others: Sequence[Database] = (),
+    *,
+    dry_run: bool,
 ) -> list[int]:
-    """Returns the size of each upload that went. One that a client takes up meanwhile stays."""
+    """Returns the size of each upload that went. One that a client takes up meanwhile stays.
+
+    So does the file of one that any of the `others`, which share the store, has too.
+    """
     with database.read() as connection:
         query = select(UploadRow.digest, UploadRow.size).where(idle(UploadRow.used))
         unneeded = [row for row in connection.execute(query) if row.digest not in needed]
     if dry_run:
-        return [row.size for row in unneeded]
+        return [row.size for row in unneeded if not _is_known(row.digest, others)]
     sizes = []
     for row in unneeded:
         still_idle = (UploadRow.digest == row.digest, idle(UploadRow.used))
         with database.write() as connection:  # Whoever uploads it again waits until it is gone.
-            if connection.execute(delete(UploadRow).where(*still_idle)).rowcount:
+            gone = connection.execute(delete(UploadRow).where(*still_idle)).rowcount
+            if gone and not _is_known(row.digest, others):
                 store.remove(row.digest)
                 sizes.append(row.size)
     return sizes
+
+
+def _is_known(digest: str, databases: Iterable[Database]) -> bool:
+    for database in databases:
+        with database.read() as connection:
+            if connection.scalar(select(UploadRow.digest).where(UploadRow.digest == digest)):
+                return True
+    return False
 
 
 def collect_models(database: Database, needed: Collection[str], *, dry_run: bool) -> set[str]:

@@ -1,5 +1,7 @@
 """`skerry db`."""
 
+from contextlib import closing
+
 import typer
 
 from skerry.cli.terminal import say
@@ -17,3 +19,18 @@ def upgrade() -> None:
     database = Database(Settings.load().database())
     database.close()
     say(f"The database {database.name} is at revision {revisions()[-1]}, the latest.")
+
+
+@app.command()
+def claim() -> None:
+    """Let gc remove the artifacts of databases that are gone."""
+    from skerry.settings import Settings
+    from skerry.storage import store_marks
+    from skerry.storage.artifacts import ArtifactStore
+    from skerry.storage.database import Database
+
+    settings = Settings.load()
+    with closing(Database(settings.database())) as database:
+        for forgotten in store_marks.claim(ArtifactStore(settings.artifact_root()), database):
+            say(f"The store has forgotten {forgotten}.")
+    say(f"The store belongs to {database.name}. See what would go: skerry gc --dry-run")

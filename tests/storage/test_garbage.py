@@ -9,8 +9,8 @@ from sqlalchemy import func, select
 
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.storage import control, deletion, garbage, jobs, results
-from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import now
+from skerry.storage.store_marks import MarkedStore
 from skerry.storage.tables import Base
 from tests.support.queue import claim, commit, names, new_job
 
@@ -18,8 +18,8 @@ LONG_AGO = (1e9, 1e9)
 
 
 @pytest.fixture
-def store(tmp_path):
-    return ArtifactStore(str(tmp_path / "artifacts"))
+def store(tmp_path, database):
+    return MarkedStore(str(tmp_path / "artifacts"), database)
 
 
 def finished(database, count=1, *, days_ago=0, **outputs):
@@ -109,7 +109,7 @@ def test_gc_spares_what_a_running_job_may_yet_commit(database, store):
 
 
 def test_gc_cleans_a_store_behind_a_url(database, tmp_path, monkeypatch):
-    store = ArtifactStore(f"memory://{tmp_path.name}")
+    store = MarkedStore(f"memory://{tmp_path.name}", database)
     used, _ = store.put(b"used", ".npy"), store.put(b"unused", ".npy")
     finished(database, tensor={"artifact": used})
 

@@ -1,0 +1,121 @@
+"""A store knows its databases, and gc removes no file of one that it cannot ask."""
+
+import hashlib
+import os
+import shutil
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from skerry.errors import ConflictError
+from skerry.storage import deletion, garbage, store_marks, uploads
+from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.database import Database
+from skerry.storage.store_marks import MarkedStore
+from skerry.storage.upload_store import UploadStore
+from tests.support.queue import claim, commit, names, new_job
+from tests.support.s3 import s3  # noqa: F401
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with ExitStack() as stack:
+        yield lambda name: stack.enter_context(closing(Database(f"sqlite:///{tmp_path / name}")))
+
+
+@pytest.fixture
+def root(tmp_path):
+    return str(tmp_path / "artifacts")
+
+
+def run(database, store, data):
+    """A finished job, and its one artifact, which is old."""
+    job_id, path = new_job(database, names(1)), store.put(data, ".png")
+    commit(database, claim(database), mask={"artifact": path})
+    if "://" not in path:
+        os.utime(path, (1e9, 1e9))
+    return job_id, Path(path)
+
+
+def gc(database, root):
+    return garbage.collect(database, ArtifactStore(root), None, dry_run=False)
+
+
+def test_gc_on_another_database_spares_the_files_of_this_one(database, sqlite, root):
+    _, theirs = run(database, MarkedStore(root, database), b"theirs")
+    other = sqlite("other.db")
+    job_id, ours = run(other, MarkedStore(root, other), b"ours")
+    deletion.delete_job(other, job_id)
+
+    if database.dialect.name == "postgresql":
+        with pytest.raises(ConflictError, match=r"postgresql.*Set SKERRY_DATABASE_URL"):
+            gc(other, root)
+    collector = database if database.dialect.name == "postgresql" else other
+
+    assert gc(collector, root).artifacts == 1
+    assert (theirs.exists(), ours.exists()) == (True, False)
+
+
+def test_a_database_that_is_made_anew_must_claim_the_store(sqlite, root, tmp_path):
+    first = sqlite("skerry.db")
+    _, path = run(first, MarkedStore(root, first), b"mask")
+    first.close()
+    (tmp_path / "skerry.db").unlink()
+    second = sqlite("skerry.db")
+
+    with pytest.raises(ConflictError, match=r"an earlier database at .*skerry db claim"):
+        gc(second, root)
+    assert path.exists()
+    store_marks.claim(ArtifactStore(root), second)
+    assert gc(second, root).artifacts == 1
+
+
+def test_a_moved_database_keeps_its_store_and_a_copy_does_not_take_it(sqlite, root, tmp_path):
+    first = sqlite("first.db")
+    job_id, path = run(first, MarkedStore(root, first), b"mask")
+    first.close()
+    shutil.copy(tmp_path / "first.db", tmp_path / "copy.db")
+    deletion.delete_job(copy := sqlite("copy.db"), job_id)
+
+    assert gc(copy, root).artifacts == 0
+    (tmp_path / "first.db").unlink()
+    assert (gc(copy, root).artifacts, path.exists()) == (1, False)
+
+
+@pytest.mark.parametrize("marks_first", [False, True])
+def test_an_unmarked_store_goes_only_to_a_database_that_accounts_for_it(sqlite, root, marks_first):
+    owner, stranger = sqlite("owner.db"), sqlite("stranger.db")
+    job_id, path = run(owner, ArtifactStore(root), b"from before marks")
+    if marks_first:
+        run(stranger, MarkedStore(root, stranger), b"new")
+
+    with pytest.raises(ConflictError, match="left no mark"):
+        gc(stranger, root)
+    assert gc(owner, root).artifacts == gc(stranger, root).artifacts == 0
+    deletion.delete_job(owner, job_id)
+    assert (gc(owner, root).artifacts, path.exists()) == (1, False)
+
+
+def test_an_upload_stays_while_another_database_has_it(sqlite, root, tmp_path, monkeypatch):
+    first, second, digest = sqlite("a.db"), sqlite("b.db"), hashlib.sha256(b"x").hexdigest()
+    for database in (first, second):
+        (draft := tmp_path / "draft").write_bytes(b"x")
+        uploads.add_media(database, UploadStore(ArtifactStore(root)), draft, f"sha256:{digest}")
+    monkeypatch.setattr(uploads, "GRACE_SECONDS", -60)
+    file = Path(root, "uploads", digest[:2], digest)
+
+    assert (gc(first, root).uploads, file.exists()) == (0, True)
+    assert (gc(second, root).uploads, file.exists()) == (1, False)
+
+
+def test_a_bucket_knows_its_database(s3, sqlite, tmp_path):  # noqa: F811
+    root, first = f"s3://{s3.bucket}/artifacts", sqlite("first.db")
+    run(first, MarkedStore(root, first), b"mask")
+    first.close()
+    (tmp_path / "first.db").unlink()  # As if it were on another machine.
+
+    with pytest.raises(ConflictError, match=r"first\.db"):
+        gc(second := sqlite("second.db"), root)
+    assert store_marks.claim(ArtifactStore(root), second) == [f"the database {first.name}"]
+    gc(second, root)
