@@ -2,7 +2,6 @@
 
 import json
 import re
-import stat
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,10 +33,8 @@ def edit_job_file(path: Path, changes: Mapping[Keys, str]) -> None:
             (draft := Path(folder, path.name)).write_bytes(text.encode())
             if _meaning(draft) != wanted:
                 raise ValueError("an alias has spread the change")
-        mode = stat.S_IMODE(path.stat().st_mode)
-        with replacing(path, mode=mode) as file:
+        with replacing(path) as file:
             file.write(text.encode())
-        path.chmod(mode)
     except OSError as error:
         raise JobError(f"cannot write {path}: {cause(error)}") from None
     except (yaml.YAMLError, ValueError, LookupError, JobError):

@@ -1,11 +1,14 @@
 """What tuning found, and which candidate that speaks for."""
 
+import math
 from statistics import median
 
 from pydantic import BaseModel, Field
 
 CLEARLY_FASTER = 1.1
 AS_FAST = 0.97
+DOUBT = 0.05
+HIGHEST_SHOWN = 0.999  # No sample shows that every item agrees.
 
 
 class Choice(BaseModel, frozen=True):
@@ -33,6 +36,29 @@ class Tuning(BaseModel):
     candidates: list[Candidate]
     best: int | None = Field(description="The candidate to change to, if one is clearly faster.")
     written: bool = False
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the sample is large enough to trust the best candidate with the whole job."""
+        agreement = 0 if self.best is None else self.candidates[self.best].agreement or 0
+        return shows(round(agreement * self.items), self.items, self.min_agreement)
+
+
+def shows(agreed: int, items: int, share: float) -> bool:
+    """Whether a job that agrees on less than `share` would seldom give so good a sample."""
+    if share <= 0:
+        return True
+    share = min(share, HIGHEST_SHOWN)
+    chance = 0.0
+    for count in range(agreed, items + 1):  # The binomial tail, in logarithms for large samples.
+        ways = math.lgamma(items + 1) - math.lgamma(count + 1) - math.lgamma(items - count + 1)
+        chance += math.exp(ways + count * math.log(share) + (items - count) * math.log(1 - share))
+    return chance <= DOUBT
+
+
+def items_to_show(share: float) -> int:
+    """The smallest sample that shows such a share, if all of it agrees."""
+    return math.ceil(math.log(DOUBT) / math.log(min(share, HIGHEST_SHOWN))) if share > 0 else 1
 
 
 def best_of(candidates: list[Candidate], min_agreement: float) -> int | None:

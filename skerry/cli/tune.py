@@ -1,6 +1,7 @@
 """`tune`."""
 
 import math
+import os
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,7 +21,12 @@ if TYPE_CHECKING:
 def tune(
     job: Annotated[Path, Argument(metavar="JOB", help="A job file, or a saved graph.")],
     inputs: options.Inputs = None,
-    items: Annotated[int, Option(min=1, max=10_000, help="How many items to compare.")] = 100,
+    items: Annotated[
+        int | None,
+        Option(
+            min=1, max=10_000, help="How many items to compare: 100, or as many as --write needs."
+        ),
+    ] = None,
     precision: Annotated[
         list[str] | None, Option(help="Beside f32 and the job's own, try only this; repeatable.")
     ] = None,
@@ -42,9 +48,11 @@ def tune(
     """Try backends, precisions and decoding on a sample of a job's inputs."""
     from skerry.device_names import parse_device
     from skerry.diff.findings import Rules
+    from skerry.files import is_file
     from skerry.job_editing import edit_job_file
     from skerry.scheduler.tuning import tuner
     from skerry.scheduler.tuning.candidates import PRECISIONS, changes_between
+    from skerry.scheduler.tuning.report import items_to_show
     from skerry.settings import Settings
     from skerry.validation import quote, suggest
     from skerry.worker.devices import require_device
@@ -55,22 +63,24 @@ def tune(
         raise UsageError(f"--precision cannot be {quote(name)}{suggest(name, PRECISIONS)}")
     rules = Rules.parse(outputs=output, tolerance=tolerance)
     spec = describe_job(job, inputs)
-    if write and isinstance(spec.graph, str) and Path(spec.graph).resolve() == job.resolve():
+    if write and isinstance(spec.graph, str) and is_file(spec.graph) and job.samefile(spec.graph):
         raise UsageError(f"--write needs a job file, and {job} is a graph")
+    if write and not os.access(job, os.W_OK):
+        raise UsageError(f"--write cannot change {job}: it is read-only")
     require_device(parse_device(spec.device))
     use_plugins(plugin)
     on_stop_signals(signal.default_int_handler)
     found = tuner.tune(
         Settings.load(),
         spec,
-        items=items,
+        items=items or max(100, items_to_show(min_agreement) if write else 0),
         precisions=precision or PRECISIONS,
         rules=rules,
         min_agreement=min_agreement,
         starting=lambda candidate: say(f"Trying {_name(candidate)}", "dim"),
     )
     try:
-        if write and found.best is not None:
+        if write and found.best is not None and found.is_shown:
             current = next(each for each in found.candidates if each.current)
             edit_job_file(job, changes_between(current, found.candidates[found.best]))
             found.written = True
@@ -130,6 +140,17 @@ def _conclude(found: "Tuning", job: Path, asked: list[str]) -> None:
             say("The job's own settings agree less than that.", "yellow")
     elif found.written:
         say(f"Wrote {_name(found.candidates[found.best])} into {job}")
+    elif not found.is_shown:
+        from skerry.scheduler.tuning.report import items_to_show
+
+        needed = items_to_show(found.min_agreement)
+        fix = f"That takes {needed:,} that all agree" if found.items < needed else "It is too close"
+        say(
+            f"The best is {_name(found.candidates[found.best])}, but {found.items:,} items do not "
+            f"show {found.min_agreement:.1%} agreement, so --write changes nothing. {fix}: give "
+            "more inputs and --items, or a lower --min-agreement.",
+            "yellow",
+        )
     else:
         say(
             f"The best is {_name(found.candidates[found.best])}. --write puts it into the job file."

@@ -122,7 +122,7 @@ def test_tune_reports_agreement_and_writes_its_choice(tmp_path, monkeypatch):
     cv2.imwrite(str(photos / "noise.png"), noise)
     (photos / "broken.jpg").write_bytes(b"\xff\xd8\xff no picture")
     (job := tmp_path / "job.yaml").write_text("graph: graph.json # mine\ninputs: photos\n")
-    command = ["tune", str(job), "--json", "--write", "--precision", "f16"]
+    command = ["tune", str(job), "--json", "--write", "--precision", "f16", "--min-agreement=0.02"]
 
     done = CliRunner().invoke(app, command, catch_exceptions=False)
 
