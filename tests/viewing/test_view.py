@@ -1,10 +1,13 @@
 """The link of `skerry up`, `skerry view`, and what they tell the page."""
 
+import html
 import re
 import signal
 import sys
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
+from urllib.request import url2pathname
 
 import httpx
 import pytest
@@ -126,13 +129,18 @@ def test_view_opens_a_browser_on_the_latest_run_and_ends_with_ctrl_c(database, t
     env = {"BROWSER": str(browser), "SKERRY_MEDIA_ROOTS": str(tmp_path / "elsewhere")}
 
     with processes.Background(tmp_path / "log", "view", env=env) as view:
-        link = processes.wait_until(lambda: opened.exists() and opened.read_text(), "the browser")
+        given = processes.wait_until(lambda: opened.exists() and opened.read_text(), "the browser")
+        assert "token" not in given
+        page = Path(url2pathname(urlsplit(given).path))
+        assert page.stat().st_mode & 0o077 == 0
+        link = html.unescape(re.search(r'content="0;url=(.*?)"', page.read_text())[1])
         with following(link) as http:
             rows = http.get(f"/v1/jobs/{job}/results").json()["results"]
             picture = http.get(f"/v1/jobs/{job}/picture", params={"source": rows[0]["source"]})
         view.process.send_signal(signal.SIGINT)
 
         assert view.process.wait(60) == 0
+    assert not page.exists()
     assert fragment(link)["job"] == job
     assert link in view.log.read_text().splitlines()
     assert [row["status"] for row in rows] == ["ok"]
