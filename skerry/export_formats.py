@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from skerry.errors import UsageError, cause
-from skerry.files import replacing, replacing_folder
+from skerry.files import descriptor_of, replacing, replacing_folder
 from skerry.validation import quote, suggest
 from skerry.zip_streams import ends_with, unzip
 
@@ -71,14 +71,14 @@ class Destination:
 
     @property
     def is_folder(self) -> bool:
-        return self.format.zipped and self.path.suffix.lower() != ".zip" and not self._is_stream
-
-    @property
-    def _is_stream(self) -> bool:
-        return self.path.is_fifo() or self.path.is_char_device()
+        return (
+            self.format.zipped and self.path.suffix.lower() != ".zip" and not _is_stream(self.path)
+        )
 
     def _problem(self) -> str | None:
-        if self._is_stream:
+        if (descriptor := descriptor_of(self.path)) is not None:
+            os.write(descriptor, b"")  # It fails unless that is open for writing.
+        if _is_stream(self.path):
             return None
         path = self.path.resolve()
         if not self.is_folder:
@@ -103,6 +103,8 @@ class Destination:
             else:
                 with replacing(self.path) as file:
                     file.writelines(pieces)
+        except BrokenPipeError:  # A reader such as `head` has had enough.
+            return
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {cause(error)}") from None
         if self._lacks_items():
@@ -111,13 +113,20 @@ class Destination:
     def _lacks_items(self) -> bool:
         if self.is_folder:
             return (self.path / LEFT_OUT).exists()
-        return self.format.zipped and self.path.is_file() and ends_with(self.path, LEFT_OUT)
+        return self.format.zipped and not _is_stream(self.path) and ends_with(self.path, LEFT_OUT)
+
+
+def _is_stream(path: Path) -> bool:
+    """`os.path` says no to a name that is too long, where `Path` raises."""
+    if not os.path.exists(path):  # noqa: PTH110
+        return False
+    return descriptor_of(path) is not None or path.is_fifo() or path.is_char_device()
 
 
 def _format_for(path: Path, name: str | None) -> Format:
     suffix = path.suffix.lower()
     fitting = [format for format in FORMATS.values() if suffix in format.suffixes]
-    if name == "video" and suffix in ("", ".zip") and not (path.is_fifo() or path.is_char_device()):
+    if name == "video" and suffix in ("", ".zip") and not _is_stream(path):
         name = "videos"
     if name is not None:
         if name not in FORMATS:
@@ -126,6 +135,8 @@ def _format_for(path: Path, name: str | None) -> Format:
             wanted = FORMATS[name].suffixes[0] + " or be a folder's" * FORMATS[name].zipped
             raise UsageError(f"cannot write {path} as {name}: the name should end in {wanted}")
         return FORMATS[name]
+    if not suffix and _is_stream(path):
+        return FORMATS["jsonl"]
     if suffix == ".json":  # Many who ask for it want the rows, and not COCO.
         problem = "say --format coco, or end the name in .jsonl for the rows"
     elif len(fitting) == 1:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -59,10 +59,10 @@ def _hint(key: object, value: object, model: type[BaseModel]) -> str:
                 places[name] = (
                     f"{section}: {{NAME: {entry}}}" if is_named else f"{section}: {entry}"
                 )
-    nearest = get_close_matches(str(key)[:80].lower(), [*model.model_fields, *places], n=1)
-    if nearest and nearest[0] in places:
+    nearest = _nearest(key, [*model.model_fields, *places])
+    if nearest in places:
         shown = str(value).lower()[:20] if isinstance(value, int | float) else "..."
-        return f"; did you mean `{places[nearest[0]].replace('...', shown)}`?"
+        return f"; did you mean `{places[nearest].replace('...', shown)}`?"
     return suggest(key, model.model_fields)
 
 
@@ -74,12 +74,29 @@ def quote(text: object, limit: int = 80) -> str:
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A tail for a message about an unknown word: the nearest choice, or all of a few."""
-    choices, text = list(choices), str(word)[:80].lower()
-    affordable = 200_000 // max(len(text) ** 2, 200)  # Long words are far dearer to compare.
-    if nearest := get_close_matches(text, choices[:affordable], n=1):
-        return f"; did you mean {quote(nearest[0])}?"
+    choices = list(choices)
+    if nearest := _nearest(word, choices):
+        return f"; did you mean {quote(nearest)}?"
     if 0 < len(choices) <= 16:
         return f"; choose from {', '.join(choices)}"
+    return ""
+
+
+def _nearest(word: object, choices: Sequence[str]) -> str:
+    """The choice that the word misspells or shortens, or "". A few shared letters are no sign."""
+    text = str(word)[:80].lower()
+    affordable = 200_000 // max(len(text) ** 2, 200)  # Long words are far dearer to compare.
+    for choice in get_close_matches(text, choices[:affordable], n=5):
+        ours, theirs = fold_key(text), fold_key(choice)
+        if (
+            ours in theirs
+            or theirs in ours
+            or ours[:3] == theirs[:3]
+            or sorted(ours) == sorted(theirs)
+            or (len(ours) == len(theirs) and sum(map(str.__ne__, ours, theirs)) == 1)
+            or SequenceMatcher(None, ours, theirs).ratio() >= 0.75
+        ):
+            return choice
     return ""
 
 

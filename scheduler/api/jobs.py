@@ -1,6 +1,6 @@
 """The routes under /v1/jobs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.openapi.models import Example
@@ -15,6 +15,7 @@ from skerry.scheduler.submission import submit
 from skerry.schedules import JobRequest
 from skerry.storage import jobs, planning
 from skerry.worker.broker import queue_of
+from skerry.worker.read_files import paths_only
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Fingerprint = Annotated[
@@ -93,6 +94,12 @@ def routes(resources: Resources) -> APIRouter:
     def get_job(job_id: str) -> Job:
         """A job's state, counts and timings."""
         return jobs.get(database, job_id)
+
+    @router.get("/{job_id}/paths")
+    def get_paths(job_id: str) -> dict[str, Any]:
+        """The keys of the job that name files, so that a client does not export over one."""
+        spec = jobs.spec_of(database, jobs.get(database, job_id).id)
+        return paths_only(spec).model_dump(mode="json", exclude_defaults=True)
 
     @router.get("/{job_id}/skipped")
     def list_skipped(job_id: str, after: str = "", limit: Limit = 100) -> list[SkippedFile]:

@@ -20,10 +20,13 @@ from skerry.cli import (
     token,
     tune,
 )
-from skerry.cli.terminal import say
+from skerry.cli.help import PlainHelp
+from skerry.cli.terminal import outlast_readers, say
 from skerry.errors import SkerryError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=PlainHelp, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 for panel, commands in {
     "Run jobs": (running.run, running.submit, tune.tune),
@@ -61,6 +64,7 @@ def _options(
 
 
 def main() -> None:
+    outlast_readers()
     try:
         app(prog_name="skerry")
     except SkerryError as error:

@@ -2,19 +2,21 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry.cli import options
+from skerry.cli import exporting, options
 from skerry.cli.terminal import print_json, say
 from skerry.errors import UsageError, cause
 
 if TYPE_CHECKING:
+    from skerry.cli.readers import Reader
     from skerry.diff.findings import Difference
+    from skerry.records import Job
 
 DISAGREED = 4  # The statuses below it mean that the comparison itself went wrong.
 
@@ -53,8 +55,9 @@ def diff(
         raise UsageError("--min-agreement must be a number from 0 to 1")
     rules = Rules.parse(outputs=output, iou=iou, tolerance=tolerance, cosine=cosine)
     reader = readers.open_reader()
-    with _writing(out) as write:
-        found = compare_jobs(reader.job(a), reader.job(b), reader.results, rules, limit, write)
+    jobs = reader.job(a), reader.job(b)
+    with _writing(out, reader, jobs) as write:
+        found = compare_jobs(*jobs, reader.results, rules, limit, write)
     if as_json:
         print_json(found)
     else:
@@ -67,14 +70,21 @@ def diff(
 
 
 @contextmanager
-def _writing(out: Path | None) -> Iterator[Callable[["Difference"], object]]:
+def _writing(
+    out: Path | None, reader: "Reader", jobs: Iterable["Job"]
+) -> Iterator[Callable[["Difference"], object]]:
+    from skerry.export_formats import FORMATS, Destination
     from skerry.files import replacing
+    from skerry.overwrites import refuse_own_files
 
     if out is None:
         yield lambda _: None
         return
     if out.suffix.lower() not in (".jsonl", ".ndjson"):
         raise UsageError(f"--out: differences are JSON Lines, so end {out.name} with .jsonl")
+    refuse_own_files(out)
+    for job in jobs:
+        exporting.protect_stored(reader, job, Destination(out, FORMATS["jsonl"]))
     try:
         with replacing(out) as file:
             yield lambda difference: file.write(f"{json.dumps(difference.model_dump())}\n".encode())

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from skerry.cli.terminal import on_stop_signals
 from skerry.errors import UsageError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from skerry.client import Client
     from skerry.export_formats import Destination
     from skerry.records import Job
+    from skerry.spec import JobSpec
     from skerry.storage.reader import LocalReader
 
 
@@ -23,7 +24,42 @@ def destination_of(out: Path | None, format: str | None) -> "Destination | None"
 
     if format and not out:
         raise UsageError("--format needs --out, the file or folder to write")
-    return Destination.checked(out, format) if out else None
+    if not out:
+        return None
+    from skerry.overwrites import refuse_own_files
+
+    destination = Destination.checked(out, format)
+    refuse_own_files(out)
+    return destination
+
+
+def protect_job(
+    destination: "Destination", spec: "JobSpec", job_file: Path, plugins: Iterable[str] = ()
+) -> None:
+    """Before a run: refuse to write over or among what it reads."""
+    from skerry.overwrites import refuse_among
+    from skerry.worker.read_files import protect
+
+    protect(destination, spec)
+    refuse_among(
+        destination.path, [(job_file, "the job file"), *((p, "a plugin") for p in plugins)]
+    )
+
+
+def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
+    """The same for a job that has run."""
+    if _is_client(reader):
+        from skerry.client.connection import Connection
+        from skerry.client.overwrites import protect_files
+
+        with closing(Connection()) as connection:
+            protect_files(connection, job.id, reader.results(job.id), destination)
+    elif destination.format.zipped or destination.path.exists():
+        from skerry.storage import jobs
+        from skerry.worker.read_files import protect
+
+        spec = jobs.spec_of(cast("LocalReader", reader).database, job.id)
+        protect(destination, spec, (row["source"] for row in reader.results(job.id)))
 
 
 def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
@@ -46,6 +82,8 @@ def write(
     job: "Job",
     destination: "Destination",
     limit: int | None = None,
+    *,
+    protected: bool = False,
     **conditions: Any,
 ) -> None:
     on_stop_signals(signal.default_int_handler)  # So that the draft is removed.
@@ -60,6 +98,8 @@ def write(
     from skerry.storage.reader import LocalReader
 
     assert isinstance(reader, LocalReader), "there is no third kind of reader"
+    if not protected:
+        protect_stored(reader, job, destination)
     artifacts, only = (
         ArtifactStore(Settings.load().artifact_root()),
         ResultFilter.parse(**conditions),

@@ -87,6 +87,7 @@ def show(
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
+    _protect(out, job, describe_job(job, nets=net))
     with _previewing(job, size, shape, net, device, plugin, decode) as (preview, inputs):
         _write(draw(preview.plan(inputs)), out)
 
@@ -96,16 +97,25 @@ def convert(
     job: options.JobOrGraph,
     to: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="The same as --out.")] = None,
     out: Out = None,
-    net: Annotated[list[str] | None, typer.Option("--net", hidden=True)] = None,
 ) -> None:
     """Write a graph, such as a G-API blob, as Skerry's JSON."""
     from skerry.worker.graph import json_format
 
     if to and out:
         raise UsageError("name the file to write once: as OUT, or with --out")
-    if net:
-        say("A graph holds no model, so --net changes nothing in it.")
-    _write(json_format.dumps(_graph_of(describe_job(job, nets=net))), to or out)
+    spec = describe_job(job)
+    _protect(to or out, job, spec, writes_graph=True)
+    _write(json_format.dumps(_graph_of(spec)), to or out)
+
+
+def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool = False) -> None:
+    if out:
+        from skerry.overwrites import refuse_among, refuse_own_files
+        from skerry.worker.read_files import protect_file
+
+        protect_file(out, spec)
+        refuse_among(out, [(job, "the job file")])
+        refuse_own_files(out, writes_graph=writes_graph)
 
 
 def _graph_of(spec: "JobSpec") -> "IR":
@@ -164,5 +174,7 @@ def _write(text: str, out: Path | None) -> None:
     try:
         with replacing(out) as file:
             file.write(text.encode())
+    except BrokenPipeError:  # A reader such as `head` has had enough.
+        pass
     except OSError as error:
         raise UsageError(f"cannot write {out}: {cause(error)}") from None

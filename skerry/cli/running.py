@@ -1,6 +1,7 @@
 """`run` and `submit`."""
 
 import signal
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from skerry.cli import exporting, options
-from skerry.cli.dataset import on_dataset
+from skerry.cli.dataset import check_dataset_flags, on_dataset
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import on_stop_signals, say
+from skerry.cli.terminal import is_stdout, on_stop_signals, say
 from skerry.errors import SkerryError
 from skerry.lasting import lasting_objects
 
@@ -67,7 +68,10 @@ def run(
     if notice := memory_notice(kind, shares, processes):
         say(notice)
     with standing_by(spec, len(shares)) as hands:
-        _run(on_dataset(spec, dataset, day, inputs), destination, plugin, shares, hands)
+        spec = on_dataset(spec, dataset, day, inputs)
+        if destination:
+            exporting.protect_job(destination, spec, job, plugin or ())
+        _run(spec, destination, plugin, shares, hands)
 
 
 def _run(
@@ -156,10 +160,12 @@ def submit(
         backend=backend,
         precision=precision,
     )
-    spec = on_dataset(spec, dataset, day, inputs)
+    check_dataset_flags(dataset, day, inputs)
+    if destination:
+        exporting.protect_job(destination, on_dataset(spec, dataset, day, inputs), job)
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
-    created = client.submit(fields, idempotency_key=key, upload=upload)
+    created = client.submit(fields, dataset=dataset, day=day, idempotency_key=key, upload=upload)
     if destination:
         try:
             exporting.check(client, created, destination)
@@ -168,7 +174,7 @@ def submit(
                 with suppress(SkerryError):
                     client.cancel(created)
             raise
-    print(created.id, flush=True)
+    print(created.id, file=sys.stderr if out and is_stdout(out) else sys.stdout, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
@@ -193,11 +199,12 @@ def see_through(
     except KeyboardInterrupt:
         say(f"Interrupted. {left}")
         raise
+    stderr = stderr or bool(destination and is_stdout(destination.path))
     if job.state != "succeeded" and not job.counts.ok:
         destination = None  # The results of an earlier run may be there.
     if destination:
         try:
-            exporting.write(reader, job, destination)
+            exporting.write(reader, job, destination, protected=True)
         except (SkerryError, KeyboardInterrupt):
             say(f"The results are kept. To export them: skerry results {job.id} --out FILE")
             raise

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.data_frames import data_frame, require_pandas
 from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
+from skerry.client.overwrites import protect_files
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.diff.findings import Diff, Rules
@@ -227,8 +228,11 @@ class Client:
         """Write the job's rows so far to a file or a folder, whole or not at all.
 
         `format` is needed where the extension does not tell it. The conditions are `results`'.
+        A file that the job reads, a graph, a job file or a database is never written over.
         """
         only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
+        job_id = job.id if isinstance(job, Job) else job
+        protect_files(self._connection, job_id, self.results(job), destination)
         params = only.model_dump(exclude_defaults=True) | {"format": destination.format.name}
         if limit is not None:
             params["limit"] = limit

@@ -1,0 +1,19 @@
+"""Keeps an export of the service's job off the files that the job read on this machine."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from skerry.client.connection import Connection, segment
+from skerry.export_formats import Destination
+from skerry.overwrites import refuse_own_files
+from skerry.spec import JobSpec
+from skerry.worker.read_files import protect
+
+
+def protect_files(
+    connection: Connection, job_id: str, rows: Iterable[dict[str, Any]], destination: Destination
+) -> None:
+    refuse_own_files(destination.path)
+    if destination.format.zipped or destination.path.exists():
+        paths = connection.request("GET", f"/v1/jobs/{segment(job_id)}/paths")
+        protect(destination, JobSpec.parse(paths), (row["source"] for row in rows))

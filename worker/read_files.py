@@ -1,0 +1,149 @@
+"""The files on this machine that a job reads, so that nothing is written over or among them."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice, takewhile
+from pathlib import Path
+
+from skerry.errors import ModelError, SkerryError, UsageError
+from skerry.export_formats import Destination
+from skerry.files import is_file
+from skerry.overwrites import refusal, refuse_among
+from skerry.remote import is_remote
+from skerry.spec import JobSpec, file_of
+from skerry.uploads import digest_in, is_upload
+from skerry.worker.backends.inference.model_files import file_digest, weight_files
+from skerry.worker.media.found import Found
+from skerry.worker.media.listing import list_inputs
+from skerry.worker.media.opening import open_source
+from skerry.worker.media.patterns import Patterns, glob_matches, is_glob
+from skerry.worker.media.sources import path_of, split_member
+
+_INPUT = "one of the job's inputs"
+_TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
+_TRIED_UPLOADS = 8
+
+
+def paths_only(spec: JobSpec) -> JobSpec:
+    """What `protect` needs of a job. URLs, which may hold secrets, and inline data are left out."""
+    return JobSpec.parse(
+        spec.model_dump(include={"graph", "include", "exclude", "path_column", "encoding"})
+        | {
+            "inputs": [each for each in spec.inputs if is_upload(each) or not is_remote(each)],
+            "networks": {t: n.model for t, n in spec.networks.items() if not is_remote(n.model)},
+            "values": {name: value for name, value in spec.values.items() if file_of(value)},
+        }
+    )
+
+
+def _named_files(spec: JobSpec) -> Iterator[tuple[str | Path, str]]:
+    """The files that a job names outright, each with words for it."""
+    if isinstance(spec.graph, str):
+        yield spec.graph, "the job's graph"
+    for location in _local_inputs(spec):
+        yield _file_of(location), _INPUT
+    for name, value in spec.values.items():
+        if file := file_of(value):
+            yield path_of(file), f"the file of the value {name}"
+    for tag, network in spec.networks.items():
+        model = path_of(network.model)
+        yield model, f"the model of the network {tag}"
+        with suppress(ModelError, OSError):  # Whoever runs the model reports that.
+            for name in weight_files(model) if is_file(model) else ():
+                yield model.parent / name, f"the weights of the network {tag}"
+
+
+def protect(destination: Destination, spec: JobSpec, sources: Iterable[str] = ()) -> None:
+    """Refuse an export over a file that the job reads, or one that its next run would read.
+
+    `sources` are those of the job's rows, which are looked at only if its files were uploaded.
+    """
+    out, is_media = destination.path, destination.format.name in ("images", "videos")
+    if is_media and not is_file(out) and (holder := _input_holding(out, spec)):
+        raise UsageError(
+            f"cannot write {out}: it lies among the job's inputs, {holder}, so the next run would "
+            "read the export too. Name a place outside them, or add it to `exclude`"
+        )
+    protect_file(out, spec, sources)
+
+
+def protect_file(out: Path, spec: JobSpec, sources: Iterable[str] = ()) -> None:
+    """Refuse to replace a file that the job reads."""
+    if not is_file(out):
+        return
+    refuse_among(out, _named_files(spec))
+    # Listing a large dataset again is slow, and a table that lies elsewhere is not in it.
+    is_table = out.resolve().suffix.lower() in _TABLES
+    if not is_table or out.stat().st_nlink > 1 or _input_holding(out, spec):
+        refuse_among(out, ((_file_of(source), _INPUT) for source in _listed(spec)))
+    if not is_table and (sent := _sent_files(spec)) and (what := sent.get(file_digest(out))):
+        raise refusal(out, what)
+    if any(map(is_upload, spec.inputs)) and (digests := _digests_in(out, spec)):
+        for source in sources:
+            if digest_in(source) in digests:
+                raise refusal(out, _INPUT)
+
+
+def _sent_files(spec: JobSpec) -> dict[str, str]:
+    """By digest, words for the named files that a client has uploaded."""
+    named = [
+        (network.model, f"the model of the network {tag}") for tag, network in spec.networks.items()
+    ]
+    named += [
+        (file_of(value) or "", f"the file of the value {name}")
+        for name, value in spec.values.items()
+    ]
+    digests = {digest_in(location) or location: what for location, what in named}
+    return {digest: what for digest, what in digests.items() if digest.startswith("sha256:")}
+
+
+def _local_inputs(spec: JobSpec) -> list[str]:
+    return [location for location in spec.inputs if not is_remote(location)]
+
+
+def _file_of(source: str) -> Path:
+    return path_of(split_member(source)[0])
+
+
+def _listed(spec: JobSpec) -> Iterator[str]:
+    with suppress(SkerryError):  # A faulty input is for the run to report.
+        for entry in list_inputs(spec.model_copy(update={"inputs": _local_inputs(spec)})):
+            if isinstance(entry, Found) and not is_remote(entry.source):
+                yield entry.source
+
+
+def _input_holding(out: Path, spec: JobSpec) -> str | None:
+    """The folder or glob among the inputs whose listing would come upon `out`."""
+    real, exclude = Path(os.path.realpath(out)), Patterns("exclude", spec.exclude)
+    for location in _local_inputs(spec):
+        parts = _file_of(location).parts
+        literal = os.path.lexists(Path(*parts))
+        fixed = parts if literal else tuple(takewhile(lambda part: not is_glob(part), parts))
+        root = os.path.realpath(Path(*fixed))
+        if not real.is_relative_to(root):
+            continue
+        below, pattern = real.relative_to(root).parts, parts[len(fixed) :]
+        if any(name.startswith(".") for name in below) or (
+            below and any(exclude.match("/".join(below) + end) for end in ("", "/"))
+        ):
+            continue
+        shallow = takewhile(lambda part: part != "**", pattern)
+        if all(map(glob_matches, shallow, below)):
+            return location
+    return None
+
+
+def _digests_in(file: Path, spec: JobSpec) -> set[str]:
+    """Of the first few sources that a file gives as an input: a video, an archive, a manifest."""
+    digests = set()
+    for source in islice(
+        _listed(spec.model_copy(update={"inputs": [str(file.absolute())]})), _TRIED_UPLOADS
+    ):
+        with suppress(SkerryError, OSError), open_source(source) as data:
+            whole = hashlib.sha256()
+            while piece := data.read(1 << 20):
+                whole.update(piece)
+            digests.add(f"sha256:{whole.hexdigest()}")
+    return digests
