@@ -4,6 +4,7 @@ import pytest
 
 from skerry.errors import UsageError
 from skerry.storage import jobs
+from skerry.worker.broker import queue_of
 from skerry.worker.media.listing import list_inputs
 from tests.support.models import channel_means
 from tests.support.photos import classify_graph, write_photos
@@ -19,7 +20,7 @@ def test_a_file_of_the_job_is_refused(client, resources, tmp_path, folder, name)
     job = client.submit({"graph": classify_graph(), "networks": networks}, root / "list.csv")
     listed = list_inputs(jobs.spec_of(resources.database, job.id))
     add_sources(resources.database, job.id, [each.source for each in listed], last=True)
-    commit(resources.database, claim(resources.database))
+    commit(resources.database, claim(resources.database, queue=queue_of("cpu")))
     before = (root / name).read_bytes()
 
     with pytest.raises(UsageError, match=r"cannot write .*: it is (one of the job's|the model)"):
