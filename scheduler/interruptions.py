@@ -84,19 +84,20 @@ def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) 
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
+    from skerry.scheduler.source_names import SourceNames
     from skerry.worker.backends.inference.model_files import locate
     from skerry.worker.media.found import Found
     from skerry.worker.media.listing import list_inputs
-    from skerry.worker.media.sources import public_name
 
     if any(locate(used.model, None).digest != used.digest for used in job.networks.values()):
         return False
     files = filter(None, map(file_of, spec.values.values()))
     if any(Path(file).stat().st_ctime > job.created_at.timestamp() for file in files):
         return False
+    names = SourceNames(database, job.id)
     seen = bytearray(job.counts.sources)  # By number, since a listing may repeat a source.
     listed = (entry for entry in list_inputs(spec) if isinstance(entry, Found))
-    while batch := {public_name(e.source): e.fingerprint for e in islice(listed, 1000)}:
+    while batch := {names.source(e.source): e.fingerprint for e in islice(listed, 1000)}:
         for number, source, fingerprint in planning.known_sources(database, job.id, list(batch)):
             if fingerprint is None or fingerprint != batch[source]:
                 return False

@@ -26,6 +26,7 @@ from skerry.storage import jobs
 from skerry.storage.control import kept_frames
 from skerry.storage.database import Clock, Database, now, update_one
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
+from skerry.storage.tables.jobs import DeclineRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
@@ -80,6 +81,11 @@ _READY = and_(ChunkRow.state == ChunkState.PENDING, ChunkRow.not_before <= Clock
 _WAITING = select(JobRow.id, JobRow.priority, JobRow.queue, JobRow.graph_digest).where(
     JobRow.state.in_(jobs.ACTIVE), exists().where(ChunkRow.job_id == JobRow.id, _READY)
 )
+_DECLINED = exists().where(
+    DeclineRow.job_id == JobRow.id,
+    DeclineRow.worker == bindparam("worker"),
+    DeclineRow.until > Clock(),
+)
 _IN_TURN = (JobRow.served, JobRow.created_at)  # Equal jobs take turns.
 
 
@@ -89,7 +95,7 @@ def _most_urgent(among: ColumnElement[bool]) -> Any:
 
 
 # Built once, since building a statement costs more than running it, and most run under the lock.
-_OF_QUEUE = _most_urgent(JobRow.queue == bindparam("among"))
+_OF_QUEUE = _most_urgent(and_(JobRow.queue == bindparam("among"), ~_DECLINED))
 _OF_JOB = _most_urgent(JobRow.id == bindparam("among"))
 _BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
 _OURS = ChunkRow.job_id == bindparam("job")
@@ -117,6 +123,11 @@ _SOURCES = (
 )
 
 
+def worker_of(process: str) -> str:
+    """A worker's processes have its name, a slash and their number."""
+    return process.partition("/")[0]
+
+
 def target_seconds(claims: Collection[float]) -> float:
     """How long a chunk should run, for a process whose last claims took so many seconds.
 
@@ -141,7 +152,8 @@ def claim(
 
     The chunk holds `target` seconds of work or a whole `batch`, whichever is more.
     """
-    waiting, given = _OF_JOB if job_id else _OF_QUEUE, {"among": job_id or queue, "prefer": prefer}
+    waiting = _OF_JOB if job_id else _OF_QUEUE
+    given = {"among": job_id or queue, "prefer": prefer, "worker": worker_of(worker)}
     while True:
         with database.read() as connection:  # An idle worker takes no lock.
             best = connection.execute(waiting, given).first()

@@ -95,3 +95,46 @@ def test_a_rule_that_only_some_pictures_break_fails_only_those(home, tmp_path):
 
     assert "image is too narrow, at 4" in narrow["error"]
     assert wide["status"] == "ok"
+
+
+NUMBER = """
+import skerry
+import number_helper
+
+@skerry.op("live.number")
+def number(image: skerry.Image) -> skerry.Opaque:
+    return skerry.Opaque(of="int")
+
+@skerry.kernel(number)
+def _number(image):
+    return number_helper.NUMBER
+"""
+
+
+def test_a_running_service_follows_edits_to_a_plugin_through_a_broken_one(home, tmp_path):
+    write_photos(tmp_path / "photos", 1)
+    (tmp_path / "live.py").write_text(NUMBER)
+    (helper := tmp_path / "number_helper.py").write_text("NUMBER = 0")
+
+    @skerry.op("live.number")
+    def number(image: skerry.Image) -> skerry.Opaque:
+        return skerry.Opaque(of="int")
+
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"number": number(image)})
+
+    def after_writing(text):
+        helper.write_text(text)
+        os.utime(helper, (1e9, 1e9))  # Python's bytecode would pass for that of each version.
+        job = client.wait(client.submit(graph, tmp_path / "photos").id)
+        return job.error or next(iter(client.results(job.id)))["outputs"]["number"]
+
+    with Service(home, "--plugin", tmp_path / "live.py", "--processes", 1) as service:
+        with skerry.Client() as client:
+            one, two, broken, three = (after_writing(f"NUMBER = {text}") for text in "12x3")
+        log = service.log.read_text()
+
+    assert (one, two, three) == (1, 2, 3)
+    assert "cannot load the plugin \"live\": NameError: name 'x'" in broken
+    assert 'File "number_helper.py", line 1' in broken
+    assert "WorkerLostError" not in log

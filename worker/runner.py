@@ -15,14 +15,16 @@ from time import perf_counter
 from skerry.device_names import Device
 from skerry.errors import UnavailableError, UsageError, cause
 from skerry.reach import Reach, confined
+from skerry.remote import retry_after
 from skerry.settings import Settings
 from skerry.spec import JobSpec
-from skerry.storage import chunks, recovery
+from skerry.storage import chunks, declines, recovery
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.results import Provenance
 from skerry.worker.api import make_context
+from skerry.worker.backends import MissingBackendError
 from skerry.worker.black_box import BlackBox, report_deaths
 from skerry.worker.chunk_run import Bench, ChunkRun
 from skerry.worker.cores import limit_memory
@@ -90,13 +92,15 @@ class Runner:
             lost = self._hold(lease)
             claimed(lease)
             with confined(self._reach(lease)):
-                return self._run(lease, lost, until=math.inf if job_id else self._turn[1])
+                return self._run(
+                    lease, lost, until=math.inf if job_id else self._turn[1], shared=not job_id
+                )
         except DeviceLostError as error:
             log.error("%s", error, extra={"job": lease.job_id, "chunk": lease.chunk_id})
             os.abort()  # Only a new process can use the device, and the black box tells the rest.
         except UnavailableError as error:
             for held, _ in self._held.values():
-                recovery.put_off(self.database, held, str(error))
+                recovery.put_off(self.database, held, str(error), retry_after(error))
             raise
         except Exception as error:
             problem = str(error)
@@ -144,13 +148,19 @@ class Runner:
         """The job's, less this worker's own state, which may lie elsewhere than the API's."""
         return Reach.model_validate(lease.reach).hiding(self._state_paths) if lease.reach else None
 
-    def _run(self, lease: Lease, lost: threading.Event, until: float) -> Report:
-        spec = JobSpec.parse(lease.spec)
-        graph = str(spec.graph)
+    def _run(self, lease: Lease, lost: threading.Event, until: float, shared: bool) -> Report:
+        """A `shared` job is on a queue, whose other workers may have what this one lacks."""
+        graph = str(lease.spec["graph"])
         try:
+            spec = JobSpec.parse(lease.spec)
             pipeline = self.pipelines.for_job(lease, spec, self.box.note, lost.is_set)
         except Abandoned:
             return Report(lease.job_id, graph, lease.chunk_id, committed=False)
+        except (UsageError, MissingBackendError) as error:
+            if not shared:
+                raise
+            declines.decline(self.database, lease, self.name, str(error))
+            return Report(lease.job_id, graph, lease.chunk_id, False, errors=[str(error)])
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
         made = Provenance(
             graph,

@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from billiard.process import current_process
@@ -26,7 +27,7 @@ from skerry.records import Worker
 from skerry.settings import Settings
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database, now
-from skerry.worker import broker
+from skerry.worker import broker, module_sources
 from skerry.worker.black_box import vouching
 from skerry.worker.cores import limit_library_threads, pin, spell_cores, usable_threads
 from skerry.worker.devices import require_device
@@ -55,7 +56,9 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     )
     app = broker.create_app(settings.broker())
     app.conf.update(
-        include=[__name__], skerry={"name": name, "device": device, "shares": list(shares)}
+        include=[__name__],
+        skerry={"name": name, "device": device, "shares": list(shares)},
+        worker_pool_restarts=True,  # Gives each child the event that `_retire` sets.
     )
     app.set_current()
     limit_library_threads()
@@ -131,6 +134,8 @@ def _runner() -> "Runner":
 def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
     """The arguments tell why the message was sent. The chunk is whichever is most urgent by now."""
     queue = broker.queue_of(current_app.conf.skerry["device"].kind)
+    if edited := module_sources.edited():
+        return _retire(edited)
     started, report = time.monotonic(), None
     ids: dict[str, Any] = {}
 
@@ -149,6 +154,17 @@ def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
         if ids and report is None:
             return ids | {"committed": False, "errors": [logs.scrubbed(str(error))]}
     return None if report is None else report.summary()
+
+
+def _retire(edited: Path) -> dict[str, Any]:
+    """End this child after its task, since only a new process is sure to run none of the old code.
+
+    It has claimed nothing, and beat sends new messages while work is waiting.
+    """
+    log.info("%s has changed, so this process makes way for a new one", edited)
+    # Celery's own `pool_restart` would also end the children that have been replaced already.
+    current_process()._target._shutdown.set()
+    return {"restarting": edited.name}
 
 
 def _log_chunk(summary: dict[str, Any], seconds: float) -> None:

@@ -115,7 +115,7 @@ class SourceRow(Base):
     source: Mapped[str] = mapped_column(SourceName)
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
-    fingerprint: Mapped[str | None]  # Size and modification time, or ETag: as listed, then as read.
+    fingerprint: Mapped[str | None]  # Size and times, or ETag: as listed, then as read.
     split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 
 
@@ -156,6 +156,28 @@ class ChunkRow(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     timings: Mapped[dict[str, Any] | None]
+
+
+class ChecksumRow(Base):
+    """Of the local files that a chunk read. One row for them all keeps its commit short."""
+
+    __tablename__ = "checksums"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    chunk_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    stop: Mapped[int]
+    checksums: Mapped[str]  # One for each source, between commas. Empty where there is none.
+
+
+class DeclineRow(Base):
+    """A worker that could not load a job."""
+
+    __tablename__ = "declines"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    worker: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[float]  # When it may try again, on the database's clock.
 
 
 class WorkerRow(Base):

@@ -108,3 +108,4 @@ class ReusableRow(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     fingerprint: Mapped[str]
     items: Mapped[int]
+    checksum: Mapped[str | None]

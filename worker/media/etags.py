@@ -8,6 +8,7 @@ from typing import Any
 REMEMBERED = 4096  # More than a chunk has sources.
 
 _opened: OrderedDict[str, str | None] = OrderedDict()
+_replaced: set[str] = set()  # Those of `_opened` whose servers have since named another version.
 _lock = threading.Lock()
 
 
@@ -26,8 +27,20 @@ def note_opened(url: str, details: Mapping[str, Any]) -> None:
     with _lock:
         _opened[url] = fingerprint_in(details)
         _opened.move_to_end(url)
+        _replaced.discard(url)
         if len(_opened) > REMEMBERED:
-            _opened.popitem(last=False)
+            _replaced.discard(_opened.popitem(last=False)[0])
+
+
+def note_current(url: str, fingerprint: str | None) -> None:
+    with _lock:
+        if fingerprint and _opened.get(url, fingerprint) != fingerprint:
+            _replaced.add(url)
+
+
+def is_replaced(url: str) -> bool:
+    """Whether a file that is still open is known to be of a former version."""
+    return url in _replaced
 
 
 def last_opened(url: str) -> str | None:
