@@ -82,10 +82,10 @@ def own_name(source: str) -> str:
 
 
 def stamp_of(path: str) -> str | None:
-    """Equal on two machines that have the same file, or that share a folder.
+    """Equal on two machines that share a file or a folder.
 
-    A folder's times tell nothing of its files, so a copy must not pass for it. A copy can keep
-    the time of modification, but not that of the last change.
+    Other content may come with the same size and time of modification, and a folder's times tell
+    nothing of its files, so a copy must not pass. No copy can keep the time of the last change.
     """
     try:
         status = os.stat(path)  # noqa: PTH116
@@ -93,4 +93,4 @@ def stamp_of(path: str) -> str | None:
         return None
     if stat.S_ISDIR(status.st_mode):
         return f"folder:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -34,6 +34,7 @@ from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.encoding import storable
 from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
+from skerry.storage.tables.jobs import ChecksumRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
 
@@ -45,6 +46,7 @@ class Earlier:
     job_id: str
     fingerprint: str
     items: int
+    checksum: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,16 @@ class Reuse:
     taken: Mapping[str, Earlier] = field(default_factory=dict)
     # The fingerprint of each source that was read, unless it has none or changed meanwhile.
     read: Mapping[str, str] = field(default_factory=dict)
+    checksums: Mapping[str, str] = field(default_factory=dict)  # Of local files, read or taken.
 
 
 def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, Earlier]:
     by_key = {_key(recipe, source): source for source in sources}
     with database.read() as connection:
         offer = ReusableRow
-        query = select(offer.key, offer.job_id, offer.fingerprint, offer.items)
+        query = select(offer.key, offer.job_id, offer.fingerprint, offer.items, offer.checksum)
         rows = connection.execute(query.where(offer.key.in_(list(by_key)))).all()
-    return {by_key[key]: Earlier(job, version, items) for key, job, version, items in rows}
+    return {by_key[key]: Earlier(*offered) for key, *offered in rows}
 
 
 def outputs_with_artifacts(
@@ -126,7 +129,8 @@ def settle(
         connection.execute(delete(ReusableRow).where(*ours))
     copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
     _note_fingerprints(connection, lease, {**reuse.read, **copied})
-    _offer(connection, lease.job_id, keyed, read | copied, counts, withdraw=gone)
+    _note_checksums(connection, lease, [reuse.checksums.get(source, "") for source in numbers])
+    _offer(connection, lease.job_id, keyed, read | copied, reuse.checksums, counts, withdraw=gone)
     return sum(taken[source].items for source in copied), len(gone)
 
 
@@ -141,7 +145,8 @@ def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: 
         _note_version(connection, lease.job_id, lease.start, None)
     elif last:
         counts = _count_if_clean(connection, lease.job_id, [source])
-        _offer(connection, lease.job_id, keys(reuse, reuse.read), reuse.read, counts)
+        keyed = keys(reuse, reuse.read)
+        _offer(connection, lease.job_id, keyed, reuse.read, reuse.checksums, counts)
 
 
 def _key(recipe: str, source: str) -> str:
@@ -160,7 +165,9 @@ def _hash(recipe: str, text: str) -> str:
 
 
 def _version(reuse: Reuse, source: str) -> str | None:
-    return _hash(reuse.recipe, reuse.read[source]) if source in reuse.read else None
+    if source not in reuse.read:
+        return None
+    return _hash(reuse.recipe, reuse.read[source] + reuse.checksums.get(source, ""))
 
 
 def _note_version(connection: Connection, job_id: str, number: int, version: str | None) -> None:
@@ -179,6 +186,13 @@ def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, 
         ours = SourceRow.job_id == lease.job_id
         one = update(SourceRow).where(ours, SourceRow.number == bindparam("which"))
         connection.execute(one.values(fingerprint=bindparam("version")), changes)
+
+
+def _note_checksums(connection: Connection, lease: Lease, checksums: Sequence[str]) -> None:
+    if any(checksums):
+        row = (lease.job_id, lease.start, lease.chunk_id, lease.start + len(checksums))
+        names = ("job_id", "start", "chunk_id", "stop", "checksums")
+        insert_stored(connection, ChecksumRow, names, [(*row, ",".join(checksums))])
 
 
 def _by_job(earlier: Mapping[str, Earlier]) -> dict[str, list[str]]:
@@ -247,14 +261,15 @@ def _offer(
     job_id: str,
     keyed: Mapping[str, str],
     fingerprints: Mapping[str, str],
+    checksums: Mapping[str, str],
     counts: Mapping[str, int],
     withdraw: Collection[str] = (),
 ) -> None:
     """No file has the empty fingerprint, so writing it withdraws an offer."""
-    offers = {s: (f, counts[s]) for s, f in fingerprints.items() if counts.get(s)}
-    offers |= dict.fromkeys(withdraw, ("", 0))
+    offers = {s: (f, counts[s], checksums.get(s)) for s, f in fingerprints.items() if counts.get(s)}
+    offers |= dict.fromkeys(withdraw, ("", 0, None))
     # In one order, so that two jobs over the same files cannot deadlock.
     rows = sorted((keyed[source], job_id, *offer) for source, offer in offers.items())
-    names = ("key", "job_id", "fingerprint", "items")
+    names = ("key", "job_id", "fingerprint", "items", "checksum")
     newest = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
     insert_stored(connection, ReusableRow, names, rows, f"ON CONFLICT (key) DO UPDATE SET {newest}")

@@ -24,6 +24,10 @@ def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | 
     query = select(SeenFileRow).where(SeenFileRow.schedule == schedule)
     seen = connection.execute(query.where(SeenFileRow.key.in_(list(versions)))).all()
     same = {row.key for row in seen if row.fingerprint and row.fingerprint == versions[row.key]}
+    # One that was stored without its time of change is judged by the rest, and gains it.
+    alike = sum(
+        (versions[row.key] or "").rpartition(":")[0] == row.fingerprint != "" for row in seen
+    )
     rows = [
         {"schedule": schedule, "key": key, "fingerprint": versions[key]}
         for key in sorted(versions.keys() - same)  # In one order, or two runs could deadlock.
@@ -34,8 +38,8 @@ def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | 
         .where(RunRow.job == job_id)
         .values(
             new=RunRow.new + len(versions) - len(seen),
-            changed=RunRow.changed + len(seen) - len(same),
-            unchanged=RunRow.unchanged + len(same),
+            changed=RunRow.changed + len(seen) - len(same) - alike,
+            unchanged=RunRow.unchanged + len(same) + alike,
         )
     )
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,13 @@ class Reusing:
         if not spec.force and lease.segment is None:
             offered = reuse.find(database, self._recipe, fresh)
             current = fingerprints.current(map(address, offered))
-            self.taken = {s: e for s, e in offered.items() if e.fingerprint == current[address(s)]}
+            for source, earlier in offered.items():
+                now = current[at := address(source)]
+                if fingerprints.is_unchanged(at, now, earlier.fingerprint, earlier.checksum):
+                    moved = now != earlier.fingerprint  # Then the next job need not read it.
+                    self.taken[source] = (
+                        replace(earlier, fingerprint=str(now)) if moved else earlier
+                    )
             for source in _lacking_artifacts(database, artifacts, self.taken):
                 del self.taken[source]
         self.before = fingerprints.before_reading(address(s) for s in fresh if s not in self.taken)
@@ -54,10 +61,14 @@ class Reusing:
     def finish(self, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
         passed = self._apart.union(self.taken)
         read = {self._address(s): s for s in self._sources[:sources_read] if s not in passed}
-        versions = fingerprints.as_read(read, self.before, after_reading)
-        if module_sources.edited():  # A kernel may have imported it only now.
-            versions = {}
-        return Reuse(self._recipe, self.taken, {read[at]: v for at, v in versions.items()})
+        if module_sources.edited():  # A kernel may have imported the file only after the edit.
+            read = {}
+        versions, checksums = (
+            {read[at]: value for at, value in found.items()}
+            for found in fingerprints.as_read(read, self.before, after_reading)
+        )
+        checksums |= {s: earlier.checksum for s, earlier in self.taken.items() if earlier.checksum}
+        return Reuse(self._recipe, self.taken, versions, checksums)
 
 
 def recipe(spec: JobSpec, pipeline: Pipeline) -> str:

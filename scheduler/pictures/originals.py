@@ -22,7 +22,7 @@ from skerry.reach import confined, refusal
 from skerry.remote import is_remote
 from skerry.scheduler.pictures.orders import Picture, UnshowableError
 from skerry.worker.media.etags import last_opened
-from skerry.worker.media.fingerprints import of_local
+from skerry.worker.media.fingerprints import is_recognized, of_local
 from skerry.worker.media.opening import open_source
 from skerry.worker.media.reading import naming
 from skerry.worker.media.seeking import ItemReader
@@ -108,7 +108,7 @@ def _check_local(picture: Picture, location: str) -> None:
         raise NotFoundError(
             f"cannot show {picture.origin.source}: the file is gone, or is not on this machine"
         )
-    if picture.origin.fingerprint not in (None, now):
+    if not is_recognized(location, now, picture.origin.fingerprint, picture.origin.checksum):
         raise _changed(picture)
 
 

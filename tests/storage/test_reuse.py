@@ -311,4 +311,4 @@ def test_a_source_is_recorded_in_the_version_that_was_read_and_not_that_was_list
     bench.finish(job_id)
 
     origin = origins.of_source(bench.database, job_id, str(path))
-    assert origin.fingerprint == f"{path.stat().st_size}:7"
+    assert origin.fingerprint.startswith(f"{path.stat().st_size}:7:")

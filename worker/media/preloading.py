@@ -25,11 +25,11 @@ def preload(
 ) -> dict[str, tuple[Prepared, str]]:
     """Those of some regular files that are small, in reach, and hold one picture to run.
 
-    Each comes with its fingerprint as it was after the reading.
+    Each comes with its fingerprint as it was after the reading, and its checksum.
     """
     loaded = {}
     for folder, names in by_folder(path for path in paths if not is_archive(path)).items():
         for name, data, status in plain_contents(folder, names, LARGEST):
             if prepared := prepare_item(data, options, divisor, defer):
-                loaded[f"{folder}/{name}"] = prepared, fingerprints.of_status(status)
+                loaded[f"{folder}/{name}"] = prepared, fingerprints.of_content(status, data)
     return loaded
