@@ -25,8 +25,7 @@ from skerry.records import JobState
 from skerry.storage import jobs
 from skerry.storage.control import kept_frames
 from skerry.storage.database import Clock, Database, now, update_one
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow, SourceRow
-from skerry.storage.tables.jobs import DeclineRow
+from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, SourceRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0

@@ -10,8 +10,7 @@ from skerry.storage import jobs, workers
 from skerry.storage.chunks import Lease, change_held, worker_of
 from skerry.storage.database import Clock, Database, now
 from skerry.storage.encoding import storable
-from skerry.storage.tables import ChunkRow, ChunkState, WorkerRow
-from skerry.storage.tables.jobs import DeclineRow
+from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, WorkerRow
 
 # Then the worker tries again: it may have been mended, or have become the last one alive.
 SECONDS = 15.0

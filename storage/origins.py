@@ -8,8 +8,7 @@ from sqlalchemy import Connection, select
 from skerry.errors import NotFoundError
 from skerry.storage.database import Database
 from skerry.storage.encoding import storable
-from skerry.storage.tables import ResultRow, SourceRow
-from skerry.storage.tables.jobs import ChecksumRow
+from skerry.storage.tables import ChecksumRow, ResultRow, SourceRow
 from skerry.validation import quote
 
 

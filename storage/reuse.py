@@ -33,8 +33,7 @@ from skerry.storage.batches import insert_stored
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.encoding import storable
-from skerry.storage.tables import ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
-from skerry.storage.tables.jobs import ChecksumRow
+from skerry.storage.tables import ChecksumRow, ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
 

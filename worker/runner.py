@@ -19,10 +19,10 @@ from skerry.remote import retry_after
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import chunks, declines, recovery
-from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 from skerry.storage.results import Provenance
+from skerry.storage.store_marks import MarkedStore
 from skerry.worker.api import make_context
 from skerry.worker.backends import MissingBackendError
 from skerry.worker.black_box import BlackBox, report_deaths
@@ -57,7 +57,7 @@ class Runner:
         require_device(device)
         self._on_gpu = device.kind == "cuda"
         self.database = Database(settings.database())
-        self.artifacts = ArtifactStore(settings.artifact_root())
+        self.artifacts = MarkedStore(settings.artifact_root(), self.database)
         self.threads, self.lanes = threads, Lanes(device, threads)
         self._decoders = Decoders(threads) if threads > 1 and device.kind != "cpu" else None
         context = make_context(settings, device, threads)

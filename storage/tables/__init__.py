@@ -2,8 +2,10 @@
 
 from skerry.storage.tables.calibrations import CalibrationRow as CalibrationRow
 from skerry.storage.tables.columns import Base as Base
+from skerry.storage.tables.jobs import ChecksumRow as ChecksumRow
 from skerry.storage.tables.jobs import ChunkRow as ChunkRow
 from skerry.storage.tables.jobs import ChunkState as ChunkState
+from skerry.storage.tables.jobs import DeclineRow as DeclineRow
 from skerry.storage.tables.jobs import FilePieceRow as FilePieceRow
 from skerry.storage.tables.jobs import FileRow as FileRow
 from skerry.storage.tables.jobs import GraphRow as GraphRow

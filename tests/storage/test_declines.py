@@ -66,7 +66,7 @@ class Fleet:
         return jobs.get(self.database, job_id)
 
     def let_time_pass(self, minutes):
-        from skerry.storage.tables.jobs import DeclineRow
+        from skerry.storage.tables import DeclineRow
 
         earlier = now() - timedelta(minutes=minutes)
         with self.database.write() as connection:

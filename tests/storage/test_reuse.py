@@ -55,7 +55,7 @@ def test_copied_rows_keep_their_provenance_and_take_the_new_manifests_columns(be
         {"force": True},
         {"lower": "none"},
         {"max_megapixels": 3},
-        {"images": {"pages": "all"}},
+        {"images": {"pages": "first"}},
         {"video": {"every": 2}},
     ],
     ids=str,
