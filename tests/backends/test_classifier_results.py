@@ -70,6 +70,21 @@ def test_a_softmax_that_the_model_spells_out_counts_as_one(backend, path):
     assert_allclose(run(after(ops.softmax), path, backend), [SOFTMAX], rtol=1e-5)
 
 
+@pytest.mark.parametrize("second", ["Sigmoid", "Relu"])
+def test_joined_heads_count_if_all_end_in_the_activation(backend, path, second):
+    nodes = [
+        helper.make_node("ReduceMean", ["image"], ["means"], axes=[2, 3], keepdims=0),
+        helper.make_node("Sigmoid", ["means"], ["a"]),
+        helper.make_node(second, ["means"], ["b"]),
+        helper.make_node("Concat", ["a", "b"], ["out"], axis=1),
+    ]
+    save_model(path, nodes, {"image": ("float32", (1, 3, 8, 8))}, {"out": ("float32", (1, 6))})
+
+    found = run(after(lambda scores: ops.sigmoid(ops.slice(scores, start=3))), path, backend)
+
+    assert_allclose(found, [SIGMOID], rtol=1e-5)
+
+
 def test_probabilities_stay_right_when_the_ops_after_them_join_the_model(path):
     best = run(
         after(lambda s: ops.top_k(ops.softmax(s))[0]), classifier(path, "Softmax"), lower="all"

@@ -127,6 +127,13 @@ def test_an_end_to_end_export_is_known_by_its_metadata_before_it_finds_anything(
         detect(detector(path, np.zeros((CELLS, 6)), **said), yolo(layout="v5"))
 
 
+def test_a_v8_that_was_turned_to_look_like_a_v5_is_refused(path):
+    model = detector(path, yolo_table().T, task="detect", stride="32")
+
+    with pytest.raises(GraphError, match="gives no objectness"):
+        detect(model, yolo(layout="v5"))
+
+
 def test_a_v5_of_one_class_is_not_taken_for_an_end_to_end_output(path):
     table = np.zeros((3 * CELLS, 6))
     table[0] = [*CENTER, 0.75, 1]

@@ -175,6 +175,21 @@ def test_int64_never_wraps(path, op, large, expected, of_small):
         named(large)
 
 
+def test_a_table_of_large_integers_is_not_cut_to_32_bits(path):
+    nodes = [
+        helper.make_node("ArgMax", ["x"], ["at"]),
+        helper.make_node("Gather", ["ids", "at"], ["y"]),
+    ]
+    ports = {"x": ("float32", (2,))}, {"y": ("int64", (1,))}
+    model = save_model(path, nodes, *ports, {"ids": np.int64([7, 2**40])})
+    named = compile_network(model, Tensor("x"), backend="openvino")
+
+    assert compile_network(model, Tensor("x"))([0.0, 1.0])["out"] == 2**40
+    assert named([1.0, 0.0])["out"] == 7
+    with pytest.raises(ModelError, match="beyond 32 bits"):
+        named([0.0, 1.0])
+
+
 def test_arithmetic_on_sizes_and_indices_stays_on_openvino(path):
     nodes = [
         helper.make_node("Shape", ["x"], ["size"]),

@@ -87,16 +87,15 @@ def decode_yolo(
         f"output looks like that of an end-to-end export. {ops.END_TO_END}",
     )
     end = first + class_count if class_count else table.shape[1]
-    checks.require_class_scores(_range(table[:, 4:end]), class_count)
     if label_count:
         require_label_count(label_count, end - first)
-    units = checks.yolo_units(_range(table[:, :4]), _range(table[:, 2:4]), units, size)
+    every_box = np.ascontiguousarray(table[:, :4].T)
+    units = checks.yolo_units(_range(every_box), _range(every_box[2:]), units, size)
     rotated = layout == "v8" and table.shape[1] == end + 1 and _range(table[:, end]).holds_angles
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
-        columns = table[:, 5:end] * table[:, 4:5]
-    else:
-        columns = table[:, 4:end]
+    checks.require_class_scores(_range(table[:, 4:end]), class_count)
+    columns = table[:, 5:end] * table[:, 4:5] if layout == "v5" else table[:, 4:end]
     rows, scores, classes = _best(columns, threshold)
     boxes = table[rows, :4].astype(np.float64) * (size * 2 if units == "fraction" else 1)
     if rotated:

@@ -11,7 +11,12 @@ _KEEP_AXES = {
     *("convert", "convertlike", "fakequantize"),
     *("alias", "clone", "contiguous", "detach", "to", "to_copy", "type_as"),
 }
-_MOVE_AXES = {"flatten", "permute", "reshape", "squeeze", "transpose", "unsqueeze", "view"}
+_MOVE_AXES = {
+    *("flatten", "permute", "reshape", "squeeze", "transpose", "unsqueeze", "view"),
+    *("gather", "slice", "stridedslice", "split", "variadicsplit"),
+    *("resize", "interpolate", "upsample_bilinear2d", "upsample_nearest2d"),
+}
+_JOINS = {"cat", "concat"}
 _SUMS = {"reducesum", "sum"}
 
 
@@ -23,16 +28,25 @@ class Layer(NamedTuple):
 
 def final_activation(value: Any, maker: Callable[[Any], Layer | None]) -> Activation | None:
     """`maker` gives the layer that computes a value of the model, or None for an input."""
-    moved = False
-    while (layer := maker(value)) and layer.inputs:
+    functions, axis, moved = set(), None, False
+    waiting, seen = [value], {value}
+    while waiting:
+        layer = maker(waiting.pop())
+        if layer is None or not layer.inputs:
+            return None
         if layer.op in ("softmax", "sigmoid"):
-            return Activation(layer.op, None if moved else layer.axis)
-        if layer.op in ("div", "divide"):
-            return Activation("softmax") if _is_spelled_out_softmax(layer, maker) else None
-        if layer.op not in _KEEP_AXES | _MOVE_AXES:
-            break
-        value, moved = layer.inputs[0], moved or layer.op in _MOVE_AXES
-    return None
+            functions.add(layer.op)
+            axis = layer.axis
+        elif layer.op in ("div", "divide") and _is_spelled_out_softmax(layer, maker):
+            functions.add("softmax")
+        elif layer.op in _KEEP_AXES | _MOVE_AXES | _JOINS:
+            parts = layer.inputs if layer.op in _JOINS else layer.inputs[:1]
+            waiting += [part for part in parts if part not in seen]
+            seen.update(parts)
+            moved = moved or layer.op not in _KEEP_AXES
+        else:
+            return None
+    return Activation(functions.pop(), None if moved else axis) if len(functions) == 1 else None
 
 
 def _is_spelled_out_softmax(division: Layer, maker: Callable[[Any], Layer | None]) -> bool:

@@ -49,11 +49,9 @@ class _Reader:
             if op == "constant" and "value" in attributes:
                 tensors[outputs[0]] = self._fields(attributes["value"][5][0])
             elif op == "zipmap":
-                graph.map_keys[outputs[0]] = [
-                    key
-                    for labels in attributes.values()
-                    for key in (*self._texts(labels[9]), *self._integers(labels[8]))
-                ]
+                keys = graph.map_keys[outputs[0]] = []
+                for labels in attributes.values():
+                    keys += self._texts(labels[9]) or self._integers(labels[8])
         for name, tensor in tensors.items():
             if all(size == 1 for size in self._integers(tensor[1])):
                 graph.numbers[name] = self._number(tensor)

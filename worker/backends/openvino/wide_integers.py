@@ -19,6 +19,7 @@ _LIMIT = 2**31 - 256  # Less a margin for the rounding of floats.
 _LARGE = 2**16  # A constant from here on can take even an index beyond the limit.
 # What they give as integers is a size or an index, whatever they are given.
 _COUNTING = ("ShapeOf", "NonZero", "NonMaxSuppression", "MulticlassNms", "MatrixNms", "Bucketize")
+_SELECTING = ("Gather", "GatherElements", "GatherND", "Reshape", "Slice", "StridedSlice")
 _WITH_BODIES = ("If", "Loop", "TensorIterator")
 
 
@@ -48,6 +49,7 @@ _TWINS: dict[str, Callable[[Any], Flow]] = {
     "ReduceProd": _along_axes(opset.reduce_prod),
     "CumSum": _along_axes(opset.cum_sum),
     "Convert": lambda node: _floats(node, 0),
+    "Gather": lambda node: opset.convert(node, "f32"),  # A table's numbers are cut to the limit.
 }
 
 
@@ -61,7 +63,7 @@ def layers_that_may_wrap(model: Any) -> list[Any]:
         kind, is_wide = layer.get_type_name(), layer.get_instance_id() in wide
         sources = layer.input_values()
         # Their other inputs only say which numbers to take.
-        carried = sources[:1] if kind.startswith(("Gather", "Reshape", "Slice")) else sources
+        carried = sources[:1] if kind in _SELECTING else sources
         fed = kind == "Parameter" or any(_key(source) in unbounded for source in carried)
         if is_wide and _can_grow(layer) and (fed or any(map(_is_large_constant, sources))):
             found.append(layer)
@@ -82,14 +84,16 @@ def _gives_wide_integers(layer: Any) -> bool:
 def _can_grow(layer: Any) -> bool:
     if layer.get_type_name() == "Convert":
         return bool(layer.get_input_element_type(0).is_real())
+    if layer.get_type_name() == "Gather":
+        return _is_large_constant(layer.input_value(0), _LIMIT)
     return layer.get_type_name() in (*_TWINS, *_WITH_BODIES)
 
 
-def _is_large_constant(source: Any) -> bool:
+def _is_large_constant(source: Any, least: int = _LARGE) -> bool:
     node = source.get_node()
     if node.get_type_name() != "Constant" or not _gives_wide_integers(node):
         return False
-    return bool((np.abs(node.get_data().astype(np.float64)) >= _LARGE).any())
+    return bool((np.abs(node.get_data().astype(np.float64)) >= least).any())
 
 
 def with_overflow_flag(model: Any) -> Any:

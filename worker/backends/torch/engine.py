@@ -108,7 +108,8 @@ def _maker(node: Any) -> Layer | None:
     if packet is None:
         return None
     op = packet.__name__.strip("_")  # So that `_softmax` and `sigmoid_` count too.
-    return Layer(op, node.args, node.args[1] if op == "softmax" else None)
+    inputs = node.args[0] if op in ("cat", "concat") else node.args
+    return Layer(op, inputs, node.args[1] if op == "softmax" else None)
 
 
 def _load(file: ModelFile, device: Accelerator) -> Any:

@@ -54,6 +54,10 @@ def _check_task(decoder: Node, makers: Makers) -> None:
         not (has_nms or said.get("end2end") == "True"),
         f"{network} is an end-to-end export. {END_TO_END}",
     )
+    require(
+        "task" not in said or "stride" not in said or decoder.params["layout"] == "v8",
+        f'{network} gives no objectness. Use layout="v8", on its output as it comes',
+    )
     names = _literal(said.get("names"))
     count = len(names) if isinstance(names, dict | list) else "the number of its classes"
     extra = _AFTER_THE_CLASSES.get(said.get("task", ""))
