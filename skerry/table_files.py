@@ -30,13 +30,10 @@ def open_parquet(file: BinaryIO, name: str) -> Any:
 
 def parquet_texts(file: BinaryIO) -> Iterator[str]:
     """The cells of a table's columns of text, some at a time, joined by spaces."""
-    try:
-        table = open_parquet(file, "the table")
-        leaves = [column.path for column in table.schema if column.logical_type.type == "STRING"]
-        for batch in table.iter_batches(1024, columns=leaves, use_threads=False):
-            yield " ".join(str(cell) for column in batch.columns for cell in column.to_pylist())
-    except ValueError as error:
-        raise JobError(f"not readable as Parquet: {cause(error)}") from None
+    table = open_parquet(file, "the table")
+    leaves = [column.path for column in table.schema if column.logical_type.type == "STRING"]
+    for batch in table.iter_batches(1024, columns=leaves, use_threads=False):
+        yield " ".join(str(cell) for column in batch.columns for cell in column.to_pylist())
 
 
 def sheets(file: BinaryIO, name: str) -> Iterator[tuple[str, Iterator[Row]]]:

@@ -13,8 +13,8 @@ _ENCODINGS = (
     "cp949 big5 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258"
 )
 # One or two kinds of accented letter fit many code pages. So the commonest has a lead, which
-# fades with each further kind, and is gone at nine.
-_WESTERN_LEAD = 0.3
+# fades with each further kind, and is gone at eight.
+_WESTERN_LEAD = 0.2
 _STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 _CELL = re.compile(rb'[^\0-\x1f",./;]+')
 
@@ -47,8 +47,6 @@ class TextFile:
 
 
 def _detect(data: bytes) -> str:
-    import chardet
-
     if b"\0" not in data[:64] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # chardet weighs all that it is given, and paths and numbers would drown the few words.
         cells = _CELL.findall(data if len(data) < _LOOK_AHEAD else data.rpartition(b"\n")[0])
@@ -56,6 +54,8 @@ def _detect(data: bytes) -> str:
         if 2 * sum(word.decode(errors="ignore").encode() == word for word in words) >= len(words):
             return "utf-8"  # A stray byte, as from a pasted row, must not garble all the rest.
         data = b"\n".join(words) + b"\n"
+    import chardet  # Only now, since UTF-8 need not wait for it to load.
+
     guesses = chardet.detect_all(
         data, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
     )

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 from skerry.errors import ConflictError
 from skerry.reach import Reach
 from skerry.records import Job, JobState
-from skerry.storage import jobs, result_index
+from skerry.storage import jobs, relisting, result_index
 from skerry.storage.database import Database
 from skerry.storage.files import JobFiles
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
@@ -81,6 +81,7 @@ def kept_frames(connection: Connection, job_id: str, start: int, stop: int) -> d
 def _reopen(connection: Connection, job: Any) -> None:
     mine = ChunkRow.job_id == job.id
     if job.failed:
+        job = relisting.reopen(connection, job)
         _queue_failed_sources(connection, job.id)
         result_index.drop_failures(connection, job)
     connection.execute(

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, Text, cast, select
 
-from skerry.errors import JobError, UnavailableError
+from skerry.errors import UnavailableError
 from skerry.remote import fault
 from skerry.storage.database import Database
 from skerry.storage.tables import DatasetRow, JobRow, ScheduleRow, SourceRow
@@ -57,9 +57,9 @@ def _descriptions(database: Database, doomed: ColumnElement[bool]) -> Iterator[t
 
 def _named_in(store: UploadStore, digest: str, suffix: str) -> Iterator[str]:
     try:
-        with suppress(FileNotFoundError, JobError, UnicodeError), store.open(digest) as file:
+        with suppress(FileNotFoundError, UnicodeError), store.open(digest) as file:
             text = ""
-            for piece in _texts(file, suffix):  # What no job can read names nothing.
+            for piece in _texts(file, suffix):
                 text = text[-80:] + piece
                 yield from _NAMED.findall(text)
     except Exception as error:  # Each of fsspec's backends has errors of its own.
