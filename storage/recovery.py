@@ -28,8 +28,13 @@ LONGEST_BACKOFF = 60.0
 
 
 def item_key(number: int, frame: int) -> str:
-    """Names a frame of the source with that number. Frame -1 stands for decoding the source."""
+    """Names a frame of the source with that number. Frame -1 stands for opening the source."""
     return f"{number}:{frame}"
+
+
+def decoding(frame: int) -> int:
+    """What stands in a key for decoding a frame, as apart from running it. -1 is planning."""
+    return -3 - frame
 
 
 def verdict(lease: Lease, number: int, frame: int) -> str | None:

@@ -11,14 +11,15 @@ import os
 import re
 import secrets
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
 from skerry.errors import UnavailableError, cause
 from skerry.storage import recovery
+from skerry.storage.background import repeating
 from skerry.storage.chunks import Lease
 from skerry.storage.database import Database
 
@@ -102,18 +103,9 @@ def vouch_for_children(folder: Path, database: Database, lease_seconds: float) -
 
 @contextmanager
 def vouching(folder: Path, database: Database, lease_seconds: float) -> Iterator[None]:
-    over = threading.Event()
-
-    def keep_vouching() -> None:
-        while not over.wait(lease_seconds / 4):
-            with suppress(UnavailableError):
-                vouch_for_children(folder, database, lease_seconds)
-
-    threading.Thread(target=keep_vouching, name="vouching", daemon=True).start()
-    try:
+    vouch = partial(vouch_for_children, folder, database, lease_seconds)
+    with repeating("vouching", lease_seconds / 4, vouch):
         yield
-    finally:
-        over.set()
 
 
 def _cause(last_words: str) -> str:

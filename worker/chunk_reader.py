@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from time import perf_counter
 from typing import BinaryIO, cast
 
@@ -9,8 +10,9 @@ from skerry.errors import MediaError, UnavailableError
 from skerry.media_options import MediaOptions
 from skerry.remote import redacted
 from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
-from skerry.storage.recovery import verdict
+from skerry.storage.recovery import decoding, verdict
 from skerry.storage.results import NewResult
+from skerry.storage.source_columns import named_frames
 from skerry.worker.decoders import Decoders, Photo
 from skerry.worker.media import preloading
 from skerry.worker.media.items import Defer, Divisor, Item
@@ -45,7 +47,8 @@ class ChunkReader:
         decoders: Decoders | None = None,
     ) -> None:
         self._lease, self._options, self._stopped = lease, options, stopped
-        self._frames, self._threads = frames, threads
+        # A decoder's threads run ahead, so that a crash would be blamed on an earlier frame.
+        self._frames, self._threads = frames, 1 if lease.suspects else threads
         self._starting = starting  # Is told the source's number and the frame that come next.
         self._reused, self._divisor, self._defer = reused, divisor, defer
         self._regular = regular  # Something true for each path that was last seen as a file.
@@ -109,6 +112,7 @@ class ChunkReader:
     def _preload(self, first: int) -> dict[str, Photo]:
         sources = self._lease.sources[self.sources_read : self.sources_read + preloading.FILES]
         numbers = {s: number for number, s in enumerate(sources, first) if self._regular.get(s)}
+        numbers = {s: number for s, number in numbers.items() if self._named(s) is None}
         self._starting(first, -1)
         started = perf_counter()
         loaded = preloading.preload(numbers, self._options, self._divisor, self._defer)
@@ -120,7 +124,7 @@ class ChunkReader:
         self, source: str, number: int, opening: AbstractContextManager[BinaryIO], *, whole: bool
     ) -> Iterator[Decoded | Photo]:
         """Unless it is to do the `whole` work, it leaves a photo's decoding to the caller."""
-        kept = self._lease.kept.get(source, ())
+        kept, named = self._lease.kept.get(source, ()), self._named(source)
         try:
             self._starting(number, -1)
             started = perf_counter()
@@ -128,17 +132,20 @@ class ChunkReader:
                 if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
                     raise MediaError(guilt)
                 with opening as file:
-                    media = MediaFile(file, self._options, self._divisor, self._defer)
-                    if not whole and (prepared := media.prepared()):
+                    options = self._options if named is None else _with_all_pages(self._options)
+                    media = MediaFile(file, options, self._divisor, self._defer)
+                    if not whole and named is None and (prepared := media.prepared()):
                         yield Photo(source, number, prepared, perf_counter() - started)
                         return
-                    several = media.is_video or self._options.images.pages != "first"
-                    for item in self._items(media, source, number):
+                    if media.is_video:
+                        items = self._video_frames(file, source, number)
+                    else:
+                        pages = self._pages(media, number)
+                        items = pages if named is None else _named_pages(pages, named)
+                    for item in items:
                         # The others have their rows.
                         if item.index >= self._lease.next_frame and item.index not in kept:
                             yield self._begin(source, number, item, perf_counter() - started)
-                        if several:
-                            self._starting(number, -1)
                         started = perf_counter()
         except MediaError as error:
             if error.passing and self._lease.attempts < ATTEMPTS_AT_A_SERVER:
@@ -162,10 +169,27 @@ class ChunkReader:
             f"{expiries} workers fell silent on it" if expiries >= 2 * EXPIRIES_TO_SPLIT else None
         )
 
-    def _items(self, media: MediaFile, source: str, number: int) -> Iterator[Item]:
-        segment = self._lease.segment
-        if media.is_video and segment is None:
-            segments = media.segments()
+    def _named(self, source: str) -> frozenset[int] | None:
+        return named_frames(self._lease.columns.get(source))
+
+    def _before_decoding(self, number: int, index: int) -> None:
+        """A decoder's crash is held against this one frame or page, and not the whole file."""
+        if self._lease.suspects and (guilt := verdict(self._lease, number, decoding(index))):
+            raise MediaError(guilt)
+        self._starting(number, decoding(index))
+
+    def _pages(self, media: MediaFile, number: int) -> Iterator[Item]:
+        for item in media.items():
+            yield item
+            self._before_decoding(number, item.index + 1)
+
+    def _video_frames(self, file: BinaryIO, source: str, number: int) -> Iterator[Item]:
+        from skerry.worker.media.video import plan_segments, read_video  # Photos need no PyAV.
+
+        segment, named = self._lease.segment, self._named(source)
+        before = partial(self._before_decoding, number)
+        if segment is None:
+            segments = plan_segments(file, self._options, named=named, before=before)
             if len(segments) > 1 or sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES:
                 self.splits[number] = segments
                 return
@@ -173,7 +197,35 @@ class ChunkReader:
                 self.skipped[source] = "the job's `video` options choose none of its frames"
                 return
             segment = segments[0]
-        yield from media.items(segment, frames=self._frames, threads=self._threads)
+        yield from read_video(
+            file,
+            self._options,
+            segment=segment,
+            frames=self._frames,
+            threads=self._threads,
+            named=named,
+            before=before,
+        )
+
+
+def _with_all_pages(options: MediaOptions) -> MediaOptions:
+    images = options.images.model_copy(update={"pages": "all"})
+    return options.model_copy(update={"images": images})
+
+
+def _named_pages(pages: Iterator[Item], named: frozenset[int]) -> Iterator[Item]:
+    """A lone image with a number is a frame that was saved by itself: the number is a column."""
+    count, last, page = 0, max(named, default=-1), None
+    for count, page in enumerate(pages, 1):
+        if page.index in named:
+            yield page
+        if count > last:
+            return
+    if page is not None and count == len(named) == 1:
+        yield page
+    else:
+        missing = min(index for index in named if index >= count)
+        raise MediaError(f"the manifest names frame {missing}, but the file has only {count}")
 
 
 def milliseconds(seconds: float) -> float:

@@ -3,6 +3,7 @@
 import io
 import json
 import socket
+import struct
 from contextlib import suppress
 
 import av
@@ -16,6 +17,7 @@ from skerry.worker.media.video import plan_segments, read_video
 from tests.support.videos import (
     QUADRANTS,
     number_in,
+    packet_spans,
     picture,
     quadrants_of,
     read_both_ways,
@@ -59,11 +61,6 @@ def assert_true_frames(items):
     assert_allclose([item.time for item in items], [item.index / 25 for item in items], atol=0.002)
     for item in items:
         assert_allclose(quadrants_of(item.image), QUADRANTS, atol=8)
-
-
-def packet_spans(data):
-    with av.open(io.BytesIO(data)) as container:
-        return [(p.pos, p.size) for p in container.demux(video=0) if p.size and p.pos is not None]
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -296,3 +293,54 @@ def test_a_title_that_is_not_utf8_is_no_fault(tmp_path):
     items, error = read_both_ways(path.read_bytes().replace(b"CAFEX", b"CAF\xe9X"))
 
     assert (len(items), error) == (3, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.h264", "libx264"), ("a.h265", "libx265"), ("a.m2v", "mpeg2video")]
+)
+@pytest.mark.parametrize("rate", [10, 30])
+def test_a_bare_stream_has_the_rate_that_its_headers_name(tmp_path, name, codec, rate):
+    data = write_video(tmp_path / name, codec=codec, rate=rate).read_bytes()
+
+    items, error = read_both_ways(data)
+
+    assert ([number_in(item.image) for item in items], error) == (list(range(36)), None)
+    assert_allclose([item.time for item in items], np.arange(36) / rate, atol=0.002)
+
+
+def test_a_bare_stream_may_start_in_the_middle_of_a_group(tmp_path):
+    data = write_video(tmp_path / "a.h264").read_bytes()
+
+    items, error = read_both_ways(data[packet_spans(data)[4][0] :])
+
+    assert ([number_in(item.image) for item in items], error) == (list(range(10, 36)), None)
+
+
+def as_recorded(stream, rate=25):
+    """In a recorder's DHAV frames, which carry a date in seconds and a clock in milliseconds."""
+    parts = []
+    with av.open(io.BytesIO(stream)) as container:
+        codec = {"h264": 2, "hevc": 12}[container.format.name]
+        for number, packet in enumerate(p for p in container.demux() if p.size):
+            about = bytes([0x80, 0, 16, 12, 0x81, 0, codec, rate])
+            kind, length = 0xFD if packet.is_keyframe else 0xFC, packet.size + 40
+            date, clock = 0x68C8C000 + number // rate, (65000 + number * 1000 // rate) % 65536
+            head = struct.pack("<4sB3xIIIHBx", b"DHAV", kind, number, length, date, clock, 8)
+            parts.append(head + about + bytes(packet) + struct.pack("<4sI", b"dhav", length))
+    return parts
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.h265", "libx265")])
+def test_a_recorders_file_is_read_and_its_faults_are_found(tmp_path, name, codec):
+    parts = as_recorded(write_video(tmp_path / name, codec=codec, options={"bf": "0"}).read_bytes())
+    with_hole = [*parts[:14], bytes(len(parts[14])), *parts[15:]]
+
+    items, error = read_both_ways(b"".join(parts))
+    kept, hole = read_both_ways(b"".join(with_hole))
+    _, cut = read_both_ways(b"".join(parts)[:-20])
+
+    assert (len(items), error) == (36, None)
+    assert_true_frames(items + kept)
+    assert kept[-1].index == 35
+    assert "damaged: could not read frame 13" in str(hole)
+    assert "ends early" in str(cut)

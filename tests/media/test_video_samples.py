@@ -100,3 +100,19 @@ def test_a_frame_over_the_limit_is_refused_also_in_the_middle():
         read("videos/plain.mp4", max_megapixels=0.01)
     with pytest.raises(MediaError, match="192x128 is over the limit"):
         read("videos/size_change.ts", max_megapixels=0.013)
+
+
+@pytest.mark.parametrize("name", ["hdr_hlg.mov", "anamorphic.mp4", "bare.h264", "recorder.dav"])
+def test_videos_from_phones_and_recorders_give_their_scene(name):
+    folder = SAMPLES.with_name("more_samples")
+    entry = json.loads((folder / "expected.json").read_text(encoding="utf-8"))[name]
+
+    items, error = read_both_ways((folder / name).read_bytes())
+
+    assert error is None
+    assert [list(item.size) for item in items] == [entry["size"]] * entry["frames"]
+    assert (np.diff([item.time for item in items]) > 0).all()
+    for item in items:
+        height, width = item.image.shape[:2]
+        centres = item.image[height // 4 :: height // 2, width // 4 :: width // 2, ::-1]
+        assert_allclose(centres.reshape(4, 3), entry["patch_rgb"], atol=entry["tolerance"])

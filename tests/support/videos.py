@@ -23,6 +23,17 @@ def picture(number, width=128, height=96):
     return image
 
 
+def textured(number, width=128, height=96):
+    """The picture under noise, so that each frame takes kilobytes."""
+    noise = np.random.default_rng(number).integers(-40, 40, (height, width, 1))
+    return (picture(number, width, height) + noise).clip(0, 255).astype(np.uint8)
+
+
+def packet_spans(data):
+    with av.open(io.BytesIO(data)) as container:
+        return [(p.pos, p.size) for p in container.demux(video=0) if p.size and p.pos is not None]
+
+
 def number_in(image):
     """The number drawn in an 8-bit frame, which wraps at 256."""
     height, width = image.shape[:2]
@@ -51,6 +62,7 @@ def write_video(
     options=None,
     muxer=None,
     prepare=None,
+    draw=picture,
 ):
     """The extension picks the container. `prepare` gets the stream before the first frame."""
     quiet = {
@@ -70,7 +82,7 @@ def write_video(
         if prepare:
             prepare(stream)
         for number in range(frames):
-            frame = av.VideoFrame.from_ndarray(picture(number, *size), "bgr24")
+            frame = av.VideoFrame.from_ndarray(draw(number, *size), "bgr24")
             frame.pts, frame.time_base = number, 1 / Fraction(rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -20,6 +20,7 @@ def input_filesystem(url: str) -> tuple[Any, str]:
     require_library(scheme)
     from fsspec.config import conf
 
+    checked: dict[str, Any]
     if EXTRAS[scheme] == "s3":
         key, checked = "config_kwargs", {"http_session_cls": _s3_session()}
     else:
@@ -49,8 +50,8 @@ def _redirect_check() -> Any:
 
 @cache
 def _s3_session() -> type:
-    from aiobotocore.httpsession import AIOHTTPSession
-    from botocore.exceptions import HTTPClientError
+    from aiobotocore.httpsession import AIOHTTPSession  # type: ignore[import-untyped]
+    from botocore.exceptions import HTTPClientError  # type: ignore[import-untyped]
 
     class CheckedSession(AIOHTTPSession):  # type: ignore[misc]
         async def _get_session(self, *arguments: Any) -> Any:

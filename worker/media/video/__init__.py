@@ -1,7 +1,8 @@
 """Reading videos, whole or in segments that give the same frames.
 
-`timeline` learns from the packets which frames there are, `segments` samples and groups them,
-`decoding` decodes each group of pictures on its own, and `pixels` converts a frame.
+`timeline` learns from the packets which frames there are, and from `endings`, `holes` and `blanks`
+which are lost. `segments` samples and groups them, `decoding` decodes each group of pictures on
+its own, and `pixels` converts a frame.
 """
 
 from skerry.worker.media.video.reading import plan_segments, read_video

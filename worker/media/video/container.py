@@ -14,9 +14,11 @@ from skerry.errors import MediaError
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
 
+_CONTAINERS = "mov matroska avi mpegts mpeg flv asf ogg mxf ivf yuv4mpegpipe dhav".split()  # noqa: SIM905
+BARE = ("h264", "hevc", "mpegvideo")  # A codec's stream with nothing around it, not even stamps.
 _OPTIONS = {
     # None of these names another file, except MOV, whose references are off by default.
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,yuv4mpegpipe",
+    "format_whitelist": ",".join((*_CONTAINERS, *BARE)),
     "protocol_whitelist": "none",
 }
 # Tags need not be UTF-8. PyAV 19 takes any bytes, and no longer has the argument.
@@ -24,7 +26,7 @@ _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
 # These decoders mark no frame as damaged, so they have to raise.
-_STRICT = ("hevc", "mjpeg")
+_STRICT = ("hevc", "mjpeg", "prores", "dnxhd", "png")
 _PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
 
 
@@ -79,7 +81,7 @@ class Video:
         self.format = self.container.format.name.split(",")[0]
         self.decoder.thread_count = threads
         self.decoder.thread_type = "FRAME"  # Slice threads would hide damage.
-        strict = {"err_detect": "explode"} if self.decoder.name in _STRICT else {}
+        strict = {"err_detect": "explode+crccheck"} if self.decoder.name in _STRICT else {}
         self.decoder.options = limit | strict
 
     def _main_stream(self) -> VideoStream:
@@ -108,6 +110,15 @@ class Video:
     def packets(self) -> Generator[Packet, None, None]:
         """The packets from where the container stands."""
         return (packet for packet in self.container.demux(self.stream) if packet.size)
+
+    @property
+    def has_pedantic_mode(self) -> bool:
+        return self.decoder.name == "libdav1d"
+
+    def be_pedantic(self) -> None:
+        """Before decoding. AV1's decoder then checks that each tile ends where its data does."""
+        if self.has_pedantic_mode:
+            self.decoder.options |= {"strict": "strict"}
 
     @property
     def can_skip(self) -> bool:

@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain
+from contextlib import closing, suppress
+from itertools import chain, islice
 from typing import BinaryIO
 
 import av
@@ -22,10 +22,13 @@ class Decoder:
     def __init__(self, file: BinaryIO, max_megapixels: float, threads: int, seekable: bool) -> None:
         self._file, self._max_megapixels = file, max_megapixels
         self._threads, self._seekable = threads, seekable
+        self._pedantic: bool | None = None  # It is, until a fault raises the question.
         self._open()
 
     def _open(self) -> None:
         self.video = Video(self._file, self._max_megapixels, self._threads)
+        if self._pedantic is not False:
+            self.video.be_pedantic()
         self._ahead: Iterator[tuple[int, Packet]] = enumerate(self.video.packets())
         self._next = 0
         self._kept: dict[int, Packet] = {}
@@ -53,12 +56,27 @@ class Decoder:
         for found in self._decode(group, picks, needed):
             done += 1
             yield found
-        if done < len(picks) and (self._threads > 1 or needed is not None):
+        if done == len(picks):
+            return
+        if in_doubt := self._pedantic is None and self.video.has_pedantic_mode:
+            self._pedantic = self._keeps_the_rules()
+        if in_doubt or self._threads > 1 or needed is not None:
             # Threads report damage late and lose good frames with it. Without the skipped frames,
             # a decoder may misjudge how many to hold back, and drop one that then comes too late.
             self._threads = 1
             self._rewind()
             yield from self._decode(group, picks[done:], None)
+
+    def _keeps_the_rules(self) -> bool:
+        """Some encoders bend them in ways that do no harm, and then in every keyframe."""
+        with closing(Video(self._file, self._max_megapixels)) as video, suppress(av.FFmpegError):
+            video.be_pedantic()
+            for key in islice((packet for packet in video.packets() if packet.is_keyframe), 2):
+                with suppress(av.FFmpegError):
+                    if [*video.decode(key), *video.decode(None)]:
+                        return True
+                video.decoder.flush_buffers()
+        return False
 
     def _needed(self, group: Group, picks: Numbers) -> set[int] | None:
         """The packets to decode even if no other frame refers to them. None for all."""

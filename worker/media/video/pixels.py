@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from skerry.media_options import ImageOptions
 from skerry.worker.graph.frames import Frame
+from skerry.worker.media.images.color import HLG, PQ, Cicp, Conversion, from_cicp
 
-_UNTAGGED = 2
+_UNTAGGED, _BT2020 = 2, 9  # Codes of ITU-T H.273.
+_WIDE_PRIMARIES = (_BT2020, 11, 12)  # And both kinds of P3.
 
 
 class Converter:
@@ -21,18 +23,31 @@ class Converter:
         self._reformatter = VideoReformatter()
 
     def image(self, frame: VideoFrame, options: ImageOptions) -> NDArray[Any]:
-        deep = options.depth == 16 and frame.format.components[0].bits > 8
+        to_srgb = _conversion(frame, options)
+        alpha = options.alpha or _needs_white(frame, options)
+        deep = frame.format.components[0].bits > 8 and (options.depth == 16 or bool(to_srgb))
         format = ("bgr48le", "bgra64le") if deep else ("bgr24", "bgra")
-        converted = self._reformat(frame, format[options.alpha])
-        image = _plane(converted, 0, 4 if options.alpha else 3, "<u2" if deep else "u1")
+        converted = self._reformat(frame, format[alpha])
+        image = pixels = _plane(converted, 0, 4 if alpha else 3, "<u2" if deep else "u1")
+        if to_srgb:
+            image = np.dstack([to_srgb(image[..., 2::-1])[..., ::-1], image[..., 3:]])
+        if alpha and not options.alpha:
+            image = _on_white(image)
+        if deep and options.depth == 8:
+            image = cv2.convertScaleAbs(image, alpha=1 / 257)
         if options.gray:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        image = _upright(image, frame, shared=converted is frame and not options.gray)
+        image = _upright(image, frame, shared=converted is frame and image is pixels)
         return image.astype(np.uint16) * 257 if options.depth == 16 and not deep else image
 
-    def frame(self, frame: VideoFrame) -> Frame:
-        if frame.width % 2 or frame.height % 2:
-            return Frame("BGR", [self.image(frame, ImageOptions())])
+    def frame(self, frame: VideoFrame, options: ImageOptions) -> Frame:
+        odd = frame.width % 2 or frame.height % 2
+        if odd or _conversion(frame, options) or _needs_white(frame, options):
+            shown = ImageOptions(color=options.color, background=options.background)
+            image = self.image(frame, shown)
+            if odd:
+                return Frame("BGR", [image])
+            frame = VideoFrame.from_ndarray(image, "bgr24")
         nv12 = self._reformat(
             frame, "nv12", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )
@@ -40,11 +55,36 @@ class Converter:
         return Frame("NV12", [_upright(plane, frame, shared=nv12 is frame) for plane in planes])
 
     def _reformat(self, frame: VideoFrame, format: str, **how: Any) -> VideoFrame:
-        short, long = sorted((frame.width, frame.height))
-        high_definition = long >= 1280 or short >= 720
-        if frame.colorspace == _UNTAGGED and high_definition and not frame.format.is_rgb:
-            how["src_colorspace"] = Colorspace.ITU709  # As players take it.
+        if frame.colorspace == _UNTAGGED and not frame.format.is_rgb:  # As players take it.
+            short, long = sorted((frame.width, frame.height))
+            if _primaries(frame) == _BT2020:
+                how["src_colorspace"] = _BT2020
+            elif long >= 1280 or short >= 720:
+                how["src_colorspace"] = Colorspace.ITU709
         return self._reformatter.reformat(frame, format=format, threads=1, **how)
+
+
+def _primaries(frame: VideoFrame) -> int:
+    untagged_hdr = frame.color_primaries == _UNTAGGED and frame.color_trc in (PQ, HLG)
+    return _BT2020 if untagged_hdr else frame.color_primaries
+
+
+def _conversion(frame: VideoFrame, options: ImageOptions) -> Conversion | None:
+    """Players show the primaries and curves of ordinary television as they do sRGB's."""
+    hdr = frame.color_trc in (PQ, HLG)
+    if options.color == "stored" or not (hdr or frame.color_primaries in _WIDE_PRIMARIES):
+        return None
+    return from_cicp(Cicp(_primaries(frame), frame.color_trc))
+
+
+def _needs_white(frame: VideoFrame, options: ImageOptions) -> bool:
+    format = frame.format
+    return options.background == "white" and format.components[-1].is_alpha
+
+
+def _on_white(bgra: NDArray[Any]) -> NDArray[Any]:
+    cover = bgra[..., 3:].repeat(3, axis=2)
+    return np.invert(cv2.multiply(~bgra[..., :3], cover, scale=1 / np.iinfo(bgra.dtype).max))
 
 
 def _plane(frame: VideoFrame, number: int, channels: int, dtype: str) -> NDArray[Any]:

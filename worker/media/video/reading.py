@@ -1,7 +1,7 @@
 """Planning a video's segments, and reading one or all of them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, BinaryIO
 
@@ -12,18 +12,31 @@ from skerry.media_options import MediaOptions
 from skerry.worker.media.items import Item
 from skerry.worker.media.video.decoding import Decoder
 from skerry.worker.media.video.pixels import Converter
-from skerry.worker.media.video.segments import Pick, Segment, split, whole
+from skerry.worker.media.video.segments import Named, Pick, Segment, split, whole
 from skerry.worker.media.video.timeline import scan
+
+# Is told a frame's index ahead of its decoding, or -1 ahead of the trials that planning makes.
+# It raises MediaError where the decoder is known to crash.
+Before = Callable[[int], None]
 
 _LONGEST = 4000  # Characters of JSON. A segment that needs more is planned again by its reader.
 
 
+def _go_ahead(index: int) -> None:
+    """For a caller that keeps no record of crashes."""
+
+
 def plan_segments(
-    file: BinaryIO, options: MediaOptions, *, target: int = 120
+    file: BinaryIO,
+    options: MediaOptions,
+    *,
+    target: int = 120,
+    named: Named = None,
+    before: Before = _go_ahead,
 ) -> list[dict[str, Any]]:
     """JSON-safe segments for `read_video`. Each says under "frames" how many it holds."""
     planned = []
-    for number, segment in enumerate(split(_plan(file, options), target)):
+    for number, segment in enumerate(split(_plan(file, options, named, before), target)):
         data = segment.to_json()
         if len(json.dumps(data)) > _LONGEST:
             data = {"frames": data["frames"], "number": number, "target": target}
@@ -38,15 +51,19 @@ def read_video(
     segment: dict[str, Any] | None = None,
     frames: bool = False,
     threads: int = 1,
+    named: Named = None,
+    before: Before = _go_ahead,
 ) -> Iterator[Item]:
     """The sampled frames of a segment, or of the whole video.
 
     Reading goes on past damage, from the next keyframe. The earliest fault is raised at the end.
     """
     if segment is None:
-        plan = _plan(file, options)
+        plan = _plan(file, options, named, before)
     elif "number" in segment:
-        plan = list(split(_plan(file, options), segment["target"]))[segment["number"]]
+        plan = list(split(_plan(file, options, named, before), segment["target"]))[
+            segment["number"]
+        ]
     else:
         plan = Segment.from_json(segment)
 
@@ -55,11 +72,16 @@ def read_video(
         for group, picks in plan:
             done, cause = 0, "the video is damaged"
             try:
-                for pick, frame in decoder.frames(group, picks):
+                decoded = decoder.frames(group, picks)
+                for index in picks[:, 0].tolist():
+                    before(index)
+                    if (found := next(decoded, None)) is None:
+                        break
+                    pick, frame = found
                     decoder.video.check_size(frame.width, frame.height)
                     time = plan.seconds(pick.ticks)
                     if frames:
-                        yield Item(None, pick.number, time, converter.frame(frame))
+                        yield Item(None, pick.number, time, converter.frame(frame, options.images))
                     else:
                         yield Item(converter.image(frame, options.images), pick.number, time)
                     done += 1
@@ -78,8 +100,12 @@ def read_video(
         raise fault
 
 
-def _plan(file: BinaryIO, options: MediaOptions) -> Segment:
-    return whole(scan(file, options.max_megapixels), options.video)
+def _plan(file: BinaryIO, options: MediaOptions, named: Named, before: Before) -> Segment:
+    try:
+        before(-1)
+    except MediaError:
+        return whole(scan(file, options.max_megapixels, may_decode=False), options.video, named)
+    return whole(scan(file, options.max_megapixels), options.video, named)
 
 
 def _fault(cause: str, index: int, time: float) -> MediaError:

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from skerry.media_options import VideoOptions
 from skerry.worker.media.video.timeline import Numbers, Timeline
+
+Named = Collection[int] | None  # The frames that a manifest names. They overrule the options.
 
 _HAIR = 1e-9  # Seconds, against the rounding of floats.
 
@@ -83,12 +85,14 @@ def _unpack(text: str, columns: int) -> Numbers:
     return steps.reshape(columns, len(steps) // columns).cumsum(axis=1).T
 
 
-def _sample(timeline: Timeline, options: VideoOptions) -> Numbers:
+def _sample(timeline: Timeline, options: VideoOptions, named: Named) -> Numbers:
+    if named is not None:
+        return np.flatnonzero(np.isin(timeline.numbers, [n for n in named if n < 2**62]))
     tick = timeline.time_base[0] / timeline.time_base[1]
     times = timeline.ticks * tick + _HAIR
     taken = (times >= (options.start or 0)) & (times < (options.end or np.inf))
     if options.every:
-        taken &= np.arange(len(times)) % options.every == 0
+        taken &= timeline.numbers % options.every == 0
     elif options.fps:
         # Matroska and FLV round to milliseconds, which puts frame 1 of 30 a second before 1/30.
         rounding = tick / 2 if tick <= 0.001 else 0
@@ -98,15 +102,15 @@ def _sample(timeline: Timeline, options: VideoOptions) -> Numbers:
     return np.flatnonzero(taken)
 
 
-def whole(timeline: Timeline, options: VideoOptions) -> Segment:
+def whole(timeline: Timeline, options: VideoOptions, named: Named = None) -> Segment:
     """The one segment that has every sampled frame."""
     packets, keys, broken = timeline.packets, timeline.keys, timeline.broken
-    indices = _sample(timeline, options)
+    indices = _sample(timeline, options, named)
     by_packet = np.argsort(packets)
     in_stream = packets[by_packet]
     anchors = np.empty_like(packets)
     anchors[by_packet] = packets[np.maximum.accumulate(by_packet)]
-    picks = np.stack([indices, timeline.ticks[indices], packets[indices], anchors[indices]], axis=1)
+    picks = np.stack([timeline.numbers, timeline.ticks, packets, anchors], axis=1)[indices]
 
     # A frame shown before the keyframe that precedes it in the stream belongs to the group before.
     earliest = np.minimum.accumulate(np.where(np.isin(packets, keys), packets, 2**62)[::-1])[::-1]
@@ -128,10 +132,15 @@ def whole(timeline: Timeline, options: VideoOptions) -> Segment:
     if len(broken) and (lost := np.flatnonzero(packets >= broken[0])).size:
         cause, index = "the video is damaged: data is missing near", int(lost[0])
     elif not timeline.cut and not len(broken):
-        return segment
-    ticks = int(timeline.ticks[index])
-    matters = segment.seconds(ticks) < (options.end or np.inf)
-    return replace(segment, fault=(cause, index, ticks)) if matters else segment
+        if not (beyond := [n for n in named or () if n > timeline.numbers[-1]]):
+            return segment
+        cause = f"the manifest names frame {min(beyond)}, but the video ends with"
+    number, ticks = int(timeline.numbers[index]), int(timeline.ticks[index])
+    if named is None:
+        matters = segment.seconds(ticks) < (options.end or np.inf)
+    else:
+        matters = number <= max(named, default=-1)
+    return replace(segment, fault=(cause, number, ticks)) if matters else segment
 
 
 def split(segment: Segment, target: int) -> Iterator[Segment]:

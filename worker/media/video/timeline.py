@@ -4,9 +4,10 @@ A packet's number is its place in the stream; a frame's index is its place on th
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, pairwise
 from typing import BinaryIO, TypeAlias
 
@@ -16,14 +17,15 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from skerry.errors import MediaError
-from skerry.worker.media.video.container import Packet, Video
-from skerry.worker.media.video.endings import is_cut
-from skerry.worker.media.video.holes import find_holes
+from skerry.worker.media.video.blanks import Blanks, lacks_its_end
+from skerry.worker.media.video.container import BARE, Packet, Video
+from skerry.worker.media.video.endings import is_cut, may_end_midway
+from skerry.worker.media.video.holes import Span, find_holes
 
 Numbers: TypeAlias = NDArray[np.int64]
 
 _SEEKABLE = ("mov", "matroska", "mpegts", "flv")
-_UNSIZED = ("mpegts", "mpeg", "avi")
+_UNSIZED = ("mpegts", "mpeg", "avi", "asf", *BARE)
 _KEY, _HIDDEN, _SHORT = 1, 2, 4
 _REORDER = 16  # No codec holds back more frames.
 
@@ -31,6 +33,7 @@ _REORDER = 16  # No codec holds back more frames.
 @dataclass(frozen=True)
 class Timeline:
     packets: Numbers  # Of each frame.
+    numbers: Numbers  # The index of each frame. Those that vanished in a hole keep theirs.
     ticks: Numbers  # Of each frame, since the first.
     time_base: tuple[int, int]
     keys: Numbers  # The packets at which decoding can start,
@@ -48,6 +51,8 @@ class _Packets:
         self.regular = True  # Every packet has a stamp, and the clock only runs forward.
         self.restarts: list[int] = []
         self.cut = False
+        self.end = 0  # Of the last packet, in the file.
+        self.blanks = Blanks(video)
         stamps, flags = array("q"), array("B")
         rate, base = video.stream.guessed_rate, video.stream.time_base
         self.step = max(1, round(1 / (rate * base))) if rate and base else 1
@@ -73,6 +78,8 @@ class _Packets:
                 if last_dts is not None and dts < last_dts and video.format in ("mpegts", "mpeg"):
                     self.restarts.append(number)
                 last_dts = dts
+            self.blanks.inspect(number, packet)
+            self.end = (packet.pos or 0) + packet.size
             hidden = packet.is_discard or (vp8 and not memoryview(packet)[0] & 0x10)
             flags = _KEY * packet.is_keyframe + _HIDDEN * hidden + _SHORT * packet.is_corrupt
             yield pts, pts if dts is None else dts, packet.pos or 0, flags
@@ -81,34 +88,59 @@ class _Packets:
         return np.flatnonzero(self.flags & flag)
 
 
-def scan(file: BinaryIO, max_megapixels: float) -> Timeline:
-    with closing(Video(file, max_megapixels)) as video:
+def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> Timeline:
+    """Without `may_decode`, the container's keyframes are trusted, and suspect packets are not."""
+    reopen = partial(Video, file, max_megapixels)
+    with closing(reopen()) as video:
         found = _Packets(video)
         format, base = video.format, video.stream.time_base
         size, stream_id = video.container.size or 0, video.stream.id
         short = format == "mov" and any(e.pos + e.size > size for e in video.stream.index_entries)
+        codec = video.decoder.name
         reorders = bool(video.decoder.has_b_frames)
         # Each field of interlaced H.264 may be a packet of its own. 1 stands for progressive.
         fields = video.decoder.name == "h264" and video.decoder.field_order > 1
     keys, count = found.having(_KEY), len(found.pts)
-    cut = found.cut or short or is_cut(file, format)
+    cut = found.cut or short or is_cut(file, format, found.end)
+    if (
+        may_decode
+        and codec == "hevc"
+        and count
+        and not cut
+        and may_end_midway(file, format, stream_id)
+    ):
+        cut = lacks_its_end(reopen, keys.tolist(), count - 1)
     # FFmpeg's mark on a short packet is lost or misplaced in formats that need a parser.
     if count and (cut if format in _UNSIZED else found.flags[-1] & _SHORT):
         cut, count = True, count - 1
-    broken = _before_holes(found, find_holes(file, format, stream_id), format)
+    holes, mismatches = find_holes(file, format, stream_id)
+    if holes and format == "avi":
+        _restamp(found, reopen)
+    blank = found.blanks.damaged(reopen, keys.tolist()) if may_decode else found.blanks.suspects()
+    blank = [number for number in blank if number < count]
+    broken = np.union1d(_before_holes(found, holes, format), np.array(blank, np.int64))
+    broken = _with_mismatches(found, broken, mismatches)
     keys = keys[keys < count]
     if base is None or not len(keys):
         raise _no_frames(cut)
 
-    with closing(Video(file, max_megapixels)) as video:
-        first, restartable = _try_keys(video, keys)
+    first, restartable = int(keys[0]), True
+    if may_decode:
+        with closing(reopen()) as video:
+            first, restartable = _try_keys(video, keys)
     shown, ticks = _run_on(found, keys, count, first)
     order = np.argsort(ticks[shown], kind="stable")
     packets = shown[order]
     regular = found.regular and bool(np.diff(ticks[packets]).all())
-    if fields or not regular or format == "mpeg" or (reorders and format in ("avi", "asf")):
-        with closing(Video(file, max_megapixels)) as video:
-            packets = _decoded_order(video, int(keys[0]), count)
+    unordered = format in ("avi", "asf") or (format == "mxf" and cut)  # MXF's order is at its end.
+    if fields or not regular or format == "mpeg" or (reorders and unordered):
+        if may_decode:
+            with closing(reopen()) as video:
+                packets = _decoded_order(video, int(keys[0]), count)
+        elif reorders or fields:
+            raise MediaError("the decoder crashes on it, and only the decoder knows its order")
+        else:
+            packets = shown
         packets = packets[np.isin(packets, shown) | (not found.restarts)]
         times = np.sort(ticks[packets])
         if cut and reorders and len(packets):
@@ -123,6 +155,7 @@ def scan(file: BinaryIO, max_megapixels: float) -> Timeline:
     keys = keys if restartable else keys[:1]
     return Timeline(
         packets=packets,
+        numbers=_numbers(packets, times[: len(packets)], broken),
         ticks=times[: len(packets)] - times[0],
         time_base=(base.numerator, base.denominator),
         keys=keys,
@@ -143,7 +176,37 @@ def _before_holes(found: _Packets, holes: list[int], format: str) -> Numbers:
         joins = np.isin(after, [*found.restarts, *on_time])
         starts = np.append(found.offsets, 0)[after]
         after = after[~(joins & (np.abs(starts - holes) <= 4))]  # M2TS has 4 bytes in front.
-    return np.unique(np.maximum(after - 1, 0))
+    # Ogg stamps the end of a page, so the first packet after a hole gets a lost one's time.
+    unplaced = after[after < len(found.pts)] if format == "ogg" else after[:0]
+    return np.union1d(np.maximum(after - 1, 0), unplaced)
+
+
+def _restamp(found: _Packets, reopen: Callable[[], Video]) -> None:
+    """FFmpeg counts AVI's frames as they come. Only the index knows of those in a hole."""
+    with closing(reopen()) as video:
+        stamps = {entry.pos + 8: entry.timestamp for entry in video.stream.index_entries}
+    read = zip(found.offsets.tolist(), found.dts.tolist(), strict=True)
+    lost = np.maximum.accumulate([max(stamps.get(at, dts) - dts, 0) for at, dts in read], dtype=int)
+    found.pts, found.dts = found.pts + lost, found.dts + lost
+
+
+def _with_mismatches(found: _Packets, broken: Numbers, spans: list[Span]) -> Numbers:
+    """Where nothing else tells which packet spoils a checksum, none under it can be trusted."""
+    edges = np.searchsorted(np.maximum.accumulate(found.offsets), np.reshape(spans, (-1, 2)))
+    unexplained = edges[np.diff(np.searchsorted(broken, edges))[:, 0] == 0]
+    return np.unique(np.concatenate([broken, *(np.arange(*pair) for pair in unexplained)]))
+
+
+def _numbers(packets: Numbers, times: Numbers, broken: Numbers) -> Numbers:
+    """In a video of one rate, the gap in time at a hole tells how many frames were in it."""
+    steps, counts = np.diff(times), np.ones(len(packets) - 1, np.int64)
+    if len(broken) and len(steps) and (usual := np.median(steps)) > 0:
+        even = np.abs(steps - usual) < usual / 2
+        before = np.searchsorted(broken, packets[1:] - 2 * _REORDER)
+        at_hole = before < np.searchsorted(broken, packets[1:] + _REORDER)
+        if even.any() and (even | at_hole).all():
+            counts = np.maximum(np.rint(steps / steps[even].mean()), 1).astype(np.int64)
+    return np.append(0, counts.cumsum())
 
 
 def _no_frames(cut: bool) -> MediaError:
