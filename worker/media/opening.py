@@ -14,6 +14,7 @@ from skerry.errors import MediaError, cause
 from skerry.reach import Reach, carried, current_reach, open_if_plain, open_in_reach
 from skerry.remote import is_remote
 from skerry.worker.media.archives import Archive, member_name
+from skerry.worker.media.etags import is_replaced
 from skerry.worker.media.fetching import check_reach, open_url
 from skerry.worker.media.folders import entries
 from skerry.worker.media.parquet_members import ParquetMembers
@@ -123,7 +124,7 @@ def _archive(location: str) -> Container:
     with _archives_lock:
         archive, known, used = _archives.pop(key, (None, None, 0.0))
         stale = is_remote(location) and monotonic() - used > REMOTE_ARCHIVE_SECONDS
-        if archive is None or archive.broken or known != version or stale:
+        if archive is None or archive.broken or known != version or stale or is_replaced(location):
             archive = (ParquetMembers if is_parquet(location) else Archive)(open_file(location))
         _archives[key] = archive, version, monotonic()
         if len(_archives) > OPEN_ARCHIVES:

@@ -1,6 +1,5 @@
 """How a source's name is spelt, and read back."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
 
-from skerry.remote import is_remote, is_web, scheme_of
+from skerry.remote import is_web, scheme_of
 from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -24,12 +23,6 @@ _ARCHIVE = "|".join(map(re.escape, (*ARCHIVE_SUFFIXES, *PARQUET_SUFFIXES)))
 _MEMBER = re.compile(rf"(?:{_ARCHIVE})(?:\?[^!]*)?!/", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_IN_MEMBER = re.compile("[%\0-\x1f\udc80-\udcff]")
-_USER = re.compile(r"^([^/]*//)([^/?:]*)(?::[^/?]*)?@")
-_PARAMETER = re.compile(r"(?<=[?&;])([^=&;]+)=([^&]+)")
-_PASSWORD = re.compile("pass(?:w|$)|pwd", re.IGNORECASE)
-_SECRET = re.compile(
-    "sig|token|secret|key|credential|auth|policy|hmac|session|jwt|^code$", re.IGNORECASE
-)
 _ALIASES = {"s3a": "s3", "gcs": "gs"}
 
 
@@ -69,35 +62,6 @@ def url_source(url: str) -> str:
         rest = f"{user}{at}{host}{slash or '/'}{path}{mark}{query}"
         rest += f"#{name}" if has_files(name) else ""
     return f"{_ALIASES.get(scheme, scheme)}://{_UNSTORABLE.sub(_escape, rest)}"
-
-
-def public_name(source: str) -> str:
-    """The source as rows name it: without its URL's secrets, yet distinct from other sources.
-
-    A short hash stands for each secret but a password, which could be guessed from one.
-    """
-    if not is_remote(source):
-        return source
-    location, member = split_member(source)
-    address, mark, query = location.partition("?") if is_web(source) else (location, "", "")
-    address = _USER.sub(lambda match: f"{match[1]}{_stand_in(match[2])}@", address)
-    rest = "" if member is None else source[len(location) :]
-    return address + _PARAMETER.sub(_without_secret, mark + query) + rest
-
-
-def _without_secret(parameter: re.Match[str]) -> str:
-    name, value = parameter.groups()
-    if _PASSWORD.search(name):
-        return f"{name}=hidden"
-    # A value may itself be a signed URL, or hold further parameters after a `;`.
-    inner = re.findall(r"[?&;]([^=&;?]+)=", unquote(value))
-    if any(_SECRET.search(each) or _PASSWORD.search(each) for each in (name, *inner)):
-        return f"{name}={_stand_in(value)}"
-    return parameter[0]
-
-
-def _stand_in(secret: str) -> str:
-    return f"hidden-{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:16]}"
 
 
 def member_source(archive: str, member: str) -> str:
