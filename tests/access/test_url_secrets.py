@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, update
 
+from skerry.scheduler.beat import Beat
 from skerry.storage import deliveries, jobs, planning
 from skerry.storage.database import now
 from skerry.storage.tables import JobRow, SourceRow
@@ -159,3 +160,18 @@ def test_a_job_from_before_the_key_keeps_its_names_and_gets_its_day(start, photo
     assert "sesame" in stored(service)
     wait(service, monkeypatch, hours=25)
     assert "sesame" not in stored(service)
+
+
+def test_beat_removes_them_from_the_database_file(start, photo, tmp_path):
+    broker = f"redis+socket://{tmp_path}/no.sock"
+    service = start(allowed_hosts="127.0.0.1", keep_url_secrets_hours=0, broker_url=broker)
+    service.run(service.owner, f"{photo}?token=sesame")
+    beat = Beat(service.settings)
+
+    beat.tick()
+
+    beat.database.close()
+    service.database.close()
+    files = list(service.settings.home.glob("skerry.db*"))
+    assert b"token=hidden-" in b"".join(file.read_bytes() for file in files)
+    assert [file for file in files if b"sesame" in file.read_bytes()] == []
