@@ -200,7 +200,7 @@ def _postgresql_engine(url: URL) -> Engine:
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # `write` begins transactions itself.
     connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute("PRAGMA secure_delete = FAST")  # Removed secrets must not linger in pages.
+    connection.execute("PRAGMA secure_delete = ON")  # Removed secrets must not linger in pages.
     # In KiB. A commit that outgrows the cache writes its pages to the log more than once.
     connection.execute("PRAGMA cache_size = -16384")
 

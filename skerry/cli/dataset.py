@@ -42,9 +42,14 @@ def check_dataset_flags(name: str | None, day: str | None, inputs: list[str] | N
 
 
 def on_dataset(
-    job: "JobSpec", name: str | None, day: str | None, inputs: list[str] | None
+    job: "JobSpec",
+    name: str | None,
+    day: str | None,
+    inputs: list[str] | None,
+    *,
+    to_run: bool = True,
 ) -> "JobSpec":
-    """The job as `--dataset` and `--day` change it."""
+    """The job as `--dataset` and `--day` change it. Unless it is `to_run`, URLs may be cut."""
     check_dataset_flags(name, day, inputs)
     if name is None:
         return job
@@ -55,7 +60,7 @@ def on_dataset(
     found, wanted = open_datasets().get(name), RunRequest.parse(day=day).day
     if wanted is None and is_dated(found.inputs):
         raise UsageError(f"the dataset {name} has a {{date}}, so say --day YYYY-MM-DD")
-    if any(is_remote(each) and each.endswith("?...") for each in found.inputs):
+    if to_run and any(is_remote(each) and each.endswith("?...") for each in found.inputs):
         raise UsageError(f"the dataset {name} has a URL with a secret, which only the service gets")
     listed = expand(found.inputs, wanted, wanted) if wanted else found.inputs
     patterns = {"include": found.include, "exclude": found.exclude}

@@ -162,7 +162,8 @@ def submit(
     )
     check_dataset_flags(dataset, day, inputs)
     if destination:
-        exporting.protect_job(destination, on_dataset(spec, dataset, day, inputs), job)
+        read = on_dataset(spec, dataset, day, inputs, to_run=False)
+        exporting.protect_job(destination, read, job)
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
     created = client.submit(fields, dataset=dataset, day=day, idempotency_key=key, upload=upload)

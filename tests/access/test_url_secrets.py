@@ -165,7 +165,7 @@ def test_a_job_from_before_the_key_keeps_its_names_and_gets_its_day(start, photo
 def test_beat_removes_them_from_the_database_file(start, photo, tmp_path):
     broker = f"redis+socket://{tmp_path}/no.sock"
     service = start(allowed_hosts="127.0.0.1", keep_url_secrets_hours=0, broker_url=broker)
-    service.run(service.owner, f"{photo}?token=sesame")
+    service.run(service.owner, f"{photo}?token={'sesame' * 3000}")  # It fills pages of its own.
     beat = Beat(service.settings)
 
     beat.tick()

@@ -2,10 +2,18 @@ import json
 from datetime import date
 
 import pytest
+from typer.testing import CliRunner
 
+from skerry.cli import app
 from skerry.errors import ConflictError, JobError, NotFoundError
 from skerry.storage import jobs
 from tests.support.photos import mean_graph, write_photos
+from tests.support.web import web  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def _allow_loopback(home, monkeypatch):
+    monkeypatch.setenv("SKERRY_ALLOWED_HOSTS", "127.0.0.1")
 
 
 @pytest.fixture
@@ -55,3 +63,21 @@ def test_the_clients_dataset_replaces_the_jobs_inputs_and_counts_for_its_key(
 def test_what_is_unclear_is_refused(client, cams, keys, error, reason):
     with pytest.raises(error, match=reason):
         client.submit(mean_graph(), **keys)
+
+
+def test_the_command_submits_a_dataset_whose_secret_it_is_not_shown(
+    client,
+    resources,
+    url,
+    cams,
+    web,  # noqa: F811
+    monkeypatch,
+):
+    monkeypatch.setenv("SKERRY_URL", url)
+    signed = web.put("a.png", (cams / "2026-03-01/00000.png").read_bytes()) + "?sig=sesame"
+    client.datasets.add("signed", signed)
+    mean_graph().save(cams / "graph.json")
+
+    said = CliRunner().invoke(app, ["submit", str(cams / "graph.json"), "--dataset", "signed"])
+
+    assert jobs.spec_of(resources.database, said.stdout.split()[0]).inputs == (signed,)
