@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from skerry.errors import UnavailableError
 from skerry.remote import fault, filesystem, is_remote, redacted
-from skerry.storage.artifacts import NAME, ArtifactStore
+from skerry.storage.artifacts import ASIDE, NAME, ArtifactStore
 
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.part")
 _FOLDER = re.compile(r"[0-9a-f]{2}")
@@ -22,15 +23,19 @@ def sweep(
     *,
     dry_run: bool,
     drafts: bool = True,
+    busy: Callable[[], bool] = lambda: False,
 ) -> tuple[int, int]:
-    """Remove what is unused and was last stored before a Unix time. Returns files and bytes."""
+    """Remove what is unused and was last stored before a Unix time. Returns files and bytes.
+
+    `busy` says whether a job may have stored a file since the sweep began.
+    """
 
     def unused(folder: str, name: str) -> bool:
         if NAME.fullmatch(name):
             return name.startswith(folder) and not in_use(name)
         return drafts and bool(_DRAFT.fullmatch(name))
 
-    remove = _remove_remote if is_remote(store.root) else _remove_local
+    remove = partial(_remove_remote, busy=busy) if is_remote(store.root) else _remove_local
     files = total = 0
     try:
         for size in remove(store.root, unused, before, dry_run):
@@ -66,22 +71,41 @@ def _unlink(path: str, before: float) -> bool:
 
 
 def _remove_remote(
-    root: str, unused: Callable[[str, str], bool], before: float, dry_run: bool
+    root: str,
+    unused: Callable[[str, str], bool],
+    before: float,
+    dry_run: bool,
+    busy: Callable[[], bool],
 ) -> Iterator[int]:
+    """A bucket cannot check and delete in one step, and a worker may store a file again between.
+
+    So while jobs run, a file is only put aside. A later sweep sees whether a row wanted it.
+    """
     system, top = filesystem(root)
     system.invalidate_cache()
     for folder, name in _entries(system, top, "directory"):
-        if _FOLDER.fullmatch(name):
-            for path, file in _entries(system, folder, "file"):
-                if unused(name, file):
-                    system.invalidate_cache()  # Its time must be that of this moment.
-                    with suppress(FileNotFoundError):
-                        size = system.size(path)
-                        if system.modified(path).timestamp() < before:
-                            if not dry_run:
-                                system.rm_file(path)
-                            yield size
-            system.invalidate_cache()
+        for path, file in _entries(system, folder, "file") if _FOLDER.fullmatch(name) else ():
+            with suppress(FileNotFoundError):
+                if file.endswith(ASIDE) and NAME.fullmatch(own := file.removesuffix(ASIDE)):
+                    if dry_run or not own.startswith(name):
+                        continue
+                    if not unused(name, own):
+                        system.mv(path, path.removesuffix(ASIDE))
+                    elif _is_older(system, path, before):
+                        system.rm_file(path)
+                elif unused(name, file) and _is_older(system, path, before):
+                    size = system.size(path)
+                    if not dry_run and NAME.fullmatch(file) and busy():
+                        system.mv(path, path + ASIDE)
+                    elif not dry_run:
+                        system.rm_file(path)
+                    yield size
+        system.invalidate_cache()
+
+
+def _is_older(system: Any, path: str, before: float) -> bool:
+    system.invalidate_cache()  # Its time must be that of this moment.
+    return bool(system.modified(path).timestamp() < before)
 
 
 def _entries(system: Any, folder: str, kind: str) -> list[tuple[str, str]]:

@@ -14,6 +14,7 @@ from skerry.remote import EXTRAS, fault, filesystem, is_remote, redacted, retrie
 from skerry.validation import quote
 
 NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
+ASIDE = ".removed"  # Added to the name of a remote file that gc removed while jobs ran.
 
 
 class ArtifactStore:
@@ -65,7 +66,10 @@ def _open_local(path: Path) -> tuple[IO[bytes], int]:
 
 def _open_remote(url: str) -> tuple[IO[bytes], int]:
     system, path = filesystem(url)
-    found = system.info(path)
+    try:
+        found = system.info(path)
+    except FileNotFoundError:
+        found = system.info(path := path + ASIDE)
     if found["type"] != "file":
         raise FileNotFoundError
     return system.open(path, "rb"), found["size"]

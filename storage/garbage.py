@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -66,9 +67,10 @@ def _collect(
     if dry_run:
         old = false() if ended_before is None else JobRow.finished_at < ended_before
         doomed = JobRow.deleted | old
+    busy = partial(_has_worked, [database, *others], now())
     spared_since = _spared_since([database, *others])
     with _in_use(database, doomed, others) as in_use:
-        artifacts, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run)
+        artifacts, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run, busy=busy)
     kept = ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
     unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
     provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
@@ -119,6 +121,15 @@ def _in_use(
         used.executemany("INSERT OR IGNORE INTO names VALUES (?)", zip(names))
         query = "SELECT 1 FROM names WHERE name = ?"
         yield lambda name: bool(used.execute(query, [name]).fetchone())
+
+
+def _has_worked(databases: Sequence[Database], since: datetime) -> bool:
+    active = JobRow.state.in_([JobState.QUEUED, JobState.RUNNING]) | (JobRow.finished_at >= since)
+    for database in databases:
+        with database.read() as connection:
+            if connection.scalar(select(exists().where(active))):
+                return True
+    return False
 
 
 def _spared_since(databases: Sequence[Database]) -> datetime:

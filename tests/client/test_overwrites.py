@@ -8,7 +8,7 @@ from skerry.worker.broker import queue_of
 from skerry.worker.media.listing import list_inputs
 from tests.support.models import channel_means
 from tests.support.photos import classify_graph, write_photos
-from tests.support.queue import add_sources, claim, commit
+from tests.support.queue import add_sources, claim, commit, new_job
 
 
 @pytest.mark.parametrize("folder", ["shared", "uploaded"])
@@ -20,6 +20,7 @@ def test_a_file_of_the_job_is_refused(client, resources, tmp_path, folder, name)
     job = client.submit({"graph": classify_graph(), "networks": networks}, root / "list.csv")
     listed = list_inputs(jobs.spec_of(resources.database, job.id))
     add_sources(resources.database, job.id, [each.source for each in listed], last=True)
+    new_job(resources.database, [])  # It stores the graph that `commit` cites.
     commit(resources.database, claim(resources.database, queue=queue_of("cpu")))
     before = (root / name).read_bytes()
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -119,3 +120,21 @@ def test_a_bucket_knows_its_database(s3, sqlite, tmp_path):  # noqa: F811
         gc(second := sqlite("second.db"), root)
     assert store_marks.claim(ArtifactStore(root), second) == [f"the database {first.name}"]
     gc(second, root)
+
+
+def test_a_file_in_a_bucket_that_a_running_job_stores_again_is_not_lost(s3, sqlite, monkeypatch):  # noqa: F811
+    root, database = f"s3://{s3.bucket}/artifacts", sqlite("skerry.db")
+    store = MarkedStore(root, database)
+    wanted, _ = store.put(b"wanted", ".png"), store.put(b"unwanted", ".png")
+    new_job(database, names(1))
+    lease = claim(database)
+    monkeypatch.setattr(garbage, "MARGIN", timedelta(hours=-1))  # As if stored after the check.
+
+    assert gc(database, root).artifacts == 2
+    commit(database, lease, mask={"artifact": wanted})
+
+    with store.open(wanted.rpartition("/")[2])[0] as file:
+        assert file.read() == b"wanted"
+    gc(database, root)
+    keys = [each["Key"] for each in s3.client.list_objects_v2(Bucket=s3.bucket)["Contents"]]
+    assert [f"s3://{s3.bucket}/{key}" for key in keys if ".png" in key] == [wanted]
