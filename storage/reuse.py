@@ -65,7 +65,7 @@ def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, E
         offer = ReusableRow
         query = select(offer.key, offer.job_id, offer.fingerprint, offer.items, offer.checksum)
         rows = connection.execute(query.where(offer.key.in_(list(by_key)))).all()
-    return {by_key[key]: Earlier(*offered) for key, *offered in rows}
+    return {by_key[row.key]: Earlier(*row[1:]) for row in rows}
 
 
 def outputs_with_artifacts(

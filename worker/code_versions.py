@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,8 @@ def code_digest(
     used = {CPU, *backends_for_ops(context.device), *backends}
     wanted = {*PIXEL_LIBRARIES, *(n for b in used for n in _BACKEND_LIBRARIES.get(b, (b,)))}
     parts = [
-        source_digest(),
-        [release for family, release in installed() if family in wanted],
+        _source_digest(),
+        [release for family, release in _installed() if family in wanted],
         _options(context.options, used),
         {name: list(map(_library, context.libraries.get(name, ()))) for name in used},
         _users_code(graph, used, plugins),
@@ -48,9 +49,17 @@ def code_digest(
     return f"sha256:{hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]}"
 
 
+def note_code(context: Context) -> None:
+    """Look at the code as a process starts, since an upgrade does not change what it runs."""
+    _source_digest()
+    _installed()
+    for name in chain.from_iterable(context.libraries.values()):
+        if "/" in name:
+            _library(name)
+
+
 @cache
-def source_digest() -> str:
-    """Of Skerry's computing source. Ask early, since an upgrade leaves a process as it was."""
+def _source_digest() -> str:
     digest, root = hashlib.sha256(), str(Path(skerry.__file__).parent)
     for folder, folders, files in os.walk(root, followlinks=True):
         left_out = _NEVER_COMPUTING if folder == root else {"__pycache__"}
@@ -63,7 +72,7 @@ def source_digest() -> str:
 
 
 @cache
-def installed() -> list[tuple[str, str]]:
+def _installed() -> list[tuple[str, str]]:
     """The first word of each installed distribution's name, and its whole name and version.
 
     They come from folders' names, since `importlib.metadata` takes milliseconds for each version.

@@ -123,7 +123,7 @@ def _members(package: str) -> Iterator[str]:
 def _library(spec: ModuleSpec) -> str | None:
     folders = Path(spec.origin or "").parents
     site = next((folder for folder in folders if folder.name in _SITES), None)
-    return site and _installed(site, _top(spec.name))
+    return _installed(site, _top(spec.name)) if site else None
 
 
 @cache

@@ -12,7 +12,6 @@ import numpy as np
 
 import skerry
 from skerry.errors import ModelError
-from skerry.files import is_file
 from skerry.lasting import lasting_objects
 from skerry.media_options import MediaOptions
 from skerry.records import ResolvedNetwork
@@ -27,7 +26,7 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model_files import file_digest, locate
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.calibration import wants_int8, with_models
-from skerry.worker.code_versions import code_digest, installed, source_digest
+from skerry.worker.code_versions import code_digest, note_code
 from skerry.worker.fast_decoding import for_fast_decoding
 from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.batches import Batcher
@@ -83,7 +82,7 @@ class Pipelines:
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
         self._needs: dict[str, Need] = {}  # That of the last job at int8.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
-        source_digest(), installed()  # As they are now, for an upgrade may follow.
+        note_code(context)
 
     def for_job(
         self,
@@ -247,9 +246,16 @@ def _digest_run(network: dict[str, Any]) -> str:
     return str(network.get("calibration", network["digest"]))
 
 
+def _content_of(file: str) -> str:
+    try:
+        return file_digest(Path(file)) if Path(file).is_file() else ""
+    except (OSError, ValueError):
+        return ""  # Compiling meets the same fault, and names the value.
+
+
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:
     bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
     files = [file_of(value) for value in spec.values.values()]
-    stamps = [file_digest(Path(file)) for file in files if file and is_file(file)]
+    stamps = [_content_of(file) for file in files if file]
     chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images", "decode"})
     return json.dumps([chosen, bound, stamps], sort_keys=True)

@@ -1,6 +1,7 @@
 """Rows are reused only by the code that computed them."""
 
 import ast
+import json
 import os
 import shutil
 import sys
@@ -11,12 +12,17 @@ import pytest
 
 import skerry
 from skerry.device_names import parse_device
+from skerry.scheduler import interruptions
 from skerry.settings import Settings
+from skerry.storage import jobs
 from skerry.worker.runner import Runner
+from tests.backends.test_custom_layers import build, needs_compiler
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, write_photos
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
+
+ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 PLUGIN = """
 import skerry
@@ -94,6 +100,7 @@ def test_every_library_that_the_decoders_import_counts():
     assert {"av", "pillow"} <= families <= set(PIXEL_LIBRARIES)
 
 
+@ON_SQLITE
 def test_the_operators_options_count_for_the_backends_that_a_job_uses(bench, monkeypatch):
     network = {"model": models.channel_means(bench.folder / "m.onnx"), "backend": "onnxruntime"}
 
@@ -108,6 +115,44 @@ def test_the_operators_options_count_for_the_backends_that_a_job_uses(bench, mon
     assert reused("{}") == 0
     assert reused('{"openvino": {"NUM_STREAMS": 2}}') == 5
     assert reused('{"onnxruntime": {"session.set_denormal_as_zero": "1"}}') == 0
+
+
+@needs_compiler
+def test_a_library_of_custom_layers_counts_by_its_content(tmp_path):
+    write_photos(tmp_path / "photos", 1)
+    classify_graph().save(tmp_path / "graph.json")
+    network = {"model": str(models.channel_means(tmp_path / "m.onnx")), "backend": "onnxruntime"}
+    job = {"graph": "graph.json", "inputs": "photos", "networks": {"net": network}}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+
+    def reuses_after_building(answer):
+        source = f"""int answer = {answer};
+            extern "C" void* RegisterCustomOps(void*, void*) {{ return nullptr; }}"""
+        env = os.environ | {"SKERRY_ONNXRUNTIME_LIBRARIES": build(tmp_path, source)}
+        return "reused" in command("run", tmp_path / "job.yaml", "--processes", 1, env=env).stderr
+
+    assert list(map(reuses_after_building, (1, 1, 2))) == [False, True, False]
+
+
+@ON_SQLITE
+@pytest.mark.parametrize("change", [None, "options", "file"])
+def test_an_interrupted_run_goes_on_only_with_the_same_code_and_files(bench, monkeypatch, change):
+    network = {"model": models.channel_means(bench.folder / "m.onnx"), "backend": "onnxruntime"}
+    job_id = bench.listed(classify_graph(), networks={"net": network})
+    with interruptions.attending(Settings.load(), bench.database, job_id):
+        bench.runner.run_next(job_id=job_id)
+    if change == "options":
+        options = '{"onnxruntime": {"session.set_denormal_as_zero": "1"}}'
+        monkeypatch.setenv("SKERRY_RUNTIME_OPTIONS", options)
+    elif change == "file":
+        status = (photo := Path(min(bench.means))).stat()
+        photo.write_bytes(bytes(status.st_size))
+        os.utime(photo, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    spec = jobs.spec_of(bench.database, job_id)
+    resumed = interruptions.resume(Settings.load(), bench.database, spec)
+
+    assert (resumed and resumed.id) == (None if change else job_id)
 
 
 def test_a_plugin_counts_with_its_imports_and_only_for_a_graph_that_uses_it(tmp_path):

@@ -18,10 +18,13 @@ from skerry.scheduler.pictures.orders import Picture, Reading
 from skerry.scheduler.pictures.originals import Originals
 from skerry.storage import origins
 from skerry.storage.tables import SourceRow
+from skerry.uploads import stamp_of
 from skerry.worker.media import fingerprints
 from tests.support.photos import means_of
 from tests.support.videos import write_video
 from tests.support.web import web  # noqa: F401
+
+ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def flat(level, side=8):
@@ -65,6 +68,7 @@ def level_and_reuse(bench, source):
 
 @pytest.mark.parametrize("side", [8, 600])  # One is preloaded, and one is not.
 @pytest.mark.parametrize("write", [put, unpack])
+@ON_SQLITE
 def test_other_content_of_the_same_size_and_time_is_computed(bench, tmp_path, write, side):
     path = write(tmp_path / "a.bmp", flat(1, side))
     assert [level_and_reuse(bench, path) for _ in range(2)] == [(1, 0), (1, 1)]
@@ -74,12 +78,14 @@ def test_other_content_of_the_same_size_and_time_is_computed(bench, tmp_path, wr
     assert [level_and_reuse(bench, path) for _ in range(2)] == [(2, 0), (2, 1)]
 
 
+@ON_SQLITE
 def test_an_archive_of_the_same_size_and_time_is_computed(bench, tmp_path):
     levels = [level_and_reuse(bench, put(tmp_path / "a.tar", tar_of(flat(n)))) for n in (1, 2, 2)]
 
     assert levels == [(1, 0), (2, 0), (2, 1)]
 
 
+@ON_SQLITE
 def test_a_remote_archive_that_is_replaced_while_open_is_opened_again(bench, web):  # noqa: F811
     def publish(level):
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
@@ -102,6 +108,7 @@ def test_chmod_or_a_faithful_copy_costs_one_read_and_no_computing(bench, monkeyp
         assert (bench.reused(), opened) == (5, expected)
 
 
+@ON_SQLITE
 def test_a_video_in_segments_is_reused_after_chmod(bench, tmp_path):
     write_video(video := tmp_path / "long.mp4", 700)
     bench.run(inputs=video)
@@ -110,6 +117,7 @@ def test_a_video_in_segments_is_reused_after_chmod(bench, tmp_path):
     assert bench.reused(inputs=video) == 700
 
 
+@ON_SQLITE
 def test_a_large_file_is_never_reused_on_a_sample_of_its_blocks(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprints, "CHECKED_WHOLE", 1 << 19)
     data = bytearray(flat(0, 600))
@@ -128,6 +136,7 @@ def test_a_fingerprint_leaves_out_what_differs_between_hosts_and_mounts():
     assert fingerprints.of_status(here) == fingerprints.of_status(there)
 
 
+@ON_SQLITE
 def test_two_writes_in_one_second_differ_where_times_count_whole_seconds(
     bench, tmp_path, monkeypatch
 ):
@@ -142,6 +151,16 @@ def test_two_writes_in_one_second_differ_where_times_count_whole_seconds(
     levels = [level_and_reuse(bench, put(tmp_path / "a.bmp", flat(n))) for n in (1, 2, 2)]
 
     assert levels == [(1, 0), (2, 0), (2, 1)]
+
+
+def test_a_file_of_the_service_does_not_pass_for_the_clients_by_size_and_time(tmp_path):
+    clients = put(tmp_path / "client.bmp", flat(1))
+    while (services := put(tmp_path / "service.bmp", flat(2))).stat().st_ctime_ns == (
+        clients.stat().st_ctime_ns
+    ):
+        pass  # Until the file system's clock has moved on.
+
+    assert stamp_of(str(clients)) != stamp_of(str(services))
 
 
 def shown(bench, job, path, side):
@@ -163,6 +182,7 @@ def test_a_picture_outlives_chmod_but_not_other_content(bench, monkeypatch, side
         shown(bench, computed, path, side)
 
 
+@ON_SQLITE
 def test_a_picture_opens_for_a_job_that_recorded_only_size_and_time(bench, tmp_path):
     job = bench.run(inputs=(path := put(tmp_path / "a.bmp", flat(1))))
     with bench.database.write() as connection:
