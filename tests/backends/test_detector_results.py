@@ -97,13 +97,23 @@ def test_what_follows_the_classes_is_not_taken_for_scores(path, task):
 
 @pytest.mark.parametrize("task", EXTRAS)
 def test_an_exports_metadata_tells_its_kind_where_the_numbers_do_not(backend, path, task):
-    model = detector(path, yolo_table(0, 0.9), task=task, names="{0: 'cat', 1: 'dog'}")
+    model = detector(path, yolo_table(0.9, 0), task=task, names="{0: 'cat', 1: 'dog'}")
 
     with pytest.raises(GraphError, match="set class_count to 2"):
         detect(model, yolo(), backend=backend)
     with pytest.raises(GraphError, match="Set class_count to 2"):
         detect(model, yolo(class_count=4), backend=backend)
     assert detect(model, yolo(class_count=2), backend=backend) == FOUND
+
+
+def test_a_rotated_box_gives_the_upright_one_around_it(backend, path):
+    # Turned so, a side of 10 spans 8 across and 6 down, and one of 5 spans 3 and 4.
+    table = yolo_table(np.arctan2(3, 4), box=[20, 30, 10, 5])
+    model = detector(path, table, task="obb", names="{0: 'ship', 1: 'plane'}")
+
+    boxes, _, _ = detect(model, yolo(class_count=2), backend=backend)
+
+    assert boxes == [(40 - 11, 60 - 10, 22, 20)]
 
 
 @pytest.mark.parametrize("extra", [0, 32, 51], ids=["detect", "segment", "pose"])

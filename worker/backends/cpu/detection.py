@@ -77,6 +77,7 @@ def decode_yolo(
     class_count: int | None,
     strides: tuple[int, ...],
     label_count: int = 0,
+    rotated: bool = False,
 ) -> Found:
     table = output.reshape(output.shape[-2:])
     table = table if layout == "v5" else table.T
@@ -91,7 +92,7 @@ def decode_yolo(
         require_label_count(label_count, end - first)
     every_box = np.ascontiguousarray(table[:, :4].T)
     units = checks.yolo_units(_range(every_box), _range(every_box[2:]), units, size)
-    rotated = layout == "v8" and table.shape[1] == end + 1 and _range(table[:, end]).holds_angles
+    rotated |= layout == "v8" and table.shape[1] == end + 1 and _range(table[:, end]).holds_angles
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
     checks.require_class_scores(_range(table[:, 4:end]), class_count)
@@ -99,7 +100,7 @@ def decode_yolo(
     rows, scores, classes = _best(columns, threshold)
     boxes = table[rows, :4].astype(np.float64) * (size * 2 if units == "fraction" else 1)
     if rotated:
-        angles, sides = table[rows, end:].astype(np.float64), boxes[:, 2:]
+        angles, sides = table[rows, -1:].astype(np.float64), boxes[:, 2:]
         boxes[:, 2:] = sides * np.abs(np.cos(angles)) + sides[:, ::-1] * np.abs(np.sin(angles))
     return _found(placement, _corners(boxes, "center"), scores, classes, "pixels")
 

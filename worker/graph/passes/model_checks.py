@@ -1,6 +1,7 @@
 """Refuses a graph whose labels, sizes or decoder do not suit the model that is bound to it."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,30 +24,28 @@ _AFTER_THE_CLASSES = {"pose": "key points", "segment": "mask weights", "obb": "a
 
 
 def check_models(graph: IR) -> IR:
-    """Where only the data tells how many scores there are, their kernel gets `label_count`."""
+    """Kernels are told what only they can use: that boxes are `rotated`, or the `label_count`."""
     if not any(node.network for node in graph.nodes):
         return graph
     makers = makers_of(graph)
-    waiting: dict[Node, int] = {}
+    facts: defaultdict[Node, dict[str, int]] = defaultdict(dict)
     for node in graph.nodes:
         with blaming(node, graph):
-            if node.op == "decode_yolo":
-                _check_task(node, makers)
+            if node.op == "decode_yolo" and _checked_task(node, makers) == "obb":
+                facts[node]["rotated"] = True
             if node.op == "restore_boxes" or _decodes_pixels(node):
                 _check_size(node, graph, makers)
             if node.op == "lookup" and (chooser := _check_labels(node, graph, makers)):
-                waiting[chooser] = len(node.params["labels"])
-    nodes = (
-        replace(n, proven={"label_count": waiting[n]}) if n in waiting else n for n in graph.nodes
-    )
+                facts[chooser]["label_count"] = len(node.params["labels"])
+    nodes = (replace(n, proven=facts[n]) if n in facts else n for n in graph.nodes)
     return replace(graph, nodes=tuple(nodes))
 
 
-def _check_task(decoder: Node, makers: Makers) -> None:
+def _checked_task(decoder: Node, makers: Makers) -> str | None:
     """Ultralytics says in an export's metadata what its output holds."""
     traced = trace_to_network(decoder.sources[1], makers)
     if traced is None or any(node.op == "slice" for node in traced[2]):
-        return
+        return None
     said, network = traced[0].network.metadata, f"network {quote(traced[0].network.tag)}"
     arguments = _literal(said.get("args"))
     has_nms = isinstance(arguments, dict) and arguments.get("nms") is True
@@ -69,6 +68,8 @@ def _check_task(decoder: Node, makers: Makers) -> None:
         not (extra and isinstance(count, int)) or decoder.params["class_count"] <= count,
         f"{network} has {count} classes, and then {extra}. Set class_count to {count}",
     )
+    task: str | None = said.get("task")
+    return task
 
 
 def _literal(text: str | None) -> Any:
