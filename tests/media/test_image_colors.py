@@ -217,6 +217,34 @@ def test_transparency_is_blended_after_the_conversion():
     assert_shows(decode(data)[0], np.rint(SCENE * 0.2 + 204).astype(np.uint8), 1)
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_a_camera_that_is_set_to_adobe_rgb_says_so_in_exif_alone(order):
+    def directory(tag, kind, count, value):
+        return struct.pack(f"{order}HHHI", 1, tag, kind, count) + value + bytes(4)
+
+    def photo(rules):
+        head = {"<": b"II*\0\x08\0\0\0", ">": b"MM\0*\0\0\0\x08"}[order]
+        links = [
+            directory(t, 4, 1, struct.pack(f"{order}I", at)) for t, at in [(34665, 26), (40965, 44)]
+        ]
+        return save(
+            "JPEG",
+            stored,
+            exif=b"".join([b"Exif\0\0", head, *links, directory(1, 2, 4, rules)]),
+            quality=95,
+        )
+
+    stored = little_cms(SCENE, SRGB, ADOBE)
+    assert_shows(decode(photo(b"R03\0"))[0], SCENE)
+    assert_shows(decode(photo(b"R98\0"))[0], stored, 2)
+
+
+def test_hdr_tags_outrank_a_profile_beside_them():
+    data = save("AVIF", np.rint(hdr(PQ) / 257).astype(np.uint8), icc_profile=P3, quality=100)
+    at = data.index(b"colrnclx") + 8
+    assert_shows(decode(data[:at] + struct.pack(">HH", 9, PQ) + data[at + 4 :])[0], SCENE, 16)
+
+
 def test_a_profile_in_several_segments_is_joined():
     assert_shows(decode(save("JPEG", IN_P3, icc_profile=P3 + bytes(140_000)))[0], SCENE)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from skerry.errors import MediaError
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images import decode_images
-from tests.support.images import assert_shows, decode, save
+from tests.support.images import assert_shows, decode, save, tiff
 
 RANDOM = np.random.default_rng(0)
 SMOOTH = cv2.resize(RANDOM.integers(0, 256, (6, 8, 3), np.uint8), (256, 160))
@@ -35,6 +35,9 @@ WRITERS = {
         f"{name} tiff": functools.partial(save, "TIFF", compression=name)
         for name in ("jpeg", "tiff_lzw", "tiff_adobe_deflate", "packbits")
     },
+    "webp tiff": functools.partial(
+        tiff, compression="webp", compressionargs={"level": 80, "lossless": False}
+    ),
     "group 3 fax": lambda rgb: save("TIFF", rgb[..., 0] > 128, compression="group3"),
     "group 4 fax": lambda rgb: save("TIFF", rgb[..., 0] > 128, compression="group4"),
 }

@@ -92,7 +92,7 @@ def test_a_collection_gives_each_image_but_not_what_belongs_to_one(kind, relatio
 def test_a_heif_sequence_gives_each_frame():
     with av.open(file := io.BytesIO(), "w", format="mp4", options={"brand": "msf1"}) as movie:
         track = movie.add_stream("libx265", 5, {"x265-params": "log-level=none"})
-        track.width, track.height = 96, 64
+        track.codec_context.width, track.codec_context.height = 96, 64
         for frame in (*(av.VideoFrame.from_ndarray(page, "rgb24") for page in PAGES), None):
             movie.mux(track.encode(frame))
     assert levels(file.getvalue()) == LEVELS

@@ -8,10 +8,10 @@ from PIL.AvifImagePlugin import AvifImageFile
 
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images.boxes import Index, av1_depth, is_single
-from skerry.worker.media.images.color import HLG, PQ, Cicp
+from skerry.worker.media.images.color import Cicp
 from skerry.worker.media.images.pillow import pixels_of
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
-from skerry.worker.media.images.profiles import conversion
+from skerry.worker.media.images.profiles import conversion, preferred
 
 __all__ = ["is_single", "read"]
 
@@ -31,8 +31,7 @@ def _frames(data: bytes, tags: Cicp | None, options: MediaOptions) -> Iterator[P
     check_size(*image.size, options)
     # Pillow rewrites this tag from the file's rotation and mirror boxes, which outrank it.
     orientation = exif_orientation(image.info.get("exif", b""))
-    is_hdr = tags is not None and tags.transfer in (PQ, HLG)
-    profile = tags if is_hdr else image.info.get("icc_profile") or tags
+    profile = preferred(image.info.get("icc_profile"), tags)
     bits = av1_depth(data)
     # Pillow keeps only 8 bits. imagecodecs keeps all, but crashes if asked for one frame of many.
     if (

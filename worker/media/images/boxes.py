@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from typing import Any
 
 from skerry.errors import MediaError
 from skerry.worker.media.images.color import Cicp
@@ -117,7 +118,7 @@ class Index:
             raise hole_in(self._name)
         import av
 
-        decoder = av.CodecContext.create("libdav1d", "r")
+        decoder: Any = av.CodecContext.create("libdav1d", "r")
         decoder.options, decoder.thread_count = {"strict": "strict"}, 1
         try:
             for packet in (*map(av.Packet, packets), None):

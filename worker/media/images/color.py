@@ -55,6 +55,9 @@ class Gamma(NamedTuple):
     chromaticities: Chromaticities = SRGB_PRIMARIES
 
 
+ADOBE_RGB = Gamma(563 / 256, (*_D65, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06))
+
+
 @lru_cache(maxsize=16)
 def from_cicp(tags: Cicp) -> Conversion | None:
     """Viewers show BT.709's curve, and one that is not stated, as sRGB's."""

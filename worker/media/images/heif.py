@@ -9,8 +9,8 @@ import pillow_heif
 
 from skerry.media_options import MediaOptions
 from skerry.worker.media.images.boxes import Index, is_single
-from skerry.worker.media.images.color import Cicp
 from skerry.worker.media.images.pixels import Page, check_size
+from skerry.worker.media.images.profiles import preferred
 
 __all__ = ["is_single", "read"]
 
@@ -20,10 +20,12 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     index.check_whole()
     if index.is_sequence and (options.images.pages == "all" or not index.has_stills):
         return _sequence(data, options)
-    return _stills(index.with_pages_alone(), options)
+    return _stills(index, options)
 
 
-def _stills(data: bytes, options: MediaOptions) -> Iterator[Page]:
+def _stills(index: Index, options: MediaOptions) -> Iterator[Page]:
+    data, (primary, *others) = index.with_pages_alone(), index.pages()
+    items = iter([primary, *sorted(others)])  # In libheif's order.
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=False)
     pages = sorted(file, key=lambda page: not page.info["primary"])
     del file  # A page keeps its pixels for as long as anything refers to it.
@@ -32,9 +34,7 @@ def _stills(data: bytes, options: MediaOptions) -> Iterator[Page]:
         width, height = page.size
         check_size(width, height, options)
         pixels = np.asarray(page)[:, :width]
-        profile = page.info.get("icc_profile")
-        if tags := page.info.get("nclx_profile"):
-            profile = Cicp(tags["color_primaries"], tags["transfer_characteristics"])
+        profile = preferred(page.info.get("icc_profile"), index.color(next(items, primary)))
         bits = page.info["bit_depth"] if pixels.itemsize > 1 else None
         yield Page(pixels, 1, profile, bits, premultiplied=page.premultiplied_alpha)
 
@@ -47,7 +47,7 @@ def _sequence(data: bytes, options: MediaOptions) -> Iterator[Any]:
 
     converter = Converter()
     with av.open(io.BytesIO(data), "r", format="mp4") as file:
-        track = max(file.streams.video, key=lambda s: (s.frames, s.width * s.height))
-        check_size(track.width, track.height, options)
+        track = max(file.streams.video, key=lambda s: (s.frames, s.codec_context.width))
+        check_size(track.codec_context.width, track.codec_context.height, options)
         for frame in file.decode(track):
             yield converter.image(frame, options.images)

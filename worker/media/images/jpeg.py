@@ -29,14 +29,14 @@ def prepare(
 ) -> Prepared | None:
     """None for an MPO of which several views are to be read."""
     header = markers.read_header(data)
-    if header.index and options.images.pages == "all" and markers.further_views(data, header.index):
+    if header.views and options.images.pages == "all" and markers.further_views(data, header.views):
         return None
     return _prepare(data, header, options, divisor, defer)
 
 
 def read_views(data: bytes, options: MediaOptions) -> Iterator[Any]:
     """The finished image of each view of an MPO."""
-    places = markers.further_views(data, markers.read_header(data).index)
+    places = markers.further_views(data, markers.read_header(data).views)
     for place in (slice(None), *places):
         view = data[place]
         yield _prepare(view, markers.read_header(view), options, None, None).decode().image

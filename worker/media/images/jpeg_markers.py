@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skerry.errors import MediaError
+from skerry.worker.media.images.color import ADOBE_RGB
 from skerry.worker.media.images.holes import has_zeros
 from skerry.worker.media.images.pixels import exif_orientation
+from skerry.worker.media.images.profiles import Profile
 
 ENDS_EARLY = "the JPEG ends early"
 JFIF, ADOBE, SCAN, BASELINE, HUFFMAN = 0xE0, 0xEE, 0xDA, 0xC0, 0xC4
@@ -18,6 +20,8 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE_FRAMES = {0xC2, 0xCA}
 _PADDING = re.compile(rb"(?<!\0)\0++(?=\xff[\xd0-\xd7]|\Z)")
 _LONGEST_CORRECTION = bytes(256)  # A refining scan holds plain bits, but only so many in a row.
+# A camera that is set to Adobe RGB embeds no profile. It puts "R03" into this EXIF entry.
+_RULES_ENTRIES = (b"\1\0\2\0\4\0\0\0", b"\0\1\0\2\0\0\0\4")
 _MP_ENTRIES_TAG, _MP_VIEW_CLASS = 0xB002, 2
 
 
@@ -25,18 +29,21 @@ class Header(NamedTuple):
     orientation: int
     frame: bytes
     progressive: bool
-    profile: bytes
-    index: int  # Where the list of an MPO's images starts, or 0.
+    profile: Profile
+    views: int  # Where the list of an MPO's images starts, or 0.
     scan: int  # Where the coded data starts.
 
 
 def read_header(data: bytes) -> Header:
     orientation, frame, progressive, parts, index, end = 0, b"", False, [], 0, 0
+    implied: Profile = b""
     for marker, start, end in segments(data):
         if marker == SCAN:
             break
         if marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
             orientation = exif_orientation(data[start + 10 : end])
+            if (at := data.find(b"R03\0", start, end)) > 0 and data[at - 8 : at] in _RULES_ENTRIES:
+                implied = ADOBE_RGB
         elif marker in _FRAMES:
             frame, progressive = data[start + 4 : end], marker in _PROGRESSIVE_FRAMES
         elif marker == _APP2:
@@ -44,7 +51,7 @@ def read_header(data: bytes) -> Header:
                 parts.append((data[start + 16 : start + 17], data[start + 18 : end]))
             elif data.startswith(b"MPF\0", start + 4):
                 index = start + 8
-    profile = b"".join([part for _, part in sorted(parts)]) if parts else b""
+    profile = b"".join([part for _, part in sorted(parts)]) if parts else implied
     return Header(orientation, frame, progressive, profile, index, end)
 
 

@@ -73,7 +73,10 @@ def _profile(tags: dict[bytes, bytes], *, measured: bool) -> Profile | None:
             return Cicp(primaries, transfer, bool(full_range))
         if b"iCCP" in tags:
             packed = tags[b"iCCP"].partition(b"\0")[2][1:]
-            return zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
+            profile = (stream := zlib.decompressobj()).decompress(packed, _LARGEST_PROFILE)
+            if not stream.eof:
+                raise MediaError(DAMAGED)
+            return profile
     except (ValueError, zlib.error):
         raise MediaError(DAMAGED) from None
     gamma, points = int.from_bytes(tags.get(b"gAMA", b"")) / 1e5, tags.get(b"cHRM", b"")

@@ -22,6 +22,11 @@ _SPACES = {1: b"GRAY", 3: b"RGB ", 4: b"CMYK"}
 _PARAMETER_COUNTS = (1, 3, 4, 5, 7)  # By the type of a parametric curve.
 
 
+def preferred(icc: bytes | None, tags: Cicp | None) -> Profile | None:
+    """Of a file that may have both. Beside HDR tags, a profile is only for older viewers."""
+    return tags if tags and tags.transfer in (color.PQ, color.HLG) else icc or tags
+
+
 def conversion(profile: Profile | None, channels: int, options: MediaOptions) -> Conversion | None:
     """None where the values stay. A profile for other channels is ignored, as viewers do."""
     if not profile or options.images.color == "stored":
@@ -64,12 +69,12 @@ def _numbers(tag: memoryview, start: int, count: int) -> Any:
 
 
 def _curve(tag: memoryview) -> Curve:
-    if tag[:4] == b"curv":
+    if bytes(tag[:4]) == b"curv":
         points = np.frombuffer(tag, ">u2", int.from_bytes(tag[8:12]), 12)
         if len(points) < 2:
             return lambda v: v ** (points[0] / 256 if len(points) else 1)
         return lambda v: np.interp(v, np.linspace(0, 1, len(points)), points / 65535)
-    if tag[:4] != b"para":
+    if bytes(tag[:4]) != b"para":
         raise ValueError("a curve is of no known type")
     kind = int.from_bytes(tag[8:10])
     given = _numbers(tag, 12, _PARAMETER_COUNTS[kind]).tolist()

@@ -34,10 +34,7 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is chec
 
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
-    # These flags would have tifffile read ahead, or invent pages, for some microscopes' files.
-    with tifffile.TiffFile(
-        io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False
-    ) as file:
+    with _open(data) as file:
         if any(map(_is_raw, itertools.islice(file.pages, _RAW_WITHIN))):
             raise MediaError(raw.REASON)
         for page in _pages(file, data):
@@ -50,11 +47,14 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
 
 
 def is_single(data: bytes) -> bool:
-    with tifffile.TiffFile(
-        io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False
-    ) as file:
+    with _open(data) as file:
         first, *others = itertools.islice(_directories(file, data), 2)
         return not (others or first.subifds or first.imagedepth > 1 or _stacked(file, first) > 1)
+
+
+def _open(data: bytes) -> Any:
+    # These flags would have tifffile read ahead, or invent pages, for some microscopes' files.
+    return tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)
 
 
 def _is_raw(page: Any) -> bool:
@@ -183,12 +183,18 @@ def _check_data(page: Any, data: bytes) -> None:
 def _check_zeros(page: Any, number: int, strip: bytes) -> None:
     if page.compression == COMPRESSION.JPEG and not page.is_ndpi:
         jpeg.check_strip(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip)
+    elif page.compression == COMPRESSION.WEBP:
+        from skerry.worker.media.images.webp import has_hole  # Other TIFFs need no Pillow.
+
+        if has_hole(strip[12:]):
+            raise hole_in("TIFF")
     elif page.compression in _FAXES and has_zeros(strip):  # No code has more than 11 zero bits.
         raise hole_in("TIFF")
     elif page.compression in _UNCHECKED and page.imagedepth == 1:
         unpacked = bytes(tifffile.TIFF.DECOMPRESSORS[page.compression](strip))
         least, most = _strip_sizes(page, number)
-        if len(unpacked) < least or unpacked[most:].strip(b"\0"):
+        spare = unpacked[least if len(unpacked) < most else most :]
+        if len(unpacked) < least or spare.strip(b"\0"):
             raise hole_in("TIFF")
         # LZW never repeats a code so, unless its writer only spelt each byte out in 9 bits.
         spelt_out = abs(len(strip) / len(unpacked) - 9 / 8) < 0.01

@@ -46,7 +46,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     allow(width * height)
     image = WebPImageFile(io.BytesIO(data))
     for index, place in enumerate(frames):
-        if has_zeros(data, place.start, place.stop) and _has_hole(data[place]):
+        if has_zeros(data, place.start, place.stop) and has_hole(data[place]):
             raise hole_in("WebP")
         image.seek(index)
         yield Page(pixels_of(image), orientation, image.info.get("icc_profile"))
@@ -58,7 +58,7 @@ def is_single(data: bytes) -> bool:
     return data[12:16] != b"VP8X" or not data[20] & _ANIMATED
 
 
-def _has_hole(frame: bytes) -> bool:
+def has_hole(frame: bytes) -> bool:
     """Past a hole the decoder is out of step. It fails, or it is done before the data is."""
     chunks, at = {}, 0
     while at < len(frame):
