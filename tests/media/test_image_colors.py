@@ -240,9 +240,13 @@ def test_a_camera_that_is_set_to_adobe_rgb_says_so_in_exif_alone(order):
 
 
 def test_hdr_tags_outrank_a_profile_beside_them():
-    data = save("AVIF", np.rint(hdr(PQ) / 257).astype(np.uint8), icc_profile=P3, quality=100)
+    data = save("AVIF", np.full_like(SCENE, 130), icc_profile=P3)  # 100 nits, half of white.
     at = data.index(b"colrnclx") + 8
-    assert_shows(decode(data[:at] + struct.pack(">HH", 9, PQ) + data[at + 4 :])[0], SCENE, 16)
+    assert_shows(
+        decode(data[:at] + struct.pack(">HH", 9, PQ) + data[at + 4 :])[0],
+        np.full_like(SCENE, 187),
+        3,
+    )
 
 
 def test_a_profile_in_several_segments_is_joined():

@@ -30,7 +30,7 @@ def test_a_file_is_decoded_as_it_was_when_it_was_read(tmp_path, suffix):
     write(tmp_path / f"a.{suffix}", np.zeros((8, 8, 3), np.uint8))
 
     assert_array_equal(prepared.decode().image, expected, strict=True)
-    assert fingerprint == f"{size}:42"
+    assert fingerprint.startswith(f"{size}:42:")
 
 
 def test_all_but_small_plain_pictures_are_left_to_the_careful_reader(tmp_path):
