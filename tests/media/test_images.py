@@ -212,6 +212,7 @@ def test_a_16_bit_mask_fails_and_names_the_depth_that_keeps_it(suffix):
         decode(file(mask))
     assert_array_equal(decode(file(mask), depth=16, gray=True)[0], mask, strict=True)
     assert not decode(file(mask * 0))[0].any()
+    assert next(decode_images(file(mask), MediaOptions(), to_show=True)).shape == (8, 12, 3)
 
 
 @pytest.mark.parametrize("kind", PAGED)
