@@ -92,7 +92,7 @@ def test_a_manifests_columns_reach_the_rows_and_a_file_named_twice_runs_once(run
         "File;Tag",
         "photos/00001.png;007",
         "gone.png;é",
-        "./photos/00001.png;b",
+        "./photos/00001.png;007",
     ]
     (tmp_path / "list.csv").write_text("\r\n".join(lines), encoding="utf-16", newline="")
 

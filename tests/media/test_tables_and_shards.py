@@ -135,7 +135,7 @@ def test_a_workbooks_cells_read_as_they_show(tmp_path):
         ([["path", "x"], ["a.jpg", 1], [None, 2]], "row 3: the row names no file"),
         ([["path", "x"], ["a.jpg", "=1+1"]], "cell B2: its formula was never calculated"),
         ([["photo", "x"], ["a.jpg", 1]], "row 1: no column is called path"),
-        ([], "is empty"),
+        ([], "is empty: it has no row"),
     ],
 )
 def test_a_workbooks_mistake_names_its_place(tmp_path, rows, words):
@@ -148,10 +148,10 @@ def test_a_workbooks_mistake_names_its_place(tmp_path, rows, words):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("m.csv", "", "is empty"),
-        ("m.csv", "path,label\n", "is empty"),
-        ("m.txt", "# to do\n\n", "is empty"),
-        ("m.jsonl", "[]", "is empty"),
+        ("m.csv", "", "is empty: it has no row"),
+        ("m.csv", "path,label\n", "is empty: it has no row"),
+        ("m.txt", "# to do\n\n", "is empty: it has no row"),
+        ("m.jsonl", "[]", "is empty: it has no row"),
         ("m.xlsx", "path", "not readable as a workbook"),
         ("m.xls", "path", r"Save it as \.xlsx"),
     ],
