@@ -150,7 +150,7 @@ def timed(http: httpx.Client, route: str, **params: object) -> float:
 
 def time_pages(http: httpx.Client, job_id: str, deep: object, filters: dict) -> float:
     """The slower of two requests counts. `deep` is a position near the end of the job."""
-    cursor, slowest = base64.urlsafe_b64encode(json.dumps(deep).encode()).decode(), 0.0
+    cursor, slowest = base64.urlsafe_b64encode(json.dumps([deep, 0, None]).encode()).decode(), 0.0
     for name, only in filters.items():
         first, later = (
             max(timed(http, f"{job_id}/results", limit=PAGE, **only, **place) for _ in range(2))

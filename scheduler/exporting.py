@@ -13,10 +13,11 @@ from itertools import chain
 from skerry.errors import UnavailableError
 from skerry.export_formats import Format
 from skerry.records import Job, ResultFilter
-from skerry.scheduler.output_types import output_types
+from skerry.scheduler.output_types import class_lists, output_types
 from skerry.storage.artifacts import ArtifactStore
 from skerry.storage.database import Database
 from skerry.storage.export.selection import Selection
+from skerry.storage.export.snapshot import Snapshot
 from skerry.zip_streams import zipped
 
 # By name, so that each format loads its own libraries and no others.
@@ -50,7 +51,9 @@ def select(
     database: Database, artifacts: ArtifactStore, job: Job, only: ResultFilter, limit: int | None
 ) -> Selection:
     types = partial(output_types, database, job.graph)
-    return Selection(database, artifacts, job, only, limit, types)
+    classes = partial(class_lists, database, job.graph)
+    snapshot = Snapshot(database, job, only, limit)
+    return Selection(database, artifacts, job, only, snapshot, types, classes)
 
 
 def stream(selection: Selection, format: Format) -> Generator[bytes, None, None]:

@@ -1,4 +1,4 @@
-"""The types of a graph's outputs in result rows, as far as they are known without its models."""
+"""What a stored graph says of its outputs, as far as that is known without its models."""
 
 from contextlib import suppress
 
@@ -6,8 +6,9 @@ from skerry.errors import SkerryError
 from skerry.storage import graphs
 from skerry.storage.database import Database
 from skerry.storage.export.cell_types import ARTIFACT, CellType, ListOf
+from skerry.storage.export.selection import ClassList
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir import IR, Node
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor, Value
 
@@ -27,6 +28,35 @@ def output_types(database: Database, digest: str) -> dict[str, CellType]:
         kinds = _kinds(graph)
         return {name: _cell_type(kinds[value]) for name, value in graph.outputs.items()}
     return {}
+
+
+def class_lists(database: Database, digest: str) -> dict[str, ClassList]:
+    """For each output of names from `lookup`, or of numbers from a decoder that counts them."""
+    try:
+        graph = ir_of(load_graph(graphs.document(database, digest)))
+    except SkerryError:
+        return {}
+    makers = {value: node for node in graph.nodes for value in node.outputs}
+    values = {name: _original(value, makers) for name, value in graph.outputs.items()}
+    outputs = {value: name for name, value in values.items()}
+    lists = {}
+    for name, value in values.items():
+        node = makers.get(value)
+        if node and node.op == "lookup":
+            numbers = outputs.get(_original(node.sources[0], makers))
+            lists[name] = ClassList(tuple(node.params["labels"]), numbers)
+            continue
+        while node and node.op in ("nms", "filter_boxes"):
+            node = makers.get(_original(node.sources[2], makers))
+        if node and not node.plugin and (count := node.params.get("class_count")):
+            lists[name] = ClassList(tuple(map(str, range(count))), name)
+    return lists
+
+
+def _original(value: str, makers: dict[str, Node]) -> str:
+    while value in makers and makers[value].op in ("copy", "desync"):
+        value = makers[value].sources[0]
+    return value
 
 
 def _kinds(graph: IR) -> dict[str, Value]:

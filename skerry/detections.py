@@ -8,6 +8,7 @@ from typing_extensions import TypedDict  # Pydantic refuses that of `typing` bef
 
 Role: TypeAlias = Literal["boxes", "labels", "scores", "mask", "embedding"]
 _LISTS = (list, tuple)
+LIKELY = 0.5  # Of classes that exclude each other, as after a softmax, only the best can exceed it.
 
 
 class Detection(TypedDict):
@@ -21,6 +22,7 @@ class Detection(TypedDict):
 def detections(outputs: Mapping[str, Any] | None, roles: Mapping[str, str]) -> list[Detection]:
     """One for each box or, where no output holds boxes, one for the best label.
 
+    Each further label that is more likely than not, as sigmoid scores can be, gives another.
     Labels and scores belong to the boxes that precede them in `roles`, or else to the first.
     Whatever does not have the form of its role is passed over.
     """
@@ -28,9 +30,9 @@ def detections(outputs: Mapping[str, Any] | None, roles: Mapping[str, str]) -> l
     for group in _groups(outputs, roles) if outputs else ():
         labels, scores = group.get("labels"), group.get("scores")
         if "boxes" not in group:
-            label, score = _best(labels, scores)
-            if label is not None or score is not None:
-                found.append({"label": label, "score": score, "box": None})
+            for label, score in _classes(labels, scores):
+                if label is not None or score is not None:
+                    found.append({"label": label, "score": score, "box": None})
             continue
         boxes = group["boxes"]
         if _is_box(boxes):
@@ -40,8 +42,8 @@ def detections(outputs: Mapping[str, Any] | None, roles: Mapping[str, str]) -> l
         count = len(boxes)
         for box, *candidates in zip(boxes, _each(labels, count), _each(scores, count), strict=True):
             if _is_box(box):
-                label, score = _best(*candidates)
-                found.append({"label": label, "score": score, "box": list(box)})
+                for label, score in _classes(*candidates):
+                    found.append({"label": label, "score": score, "box": list(box)})
     return found
 
 
@@ -64,15 +66,24 @@ def _each(values: Any, count: int) -> Any:
     return values if isinstance(values, _LISTS) and len(values) == count else [None] * count
 
 
-def _best(labels: Any, scores: Any) -> tuple[str | None, float | None]:
-    """Without a score for each label, the first label counts as the best."""
+def _classes(labels: Any, scores: Any) -> list[tuple[str | None, float | None]]:
+    """The best first. Without a score for each label, the first label counts as the best."""
     names, numbers = _flat(labels), _flat(scores)
     best = None
     for index, number in enumerate(numbers):
         if _is_number(number) and (best is None or number > numbers[best]):
             best = index
     place = best if best is not None and len(names) == len(numbers) else 0
-    return _label(names[place]) if names else None, None if best is None else float(numbers[best])
+    first = _label(names[place]) if names else None, None if best is None else float(numbers[best])
+    if not 1 < len(names) == len(numbers):
+        return [first]
+    scored = {n: float(number) for n, number in enumerate(numbers) if _is_number(number)}
+    if not all(0 <= score <= 1 for score in scored.values()):  # Logits are no probabilities.
+        return [first]
+    likely = sorted(
+        (n for n in scored if n != best and scored[n] > LIKELY), key=lambda n: -scored[n]
+    )
+    return [first, *((label, scored[n]) for n in likely if (label := _label(names[n])))]
 
 
 def _flat(data: Any) -> Sequence[Any]:

@@ -49,9 +49,14 @@ def ids(
     return search.in_sorted_order(len(parts), after, count)
 
 
+def wants_ok(only: ResultFilter) -> bool:
+    """Whether no failed row can pass the filter."""
+    return only.status == "ok" or bool(only.label) or only.min_score is not None
+
+
 def _terms(only: ResultFilter) -> list[int] | None:
     """A row must be filed under one of these. None if any row will do."""
-    succeeded = only.status == "ok" or bool(only.label) or only.min_score is not None
+    succeeded = wants_ok(only)
     failed = only.status == "failed" or only.cause is not None
     if succeeded and failed:
         return []

@@ -1,6 +1,5 @@
 """Result rows, and the record of how they were made."""
 
-import base64
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,20 +7,18 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, Dialect, bindparam, func, select, update
 
 from skerry.detections import Detection, detections
-from skerry.errors import NotFoundError, UsageError
+from skerry.errors import NotFoundError
 from skerry.records import ResultFilter
-from skerry.storage import jobs, result_index, result_search
+from skerry.storage import cursors, jobs, result_index, result_search
 from skerry.storage.batches import Batch
+from skerry.storage.cursors import Cursor
 from skerry.storage.database import Database, insert_new
-from skerry.storage.result_search import Position
 from skerry.storage.tables import ProvenanceRow, ResultRow
 from skerry.validation import quote
 
-_POSITION: TypeAdapter[Position] = TypeAdapter(Position)
 _ROWS = select(
     *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
     *(ResultRow.status, ResultRow.error, ResultRow.outputs, ResultRow.detections),
@@ -145,21 +142,41 @@ def page(
 
     An ended job's rows sort by source and frame. A cursor that began while the job ran follows
     commit order, so that it misses no row.
+
+    Raises:
+        ConflictError: A retry has replaced rows that the cursor may have passed or not reached.
     """
-    job, only = jobs.get(database, job_id), filter or ResultFilter()
-    only.check(job)
-    position = _decode(cursor) if cursor else ("", -1) if job.state.ended else 0
+    only = filter or ResultFilter()
+    only.check(jobs.get(database, job_id))
+    place = Cursor.decode(cursor) if cursor else cursors.start(database, job_id)
+    rows, place, more = read_after(database, job_id, place, limit, only)
+    return {"results": list(rows.values()), "cursor": place.encode(), "more": more}
+
+
+def read_after(
+    database: Database,
+    job_id: str,
+    cursor: Cursor,
+    limit: int,
+    only: ResultFilter,
+    *,
+    ok_only: bool = False,
+) -> tuple[dict[int, dict[str, Any]], Cursor, bool]:
+    """Rows by their ids, the cursor after them, and whether more follow."""
     with database.read() as connection:
-        ids = result_search.ids(connection, job_id, only, position, limit + 1)
+        ids = result_search.ids(connection, job_id, only, cursor.after, limit + 1)
         rows = _read(connection, ids[:limit])
+        # Only now, or what happens between the check and the reading would go unseen.
+        cursors.check(connection, job_id, cursor, ok_only=ok_only or result_search.wants_ok(only))
     if rows:
         last_id, last = next(reversed(rows.items()))
-        position = last_id if isinstance(position, int) else (last["source"], last["frame"])
-    return {
-        "results": list(rows.values()),
-        "cursor": base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode(),
-        "more": len(ids) > limit,
+        cursor = cursor._replace(after=cursor.position_of(last_id, last))
+    kept = {
+        row_id: row
+        for row_id, row in rows.items()
+        if cursor.covers(row_id) and (row["status"] == "ok" or not ok_only)
     }
+    return kept, cursor, len(ids) > limit
 
 
 def stream(
@@ -202,17 +219,6 @@ def _read(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, Any
     used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[-2] for row in rows.values()}))
     made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
     return {i: _result(rows[i], *made[rows[i][-2]]) for i in ids if i in rows}
-
-
-def _decode(cursor: str) -> Position:
-    try:
-        position = _POSITION.validate_json(base64.urlsafe_b64decode(cursor), strict=True)
-        source, number = ("", position) if isinstance(position, int) else position
-        if abs(number) < 2 ** (31 if source else 63) and "\0" not in source:
-            return position
-    except ValueError:
-        pass
-    raise UsageError("cursor: pass back the cursor of the previous page as it came")
 
 
 def _metadata(provenance: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Draws boxes, labels, scores and masks, in sizes that follow the picture's."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -39,9 +40,11 @@ def annotate(
                 continue
             draw.rectangle(box, outline=color, width=line)
         tags.append((_caption(detection), color, box))
+    below = Counter(box for text, _, box in tags if text)
     for text, color, box in tags:  # After all boxes, so that no line crosses a word.
         if text:
-            _tag(draw, text, color, box, text_size, image.size)
+            below[box] -= 1
+            _tag(draw, text, color, box, below[box], text_size, image.size)
 
 
 def _placed(box: list[Any], source: tuple[int, int], size: tuple[int, int]) -> Box | None:
@@ -71,15 +74,20 @@ def _tag(
     text: str,
     color: Color,
     box: Box | None,
+    line: int,
     text_size: int,
     size: tuple[int, int],
 ) -> None:
-    """Above its box, or inside where there is no room. With no box, in the picture's corner."""
+    """Above its box, or inside where there is no room. With no box, in the picture's corner.
+
+    The labels of one box, or of the picture, each have a `line` of their own, from 0 down.
+    """
     font = _font(_font_for(text), text_size)
     margin = max(2, text_size // 4)
     width, height = draw.textlength(text, font) + 2 * margin, text_size + 2 * margin
     left, top = box[:2] if box else (0, 0)
     left, top = max(0, min(left, size[0] - width)), top - height if top >= height else top
+    top += line * height
     draw.rectangle((left, top, left + width, top + height - 1), fill=color)
     is_light = 0.299 * color[0] + 0.587 * color[1] + 0.114 * color[2] > 135
     draw.text((left + margin, top + height / 2), text, "black" if is_light else "white", font, "lm")

@@ -1,7 +1,7 @@
-// The thumbnails of the rows that match the filter. Tiles are only ever added, so none reloads.
+// The thumbnails of the rows that match the filter. Only a retry takes tiles away.
 
 import { changed, isFiltered, resultFilter } from "./address.js";
-import { get } from "./api.js";
+import { Problem, get } from "./api.js";
 import { fill, h, patch } from "./dom.js";
 import { chips } from "./filters.js";
 import { counted, fileName, number, position } from "./format.js";
@@ -55,13 +55,27 @@ export function gallery(place, context, grown, signal) {
     );
   }
 
+  /** A retry replaces the failed rows, and adds others among those that are shown. */
+  function restart() {
+    [rows.length, cursor, more] = [0, null, true];
+    watcher.disconnect();
+    grid.replaceChildren();
+    return 0;
+  }
+
   async function step() {
     const active = isActive(context.job);
     if (rows.length < wanted || !more) {
       // Starting afresh lets a job that has ended meanwhile come sorted by name.
       if (!rows.length && !more) cursor = null;
       const limit = Math.max(wanted - rows.length, 1);
-      const page = await get(context.path("results"), { ...filter, cursor, limit }, signal);
+      let page;
+      try {
+        page = await get(context.path("results"), { ...filter, cursor, limit }, signal);
+      } catch (error) {
+        if (!(cursor && error instanceof Problem && error.status === 409)) throw error;
+        return restart();
+      }
       if (rows.length < wanted) {
         rows.push(...page.results);
         grid.append(...page.results.map(tile));
@@ -124,6 +138,7 @@ function caption(row, job) {
     );
   if (kept.length === 1 && describe(kept[0]))
     return h("span.clipped.small.quiet", describe(kept[0]));
+  if (!detects) return h("span.clipped.small.quiet", kept.map(describe).join(", "));
   const counts = new Map();
   for (const { label } of kept) counts.set(label || "box", (counts.get(label || "box") ?? 0) + 1);
   return h(

@@ -17,10 +17,16 @@ def match(
     """Pairs of positions with their IoU. No detection is in two.
 
     Boxes in the same place with the same label pair first, then those in the same place, then
-    those with the same label that have moved. Detections with no box pair in their order.
+    those with the same label that have moved. Detections with no box pair by label, then in order.
     """
     plain_a, plain_b = ([n for n, d in enumerate(side) if d["box"] is None] for side in (a, b))
-    pairs = [(i, j, 1.0) for i, j in zip(plain_a, plain_b, strict=False)]
+    pairs = []
+    for i in list(plain_a):
+        if (same := next((j for j in plain_b if b[j]["label"] == a[i]["label"]), None)) is not None:
+            pairs.append((i, same, 1.0))
+            plain_a.remove(i)
+            plain_b.remove(same)
+    pairs += [(i, j, 1.0) for i, j in zip(plain_a, plain_b, strict=False)]
     boxed = [j for j, detection in enumerate(b) if detection["box"] is not None]
     others = np.array([b[j]["box"] for j in boxed], float).reshape(-1, 4)
     candidates = []

@@ -8,16 +8,32 @@ from itertools import count
 
 from pydantic_core import to_json
 
-from skerry.storage.export.boxes import classes_of, pictures
+from skerry.storage.export.boxes import pictures
+from skerry.storage.export.classes import Classes
 from skerry.storage.export.selection import Row, Selection
+
+# Models number the 80 classes of the COCO dataset from 0. Its own files have these ids, with gaps.
+_COCO_NAMES = (
+    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
+    "stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,"
+    "backpack,umbrella,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,"
+    "baseball glove,skateboard,surfboard,tennis racket,bottle,wine glass,cup,fork,knife,spoon,"
+    "bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,chair,couch,"
+    "potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,keyboard,cell phone,microwave,"
+    "oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
+)
+_COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+_COCO_CATEGORIES = dict(zip(_COCO_IDS, _COCO_NAMES.split(","), strict=True))
 
 
 def pieces(selection: Selection) -> Iterator[bytes]:
+    classes, ids = Classes(selection, first=1), count(1)
+    is_coco = classes.names == dict(enumerate(_COCO_CATEGORIES.values()))
+    category_ids = dict(enumerate(_COCO_CATEGORIES)) if is_coco else {}
     info = {"description": selection.job.name, "job": selection.job.id}
     yield b'{"info":%b,"licenses":[],\n"images":[' % to_json(info)
-    classes, ids = classes_of(selection, first=1), count(1)
     with tempfile.TemporaryFile() as annotations:
-        for position, (row, detections) in enumerate(pictures(selection)):
+        for position, (row, detections) in enumerate(pictures(selection, classes)):
             image = {"id": _image_id(row), "file_name": row["source"], "frame": row["frame"]}
             image |= {"width": row["width"], "height": row["height"]}
             yield (b",\n" if position else b"\n") + to_json(image)
@@ -25,7 +41,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
                 annotation = {
                     "id": (number := next(ids)),
                     "image_id": image["id"],
-                    "category_id": classes.number(one["label"]),
+                    "category_id": category_ids.get(one["class"], one["class"]),
                     "bbox": one["box"],
                     "area": one["box"][2] * one["box"][3],
                     "iscrowd": 0,
@@ -35,7 +51,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
         yield b'],\n"annotations":['
         annotations.seek(0)
         yield from iter(partial(annotations.read, 1 << 20), b"")
-    categories = [{"id": number, "name": name} for name, number in classes.numbers.items()]
+    categories = [{"id": category_ids.get(n, n), "name": name} for n, name in classes.names.items()]
     yield b'],\n"categories":%b}\n' % to_json(categories)
 
 

@@ -7,20 +7,21 @@ from pathlib import Path
 import yaml
 
 from skerry.storage.export import spreadsheet
-from skerry.storage.export.boxes import classes_of, pictures
+from skerry.storage.export.boxes import pictures
+from skerry.storage.export.classes import Classes
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Selection
 from skerry.zip_streams import Member
 
 
 def members(selection: Selection) -> Iterator[Member]:
-    classes = classes_of(selection, first=0)
+    classes = Classes(selection, first=0)
     with tempfile.NamedTemporaryFile() as index:
         index.write(spreadsheet.heading(["labels", "source", "frame"]))
-        for row, detections in pictures(selection):
+        for row, detections in pictures(selection, classes):
             name = f"labels/{stem_of(row['source'], row['frame'])}.txt"
             lines = [
-                f"{classes.number(one['label'])} {place}\n"
+                f"{one['class']} {place}\n"
                 for one in detections
                 if (place := _normalised(one["box"], row["width"], row["height"]))
             ]
@@ -28,7 +29,7 @@ def members(selection: Selection) -> Iterator[Member]:
             yield name, "".join(lines).encode()
         index.flush()
         yield "sources.csv", Path(index.name)
-    named = {number: name for name, number in classes.numbers.items()}
+    named = classes.names
     # Trainers refuse a gap in the numbers.
     names = {number: named.get(number, str(number)) for number in range(max(named, default=-1) + 1)}
     data = {"train": "images", "val": "images", "nc": len(names), "names": names}

@@ -1,0 +1,66 @@
+"""A job's rows as they were at one moment, whatever is committed or retried afterwards."""
+
+import heapq
+import pickle
+import tempfile
+import weakref
+from collections.abc import Iterator
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+from skerry.records import Job, ResultFilter
+from skerry.storage import cursors, jobs, result_search, results
+from skerry.storage.database import Database
+from skerry.storage.result_search import Position
+
+Row = dict[str, Any]
+
+_FEWEST, _MOST, _DETECTIONS = 16, 250, 20_000  # What a page may hold.
+_IN_MEMORY = 1 << 20
+
+
+class Snapshot:
+    """The failed rows are set aside at once, since a retry drops them. The others stay put.
+
+    One long transaction would do the same, but would hold a connection, and the database's
+    cleaning, for as long as the slowest download.
+    """
+
+    def __init__(self, database: Database, job: Job, only: ResultFilter, limit: int | None) -> None:
+        self._database, self._job_id, self._only, self._limit = database, job.id, only, limit
+        self._start = cursors.start(database, job.id, following=False)
+        if job.state.ended and jobs.get(database, job.id).finished_at != job.finished_at:
+            raise cursors.retried(job.id)
+        self._failed = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._failed.close)
+        if not result_search.wants_ok(only):
+            failed = only.model_copy(update={"status": "failed"})
+            for entry in islice(self._stored(failed, ok_only=False), limit):
+                pickle.dump(entry, self._failed)
+        self._end = self._failed.tell()
+
+    def __iter__(self) -> Iterator[Row]:
+        entries = self._set_aside()
+        if self._only.status != "failed" and self._only.cause is None:
+            succeeded = self._stored(self._only, ok_only=True)
+            entries = iter(heapq.merge(entries, succeeded, key=itemgetter(0)))
+        return (row for _, row in islice(entries, self._limit))
+
+    def _set_aside(self) -> Iterator[tuple[Position, Row]]:
+        offset = 0
+        while offset < self._end:
+            self._failed.seek(offset)  # Another pass may be under way.
+            entry, offset = pickle.load(self._failed), self._failed.tell()
+            yield entry
+
+    def _stored(self, only: ResultFilter, *, ok_only: bool) -> Iterator[tuple[Position, Row]]:
+        cursor, size, more = self._start, _FEWEST, True
+        while more and not (isinstance(cursor.after, int) and not cursor.covers(cursor.after)):
+            rows, cursor, more = results.read_after(
+                self._database, self._job_id, cursor, size, only, ok_only=ok_only
+            )
+            fullest = max((len(row["detections"]) for row in rows.values()), default=0)
+            size = max(_FEWEST, min(_MOST, _DETECTIONS // (fullest + 1)))
+            yield from ((cursor.position_of(row_id, row), row) for row_id, row in rows.items())
+            del rows
