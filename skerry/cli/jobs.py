@@ -103,6 +103,9 @@ def results(
         float | None, typer.Option(help="Only items with a detection that scores this or more.")
     ] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only the items that failed.")] = False,
+    source: Annotated[
+        str | None, typer.Option(help="Only the items of this file: its path or URL.")
+    ] = None,
 ) -> None:
     """Show a job's results, or write them to a file."""
     from skerry.cli import readers, result_filters, tables
@@ -111,11 +114,14 @@ def results(
     destination = exporting.destination_of(out, format)
     reader = readers.open_reader()
     job = reader.job(job_id)
-    only = result_filters.checked(reader, job, label, min_score, failed=failed, skipped=skipped)
+    only = result_filters.checked(
+        reader, job, label, min_score, source, failed=failed, skipped=skipped
+    )
     found = map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id, **dict(only))
     rows = islice(found, limit)
     if destination:
         if skipped:
+            exporting.protect_stored(reader, job, destination)
             exporting.write_skipped(rows, destination)
         else:
             exporting.write(reader, job, destination, limit, **dict(only))
@@ -128,7 +134,7 @@ def results(
     elif skipped:
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))
-    elif label or min_score is not None or failed:
+    elif only.model_dump(exclude_defaults=True):
         tables.show_matches(found, limit=limit or TABLE_ROWS)
     else:
         tables.show_results(job, rows, limit=limit or TABLE_ROWS)

@@ -1,9 +1,13 @@
 """The filter options of `skerry results`."""
 
+import os
+from pathlib import Path
+
 from skerry.cli.readers import Reader
 from skerry.cli.terminal import say
-from skerry.errors import UsageError
+from skerry.errors import NotFoundError, UsageError
 from skerry.records import Job, ResultFilter
+from skerry.remote import is_remote, redacted
 from skerry.validation import quote, suggest
 
 
@@ -12,25 +16,42 @@ def checked(
     job: Job,
     labels: list[str] | None,
     min_score: float | None,
+    source: str | None,
     *,
     failed: bool,
     skipped: bool,
 ) -> ResultFilter:
     """The filter, after a hint for each label that the job has not found."""
     only = ResultFilter.parse(
-        label=labels, min_score=min_score, status="failed" if failed else None
+        label=labels, min_score=min_score, source=source, status="failed" if failed else None
     )
     if skipped and only != ResultFilter():
         raise UsageError("skipped files have no results to filter; give --skipped alone")
     if failed and (labels or min_score is not None):
         raise UsageError("a failed item has no labels or scores; give --failed alone")
     only.check(job)
+    if source is not None:
+        only = ResultFilter.parse(**dict(only) | {"source": _as_stored(reader, job, source)})
     known = [each.label for each in reader.summary(job.id).labels] if labels else []
     for label in only.label:
         # A summary leaves out the rarest of very many labels.
         if label not in known and next(reader.results(job.id, label=label), None) is None:
             say(f"No item has the label {quote(label)}{_hint(label, known) or '.'}")
     return only
+
+
+def _as_stored(reader: Reader, job: Job, source: str) -> str:
+    """A path may be typed from the current folder, but rows have it whole."""
+    path = Path(source).expanduser()
+    paths = () if is_remote(source) else (os.path.abspath(path), os.path.realpath(path))  # noqa: PTH100
+    for name in dict.fromkeys((source, *paths)):
+        if next(reader.results(job.id, source=name), None):
+            return name
+    example = next(reader.results(job.id), None)
+    raise NotFoundError(
+        f"--source: job {job.id} has no row for {quote(redacted(source), 300)}"
+        + (f". Spell it as the rows do, such as {quote(example['source'], 300)}" if example else "")
+    )
 
 
 def _hint(label: str, known: list[str]) -> str:
