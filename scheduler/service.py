@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from urllib.parse import urlsplit
 
 import httpx
 from filelock import Timeout
@@ -21,6 +20,7 @@ from skerry.scheduler.tokens import link_token, local_token
 from skerry.scheduler.viewer import page_link
 from skerry.settings import RunningService, Settings
 from skerry.storage.database import Database
+from skerry.worker import broker
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +115,7 @@ class Service:
 
     def _start_broker(self) -> str:
         if url := self.settings.broker_url:
-            if not redis_server.answers(url):
-                where = urlsplit(url).netloc.rpartition("@")[2]
-                raise UnavailableError(f"no Redis answers at SKERRY_BROKER_URL ({where})")
+            broker.check(url)
             return url
         command, url = redis_server.prepare(self.settings)
         self._add("redis", command, {})
