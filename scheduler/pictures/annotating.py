@@ -5,17 +5,28 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
 from skerry.detections import Detection
 from skerry.errors import UnavailableError
 from skerry.export_formats import LEFT_OUT
-from skerry.scheduler.pictures.orders import Annotated, Mask, Picture, Reading
+from skerry.scheduler.pictures.orders import (
+    Annotated,
+    Mask,
+    OutputImage,
+    Picture,
+    PixelAspect,
+    Reading,
+    with_square_pixels,
+)
+from skerry.scheduler.pictures.outputs import PictureOutput, picture_output, size_of
 from skerry.scheduler.pictures.processes import Child
 from skerry.storage import origins
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.selection import Row, Selection
+from skerry.validation import quote
 from skerry.zip_streams import Member
 
 AT_ONCE = 4  # Each holds a process, and one of the threads that the API's routes share.
@@ -27,34 +38,61 @@ _places = threading.BoundedSemaphore(AT_ONCE)
 
 
 class Annotator:
-    def __init__(self, selection: Selection, child: Child) -> None:
-        self._selection, self._child = selection, child
+    def __init__(self, selection: Selection, output: PictureOutput | None, child: Child) -> None:
+        self._selection, self._output, self._child = selection, output, child
         self._reading = Reading.of(selection.database, selection.job.id, selection.reach)
         self._masks = [name for name, role in selection.job.roles.items() if role == "mask"]
         self._origin: origins.Origin | None = None
+        self._aspect: Fraction | None = None  # Of the pixels of that origin.
+
+    def withholds(self, row: Row) -> str | None:
+        """Why an item is not shown, though its source could be."""
+        if self._output is None or size_of((row["outputs"] or {}).get(self._output.name)):
+            return None
+        lack = f"it has no image {quote(self._output.name)} to show in the place of its source"
+        return f"{lack}: {row['error']}" if row["error"] else lack
+
+    def size(self, row: Row) -> tuple[int, int]:
+        """Of the item as it is drawn."""
+        own = size_of(row["outputs"][self._output.name]) if self._output else None
+        return with_square_pixels(own or self._picture(row).size, self._pixel_aspect(row))
 
     def draw(self, row: Row, canvas: tuple[int, int] | None = None) -> bytes:
-        selection, source, outputs = self._selection, row["source"], row["outputs"] or {}
+        outputs, output = row["outputs"] or {}, None
+        found: list[Any] = self._selection.detections(row) if row["status"] == "ok" else [_FAILED]
+        masks = [Mask(name, outputs[name]) for name in self._masks if outputs.get(name)]
+        if self._output is not None:
+            name = self._output.name
+            output = OutputImage(name, outputs[name], self._pixel_aspect(row))
+            if not self._output.takes_overlays:
+                found, masks = [one for one in found if one["box"] is None], []
+        picture = replace(self._picture(row), side=max(canvas) if canvas else None)
+        return self._child.ask(Annotated(picture, found, masks, canvas, output), row["source"])
+
+    def _picture(self, row: Row) -> Picture:
+        selection, source = self._selection, row["source"]
         if self._origin is None or self._origin.source != source:
             self._origin = origins.of_source(selection.database, selection.job.id, source)
-        picture = Picture.of(self._origin, self._reading, row["frame"], row["width"], row["height"])
-        found: list[Any] = selection.detections(row)
-        order = Annotated(
-            replace(picture, side=max(canvas) if canvas else None),
-            found if row["status"] == "ok" else [_FAILED],
-            [Mask(name, outputs[name]) for name in self._masks if outputs.get(name)],
-            canvas,
-        )
-        return self._child.ask(order, source)
+            self._aspect = None
+        return Picture.of(self._origin, self._reading, row["frame"], row["width"], row["height"])
+
+    def _pixel_aspect(self, row: Row) -> Fraction:
+        if row["time"] is None:
+            return Fraction(1)
+        order = PixelAspect(self._picture(row))
+        if self._aspect is None:
+            self._aspect = Fraction(self._child.ask(order, row["source"]).decode())
+        return self._aspect
 
 
 @contextmanager
 def annotator_for(selection: Selection) -> Iterator[Annotator]:
+    output = picture_output(selection)
     if not _places.acquire(blocking=False):
         raise UnavailableError(f"{AT_ONCE} annotated exports are under way. Try again after one")
     try:
         with closing(Child(selection.artifacts.root, SECONDS)) as child:
-            yield Annotator(selection, child)
+            yield Annotator(selection, output, child)
     finally:
         _places.release()
 

@@ -14,7 +14,8 @@ def members(selection: Selection) -> Iterator[Member]:
     lost: dict[str, str] = {}  # Each further frame of these would cost another process.
     with annotator_for(selection) as annotator, listing_contents() as contents:
         for row in selection.rows():
-            if reason := row["error"] if row["frame"] < 0 else lost.get(row["source"]):
+            unread = row["error"] if row["frame"] < 0 else lost.get(row["source"])
+            if reason := unread or annotator.withholds(row):
                 contents.leave_out(row, reason)
                 continue
             try:

@@ -77,12 +77,21 @@ def _numbers(value: Any, store: ArtifactStore) -> Any:
     if not isinstance(value, dict):
         array = np.array(value)
         return array if array.dtype.kind in "biuf" else array.astype(np.float32)  # A null is NaN.
-    name = str(value["artifact"]).rpartition("/")[2]
-    with store.open(name)[0] as file:
+    array = stored_array(value, store)
+    return array[..., :3].max(axis=2) if array.ndim == 3 and _is_png(value) else array
+
+
+def stored_array(value: dict[str, Any], store: ArtifactStore) -> Any:
+    """An output that is an artifact, as the graph made it."""
+    with store.open(str(value["artifact"]).rpartition("/")[2])[0] as file:
         data = file.read()
-    if name.endswith(".npy"):
+    if not _is_png(value):
         return np.load(io.BytesIO(data), allow_pickle=False)
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         raise ValueError("the PNG is damaged")
-    return image if image.ndim == 2 else image[..., :3].max(axis=2)
+    return image
+
+
+def _is_png(value: dict[str, Any]) -> bool:
+    return not str(value["artifact"]).endswith(".npy")

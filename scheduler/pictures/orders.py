@@ -1,12 +1,13 @@
 """What a decoding process can be asked for."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Self
 
 from skerry.detections import Detection
 from skerry.errors import MediaError, NotFoundError
 from skerry.media_options import MediaOptions
-from skerry.reach import Reach
+from skerry.reach import Reach, narrowest
 from skerry.storage import jobs
 from skerry.storage.database import Database
 from skerry.storage.origins import Origin
@@ -16,18 +17,6 @@ class UnshowableError(MediaError):
     """A file is there, but gives no picture."""
 
     http_status = 409
-
-
-class _Overlap(Reach):
-    """What lies in this reach and in another."""
-
-    other: Reach
-
-    def refusal(self, location: str) -> str | None:
-        return super().refusal(location) or self.other.refusal(location)
-
-    def real_refusal(self, real: str) -> str | None:
-        return super().real_refusal(real) or self.other.real_refusal(real)
 
 
 @dataclass(frozen=True)
@@ -41,9 +30,7 @@ class Reading:
     def of(cls, database: Database, job_id: str, reach: Reach | None) -> Self:
         spec, own = jobs.spec_of(database, job_id), jobs.reach_of(database, job_id)
         options = MediaOptions(**{name: getattr(spec, name) for name in MediaOptions.model_fields})
-        if own and reach and own != reach:
-            return cls(options, _Overlap(**own.model_dump(), other=reach))
-        return cls(options, own or reach)
+        return cls(options, narrowest(own, reach))
 
 
 @dataclass(frozen=True)
@@ -77,6 +64,22 @@ class Mask:
 
 
 @dataclass(frozen=True)
+class PixelAspect:
+    """The width of an item's pixels over their height, as text such as `4/3`."""
+
+    picture: Picture
+
+
+@dataclass(frozen=True)
+class OutputImage:
+    """An output that is shown in the place of its source."""
+
+    name: str
+    value: Any  # As its row has it.
+    pixel_aspect: Fraction
+
+
+@dataclass(frozen=True)
 class Annotated:
     """An item with results drawn on it: a JPEG, or with a `canvas` that many RGB pixels."""
 
@@ -84,6 +87,13 @@ class Annotated:
     detections: list[Detection]
     masks: list[Mask]
     canvas: tuple[int, int] | None = None
+    output: OutputImage | None = None
 
 
-Order = Picture | Mask | Annotated
+Order = Picture | Mask | PixelAspect | Annotated
+
+
+def with_square_pixels(size: tuple[int, int], pixel_aspect: Fraction) -> tuple[int, int]:
+    """The size at which a player shows a frame. No side shrinks, so no detail is lost."""
+    ratio = float(pixel_aspect)
+    return round(size[0] * max(ratio, 1)), round(size[1] / min(ratio, 1))

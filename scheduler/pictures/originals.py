@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import cv2
@@ -20,7 +21,7 @@ from skerry.errors import (
 )
 from skerry.reach import confined, refusal
 from skerry.remote import is_remote
-from skerry.scheduler.pictures.orders import Picture, UnshowableError
+from skerry.scheduler.pictures.orders import Picture, UnshowableError, with_square_pixels
 from skerry.worker.media.etags import last_opened
 from skerry.worker.media.fingerprints import is_recognized, of_local
 from skerry.worker.media.opening import open_source
@@ -46,7 +47,15 @@ class Originals:
         self._open: OrderedDict[Hashable, _Open] = OrderedDict()
 
     def read(self, picture: Picture) -> Any:
-        """The item in 8-bit RGB, no larger than it is asked for."""
+        """The item in 8-bit RGB, with square pixels, no larger than it is asked for."""
+        image, reader = self._unchanged(picture)
+        size = fitted(with_square_pixels(picture.size, reader.pixel_aspect), picture.side)
+        return resized(visible(image, stretch=not reader.is_video), size)
+
+    def pixel_aspect(self, picture: Picture) -> Fraction:
+        return self._unchanged(picture)[1].pixel_aspect
+
+    def _unchanged(self, picture: Picture) -> tuple[Any, ItemReader]:
         source, location = picture.origin.source, split_member(picture.origin.address)[0]
         with confined(picture.reading.reach):
             if reason := refusal(location):
@@ -54,19 +63,21 @@ class Originals:
             _check_local(picture, location)
             key = picture.origin, picture.reading, of_local(location)
             try:
-                image, size, is_video = self._decode(key, picture, location)
+                image, size, reader = self._decode(key, picture, location)
             except MediaError as error:
                 raise _explained(error, location) from None
             _check_local(picture, location)  # It may have been written to meanwhile.
         if size != picture.size:
             raise _changed(picture)
-        return shrunk(_visible(image, stretch=not is_video), fitted(picture.size, picture.side))
+        return image, reader
 
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].closing.close()
 
-    def _decode(self, key: Hashable, picture: Picture, location: str) -> tuple[Any, Any, bool]:
+    def _decode(
+        self, key: Hashable, picture: Picture, location: str
+    ) -> tuple[Any, Any, ItemReader]:
         origin, options = picture.origin, picture.reading.options
         known = self._open.pop(key, None)
         with known.closing if known else ExitStack() as stack:
@@ -87,7 +98,7 @@ class Originals:
                 self._open[key] = _Open(reader, stack.pop_all())
         if len(self._open) > OPEN_FILES:
             self._open.popitem(last=False)[1].closing.close()
-        return image, size, reader.is_video
+        return image, size, reader
 
 
 def fitted(size: tuple[int, int], side: int | None) -> tuple[int, int]:
@@ -95,10 +106,11 @@ def fitted(size: tuple[int, int], side: int | None) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def shrunk(image: Any, size: tuple[int, int]) -> Any:
+def resized(image: Any, size: tuple[int, int]) -> Any:
     if image.shape[1::-1] == size:
         return image
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    grows = size[0] > image.shape[1] or size[1] > image.shape[0]
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR if grows else cv2.INTER_AREA)
 
 
 def _check_local(picture: Picture, location: str) -> None:
@@ -126,7 +138,7 @@ def _explained(error: MediaError, location: str) -> SkerryError:
     return NotFoundError(str(error)) if gone else UnshowableError(str(error))
 
 
-def _visible(image: Any, *, stretch: bool) -> Any:
+def visible(image: Any, *, stretch: bool) -> Any:
     """From grey, BGR or BGRA of any type."""
     image = image if image.ndim == 3 else image[..., None]
     colors = _bytes(image[..., :3] if image.shape[2] >= 3 else image[..., :1], stretch)

@@ -15,8 +15,16 @@ from PIL import Image, ImageOps
 
 from skerry.errors import SkerryError, cause
 from skerry.scheduler.pictures import drawing, masks
-from skerry.scheduler.pictures.orders import Annotated, Mask, Order, UnshowableError
-from skerry.scheduler.pictures.originals import Originals, fitted, shrunk
+from skerry.scheduler.pictures.orders import (
+    Annotated,
+    Mask,
+    Order,
+    OutputImage,
+    PixelAspect,
+    UnshowableError,
+    with_square_pixels,
+)
+from skerry.scheduler.pictures.originals import Originals, fitted, resized, visible
 from skerry.storage.artifacts import ArtifactStore
 
 IDLE_SECONDS = 60  # Then the open files are let go, with their memory.
@@ -33,12 +41,28 @@ class Studio:
             array = masks.load(order, self._store)
             image = masks.colored(array, order.name, fitted(array.shape[::-1], order.side))
             return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
+        if isinstance(order, PixelAspect):
+            return str(self.originals.pixel_aspect(order.picture)).encode()
         if isinstance(order, Annotated):
             return self._annotated(order)
         return _jpeg(self.originals.read(order), 85)
 
+    def _output_image(self, output: OutputImage, side: int | None) -> Any:
+        """In 8-bit RGB, as `Originals.read` gives a source."""
+        stored = output.value.get("planes", [output.value])
+        image, *chroma = (masks.stored_array(plane, self._store) for plane in stored)
+        if chroma:
+            image = cv2.cvtColorTwoPlane(image, chroma[0], cv2.COLOR_YUV2BGR_NV12)
+        elif image.ndim == 3 and image.shape[2] > 4:  # Planar.
+            image = np.ascontiguousarray(np.moveaxis(image, 0, 2))
+        size = with_square_pixels(image.shape[1::-1], output.pixel_aspect)
+        return resized(visible(image, stretch=False), fitted(size, side))
+
     def _annotated(self, order: Annotated) -> bytes:
-        image = Image.fromarray(self.originals.read(order.picture))
+        if order.output is None:
+            image = Image.fromarray(self.originals.read(order.picture))
+        else:
+            image = Image.fromarray(self._output_image(order.output, order.picture.side))
         canvas = order.canvas
         # A frame of an odd size gets a line of padding, and stays sharp.
         if canvas and not all(0 <= c - s <= 1 for c, s in zip(canvas, image.size, strict=True)):
@@ -59,7 +83,7 @@ class Studio:
 
 
 def _jpeg(image: Any, quality: int) -> bytes:
-    image = np.ascontiguousarray(shrunk(image, fitted(image.shape[1::-1], _LONGEST_JPEG)))
+    image = np.ascontiguousarray(resized(image, fitted(image.shape[1::-1], _LONGEST_JPEG)))
     return bytes(simplejpeg.encode_jpeg(image, quality, "RGB", "444"))
 
 

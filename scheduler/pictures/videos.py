@@ -37,7 +37,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
         )
     with tempfile.NamedTemporaryFile() as file:
         with annotator_for(selection) as annotator:
-            for _ in _encode(annotator, _frames(selection), Path(file.name)):
+            for _ in _encode(annotator, _all_shown(annotator, selection), Path(file.name)):
                 yield b""
         yield from iter(partial(file.read, 1 << 20), b"")
 
@@ -67,7 +67,11 @@ def _encode_what_reads(
         for in_hand in rows:
             if in_hand["frame"] < 0:
                 contents.leave_out(in_hand, in_hand["error"])
-            elif in_hand["time"] is not None:
+            elif in_hand["time"] is None:
+                continue
+            elif reason := annotator.withholds(in_hand):
+                contents.leave_out(in_hand, reason)
+            else:
                 yield in_hand
 
     try:
@@ -90,12 +94,23 @@ def _frames(selection: Selection) -> Iterator[Row]:
     return (row for row in selection.rows() if row["frame"] >= 0 and row["time"] is not None)
 
 
+def _all_shown(annotator: Annotator, selection: Selection) -> Iterator[Row]:
+    """A single file has no list of what it lacks."""
+    for row in _frames(selection):
+        if reason := annotator.withholds(row):
+            raise ConflictError(
+                f"cannot show frame {row['frame']} of {row['source']}: {reason}. Retry the job, "
+                "or export `videos`, which leaves out such frames and lists them"
+            )
+        yield row
+
+
 def _encode(annotator: Annotator, rows: Iterable[Row], path: Path) -> Iterator[Row]:
     """Yields each row once it is drawn. After an error, the file plays up to that row."""
     encoder = None
     with ExitStack() as stack:
         for row in rows:
-            canvas = encoder.size if encoder else canvas_for(row["width"], row["height"])
+            canvas = encoder.size if encoder else canvas_for(*annotator.size(row))
             pixels = annotator.draw(row, canvas)
             encoder = encoder or stack.enter_context(closing(Encoder(path, canvas)))
             encoder.add(pixels, row["time"])

@@ -94,6 +94,9 @@ export function picture(context, row, size, signal) {
   async function load() {
     try {
       await loadImage(image, context.path("picture"), which, signal);
+      // Where a video's pixels are not square, its picture has other proportions than its row.
+      if (row.time !== null)
+        frame.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
       frame.classList.add("ready");
       for (const output of masks) {
         const mask = h("img.mask", { alt: "" });

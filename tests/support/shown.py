@@ -1,5 +1,8 @@
 """Jobs whose rows are written by the test, about real files."""
 
+import hashlib
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -10,10 +13,12 @@ from skerry.worker.media import fingerprints
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
 
-def job_with(database, rows, *, reach=None, roles=None, **spec):
+def job_with(database, rows, *, reach=None, roles=None, graph=None, **spec):
     """The id of an ended job. A row's source may be a path, or a URL with its secrets."""
+    document = graph.to_json() if graph else "{}"
+    digest = f"sha256:{hashlib.sha256(document.encode()).hexdigest()}" if graph else DIGEST
     job = jobs.create(
-        database, JobSpec(graph=DIGEST, **spec), "{}", queue="shown", reach=reach, roles=roles
+        database, JobSpec(graph=digest, **spec), document, queue="shown", reach=reach, roles=roles
     )
     public_name = SourceNames(database, job.id).source
     addresses = {public_name(str(row.source)): str(row.source) for row in rows}
@@ -30,9 +35,10 @@ def job_with(database, rows, *, reach=None, roles=None, **spec):
     )
     for row in rows:
         row.source = public_name(str(row.source))
+    made = replace(PROVENANCE, graph_digest=digest)
     while lease := claim(database, queue="shown"):
         own = [row for row in rows if row.source in lease.sources]
-        commits.commit(database, lease, commits.Outcome(own, PROVENANCE, len(lease.sources), 0.001))
+        commits.commit(database, lease, commits.Outcome(own, made, len(lease.sources), 0.001))
     return job.id
 
 

@@ -32,6 +32,7 @@ _MOVING = {
     *("remap", "warp_affine", "warp_perspective", "infer_roi", "infer_list", "infer_list2"),
 }
 _REARRANGING = {"reshape", "slice", "permute", "integral"}
+_COPYING = {"resize", "resize_to", "stretch", "letterbox", "crop", "crop_to", "center_crop"}
 _SAME_BOXES = {"grow_boxes", "clip_boxes", "restore_boxes"}
 _MASK_KEEPING = {"erode", "dilate", "morphology", "median_blur"}
 _MASK_KEEPING |= {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"}
@@ -75,6 +76,34 @@ def roles_of(
     sure = {o: f for o, f in outputs.items() if o not in chosen and _is_sure(f)}
     given = {o: replace(outputs[o], role=role) for o, role in chosen.items() if role}
     return _arranged(given, sure)
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What was done to an image on its way from the source. By default, nothing is known."""
+
+    altered: bool = True  # Whether it is more than a resized or cut copy.
+    moved: bool = False  # Whether things lie elsewhere in it, beyond what stretching does.
+    mask: bool = False
+    plugin: bool = True
+
+
+def lineage_of(graph: IR, value: str) -> Lineage:
+    """It follows the first input of each op, which is the image that the op works on."""
+    makers = {name: node for node in graph.nodes for name in node.outputs}
+    nodes = []
+    while (node := makers.get(value)) is not None:
+        nodes.append(node)
+        value = node.sources[0] if node.sources else ""
+    ops = [node.op for node in nodes if node.op not in ("copy", "desync")]
+    # Shrinking and then enlarging is a way to pixelate.
+    resized_twice = sum(op in _STRETCHING for op in ops) > 1
+    return Lineage(
+        altered=resized_twice or not _COPYING.issuperset(ops),
+        moved=not (_MOVING | _REARRANGING).isdisjoint(ops),
+        mask=any("mask" in _declarations(node) for node in nodes),
+        plugin=any(node.plugin for node in nodes),
+    )
 
 
 def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) -> _Facts:

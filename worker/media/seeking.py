@@ -1,6 +1,7 @@
 """Reading a file's items by their numbers, to show them."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, BinaryIO
 
 from skerry.errors import MediaError
@@ -26,6 +27,11 @@ class ItemReader:
 
             self._video = FrameReader(file, options)
 
+    @property
+    def pixel_aspect(self) -> Fraction:
+        """The width of a pixel over its height, in the item that was read last."""
+        return Fraction(1) if self._video is None else self._video.pixel_aspect
+
     def read(self, index: int, side: int | None = None) -> tuple[Any, Size]:
         """An item's pixels and its whole size. A JPEG may come reduced, to no less than `side`."""
         if self._video is not None:
@@ -49,7 +55,7 @@ class ItemReader:
     def _turn_to(self, index: int) -> Any:
         if self._page is None or index <= self._page:
             self._file.seek(0)
-            self._pages = enumerate(decode_images(self._file.read(), self._options))
+            self._pages = enumerate(decode_images(self._file.read(), self._options, to_show=True))
         self._page = None
         for number, image in self._pages:
             if number == index:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +18,7 @@ from skerry.worker.media.video.timeline import scan
 # Of decoded frames. A step back would otherwise cost all the frames since the keyframe.
 KEPT_BYTES = 64 << 20
 KEPT_FRAMES = 256
+_WIDEST_PIXEL = 8  # No format comes near it. A header that says more would only use up memory.
 
 
 class FrameReader:
@@ -31,11 +33,17 @@ class FrameReader:
         self._ahead: Iterator[tuple[Pick, VideoFrame]] = iter(())
         self._coming = range(0)  # The places in the plan of the frames in `_ahead`.
         self._kept: OrderedDict[int, VideoFrame] = OrderedDict()
+        self.pixel_aspect = Fraction(1)  # Width over height, in the last upright image.
 
     def image(self, number: int) -> Any:
         """One of the frames that the options sample."""
         frame = self._kept.get(number) or self._decode(number)
-        return self._converter.image(frame, self._options.images)
+        image = self._converter.image(frame, self._options.images)
+        stated = self._decoder.video.stream.sample_aspect_ratio
+        aspect = Fraction(stated.numerator, stated.denominator) if stated else Fraction(1)
+        if 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL:
+            self.pixel_aspect = 1 / aspect if round(frame.rotation / 90) % 2 else aspect
+        return image
 
     def close(self) -> None:
         self._decoder.close()
