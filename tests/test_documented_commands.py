@@ -14,7 +14,7 @@ QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 CALL = re.compile(r"(?:^|[$(|;&]|\b[A-Z_]+=\S+)\s*skerry +([^|;&#>)\n]*)", re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z\d-]*")
 BENCHMARKS = "".join(path.read_text() for path in (ROOT / "benchmarks").rglob("*.py"))
-OF_BENCHMARKS = set(re.findall(r'add_argument\(\s*"(--[a-z-]+)"', BENCHMARKS))
+OF_BENCHMARKS = set(re.findall(r'\badd\w*\(\s*"(--[a-z-]+)"', BENCHMARKS))
 
 
 def flags_of(command):
