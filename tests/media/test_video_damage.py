@@ -261,3 +261,39 @@ def test_a_program_stream_may_hold_a_recorders_header_but_not_a_blank_sector(vid
 
     assert (len(items), error) == (COUNT, None)
     assert_fails_with_no_wrong_frame(overwritten(data, at, bytes(2048)), good, placed=False)
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+@pytest.mark.parametrize("file", [io.BytesIO, Pipe])
+@pytest.mark.parametrize(
+    ("format", "codec", "pixels", "sound"),
+    [
+        ("asf", "wmv2", "yuv420p", "wmav2"),
+        ("avi", "mjpeg", "yuvj420p", "pcm_s16le"),
+        ("webm", "libvpx", "yuv420p", "libopus"),
+    ],
+)
+def test_faults_are_found_between_sound_and_in_live_recordings(file, format, codec, pixels, sound):
+    with av.open(output := file(), "w", format) as container:
+        pictures = container.add_stream(codec, 25, width=128, height=96, pix_fmt=pixels)
+        pictures.codec_context.gop_size = 10
+        audio = container.add_stream(sound, 48000, layout="mono", bit_rate=64000)
+        for number in range(COUNT):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1920), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 48000, number * 1920
+            container.mux(pictures.encode(av.VideoFrame.from_ndarray(textured(number), "bgr24")))
+            container.mux(audio.encode(silence))
+        container.mux([*pictures.encode(), *audio.encode()])
+    data = output.getvalue()
+    items, error = read_both_ways(data)
+    good = [item.image for item in items]
+
+    assert (len(items), error) == (COUNT, None)
+    assert_fails_with_no_wrong_frame(data[: len(data) // 2], good)
+    for tenth in (3, 4, 6, 8):
+        damaged = overwritten(data, len(data) * tenth // 10, bytes(4096))  # Past any sound.
+        assert_fails_with_no_wrong_frame(damaged, good, placed=False)

@@ -81,8 +81,16 @@ def _avi(file: BinaryIO, size: int) -> bool:
     while at < size and (head := read_at(file, at, 8))[:4] == b"RIFF":
         length = number(head[4:], "little")
         if length == 0xFFFFFFFF:  # Written to a pipe.
-            return False
+            return _avi_chunks(file, size)
         at += 8 + length + length % 2
+    return at > size + 1
+
+
+def _avi_chunks(file: BinaryIO, size: int) -> bool:
+    at = 12
+    while at + 8 <= size and (head := read_at(file, at, 8))[:4].strip().isalnum():
+        length = number(head[4:], "little")
+        at += 12 if head[:4] == b"LIST" else 8 + length + length % 2
     return at > size + 1
 
 
@@ -133,8 +141,16 @@ def _ivf(file: BinaryIO, size: int) -> bool:
 
 
 def _asf(file: BinaryIO, size: int) -> bool:
-    start, length = asf_packets(file)[:2]
-    return start + length > size
+    start, length, each = asf_packets(file)
+    if length or not each:
+        return start + length > size
+    last = size - (size - start) % each  # In a broadcast, where a partial packet would start.
+    return read_at(file, last, 3) == b"\x82\0\0"
+
+
+def ends_asf_packets(head: bytes) -> bool:
+    """Whether it starts an index, or a broadcast's end."""
+    return head.startswith((bytes.fromhex("90080033"), bytes.fromhex("d329e2d6"), b"$E"))
 
 
 def asf_packets(file: BinaryIO) -> tuple[int, int, int]:

@@ -19,6 +19,7 @@ from skerry.worker.media.video.endings import (
     SEGMENT,
     asf_packets,
     element_at,
+    ends_asf_packets,
     klv_at,
     number,
     read_at,
@@ -184,9 +185,35 @@ def crc_msb_first(data: bytes) -> bytes:
 def _asf(file: BinaryIO, size: int) -> Iterator[int]:
     """The packets have one length, and all start with the same kind of error correction."""
     start, length, each = asf_packets(file)
-    if each >= 32 and (first := read_at(file, start, 1)) == b"\x82":
-        places = range(start, min(start + length, size), each)
-        yield from (at for at in places if read_at(file, at, 1) != first)
+    if each < 32 or read_at(file, start, 1) != b"\x82":
+        return
+    for at in range(start, min(start + (length or size), size) - each + 1, each):
+        packet = read_at(file, at, each)
+        if not length and ends_asf_packets(packet):
+            return
+        if not _is_whole_asf_packet(packet):
+            yield from (at, at + each - 1)  # Several frames may start in it.
+
+
+def _is_whole_asf_packet(packet: bytes) -> bool:
+    fields = io.BytesIO(packet)
+
+    def field(kind: int) -> int:
+        return number(fields.read((0, 1, 2, 4)[kind & 3]), "little")
+
+    correction, _, _, lengths, properties = fields.read(5)
+    for shift in (5, 1, 3):  # The packet's length, its sequence and its padding.
+        field(lengths >> shift)
+    fields.read(6)  # Its time and duration.
+    payloads = field(1) if lengths & 1 else 1
+    for _ in range(payloads & 63):
+        if field(1) & 127 in (0, 127):  # The stream.
+            return False
+        field(properties >> 4)  # The frame, and the offset in it.
+        field(properties >> 2)
+        fields.seek(field(properties), io.SEEK_CUR)
+        fields.seek(field(payloads >> 6), io.SEEK_CUR)
+    return correction == 0x82 and fields.tell() <= len(packet)
 
 
 def _mxf(file: BinaryIO, size: int) -> Iterator[int]:
