@@ -1,7 +1,9 @@
 """Each folder of `model_cases` is a whole job, which a real runner runs in this process."""
 
+import io
 import json
 import signal
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage import jobs, results
 from skerry.worker.runner import Runner
+from tests.support.api import open_api
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("model_cases/*/job.yaml"))
 # `expected.json` allows a refusal of these too, but Skerry can give their outputs.
@@ -33,8 +36,16 @@ def run_job(folder):
     return jobs.get(runner.database, job.id), list(results.stream(runner.database, job.id))
 
 
+def yolo_classes(job, home):
+    with open_api(home.parent) as api:
+        answer = api.http.get(f"/v1/jobs/{job.id}/export", params={"format": "yolo"})
+    archive = zipfile.ZipFile(io.BytesIO(answer.content))
+    (name,) = (name for name in archive.namelist() if name.startswith("labels/"))
+    return [int(line.split()[0]) for line in archive.read(name).splitlines()]
+
+
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_a_case_gives_what_it_expects(folder):
+def test_a_case_gives_what_it_expects(folder, home):
     expected = json.loads((folder / "expected.json").read_text())
 
     job, rows = run_job(folder)
@@ -51,3 +62,5 @@ def test_a_case_gives_what_it_expects(folder):
             assert_allclose(rows[0]["outputs"][name], wanted, atol=expected.get("tolerance", 1e-4))
     if "sources" in expected:
         assert [row["source"] for row in rows] == [str(folder / s) for s in expected["sources"]]
+    if "yolo_classes" in expected:
+        assert yolo_classes(job, home) == expected["yolo_classes"]

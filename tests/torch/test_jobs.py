@@ -127,12 +127,15 @@ def test_an_item_that_fails_on_the_device_or_by_a_rule_spares_its_batch(models, 
     cv2.imwrite(str(tmp_path / "photos/009 small.bmp"), np.zeros((20, 20, 3), np.uint8))
 
     def build(image):
-        fed = ops.infer("net", ops.crop(image, rect=(0, 0, 32, 36)))
-        _, brightest = ops.top_k(ops.reshape(fed, shape=(576,)), k=1)
+        part = ops.crop(image, rect=(0, 0, 32, 36))
+        # Too few labels for a network's classes would fail the whole job, so these are pixels.
+        pixels = ops.convert(ops.resize(part, size=(16, 12)), dtype="float32")
+        _, brightest = ops.top_k(ops.reshape(pixels, shape=(576,)), k=1)
+        fed = ops.infer("net", part)
         return {"fed": fed, "at": ops.lookup(brightest, labels=list(map(str, range(limit))))}
 
     def brightest(photo):
-        return int(cv2.resize(photo[:36, :32], (16, 12)).transpose(2, 0, 1).argmax())
+        return int(cv2.resize(photo[:36, :32], (16, 12)).argmax())
 
     limit = sorted(map(brightest, photos.values()))[-3]  # Three photos get no label.
     _, rows = run_job(build, tmp_path / "photos", device, networks={"net": models / "echo.pt2"})

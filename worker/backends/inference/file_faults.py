@@ -39,7 +39,7 @@ def refuse_stand_ins(file: ModelFile) -> None:
     """Comes before a runtime reads the model, which could take a pointer's text for weights."""
     for path in (file.path, *(file.path.parent / name for name in weight_files(file.path))):
         if fault := _match(path, _STAND_INS):
-            raise ModelError(f"cannot read {file.path}: {path.name} {fault}")
+            raise ModelError(f"cannot run {file.path}: {path.name} {fault}")
 
 
 def fault_of(path: Path, refusals: str) -> str | None:
