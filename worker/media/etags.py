@@ -8,7 +8,7 @@ from typing import Any
 REMEMBERED = 4096  # More than a chunk has sources.
 
 _opened: OrderedDict[str, str | None] = OrderedDict()
-_replaced: set[str] = set()  # Those of `_opened` whose servers have since named another version.
+_seen: OrderedDict[str, str | None] = OrderedDict()  # On opening, or by asking.
 _lock = threading.Lock()
 
 
@@ -24,23 +24,25 @@ def fingerprint_in(details: Mapping[str, Any]) -> str | None:
 
 
 def note_opened(url: str, details: Mapping[str, Any]) -> None:
-    with _lock:
-        _opened[url] = fingerprint_in(details)
-        _opened.move_to_end(url)
-        _replaced.discard(url)
-        if len(_opened) > REMEMBERED:
-            _replaced.discard(_opened.popitem(last=False)[0])
+    for versions in (_opened, _seen):
+        _note(versions, url, fingerprint_in(details))
 
 
 def note_current(url: str, fingerprint: str | None) -> None:
+    if fingerprint:
+        _note(_seen, url, fingerprint)
+
+
+def _note(versions: OrderedDict[str, str | None], url: str, fingerprint: str | None) -> None:
     with _lock:
-        if fingerprint and _opened.get(url, fingerprint) != fingerprint:
-            _replaced.add(url)
+        versions[url] = fingerprint
+        versions.move_to_end(url)
+        if len(versions) > REMEMBERED:
+            versions.popitem(last=False)
 
 
-def is_replaced(url: str) -> bool:
-    """Whether a file that is still open is known to be of a former version."""
-    return url in _replaced
+def last_seen(url: str) -> str | None:
+    return _seen.get(url)
 
 
 def last_opened(url: str) -> str | None:

@@ -14,7 +14,7 @@ from skerry.errors import MediaError, cause
 from skerry.reach import Reach, carried, current_reach, open_if_plain, open_in_reach
 from skerry.remote import is_remote
 from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.etags import is_replaced
+from skerry.worker.media.etags import last_seen
 from skerry.worker.media.fetching import check_reach, open_url
 from skerry.worker.media.folders import entries
 from skerry.worker.media.parquet_members import ParquetMembers
@@ -120,12 +120,13 @@ def _open(source: str) -> BinaryIO:
 def _archive(location: str) -> Container:
     check_reach(location)
     key = location, current_reach()
-    version = None if is_remote(location) else _version(location)
+    version = last_seen(location) if is_remote(location) else _version(location)
     with _archives_lock:
         archive, known, used = _archives.pop(key, (None, None, 0.0))
         stale = is_remote(location) and monotonic() - used > REMOTE_ARCHIVE_SECONDS
-        if archive is None or archive.broken or known != version or stale or is_replaced(location):
+        if archive is None or archive.broken or known != version or stale:
             archive = (ParquetMembers if is_parquet(location) else Archive)(open_file(location))
+            version = last_seen(location) if is_remote(location) else version
         _archives[key] = archive, version, monotonic()
         if len(_archives) > OPEN_ARCHIVES:
             _archives.popitem(last=False)
