@@ -6,7 +6,6 @@ lost delays work and one that comes twice finds none.
 
 import os
 import secrets
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +25,8 @@ CLAIMED = "task-claimed"  # The event in which a task tells Flower which chunk i
 
 _TLS_FILES = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
 _TLS_OPTIONS = (*_TLS_FILES, "ssl_cert_reqs", "ssl_check_hostname", "ssl_password", "ssl_ciphers")
+# Unless the URL says otherwise, the certificate must be trusted and must name the host.
+_VERIFYING = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
 # Celery prefers these to the URL that it is given. They are meant for other programs.
 _OVERRIDES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
 
@@ -58,7 +59,6 @@ def _split(url: str) -> SplitResult:
 
 
 def _tls_options(given: dict[str, str]) -> dict[str, Any]:
-    """Unless the URL says otherwise, the certificate must be trusted and must name the host."""
     for name, value in given.items():
         if name not in _TLS_OPTIONS:
             hint = suggest(name, _TLS_OPTIONS)
@@ -66,21 +66,22 @@ def _tls_options(given: dict[str, str]) -> dict[str, Any]:
         if name in _TLS_FILES and not os.access(value, os.R_OK):
             raise UsageError(f"SKERRY_BROKER_URL: {name}: cannot read {value}")
     try:
-        options = parse_url(f"rediss://?{urlencode(given)}").get("ssl", {})
+        return dict(parse_url(f"rediss://?{urlencode(given)}")["ssl"])
     except KeyError:
         raise UsageError("SKERRY_BROKER_URL: ssl_cert_reqs must be required or none") from None
-    return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True, **options}
 
 
 def _connection_settings(url: str) -> tuple[str, dict[str, Any] | None]:
-    """The URL less its TLS options, and those. Flower would not look for them in the URL."""
+    """The URL as Kombu must have it, and its TLS options, which Flower would not look for there."""
     parts = _split(url)
     query = dict(parse_qsl(parts.query))
-    tls = {name: query.pop(name) for name in list(query) if name.startswith("ssl_")}
-    scheme = "rediss" if tls and parts.scheme == "redis" else parts.scheme
+    given = {name: value for name, value in query.items() if name.startswith("ssl_")}
+    scheme, tls = "rediss" if given and parts.scheme == "redis" else parts.scheme, None
+    if scheme == "rediss":
+        tls = _tls_options(_VERIFYING | given)
+        query = _VERIFYING | query
     place = f"{parts.netloc}{parts.path}".replace(";", "%3B")  # Kombu would see a list of URLs.
-    plain = f"{scheme}://{place}" + (f"?{urlencode(query)}" if query else "")
-    return plain, _tls_options(tls) if scheme == "rediss" else None
+    return f"{scheme}://{place}" + (f"?{urlencode(query)}" if query else ""), tls
 
 
 def address(url: str) -> str:

@@ -92,6 +92,13 @@ def test_the_doctor_and_the_workers_agree_on_a_certificate(tls, examine, options
     assert (sent, examine(url).status) == (status, status)
 
 
+def test_the_settings_that_flower_asks_for_hold_no_password_and_raise_no_alarm(tls, caplog):
+    app = broker.create_app(tls("ssl_password=hush"))
+
+    assert "hush" not in repr(app.conf.table(censored=True))
+    assert "insecure" not in caplog.text
+
+
 def test_flower_reads_its_queues_with_the_same_options(tls):
     from flower.views.broker import BrokerView
 
