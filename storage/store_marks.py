@@ -16,7 +16,7 @@ from typing import NamedTuple
 from weakref import WeakSet
 
 from sqlalchemy import URL, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, NotSupportedError, ProgrammingError
 
 from skerry.errors import ConflictError, SkerryError, UnavailableError
 from skerry.files import is_file, make_private, private_folder, replacing
@@ -26,9 +26,18 @@ from skerry.storage.database import Database, insert_new, now
 from skerry.storage.tables import HashKeyRow
 
 UNKNOWN = "database-unknown"  # The store had files before it had a mark.
-_MARK = re.compile(r"database-([0-9a-f]{16})-[0-9a-f]{8}")
+_MARK = re.compile(r"database-([0-9a-f]{16})-([0-9a-f]{8})")
 _SHARD = re.compile(r"[0-9a-f]{2}")
 _KEY = "artifact store"
+# A copy of a PostgreSQL database has its id. One of these tells it from the original, by whatever
+# host name or pooler either is reached: a dump is restored into another database or cluster, and a
+# base backup goes on in a new timeline or on another port.
+_PLACE = (
+    "SELECT oid FROM pg_database WHERE datname = current_database()",
+    "SELECT system_identifier FROM pg_control_system()",
+    "SELECT timeline_id FROM pg_control_checkpoint()",
+    "SHOW port",
+)
 _marked: WeakSet[ArtifactStore] = WeakSet()
 
 
@@ -100,7 +109,7 @@ def _open_others(
 ) -> tuple[list[Database], dict[str, str]]:
     """Those that are files on this machine, and by their marks, words for the rest."""
     others, absent = [], {}
-    own, own_file = _id_of(database), _file_of(database)
+    own, own_file, own_place = _id_of(database), _file_of(database), _place_of(database)
     for match in filter(None, map(_MARK.fullmatch, names)):
         said = _read(store, match[0])
         file = str(said.get("file") or "")
@@ -111,6 +120,8 @@ def _open_others(
             name = said.get("database", f"that left the mark {match[0]}")
             which = "an earlier database at" if name == database.name else "the database"
             absent[match[0]] = f"{which} {name}"
+        elif not file and match[2] != own_place:  # Unlike a file, it cannot be seen to be gone.
+            absent[match[0]] = f"another copy of this database, at {said.get('database', match[0])}"
     return others, absent
 
 
@@ -134,8 +145,16 @@ def _own_mark(database: Database) -> str:
         with database.write() as connection:
             row = {"name": _KEY, "secret": secrets.token_hex(8), "created_at": now()}
             connection.execute(insert_new(connection, HashKeyRow).values(row))
-    place = hashlib.sha256(os.fsencode(_file_of(database))).hexdigest()[:8]
-    return f"database-{_id_of(database)}-{place}"
+    return f"database-{_id_of(database)}-{_place_of(database)}"
+
+
+def _place_of(database: Database) -> str:
+    place = _file_of(database)
+    for query in _PLACE if database.dialect.name == "postgresql" else ():
+        # A hosted server may withhold a function.
+        with database.read() as connection, suppress(ProgrammingError, NotSupportedError):
+            place += f" {connection.exec_driver_sql(query).scalar()}"
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:8]
 
 
 def _file_of(database: Database) -> str:

@@ -84,6 +84,22 @@ def test_a_moved_database_keeps_its_store_and_a_copy_does_not_take_it(sqlite, ro
     assert (gc(copy, root).artifacts, path.exists()) == (1, False)
 
 
+def test_a_copy_of_a_postgresql_database_does_not_take_the_originals_store(postgres, root):
+    url = postgres.new_database()
+    with closing(Database(url)) as original:
+        job_id, path = run(original, MarkedStore(root, original), b"mask")
+    with closing(Database(url.replace("127.0.0.1", "localhost"))) as by_another_name:
+        assert gc(by_another_name, root).artifacts == 0
+
+    with closing(Database(postgres.new_database(f"TEMPLATE {url.rpartition('/')[2]}"))) as copy:
+        deletion.delete_job(copy, job_id)
+        with pytest.raises(ConflictError, match=r"another copy of this database.*skerry db claim"):
+            gc(copy, root)
+        assert path.exists()
+        store_marks.claim(ArtifactStore(root), copy)
+        assert gc(copy, root).artifacts == 1
+
+
 @pytest.mark.parametrize("marks_first", [False, True])
 def test_an_unmarked_store_goes_only_to_a_database_that_accounts_for_it(sqlite, root, marks_first):
     owner, stranger = sqlite("owner.db"), sqlite("stranger.db")
