@@ -16,6 +16,7 @@ from skerry.settings import Settings
 from skerry.storage import deliveries
 from skerry.storage.database import Database
 from skerry.storage.deliveries import Attempt
+from skerry.url_secrets import has_stand_in
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class Sender:
             log.warning("the webhook will be sent again: %s", problem)
 
     def _post(self, attempt: Attempt) -> int:
+        if has_stand_in(attempt.url):
+            raise ReachError("the webhook's URL is kept only for a while after the job's end")
         reach = None if attempt.reach is None else Reach.model_validate(attempt.reach)
         stamp, body = str(int(time.time())), attempt.body.encode()
         signature = hmac.digest(self._key, f"{attempt.id}.{stamp}.".encode() + body, "sha256")

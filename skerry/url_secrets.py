@@ -8,7 +8,7 @@ rows can test guesses against it.
 import hmac
 import re
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 _STAND_IN = re.compile(r"hidden-[0-9a-f]{16}")
 _PASSWORD = r"(?:[\w.-]{0,32}?(?:passw[\w.-]{0,16}|pwd|[._-]pass)|pass)"  # Its name.
@@ -60,6 +60,12 @@ def hide_in_url(url: str, key: bytes) -> str:
         return url
     address = _USER.sub(lambda user: f"{user[1]}{_stand_in(user[2], key, 'user')}@", url)
     return address if start.startswith(_NO_QUERY) else _hide_after_host(address, key)
+
+
+def hide_all_but_host(url: str, key: bytes) -> str:
+    """For a URL whose path may be the secret, as a webhook's is."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/?{_stand_in(url, key, '')}"
 
 
 def hide_in_data(data: Any, key: bytes) -> Any:

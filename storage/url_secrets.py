@@ -5,7 +5,7 @@
 | The inputs in `jobs.spec` | Listing, which a retry may repeat | Once there is nothing to retry |
 | A source's address | Workers, then its pictures | A set time after the job's end |
 | The address of a source that failed or never ran | A retry | When the time for that is over |
-| The webhook | Its messages, also a retry's | Once there is nothing to send or retry |
+| The webhook | Its messages, also a retry's | Once nothing is due and no retry can come |
 """
 
 import secrets
@@ -17,7 +17,7 @@ from sqlalchemy import Connection, exists, select, update
 from skerry.records import JobState
 from skerry.storage.database import Database, insert_new, now
 from skerry.storage.tables import DeliveryRow, HashKeyRow, JobRow, ResultRow, Secrets, SourceRow
-from skerry.url_secrets import hide_in_url
+from skerry.url_secrets import hide_all_but_host, hide_in_url
 
 RETRY_PERIOD = timedelta(days=7)  # The longest that S3 and Cloud Storage sign a URL for.
 JOBS_AT_ONCE = 20
@@ -97,8 +97,8 @@ def _forget(database: Database, job: Any, key: bytes) -> None:
                 return
             connection.execute(update(SourceRow).where(*some).values(address=None))
     spec = _without_secrets(job.spec, key) if everything else job.spec
-    if job.complete:
-        spec = {name: value for name, value in spec.items() if name != "webhook"}
+    if everything and spec.get("webhook"):
+        spec = spec | {"webhook": hide_all_but_host(spec["webhook"], key)}
     with database.write() as connection:
         connection.execute(
             same.values(spec=spec, secrets=None if everything else Secrets.FOR_RETRY)

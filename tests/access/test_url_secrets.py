@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import select, update
 
 from skerry.scheduler.beat import Beat
+from skerry.scheduler.webhooks import Sender
 from skerry.storage import deliveries, jobs, planning
 from skerry.storage.database import now
 from skerry.storage.tables import JobRow, SourceRow
@@ -140,6 +141,23 @@ def test_a_webhook_stays_until_its_message_is_sent(service, web, monkeypatch):  
 
     assert attempt.url == f"{web.url}/hooks/sesame"
     assert "sesame" not in stored(service)
+
+
+def test_a_job_with_failures_keeps_its_webhook_only_for_a_retry(service, web, monkeypatch):  # noqa: F811
+    Path("photos/cut.png").write_bytes(b"\x89PNG")
+    job_id, _ = service.run(service.owner, "photos", webhook=f"{web.url}/hooks/sesame")
+    deliveries.settle(service.database, deliveries.claim(service.database), None)
+
+    wait(service, monkeypatch, days=6)
+    assert "sesame" in stored(service)
+    wait(service, monkeypatch, days=8)
+    assert "sesame" not in stored(service)
+
+    service.owner.post(f"/v1/jobs/{job_id}/retry")
+    service.finish(job_id)
+    Sender(service.settings, service.database).send(deliveries.claim(service.database))
+    last = deliveries.of_job(service.database, job_id)[-1]
+    assert (last.state, "kept only for a while" in last.error) == ("failed", True)
 
 
 def test_a_job_from_before_the_key_keeps_its_names_and_gets_its_day(start, photo, monkeypatch):
