@@ -31,11 +31,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # `skerry` is alre
 from tests.promises.stored import RELEASES, answers_of
 from tests.promises.surface import surface
 from tests.support.models import channel_means, save_model
+from tests.support.paths import SAMPLES
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Service
 from tests.support.processes import skerry as command
 
-SAMPLES = Path(__file__).resolve().parents[1] / "media" / "samples"
 PHOTOS = ("plain.jpg", "plain.png", "orientation_6.jpg", "cut_short.jpg", "notes.txt")
 JOB_FILES = {
     "classify.yaml": """\
