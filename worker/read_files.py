@@ -15,11 +15,12 @@ from skerry.remote import is_remote
 from skerry.spec import JobSpec, file_of
 from skerry.uploads import digest_in, is_upload
 from skerry.worker.backends.inference.model_files import file_digest, weight_files
+from skerry.worker.media import globs
 from skerry.worker.media.found import Found
 from skerry.worker.media.listing import list_inputs
 from skerry.worker.media.opening import open_source
-from skerry.worker.media.patterns import Patterns, glob_matches, is_glob
-from skerry.worker.media.sources import path_of, split_member
+from skerry.worker.media.patterns import Patterns, glob_matches, is_glob, numbered
+from skerry.worker.media.sources import is_manifest, is_parquet, path_of, split_member
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
@@ -44,6 +45,9 @@ def _named_files(spec: JobSpec) -> Iterator[tuple[str | Path, str]]:
         yield spec.graph, "the job's graph"
     for location in _local_inputs(spec):
         yield _file_of(location), _INPUT
+        folder, pattern = _split_glob(location)
+        if pattern and is_parquet(location):  # As manifests, they are no item's source.
+            yield from ((entry.location, _INPUT) for entry, _ in globs.matches(folder, pattern))
     for name, value in spec.values.items():
         if file := file_of(value):
             yield path_of(file), f"the file of the value {name}"
@@ -76,7 +80,8 @@ def protect_file(out: Path, spec: JobSpec, sources: Iterable[str] = ()) -> None:
     refuse_among(out, _named_files(spec))
     # Listing a large dataset again is slow, and a table that lies elsewhere is not in it.
     is_table = out.resolve().suffix.lower() in _TABLES
-    if not is_table or out.stat().st_nlink > 1 or _input_holding(out, spec):
+    may_be_named = is_parquet(str(out.resolve())) and any(map(is_manifest, spec.inputs))
+    if not is_table or may_be_named or out.stat().st_nlink > 1 or _input_holding(out, spec):
         refuse_among(out, ((_file_of(source), _INPUT) for source in _listed(spec)))
     if not is_table and (sent := _sent_files(spec)) and (what := sent.get(file_digest(out))):
         raise refusal(out, what)
@@ -100,7 +105,15 @@ def _sent_files(spec: JobSpec) -> dict[str, str]:
 
 
 def _local_inputs(spec: JobSpec) -> list[str]:
-    return [location for location in spec.inputs if not is_remote(location)]
+    return [name for each in spec.inputs if not is_remote(each) for name in numbered(each)]
+
+
+def _split_glob(location: str) -> tuple[str, list[str]]:
+    """The path up to its first wildcard, and the parts from there on."""
+    parts = _file_of(location).parts
+    literal = os.path.lexists(Path(*parts))
+    fixed = parts if literal else tuple(takewhile(lambda part: not is_glob(part), parts))
+    return str(Path(*fixed)), list(parts[len(fixed) :])
 
 
 def _file_of(source: str) -> Path:
@@ -118,13 +131,10 @@ def _input_holding(out: Path, spec: JobSpec) -> str | None:
     """The folder or glob among the inputs whose listing would come upon `out`."""
     real, exclude = Path(os.path.realpath(out)), Patterns("exclude", spec.exclude)
     for location in _local_inputs(spec):
-        parts = _file_of(location).parts
-        literal = os.path.lexists(Path(*parts))
-        fixed = parts if literal else tuple(takewhile(lambda part: not is_glob(part), parts))
-        root = os.path.realpath(Path(*fixed))
-        if not real.is_relative_to(root):
+        folder, pattern = _split_glob(location)
+        if not real.is_relative_to(root := os.path.realpath(folder)):
             continue
-        below, pattern = real.relative_to(root).parts, parts[len(fixed) :]
+        below = real.relative_to(root).parts
         if any(name.startswith(".") for name in below) or (
             below and any(exclude.match("/".join(below) + end) for end in ("", "/"))
         ):

@@ -7,6 +7,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -17,6 +19,7 @@ from skerry.errors import UsageError
 from skerry.settings import Settings
 from skerry.spec import JobSpec
 from skerry.storage.database import Database
+from skerry.worker.media.listing import list_inputs
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph, write_photos
 
@@ -129,6 +132,33 @@ def test_a_later_export_is_refused(out, words, job_id):
 )
 def test_every_other_command_that_writes_is_refused(command, words, job_id):
     assert words in refusal_of(command.format(job=job_id))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "out"),
+    [
+        ("sets/list-{1..2}.csv", "sets/list-2.csv"),
+        ("sets/paths-*.parquet", "sets/paths-1.parquet"),
+        ("s*/**/paths-*.parquet", "sets/paths-1.parquet"),
+        ("sets/train-{1..2}.parquet", "sets/train-2.parquet"),
+        ("members.txt", "sets/train-1.parquet"),
+        ("sets/day{1..2}", "sets/day2/drawn --format images"),
+    ],
+)
+def test_what_a_range_a_glob_or_a_manifest_names_is_refused(inputs, out, monkeypatch):
+    monkeypatch.setattr("skerry.cli.running._run", lambda *_: pytest.fail("it ran"))
+    photo = Path("photos/00000.png").absolute()
+    for n in (1, 2):
+        write_photos(Path(f"sets/day{n}"), 1)
+        Path(f"sets/list-{n}.csv").write_text(f"path\n{photo}\n")
+        pq.write_table(pa.table({"path": [str(photo)]}), f"sets/paths-{n}.parquet")
+        image = {"bytes": photo.read_bytes(), "path": "a.png"}
+        pq.write_table(pa.table({"image": [image]}), f"sets/train-{n}.parquet")
+    member = next(list_inputs(JobSpec.parse({"graph": "x", "inputs": ["sets/train-1.parquet"]})))
+    Path("members.txt").write_text(member.source)
+    Path("job.json").write_text(json.dumps({"graph": "mean.json", "inputs": inputs}))
+
+    assert "the job's inputs" in refusal_of(f"run job.json --processes 1 --out {out}")
 
 
 @pytest.mark.parametrize("name", ["photos/rows.jsonl", "rows.csv", "home/rows.jsonl"])
