@@ -68,6 +68,19 @@ def test_zeros_that_an_avifs_writer_put_there_are_no_hole():
     assert_array_equal(decode(padded + padding), decode(data))
 
 
+@pytest.mark.parametrize(
+    "settings", [{"quality": 100}, {"quality": 0, "lossless": True}], ids=["lossy", "lossless"]
+)
+def test_a_webp_may_end_in_the_zeros_of_a_flat_area(settings):
+    page = np.zeros((768, 1024, 3), np.uint8)
+    page[:160, :256] = PHOTO
+    data = save("WEBP", page, method=0, **settings)
+    assert data.endswith(bytes(512))
+    assert_array_equal(decode(data)[0], cv2.imdecode(np.frombuffer(data, np.uint8), 1))
+    with pytest.raises(MediaError, match="ends early"):
+        decode(data[:4096].ljust(len(data), b"\0"))
+
+
 def test_the_frames_before_a_hole_are_kept():
     data = WRITERS["animated webp"](PHOTO)
     frames = decode_images(data[:-2000] + bytes(512) + data[-1488:], MediaOptions())

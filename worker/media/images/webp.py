@@ -22,18 +22,21 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     width, height = _size(data)
     check_size(width, height, options)  # Merely opening the file allocates its canvas.
     end = 8 + int.from_bytes(data[4:8], "little")
-    # Flat areas are coded as zeros, but a run longer than a whole flat picture needs is a hole.
-    hole = bytes(32 + width * height // 2000)
     frames: list[slice] = []
     at, orientation, damaged = 12, 1, False
     while at < end:
         kind, stop = data[at : at + 4], at + 8 + int.from_bytes(data[at + 4 : at + 8], "little")
-        is_frame = kind in (b"VP8 ", b"VP8L", b"ANMF")
-        damaged = stop > len(data) or b"\0" in kind or (is_frame and data.endswith(hole, at, stop))
+        damaged = stop > len(data) or b"\0" in kind
         if damaged:
             break
-        if is_frame:  # A still's alpha is a chunk of its own, before this one.
-            frames.append(slice(at + 24 if kind == b"ANMF" else 12, stop))
+        if kind in (b"VP8 ", b"VP8L", b"ANMF"):
+            # A still's alpha is a chunk of its own, before this one.
+            place = slice(at + 24 if kind == b"ANMF" else 12, stop)
+            # A flat area at the bottom is coded as zeros too, of any length.
+            damaged = has_zeros(data, max(at, stop - 32), stop) and not _is_whole(data[place])
+            if damaged:
+                break
+            frames.append(place)
         if kind == b"EXIF":
             orientation = exif_orientation(data[at + 8 : stop])
         at = stop + stop % 2
@@ -60,6 +63,18 @@ def is_single(data: bytes) -> bool:
 
 def has_hole(frame: bytes) -> bool:
     """Past a hole the decoder is out of step. It fails, or it is done before the data is."""
+    return any(
+        has_zeros(body) and _decodes(kind, body[: -_SPARE_BYTES[kind]])
+        for kind, body in _streams(frame)
+    )
+
+
+def _is_whole(frame: bytes) -> bool:
+    streams = _streams(frame)
+    return bool(streams) and all(_decodes(*stream) for stream in streams) and not has_hole(frame)
+
+
+def _streams(frame: bytes) -> list[tuple[bytes, bytes]]:
     chunks, at = {}, 0
     while at < len(frame):
         size = int.from_bytes(frame[at + 4 : at + 8], "little")
@@ -72,9 +87,7 @@ def has_hole(frame: bytes) -> bool:
         streams.append(
             (b"VP8L", struct.pack("<cI", b"/", width - 1 | height - 1 << 14) + alpha[1:])
         )
-    return any(
-        has_zeros(body) and _decodes(kind, body[: -_SPARE_BYTES[kind]]) for kind, body in streams
-    )
+    return streams
 
 
 def _decodes(kind: bytes, body: bytes) -> bool:
