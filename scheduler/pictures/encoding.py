@@ -39,9 +39,9 @@ class Encoder:
         with _reported():
             self._file = av.open(str(path), "w", "mp4", options={"movflags": "+faststart"})
             self._stream = self._file.add_stream("libx264", 30, options=_OPTIONS)
-        self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = "yuv420p"
         codec = self._stream.codec_context
+        codec.width, codec.height = size
+        codec.pix_fmt = "yuv420p"
         self._stream.time_base = codec.time_base = Fraction(1, _TICKS)
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
