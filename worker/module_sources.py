@@ -1,6 +1,7 @@
 """Finds the code that a user's module runs, names it by its content, and notices edits.
 
 Imports are read from the source, so those inside a function count before it has been called.
+The data that a module loads as it is imported, such as a table of thresholds, counts with it.
 """
 
 import ast
@@ -8,12 +9,16 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import cache_from_source, find_spec, resolve_name
 from pathlib import Path
+from typing import Any
+
+from skerry.files import is_file
 
 _SITES = {"site-packages", "dist-packages"}
 _IMPORTERS = {"__import__", "import_module", "run_path", "spec_from_file_location"}
@@ -28,6 +33,8 @@ class _Module:
 
 
 _stamps: dict[Path, Stamp] = {}  # Of each file, from before this process first read it.
+_data: dict[str, set[Path]] = {}  # The files that each module opened as it was imported.
+_importing: ContextVar[str | None] = ContextVar("importing", default=None)
 
 
 def digests(module: str, also: Iterable[str] = ()) -> dict[str, str]:
@@ -48,6 +55,8 @@ def digests(module: str, also: Iterable[str] = ()) -> dict[str, str]:
         elif file := _file(spec):
             read = _read(file, spec.parent or "")
             found[name], imports = read.digest, imports | read.imports
+            if data := _data.get(name):
+                found[name] += "".join(sorted(map(watched_digest, data)))
         pending |= imports - seen
     return found
 
@@ -61,7 +70,45 @@ def is_users(module: str) -> bool:
 @cache
 def watched_digest(file: Path) -> str:
     """Of the file as it was when first asked for. From then on `edited` watches it."""
-    return hashlib.sha256(_watched_bytes(file)).hexdigest()
+    _stamps.setdefault(file, _stamp(file))
+    with suppress(OSError), file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+    return ""  # Whoever loads it says what is wrong.
+
+
+@contextmanager
+def noting_data(plugin: str) -> Iterator[None]:
+    """Around a plugin's import: note the files that its modules and the user's others read."""
+    _listen()
+    before = _importing.set(_top(plugin))
+    try:
+        yield
+    finally:
+        _importing.reset(before)
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_note_opening)  # A hook cannot be removed.
+
+
+def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or (home := _importing.get()) is None:
+        return
+    path, _, flags = arguments
+    if isinstance(path, int) or flags & (os.O_WRONLY | os.O_RDWR):
+        return
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return  # It is the code of a module.
+        frame = frame.f_back
+    module, file = frame.f_globals.get("__name__", ""), Path(os.fsdecode(path)).absolute()
+    # What a library reads for itself, and what the system says, would differ from host to host.
+    is_data = is_file(file) and file.parts[1] not in ("proc", "sys")
+    if is_data and (_top(module) == home or is_users(module)):
+        _stamps.setdefault(file, _stamp(file))
+        _data.setdefault(module, set()).add(file)
 
 
 def edited() -> Path | None:

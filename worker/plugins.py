@@ -56,7 +56,8 @@ def _import(module: str, version: str = "") -> Plugin:
     module_sources.digests(module)  # First, so that an edit during the import shows as one.
     before = set(sys.modules)
     try:
-        imported = import_module(module)
+        with module_sources.noting_data(module):
+            imported = import_module(module)
     except Exception as error:
         problem = cause(error) if isinstance(error, SkerryError) else explain_failure(error)
         raise UsageError(f"cannot load the plugin {quote(module)}: {problem}") from error

@@ -155,7 +155,7 @@ def test_an_interrupted_run_goes_on_only_with_the_same_code_and_files(bench, mon
     assert (resumed and resumed.id) == (None if change else job_id)
 
 
-def test_a_plugin_counts_with_its_imports_and_only_for_a_graph_that_uses_it(tmp_path):
+def test_a_plugin_counts_with_its_imports_and_data_and_only_for_a_graph_that_uses_it(tmp_path):
     write_photos(tmp_path / "photos", 1)
     for name in ("used", "idle"):
         rewrite(tmp_path / f"{name}.py", PLUGIN.format(name=name, more=10))
@@ -179,6 +179,14 @@ def test_a_plugin_counts_with_its_imports_and_only_for_a_graph_that_uses_it(tmp_
     assert outcome() == (12, False)
     rewrite(tmp_path / "used.py", PLUGIN.format(name="used", more=30))
     assert outcome() == (32, False)
+
+    rewrite(tmp_path / "number.txt", "3")
+    helper = f"import numpy\nNUMBER = int(numpy.loadtxt({str(tmp_path / 'number.txt')!r}))\n"
+    rewrite(tmp_path / "used_helper.py", helper)
+    rewrite(tmp_path / "used.py", f"import used_helper\n{PLUGIN.format(name='used', more=30)}")
+    assert [outcome(), outcome()] == [(33, False), (33, True)]
+    rewrite(tmp_path / "number.txt", "4")
+    assert outcome() == (34, False)
 
 
 @pytest.fixture
