@@ -7,15 +7,11 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from skerry.text_files import without_stray_bytes
-
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\ufffe]")
 
 
 def storable_text(text: str) -> str:
-    if not _UNSTORABLE.search(text):
-        return text
-    return _UNSTORABLE.sub("\ufffd", without_stray_bytes(text))
+    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def storable(value: Any) -> Any:
