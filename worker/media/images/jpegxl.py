@@ -21,7 +21,7 @@ from skerry.worker.media.images.pixels import Page, check_size
 _DONE, _ERROR, _NEEDS_INPUT, _NEEDS_BUFFER = 0, 1, 2, 5
 _BASIC_INFO, _COLOR, _FULL_IMAGE = 0x40, 0x100, 0x1000
 _OF_ORIGINAL, _OF_PIXELS = 0, 1
-_UINT8, _UINT16 = 2, 3
+_SAMPLE_TYPES = {"f4": 0, "u1": 2, "u2": 3}
 _TRANSFER, _LINEAR = 20, 8  # The word of a colour encoding that names its curve, and one curve.
 _ROOM = 256  # In words: more than any of libjxl's structures takes.
 
@@ -54,7 +54,8 @@ class _PixelFormat(ctypes.Structure):
     )
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
+def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+    """Each frame as a `Page`. One band of floats is measurements, and comes as it is stored."""
     with _decoder(data) as decoder:
         info = _basic_info(decoder)
         check_size(info.width, info.height, options)
@@ -62,14 +63,17 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         profile = _profile(decoder, info)
         if profile[16:20] == b"CMYK":
             raise MediaError("a CMYK JPEG XL cannot be read; convert it to RGB or to TIFF")
-        deep, channels = info.bits > 8, info.colors + bool(info.alpha_bits)
-        layout = _PixelFormat(channels, _UINT16 if deep else _UINT8)
+        channels = info.colors + bool(info.alpha_bits)
+        measured = channels == 1 and info.exponent_bits > 0
+        dtype = "f4" if measured else "u2" if info.bits > 8 else "u1"
+        layout = _PixelFormat(channels, _SAMPLE_TYPES[dtype])
         while _advance(decoder) == _NEEDS_BUFFER:
-            pixels = np.empty((info.height, info.width, channels), "u2" if deep else "u1")
+            pixels = np.empty((info.height, info.width, channels), dtype)
             buffer = c_void_p(pixels.ctypes.data), c_size_t(pixels.nbytes)
             _call("SetImageOutBuffer", decoder, byref(layout), *buffer)
             _advance(decoder)
-            yield Page(pixels, profile=profile, bits=16 if info.bits == 16 else None)
+            bits = 16 if info.bits == 16 else None
+            yield pixels[..., 0] if measured else Page(pixels, profile=profile, bits=bits)
 
 
 def is_single(data: bytes) -> bool:
