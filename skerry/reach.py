@@ -62,7 +62,8 @@ class Reach(Strict):
         if self.guest and not self.roots:
             return (
                 "it is outside SKERRY_MEDIA_ROOTS. Until the operator sets that, only the "
-                "service's own token may name its files. Upload them instead"
+                "service's own token may name its files. A job can upload them instead; a "
+                "schedule or a dataset needs that setting"
             )
         if not _under(real, self.roots):
             return "it is outside SKERRY_MEDIA_ROOTS"

@@ -45,7 +45,7 @@ def _accounts_for_all(database: Database, store: ArtifactStore, others: Sequence
             return True
         before = _spared_since([database, *others]).timestamp()
         if count := sweep(store, in_use, before, dry_run=True, drafts=False)[0]:
-            other = f"a database that left no mark ({count:,} that no job here refers to)"
+            other = f"deleted jobs or of a database that left no mark ({count:,} would go)"
             raise store_marks.refusal(store, database, other)
     return False
 
