@@ -12,7 +12,7 @@ import typer
 from skerry.cli import options
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import say
+from skerry.cli.terminal import is_stdout, say
 from skerry.errors import GraphError, UsageError, cause
 
 if TYPE_CHECKING:
@@ -44,7 +44,10 @@ Shapes = Annotated[
     ),
 ]
 Out = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write to this file, not to standard output.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", parser=options.out_path, help="Write to this file, not to standard output."
+    ),
 ]
 
 
@@ -84,6 +87,8 @@ def show(
     from skerry.worker.graph.drawing import dot, svg, text
 
     format = format or (_EXTENSIONS.get(out.suffix.lower()) if out else Format.text)
+    if format is None and out and is_stdout(out):
+        format = Format.text
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
@@ -95,7 +100,10 @@ def show(
 @app.command()
 def convert(
     job: options.JobOrGraph,
-    to: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="The same as --out.")] = None,
+    to: Annotated[
+        Path | None,
+        typer.Argument(metavar="[OUT]", parser=options.out_path, help="The same as --out."),
+    ] = None,
     out: Out = None,
 ) -> None:
     """Write a graph, such as a G-API blob, as Skerry's JSON."""

@@ -5,6 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+
+def out_path(text: str) -> Path:
+    """`-` is standard output. It takes the text, since a Path makes `./-` into `-`."""
+    return Path("/dev/stdout" if text == "-" else text)
+
+
 JobOrGraph = Annotated[Path, Argument(metavar="JOB_OR_GRAPH", help="A job file, or a saved graph.")]
 Inputs = Annotated[
     list[str] | None,
@@ -26,7 +32,12 @@ Fps = Annotated[float | None, Option(help="Take so many frames a second of a vid
 Priority = Annotated[int | None, Option(help="From -1000 to 1000. Higher goes first.")]
 Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
 Out = Annotated[
-    Path | None, Option(metavar="FILE", help="Export to this .jsonl, .csv, .parquet or .mp4 file.")
+    Path | None,
+    Option(
+        metavar="FILE",
+        parser=out_path,
+        help="Export to this .jsonl, .csv, .parquet or .mp4 file, or to - for standard output.",
+    ),
 ]
 Format = Annotated[
     str | None,
