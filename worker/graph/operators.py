@@ -34,7 +34,7 @@ class Operators:
     __array_ufunc__ = None  # So that `array + placeholder` comes here, and not element by element.
 
     __add__, __radd__ = _forward("add"), _reflected("add")
-    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __rsub__ = _reflected("subtract")
     __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
     __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
@@ -44,6 +44,13 @@ class Operators:
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")
     __hash__ = object.__hash__
+
+    def __sub__(self, other: Any) -> Any:
+        """`image - 127.5` centres the pixels, as in NumPy. Integers would lose the darker half."""
+        numbers = other if isinstance(other, tuple | list) else [other]
+        if any(isinstance(number, float) for number in numbers):
+            return _op("subtract", self, other, dtype="float")
+        return _op("subtract", self, other)
 
     def __invert__(self) -> Any:
         return _op("bitwise_not", self)
