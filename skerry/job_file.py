@@ -10,7 +10,7 @@ from pydantic import BaseModel, JsonValue
 
 from skerry.errors import JobError, cause
 from skerry.files import is_gapi_blob
-from skerry.text_files import TextFile
+from skerry.text_files import TextFile, without_stray_bytes
 from skerry.validation import fold_key, quote
 
 _MAX_BYTES = 64 * 2**20
@@ -45,15 +45,12 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
             raw = file.read(_MAX_BYTES + 1)
         if is_gapi_blob(raw):
             return {"graph": path.name}
-        decoded = TextFile(io.BytesIO(raw))
-        text = "".join(decoded).lstrip("\ufeff")
+        text = "".join(TextFile(io.BytesIO(raw))).lstrip("\ufeff")
         if _is_json_graph(text):
             return {"graph": path.name}
         if len(raw) > _MAX_BYTES or "\0" in text:
             raise JobError(f"{path} is not a job file or a graph. {_ORDER}")
         data = _parse(_retype(text), model)
-        if decoded.doubt and isinstance(data, dict):
-            raise JobError(f"{path}: {decoded.doubt}. Save it as UTF-8")
     except IsADirectoryError:
         fix = f"Did you mean {path / 'job.yaml'}?" if (path / "job.yaml").exists() else _ORDER
         raise JobError(f"{path} is a folder. {fix}") from None
@@ -92,7 +89,7 @@ def _retype(text: str) -> str:
             return "'" + found["curly"][1:-1].replace("'", "''") + "'"
         return " " * len(found[0].expandtabs(4)) if found["space"] else found[0]
 
-    text = re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+    text = re.sub(r"\r\n?", "\n", without_stray_bytes(text)).removesuffix("\x1a")
     if text.startswith("```"):  # Pasted with its code fence.
         text = re.sub(r"(?m)^```\w*[^\S\n]*$", "", text)
     if text.lstrip().startswith(("{", "//")):  # Editors allow such comments in JSON.

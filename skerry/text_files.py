@@ -7,13 +7,16 @@ from typing import BinaryIO
 
 _BLOCK = 2**16
 _LOOK_AHEAD = 2**20
-# What Windows, Excel and Notepad save in. chardet would take French words for Baltic cp1257.
+# What Windows, Excel and Notepad save in. Each further candidate makes a short text less certain.
 _ENCODINGS = (
     "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp874 cp932 gb18030 "
-    "cp949 big5 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1258"
+    "cp949 big5 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258"
 )
-_CELL = re.compile(rb'[^\n",./;]*[\n",./;]?')
-_AS_LIKELY = 0.8  # Of the best reading's confidence.
+# One or two kinds of accented letter fit many code pages. So the commonest has a lead, which
+# fades with each further kind, and is gone at eight.
+_WESTERN_LEAD = 0.2
+_STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
+_CELL = re.compile(rb'[^\0-\x1f",./;]+')
 
 
 class TextFile:
@@ -26,7 +29,6 @@ class TextFile:
     def __init__(self, file: BinaryIO, encoding: str | None = None) -> None:
         self._file = file
         self.encoding = encoding  # None for as long as the text is plain ASCII.
-        self.doubt: str | None = None  # Why the detected encoding cannot be trusted.
 
     def __iter__(self) -> Iterator[str]:
         block = self._file.read(_BLOCK)
@@ -34,37 +36,38 @@ class TextFile:
             yield block.decode()
             block = self._file.read(_BLOCK)
         if block:
-            block += self._file.read(_LOOK_AHEAD)
-            if not self.encoding:
-                self.encoding, self.doubt = _detect(block)
+            ahead = self._file.read(_LOOK_AHEAD)
+            self.encoding = self.encoding or _detect(block + ahead)
             decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
+            block += ahead
             while block:
                 yield decoder.decode(block)
                 block = self._file.read(_BLOCK)
             yield decoder.decode(b"", final=True)
 
 
-def _detect(data: bytes) -> tuple[str, str | None]:
-    """chardet's answer, and the reason to refuse it if there is one."""
-    import chardet  # Only now, since ASCII need not wait for it to load.
+def _detect(data: bytes) -> str:
+    if b"\0" not in data[:64] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # chardet weighs all that it is given, and paths and numbers would drown the few words.
+        cells = _CELL.findall(data if len(data) < _LOOK_AHEAD else data.rpartition(b"\n")[0])
+        words = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
+        if 2 * sum(word.decode(errors="ignore").encode() == word for word in words) >= len(words):
+            return "utf-8"  # A stray byte, as from a pasted row, must not garble all the rest.
+        data = b"\n".join(words) + b"\n"
+    import chardet  # Only now, since UTF-8 need not wait for it to load.
 
-    # chardet weighs all that it is given, and paths and numbers would drown the few words.
-    # UTF-16 and UTF-32 cannot be cut into cells as bytes.
-    cells = [data] if b"\0" in data else [c for c in _CELL.findall(data) if not c.isascii()]
-    sample = b"".join(cells)
     guesses = chardet.detect_all(
-        sample, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
+        data, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
     )
-    best = guesses[0]["encoding"] or "utf-8"  # It names none for what is not text.
-    # Windows-1252 is the commonest by far, so only a tie casts doubt on it.
-    least = guesses[0]["confidence"] * (1 if best == "cp1252" else _AS_LIKELY)
-    for other in (g["encoding"] or best for g in guesses[1:] if g["confidence"] >= least):
-        if sample.decode(other, "replace") != sample.decode(best, "replace"):
-            return best, f"its text fits both {best} and {other}"
-    in_utf8 = sum(cell.decode(errors="ignore").encode() == cell for cell in cells)
-    if not (best.startswith("utf") or sample.isascii()) and 2 * in_utf8 >= len(cells):
-        return best, "its text is UTF-8 only in part"
-    return best, None
+    lead = round(_WESTERN_LEAD / (len(set(data) - set(range(128))) or 1) ** 3, 3)
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
+    scores["cp1252"] = scores.get("cp1252", 0) + lead
+    return max(scores, key=scores.__getitem__)
+
+
+def without_stray_bytes(text: str) -> str:
+    """The text with a character for each byte that decoding kept, as a browser would show it."""
+    return text.translate(_STRAY_BYTES)
 
 
 def known_encoding(name: str) -> str:

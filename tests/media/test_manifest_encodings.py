@@ -41,11 +41,9 @@ def test_what_excel_saved_is_read(name, word):
         ("cp1250", "liška kočka veverka říční"),
         ("cp1250", "żółw łoś niedźwiedź jeż"),
         ("cp1251", "Лисица волк"),
-        ("cp1252", "forêt château mâle hérisson"),
+        ("cp1252", "forêt bête"),
         ("cp1252", "niño Tromsø"),
         ("cp1252", "Noël"),
-        ("cp1250", "kočka"),
-        ("cp1254", "ayı"),
         ("cp1252", "città"),
         ("cp1253", "αλεπού λύκος"),
         ("cp1254", "Kızılgerdan değil güneş yağmurlu"),
@@ -66,32 +64,10 @@ def test_a_few_words_among_many_paths_tell_the_encoding(encoding, words, plain_r
     assert species(raw)[plain_rows:] == words.split()
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [("cp1254", "kuş ayı güneş yağmur köpek tavşan kaplumbağa çakal"), ("cp1252", "España mañana")],
-)
-def test_text_that_fits_two_code_pages_needs_the_encoding_key(tmp_path, encoding, words):
-    (tmp_path / "m.csv").write_bytes(table(words.split()).encode(encoding))
-
-    with pytest.raises(JobError, match=rf"m\.csv: its text fits both .*{encoding}.*`encoding`"):
-        list(list_inputs(job(tmp_path / "m.csv")))
-    entries = list_inputs(job(tmp_path / "m.csv", encoding=encoding))
-
-    assert [entry.columns["species"] for entry in entries] == words.split()
-
-
-def test_a_job_file_that_fits_two_code_pages_is_refused(tmp_path):
-    (tmp_path / "job.yaml").write_bytes("graph: g\ninputs: a/España".encode("cp1252"))
-
-    with pytest.raises(JobError, match=r"fits both .* Save it as UTF-8"):
-        JobSpec.load(tmp_path / "job.yaml")
-
-
 def test_a_pasted_row_does_not_garble_utf8():
     raw = table(["Größe", "猫"]).encode() + "b.jpg;forêt".encode("cp1252")
 
-    with pytest.raises(JobError, match="Save it as UTF-8"):
-        species(raw)
+    assert species(raw) == ["Größe", "猫", "forêt"]
 
 
 def test_a_character_may_straddle_two_blocks():

@@ -43,10 +43,8 @@ def test_a_table_survives_every_dialect():
             cells = list(columns.values())
             writer.writerows([[*cells[:at], path, *cells[at:]], *[[]] * rng.randrange(2)])
         encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-        named = encoding if encoding == "cp1252" else None  # Random letters tell no code page.
-        raw = io.BytesIO(text.getvalue().encode(encoding))
 
-        assert list(read_manifest(raw, "m.csv", encoding=named)) == entries, text.getvalue()
+        assert read(text.getvalue().encode(encoding)) == entries, text.getvalue()
 
 
 @pytest.mark.parametrize(

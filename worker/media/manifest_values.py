@@ -7,11 +7,15 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from skerry.text_files import without_stray_bytes
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\ufffe]")
 
 
 def storable_text(text: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", text)
+    if not _UNSTORABLE.search(text):
+        return text
+    return _UNSTORABLE.sub("\ufffd", without_stray_bytes(text))
 
 
 def storable(value: Any) -> Any:
