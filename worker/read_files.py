@@ -24,6 +24,7 @@ from skerry.worker.media.sources import is_manifest, is_parquet, path_of, split_
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
+_MEDIA_SUFFIXES = {"images": ".jpg", "videos": ".mp4"}
 _TRIED_UPLOADS = 8
 
 
@@ -64,11 +65,11 @@ def protect(destination: Destination, spec: JobSpec, sources: Iterable[str] = ()
 
     `sources` are those of the job's rows, which are looked at only if its files were uploaded.
     """
-    out, is_media = destination.path, destination.format.name in ("images", "videos")
-    if is_media and not is_file(out) and (holder := _input_holding(out, spec)):
+    out, suffix = destination.path, _MEDIA_SUFFIXES.get(destination.format.name)
+    if suffix and not is_file(out) and (holder := _input_holding(out, spec, suffix)):
         raise UsageError(
             f"cannot write {out}: it lies among the job's inputs, {holder}, so the next run would "
-            "read the export too. Name a place outside them, or add it to `exclude`"
+            "read the export too. Name a place outside them, or add it to the job file's `exclude`"
         )
     protect_file(out, spec, sources)
 
@@ -127,8 +128,8 @@ def _listed(spec: JobSpec) -> Iterator[str]:
                 yield entry.source
 
 
-def _input_holding(out: Path, spec: JobSpec) -> str | None:
-    """The folder or glob among the inputs whose listing would come upon `out`."""
+def _input_holding(out: Path, spec: JobSpec, suffix: str | None = None) -> str | None:
+    """The folder or glob whose listing would come upon `out`, or its files with that suffix."""
     real, exclude = Path(os.path.realpath(out)), Patterns("exclude", spec.exclude)
     for location in _local_inputs(spec):
         folder, pattern = _split_glob(location)
@@ -139,10 +140,24 @@ def _input_holding(out: Path, spec: JobSpec) -> str | None:
             below and any(exclude.match("/".join(below) + end) for end in ("", "/"))
         ):
             continue
+        wanted = pattern[-1:] or spec.include
+        seen = ".zip" if pattern and real.suffix.lower() == ".zip" else suffix  # No glob opens it.
+        if suffix and wanted and not any(_may_take(each, below, seen) for each in wanted):
+            continue
         shallow = takewhile(lambda part: part != "**", pattern)
         if all(map(glob_matches, shallow, below)):
             return location
     return None
+
+
+def _may_take(pattern: str, folders: Iterable[str], suffix: str | None) -> bool:
+    """False only where the pattern ends in another extension, and names none of the folders."""
+    last = Path(pattern)
+    return (
+        not last.suffix[1:].isalnum()
+        or last.suffix.lower() == suffix
+        or any(glob_matches(last.name, folder) for folder in folders)
+    )
 
 
 def _digests_in(file: Path, spec: JobSpec) -> set[str]:
