@@ -80,7 +80,7 @@ def _streams(frame: bytes) -> list[tuple[bytes, bytes]]:
         size = int.from_bytes(frame[at + 4 : at + 8], "little")
         chunks[frame[at : at + 4]] = frame[at + 8 : at + 8 + size]
         at += 8 + size + size % 2
-    streams = [(kind, chunks[kind]) for kind in _SPARE_BYTES if kind in chunks]
+    streams: list[tuple[bytes, bytes]] = [(k, chunks[k]) for k in _SPARE_BYTES if k in chunks]
     if b"VP8 " in chunks and (alpha := chunks.get(b"ALPH")) and alpha[0] & 3:
         # Packed alpha is a lossless image without its header.
         width, height = _size(_file(b"VP8 ", chunks[b"VP8 "]))
