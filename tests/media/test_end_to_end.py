@@ -19,13 +19,12 @@ from tests.support.videos import number_in
 def check(entry, items):
     """`items` are (index, time, image)."""
     indices, times, images = zip(*items, strict=True)
-    assert list(indices) == list(range(entry.get("frame_count", 1)))
+    colors = entry.get("pages_bgr") or [entry["quadrants_bgr"]] * entry.get("frame_count", 1)
+    assert list(indices) == list(range(len(colors)))
     sizes = entry.get("sizes") or [[entry["width"], entry["height"]]] * len(images)
     assert [[image.shape[1], image.shape[0]] for image in images] == sizes
-    for image in images:
-        np.testing.assert_allclose(
-            quadrants(image), entry["quadrants_bgr"], atol=entry["tolerance"]
-        )
+    for image, expected in zip(images, colors, strict=True):
+        np.testing.assert_allclose(quadrants(image), expected, atol=entry["tolerance"])
     if entry["expect"] == "video":
         assert list(map(number_in, images)) == entry["values"]
         np.testing.assert_allclose(times, entry["timestamps"], atol=entry["timestamp_tolerance"])

@@ -1,5 +1,6 @@
 import os
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -148,6 +149,8 @@ def test_an_unknown_scheme_is_refused_without_its_password():
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
+    # fsspec remembers a class that an earlier test loaded, and that would call the real store.
+    monkeypatch.setattr(import_module("fsspec.registry"), "registry", {})
 
     with pytest.raises(JobError, match=r"pip install 'skerry\[gcs\]'"):
         check_inputs(job("gs://bucket/photos/"))

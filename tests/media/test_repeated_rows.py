@@ -8,9 +8,10 @@ import pytest
 from PIL import Image
 
 from skerry.errors import JobError
+from skerry.records import ResultFilter
+from skerry.scheduler import exporting
 from skerry.storage import source_columns
 from skerry.storage.export import spreadsheet
-from skerry.storage.export.selection import Selection
 from skerry.worker.media.listing import check_inputs, list_inputs
 from tests.support.in_process import Bench
 from tests.support.inputs import job
@@ -108,7 +109,8 @@ def test_only_the_named_frames_run_each_with_its_own_columns(bench, manifest, tm
 
 def test_filtered_frames_of_an_export_are_those_frames(bench, manifest, tmp_path):
     def exported(done):
-        return b"".join(spreadsheet.pieces(Selection(bench.database, None, done))).decode()
+        selection = exporting.select(bench.database, None, done, ResultFilter(), None)
+        return b"".join(spreadsheet.pieces(selection)).decode()
 
     write_video(tmp_path / "v.mp4", 40)
     lines = exported(bench.run(inputs=manifest("path,url\nv.mp4,home"))).splitlines()

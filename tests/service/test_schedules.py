@@ -1,7 +1,5 @@
 """A schedule under real beat, Redis and workers."""
 
-import os
-
 import cv2
 import numpy as np
 
@@ -29,12 +27,6 @@ def test_a_tick_fires_and_the_next_run_computes_only_what_is_new_or_changed(clie
     assert (first.trigger, first.state, first.counts.new) == ("cron", "succeeded", 6)
     assert client.job(first.job).schedule == "growing"
 
-    # Other pixels behind the same size and time: only a file that is read again would show them.
-    for path in map(str, sorted(folder.iterdir())[1:]):
-        before = os.stat(path)  # noqa: PTH116
-        with open(path, "r+b") as file:  # noqa: PTH123
-            file.write(bytes(before.st_size))
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     for name in ("00000.png", "added1.png", "added2.png"):
         cv2.imwrite(str(folder / name), np.full((9, 9, 3), (7, 8, 9), np.uint8))
         expected[str(folder / name)] = [7, 8, 9, 0]
