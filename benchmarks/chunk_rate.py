@@ -9,9 +9,9 @@ from contextlib import closing
 
 import psutil
 
-from skerry.scheduler.planner import LARGEST_CHUNK
-from skerry.storage.chunks import TARGET_SECONDS
-from skerry.storage.database import Database
+from skerry.scheduler.jobs.planner import LARGEST_CHUNK
+from skerry.storage.db.database import Database
+from skerry.storage.queue.leases import TARGET_SECONDS
 from tests.support import queue
 from tests.support.postgres import Postgres
 

@@ -11,10 +11,10 @@ import numpy as np
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
-from skerry.worker.cores import usable_threads
-from skerry.worker.devices import require_device
-from skerry.worker.graph.compiled import latest_plan
+from skerry.schema.devices import parse_device
+from skerry.worker.backends.devices import require_device
+from skerry.worker.graph.execution.compiled import latest_plan
+from skerry.worker.machine.cores import usable_threads
 
 
 def chain() -> skerry.Graph:

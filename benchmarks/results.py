@@ -26,12 +26,13 @@ import numpy as np
 
 import skerry
 from skerry import ops
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import chunks, commits, jobs, planning
-from skerry.storage.database import Database
-from skerry.storage.results import NewResult, Provenance
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, leases, planning
+from skerry.storage.results.result_rows import NewResult, Provenance
 from tests.support.models import channel_means
 from tests.support.postgres import Postgres
 
@@ -110,7 +111,7 @@ def fill(database: Database, job_id: str, media: Path, rows: int, *, shuffled: b
     for start in range(0, rows, CHUNK):
         sources = dict.fromkeys(source_of(media, n) for n in numbers[start : start + CHUNK])
         planning.add_sources(database, job_id, sources, {}, last=False, lease_seconds=3600)
-        while lease := chunks.claim(database, "benchmark", 3600, job_id=job_id):
+        while lease := leases.claim(database, "benchmark", 3600, job_id=job_id):
             found = [made_up(source, rows, chance) for source in lease.sources]
             started = time.perf_counter()
             commits.commit(database, lease, commits.Outcome(found, made, len(found), 0.001))

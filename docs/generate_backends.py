@@ -6,8 +6,8 @@ from skerry.worker.backends import cpu, opencl
 from skerry.worker.backends.inference import kernels as inference
 from skerry.worker.backends.openvino import lowerings
 from skerry.worker.backends.openvino.lowering import LOWERINGS, NEVER
+from skerry.worker.graph.ir.registry import built_in_ops, import_all
 from skerry.worker.graph.kernels import kernels_on
-from skerry.worker.graph.registry import built_in_ops, import_all
 
 PAGE = Path(__file__).with_name("backends.md")
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"

@@ -11,13 +11,13 @@ from skerry.errors import GraphError, JobError, MediaError, ModelError, OpError,
 if TYPE_CHECKING:
     from skerry import ops
     from skerry.client import Client
-    from skerry.spec import Network
-    from skerry.worker.api import compile
+    from skerry.schema.job import Network
+    from skerry.worker.compile import compile
     from skerry.worker.graph.builder import Graph, load_graph
-    from skerry.worker.graph.frames import Frame, VideoFrame
+    from skerry.worker.graph.ir.frames import Frame, VideoFrame
+    from skerry.worker.graph.ir.registry import constant, island, op, require
+    from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.graph.kernels import kernel
-    from skerry.worker.graph.registry import constant, island, op, require
-    from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.media.reading import read_media
 
 __version__ = "0.1.0"
@@ -53,13 +53,13 @@ __all__ = [
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
 _HOMES = {
     "skerry.client": ("Client",),
-    "skerry.spec": ("Network",),
-    "skerry.worker.api": ("compile",),
+    "skerry.schema.job": ("Network",),
+    "skerry.worker.compile": ("compile",),
     "skerry.worker.graph.builder": ("Graph", "load_graph"),
-    "skerry.worker.graph.frames": ("Frame", "VideoFrame"),
+    "skerry.worker.graph.ir.frames": ("Frame", "VideoFrame"),
     "skerry.worker.graph.kernels": ("kernel",),
-    "skerry.worker.graph.registry": ("constant", "island", "op", "require"),
-    "skerry.worker.graph.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
+    "skerry.worker.graph.ir.registry": ("constant", "island", "op", "require"),
+    "skerry.worker.graph.ir.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
     "skerry.worker.media.reading": ("read_media",),
 }
 

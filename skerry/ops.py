@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.tensors import *
     from skerry.worker.graph.ops.warps import *
 else:
-    from skerry.validation import suggest as _suggest
-    from skerry.worker.graph.registry import built_in_ops as _built_in_ops
+    from skerry._internal.validation import suggest as _suggest
+    from skerry.worker.graph.ir.registry import built_in_ops as _built_in_ops
 
     globals().update(_built_in_ops())
     __all__ = sorted(_built_in_ops())

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from skerry.records import (
+from skerry.schema.records import (
     Collected,
     Job,
     JobFilter,
@@ -14,20 +14,14 @@ from skerry.records import (
     Summary,
     Worker,
 )
-from skerry.settings import Settings
-from skerry.storage import (
-    control,
-    deletion,
-    garbage,
-    jobs,
-    planning,
-    queues,
-    result_index,
-    results,
-    workers,
-)
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.monitoring import queues
+from skerry.storage.queue import control, planning
+from skerry.storage.results import result_index, result_rows
 
 
 class LocalReader:
@@ -48,7 +42,7 @@ class LocalReader:
         return queues.overview(self.database)
 
     def results(self, job_id: str, **conditions: Any) -> Iterator[dict[str, Any]]:
-        return results.stream(self.database, job_id, ResultFilter.parse(**conditions))
+        return result_rows.stream(self.database, job_id, ResultFilter.parse(**conditions))
 
     def summary(self, job_id: str) -> Summary:
         return result_index.summary(self.database, job_id)
@@ -73,4 +67,4 @@ class LocalReader:
 
     def gc(self, older_than: str | None, *, dry_run: bool) -> Collected:
         store = ArtifactStore(self._settings.artifact_root())
-        return garbage.collect(self.database, store, older_than, dry_run=dry_run)
+        return collection.collect(self.database, store, older_than, dry_run=dry_run)

@@ -8,10 +8,10 @@ from datetime import datetime
 from pydantic import BaseModel
 from sqlalchemy import delete, select, update
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import ConflictError, NotFoundError, UsageError
-from skerry.storage.database import Database, insert_new, now
+from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.tables import TokenRow
-from skerry.validation import quote, suggest
 
 PREFIX = "skerry_"
 

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from skerry.media_options import MediaOptions
-from skerry.storage.chunks import Lease
-from skerry.worker import chunk_reader
-from skerry.worker.chunk_reader import OVERTIME_SECONDS, SHORT_CLIP_FRAMES, ChunkReader
-from skerry.worker.decoders import Decoders
+from skerry.schema.media_options import MediaOptions
+from skerry.storage.queue.leases import Lease
+from skerry.worker.jobs.read import chunk_reader
+from skerry.worker.jobs.read.chunk_reader import OVERTIME_SECONDS, SHORT_CLIP_FRAMES, ChunkReader
+from skerry.worker.jobs.read.decoders import Decoders
 from tests.support.videos import write_video
 
 

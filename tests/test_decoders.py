@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from skerry.worker import decoders
-from skerry.worker.decoders import Decoders, Photo
+from skerry.worker.jobs.read import decoders
+from skerry.worker.jobs.read.decoders import Decoders, Photo
 from skerry.worker.media.items import Item, Prepared
 
 

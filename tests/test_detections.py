@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.detections import detections
+from skerry.schema.detections import detections
 
 ROLES = {"b": "boxes", "l": "labels", "s": "scores"}
 BOX, OTHER = [1, 2, 3, 4], [5, 6, 7, 8]

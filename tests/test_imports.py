@@ -68,7 +68,12 @@ def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(tmp_path):
 
     modules = imported_by("run", "graph.json", "photo.jpg", cwd=tmp_path)
 
-    once = ("sqlalchemy.engine.base", "pydantic.main", "numpy.lib._iotools", "skerry.storage.jobs")
+    once = (
+        "sqlalchemy.engine.base",
+        "pydantic.main",
+        "numpy.lib._iotools",
+        "skerry.storage.jobs.jobs",
+    )
     assert [modules.count(name) for name in once] == [1, 1, 1, 1]
     needless = {"av", "PIL", "imagecodecs", "fsspec", "httpx", "celery", "fastapi", "openvino"}
     assert needless.isdisjoint(modules)

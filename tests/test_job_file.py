@@ -1,8 +1,8 @@
 import pytest
 
 from skerry import JobError
-from skerry.spec import JobSpec
-from skerry.worker.media.listing import list_inputs
+from skerry.schema.job import JobSpec
+from skerry.worker.media.listing.inputs import list_inputs
 
 
 def load(folder, text):

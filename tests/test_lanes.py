@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from skerry.device_names import Device
-from skerry.worker.lanes import Lanes
+from skerry.schema.devices import Device
+from skerry.worker.jobs.run.lanes import Lanes
 
 
 @pytest.mark.parametrize(("kind", "threads"), [("cpu", 2), ("cuda", 1)])

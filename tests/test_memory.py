@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from skerry.worker import cores, memory
+from skerry.worker.machine import cores, memory
 
 GB = 2**30
 

@@ -53,7 +53,7 @@ def test_the_installed_command_runs_beside_a_users_own_worker_and_scheduler(whee
     cv2.imwrite(str(project / "halves.png"), halves)
     # The user's folder comes first, as it does for their own scripts. No Redis is on this PATH.
     env = {**os.environ, "PYTHONPATH": f"{project}{os.pathsep}{site}", "PATH": str(site / "bin")}
-    where = "import skerry.worker.runner as module; print(module.__file__)"
+    where = "import skerry.worker.jobs.runner as module; print(module.__file__)"
 
     imported = run(sys.executable, "-c", where, cwd=project, env=env)
     run("skerry", "run", "job.yaml", "halves.png", "--out", "rows.jsonl", cwd=project, env=env)

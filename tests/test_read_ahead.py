@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from skerry.reach import Reach, confined
-from skerry.worker import read_ahead
+from skerry.access.policy import Reach, confined
+from skerry.worker.jobs.read import read_ahead
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
 

@@ -7,28 +7,28 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any, get_args
 
-from skerry.device_names import Device, parse_device
+from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError, ModelError, UnavailableError
-from skerry.settings import Settings
-from skerry.spec import Lowering, Network
-from skerry.validation import quote, suggest
+from skerry.schema.devices import Device, parse_device
+from skerry.schema.job import Lowering, Network
+from skerry.schema.settings import Settings
 from skerry.worker.backends import RUNTIMES, Context, load_backend
-from skerry.worker.backends.inference.file_faults import fault_of, refuse_stand_ins
+from skerry.worker.backends.calibration import Calibration, in_f32, uncalibrated, with_models
+from skerry.worker.backends.devices import require_device
 from skerry.worker.backends.inference.model import BoundModel
-from skerry.worker.backends.inference.model_files import ModelFile, is_exported_program, locate
 from skerry.worker.backends.inference.runtime import Engine, Runtime
-from skerry.worker.calibration import Calibration, in_f32, uncalibrated, with_models
-from skerry.worker.cores import usable_threads
-from skerry.worker.devices import require_device
+from skerry.worker.backends.placement import backends_for_ops, check_pins, runtimes_for
 from skerry.worker.graph.backend import CPU, TORCH, Backend, Target
 from skerry.worker.graph.builder import Graph, ir_of
-from skerry.worker.graph.compiled import CompiledGraph
-from skerry.worker.graph.ir import IR, blaming
-from skerry.worker.graph.passes.networks import refuse_unbound
+from skerry.worker.graph.execution.compiled import CompiledGraph
+from skerry.worker.graph.ir.graph import IR, blaming
+from skerry.worker.graph.passes.networks.binding import refuse_unbound
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.placement import backends_for_ops, check_pins, runtimes_for
-from skerry.worker.plugins import load_plugins
+from skerry.worker.machine.cores import usable_threads
+from skerry.worker.models.file_faults import fault_of, refuse_stand_ins
+from skerry.worker.models.files import ModelFile, is_exported_program, locate
+from skerry.worker.plugins.loading import load_plugins
 
 
 def compile(

@@ -10,13 +10,13 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from skerry._internal.validation import quote
+from skerry.access.policy import Reach
 from skerry.errors import AccessError, ForbiddenError, UnavailableError
-from skerry.reach import Reach
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import is_operator, matches
+from skerry.scheduler.api.tokens import is_operator, matches
 from skerry.storage import tokens
-from skerry.storage.database import Database
-from skerry.validation import quote
+from skerry.storage.db.database import Database
 
 RECHECK_SECONDS = 1.0  # How long a request that is under way may outlive its token.
 

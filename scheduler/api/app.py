@@ -7,12 +7,16 @@ from fastapi import APIRouter, Depends, FastAPI
 
 import skerry
 from skerry.errors import UsageError, cause
-from skerry.scheduler.api import (
+from skerry.scheduler.api import document, problems
+from skerry.scheduler.api.access import authorizer
+from skerry.scheduler.api.bodies import BodyGuard
+from skerry.scheduler.api.operations import refuse_unknown_parameters
+from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.api.routes import (
     about,
     artifacts,
     control,
     datasets,
-    document,
     events,
     exports,
     fleet,
@@ -21,19 +25,14 @@ from skerry.scheduler.api import (
     page,
     pictures,
     plans,
-    problems,
     results,
     schedules,
     uploads,
     webhooks,
 )
-from skerry.scheduler.api.access import authorizer
-from skerry.scheduler.api.bodies import BodyGuard
-from skerry.scheduler.api.operations import refuse_unknown_parameters
-from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import ensure_a_token
-from skerry.settings import Settings
-from skerry.storage.schedules import adopt_unclaimed
+from skerry.scheduler.api.tokens import ensure_a_token
+from skerry.schema.settings import Settings
+from skerry.storage.schedules.schedules import adopt_unclaimed
 
 
 def create_app(resources: Resources) -> FastAPI:

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skerry.errors import TooLargeError, UsageError
 from skerry.scheduler.api.access import Caller, Permit
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 MAX_DEPTH = 64  # What walks a document recurses, and no job comes near this.
 _UPLOADS = re.compile(r"/v1/(media|models)(/|$)")

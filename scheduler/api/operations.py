@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import Request
 from starlette.routing import compile_path
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import UsageError
-from skerry.validation import quote, suggest
 
 
 def at(request: Request) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from skerry._internal.validation import explain_findings
 from skerry.errors import JobError, SkerryError, UsageError
 from skerry.scheduler.api import operations
-from skerry.schedules import JobRequest
-from skerry.storage.encoding import storable
-from skerry.validation import explain_findings
+from skerry.schema.schedules import JobRequest
+from skerry.storage.tables.encoding import storable
 
 MEDIA_TYPE = "application/problem+json"
 

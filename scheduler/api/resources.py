@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from skerry.reach import Reach
-from skerry.settings import Settings
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
+from skerry.access.policy import Reach
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from itertools import count
 
 from filelock import FileLock
 
+from skerry._internal.files import replacing
 from skerry.errors import ConflictError, NotFoundError, UnavailableError
-from skerry.files import replacing
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 from skerry.storage import tokens
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 
 
 def local_token(settings: Settings, database: Database) -> str:

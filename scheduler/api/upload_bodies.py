@@ -15,8 +15,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import ClientDisconnect
 
+from skerry._internal.validation import quote
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.validation import quote
 
 if TYPE_CHECKING:
     from python_multipart.multipart import MultipartCallbacks

@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from skerry.errors import AccessError
 from skerry.storage import tokens
-from skerry.storage.database import Clock, Database
+from skerry.storage.db.database import Clock, Database
 
 SECONDS = 60
 

@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from skerry.errors import SkerryError
-from skerry.storage import graphs
-from skerry.storage.database import Database
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Database
 from skerry.storage.export.cell_types import ARTIFACT, CellType, ListOf
 from skerry.storage.export.selection import ClassList
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor, Value
 from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor, Value
 
 _ELEMENTS: dict[str, CellType] = {
     "bool": "bool",

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from skerry.access.policy import confined
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.reach import confined
-from skerry.records import JobState
+from skerry.scheduler.jobs.source_names import SourceNames
 from skerry.scheduler.schedules.listing import list_job
-from skerry.scheduler.source_names import SourceNames
-from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery
-from skerry.storage.database import Database
-from skerry.worker.media.found import Skipped
+from skerry.schema.job import JobSpec
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import planning, recovery
+from skerry.worker.media.listing.found import Skipped
 
 log = logging.getLogger(__name__)
 

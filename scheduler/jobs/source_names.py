@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import Any
 
-from skerry.remote import is_remote
-from skerry.storage import planning, url_secrets
-from skerry.storage.database import Database
-from skerry.url_secrets import hide_in_data, hide_in_url
-from skerry.worker.media.sources import split_member
+from skerry.access.url_secrets import hide_in_data, hide_in_url
+from skerry.access.urls import is_remote
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import url_secrets
+from skerry.storage.queue import planning
+from skerry.worker.media.sources.names import split_member
 
 
 class SourceNames:

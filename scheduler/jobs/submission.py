@@ -4,31 +4,33 @@ import re
 from contextlib import suppress
 from difflib import get_close_matches
 
-from skerry.detections import Role
-from skerry.device_names import parse_device
+from skerry._internal.validation import check_idempotency_key, quote, suggest
+from skerry.access.policy import Reach, confined, require
+from skerry.access.urls import is_remote, redacted
 from skerry.errors import GraphError, JobError, ModelError, ReachError
-from skerry.reach import Reach, confined, require
-from skerry.records import Job
-from skerry.remote import is_remote, redacted
-from skerry.scheduler.uploaded_models import op_with_code
-from skerry.spec import JobSpec, file_of
-from skerry.storage import control, graphs, jobs, uploads
-from skerry.storage.database import Database
-from skerry.storage.files import JobFiles
-from skerry.storage.idempotency import Key
-from skerry.validation import check_idempotency_key, quote, suggest
-from skerry.worker import job_files
+from skerry.scheduler.jobs.uploaded_models import op_with_code
+from skerry.schema.detections import Role
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.records import Job
+from skerry.storage.blobs import graphs, uploads
+from skerry.storage.blobs.files import JobFiles
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.jobs.idempotency import Key
+from skerry.storage.queue import control
 from skerry.worker.backends import RUNTIMES, check_backend
-from skerry.worker.backends.inference.model_files import check_location, is_exported_program
 from skerry.worker.backends.job_options import check_job_options
-from skerry.worker.graph import json_format
+from skerry.worker.backends.placement import check_pins
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import check_for_workers
-from skerry.worker.graph.ir import IR
-from skerry.worker.job_inputs import plan_inputs, plan_roles
-from skerry.worker.media.listing import check_inputs
-from skerry.worker.media.sources import split_member
-from skerry.worker.placement import check_pins
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.serde import json_format
+from skerry.worker.jobs.pipeline import job_files
+from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, plan_roles
+from skerry.worker.media.listing.inputs import check_inputs
+from skerry.worker.media.sources.names import split_member
+from skerry.worker.models.files import check_location, is_exported_program
 
 
 def submit(

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
+from skerry._internal.files import is_file
+from skerry._internal.validation import quote
 from skerry.errors import ModelError, cause
-from skerry.files import is_file
-from skerry.storage import uploads
-from skerry.storage.database import Database
-from skerry.validation import quote
-from skerry.worker.backends.inference.model_files import locate, weight_files
-from skerry.worker.backends.inference.onnx_contents import read_contents
-from skerry.worker.job_files import IR_NAME, ONNX_NAME
+from skerry.storage.blobs import uploads
+from skerry.storage.db.database import Database
+from skerry.worker.jobs.pipeline.job_files import IR_NAME, ONNX_NAME
+from skerry.worker.models.files import locate, weight_files
+from skerry.worker.models.onnx_contents import read_contents
 
 MOST_FILES = 10_000
 # These hold a program, or the path of one, in place of arithmetic.

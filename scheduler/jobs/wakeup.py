@@ -10,7 +10,7 @@ import stat
 import time
 from contextlib import suppress
 
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 
 class Bell:

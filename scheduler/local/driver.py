@@ -9,18 +9,19 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from skerry.errors import UnavailableError
-from skerry.records import Job, JobState
-from skerry.scheduler.hands import Hand, Orders, dismiss
-from skerry.scheduler.interruptions import attending
-from skerry.scheduler.planner import plan
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, recovery, url_secrets
-from skerry.storage.background import surviving
-from skerry.storage.database import Database
-from skerry.worker.black_box import vouching
-from skerry.worker.cores import share_cores
-from skerry.worker.media.found import IMAGE_SUFFIXES
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.local.interruptions import attending
+from skerry.scheduler.local.pool import Hand, Orders, dismiss
+from skerry.schema.job import JobSpec
+from skerry.schema.records import Job, JobState
+from skerry.schema.settings import Settings
+from skerry.storage.db.background import surviving
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs, url_secrets
+from skerry.storage.queue import planning, recovery
+from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.machine.cores import share_cores
+from skerry.worker.media.listing.found import IMAGE_SUFFIXES
 
 POLL_SECONDS = 0.2  # For progress alone: a process that ends its work, or dies, is heard at once.
 MAX_FUTILE_RESTARTS = 30  # For each process, while the job makes no progress.

@@ -10,13 +10,16 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-from skerry.device_names import parse_device
 from skerry.errors import NotFoundError, SkerryError, UnavailableError
-from skerry.records import Job, JobState
-from skerry.settings import Settings
-from skerry.spec import JobSpec, file_of
-from skerry.storage import control, graphs, jobs, planning, results
-from skerry.storage.database import Database
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.records import Job, JobState
+from skerry.schema.settings import Settings
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control, planning
+from skerry.storage.results import result_rows
 
 INTERRUPTED = "its `skerry run` was interrupted. Run the same command again to go on"
 
@@ -69,25 +72,25 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
 
 
 def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) -> bool:
-    from skerry.worker.api import make_context
-    from skerry.worker.code_versions import code_digest
+    from skerry.worker.compile import make_context
     from skerry.worker.graph.builder import ir_of, load_graph
-    from skerry.worker.plugins import load_plugins
+    from skerry.worker.jobs.pipeline.code_versions import code_digest
+    from skerry.worker.plugins.loading import load_plugins
 
     plugins = load_plugins(settings.plugins)
     graph = ir_of(load_graph(graphs.document(database, str(spec.graph))))
     backends = [*(network.backend for network in job.networks.values()), *spec.islands.values()]
     context = make_context(settings, parse_device(spec.device), 1)
     code = code_digest(graph, backends, context, plugins)
-    rows = results.page(database, job.id, None, 1)["results"]
+    rows = result_rows.page(database, job.id, None, 1)["results"]
     return all(row["metadata"]["libraries"].get("code") == code for row in rows)
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
-    from skerry.scheduler.source_names import SourceNames
-    from skerry.worker.backends.inference.model_files import locate
-    from skerry.worker.media.found import Found
-    from skerry.worker.media.listing import list_inputs
+    from skerry.scheduler.jobs.source_names import SourceNames
+    from skerry.worker.media.listing.found import Found
+    from skerry.worker.media.listing.inputs import list_inputs
+    from skerry.worker.models.files import locate
 
     if any(locate(used.model, None).digest != used.digest for used in job.networks.values()):
         return False

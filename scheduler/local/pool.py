@@ -19,23 +19,23 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from skerry.device_names import parse_device
+from skerry._internal.gc_freeze import lasting_objects
 from skerry.errors import SkerryError, UnavailableError
-from skerry.lasting import lasting_objects
-from skerry.spec import JobSpec
-from skerry.worker.cores import limit_library_threads, pin, usable_threads
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.worker.machine.cores import limit_library_threads, pin, usable_threads
 
 if TYPE_CHECKING:
-    from skerry.records import Job
-    from skerry.settings import Settings
+    from skerry.schema.records import Job
+    from skerry.schema.settings import Settings
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 _SHARED = (
     "sqlalchemy.dialects.sqlite",
-    "skerry.settings",
-    "skerry.storage.commits",
+    "skerry.schema.settings",
+    "skerry.storage.queue.commits",
     "skerry.worker.backends",
     "skerry.worker.graph.builder",
     "skerry.worker.graph.compiler",
@@ -108,7 +108,7 @@ def standing_by(spec: JobSpec, count: int) -> Iterator[list[Hand]]:
 @contextmanager
 def _hashing_models(spec: JobSpec) -> Iterator[None]:
     """On a core that the imports leave idle. Forked processes inherit the remembered digests."""
-    from skerry.worker.backends.inference.model_files import locate
+    from skerry.worker.models.files import locate
 
     def hash_all() -> None:
         for network in spec.networks.values():
@@ -142,10 +142,10 @@ def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | N
 def _load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with lasting_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
-        from skerry.worker.backends.inference.model_files import is_exported_program
-        from skerry.worker.graph.registry import built_in_ops, import_all
+        from skerry.worker.graph.ir.registry import built_in_ops, import_all
+        from skerry.worker.models.files import is_exported_program
 
-        import_module("skerry.worker.runner")
+        import_module("skerry.worker.jobs.runner")
         built_in_ops()
         import_all("skerry.worker.backends.cpu")
         for network in spec.networks.values():
@@ -165,7 +165,7 @@ def _work(
 ) -> NoReturn:
     pin(cores)
     with lasting_objects():
-        from skerry.worker.runner import Runner  # Never in the parent.
+        from skerry.worker.jobs.runner import Runner  # Never in the parent.
 
     runner, worked = None, False
     threads = usable_threads(cores, processes)

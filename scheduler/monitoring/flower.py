@@ -9,7 +9,7 @@ from base64 import b64encode
 from typing import Any
 
 from skerry.errors import UsageError
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
 async def _serve(settings: Settings, listener: socket.socket) -> None:
     from tornado.httpserver import HTTPServer
 
-    from skerry.scheduler.flower_events import Sieve
+    from skerry.scheduler.monitoring.flower_events import Sieve
 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -77,8 +77,8 @@ def _create_app(settings: Settings) -> Any:
     from tornado.routing import Matcher, Rule
     from tornado.web import RequestHandler
 
-    from skerry.device_names import KINDS
-    from skerry.worker import broker
+    from skerry.schema.devices import KINDS
+    from skerry.worker.process import broker
 
     credentials = f"{USER}:{password(settings)}"
     header = b"Basic " + b64encode(credentials.encode())

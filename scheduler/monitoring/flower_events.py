@@ -8,8 +8,8 @@ from typing import Any
 
 from kombu.utils.functional import LRUCache
 
-from skerry.logs import scrubbed
-from skerry.worker.broker import CLAIMED
+from skerry.storage.monitoring.logs import scrubbed
+from skerry.worker.process.broker import CLAIMED
 
 Event = dict[str, Any]
 

@@ -3,10 +3,11 @@
 import socket
 import time
 
-from skerry.settings import Settings
-from skerry.storage import tallies, vitals
-from skerry.storage.database import Database
-from skerry.worker.pulse import Pulse
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import counters
+from skerry.storage.monitoring import health
+from skerry.worker.process.liveness import Pulse
 
 REPORT_SECONDS = 3.0
 
@@ -18,7 +19,7 @@ class Vitals:
     def report(self) -> None:
         """Call at the end of each tick that went well."""
         if time.monotonic() >= self._due:
-            vitals.note_beat(self.database, socket.gethostname())
-            tallies.fold(self.database)
+            health.note_beat(self.database, socket.gethostname())
+            counters.fold(self.database)
             self.pulse.touch()
             self._due = time.monotonic() + REPORT_SECONDS

@@ -7,11 +7,12 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from skerry.device_names import KINDS
-from skerry.records import JobState
-from skerry.storage import queues, tallies, vitals
-from skerry.storage.database import Database
-from skerry.worker.broker import queue_of
+from skerry.schema.devices import KINDS
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import counters
+from skerry.storage.monitoring import health, queues
+from skerry.worker.process.broker import queue_of
 
 Samples = Mapping[tuple[str, ...], float]
 
@@ -22,7 +23,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
-        counts = vitals.jobs_by_state(self.database)
+        counts = health.jobs_by_state(self.database)
         states: Samples = {(state,): counts.get(state, 0) for state in JobState}
         yield _gauge("jobs", "The service's jobs.", ["state"], states)
         yield from self._queues()
@@ -31,16 +32,16 @@ class Metrics(Collector):
             "beat_last_seen_timestamp_seconds",
             "When a beat last finished a tick; 0 if none ever has.",
             [],
-            {(): vitals.beat_seen(self.database) or 0},
+            {(): health.beat_seen(self.database) or 0},
         )
 
     def _counters(self) -> Iterator[Metric]:
-        totals = tallies.totals(self.database)
+        totals = counters.totals(self.database)
         ends = [state for state in JobState if state.ended]
         for name, meaning, label, known in (
-            (tallies.ITEMS, "Items finished.", "status", ["ok", "failed", "reused"]),
-            (tallies.JOBS_ENDED, "Jobs that ended.", "state", ends),
-            (tallies.ISLAND_SECONDS, "Time in a backend's islands, or decoding.", "backend", []),
+            (counters.ITEMS, "Items finished.", "status", ["ok", "failed", "reused"]),
+            (counters.JOBS_ENDED, "Jobs that ended.", "state", ends),
+            (counters.ISLAND_SECONDS, "Time in a backend's islands, or decoding.", "backend", []),
         ):
             # From zero, since Prometheus sees no increase in the first sample of a series.
             samples: dict[tuple[str, ...], float] = dict.fromkeys(product(KINDS, known), 0)
@@ -63,7 +64,7 @@ class Metrics(Collector):
         yield _gauge("workers", "Live workers.", ["queue"], workers)
 
     def _schedules(self) -> Iterator[Metric]:
-        times = vitals.schedule_times(self.database)
+        times = health.schedule_times(self.database)
         yield _gauge(
             "schedule_last_success_timestamp_seconds",
             "When a run of the schedule last succeeded; 0 if none ever has.",

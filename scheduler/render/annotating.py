@@ -9,10 +9,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
-from skerry.detections import Detection
+from skerry._internal.validation import quote
+from skerry._internal.zip_streams import Member
 from skerry.errors import UnavailableError
-from skerry.export_formats import LEFT_OUT
-from skerry.scheduler.pictures.orders import (
+from skerry.scheduler.render.outputs import PictureOutput, picture_output, size_of
+from skerry.scheduler.render.processes import Child
+from skerry.scheduler.render.requests import (
     Annotated,
     Mask,
     OutputImage,
@@ -21,13 +23,11 @@ from skerry.scheduler.pictures.orders import (
     Reading,
     with_square_pixels,
 )
-from skerry.scheduler.pictures.outputs import PictureOutput, picture_output, size_of
-from skerry.scheduler.pictures.processes import Child
-from skerry.storage import origins
+from skerry.schema.detections import Detection
+from skerry.schema.export_formats import LEFT_OUT
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.selection import Row, Selection
-from skerry.validation import quote
-from skerry.zip_streams import Member
+from skerry.storage.results import origins
 
 AT_ONCE = 4  # Each holds a process, and one of the threads that the API's routes share.
 SECONDS = 600  # For one item. The first frame of a video costs a pass over the whole file.

@@ -14,8 +14,9 @@ import simplejpeg
 from PIL import Image, ImageOps
 
 from skerry.errors import SkerryError, cause
-from skerry.scheduler.pictures import drawing, masks
-from skerry.scheduler.pictures.orders import (
+from skerry.scheduler.render import drawing, masks
+from skerry.scheduler.render.originals import Originals, fitted, resized, visible
+from skerry.scheduler.render.requests import (
     Annotated,
     Mask,
     Order,
@@ -24,8 +25,7 @@ from skerry.scheduler.pictures.orders import (
     UnshowableError,
     with_square_pixels,
 )
-from skerry.scheduler.pictures.originals import Originals, fitted, resized, visible
-from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.blobs.artifacts import ArtifactStore
 
 IDLE_SECONDS = 60  # Then the open files are let go, with their memory.
 _LONGEST_JPEG = 65500

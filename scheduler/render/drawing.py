@@ -9,8 +9,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from skerry.detections import Detection
-from skerry.scheduler.pictures.colors import Color, color_of
+from skerry.scheduler.render.colors import Color, color_of
+from skerry.schema.detections import Detection
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 Box = tuple[float, float, float, float]  # Left, top, right and bottom.

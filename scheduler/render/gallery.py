@@ -6,15 +6,16 @@ from collections.abc import Hashable
 from dataclasses import replace
 from time import monotonic
 
+from skerry._internal.validation import quote, suggest
+from skerry.access.policy import Reach, confined
 from skerry.errors import NotFoundError, UsageError
-from skerry.reach import Reach, confined
-from skerry.scheduler.pictures.orders import Mask, Order, Picture, Reading
-from skerry.scheduler.pictures.processes import DecoderLostError, Pool
-from skerry.storage import jobs, origins
-from skerry.storage.database import Database
-from skerry.validation import quote, suggest
-from skerry.worker.media.fingerprints import of_local
-from skerry.worker.media.sources import split_member
+from skerry.scheduler.render.processes import DecoderLostError, Pool
+from skerry.scheduler.render.requests import Mask, Order, Picture, Reading
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.results import origins
+from skerry.worker.media.sources.fingerprints import of_local
+from skerry.worker.media.sources.names import split_member
 
 PROCESSES = 3
 SECONDS = 60  # The first frame of a video costs a pass over the whole file.

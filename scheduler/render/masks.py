@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry._internal.validation import quote
 from skerry.errors import UsageError
-from skerry.scheduler.pictures.colors import color_of
-from skerry.scheduler.pictures.orders import Mask
-from skerry.storage.artifacts import ArtifactStore
-from skerry.validation import quote
+from skerry.scheduler.render.colors import color_of
+from skerry.scheduler.render.requests import Mask
+from skerry.storage.blobs.artifacts import ArtifactStore
 
 OPACITY = 128
 _MOST_CLASSES = 64  # In one picture. Bytes with more values than this are shades.

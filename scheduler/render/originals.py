@@ -11,6 +11,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry.access.policy import confined, refusal
+from skerry.access.urls import is_remote
 from skerry.errors import (
     ConflictError,
     MediaError,
@@ -19,15 +21,13 @@ from skerry.errors import (
     SkerryError,
     UnavailableError,
 )
-from skerry.reach import confined, refusal
-from skerry.remote import is_remote
-from skerry.scheduler.pictures.orders import Picture, UnshowableError, with_square_pixels
-from skerry.worker.media.etags import last_opened
-from skerry.worker.media.fingerprints import is_recognized, of_local
-from skerry.worker.media.opening import open_source
+from skerry.scheduler.render.requests import Picture, UnshowableError, with_square_pixels
 from skerry.worker.media.reading import naming
 from skerry.worker.media.seeking import ItemReader
-from skerry.worker.media.sources import split_member
+from skerry.worker.media.sources.etags import last_opened
+from skerry.worker.media.sources.fingerprints import is_recognized, of_local
+from skerry.worker.media.sources.names import split_member
+from skerry.worker.media.sources.opening import open_source
 
 OPEN_FILES = 2
 _BEHIND_ALPHA = 128

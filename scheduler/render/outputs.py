@@ -6,17 +6,18 @@ source is exported only where the graph has made none.
 
 from typing import Any, NamedTuple
 
+from skerry._internal.validation import quote
 from skerry.errors import SkerryError, UsageError
-from skerry.records import ResultFilter
-from skerry.storage import graphs, results
+from skerry.schema.records import ResultFilter
+from skerry.storage.blobs import graphs
 from skerry.storage.export.selection import Row, Selection
-from skerry.validation import quote
+from skerry.storage.results import result_rows
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import kinds_of
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import IR
-from skerry.worker.graph.roles import Lineage, lineage_of
-from skerry.worker.graph.values import Image, Value
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.values import Image, Value
+from skerry.worker.graph.passes.roles import Lineage, lineage_of
 
 
 class PictureOutput(NamedTuple):
@@ -32,7 +33,9 @@ def picture_output(selection: Selection) -> PictureOutput | None:
     """
     job = selection.job
     graph, kinds = _graph_of(selection)
-    rows = results.page(selection.database, job.id, None, 1, ResultFilter(status="ok"))["results"]
+    rows = result_rows.page(selection.database, job.id, None, 1, ResultFilter(status="ok"))[
+        "results"
+    ]
     row: Row = rows[0] if rows else {}
     outputs = row.get("outputs") or {}
     whole, others = [], []

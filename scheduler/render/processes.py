@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
 
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.scheduler.pictures.orders import Order, UnshowableError
+from skerry.scheduler.render.requests import Order, UnshowableError
 
-PROGRAM = "skerry.scheduler.pictures.studio"
+PROGRAM = "skerry.scheduler.render.child"
 START_SECONDS = 60
 
 

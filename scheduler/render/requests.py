@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
-from skerry.detections import Detection
+from skerry.access.policy import Reach, narrowest
 from skerry.errors import MediaError, NotFoundError
-from skerry.media_options import MediaOptions
-from skerry.reach import Reach, narrowest
-from skerry.storage import jobs
-from skerry.storage.database import Database
-from skerry.storage.origins import Origin
+from skerry.schema.detections import Detection
+from skerry.schema.media_options import MediaOptions
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.results.origins import Origin
 
 
 class UnshowableError(MediaError):

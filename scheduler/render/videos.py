@@ -8,18 +8,18 @@ from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
 
+from skerry._internal.zip_streams import Member
 from skerry.errors import ConflictError, SkerryError, UsageError
-from skerry.scheduler.pictures.annotating import (
+from skerry.scheduler.render.annotating import (
     Annotator,
     Contents,
     annotator_for,
     listing_contents,
 )
-from skerry.scheduler.pictures.encoding import Encoder, EncodingError, canvas_for
-from skerry.scheduler.pictures.processes import NoDecoderError
+from skerry.scheduler.render.encoding import Encoder, EncodingError, canvas_for
+from skerry.scheduler.render.processes import NoDecoderError
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Row, Selection
-from skerry.zip_streams import Member
 
 _SOURCE = itemgetter("source")
 _NO_VIDEO = "format: no row that is asked for is a video's frame. For photos, export `images`"

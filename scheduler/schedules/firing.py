@@ -6,16 +6,17 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from skerry.date_templates import expand
-from skerry.detections import Role
+from skerry.access.policy import Reach, narrowest
 from skerry.errors import UnavailableError, cause
-from skerry.reach import Reach, narrowest
-from skerry.scheduler.schedules.policy import Timetable
-from skerry.scheduler.submission import roles_for
-from skerry.schedules import DatasetSpec, RunState, ScheduleSpec
-from skerry.storage import jobs, runs, schedules
-from skerry.storage.database import Database
-from skerry.worker.broker import queue_of
+from skerry.scheduler.jobs.submission import roles_for
+from skerry.scheduler.schedules.ticks import Timetable
+from skerry.schema.date_templates import expand
+from skerry.schema.detections import Role
+from skerry.schema.schedules import DatasetSpec, RunState, ScheduleSpec
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs, runs
+from skerry.storage.schedules import schedules
+from skerry.worker.process.broker import queue_of
 
 log = logging.getLogger(__name__)
 

@@ -3,16 +3,16 @@
 import time
 from dataclasses import replace
 
+from skerry.access.policy import refusal, require
+from skerry.access.urls import is_remote, redacted
 from skerry.errors import JobError
-from skerry.reach import refusal, require
-from skerry.remote import is_remote, redacted
-from skerry.scheduler.source_names import SourceNames
-from skerry.spec import JobSpec
-from skerry.storage import run_files
-from skerry.storage.database import Database
-from skerry.worker.media.found import Found, Skipped
-from skerry.worker.media.listing import Listed, check_inputs, list_inputs
-from skerry.worker.media.sources import split_member
+from skerry.scheduler.jobs.source_names import SourceNames
+from skerry.schema.job import JobSpec
+from skerry.storage.db.database import Database
+from skerry.storage.schedules import run_files
+from skerry.worker.media.listing.found import Found, Skipped
+from skerry.worker.media.listing.inputs import Listed, check_inputs, list_inputs
+from skerry.worker.media.sources.names import split_member
 
 _GAPS_SHOWN = 5
 _UNSETTLED = "it is still being written, and is left for the schedule's next run"

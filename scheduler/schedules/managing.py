@@ -7,13 +7,14 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from skerry.date_templates import days, expand, fixed_part, is_dated
+from skerry.access.policy import Reach, confined, narrowest, require
+from skerry.access.urls import is_remote
 from skerry.errors import ConflictError, JobError, MediaError, NotFoundError, UsageError
-from skerry.reach import Reach, confined, narrowest, require
-from skerry.remote import is_remote
-from skerry.scheduler import submission
-from skerry.scheduler.schedules.policy import GRACE, Timetable, day_of
-from skerry.schedules import (
+from skerry.scheduler.jobs import submission
+from skerry.scheduler.schedules.ticks import GRACE, Timetable, day_of
+from skerry.schema.date_templates import days, expand, fixed_part, is_dated
+from skerry.schema.job import JobSpec
+from skerry.schema.schedules import (
     MAX_DAYS,
     Backfill,
     Dataset,
@@ -26,14 +27,15 @@ from skerry.schedules import (
     ScheduleSpec,
     Upcoming,
 )
-from skerry.spec import JobSpec
-from skerry.storage import datasets, runs, schedules, uploads
-from skerry.storage.database import Database, now
-from skerry.storage.encoding import storable
-from skerry.storage.runs import NewRun
-from skerry.worker.media.fetching import check_url
-from skerry.worker.media.patterns import Patterns, is_glob
-from skerry.worker.media.sources import path_of, split_member, url_source
+from skerry.storage.blobs import uploads
+from skerry.storage.db.database import Database, now
+from skerry.storage.jobs import runs
+from skerry.storage.jobs.runs import NewRun
+from skerry.storage.schedules import datasets, schedules
+from skerry.storage.tables.encoding import storable
+from skerry.worker.media.listing.patterns import Patterns, is_glob
+from skerry.worker.media.sources.fetching import check_url
+from skerry.worker.media.sources.names import path_of, split_member, url_source
 
 _UPCOMING = 3
 _MAX_UNFINISHED = 3 * MAX_DAYS

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from skerry.cron import Cron
-from skerry.schedules import MAX_DAYS, RunState, ScheduleSpec
-from skerry.storage.runs import NewRun
+from skerry.schema.cron import Cron
+from skerry.schema.schedules import MAX_DAYS, RunState, ScheduleSpec
+from skerry.storage.jobs.runs import NewRun
 
 GRACE = timedelta(minutes=5)  # A tick that is noticed any later was missed.
 MAX_MISSED = 100  # Further ticks share one entry in the history.

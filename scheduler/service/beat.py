@@ -14,19 +14,21 @@ from typing import Any
 from celery.beat import Scheduler, Service
 
 from skerry.errors import UnavailableError
-from skerry.scheduler.bell import Bell
-from skerry.scheduler.interruptions import end_interrupted
-from skerry.scheduler.planner import plan
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.wakeup import Bell
+from skerry.scheduler.local.interruptions import end_interrupted
+from skerry.scheduler.monitoring.health import Vitals
 from skerry.scheduler.schedules.firing import Firing
-from skerry.scheduler.vitals import Vitals
-from skerry.scheduler.webhooks import Sender
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import chunks, planning, queues, recovery, url_secrets
-from skerry.storage.background import surviving
-from skerry.storage.database import Database, now
-from skerry.worker import broker
-from skerry.worker.black_box import report_deaths
+from skerry.scheduler.service.webhooks import Sender
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.db.background import surviving
+from skerry.storage.db.database import Database, now
+from skerry.storage.jobs import url_secrets
+from skerry.storage.monitoring import queues
+from skerry.storage.queue import leases, planning, recovery
+from skerry.worker.jobs.crash_records import report_deaths
+from skerry.worker.process import broker
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +105,7 @@ class Beat:
 
     def _start_work(self) -> None:
         self._start_listings()
-        backlog = chunks.backlog(self.database)
+        backlog = leases.backlog(self.database)
         try:
             for waiting in backlog:
                 for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):

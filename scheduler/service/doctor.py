@@ -17,16 +17,17 @@ import httpx
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
+from skerry.access.urls import fault, filesystem, is_remote
 from skerry.errors import SkerryError, cause
-from skerry.logs import scrubbed
-from skerry.remote import fault, filesystem, is_remote
-from skerry.scheduler import redis_server
-from skerry.settings import Settings
-from skerry.storage import queues, vitals, workers
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
+from skerry.scheduler.service import redis_server
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import workers
 from skerry.storage.migrations import is_current, revisions
-from skerry.worker import broker
+from skerry.storage.monitoring import health, queues
+from skerry.storage.monitoring.logs import scrubbed
+from skerry.worker.process import broker
 
 PATIENCE_SECONDS = 20.0
 BEAT_SILENT_SECONDS = 30.0
@@ -113,8 +114,8 @@ def _parts(database: Database, *, expected: bool) -> Iterator[Finding]:
         yield Finding("workers", "ok", f"{len(alive)} alive: {names}")
     elif expected and not stranded:
         yield Finding("workers", "warning", "none is alive", "Start one: skerry worker")
-    seen = vitals.beat_seen(database)
-    silence = None if seen is None else max(vitals.clock(database) - seen, 0)
+    seen = health.beat_seen(database)
+    silence = None if seen is None else max(health.clock(database) - seen, 0)
     detail = "none has ever run" if silence is None else f"last seen {silence:.0f} s ago"
     if silence is not None and silence < BEAT_SILENT_SECONDS:
         yield Finding("beat", "ok", detail)

@@ -4,10 +4,10 @@ import secrets
 import shutil
 import socket
 
+from skerry._internal.files import replacing
 from skerry.errors import UnavailableError
-from skerry.files import replacing
-from skerry.settings import Settings
-from skerry.worker import broker
+from skerry.schema.settings import Settings
+from skerry.worker.process import broker
 
 
 def free_port() -> int:

@@ -11,16 +11,17 @@ from contextlib import closing, contextmanager, suppress
 import httpx
 from filelock import Timeout
 
-from skerry.device_names import Device
 from skerry.errors import UnavailableError, UsageError
-from skerry.scheduler import flower, redis_server
 from skerry.scheduler.api.app import listen
-from skerry.scheduler.supervisor import Part
-from skerry.scheduler.tokens import link_token, local_token
-from skerry.scheduler.viewer import page_link
-from skerry.settings import RunningService, Settings
-from skerry.storage.database import Database
-from skerry.worker import broker
+from skerry.scheduler.api.tokens import link_token, local_token
+from skerry.scheduler.monitoring import flower
+from skerry.scheduler.service import redis_server
+from skerry.scheduler.service.supervisor import Part
+from skerry.scheduler.service.viewer import page_link
+from skerry.schema.devices import Device
+from skerry.schema.settings import RunningService, Settings
+from skerry.storage.db.database import Database
+from skerry.worker.process import broker
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-from skerry.reach import Reach
+from skerry.access.policy import Reach
 from skerry.scheduler.api.app import create_app, create_server, listen
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.interruptions import end_interrupted
-from skerry.settings import Settings
-from skerry.storage import jobs
+from skerry.scheduler.local.interruptions import end_interrupted
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
 
 _HOST = "127.0.0.1"
 

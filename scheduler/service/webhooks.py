@@ -9,14 +9,14 @@ import time
 
 import httpx
 
+from skerry.access.policy import Reach
+from skerry.access.url_secrets import has_stand_in
+from skerry.access.urls import fault
 from skerry.errors import ReachError, UnavailableError, UsageError
-from skerry.reach import Reach
-from skerry.remote import fault
-from skerry.settings import Settings
-from skerry.storage import deliveries
-from skerry.storage.database import Database
-from skerry.storage.deliveries import Attempt
-from skerry.url_secrets import has_stand_in
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import deliveries
+from skerry.storage.jobs.deliveries import Attempt
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from skerry.device_names import parse_device
 from skerry.errors import SkerryError
-from skerry.job_editing import Keys
+from skerry.scheduler.tuning.job_editing import Keys
 from skerry.scheduler.tuning.report import Candidate, Choice
-from skerry.spec import JobSpec, Network
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec, Network
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import is_exported_program
+from skerry.worker.backends.placement import runtimes_on
 from skerry.worker.graph.backend import TORCH
-from skerry.worker.placement import runtimes_on
+from skerry.worker.models.files import is_exported_program
 
 PRECISIONS = ("f32", "bf16", "f16", "int8")
 

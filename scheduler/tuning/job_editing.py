@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
+from skerry._internal.files import replacing
+from skerry._internal.validation import fold_key
 from skerry.errors import JobError, cause
-from skerry.files import replacing
-from skerry.job_file import read_job_file
-from skerry.spec import JobSpec
-from skerry.validation import fold_key
+from skerry.schema.job import JobSpec
+from skerry.schema.job_file import read_job_file
 
 Keys = tuple[str, ...]  # The way to a value, as ("networks", "faces", "precision").
 

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from skerry.errors import SkerryError, cause
-from skerry.worker.cores import pin
+from skerry.worker.machine.cores import pin
 
 
 class TrialFailed(Exception):

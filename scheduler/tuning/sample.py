@@ -5,10 +5,10 @@ import math
 from typing import NamedTuple
 
 from skerry.errors import JobError
-from skerry.spec import JobSpec
-from skerry.worker.calibration import ITEMS
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.schema.job import JobSpec
+from skerry.worker.backends.calibration import ITEMS
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from skerry.worker.media.sampling import spread
 
 MAX_LISTED = 100_000

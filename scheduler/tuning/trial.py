@@ -7,26 +7,32 @@ from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
-from skerry.device_names import parse_device
 from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
 from skerry.scheduler.tuning.sample import Part, Sample
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage.artifacts import ArtifactStore
-from skerry.worker.api import Loader, make_context
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.worker.backends import Context
-from skerry.worker.calibration import Calibration, in_f32, uncalibrated, wants_int8, with_models
+from skerry.worker.backends.calibration import (
+    Calibration,
+    in_f32,
+    uncalibrated,
+    wants_int8,
+    with_models,
+)
+from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import IR
-from skerry.worker.job_calibration import SHORTEST_TIMEOUT, Feeder
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.jobs.pipeline.job_calibration import SHORTEST_TIMEOUT, Feeder
+from skerry.worker.jobs.pipeline.pipelines import build_pipeline
+from skerry.worker.jobs.run.outputs import to_json
 from skerry.worker.media.items import Item
-from skerry.worker.media.opening import open_source
 from skerry.worker.media.reading import MediaFile, naming
 from skerry.worker.media.sampling import sample_items
-from skerry.worker.outputs import to_json
-from skerry.worker.pipelines import build_pipeline
-from skerry.worker.plugins import load_plugins
+from skerry.worker.media.sources.opening import open_source
+from skerry.worker.plugins.loading import load_plugins
 
 FRAMES_IN_A_ROW = 32  # So that one long video does not fill every turn.
 

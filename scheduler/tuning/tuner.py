@@ -7,20 +7,20 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from skerry.diff.findings import Rules
-from skerry.diff.outputs import compare_outputs
+from skerry._internal.validation import quote, suggest
+from skerry.analysis.diff.findings import Rules
+from skerry.analysis.diff.outputs import compare_outputs
 from skerry.errors import JobError
-from skerry.scheduler import submission
+from skerry.scheduler.jobs import submission
 from skerry.scheduler.tuning.candidates import applied, candidates_for
 from skerry.scheduler.tuning.processes import TrialFailed, TrialProcess
 from skerry.scheduler.tuning.report import Candidate, Tuning, best_of
 from skerry.scheduler.tuning.sample import draw_sample
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage.database import Database
-from skerry.validation import quote, suggest
-from skerry.worker.cores import allowed_cores, limit_library_threads
-from skerry.worker.graph import json_format
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.worker.graph.serde import json_format
+from skerry.worker.machine.cores import allowed_cores, limit_library_threads
 
 TURNS = 7
 TURN_SECONDS = 0.3

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from skerry._internal.files import is_file, is_gapi_blob
 from skerry.errors import JobError, UsageError
-from skerry.files import is_file, is_gapi_blob
-from skerry.job_file import read_job_file
-from skerry.settings import Settings
+from skerry.schema.job_file import read_job_file
+from skerry.schema.settings import Settings
 
 _DATABASE_ENDS = ("", "-wal", "-shm", "-journal", "-queue")
 # The state folder may be one that the user works in, and none of its own files is named so.

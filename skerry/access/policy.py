@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import BinaryIO, ParamSpec, Self, TypeVar
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
+from skerry._internal.validation import Strict
+from skerry.access.url_secrets import has_stand_in
+from skerry.access.urls import is_web, redacted, scheme_of
 from skerry.errors import ReachError
-from skerry.remote import is_web, redacted, scheme_of
-from skerry.url_secrets import has_stand_in
-from skerry.validation import Strict
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import skerry
-from skerry.cli import (
+from skerry.cli.commands import (
     control,
     database,
     dataset,
@@ -14,7 +14,7 @@ from skerry.cli import (
     graph,
     jobs,
     machine,
-    running,
+    run,
     schedule,
     service,
     token,
@@ -29,7 +29,7 @@ app = typer.Typer(
 )
 
 for panel, commands in {
-    "Run jobs": (running.run, running.submit, tune.tune),
+    "Run jobs": (run.run, run.submit, tune.tune),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),

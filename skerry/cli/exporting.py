@@ -13,20 +13,20 @@ from skerry.errors import UsageError
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.client import Client
-    from skerry.export_formats import Destination
-    from skerry.records import Job
-    from skerry.spec import JobSpec
+    from skerry.schema.export_formats import Destination
+    from skerry.schema.job import JobSpec
+    from skerry.schema.records import Job
     from skerry.storage.reader import LocalReader
 
 
 def destination_of(out: Path | None, format: str | None) -> "Destination | None":
-    from skerry.export_formats import Destination
+    from skerry.schema.export_formats import Destination
 
     if format and not out:
         raise UsageError("--format needs --out, the file or folder to write")
     if not out:
         return None
-    from skerry.overwrites import refuse_own_files
+    from skerry.access.overwrites import refuse_own_files
 
     destination = Destination.checked(out, format)
     refuse_own_files(out)
@@ -37,8 +37,8 @@ def protect_job(
     destination: "Destination", spec: "JobSpec", job_file: Path, plugins: Iterable[str] = ()
 ) -> None:
     """Before a run: refuse to write over or among what it reads."""
-    from skerry.overwrites import refuse_among
-    from skerry.worker.read_files import protect
+    from skerry.access.overwrites import refuse_among
+    from skerry.worker.inspection.read_files import protect
 
     protect(destination, spec)
     refuse_among(
@@ -55,8 +55,8 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
         with closing(Connection()) as connection:
             protect_files(connection, job.id, reader.results(job.id), destination)
     elif destination.format.zipped or destination.path.exists():
-        from skerry.storage import jobs
-        from skerry.worker.read_files import protect
+        from skerry.storage.jobs import jobs
+        from skerry.worker.inspection.read_files import protect
 
         spec = jobs.spec_of(cast("LocalReader", reader).database, job.id)
         protect(destination, spec, (row["source"] for row in reader.results(job.id)))
@@ -72,9 +72,9 @@ def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination"
             route = f"/v1/jobs/{job.id}/export-link"
             connection.request("GET", route, params={"format": destination.format.name})
     else:
-        from skerry.scheduler import exporting
+        from skerry.scheduler.exports import formats
 
-        exporting.check(destination.format, job.roles)
+        formats.check(destination.format, job.roles)
 
 
 def write(
@@ -91,10 +91,10 @@ def write(
         format = destination.format.name
         reader.export(job, destination.path, format=format, limit=limit, **conditions)
         return
-    from skerry.records import ResultFilter
-    from skerry.scheduler import exporting
-    from skerry.settings import Settings
-    from skerry.storage.artifacts import ArtifactStore
+    from skerry.scheduler.exports import formats
+    from skerry.schema.records import ResultFilter
+    from skerry.schema.settings import Settings
+    from skerry.storage.blobs.artifacts import ArtifactStore
     from skerry.storage.reader import LocalReader
 
     assert isinstance(reader, LocalReader), "there is no third kind of reader"
@@ -104,8 +104,8 @@ def write(
         ArtifactStore(Settings.load().artifact_root()),
         ResultFilter.parse(**conditions),
     )
-    selection = exporting.select(reader.database, artifacts, job, only, limit)
-    with closing(exporting.stream(selection, destination.format)) as pieces:
+    selection = formats.select(reader.database, artifacts, job, only, limit)
+    with closing(formats.stream(selection, destination.format)) as pieces:
         destination.save(pieces)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
-    from skerry.spec import JobSpec
+    from skerry.schema.job import JobSpec
 
 
 def describe_job(
@@ -21,7 +21,7 @@ def describe_job(
     **for_every_network: str | None,
 ) -> "JobSpec":
     """The job in a file, with the command line's changes."""
-    from skerry.spec import JobSpec
+    from skerry.schema.job import JobSpec
 
     fields = JobSpec.load(path).model_dump()
     changes = {"inputs": inputs, "device": device, "force": force, "decode": decode}

@@ -5,8 +5,8 @@ import os
 
 def use_plugins(plugins: list[str] | None) -> None:
     """Load the plugins now, so that a mistake shows at once, and pass them on to the children."""
-    from skerry.settings import Settings
-    from skerry.worker.plugins import load_plugins
+    from skerry.schema.settings import Settings
+    from skerry.worker.plugins.loading import load_plugins
 
     named = [*Settings.load().plugins, *(plugins or ())]
     load_plugins(named)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
-from skerry.records import Collected, Job, Queue, SkippedFile, Summary, Worker
-from skerry.settings import Settings
+from skerry.schema.records import Collected, Job, Queue, SkippedFile, Summary, Worker
+from skerry.schema.settings import Settings
 
 
 class Reader(Protocol):
@@ -61,12 +61,12 @@ def open_reader() -> Reader:
         from skerry.client import Client
 
         return Client()
-    from skerry.scheduler.interruptions import end_interrupted
+    from skerry.scheduler.local.interruptions import end_interrupted
     from skerry.storage.reader import LocalReader
 
     class Direct(LocalReader):
         def retry(self, job_id: str) -> Job:
-            from skerry.scheduler import submission  # It reads models, which storage cannot.
+            from skerry.scheduler.jobs import submission  # It reads models, which storage cannot.
 
             return submission.retry(self.database, job_id)
 

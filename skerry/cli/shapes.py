@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, UsageError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.sizes import UNKNOWN, known
-from skerry.worker.graph.values import Array, Image, Tensor, Value
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.values import Array, Image, Tensor, Value
 
 _SIZE = re.compile(r"([1-9][0-9]{0,8})x([1-9][0-9]{0,8})")
 _SIDE = r"(?:[0-9]{1,9}|\?)"

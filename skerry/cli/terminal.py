@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from skerry.terminal import console as console
-from skerry.terminal import plain as plain
-from skerry.terminal import say as say
+from skerry._internal.terminal import console as console
+from skerry._internal.terminal import plain as plain
+from skerry._internal.terminal import say as say
 
 
 def print_json(value: object) -> None:

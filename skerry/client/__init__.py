@@ -9,18 +9,19 @@ from contextlib import closing
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from skerry._internal.terminal import console
+from skerry.analysis.diff.findings import Diff, Rules
+from skerry.analysis.diff.jobs import compare_jobs
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.data_frames import data_frame, require_pandas
 from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
+from skerry.client.progress import follow
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
-from skerry.diff.findings import Diff, Rules
-from skerry.diff.jobs import compare_jobs
 from skerry.errors import UnavailableError, UsageError
-from skerry.export_formats import Destination
-from skerry.progress import follow
-from skerry.records import (
+from skerry.schema.export_formats import Destination
+from skerry.schema.records import (
     Collected,
     Job,
     JobFilter,
@@ -30,8 +31,7 @@ from skerry.records import (
     Summary,
     Worker,
 )
-from skerry.schedules import JobRequest
-from skerry.terminal import console
+from skerry.schema.schedules import JobRequest
 from skerry.worker.graph.builder import Graph
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 LONG = httpx.Timeout(60, read=None)  # For work that grows with the number of rows.
 

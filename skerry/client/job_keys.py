@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from skerry.detections import Role
+from skerry._internal.validation import check_idempotency_key
 from skerry.errors import GraphError
-from skerry.spec import Decoding, JobSpec, Lowering, Network
-from skerry.validation import check_idempotency_key
-from skerry.worker.graph import json_format
+from skerry.schema.detections import Role
+from skerry.schema.job import Decoding, JobSpec, Lowering, Network
 from skerry.worker.graph.builder import Graph
+from skerry.worker.graph.serde import json_format
 
 Location = str | os.PathLike[str]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from skerry.access.overwrites import refuse_own_files
 from skerry.client.connection import Connection, segment
-from skerry.export_formats import Destination
-from skerry.overwrites import refuse_own_files
-from skerry.spec import JobSpec
-from skerry.worker.read_files import protect
+from skerry.schema.export_formats import Destination
+from skerry.schema.job import JobSpec
+from skerry.worker.inspection.read_files import protect
 
 
 def protect_files(

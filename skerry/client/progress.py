@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from skerry.records import Job
-from skerry.terminal import console, plain, say
+from skerry._internal.terminal import console, plain, say
+from skerry.schema.records import Job
 
 RATE_WINDOW_SECONDS = 10
 LOG_EVERY_SECONDS = 10

@@ -12,7 +12,7 @@ from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import Location, describe
 from skerry.client.uploading import for_service
 from skerry.errors import UsageError
-from skerry.schedules import (
+from skerry.schema.schedules import (
     Backfill,
     Dataset,
     DatasetSpec,

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from skerry.access.urls import is_remote
 from skerry.client.connection import Connection
 from skerry.client.transfers import batches
 from skerry.errors import SkerryError
-from skerry.remote import is_remote
-from skerry.spec import JobSpec, anchor
-from skerry.uploads import stamp_of
-from skerry.worker.backends.inference.model_files import weight_files
-from skerry.worker.media.manifests import read_manifest
-from skerry.worker.media.patterns import is_glob
-from skerry.worker.media.sources import is_manifest, path_of, source_of, split_member
+from skerry.schema.job import JobSpec, anchor
+from skerry.schema.uploads import stamp_of
+from skerry.worker.media.listing.patterns import is_glob
+from skerry.worker.media.manifests.reading import read_manifest
+from skerry.worker.media.sources.names import is_manifest, path_of, source_of, split_member
+from skerry.worker.models.files import weight_files
 
 
 def of_model(model: str) -> list[str]:

@@ -13,11 +13,11 @@ from typing import TypeVar
 from rich.filesize import decimal
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
+from skerry._internal.terminal import console, say
 from skerry.client.connection import LONG, Connection
 from skerry.errors import JobError, UnavailableError, UsageError, cause
-from skerry.terminal import console, say
-from skerry.uploads import ASKED_AT_ONCE
-from skerry.worker.backends.inference.model_files import locate, weight_files
+from skerry.schema.uploads import ASKED_AT_ONCE
+from skerry.worker.models.files import locate, weight_files
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,18 +6,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from skerry.client import sightings
+from skerry._internal.validation import quote
+from skerry.access.urls import is_remote
+from skerry.client import shared_paths
 from skerry.client.connection import Connection
 from skerry.client.transfers import Transfers
 from skerry.errors import JobError, ModelError, UsageError, cause
-from skerry.remote import is_remote
-from skerry.spec import JobSpec, file_of
-from skerry.uploads import LISTING_SUFFIX, ListingEntry, upload_source
-from skerry.validation import quote
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.uploads import LISTING_SUFFIX, ListingEntry, upload_source
 from skerry.worker.graph.builder import load_graph
-from skerry.worker.media.found import Found, Skipped
-from skerry.worker.media.listing import check_inputs, list_inputs
-from skerry.worker.media.sources import is_manifest, path_of, source_of, split_member
+from skerry.worker.media.listing.found import Found, Skipped
+from skerry.worker.media.listing.inputs import check_inputs, list_inputs
+from skerry.worker.media.sources.names import is_manifest, path_of, source_of, split_member
 
 Upload = Literal["auto", "always", "never"]
 
@@ -39,12 +39,12 @@ def for_service(
     spec = with_graph(spec)
     values = {name: file for name, value in spec.values.items() if (file := file_of(value))}
     here = {file: [file] for file in values.values() if os.path.isfile(file)}  # noqa: PTH113
-    here |= {net.model: sightings.of_model(net.model) for net in spec.networks.values()}
+    here |= {net.model: shared_paths.of_model(net.model) for net in spec.networks.values()}
     if inputs and upload != "never":
-        here |= {location: sightings.of_input(location, spec) for location in spec.inputs}
+        here |= {location: shared_paths.of_input(location, spec) for location in spec.inputs}
     wanted = {location for location, paths in here.items() if paths and upload != "never"}
     if wanted and upload == "auto":
-        wanted = sightings.unseen(connection, here)
+        wanted = shared_paths.unseen(connection, here)
 
     body, transfers = spec.model_dump(exclude_defaults=True), Transfers(connection, quiet=quiet)
     found = {

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from skerry.validation import quote, suggest
+from skerry._internal.validation import quote, suggest
 
 _SECOND = timedelta(seconds=1)
 _NAMED = {

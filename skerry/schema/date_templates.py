@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 
 _TEMPLATE = re.compile(r"\{date(?::([^{}]*))?\}")
 # Only what is the same in every locale, and for the whole of a day.

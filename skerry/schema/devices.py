@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import UsageError
-from skerry.validation import quote, suggest
 
 KINDS = ("cpu", "opencl", "cuda", "intel-gpu", "npu")
 _WHICH_GPU = "; say cuda for NVIDIA's, intel-gpu for Intel's, or opencl for image ops on any"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from skerry._internal.files import descriptor_of, replacing, replacing_folder
+from skerry._internal.validation import quote, suggest
+from skerry._internal.zip_streams import ends_with, unzip
 from skerry.errors import UsageError, cause
-from skerry.files import descriptor_of, replacing, replacing_folder
-from skerry.validation import quote, suggest
-from skerry.zip_streams import ends_with, unzip
 
 FormatName = Literal["jsonl", "csv", "parquet", "coco", "yolo", "images", "video", "videos"]
 LEFT_OUT = "errors.csv"  # The last member of an archive that lacks some of its items.

@@ -18,14 +18,14 @@ from pydantic import (
     model_validator,
 )
 
-from skerry.detections import Role
-from skerry.device_names import parse_device
+from skerry._internal.text_files import known_encoding
+from skerry._internal.validation import Strict, explain
+from skerry.access.policy import refusal
 from skerry.errors import JobError, UsageError
-from skerry.job_file import read_job_file
-from skerry.media_options import MediaOptions
-from skerry.reach import refusal
-from skerry.text_files import known_encoding
-from skerry.validation import Strict, explain
+from skerry.schema.detections import Role
+from skerry.schema.devices import parse_device
+from skerry.schema.job_file import read_job_file
+from skerry.schema.media_options import MediaOptions
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
 Lowering = Literal["none", "exact", "all"]

@@ -8,10 +8,10 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import BaseModel, JsonValue
 
+from skerry._internal.files import is_gapi_blob
+from skerry._internal.text_files import TextFile, without_stray_bytes
+from skerry._internal.validation import fold_key, quote
 from skerry.errors import JobError, cause
-from skerry.files import is_gapi_blob
-from skerry.text_files import TextFile, without_stray_bytes
-from skerry.validation import fold_key, quote
 
 _MAX_BYTES = 64 * 2**20
 _MAX_ALIASED_VALUES = 100_000

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from skerry.detections import Detection, Role
+from skerry._internal.validation import explain, quote, suggest
 from skerry.errors import UsageError
-from skerry.validation import explain, quote, suggest
+from skerry.schema.detections import Detection, Role
 
 
 class JobState(StrEnum):

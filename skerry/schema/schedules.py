@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from skerry.cron import check_cron, check_zone
-from skerry.date_templates import check_template
+from skerry._internal.validation import Strict, explain, quote
 from skerry.errors import UsageError
-from skerry.spec import JobSpec, Location, Names, anchor
-from skerry.validation import Strict, explain, quote
+from skerry.schema.cron import check_cron, check_zone
+from skerry.schema.date_templates import check_template
+from skerry.schema.job import JobSpec, Location, Names, anchor
 
 MAX_DAYS = 366  # Of one run, and of one backfill.
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"

@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from skerry._internal.files import private_folder, replacing
+from skerry._internal.validation import explain
+from skerry.access.policy import Reach, host_rule
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.files import private_folder, replacing
-from skerry.reach import Reach, host_rule
-from skerry.validation import explain
 
 
 def _split(value: object) -> object:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from skerry.remote import scheme_of
-from skerry.validation import Strict
+from skerry._internal.validation import Strict
+from skerry.access.urls import scheme_of
 
 DIGEST = "^sha256:[0-9a-f]{64}$"
 LISTING_SUFFIX = ".skerry-listing"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
+from skerry._internal.files import private_folder, replacing
+from skerry._internal.validation import quote
+from skerry.access.urls import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
 from skerry.errors import NotFoundError, UnavailableError
-from skerry.files import private_folder, replacing
-from skerry.remote import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
-from skerry.validation import quote
 
 NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
 ASIDE = ".removed"  # Added to the name of a remote file that gc removed while jobs ran.

@@ -11,10 +11,10 @@ from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, Connection, delete, false, select, update
 
+from skerry._internal.files import replacing
+from skerry.access.policy import open_in_reach
 from skerry.errors import JobError
-from skerry.files import replacing
-from skerry.reach import open_in_reach
-from skerry.storage.database import Clock, Database, insert_new
+from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import CalibrationRow, FilePieceRow, FileRow, JobRow, ScheduleRow
 
 PIECE_BYTES = 1 << 20

@@ -2,10 +2,10 @@
 
 from sqlalchemy import Connection, select, update
 
+from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
-from skerry.storage.database import Clock, Database, insert_new, now
+from skerry.storage.db.database import Clock, Database, insert_new, now
 from skerry.storage.tables import GraphRow
-from skerry.validation import quote
 
 
 def add(connection: Connection, digest: str, document: str) -> None:

@@ -18,11 +18,11 @@ from weakref import WeakSet
 from sqlalchemy import URL, select
 from sqlalchemy.exc import DBAPIError, NotSupportedError, ProgrammingError
 
+from skerry._internal.files import is_file, make_private, private_folder, replacing
+from skerry.access.urls import fault, filesystem, is_remote, redacted, retried
 from skerry.errors import ConflictError, SkerryError, UnavailableError
-from skerry.files import is_file, make_private, private_folder, replacing
-from skerry.remote import fault, filesystem, is_remote, redacted, retried
-from skerry.storage.artifacts import ArtifactStore, upload
-from skerry.storage.database import Database, insert_new, now
+from skerry.storage.blobs.artifacts import ArtifactStore, upload
+from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.tables import HashKeyRow
 
 UNKNOWN = "database-unknown"  # The store had files before it had a mark.

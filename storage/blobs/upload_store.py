@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from skerry._internal.files import private_folder
+from skerry.access.urls import fault, filesystem, is_remote, redacted, retried
 from skerry.errors import UnavailableError
-from skerry.files import private_folder
-from skerry.remote import fault, filesystem, is_remote, redacted, retried
-from skerry.storage.artifacts import ArtifactStore
+from skerry.storage.blobs.artifacts import ArtifactStore
 
 
 class UploadStore:

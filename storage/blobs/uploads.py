@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, select, update
 
-from skerry.storage import files, store_marks
-from skerry.storage.database import Clock, Database, insert_new
+from skerry.schema.uploads import digest_in
+from skerry.storage.blobs import files, store_marks
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import ModelRow, UploadRow
-from skerry.storage.upload_store import UploadStore
-from skerry.uploads import digest_in
 
 # Uploading a job's media can take hours, and what came first must still be there at the end.
 GRACE_SECONDS = 86400.0

@@ -10,8 +10,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Dialect, text
 
-from skerry.storage.encoding import dumps
 from skerry.storage.tables import Base
+from skerry.storage.tables.encoding import dumps
 
 # The rows in one statement of SQLite's. After each, its driver must win the GIL back, while it
 # holds the write lock. The sizes are few, so that the statements stay compiled.

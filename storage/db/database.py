@@ -28,12 +28,11 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from skerry._internal.files import private_database
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.files import private_database
-from skerry.storage import encoding
+from skerry.storage.db.write_queue import WriteQueue
 from skerry.storage.migrations import is_current, upgrade
-from skerry.storage.tables import Base
-from skerry.storage.write_queue import WriteQueue
+from skerry.storage.tables import Base, encoding
 
 _BUSY_SECONDS = 60
 # PostgreSQL ends a transaction whose client is silent for this long, which frees its locks.

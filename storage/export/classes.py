@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import select
 
-from skerry.detections import detections
+from skerry._internal.validation import quote
 from skerry.errors import UsageError
+from skerry.schema.detections import detections
 from skerry.storage.export.selection import ClassList, Row, Selection
 from skerry.storage.tables import ResultCountRow
-from skerry.validation import quote
 
 UNLABELLED = "object"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,4}")

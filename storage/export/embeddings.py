@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from skerry._internal.validation import quote
 from skerry.errors import UsageError, cause
-from skerry.storage.artifacts import ArtifactStore
-from skerry.validation import quote
+from skerry.storage.blobs.artifacts import ArtifactStore
 
 Packed = tuple[str, int, bytes]  # The dtype, how many vectors there are, and their numbers.
 

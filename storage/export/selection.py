@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skerry.reach import Reach
-from skerry.records import Job, ResultFilter
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
+from skerry.access.policy import Reach
+from skerry.schema.records import Job, ResultFilter
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
 from skerry.storage.export.cell_types import CellType
 from skerry.storage.export.snapshot import Row as Row
 from skerry.storage.export.snapshot import Snapshot

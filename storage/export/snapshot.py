@@ -9,10 +9,11 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from skerry.records import Job, ResultFilter
-from skerry.storage import cursors, jobs, result_search, results
-from skerry.storage.database import Database
-from skerry.storage.result_search import Position
+from skerry.schema.records import Job, ResultFilter
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.results import cursors, result_rows, result_search
+from skerry.storage.results.result_search import Position
 
 Row = dict[str, Any]
 
@@ -57,7 +58,7 @@ class Snapshot:
     def _stored(self, only: ResultFilter, *, ok_only: bool) -> Iterator[tuple[Position, Row]]:
         cursor, size, more = self._start, _FEWEST, True
         while more and not (isinstance(cursor.after, int) and not cursor.covers(cursor.after)):
-            rows, cursor, more = results.read_after(
+            rows, cursor, more = result_rows.read_after(
                 self._database, self._job_id, cursor, size, only, ok_only=ok_only
             )
             fullest = max((len(row["detections"]) for row in rows.values()), default=0)

@@ -8,8 +8,9 @@ from typing import Any, Self
 from sqlalchemy import select
 
 from skerry.errors import ConflictError
-from skerry.storage import graphs, source_columns
+from skerry.storage.blobs import graphs
 from skerry.storage.export.selection import Selection
+from skerry.storage.queue import source_columns
 from skerry.storage.tables import ResultRow, SourceRow
 
 OWN = ("source", "frame", "time", "width", "height", "status", "error", "detections")

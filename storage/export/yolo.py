@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
+from skerry._internal.zip_streams import Member
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.boxes import pictures
 from skerry.storage.export.classes import Classes
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Selection
-from skerry.zip_streams import Member
 
 
 def members(selection: Selection) -> Iterator[Member]:

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from skerry.access.urls import fault, filesystem, is_remote, redacted
 from skerry.errors import UnavailableError
-from skerry.remote import fault, filesystem, is_remote, redacted
-from skerry.storage.artifacts import ASIDE, NAME, ArtifactStore
+from skerry.storage.blobs.artifacts import ASIDE, NAME, ArtifactStore
 
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.part")
 _FOLDER = re.compile(r"[0-9a-f]{2}")

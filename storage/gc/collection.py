@@ -12,15 +12,16 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select
 
+from skerry._internal.validation import quote
 from skerry.errors import UsageError
-from skerry.records import Collected, JobState
-from skerry.storage import deletion, files, needs, store_marks, uploads
-from skerry.storage.artifact_sweep import sweep
-from skerry.storage.artifacts import NAME, ArtifactStore
-from skerry.storage.database import Database, now
+from skerry.schema.records import Collected, JobState
+from skerry.storage.blobs import files, store_marks, uploads
+from skerry.storage.blobs.artifacts import NAME, ArtifactStore
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Database, now
+from skerry.storage.gc import deletion, references
+from skerry.storage.gc.artifact_sweep import sweep
 from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow, ScheduleRow
-from skerry.storage.upload_store import UploadStore
-from skerry.validation import quote
 
 # The clocks of this machine, the workers and the store may disagree.
 MARGIN = timedelta(hours=1)
@@ -80,7 +81,7 @@ def _collect(
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
     unrun &= GraphRow.registered.is_(None) | uploads.idle(GraphRow.registered)
     uploaded = UploadStore(store)
-    needed = needs.needed(database, uploaded, doomed)
+    needed = references.needed(database, uploaded, doomed)
     media = uploads.collect_media(database, uploaded, needed, others, dry_run=dry_run)
     spared = needed | uploads.collect_models(database, needed, dry_run=dry_run)
     if dry_run:

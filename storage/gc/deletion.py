@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import Table, delete, select, tuple_, update
 
 from skerry.errors import ConflictError
-from skerry.storage import jobs
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
 from skerry.storage.tables import Base, JobRow
 
 ROWS_AT_ONCE = 2000

@@ -7,14 +7,14 @@ from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, Text, cast, select
 
+from skerry._internal.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, parquet_texts, sheets
+from skerry._internal.text_files import TextFile
+from skerry.access.urls import fault
 from skerry.errors import UnavailableError
-from skerry.remote import fault
-from skerry.storage.database import Database
+from skerry.schema.uploads import LISTING_SUFFIX
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Database
 from skerry.storage.tables import DatasetRow, JobRow, ScheduleRow, SourceRow
-from skerry.storage.upload_store import UploadStore
-from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, parquet_texts, sheets
-from skerry.text_files import TextFile
-from skerry.uploads import LISTING_SUFFIX
 
 # These describe the jobs that are yet to be submitted.
 _STANDING = (ScheduleRow.spec, ScheduleRow.files, DatasetRow.spec)

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select
 
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 from skerry.storage.tables import TallyRow
 
 ITEMS, ISLAND_SECONDS, JOBS_ENDED = "items", "island_seconds", "jobs_ended"

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from skerry.records import Delivery, Job
-from skerry.storage.database import Clock, Database, now
+from skerry.schema.records import Delivery, Job
+from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.tables import DeliveryRow, JobRow
 
 # The seconds before each further attempt. They span a day, so that a night's outage loses nothing.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from skerry._internal.validation import quote
 from skerry.errors import ConflictError
-from skerry.spec import JobSpec
+from skerry.schema.job import JobSpec
 from skerry.storage.tables import JobRow
-from skerry.validation import quote
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,18 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, event, exists, insert, select, update
 
+from skerry._internal.validation import quote
+from skerry.access.policy import Reach
 from skerry.errors import NotFoundError, UsageError
-from skerry.reach import Reach
-from skerry.records import Counts, Job, JobFilter, JobState
-from skerry.spec import JobSpec
-from skerry.storage import deliveries, graphs, runs, tallies, url_secrets
-from skerry.storage.database import Database, insert_new, now, update_one
-from skerry.storage.encoding import storable as storable
-from skerry.storage.idempotency import Key
+from skerry.schema.job import JobSpec
+from skerry.schema.records import Counts, Job, JobFilter, JobState
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Database, insert_new, now, update_one
+from skerry.storage.jobs import counters, deliveries, runs, url_secrets
+from skerry.storage.jobs.idempotency import Key
+from skerry.storage.jobs.workers import SERVING_THE_JOB
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
-from skerry.storage.workers import SERVING_THE_JOB
-from skerry.validation import quote
+from skerry.storage.tables.encoding import storable as storable
 
 log = logging.getLogger(__name__)
 
@@ -228,7 +229,7 @@ def _note_end(connection: Connection, job_id: str) -> None:
     if job.queue is not None and job.spec.get("webhook"):
         deliveries.add(connection, _record(job))
     url_secrets.forget_inputs(connection, job)
-    tallies.add(connection, job, {(tallies.JOBS_ENDED, job.state): 1})
+    counters.add(connection, job, {(counters.JOBS_ENDED, job.state): 1})
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
     fields["job"] = job_id
     event.listen(connection, "commit", lambda _: log.info("job ended", extra=fields))

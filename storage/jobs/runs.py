@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
-from skerry.records import JobState
-from skerry.schedules import Run, RunCounts, RunState
-from skerry.storage.database import insert_new, now
+from skerry.schema.records import JobState
+from skerry.schema.schedules import Run, RunCounts, RunState
+from skerry.storage.db.database import insert_new, now
 from skerry.storage.tables import DeferredFileRow, JobRow, RunRow
 
 _OF_THE_JOB = ("ok", "reused", "failed")

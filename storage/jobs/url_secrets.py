@@ -14,10 +14,10 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, select, update
 
-from skerry.records import JobState
-from skerry.storage.database import Database, insert_new, now
+from skerry.access.url_secrets import hide_all_but_host, hide_in_url
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.tables import DeliveryRow, HashKeyRow, JobRow, ResultRow, Secrets, SourceRow
-from skerry.url_secrets import hide_all_but_host, hide_in_url
 
 RETRY_PERIOD = timedelta(days=7)  # The longest that S3 and Cloud Storage sign a URL for.
 JOBS_AT_ONCE = 20

@@ -2,8 +2,8 @@
 
 from sqlalchemy import ScalarSelect, delete, func, select, update
 
-from skerry.records import Worker
-from skerry.storage.database import Clock, Database, insert_new
+from skerry.schema.records import Worker
+from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import JobRow, WorkerRow
 
 REPORT_SECONDS = 3.0

@@ -12,7 +12,7 @@ from skerry.errors import UnavailableError
 from skerry.storage.tables import Base, views
 
 if TYPE_CHECKING:
-    from skerry.storage.database import Database
+    from skerry.storage.db.database import Database
 
 _FOLDER = Path(__file__).parent
 _LOCK = 0x736B65727279  # PostgreSQL's advisory locks are numbers; this one spells "skerry".

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from sqlalchemy import delete, func, select, update
 
-from skerry.records import JobState
-from skerry.storage.database import Clock, Database, insert_new
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import BeatRow, JobRow, RunRow, ScheduleRow
 
 _FORGOTTEN_SECONDS = 3600.0

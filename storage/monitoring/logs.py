@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from skerry.remote import redacted
-from skerry.settings import Settings
+from skerry.access.urls import redacted
+from skerry.schema.settings import Settings
 
 # Only these are written, since libraries hang objects of their own on a record.
 FIELDS = ("job", "chunk", "schedule", "state", "ok", "failed", "reused", "seconds", "error")

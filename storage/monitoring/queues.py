@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import ScalarSelect, func, select, update
 
-from skerry.records import JobState, Queue
-from skerry.storage import workers
-from skerry.storage.database import Clock, Database
-from skerry.storage.jobs import ACTIVE, storable
+from skerry.schema.records import JobState, Queue
+from skerry.storage.db.database import Clock, Database
+from skerry.storage.jobs import workers
+from skerry.storage.jobs.jobs import ACTIVE, storable
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 _NO_MESSAGES = "waiting for the broker: "

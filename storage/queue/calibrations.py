@@ -7,9 +7,10 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from skerry.storage import files, jobs
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database, insert_new
+from skerry.storage.blobs import files
+from skerry.storage.db.database import Database, insert_new
+from skerry.storage.jobs import jobs
+from skerry.storage.queue.leases import Lease
 from skerry.storage.tables import CalibrationRow, ChunkRow, ChunkState, JobRow, SourceRow
 
 EARLIER_TO_TRY = 50

@@ -7,19 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, insert, select
 
-from skerry.spec import JobSpec
-from skerry.storage import (
-    jobs,
-    planning,
-    recovery,
-    result_index,
-    results,
-    reuse,
-    source_columns,
-    tallies,
-)
-from skerry.storage.chunks import Lease, change_held
-from skerry.storage.database import Database, now
+from skerry.schema.job import JobSpec
+from skerry.storage.db.database import Database, now
+from skerry.storage.jobs import counters, jobs
+from skerry.storage.queue import planning, recovery, reuse, source_columns
+from skerry.storage.queue.leases import Lease, change_held
+from skerry.storage.results import result_index, result_rows
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 _ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
@@ -27,8 +20,8 @@ _ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
 
 @dataclass(frozen=True)
 class Outcome:
-    rows: Sequence[results.NewResult]
-    provenance: results.Provenance
+    rows: Sequence[result_rows.NewResult]
+    provenance: result_rows.Provenance
     sources_read: int  # From the chunk's start. The others go back to the queue.
     seconds: float
     timings: Sequence[dict[str, Any]] = ()
@@ -80,7 +73,10 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
 
 
 def checkpoint(
-    database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
+    database: Database,
+    lease: Lease,
+    rows: Sequence[result_rows.NewResult],
+    made: result_rows.Provenance,
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
     new = _prepared(database, lease, rows, made)
@@ -108,15 +104,15 @@ def _tally(
 ) -> None:
     reused = counts.get("reused", job.reused) - job.reused
     amounts: defaultdict[tuple[str, str], float] = defaultdict(float)
-    amounts[tallies.ITEMS, "ok"] = counts["ok"] - job.ok - reused
-    amounts[tallies.ITEMS, "reused"] = reused
-    amounts[tallies.ITEMS, "failed"] = counts["failed"] - job.failed
+    amounts[counters.ITEMS, "ok"] = counts["ok"] - job.ok - reused
+    amounts[counters.ITEMS, "reused"] = reused
+    amounts[counters.ITEMS, "failed"] = counts["failed"] - job.failed
     for timing in timings:
-        amounts[tallies.ISLAND_SECONDS, timing["backend"] or "decode"] += timing["seconds"]
-    tallies.add(connection, job, amounts)
+        amounts[counters.ISLAND_SECONDS, timing["backend"] or "decode"] += timing["seconds"]
+    counters.add(connection, job, amounts)
 
 
-def _judge(connection: Connection, lease: Lease, rows: Sequence[results.NewResult]) -> None:
+def _judge(connection: Connection, lease: Lease, rows: Sequence[result_rows.NewResult]) -> None:
     if failure := next((row.error for row in reversed(rows) if row.error), None):
         limit = JobSpec.parse(lease.spec).max_failure_rate
         recovery.stop_if_failing(connection, lease.job_id, limit, failure)
@@ -130,27 +126,30 @@ def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any
 
 
 def _prepared(
-    database: Database, lease: Lease, rows: Sequence[results.NewResult], made: results.Provenance
-) -> results.Prepared:
+    database: Database,
+    lease: Lease,
+    rows: Sequence[result_rows.NewResult],
+    made: result_rows.Provenance,
+) -> result_rows.Prepared:
     for row in rows:
         row.columns = source_columns.of_frame(lease.columns.get(row.source), row.frame)
     with database.read() as connection:
         roles = connection.scalar(_ROLES, {"job": lease.job_id})
-    return results.Prepared(database.dialect, lease.job_id, roles, rows, made)
+    return result_rows.Prepared(database.dialect, lease.job_id, roles, rows, made)
 
 
 def _add_rows(
     connection: Connection,
     job: Any,
     lease: Lease,
-    new: results.Prepared,
-    rows: Sequence[results.NewResult],
-    made: results.Provenance,
-) -> tuple[results.Prepared, dict[str, Any]]:
+    new: result_rows.Prepared,
+    rows: Sequence[result_rows.NewResult],
+    made: result_rows.Provenance,
+) -> tuple[result_rows.Prepared, dict[str, Any]]:
     """Returns what was added, and the job's new counts."""
     ends_in_failure = lease.segment is not None and rows and rows[-1].frame == -1
-    if ends_in_failure and results.merge_source_failure(connection, job, rows[-1]):
-        new = results.Prepared(connection.dialect, job.id, job.roles, rows[:-1], made)
+    if ends_in_failure and result_rows.merge_source_failure(connection, job, rows[-1]):
+        new = result_rows.Prepared(connection.dialect, job.id, job.roles, rows[:-1], made)
     new.insert(connection)
     return new, {"ok": job.ok + new.ok, "failed": job.failed + new.failed, "notice": None}
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
+from skerry.access.policy import Reach
 from skerry.errors import ConflictError
-from skerry.reach import Reach
-from skerry.records import Job, JobState
-from skerry.storage import jobs, relisting, result_index
-from skerry.storage.database import Database
-from skerry.storage.files import JobFiles
+from skerry.schema.records import Job, JobState
+from skerry.storage.blobs.files import JobFiles
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import relisting
+from skerry.storage.results import result_index
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
 
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))

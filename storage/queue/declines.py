@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, insert, select
 
-from skerry.records import JobState
-from skerry.storage import jobs, workers
-from skerry.storage.chunks import Lease, change_held, worker_of
-from skerry.storage.database import Clock, Database, now
-from skerry.storage.encoding import storable
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Clock, Database, now
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.queue.leases import Lease, change_held, worker_of
 from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, WorkerRow
+from skerry.storage.tables.encoding import storable
 
 # Then the worker tries again: it may have been mended, or have become the last one alive.
 SECONDS = 15.0

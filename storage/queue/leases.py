@@ -21,10 +21,10 @@ from sqlalchemy import (
     update,
 )
 
-from skerry.records import JobState
-from skerry.storage import jobs
-from skerry.storage.control import kept_frames
-from skerry.storage.database import Clock, Database, now, update_one
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Clock, Database, now, update_one
+from skerry.storage.jobs import jobs
+from skerry.storage.queue.control import kept_frames
 from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, SourceRow
 
 # A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.

@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from skerry.records import SkippedFile
-from skerry.spec import JobSpec
-from skerry.storage import jobs, run_files
-from skerry.storage.batches import insert_stored, stored
-from skerry.storage.database import Clock, Database, follow_indexes, insert_new
+from skerry.schema.job import JobSpec
+from skerry.schema.records import SkippedFile
+from skerry.storage.db.bulk_insert import insert_stored, stored
+from skerry.storage.db.database import Clock, Database, follow_indexes, insert_new
+from skerry.storage.jobs import jobs
+from skerry.storage.schedules import run_files
 from skerry.storage.tables import ChunkRow, JobRow, Secrets, SkippedRow, SourceRow
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.

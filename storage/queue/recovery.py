@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from skerry.records import JobState
-from skerry.storage import jobs
-from skerry.storage.chunks import Lease, change_held
-from skerry.storage.database import Clock, Database
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Clock, Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue.leases import Lease, change_held
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 log = logging.getLogger(__name__)

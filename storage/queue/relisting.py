@@ -4,7 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, select, update
 
-from skerry.storage import jobs, source_columns
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import source_columns
 from skerry.storage.tables import ChunkRow, ChunkState, ResultRow, SourceRow
 
 

@@ -28,12 +28,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql
 
-from skerry.storage import results
-from skerry.storage.batches import insert_stored
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database
-from skerry.storage.encoding import storable
+from skerry.storage.db.bulk_insert import insert_stored
+from skerry.storage.db.database import Database
+from skerry.storage.queue.leases import Lease
+from skerry.storage.results import result_rows
 from skerry.storage.tables import ChecksumRow, ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
+from skerry.storage.tables.encoding import storable
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
 
@@ -82,7 +82,7 @@ def outputs_with_artifacts(
                 yield row.source, row.outputs
 
 
-def whole(reuse: Reuse, rows: Sequence[results.NewResult]) -> dict[str, int]:
+def whole(reuse: Reuse, rows: Sequence[result_rows.NewResult]) -> dict[str, int]:
     """The number of rows of each source that was read, unless one of them failed."""
     counts = Counter(row.source for row in rows)
     failed = {row.source for row in rows if row.error is not None}
@@ -228,7 +228,7 @@ def _copy(connection: Connection, earlier: str, later: str, sources: Sequence[st
         for job in (earlier, later)
     )
     if list(before.items()) != list(roles.items()):  # The outputs hold, but now mean other things.
-        results.detect_again(connection, _rows_of(connection, later, sources), roles)
+        result_rows.detect_again(connection, _rows_of(connection, later, sources), roles)
 
 
 def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str]) -> dict[str, int]:

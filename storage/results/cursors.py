@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, func, select
 
 from skerry.errors import ConflictError, NotFoundError, UsageError
-from skerry.records import JobState
-from skerry.storage.database import Database
-from skerry.storage.result_search import Position
+from skerry.schema.records import JobState
+from skerry.storage.db.database import Database
+from skerry.storage.results.result_search import Position
 from skerry.storage.tables import JobRow, ResultRow
 
 _DROPPED = JobRow.indexed - JobRow.ok - JobRow.failed

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
-from skerry.storage.database import Database
-from skerry.storage.encoding import storable
+from skerry.storage.db.database import Database
 from skerry.storage.tables import ChecksumRow, ResultRow, SourceRow
-from skerry.validation import quote
+from skerry.storage.tables.encoding import storable
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
-from skerry.storage.database import Database, insert_new
+from skerry.storage.db.database import Database, insert_new
 from skerry.storage.tables import JobRow, PlanRow
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from skerry.records import FailureCount, LabelCount, Summary
-from skerry.storage import jobs
-from skerry.storage import result_terms as terms
-from skerry.storage.batches import insert_stored
-from skerry.storage.database import Database
-from skerry.storage.encoding import storable
+from skerry.schema.records import FailureCount, LabelCount, Summary
+from skerry.storage.db.bulk_insert import insert_stored
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.results import result_terms as terms
 from skerry.storage.tables import ResultCountRow, ResultRow, ResultTermRow
+from skerry.storage.tables.encoding import storable
 
 PART_ROWS = 16_384
 SCORE_BINS = 20

@@ -9,15 +9,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Dialect, bindparam, func, select, update
 
-from skerry.detections import Detection, detections
+from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
-from skerry.records import ResultFilter
-from skerry.storage import cursors, jobs, result_index, result_search
-from skerry.storage.batches import Batch
-from skerry.storage.cursors import Cursor
-from skerry.storage.database import Database, insert_new
+from skerry.schema.detections import Detection, detections
+from skerry.schema.records import ResultFilter
+from skerry.storage.db.bulk_insert import Batch
+from skerry.storage.db.database import Database, insert_new
+from skerry.storage.jobs import jobs
+from skerry.storage.results import cursors, result_index, result_search
+from skerry.storage.results.cursors import Cursor
 from skerry.storage.tables import ProvenanceRow, ResultRow
-from skerry.validation import quote
 
 _ROWS = select(
     *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),

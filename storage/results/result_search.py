@@ -17,9 +17,9 @@ from sqlalchemy import (
     union_all,
 )
 
-from skerry.records import ResultFilter
-from skerry.storage import result_terms as terms
-from skerry.storage.database import follow_indexes
+from skerry.schema.records import ResultFilter
+from skerry.storage.db.database import follow_indexes
+from skerry.storage.results import result_terms as terms
 from skerry.storage.tables import JobRow, ResultRow, ResultTermRow
 
 # Where a reader stands: after a row id in commit order, or after a (source, frame) in sorted order.

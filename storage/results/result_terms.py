@@ -2,8 +2,8 @@
 
 import hashlib
 
-from skerry.remote import redacted
-from skerry.storage.encoding import storable
+from skerry.access.urls import redacted
+from skerry.storage.tables.encoding import storable
 
 # Failures have the negative ones, so that a retry drops them as one range.
 OK, FAILED = 0, -1

@@ -5,14 +5,14 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
+from skerry._internal.validation import quote, suggest
+from skerry.access.policy import Reach
+from skerry.access.urls import is_remote, redacted
 from skerry.errors import ConflictError, NotFoundError
-from skerry.reach import Reach
-from skerry.remote import is_remote, redacted
-from skerry.schedules import Dataset, DatasetSpec, is_name
-from skerry.storage.database import Database, insert_new, now
-from skerry.storage.encoding import storable
+from skerry.schema.schedules import Dataset, DatasetSpec, is_name
+from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.tables import DatasetRow, ScheduleRow
-from skerry.validation import quote, suggest
+from skerry.storage.tables.encoding import storable
 
 
 def save(database: Database, spec: DatasetSpec, *, reach: Reach | None, replace: bool) -> Dataset:

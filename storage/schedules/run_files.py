@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from skerry.storage.database import Database
-from skerry.storage.encoding import storable
+from skerry.storage.db.database import Database
 from skerry.storage.tables import DeferredFileRow, RunRow, ScheduleRow, SeenFileRow
+from skerry.storage.tables.encoding import storable
 
 ROWS_AT_ONCE = 2000
 Deferred = dict[str, dict[str, Any] | None]  # Each source, with its manifest's columns.

@@ -6,14 +6,15 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, select, update
 
+from skerry._internal.validation import quote, suggest
+from skerry.access.policy import Reach
 from skerry.errors import ConflictError, NotFoundError
-from skerry.reach import Reach
-from skerry.schedules import RunState, ScheduleSpec, is_name
-from skerry.storage import datasets, graphs
-from skerry.storage.database import Database, insert_new, now
-from skerry.storage.files import JobFiles
+from skerry.schema.schedules import RunState, ScheduleSpec, is_name
+from skerry.storage.blobs import graphs
+from skerry.storage.blobs.files import JobFiles
+from skerry.storage.db.database import Database, insert_new, now
+from skerry.storage.schedules import datasets
 from skerry.storage.tables import DatasetRow, RunRow, ScheduleRow
-from skerry.validation import quote, suggest
 
 _ITS_RUN = RunRow.schedule == ScheduleRow.name
 _LAST_SUCCESS = (

@@ -15,6 +15,8 @@ from skerry.storage.tables.jobs import SkippedRow as SkippedRow
 from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
 from skerry.storage.tables.keys import HashKeyRow as HashKeyRow
+from skerry.storage.tables.monitoring import BeatRow as BeatRow
+from skerry.storage.tables.monitoring import TallyRow as TallyRow
 from skerry.storage.tables.plans import PlanRow as PlanRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultCountRow as ResultCountRow
@@ -29,6 +31,4 @@ from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow
 from skerry.storage.tables.uploads import ModelRow as ModelRow
 from skerry.storage.tables.uploads import UploadRow as UploadRow
-from skerry.storage.tables.vitals import BeatRow as BeatRow
-from skerry.storage.tables.vitals import TallyRow as TallyRow
 from skerry.storage.tables.webhooks import DeliveryRow as DeliveryRow

@@ -1,12 +1,14 @@
 import pytest
 
-from skerry.device_names import parse_device
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs, planning, results
-from skerry.worker.runner import Runner
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import planning
+from skerry.storage.results import result_rows
+from skerry.worker.jobs.runner import Runner
 from tests.support.callers import Callers
 from tests.support.photos import mean_graph, write_photos
 
@@ -40,7 +42,7 @@ class Site:
     def finish(self, job_id):
         while self.runner.run_next(job_id=job_id):
             pass
-        return {row["source"]: row for row in results.stream(self.database, job_id)}
+        return {row["source"]: row for row in result_rows.stream(self.database, job_id)}
 
     def run(self, *inputs, **job):
         return self.finish(self.listed(*inputs, **job))

@@ -5,7 +5,7 @@ import pytest
 from kombu.exceptions import ContentDisallowed
 from redis import AuthenticationError, Redis
 
-from skerry.worker import broker
+from skerry.worker.process import broker
 from tests.support.photos import mean_graph
 from tests.support.processes import alive
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from onnx import helper
 
-from skerry.storage import files
-from skerry.uploads import stamp_of
+from skerry.schema.uploads import stamp_of
+from skerry.storage.blobs import files
 from tests.support.photos import classify_graph
 
 

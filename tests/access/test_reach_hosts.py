@@ -6,12 +6,12 @@ import logging
 import pytest
 from huggingface_hub import constants
 
+from skerry.access.policy import confined
 from skerry.errors import JobError, ModelError, ReachError, UsageError
-from skerry.reach import confined
-from skerry.scheduler.submission import retry
-from skerry.settings import Settings
-from skerry.storage import jobs
-from skerry.worker.backends.inference.model_files import locate
+from skerry.scheduler.jobs.submission import retry
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.worker.models.files import locate
 from tests.support.inputs import packed
 from tests.support.photos import classify_graph
 from tests.support.web import serving, web  # noqa: F401

@@ -6,11 +6,12 @@ import pytest
 
 import skerry
 from skerry import ops
+from skerry.access.policy import confined, open_in_reach
 from skerry.errors import ReachError
-from skerry.reach import confined, open_in_reach
-from skerry.scheduler.submission import retry
-from skerry.settings import Settings
-from skerry.storage import control, jobs
+from skerry.scheduler.jobs.submission import retry
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control
 from tests.support import models
 from tests.support.inputs import packed
 from tests.support.photos import classify_graph

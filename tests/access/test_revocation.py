@@ -6,11 +6,12 @@ from itertools import count
 
 import pytest
 
-from skerry.records import JobState
-from skerry.scheduler import exporting
 from skerry.scheduler.api import access
-from skerry.storage import jobs, tokens
-from skerry.storage.artifacts import ArtifactStore
+from skerry.scheduler.exports import formats
+from skerry.schema.records import JobState
+from skerry.storage import tokens
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.jobs import jobs
 from tests.support.queue import new_job
 
 PIECES = 6
@@ -69,7 +70,7 @@ def test_an_event_stream_ends_with_its_token(service):
 @pytest.mark.parametrize("by_link", [False, True])
 def test_an_export_is_cut_and_spoiled(service, monkeypatch, by_link):
     job_id, _ = service.run(service.owner, "photos")
-    monkeypatch.setattr(exporting, "stream", lambda *_: (b"row\n" for _ in range(PIECES)))
+    monkeypatch.setattr(formats, "stream", lambda *_: (b"row\n" for _ in range(PIECES)))
     path = f"/v1/jobs/{job_id}/export"
     if by_link:
         path = service.guest.get(f"{path}-link").json()["url"]

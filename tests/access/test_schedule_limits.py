@@ -5,9 +5,9 @@ from pathlib import Path
 from sqlalchemy import update
 
 from skerry.scheduler.schedules.firing import Firing
-from skerry.settings import Settings
-from skerry.storage import schedules
-from skerry.storage.database import now
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import now
+from skerry.storage.schedules import schedules
 from skerry.storage.tables import ScheduleRow
 from tests.support.photos import write_photos
 

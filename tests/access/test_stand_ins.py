@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.url_secrets import has_stand_in, hide_in_data, hide_in_url
+from skerry.access.url_secrets import has_stand_in, hide_in_data, hide_in_url
 
 KEY = b"k" * 32
 

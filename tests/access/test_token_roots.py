@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.reach import Reach
-from skerry.scheduler.tokens import ensure_a_token, link_token
-from skerry.settings import Settings
+from skerry.access.policy import Reach
+from skerry.scheduler.api.tokens import ensure_a_token, link_token
+from skerry.schema.settings import Settings
+from skerry.schema.uploads import stamp_of
 from skerry.storage import tokens
-from skerry.storage.database import Database
-from skerry.uploads import stamp_of
+from skerry.storage.db.database import Database
 
 
 def statuses(rows):

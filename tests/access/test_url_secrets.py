@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, update
 
-from skerry.scheduler.beat import Beat
-from skerry.scheduler.webhooks import Sender
-from skerry.storage import deliveries, jobs, planning
-from skerry.storage.database import now
+from skerry.scheduler.service.beat import Beat
+from skerry.scheduler.service.webhooks import Sender
+from skerry.storage.db.database import now
+from skerry.storage.jobs import deliveries, jobs
+from skerry.storage.queue import planning
 from skerry.storage.tables import JobRow, SourceRow
 from tests.support.web import web  # noqa: F401
 
@@ -33,7 +34,7 @@ def stored(service):
 
 def wait(service, monkeypatch, **span):
     """Clean up as beat would, so long from now."""
-    from skerry.storage import url_secrets
+    from skerry.storage.jobs import url_secrets
 
     url_secrets.key(service.database)  # Made now, and not in the future.
     with monkeypatch.context() as patch:

@@ -4,7 +4,7 @@ import pytest
 import schemathesis
 from jsonschema_rs import validator_for
 
-from skerry.spec import JobSpec
+from skerry.schema.job import JobSpec
 from tests.fuzz.http_api import fuzz
 from tests.support.api import open_api
 from tests.support.photos import write_photos

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from skerry.records import JobState
 from skerry.scheduler.api.app import create_server, listen
-from skerry.storage import jobs
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
 from tests.support.api import AUTHORIZED, open_api
 from tests.support.queue import claim, commit, new_job
 

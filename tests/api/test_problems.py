@@ -5,7 +5,7 @@ import json
 import pytest
 
 import skerry
-from skerry.storage import jobs
+from skerry.storage.jobs import jobs
 from tests.support.api import open_api
 from tests.support.photos import classify_graph, mean_graph
 

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import skerry
 from skerry import cli, ops
-from skerry.records import JobState
-from skerry.storage import jobs
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
 from tests.support.api import open_api
 from tests.support.photos import write_photos
 from tests.support.queue import claim, names, new_job

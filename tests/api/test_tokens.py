@@ -12,10 +12,10 @@ from skerry.cli import app
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.scheduler.api.app import create_app
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import local_token
-from skerry.settings import Settings
+from skerry.scheduler.api.tokens import local_token
+from skerry.schema.settings import Settings
 from skerry.storage import tokens
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 
 
 def token(*arguments):

@@ -10,14 +10,16 @@ from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
 import skerry
+from skerry.access.policy import Reach
 from skerry.errors import JobError, ReachError
-from skerry.reach import Reach
-from skerry.records import JobState
-from skerry.scheduler.webhooks import Sender
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import control, deletion, deliveries, jobs
-from skerry.storage.database import Database
+from skerry.scheduler.service.webhooks import Sender
+from skerry.schema.job import JobSpec
+from skerry.schema.records import JobState
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import deliveries, jobs
+from skerry.storage.queue import control
 from tests.support.photos import mean_graph, write_photos
 from tests.support.processes import wait_until
 from tests.support.queue import DIGEST

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
-from skerry.device_names import parse_device
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs, results
-from skerry.worker.runner import Runner
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.storage.results import result_rows
+from skerry.worker.jobs.runner import Runner
 from tests.support.api import open_api
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("model_cases/*/job.yaml"))
@@ -33,7 +34,7 @@ def run_job(folder):
             pass
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return jobs.get(runner.database, job.id), list(results.stream(runner.database, job.id))
+    return jobs.get(runner.database, job.id), list(result_rows.stream(runner.database, job.id))
 
 
 def yolo_classes(job, home):

@@ -16,7 +16,7 @@ from onnx import helper
 
 import skerry
 from skerry import Image, ModelError, Tensor, ops
-from skerry.worker.backends.inference.model_files import locate
+from skerry.worker.models.files import locate
 from tests.support import models
 from tests.support.graphs import compile_network, noise
 

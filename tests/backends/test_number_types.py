@@ -14,7 +14,7 @@ from onnx import TensorProto, helper
 
 import skerry
 from skerry import ModelError, Tensor, ops
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.support.graphs import compile_network, noise, reloaded
 from tests.support.models import save_model
 

@@ -13,7 +13,7 @@ import skimage.data
 from numpy.testing import assert_allclose
 
 import skerry
-from skerry.spec import JobSpec
+from skerry.schema.job import JobSpec
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CLASSIFY = EXAMPLES / "classify"

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import skerry
 from skerry import ModelError
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.support import models
 from tests.support.graphs import compile_network, noise
 
@@ -120,7 +120,7 @@ def test_onnx_runtime_refuses_bf16(model):
 
 @pytest.mark.parametrize("shape", [(1, 3, 8, 8), (1, 3, "h", "w")], ids=["fixed", "dynamic"])
 def test_a_new_size_never_reloads_the_network(backend, path, loaded, monkeypatch, shape):
-    monkeypatch.setattr("skerry.worker.graph.compiled.MAX_PLANS", 2)
+    monkeypatch.setattr("skerry.worker.graph.execution.compiled.MAX_PLANS", 2)
     run = compile_network(models.channel_means(path, shape), backend=backend)
 
     for width in 5, 6, 7, 8, 5:

@@ -9,15 +9,15 @@ from itertools import count
 import psutil
 from sqlalchemy import func, select
 
-from skerry.scheduler import redis_server
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs
-from skerry.storage.database import Clock, Database
+from skerry.scheduler.jobs.submission import submit
+from skerry.scheduler.service import redis_server
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Clock, Database
+from skerry.storage.jobs import jobs
 from skerry.storage.tables import ChunkRow, ChunkState
-from skerry.worker import broker
-from skerry.worker.registration import READY
+from skerry.worker.process import broker
+from skerry.worker.process.registration import READY
 from tests.chaos import slow_plugin
 from tests.support.processes import Background, wait_until
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, update
 
-from skerry.storage import chunks
+from skerry.storage.queue import leases
 from skerry.storage.tables import ChunkRow
 
-chunks._FENCED = update(ChunkRow).where(ChunkRow.id == bindparam("chunk"), bindparam("shown") > 0)
+leases._FENCED = update(ChunkRow).where(ChunkRow.id == bindparam("chunk"), bindparam("shown") > 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import skerry
 from skerry import ops
-from skerry.storage import results
+from skerry.storage.results import result_rows
 from tests.chaos.slow_plugin import linger
 from tests.support.photos import write_photos
 from tests.support.videos import write_video
@@ -34,7 +34,7 @@ def write_media(folder):
 
 def rows_of(fleet, job_id):
     """All but the metadata, which says who made a row and how fast."""
-    return [row | {"metadata": None} for row in results.stream(fleet.database, job_id)]
+    return [row | {"metadata": None} for row in result_rows.stream(fleet.database, job_id)]
 
 
 def undisturbed_rows(fleet, folder, items):

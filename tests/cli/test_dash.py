@@ -35,8 +35,8 @@ def test_a_graph_goes_to_standard_output(out, capfd):
 def test_an_export_goes_there_unless_a_file_is_meant(out, path, format, tmp_path, monkeypatch):
     write_photos(tmp_path / "photos", 1)
     ran = []
-    monkeypatch.setattr("skerry.cli.running.on_stop_signals", lambda _: None)
-    monkeypatch.setattr("skerry.cli.running._run", lambda _, where, *__: ran.append(where))
+    monkeypatch.setattr("skerry.cli.commands.run.on_stop_signals", lambda _: None)
+    monkeypatch.setattr("skerry.cli.commands.run._run", lambda _, where, *__: ran.append(where))
 
     CliRunner().invoke(app, f"run mean.json photos --processes 1 --out {out}")
 

@@ -5,11 +5,11 @@ import zipfile
 import pytest
 
 from skerry.errors import UsageError
-from skerry.export_formats import Destination
-from skerry.spec import JobSpec
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import list_inputs
-from skerry.worker.read_files import protect
+from skerry.schema.export_formats import Destination
+from skerry.schema.job import JobSpec
+from skerry.worker.inspection.read_files import protect
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import list_inputs
 
 
 @pytest.mark.parametrize(("format", "file"), [("images", "a-0.jpg"), ("videos", "a-0.mp4")])

@@ -3,8 +3,8 @@ from typer.testing import CliRunner
 
 from skerry.cli import app
 from skerry.errors import UsageError
-from skerry.storage import commits
-from skerry.storage.results import NewResult
+from skerry.storage.queue import commits
+from skerry.storage.results.result_rows import NewResult
 from tests.support.api import open_api
 from tests.support.queue import PROVENANCE, claim, new_job
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from skerry.cli import app
 from skerry.errors import JobError
-from skerry.spec import JobSpec
+from skerry.schema.job import JobSpec
 
 
 def commands(command, path=()):

@@ -16,10 +16,10 @@ import skerry
 from skerry import ops
 from skerry.cli import app
 from skerry.errors import UsageError
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage.database import Database
-from skerry.worker.media.listing import list_inputs
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
+from skerry.worker.media.listing.inputs import list_inputs
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph, write_photos
 
@@ -36,7 +36,7 @@ JOB = {
 def _in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("skerry.cli.exporting.on_stop_signals", lambda _: None)
-    monkeypatch.setattr("skerry.cli.running.on_stop_signals", lambda _: None)
+    monkeypatch.setattr("skerry.cli.commands.run.on_stop_signals", lambda _: None)
     write_photos(tmp_path / "photos", 2)
     write_photos(tmp_path / "listed", 1)
     Path("list.csv").write_text("path\nlisted/00000.png\n")
@@ -80,7 +80,7 @@ def refusal_of(command):
 @pytest.fixture
 def job_id():
     """Of a job that is stored, and has not run."""
-    from skerry.scheduler import submission
+    from skerry.scheduler.jobs import submission
 
     database = Database(Settings.load().database())
     yield submission.submit(database, JobSpec.load(Path("job.json")), queue=None).id
@@ -107,7 +107,7 @@ READ = [
 
 @pytest.mark.parametrize(("out", "words"), READ)
 def test_a_run_is_refused_before_it_starts(out, words, monkeypatch):
-    monkeypatch.setattr("skerry.cli.running._run", lambda *_: pytest.fail("it ran"))
+    monkeypatch.setattr("skerry.cli.commands.run._run", lambda *_: pytest.fail("it ran"))
 
     assert words in refusal_of(f"run job.json --processes 1 --out {out}")
 
@@ -146,7 +146,7 @@ def test_every_other_command_that_writes_is_refused(command, words, job_id):
     ],
 )
 def test_what_a_range_a_glob_or_a_manifest_names_is_refused(inputs, out, monkeypatch):
-    monkeypatch.setattr("skerry.cli.running._run", lambda *_: pytest.fail("it ran"))
+    monkeypatch.setattr("skerry.cli.commands.run._run", lambda *_: pytest.fail("it ran"))
     photo = Path("photos/00000.png").absolute()
     for n in (1, 2):
         write_photos(Path(f"sets/day{n}"), 1)
@@ -178,7 +178,9 @@ def test_an_earlier_export_is_replaced_and_keeps_its_mode(name, job_id):
 def test_images_may_go_where_the_job_does_not_look(keys, out, monkeypatch):
     Path("job.yaml").write_text(f"graph: mean.json\n{keys}\n")
     ran = []
-    monkeypatch.setattr("skerry.cli.running._run", lambda _, where, *__: ran.append(where.path))
+    monkeypatch.setattr(
+        "skerry.cli.commands.run._run", lambda _, where, *__: ran.append(where.path)
+    )
 
     invoke(f"run job.yaml --processes 1 --out {out} --format images")
 

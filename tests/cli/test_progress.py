@@ -1,5 +1,5 @@
-from skerry.progress import Pace
-from skerry.records import Counts, Job
+from skerry.client.progress import Pace
+from skerry.schema.records import Counts, Job
 
 
 def job_at(ok, failed=0, listed=True):

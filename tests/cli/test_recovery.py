@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 from skerry.storage.reader import LocalReader
 from tests.support import poison_plugin
 from tests.support.photos import mean_graph, means_of, write_photos

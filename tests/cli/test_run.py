@@ -134,7 +134,7 @@ def test_a_graph_that_cannot_work_is_refused_before_it_runs():
 
 @pytest.fixture
 def long_run(tmp_path, home):
-    from skerry.settings import Settings
+    from skerry.schema.settings import Settings
     from skerry.storage.reader import LocalReader
 
     expected = write_photos(tmp_path / "many", 40 * min(os.cpu_count(), 8))

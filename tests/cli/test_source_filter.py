@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from skerry.cli import app
 from skerry.errors import NotFoundError
-from skerry.settings import Settings
-from skerry.storage.database import Database
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
 from tests.support.queue import claim, commit, new_job
 
 

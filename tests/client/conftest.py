@@ -7,7 +7,7 @@ import uvicorn
 import skerry
 from skerry.scheduler.api.app import create_app, listen
 from skerry.scheduler.api.resources import Resources
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 TOKEN = "a-token-for-the-tests-of-uploads"
 

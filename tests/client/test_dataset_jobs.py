@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from skerry.cli import app
 from skerry.errors import ConflictError, JobError, NotFoundError
-from skerry.storage import jobs
+from skerry.storage.jobs import jobs
 from tests.support.photos import mean_graph, write_photos
 from tests.support.web import web  # noqa: F401
 

@@ -3,9 +3,9 @@
 import pytest
 
 from skerry.errors import UsageError
-from skerry.storage import jobs
-from skerry.worker.broker import queue_of
-from skerry.worker.media.listing import list_inputs
+from skerry.storage.jobs import jobs
+from skerry.worker.media.listing.inputs import list_inputs
+from skerry.worker.process.broker import queue_of
 from tests.support.models import channel_means
 from tests.support.photos import classify_graph, write_photos
 from tests.support.queue import add_sources, claim, commit, new_job

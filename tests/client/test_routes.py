@@ -13,8 +13,9 @@ from onnx import helper
 from sqlalchemy import literal
 
 import skerry
-from skerry.storage import files, needs, uploads
-from skerry.uploads import stamp_of
+from skerry.schema.uploads import stamp_of
+from skerry.storage.blobs import files, uploads
+from skerry.storage.gc import references
 from tests.support import gapi
 from tests.support.models import channel_means, mix_channels
 
@@ -163,13 +164,13 @@ def test_gc_spares_an_idle_upload_that_a_job_names_while_it_collects(client, htt
     digest = http.post("/v1/media", content=b"idle").json()["digest"]
     monkeypatch.setattr(uploads, "Clock", lambda: literal(2 * uploads.GRACE_SECONDS))
     assert client.gc(dry_run=True).uploads == 1
-    look = needs.needed
+    look = references.needed
 
     def look_and_then_submit(*arguments):
         needed = look(*arguments)
         client.submit(MEAN, f"upload://{digest.removeprefix('sha256:')}/a.jpg")
         return needed
 
-    monkeypatch.setattr(needs, "needed", look_and_then_submit)
+    monkeypatch.setattr(references, "needed", look_and_then_submit)
 
     assert client.gc().uploads == 0

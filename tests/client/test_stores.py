@@ -4,11 +4,12 @@ import hashlib
 
 import pytest
 
-from skerry.storage import garbage, uploads
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
-from skerry.storage.upload_store import UploadStore
-from skerry.uploads import upload_source
+from skerry.schema.uploads import upload_source
+from skerry.storage.blobs import uploads
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Database
+from skerry.storage.gc import collection
 from tests.support.queue import new_job
 
 
@@ -24,7 +25,7 @@ def test_a_remote_store_keeps_what_a_job_has_listed(database_url, tmp_path, monk
     new_job(database, [upload_source(digests[0], "a.jpg")])
     monkeypatch.setattr(uploads, "GRACE_SECONDS", -5)
 
-    garbage.collect(database, artifacts, None, dry_run=False)
+    collection.collect(database, artifacts, None, dry_run=False)
 
     assert uploads.keep_media(database, store, digests) == {digests[0]}
     assert uploads.keep_model(database, digests[1]) is None

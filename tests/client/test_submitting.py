@@ -12,13 +12,13 @@ import onnx
 import pytest
 
 import skerry
+from skerry.access.policy import confined
 from skerry.client.data_frames import data_frame
-from skerry.reach import confined
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import list_inputs
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import list_inputs
 from tests.support.models import mix_channels
 from tests.support.samples import SAMPLES
 

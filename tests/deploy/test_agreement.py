@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from skerry.cli import app
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 from tests.deploy.files import DEPLOY, ROOT, compose_services, dotenv
 
 SERVICES = compose_services(dotenv("/media"))

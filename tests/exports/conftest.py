@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from skerry.spec import JobSpec
-from skerry.storage import commits, jobs, planning
-from skerry.storage.results import Provenance
+from skerry.schema.job import JobSpec
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, planning
+from skerry.storage.results.result_rows import Provenance
 from tests.support.api import open_api
 from tests.support.queue import claim
 

@@ -11,7 +11,7 @@ import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from skerry.storage.results import NewResult
+from skerry.storage.results.result_rows import NewResult
 
 ROLES = {"boxes": "boxes", "labels": "labels", "scores": "scores"}
 

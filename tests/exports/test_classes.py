@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import skerry
 from skerry import ops
-from skerry.detections import detections
-from skerry.diff.boxes import match
-from skerry.storage.results import NewResult
+from skerry.analysis.diff.boxes import match
+from skerry.schema.detections import detections
+from skerry.storage.results.result_rows import NewResult
 from tests.exports.test_boxes import labels_in
 
 BOX = [20, 10, 100, 50]

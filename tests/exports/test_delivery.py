@@ -12,16 +12,16 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 import skerry
-from skerry import zip_streams
+from skerry._internal import zip_streams
 from skerry.cli import app
 from skerry.errors import UnavailableError, UsageError
-from skerry.export_formats import Destination
-from skerry.scheduler import export_links
 from skerry.scheduler.api.app import create_app, create_server, listen
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.exports import links
+from skerry.schema.export_formats import Destination
 from skerry.storage import tokens
 from skerry.storage.export import json_lines
-from skerry.storage.results import NewResult
+from skerry.storage.results.result_rows import NewResult
 from tests.support.api import TOKEN
 from tests.support.photos import mean_graph, write_photos
 
@@ -175,7 +175,7 @@ def test_a_link_serves_one_export_on_any_replica_until_its_token_is_revoked(api,
 
 
 def test_a_link_expires(api, job_of, monkeypatch):
-    monkeypatch.setattr(export_links, "SECONDS", -1)
+    monkeypatch.setattr(links, "SECONDS", -1)
     link = api.http.get(f"/v1/jobs/{job_of(ROWS)}/export-link").json()["url"]
 
     assert "has expired" in api.http.get(link).json()["detail"]

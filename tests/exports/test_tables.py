@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import skerry
 from skerry import ops
 from skerry.storage.export import parquet
-from skerry.storage.results import NewResult
-from skerry.worker.outputs import to_json
+from skerry.storage.results.result_rows import NewResult
+from skerry.worker.jobs.run.outputs import to_json
 
 
 def rows_of(**outputs):

@@ -7,9 +7,9 @@ import re
 from itertools import count
 from pathlib import Path
 
-from skerry.records import JobState
-from skerry.storage import jobs
-from skerry.storage.results import NewResult
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
+from skerry.storage.results.result_rows import NewResult
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
 from tests.support.queue import claim, commit, names, new_job

@@ -21,9 +21,9 @@ from pathlib import Path
 import skerry
 from skerry.worker.graph import compiler
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.passes.networks import tags_of
+from skerry.worker.graph.ir.values import Image
+from skerry.worker.graph.passes.networks.binding import tags_of
 from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.values import Image
 from tests.fuzz.mutations import mutate_blob, mutate_bytes, mutate_document
 from tests.support.random_graphs import random_graph
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import skerry
+from skerry._internal.files import is_gapi_blob
 from skerry.errors import GraphError
-from skerry.files import is_gapi_blob
-from skerry.job_file import read_job_file
+from skerry.schema.job_file import read_job_file
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.gapi.records import Parser
 from skerry.worker.graph.gapi.releases import RELEASES

@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.compiled import latest_plan
-from skerry.worker.graph.planned.pool import Pool
+from skerry.worker.graph.execution.compiled import latest_plan
+from skerry.worker.graph.execution.planned.pool import Pool
 from tests.graph.test_strips import chain, gradient
 from tests.support.graphs import noise
 from tests.support.strip_graphs import compiled

@@ -6,7 +6,7 @@ from numpy.testing import assert_equal
 
 import skerry
 from skerry import Graph, GraphError, Image, ops
-from skerry.worker.graph import compiled as plans
+from skerry.worker.graph.execution import compiled as plans
 from tests.support import models
 from tests.support.graphs import noise, reloaded
 

@@ -9,8 +9,9 @@ import pytest
 
 import skerry
 from skerry import GraphError, ops
-from skerry.worker.graph import compiler, json_format
+from skerry.worker.graph import compiler
 from skerry.worker.graph.builder import ir_of
+from skerry.worker.graph.serde import json_format
 from tests.support.graphs import document, load_document, reloaded
 
 

@@ -7,17 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skerry import Graph, GraphError, Image, ops
-from skerry.device_names import Device
+from skerry.schema.devices import Device
 from skerry.worker.backends import Context, load_backend
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.ir import IR, Node, verified
+from skerry.worker.graph.ir.graph import IR, Node, verified
+from skerry.worker.graph.ir.registry import find_op
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
-from skerry.worker.graph.passes.networks import Unloaded, bind_networks
+from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
-from skerry.worker.graph.registry import find_op
 from tests.support.graphs import document, load_document, reloaded
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import skerry
-from skerry.device_names import Device
-from skerry.settings import Settings
-from skerry.worker.api import Loader, make_context
+from skerry.schema.devices import Device
+from skerry.schema.settings import Settings
+from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.compiled import CompiledGraph, plan_of
+from skerry.worker.graph.execution.compiled import CompiledGraph, plan_of
+from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.values import Array, Image, Tensor
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.registry import built_in_ops
-from skerry.worker.graph.values import Array, Image, Tensor
 from tests.support.graphs import load_document, reloaded
 from tests.support.random_graphs import described, random_graph
 

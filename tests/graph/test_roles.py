@@ -7,10 +7,10 @@ import pytest
 import skerry
 from skerry import ops
 from skerry.errors import GraphError, JobError
-from skerry.spec import JobSpec
-from skerry.worker.graph import registry
+from skerry.schema.job import JobSpec
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.job_inputs import plan_roles
+from skerry.worker.graph.ir import registry
+from skerry.worker.jobs.pipeline.job_inputs import plan_roles
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 IMAGE = skerry.Image("image")

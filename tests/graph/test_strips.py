@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 import skerry
 from skerry import ops
 from skerry.worker.graph import kernels
-from skerry.worker.graph.compiled import latest_plan, plan_of
-from skerry.worker.graph.drawing.text import as_text
-from skerry.worker.graph.passes import buffers
+from skerry.worker.graph.execution.compiled import latest_plan, plan_of
+from skerry.worker.graph.passes.memory import buffers
+from skerry.worker.graph.viz.text import as_text
 from tests.support.graphs import noise
 from tests.support.strip_graphs import FUSABLE, bits, compiled, strip_graph
 

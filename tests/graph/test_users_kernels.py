@@ -81,7 +81,7 @@ def test_drawing_on_an_input_changes_no_other_output_nor_the_callers_array():
 
 
 def test_an_image_on_an_opencl_device_is_copied_too():
-    from skerry.worker.graph.data import copied
+    from skerry.worker.graph.ir.data import copied
 
     original = cv2.UMat(np.full((4, 6), 7, np.uint8))
 

@@ -6,12 +6,12 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
 from skerry.errors import UnavailableError
-from skerry.worker.api import Loader
+from skerry.schema.devices import parse_device
 from skerry.worker.backends import Context
+from skerry.worker.compile import Loader
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.compiled import CompiledGraph
+from skerry.worker.graph.execution.compiled import CompiledGraph
 from tests.support import models
 from tests.support.graphs import noise
 from tests.support.lowering import plan_for

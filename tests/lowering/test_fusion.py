@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.support import models
 from tests.support.graphs import noise, reloaded
 from tests.support.lowering import compile_pinned, plan_for
@@ -37,7 +37,7 @@ def classify(image):
 
 @pytest.mark.parametrize("shape", [(1, 3, 8, 8), (1, 3, "h", "w")], ids=["fixed", "dynamic"])
 def test_a_network_and_its_tail_are_compiled_once_for_all_sizes(path, compiled, monkeypatch, shape):
-    monkeypatch.setattr("skerry.worker.graph.compiled.MAX_PLANS", 1)
+    monkeypatch.setattr("skerry.worker.graph.execution.compiled.MAX_PLANS", 1)
     run = build(classify, models.channel_means(path, shape))
     powers = np.exp([1, 2, 3])
 

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from skerry.errors import MediaError
-from skerry.worker.media import archives, opening
+from skerry.worker.media.sources import archives, opening
 from tests.support.inputs import found, packed, read, skipped
 
 kinds = pytest.mark.parametrize("suffix", [".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz"])

@@ -11,13 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import skerry
 from skerry import ops
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
-from skerry.spec import JobSpec
-from skerry.worker.fast_decoding import for_fast_decoding
+from skerry.schema.job import JobSpec
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.passes.networks import Unloaded
+from skerry.worker.graph.passes.networks.binding import Unloaded
+from skerry.worker.inspection.fast_decoding import for_fast_decoding
+from skerry.worker.inspection.preview import Preview
 from skerry.worker.media.images import decode_items
-from skerry.worker.preview import Preview
 from tests.support import models
 from tests.support.graphs import noise, reloaded
 

@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from skerry import remote
+from skerry.access import urls
+from skerry.access.policy import Reach, confined
 from skerry.errors import MediaError, ModelError
-from skerry.reach import Reach, confined
-from skerry.worker.backends.inference.model_files import check_location, locate
-from skerry.worker.media import fetching
+from skerry.worker.media.sources import fetching
+from skerry.worker.models.files import check_location, locate
 from tests.support.inputs import read
 from tests.support.s3 import s3  # noqa: F401
 from tests.support.web import web  # noqa: F401
@@ -27,7 +27,7 @@ DATA = random.Random(0).randbytes(4500)
 def serve(monkeypatch):
     """Starts a server whose `answer(request)` gives a status, headers and a body."""
     monkeypatch.setattr(fetching, "BLOCK", 1000)
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(urls, "FIRST_PAUSE", 0)
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.setenv(name, "127.0.0.1")
 
@@ -102,7 +102,7 @@ def test_a_long_pause_is_left_to_the_queue(serve, pauses):
         read(f"{url}/a.jpg")
 
     assert pauses == []
-    assert remote.retry_after(busy.value) == 900
+    assert urls.retry_after(busy.value) == 900
 
 
 @pytest.mark.parametrize("data", [DATA, bytes(4500), DATA[:300]], ids=["long", "dense", "short"])
@@ -203,7 +203,7 @@ def test_a_revision_cannot_lead_out_of_the_cache(revision):
 def test_a_query_is_hidden_even_without_a_name():
     text = "https://h/a.zip?SECRET!/a.jpg: s3://b/img?.jpg and s3://b/a?versionId=1."
 
-    hidden = remote.redacted(text)
+    hidden = urls.redacted(text)
 
     assert hidden == "https://h/a.zip?...!/a.jpg: s3://b/img?.jpg and s3://b/a?...."
-    assert remote.redacted(hidden) == hidden
+    assert urls.redacted(hidden) == hidden

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
-from skerry.worker.graph.values import Image
-from skerry.worker.job_inputs import read_value
+from skerry.schema.media_options import MediaOptions
+from skerry.worker.graph.ir.values import Image
+from skerry.worker.jobs.pipeline.job_inputs import read_value
 from skerry.worker.media.images import decode_images
 from tests.support.images import assert_shows, decode, tiff
 

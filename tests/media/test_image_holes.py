@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import decode_images
 from tests.support.images import assert_shows, decode, save, tiff
 

@@ -10,7 +10,7 @@ import tifffile
 
 import skerry
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import prepare_item
 from tests.support.images import assert_shows, decode, save, scene, tagged_jxl, tiff
 from tests.support.samples import SAMPLES

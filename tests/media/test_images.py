@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import decode_images, is_image
 from tests.support.images import assert_shows, decode, npy, save, tiff
 from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
@@ -326,7 +326,7 @@ def test_a_tensor_of_objects_or_with_data_missing_is_refused():
 def test_a_plain_jpeg_loads_no_other_decoder():
     program = f"""
 import sys
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import decode_images
 with open({str(SAMPLES / "images/orientation_6.jpg")!r}, "rb") as file:
     next(decode_images(file.read(), MediaOptions()))

@@ -3,8 +3,8 @@
 
 import pytest
 
-from skerry import remote
-from skerry.worker.media.listing import check_inputs
+from skerry.access import urls as remote
+from skerry.worker.media.listing.inputs import check_inputs
 from tests.support.inputs import found, job, packed, read, skipped
 from tests.support.s3 import s3  # noqa: F401
 from tests.support.web import web  # noqa: F401

@@ -5,8 +5,8 @@ from importlib import import_module
 import pytest
 
 from skerry.errors import JobError, MediaError
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from tests.support.inputs import found, job, packed, read, skipped
 
 NAMES = [".cache/x.jpg", "B.JPG", "a.png", "notes.txt", "sub/c.jpg", "sub/thumbs/d.jpg", "v.mp4"]

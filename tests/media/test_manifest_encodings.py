@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from skerry import JobError
-from skerry.spec import JobSpec
-from skerry.worker.media.listing import list_inputs
-from skerry.worker.media.manifests import read_manifest
+from skerry.schema.job import JobSpec
+from skerry.worker.media.listing.inputs import list_inputs
+from skerry.worker.media.manifests.reading import read_manifest
 from tests.support.inputs import found, job
 
 EXCEL = Path(__file__).parent / "more_samples/excel"

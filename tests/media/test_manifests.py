@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skerry import JobError
-from skerry.worker.media.manifests import read_manifest
+from skerry.worker.media.manifests.reading import read_manifest
 
 
 def read(raw, name="m.csv", column=None):

@@ -8,10 +8,10 @@ import pytest
 
 import skerry
 from skerry.errors import JobError, UsageError
-from skerry.job_file import read_job_file
-from skerry.spec import JobSpec
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import list_inputs
+from skerry.schema.job import JobSpec
+from skerry.schema.job_file import read_job_file
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import list_inputs
 
 
 def write_photo(path, value):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skerry.media_options import MediaOptions
-from skerry.reach import Reach, confined
+from skerry.access.policy import Reach, confined
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.preloading import LARGEST, preload
 from tests.support.graphs import noise
 from tests.support.images import save

@@ -7,12 +7,12 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from skerry import remote
+from skerry.access import urls as remote
 from skerry.errors import JobError, MediaError, UnavailableError
-from skerry.settings import Settings
-from skerry.storage.artifacts import ArtifactStore
-from skerry.worker.media import fetching, opening
-from skerry.worker.media.listing import check_inputs
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.worker.media.listing.inputs import check_inputs
+from skerry.worker.media.sources import fetching, opening
 from tests.support.inputs import found, job, packed, read
 from tests.support.s3 import s3  # noqa: F401
 from tests.support.web import web  # noqa: F401

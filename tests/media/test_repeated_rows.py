@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 from skerry.errors import JobError
-from skerry.records import ResultFilter
-from skerry.scheduler import exporting
-from skerry.storage import source_columns
+from skerry.scheduler.exports import formats
+from skerry.schema.records import ResultFilter
 from skerry.storage.export import spreadsheet
-from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.storage.queue import source_columns
+from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from tests.support.in_process import Bench
 from tests.support.inputs import job
 from tests.support.videos import write_video
@@ -109,7 +109,7 @@ def test_only_the_named_frames_run_each_with_its_own_columns(bench, manifest, tm
 
 def test_filtered_frames_of_an_export_are_those_frames(bench, manifest, tmp_path):
     def exported(done):
-        selection = exporting.select(bench.database, None, done, ResultFilter(), None)
+        selection = formats.select(bench.database, None, done, ResultFilter(), None)
         return b"".join(spreadsheet.pieces(selection)).decode()
 
     write_video(tmp_path / "v.mp4", 40)

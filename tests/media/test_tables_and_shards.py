@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from skerry.errors import JobError, MediaError
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import check_inputs, list_inputs
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from tests.support.inputs import found, job, packed, read, skipped
 
 SAMPLES = Path(__file__).parent / "more_samples"

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.video import read_video
 from tests.support.videos import number_in, quadrants_of, read_both_ways
 

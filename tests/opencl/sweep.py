@@ -15,7 +15,7 @@ import numpy as np
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.opencl.trace import Trace
 
 SIZES = [(48, 64), (37, 53), (66, 90), (7, 5), (3, 131), (1, 9)]  # The first is traced.

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.support.graphs import noise
 
 PHOTO = skerry.Image(width=40, height=30, channels=3, dtype="uint8")

@@ -3,7 +3,7 @@
 import pytest
 
 import skerry
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.opencl.expected import TOLERANCES, is_expected_on_cpu
 from tests.support import gapi
 

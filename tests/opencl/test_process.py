@@ -104,7 +104,7 @@ def test_each_gapi_case_that_is_planned_on_opencl_launches_kernels_there(pocl, t
         from tests.opencl.expected import is_expected_on_cpu
         from tests.opencl.trace import Trace
         from tests.support import gapi
-        from skerry.worker.graph.compiled import plan_of
+        from skerry.worker.graph.execution.compiled import plan_of
         trace = Trace({str(tmp_path / "trace")!r})
         for name in gapi.comparable(inference=False):
             case = gapi.cases()[name]

@@ -10,11 +10,12 @@ from kombu import pools
 from redis import Redis
 
 from skerry.errors import UnavailableError, UsageError
-from skerry.scheduler import doctor, flower
-from skerry.scheduler.beat import Beat
-from skerry.settings import Settings
-from skerry.storage import jobs, workers
-from skerry.worker import broker
+from skerry.scheduler.monitoring import flower
+from skerry.scheduler.service import doctor
+from skerry.scheduler.service.beat import Beat
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs, workers
+from skerry.worker.process import broker
 from tests.storage.test_pooler import WORKER
 from tests.support.queue import names, new_job
 from tests.support.redis import redis_at

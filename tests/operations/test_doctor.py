@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from skerry.scheduler import doctor
-from skerry.settings import Settings
-from skerry.storage.database import Database
+from skerry.scheduler.service import doctor
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
 from tests.support import queue
 from tests.support.processes import skerry
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from skerry.logs import Formatter
-from skerry.scheduler import supervisor
-from skerry.scheduler.flower_events import Sieve
-from skerry.worker.reports import Report
+from skerry.scheduler.monitoring.flower_events import Sieve
+from skerry.scheduler.service import supervisor
+from skerry.storage.monitoring.logs import Formatter
+from skerry.worker.jobs.reports import Report
 from tests.support.processes import skerry, wait_until
 
 

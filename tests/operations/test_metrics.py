@@ -5,8 +5,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, insert, select, update
 
-from skerry.storage import commits, control, deletion, tallies, vitals
-from skerry.storage.results import NewResult
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import counters
+from skerry.storage.monitoring import health
+from skerry.storage.queue import commits, control
+from skerry.storage.results.result_rows import NewResult
 from skerry.storage.tables import RunRow, ScheduleRow, TallyRow
 from tests.support import queue
 from tests.support.api import open_api
@@ -41,7 +44,7 @@ def test_counters_outlive_a_retry_and_a_deletion(api):
     control.retry(api.database, job)
     control.cancel(api.database, job)
     deletion.delete_job(api.database, job)
-    tallies.fold(api.database)
+    counters.fold(api.database)
 
     counted = {key: n for key, n in scrape(api).items() if n}
     assert counted == {
@@ -60,11 +63,11 @@ def test_two_beats_that_fold_during_commits_lose_no_count(api):
     def work(_):
         while lease := queue.claim(api.database, queue=CPU):
             queue.commit(api.database, lease)
-            tallies.fold(api.database)
+            counters.fold(api.database)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, range(3)))
-    tallies.fold(api.database)
+    counters.fold(api.database)
 
     assert scrape(api)["items_total", "cpu", "ok"] == 20
     with api.database.read() as connection:
@@ -73,7 +76,7 @@ def test_two_beats_that_fold_during_commits_lose_no_count(api):
 
 def test_gauges_show_waiting_work_schedules_and_beat(api):
     queue.new_job(api.database, queue.names(3), queue="skerry.cuda")
-    vitals.note_beat(api.database, "host")
+    health.note_beat(api.database, "host")
     then, later = datetime.fromtimestamp(1000, UTC), datetime.fromtimestamp(2000, UTC)
     common = {"spec": {}, "graph_digest": queue.DIGEST, "confined": False, "created_at": then}
     run = {"schedule": "on", "trigger": "cron", "created_at": then}

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 import skerry
-from skerry.scheduler import flower
-from skerry.settings import Settings
+from skerry.scheduler.monitoring import flower
+from skerry.schema.settings import Settings
 from tests.support.photos import mean_graph, write_photos
 from tests.support.processes import Service, json_lines, wait_until
 from tests.support.processes import skerry as command

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import skerry
 from skerry import ops
 from skerry.errors import GraphError
+from skerry.worker.graph.ir.values import DTYPES
 from skerry.worker.graph.ops.logic import Mode
 from skerry.worker.graph.ops.operands import Number
-from skerry.worker.graph.values import DTYPES
 from tests.support.graphs import run_op
 
 FINITE = st.sampled_from([1, 0, -1, 0.5, 2.5, -20.5, 255, 300, 1e-9, 1e12, -1e300])

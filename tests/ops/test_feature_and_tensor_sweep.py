@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from skerry import ops
 from skerry.errors import GraphError
-from skerry.worker.graph.drawings import REACH
-from skerry.worker.graph.values import DTYPES
+from skerry.worker.graph.ir.drawings import REACH
+from skerry.worker.graph.ir.values import DTYPES
 from tests.support.graphs import run_op
 
 one_of, fields = st.sampled_from, st.fixed_dictionaries

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import skerry
 from skerry import ops
 from skerry.errors import GraphError
-from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ir.frames import VideoFrame
 
 LUMA = np.full((2, 6), 82, np.uint8)
 RED = np.full((2, 6, 3), (0, 0, 255), np.uint8)

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import skerry
 from skerry.storage import tokens
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 from tests.support.photos import mean_graph, write_photos
 
 TAG = "<img src=x onerror=alert(1)>.png"

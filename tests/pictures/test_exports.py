@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skerry.export_formats import Destination
-from skerry.scheduler.pictures.drawing import annotate
-from skerry.storage.results import NewResult
+from skerry.scheduler.render.drawing import annotate
+from skerry.schema.export_formats import Destination
+from skerry.storage.results.result_rows import NewResult
 from tests.support.samples import EXPECTED, SAMPLES
 from tests.support.shown import decoded, job_with
 from tests.support.videos import QUADRANTS, number_in, quadrants_of, write_video

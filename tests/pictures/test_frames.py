@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.seeking import ItemReader
 from skerry.worker.media.video import decoding, read_video, seeking
 from tests.support.samples import SAMPLES, samples

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from skerry.scheduler.pictures import processes
-from skerry.storage.results import NewResult
+from skerry.scheduler.render import processes
+from skerry.storage.results.result_rows import NewResult
 from tests.support.api import open_api
 from tests.support.shown import job_with
 
@@ -16,7 +16,7 @@ from tests.support.shown import job_with
 DECODER = """
 import os, signal
 from pathlib import Path
-from skerry.scheduler.pictures import studio
+from skerry.scheduler.render import studio
 
 def fill(self, order):
     path = Path(order.origin.source)
@@ -86,7 +86,7 @@ def test_a_child_that_hangs_is_ended_at_the_time_limit(faulty, tmp_path):
 
 def test_a_child_ends_when_its_parent_is_killed(tmp_path):
     code = (
-        "from skerry.scheduler.pictures import orders, processes\n"
+        "from skerry.scheduler.render import orders, processes\n"
         "child = processes.Child('.', 60)\n"
         "child.ask(orders.Mask('m', [[1]]), 'm')\n"
         "print(flush=True); input()"

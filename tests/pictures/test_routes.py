@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skerry.reach import Reach
-from skerry.storage.results import NewResult
-from skerry.worker.graph import values
-from skerry.worker.outputs import to_json
+from skerry.access.policy import Reach
+from skerry.storage.results.result_rows import NewResult
+from skerry.worker.graph.ir import values
+from skerry.worker.jobs.run.outputs import to_json
 from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
 from tests.support.shown import decoded, job_with
 from tests.support.videos import QUADRANTS, number_in, picture, write_video

@@ -1,6 +1,6 @@
 import pytest
 
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from contextlib import closing
 from celery.signals import beat_init
 
 from skerry.errors import UnavailableError
-from skerry.scheduler.beat import Beat
-from skerry.settings import Settings
-from skerry.storage import schedules
+from skerry.scheduler.service.beat import Beat
+from skerry.schema.settings import Settings
+from skerry.storage.schedules import schedules
 from tests.support.processes import wait_until
 from tests.support.queue import new_job
 from tests.support.schedules import history, new_schedule

@@ -12,8 +12,8 @@ from skerry.client import Client
 from skerry.errors import ConflictError, UsageError
 from skerry.scheduler.api.app import create_app
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import ensure_a_token
-from skerry.settings import Settings
+from skerry.scheduler.api.tokens import ensure_a_token
+from skerry.schema.settings import Settings
 from tests.support.photos import mean_graph
 
 

@@ -5,11 +5,15 @@ from datetime import date
 
 import pytest
 
-from skerry.scheduler.planner import plan
+from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.schedules.managing import Datasets, Schedules
-from skerry.schedules import DatasetSpec, ScheduleSpec
-from skerry.storage import deletion, files, garbage, jobs, planning, schedules
-from skerry.storage.artifacts import ArtifactStore
+from skerry.schema.schedules import DatasetSpec, ScheduleSpec
+from skerry.storage.blobs import files
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import planning
+from skerry.storage.schedules import schedules
 from tests.support.models import channel_means
 from tests.support.photos import classify_graph
 from tests.support.queue import claim, commit
@@ -122,7 +126,7 @@ def test_a_run_has_the_model_as_it_was_added_even_after_gc(database, tmp_path, m
     graph.unlink()
     monkeypatch.setattr(files, "GRACE_SECONDS", -60)
 
-    garbage.collect(database, ArtifactStore(str(tmp_path / "artifacts")), None, dry_run=False)
+    collection.collect(database, ArtifactStore(str(tmp_path / "artifacts")), None, dry_run=False)
     Schedules(database).run_now("cams", date(2020, 1, 1))
     firing(database).tick(utc("2020-01-01"))
 

@@ -7,10 +7,11 @@ from datetime import date, timedelta
 import pytest
 from sqlalchemy import select
 
-from skerry.cron import Cron
-from skerry.records import JobState
 from skerry.scheduler.schedules.managing import Schedules
-from skerry.storage import jobs, schedules
+from skerry.schema.cron import Cron
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
+from skerry.storage.schedules import schedules
 from skerry.storage.tables import JobRow
 from tests.support.schedules import firing, history, new_schedule, utc
 

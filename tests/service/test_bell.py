@@ -1,7 +1,7 @@
 from contextlib import closing
 
-from skerry.scheduler.bell import Bell
-from skerry.settings import Settings
+from skerry.scheduler.jobs.wakeup import Bell
+from skerry.schema.settings import Settings
 
 
 def test_rings_are_heard_once_and_only_while_beat_listens(tmp_path):

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
-from skerry.scheduler import redis_server
-from skerry.storage import jobs, results
-from skerry.storage.database import Database
+from skerry.scheduler.service import redis_server
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.results import result_rows
 from tests.support.models import channel_means
 from tests.support.namespaces import Network
 from tests.support.photos import write_photos
@@ -82,7 +83,7 @@ def test_workers_on_two_hosts_finish_a_job_across_a_partition(fleet, tmp_path):
     Path(model).unlink()
 
     def rows():
-        return list(results.stream(fleet.database, job.id))
+        return list(result_rows.stream(fleet.database, job.id))
 
     def contributors():
         return {row["metadata"]["worker"] for row in rows()}

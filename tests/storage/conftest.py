@@ -1,7 +1,7 @@
 import pytest
 
-from skerry.storage.database import Database
-from skerry.worker import runner
+from skerry.storage.db.database import Database
+from skerry.worker.jobs import runner
 from tests.support.in_process import Bench
 
 

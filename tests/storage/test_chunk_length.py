@@ -1,6 +1,6 @@
 import pytest
 
-from skerry.storage import chunks
+from skerry.storage.queue import leases
 from tests.support.queue import claim, commit, names, new_job
 
 
@@ -15,19 +15,19 @@ from tests.support.queue import claim, commit, names, new_job
     ],
 )
 def test_chunks_grow_only_for_a_database_that_is_always_slow_to_answer(claims, seconds):
-    assert chunks.target_seconds(claims) == pytest.approx(seconds)
+    assert leases.target_seconds(claims) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("sources", "taken"), [(10, 1), (640, 10), (1900, 16)])
 def test_an_untimed_chunk_holds_a_batch_unless_that_is_much_of_the_job(database, sources, taken):
     new_job(database, names(sources))
 
-    assert len(chunks.claim(database, "gpu", 60, queue="cpu", batch=16).sources) == taken
+    assert len(leases.claim(database, "gpu", 60, queue="cpu", batch=16).sources) == taken
 
 
 def test_a_slow_first_item_does_not_make_chunks_smaller_than_a_batch(database):
     new_job(database, names(500))
     commit(database, claim(database), seconds_each=5)
 
-    assert len(chunks.claim(database, "gpu", 60, queue="cpu", batch=16).sources) == 16
+    assert len(leases.claim(database, "gpu", 60, queue="cpu", batch=16).sources) == 16
     assert len(claim(database).sources) == 1

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skerry.errors import ConflictError
-from skerry.records import JobState
-from skerry.spec import JobSpec
-from skerry.storage import commits, control, jobs, results
-from skerry.storage.idempotency import Key
-from skerry.storage.results import NewResult
+from skerry.schema.job import JobSpec
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
+from skerry.storage.jobs.idempotency import Key
+from skerry.storage.queue import commits, control
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import DIGEST, PROVENANCE, add_sources, claim, commit, names, new_job
 
 SEGMENTS = [{"first": first, "frames": 3} for first in (0, 3, 6)]
@@ -35,7 +37,7 @@ def work(database, lease, fails):
 
 
 def rows_of(database, job_id):
-    return {(row["source"], row["frame"]): row for row in results.stream(database, job_id)}
+    return {(row["source"], row["frame"]): row for row in result_rows.stream(database, job_id)}
 
 
 @pytest.mark.parametrize("seed", range(4))

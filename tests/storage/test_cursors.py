@@ -7,12 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skerry.errors import ConflictError, NotFoundError
-from skerry.export_formats import FORMATS
-from skerry.records import ResultFilter
-from skerry.scheduler import exporting
-from skerry.storage import commits, control, deletion, jobs, results
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.results import NewResult
+from skerry.scheduler.exports import formats
+from skerry.schema.export_formats import FORMATS
+from skerry.schema.records import ResultFilter
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, control
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import PROVENANCE, add_sources, claim, names, new_job
 
 
@@ -33,7 +36,7 @@ def job_with(database, sources, failing, **options):
 
 def select(database, job, limit=None, **conditions):
     store, only = ArtifactStore("unused"), ResultFilter(**conditions)
-    return exporting.select(database, store, jobs.get(database, job), only, limit)
+    return formats.select(database, store, jobs.get(database, job), only, limit)
 
 
 def states(rows):
@@ -44,7 +47,7 @@ def states(rows):
 def test_an_export_has_every_row_once_though_the_job_is_retried_meanwhile(database, rerun):
     sources = names(2000)
     job = job_with(database, sources, failing := sources[::7])
-    pieces = exporting.stream(select(database, job), FORMATS["jsonl"])
+    pieces = formats.stream(select(database, job), FORMATS["jsonl"])
 
     first = next(pieces)
     control.retry(database, job)
@@ -83,24 +86,24 @@ def test_an_export_is_of_the_moment_when_it_was_asked_for(database, fails, statu
 @pytest.mark.parametrize("ended", [False, True])
 def test_a_cursor_is_refused_once_a_retry_has_replaced_rows(database, ended):
     job = job_with(database, names(6), names(6)[1::3], last=ended)
-    cursor = results.page(database, job, None, 3)["cursor"]
+    cursor = result_rows.page(database, job, None, 3)["cursor"]
     if not ended:
         control.cancel(database, job)
     control.retry(database, job)
     work(database)
 
     with pytest.raises(ConflictError, match=r"was retried.*from the start"):
-        results.page(database, job, cursor, 10)
-    assert sorted(states(results.stream(database, job))) == [(s, "ok") for s in names(6)]
+        result_rows.page(database, job, cursor, 10)
+    assert sorted(states(result_rows.stream(database, job))) == [(s, "ok") for s in names(6)]
 
 
 def test_a_cursor_goes_on_where_a_retry_has_replaced_none_of_its_rows(database):
     job, only = job_with(database, names(6), names(6)[1::3]), ResultFilter(status="ok")
-    first = results.page(database, job, None, 2, only)
+    first = result_rows.page(database, job, None, 2, only)
     control.retry(database, job)
     work(database)
 
-    rest = results.page(database, job, first["cursor"], 10, only)
+    rest = result_rows.page(database, job, first["cursor"], 10, only)
 
     assert [row["source"] for row in first["results"] + rest["results"]] == [
         names(6)[n] for n in (0, 2, 3, 5)
@@ -109,23 +112,23 @@ def test_a_cursor_goes_on_where_a_retry_has_replaced_none_of_its_rows(database):
 
 def test_a_follower_outlasts_a_cancel_and_a_retry_of_a_job_with_no_failure(database):
     job = job_with(database, names(2), (), last=False)
-    cursor = results.page(database, job, None, 10)["cursor"]
+    cursor = result_rows.page(database, job, None, 10)["cursor"]
     control.cancel(database, job)
     control.retry(database, job)
     add_sources(database, job, ["/later.jpg"], last=True)
     work(database)
 
-    assert states(results.page(database, job, cursor, 10)["results"]) == [("/later.jpg", "ok")]
+    assert states(result_rows.page(database, job, cursor, 10)["results"]) == [("/later.jpg", "ok")]
 
 
 def test_a_deletion_under_the_last_page_is_not_taken_for_the_end(database, monkeypatch):
-    job, read = job_with(database, names(3), ()), results._read
+    job, read = job_with(database, names(3), ()), result_rows._read
 
     def delete_first(*arguments):
         deletion.delete_job(database, job)
         return read(*arguments)
 
-    monkeypatch.setattr(results, "_read", delete_first)
+    monkeypatch.setattr(result_rows, "_read", delete_first)
 
     with pytest.raises(NotFoundError, match="deleted"):
         list(select(database, job).rows())

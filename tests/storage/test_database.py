@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
 from skerry.errors import SkerryError
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 from skerry.storage.migrations import migrate
 from skerry.storage.tables import Base
 
@@ -52,7 +52,7 @@ def test_the_migrations_make_the_tables_of_a_new_database(database):
 
 
 def test_processes_that_start_together_all_get_the_new_database(database_url):
-    code = f"from skerry.storage.database import Database; Database({database_url!r})"
+    code = f"from skerry.storage.db.database import Database; Database({database_url!r})"
 
     starters = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(3)]
 

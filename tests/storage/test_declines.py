@@ -7,17 +7,18 @@ from sqlalchemy import update
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
-from skerry.records import Worker
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import control, jobs, workers
-from skerry.storage.database import now
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.records import Worker
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import now
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.queue import control
 from skerry.storage.tables import ChunkRow, JobRow, WorkerRow
 from skerry.worker import backends
-from skerry.worker.runner import Runner
+from skerry.worker.jobs.runner import Runner
 from tests.support.photos import mean_graph
 
 QUEUE = "skerry.cpu"

@@ -8,10 +8,12 @@ import pytest
 from sqlalchemy import text
 
 from skerry.errors import JobError
-from skerry.spec import JobSpec
-from skerry.storage import files, garbage, jobs
-from skerry.storage.artifacts import ArtifactStore
-from skerry.worker import job_files
+from skerry.schema.job import JobSpec
+from skerry.storage.blobs import files
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.gc import collection
+from skerry.storage.jobs import jobs
+from skerry.worker.jobs.pipeline import job_files
 from tests.support.queue import DIGEST
 
 WEIGHTS = random.Random(1).randbytes(2 * files.PIECE_BYTES + 5)
@@ -94,7 +96,7 @@ def test_gc_takes_only_old_files_that_no_job_needs(database, spec, tmp_path):
         files.store(database, tmp_path / name)
     store = ArtifactStore(str(tmp_path / "artifacts"))
 
-    counts = [garbage.collect(database, store, None, dry_run=dry).files for dry in (True, False)]
+    counts = [collection.collect(database, store, None, dry_run=dry).files for dry in (True, False)]
 
     assert counts == [1, 1]
     left = run_sql(database, "SELECT DISTINCT digest FROM file_pieces")

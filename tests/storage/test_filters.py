@@ -8,10 +8,12 @@ from alembic.operations import Operations
 from sqlalchemy import text
 
 from skerry.errors import UsageError
-from skerry.records import ResultFilter
-from skerry.storage import commits, control, deletion, result_index, result_search, results, reuse
+from skerry.schema.records import ResultFilter
+from skerry.storage.gc import deletion
 from skerry.storage.migrations.versions import v0008_detections
-from skerry.storage.results import NewResult
+from skerry.storage.queue import commits, control, reuse
+from skerry.storage.results import result_index, result_rows, result_search
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import PROVENANCE, add_sources, claim, names, new_job
 
 ROLES = {"boxes": "boxes", "labels": "labels", "scores": "scores"}
@@ -45,7 +47,7 @@ def work(database, make, reused=lambda lease: reuse.Reuse()):
 def listed(database, job, **conditions):
     found, page = [], {"cursor": None, "more": True}
     while page["more"]:
-        page = results.page(database, job, page["cursor"], 7, ResultFilter.parse(**conditions))
+        page = result_rows.page(database, job, page["cursor"], 7, ResultFilter.parse(**conditions))
         found += [(each["source"], each["frame"]) for each in page["results"]]
     return found
 
@@ -133,7 +135,7 @@ def test_a_video_is_filed_at_each_checkpoint_and_under_its_earliest_failure(data
     assert [each.cause for each in result_index.summary(database, job).failures] == ["early"]
     assert listed(database, job, cause="early") == [("/v", -1)]
     assert listed(database, job, cause="late") == []
-    place = results.item(database, job, "/v", 3)
+    place = result_rows.item(database, job, "/v", 3)
     assert (place["previous_frame"], place["result"]["frame"], place["next_frame"]) == (0, 5, 10)
 
 
@@ -145,7 +147,7 @@ def test_reused_rows_are_read_by_the_roles_of_the_job_that_takes_them(database, 
 
     work(database, lambda _: [], lambda _: reuse.Reuse("r", {"/a": reuse.Earlier(earlier, "f", 1)}))
 
-    (found,) = results.stream(database, job, ResultFilter(label=["cat"]))
+    (found,) = result_rows.stream(database, job, ResultFilter(label=["cat"]))
     assert found["detections"] == [{"label": "cat", "score": 0.5, "box": BOX}]
 
 

@@ -8,9 +8,12 @@ import pytest
 from sqlalchemy import func, select
 
 from skerry.errors import ConflictError, NotFoundError, UsageError
-from skerry.storage import control, deletion, garbage, jobs, results
-from skerry.storage.database import now
-from skerry.storage.store_marks import MarkedStore
+from skerry.storage.blobs.store_marks import MarkedStore
+from skerry.storage.db.database import now
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control
+from skerry.storage.results import result_rows
 from skerry.storage.tables import Base
 from tests.support.queue import claim, commit, names, new_job
 
@@ -47,7 +50,7 @@ def test_deleting_a_job_spares_other_jobs_and_refuses_an_active_one(database, mo
         deletion.delete_job(database, active)
     with pytest.raises(NotFoundError):
         deletion.delete_job(database, doomed)
-    assert [row["source"] for row in results.stream(database, other)] == names(9)
+    assert [row["source"] for row in result_rows.stream(database, other)] == names(9)
 
 
 def test_an_interrupted_deletion_hides_the_job_and_gc_finishes_it(database, store, monkeypatch):
@@ -64,9 +67,9 @@ def test_an_interrupted_deletion_hides_the_job_and_gc_finishes_it(database, stor
     assert jobs.latest(database, 10) == []
     with pytest.raises(NotFoundError):
         control.retry(database, job_id)
-    foreseen = garbage.collect(database, store, None, dry_run=True)
+    foreseen = collection.collect(database, store, None, dry_run=True)
     assert (foreseen.jobs, foreseen.provenance, foreseen.graphs) == (1, 1, 1)
-    garbage.collect(database, store, None, dry_run=False)
+    collection.collect(database, store, None, dry_run=False)
     with database.read() as connection:
         left = [
             table.name
@@ -87,7 +90,7 @@ def test_gc_removes_only_old_unused_files_of_ours_and_a_dry_run_foretells_it(dat
     finished(database, days_ago=31, a={"artifact": shared}, b={"artifact": lone})
     recent = finished(database, days_ago=29, masks=[{"artifact": shared}])
 
-    reports = [garbage.collect(database, store, "30d", dry_run=dry) for dry in (True, False)]
+    reports = [collection.collect(database, store, "30d", dry_run=dry) for dry in (True, False)]
 
     assert [(r.jobs, r.artifacts, r.bytes, r.graphs) for r in reports] == [(1, 2, 5, 0)] * 2
     left = {str(path) for path in Path(store.root).glob("*/*")}
@@ -103,9 +106,9 @@ def test_gc_spares_what_a_running_job_may_yet_commit(database, store):
     path = store.put(b"uncommitted", ".png")
     os.utime(path, ((now() - timedelta(days=2)).timestamp(),) * 2)
 
-    assert garbage.collect(database, store, "0s", dry_run=False).artifacts == 0
+    assert collection.collect(database, store, "0s", dry_run=False).artifacts == 0
     control.cancel(database, job_id)
-    assert garbage.collect(database, store, None, dry_run=False).artifacts == 1
+    assert collection.collect(database, store, None, dry_run=False).artifacts == 1
 
 
 def test_gc_cleans_a_store_behind_a_url(database, tmp_path, monkeypatch):
@@ -113,12 +116,12 @@ def test_gc_cleans_a_store_behind_a_url(database, tmp_path, monkeypatch):
     used, _ = store.put(b"used", ".npy"), store.put(b"unused", ".npy")
     finished(database, tensor={"artifact": used})
 
-    assert garbage.collect(database, store, None, dry_run=False).artifacts == 0
-    monkeypatch.setattr(garbage, "MARGIN", timedelta(minutes=-1))
-    assert [garbage.collect(database, store, None, dry_run=False).bytes for _ in "12"] == [6, 0]
+    assert collection.collect(database, store, None, dry_run=False).artifacts == 0
+    monkeypatch.setattr(collection, "MARGIN", timedelta(minutes=-1))
+    assert [collection.collect(database, store, None, dry_run=False).bytes for _ in "12"] == [6, 0]
 
 
 @pytest.mark.parametrize("age", ["", "30", "-1d", "1y", "99999999999d"])
 def test_an_age_needs_a_number_and_a_unit(database, store, age):
     with pytest.raises(UsageError, match="such as 30d"):
-        garbage.collect(database, store, age, dry_run=False)
+        collection.collect(database, store, age, dry_run=False)

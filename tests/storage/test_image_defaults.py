@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from numpy.testing import assert_allclose
 
-from skerry.scheduler.pictures.orders import Reading
-from skerry.storage import jobs
+from skerry.scheduler.render.requests import Reading
+from skerry.storage.jobs import jobs
 from skerry.worker.media.seeking import ItemReader
 from tests.support.queue import new_job
 from tests.support.samples import SAMPLES, quadrants

@@ -5,14 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy.exc import IntegrityError
 
-from skerry.records import JobState
-from skerry.storage import chunks, commits, jobs, recovery, results
-from skerry.storage.results import NewResult
+from skerry.schema.records import JobState
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, recovery
+from skerry.storage.queue import leases as chunks
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import PROVENANCE, add_sources, claim, commit, names, new_job
 
 
 def stored(database, job_id):
-    return [row["source"] for row in results.stream(database, job_id)]
+    return [row["source"] for row in result_rows.stream(database, job_id)]
 
 
 def test_a_job_runs_from_its_first_claim_and_succeeds_with_its_last_commit(database):
@@ -59,7 +62,7 @@ def test_a_worker_whose_lease_passed_to_another_cannot_commit_or_renew(database)
     assert not chunks.renew(database, stale, 60)
     assert not commit(database, stale, by="frozen")
     assert commit(database, fresh, by="healthy")
-    assert [row["outputs"] for row in results.stream(database, job_id)] == [{"by": "healthy"}]
+    assert [row["outputs"] for row in result_rows.stream(database, job_id)] == [{"by": "healthy"}]
 
 
 def test_a_renewed_lease_does_not_expire(database):

@@ -8,8 +8,10 @@ import pytest
 from sqlalchemy import text
 
 from skerry.errors import SkerryError, UnavailableError
-from skerry.storage import graphs, jobs, migrations
-from skerry.storage.database import Database
+from skerry.storage import migrations
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
 from tests.support.postgres import Postgres
 from tests.support.processes import skerry
 from tests.support.queue import new_job
@@ -37,7 +39,7 @@ def test_a_frozen_writer_loses_its_locks_and_its_transaction(postgres, monkeypat
                 with database.write() as other:
                     jobs.change(other, job_id, name="other")
 
-        monkeypatch.setattr("skerry.storage.database.IDLE_SECONDS", 1.0)
+        monkeypatch.setattr("skerry.storage.db.database.IDLE_SECONDS", 1.0)
         with pytest.raises(UnavailableError):
             freeze_while_another_writes()
 

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from skerry.files import replacing, replacing_folder
-from skerry.settings import Settings
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
+from skerry._internal.files import replacing, replacing_folder
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
 from tests.support.queue import names, new_job
 
 

@@ -6,13 +6,16 @@ from contextlib import closing
 import pytest
 
 from skerry.errors import UsageError
-from skerry.records import ResultFilter, Worker
-from skerry.storage import chunks, deletion, garbage, jobs, results, workers
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database, now
-from skerry.worker.black_box import vouching
-from skerry.worker.heartbeat import heartbeat
-from skerry.worker.registration import registered
+from skerry.schema.records import ResultFilter, Worker
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database, now
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.queue import leases
+from skerry.storage.results import result_rows
+from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.jobs.heartbeat import heartbeat
+from skerry.worker.process.registration import registered
 from tests.support.pgbouncer import pooled
 from tests.support.queue import claim, commit, names, new_job
 
@@ -27,12 +30,12 @@ def test_jobs_run_and_are_read_and_collected_through_pgbouncer(postgres, tmp_pat
             workers.report(database, WORKER, "cpu")
             job = new_job(database, names(5), roles={"name": "labels"})
             while lease := claim(database):
-                assert chunks.renew(database, lease, 60)
+                assert leases.renew(database, lease, 60)
                 commit(database, lease, name="cat")
-            found = results.stream(database, job, ResultFilter(label=["cat"]))
+            found = result_rows.stream(database, job, ResultFilter(label=["cat"]))
             assert [row["source"] for row in found] == names(5)
         deletion.delete_job(database, job)
-        garbage.collect(database, ArtifactStore(str(tmp_path)), "0s", dry_run=False)
+        collection.collect(database, ArtifactStore(str(tmp_path)), "0s", dry_run=False)
 
         assert [worker.name for worker in workers.alive(database)] == ["w"]
         assert jobs.latest(database, 10) == []
@@ -53,8 +56,8 @@ def test_a_background_thread_outlives_any_error(thread, tmp_path, monkeypatch):
 
     monkeypatch.setattr(workers, "REPORT_SECONDS", 0.01)
     monkeypatch.setattr(workers, "report", fail_in_the_thread)
-    monkeypatch.setattr(chunks, "renew", fail_in_the_thread)
-    monkeypatch.setattr("skerry.worker.black_box.vouch_for_children", fail_in_the_thread)
+    monkeypatch.setattr(leases, "renew", fail_in_the_thread)
+    monkeypatch.setattr("skerry.worker.jobs.crash_records.vouch_for_children", fail_in_the_thread)
     running = {
         "registration": registered(database, WORKER, "cpu"),
         "heartbeat": heartbeat(database, claim(database), 0.04),

@@ -4,9 +4,11 @@ import random
 
 import pytest
 
-from skerry.spec import JobSpec
-from skerry.storage import commits, jobs, planning, results
-from skerry.storage.results import NewResult
+from skerry.schema.job import JobSpec
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, planning
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import DIGEST, PROVENANCE, claim, commit, new_job
 
 
@@ -15,7 +17,7 @@ def round_trip(database, outputs=None, columns=None):
     planning.add_sources(database, job_id, {"/a.jpg": columns}, {}, last=True, lease_seconds=60)
     outcome = commits.Outcome([NewResult("/a.jpg", 0, outputs=outputs)], PROVENANCE, 1, 0.1)
     assert commits.commit(database, claim(database), outcome)
-    (row,) = results.stream(database, job_id)
+    (row,) = result_rows.stream(database, job_id)
     return row
 
 

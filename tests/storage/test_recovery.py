@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from skerry.storage import chunks, commits, jobs, recovery
-from skerry.storage.results import NewResult
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, leases, recovery
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import PROVENANCE, claim, commit, names, new_job
 
 
@@ -37,11 +38,11 @@ def test_a_chunk_that_keeps_expiring_goes_source_by_source(database):
     new_job(database, names(9))
     commit(database, claim(database))
     sizes = []
-    for _ in range(chunks.EXPIRIES_TO_SPLIT + 1):
+    for _ in range(leases.EXPIRIES_TO_SPLIT + 1):
         sizes.append(len(claim(database, seconds=-1).sources))
         recovery.release_expired(database)
 
-    assert sizes == [8] * chunks.EXPIRIES_TO_SPLIT + [1]
+    assert sizes == [8] * leases.EXPIRIES_TO_SPLIT + [1]
 
 
 @pytest.mark.parametrize(("ok_before", "state"), [(False, "failed"), (True, "running")])
@@ -58,12 +59,12 @@ def test_a_job_that_only_ever_crashes_is_stopped(database, ok_before, state):
 
 def test_a_chunk_that_is_put_off_waits_and_the_job_says_why_until_it_advances(database):
     job_id = new_job(database, names(3), queue=None)
-    first, second = (chunks.claim(database, "w", 60, job_id=job_id) for _ in range(2))
+    first, second = (leases.claim(database, "w", 60, job_id=job_id) for _ in range(2))
 
     recovery.put_off(database, replace(first, attempts=9), "the disk is full")
 
     assert jobs.get(database, job_id).notice == "waiting to try again: the disk is full"
-    assert chunks.claim(database, "w", 60, job_id=job_id).start == 2
+    assert leases.claim(database, "w", 60, job_id=job_id).start == 2
     commit(database, second)
     assert jobs.get(database, job_id).notice is None
 
@@ -93,8 +94,8 @@ def test_higher_priority_goes_first_and_equal_jobs_take_turns(database):
 def test_a_worker_may_stay_with_its_job_but_not_against_a_higher_priority(database):
     new_job(database, names(50))
     mine = new_job(database, names(50))
-    assert chunks.claim(database, "w", 60, queue="cpu", prefer=mine).job_id == mine
+    assert leases.claim(database, "w", 60, queue="cpu", prefer=mine).job_id == mine
 
     urgent = new_job(database, names(1), priority=1)
 
-    assert chunks.claim(database, "w", 60, queue="cpu", prefer=mine).job_id == urgent
+    assert leases.claim(database, "w", 60, queue="cpu", prefer=mine).job_id == urgent

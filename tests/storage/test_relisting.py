@@ -2,9 +2,10 @@
 
 import pytest
 
-from skerry import remote
-from skerry.scheduler.planner import plan
-from skerry.storage import control, jobs
+from skerry.access import urls
+from skerry.scheduler.jobs.planner import plan
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control
 from tests.support.inputs import packed
 from tests.support.web import web  # noqa: F401
 
@@ -17,7 +18,7 @@ def test_a_retry_lists_what_an_outage_hid(bench, web, monkeypatch, hidden):
         assert not web.faults
         return bench.finish(job.id)
 
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(urls, "FIRST_PAUSE", 0)
     monkeypatch.setattr("tests.support.in_process.plan", lambda *_: None)
     photo = next(bench.photos.iterdir()).read_bytes()
     if hidden == "a/":
@@ -29,7 +30,7 @@ def test_a_retry_lists_what_an_outage_hid(bench, web, monkeypatch, hidden):
     job = jobs.get(bench.database, bench.listed(inputs=f"{web.url}/set/"))
 
     for _ in range(2):  # A retry that meets the outage again must still say so.
-        job = listed_and_run([None, *[503] * remote.ATTEMPTS])
+        job = listed_and_run([None, *[503] * urls.ATTEMPTS])
         [failed] = [row for row in bench.rows(job) if row["error"]]
         assert (failed["source"], failed["columns"]) == (f"{web.url}/set/{hidden}", {})
         assert "skerry retry" in failed["error"]

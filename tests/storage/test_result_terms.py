@@ -2,7 +2,7 @@
 
 import pytest
 
-from skerry.storage import result_terms as terms
+from skerry.storage.results import result_terms as terms
 
 
 def test_terms_keep_their_stored_numbers():

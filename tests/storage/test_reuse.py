@@ -13,11 +13,14 @@ from sqlalchemy import delete, event
 
 import skerry
 from skerry import ops
-from skerry.records import JobState
-from skerry.storage import control, deletion, jobs, origins
+from skerry.schema.records import JobState
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control
+from skerry.storage.results import origins
 from skerry.storage.tables import ResultRow
-from skerry.worker import runner
-from skerry.worker.reusing import Reusing
+from skerry.worker.jobs import runner
+from skerry.worker.jobs.read.reuse import Reusing
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
 from tests.support.processes import skerry as command

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 import skerry
-from skerry.device_names import parse_device
-from skerry.scheduler import interruptions
-from skerry.settings import Settings
-from skerry.storage import jobs
-from skerry.worker.runner import Runner
+from skerry.scheduler.local import interruptions
+from skerry.schema.devices import parse_device
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.worker.jobs.runner import Runner
 from tests.backends.test_custom_layers import build, needs_compiler
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, write_photos
@@ -84,7 +84,7 @@ def test_another_release_of_a_decoder_ends_reuse_and_one_of_another_library_does
 
 
 def test_every_library_that_the_decoders_import_counts():
-    from skerry.worker.code_versions import PIXEL_LIBRARIES
+    from skerry.worker.jobs.pipeline.code_versions import PIXEL_LIBRARIES
     from skerry.worker.media import images, video
 
     imported = set()
@@ -192,21 +192,21 @@ def test_a_plugin_counts_with_its_imports_and_data_and_only_for_a_graph_that_use
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """Gives the digests of `plug`, as a new process would find them after writing these files."""
-    from skerry.worker import module_sources
+    from skerry.worker.plugins import sources
 
     for folder in (tmp_path, tmp_path / "site-packages"):
         folder.mkdir(exist_ok=True)
         monkeypatch.syspath_prepend(folder)
-    monkeypatch.setattr(module_sources, "_stamps", {})
+    monkeypatch.setattr(sources, "_stamps", {})
 
     def digests(files):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             rewrite(tmp_path / name, text)
         sys.path_importer_cache.clear()
-        module_sources._read.cache_clear()
-        module_sources._installed.cache_clear()
-        return module_sources.digests("plug")
+        sources._read.cache_clear()
+        sources._installed.cache_clear()
+        return sources.digests("plug")
 
     return digests
 

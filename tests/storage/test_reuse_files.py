@@ -14,12 +14,12 @@ import pytest
 from sqlalchemy import update
 
 from skerry.errors import ConflictError
-from skerry.scheduler.pictures.orders import Picture, Reading
-from skerry.scheduler.pictures.originals import Originals
-from skerry.storage import origins
+from skerry.scheduler.render.originals import Originals
+from skerry.scheduler.render.requests import Picture, Reading
+from skerry.schema.uploads import stamp_of
+from skerry.storage.results import origins
 from skerry.storage.tables import SourceRow
-from skerry.uploads import stamp_of
-from skerry.worker.media import fingerprints
+from skerry.worker.media.sources import fingerprints
 from tests.support.photos import means_of
 from tests.support.videos import write_video
 from tests.support.web import web  # noqa: F401

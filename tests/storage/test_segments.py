@@ -2,9 +2,11 @@
 
 import pytest
 
-from skerry.storage import commits, jobs, recovery, results
-from skerry.storage.commits import Outcome
-from skerry.storage.results import NewResult
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, recovery
+from skerry.storage.queue.commits import Outcome
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_rows import NewResult
 from tests.support.queue import PROVENANCE, claim, commit, names, new_job
 
 
@@ -13,7 +15,7 @@ def finish(database, lease, *rows, read=1, **more):
 
 
 def frames_of(database, job_id):
-    return [(row["frame"], row["error"]) for row in results.stream(database, job_id)]
+    return [(row["frame"], row["error"]) for row in result_rows.stream(database, job_id)]
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from skerry.errors import ConflictError
-from skerry.storage import deletion, garbage, store_marks, uploads
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.database import Database
-from skerry.storage.store_marks import MarkedStore
-from skerry.storage.upload_store import UploadStore
+from skerry.storage.blobs import store_marks, uploads
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.store_marks import MarkedStore
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Database
+from skerry.storage.gc import collection, deletion
 from tests.support.queue import claim, commit, names, new_job
 from tests.support.s3 import s3  # noqa: F401
 
@@ -40,7 +41,7 @@ def run(database, store, data):
 
 
 def gc(database, root):
-    return garbage.collect(database, ArtifactStore(root), None, dry_run=False)
+    return collection.collect(database, ArtifactStore(root), None, dry_run=False)
 
 
 def test_gc_on_another_database_spares_the_files_of_this_one(database, sqlite, root):
@@ -144,7 +145,7 @@ def test_a_file_in_a_bucket_that_a_running_job_stores_again_is_not_lost(s3, sqli
     wanted, _ = store.put(b"wanted", ".png"), store.put(b"unwanted", ".png")
     new_job(database, names(1))
     lease = claim(database)
-    monkeypatch.setattr(garbage, "MARGIN", timedelta(hours=-1))  # As if stored after the check.
+    monkeypatch.setattr(collection, "MARGIN", timedelta(hours=-1))  # As if stored after the check.
 
     assert gc(database, root).artifacts == 2
     commit(database, lease, mask={"artifact": wanted})

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import false
 
-from skerry.storage import needs
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.upload_store import UploadStore
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.gc import references
 from tests.support.queue import new_job
 
 PHOTO = "ab" * 32
@@ -30,4 +30,4 @@ def test_an_upload_is_needed_while_an_unlisted_jobs_manifest_names_it(database, 
     store.place(draft, f"sha256:{digest}")
     new_job(database, [], last=False, inputs=f"upload://{digest}/list.{suffix}")
 
-    assert f"sha256:{PHOTO}" in needs.needed(database, store, false())
+    assert f"sha256:{PHOTO}" in references.needed(database, store, false())

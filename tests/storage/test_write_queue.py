@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skerry.storage.write_queue import WriteQueue
+from skerry.storage.db.write_queue import WriteQueue
 
 
 def test_writers_have_the_turn_one_at_a_time(tmp_path):

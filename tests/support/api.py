@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 
 from skerry.scheduler.api.app import create_app
 from skerry.scheduler.api.resources import Resources
-from skerry.settings import Settings
+from skerry.schema.settings import Settings
 
 TOKEN = "a-token-for-tests-and-nothing-else"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}

@@ -4,14 +4,15 @@ import json
 
 from fastapi.testclient import TestClient
 
-from skerry.device_names import parse_device
 from skerry.scheduler.api.app import create_app
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.planner import plan
-from skerry.scheduler.tokens import local_token
-from skerry.settings import Settings
-from skerry.storage import jobs, tokens
-from skerry.worker.runner import Runner
+from skerry.scheduler.api.tokens import local_token
+from skerry.scheduler.jobs.planner import plan
+from skerry.schema.devices import parse_device
+from skerry.schema.settings import Settings
+from skerry.storage import tokens
+from skerry.storage.jobs import jobs
+from skerry.worker.jobs.runner import Runner
 from tests.support.photos import mean_graph
 
 

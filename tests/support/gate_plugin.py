@@ -26,10 +26,10 @@ def _gate(image):
 
 def submit():
     """Queue a network behind the gate. The arguments are a database, a folder and a model."""
-    from skerry.scheduler import submission
-    from skerry.spec import JobSpec
-    from skerry.storage.database import Database
-    from skerry.worker.broker import queue_of
+    from skerry.scheduler.jobs import submission
+    from skerry.schema.job import JobSpec
+    from skerry.storage.db.database import Database
+    from skerry.worker.process.broker import queue_of
 
     url, photos, model = sys.argv[1:]
     image = skerry.Image("image")

@@ -6,7 +6,7 @@ import numpy as np
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 
 
 def reloaded(graph):

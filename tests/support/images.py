@@ -13,7 +13,7 @@ import pillow_heif
 import tifffile
 from numpy.testing import assert_allclose
 
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import decode_images, is_image
 from tests.support.samples import quadrants
 

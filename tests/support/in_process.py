@@ -1,12 +1,13 @@
 """Runs jobs through a worker in the test's own process."""
 
-from skerry.device_names import parse_device
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs, results
-from skerry.worker.runner import Runner
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.storage.results import result_rows
+from skerry.worker.jobs.runner import Runner
 from tests.support.photos import mean_graph, write_photos
 
 
@@ -42,4 +43,4 @@ class Bench:
         return self.run(graph, **job).counts.reused
 
     def rows(self, job):
-        return list(results.stream(self.database, job.id))
+        return list(result_rows.stream(self.database, job.id))

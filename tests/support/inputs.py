@@ -4,10 +4,10 @@ import io
 import tarfile
 import zipfile
 
-from skerry.spec import JobSpec
-from skerry.worker.media.found import Found, Skipped
-from skerry.worker.media.listing import list_inputs
-from skerry.worker.media.opening import open_source
+from skerry.schema.job import JobSpec
+from skerry.worker.media.listing.found import Found, Skipped
+from skerry.worker.media.listing.inputs import list_inputs
+from skerry.worker.media.sources.opening import open_source
 
 
 def job(*inputs, **options):

@@ -1,7 +1,7 @@
 """Compiles graphs for OpenVINO, and shows how they were planned."""
 
 import skerry
-from skerry.worker.graph.compiled import plan_of
+from skerry.worker.graph.execution.compiled import plan_of
 from tests.support.graphs import placeholder_for, reloaded
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import make_url
 
-from skerry.scheduler.redis_server import free_port
+from skerry.scheduler.service.redis_server import free_port
 from tests.support.processes import wait_until
 
 _CONFIG = """

@@ -1,8 +1,9 @@
 """Jobs and commits made straight in the database, with no graph behind them."""
 
-from skerry.spec import JobSpec
-from skerry.storage import chunks, commits, jobs, planning
-from skerry.storage.results import NewResult, Provenance
+from skerry.schema.job import JobSpec
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, leases, planning
+from skerry.storage.results.result_rows import NewResult, Provenance
 
 DIGEST = "sha256:0"
 PROVENANCE = Provenance(DIGEST, True, "cpu", "worker", {}, {})
@@ -21,7 +22,7 @@ def add_sources(database, job_id, sources, *, last):
 
 
 def claim(database, worker="worker", *, seconds=60, queue="cpu"):
-    return chunks.claim(database, worker, seconds, queue=queue)
+    return leases.claim(database, worker, seconds, queue=queue)
 
 
 def commit(database, lease, *, seconds_each=0.001, **outputs):

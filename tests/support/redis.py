@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from skerry.scheduler.redis_server import find_program, free_port
+from skerry.scheduler.service.redis_server import find_program, free_port
 from tests.support.processes import wait_until
 
 

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from skerry.reach import Reach
+from skerry.access.policy import Reach
 from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.schedules.managing import Schedules
-from skerry.scheduler.schedules.policy import Timetable
-from skerry.schedules import ScheduleSpec
-from skerry.storage import schedules
+from skerry.scheduler.schedules.ticks import Timetable
+from skerry.schema.schedules import ScheduleSpec
+from skerry.storage.schedules import schedules
 from tests.support.queue import DIGEST
 
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from skerry.scheduler.source_names import SourceNames
-from skerry.spec import JobSpec
-from skerry.storage import commits, jobs, planning
-from skerry.worker.media import fingerprints
+from skerry.scheduler.jobs.source_names import SourceNames
+from skerry.schema.job import JobSpec
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import commits, planning
+from skerry.worker.media.sources import fingerprints
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 import skerry
 from skerry import ops
-from skerry.device_names import Device
-from skerry.settings import Settings
-from skerry.worker.api import Loader, make_context
+from skerry.schema.devices import Device
+from skerry.schema.settings import Settings
 from skerry.worker.backends import cpu
+from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.compiled import CompiledGraph
+from skerry.worker.graph.execution.compiled import CompiledGraph
+from skerry.worker.graph.ir.registry import built_in_ops, import_all
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import kernels_on
-from skerry.worker.graph.registry import built_in_ops, import_all
-from skerry.worker.graph.values import Image
 from tests.support.random_graphs import draw_params
 
 import_all(cpu.__name__)

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.video import plan_segments, read_video
 
 QUADRANTS = [[50, 40, 210], [60, 190, 40], [205, 60, 45], [55, 205, 225]]  # BGR

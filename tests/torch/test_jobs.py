@@ -13,15 +13,16 @@ from PIL import Image as Pillow
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
 from skerry.errors import UsageError
-from skerry.scheduler.planner import plan
-from skerry.scheduler.submission import submit
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import jobs, results
-from skerry.worker.decoders import Decoders
-from skerry.worker.runner import Runner
+from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.jobs.submission import submit
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.jobs import jobs
+from skerry.storage.results import result_rows
+from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs.runner import Runner
 from tests.support.exported import DEVICES, Residual, needs_gpu, torch
 from tests.support.processes import Service
 from tests.support.samples import SAMPLES
@@ -65,7 +66,7 @@ def run_job(build, folder, device, **fields):
         pass
     job = jobs.get(runner.database, job.id)
     assert job.state == "succeeded", job.error
-    rows = list(results.stream(runner.database, job.id))
+    rows = list(result_rows.stream(runner.database, job.id))
     assert len(rows) == len(list(folder.iterdir()))
     return job, {row["source"].rpartition("/")[2]: row for row in rows}
 
@@ -248,7 +249,7 @@ def test_decoding_on_the_device_keeps_orientations_and_failures(
         photo.save(folder / f"turned {orientation}.jpg", exif=exif, subsampling=orientation % 3)
     for sample in (SAMPLES / "images").glob("[a-z]*.jpg"):
         shutil.copy(sample, folder)
-    monkeypatch.setattr("skerry.worker.item_running._SHARE_STEP", 0)  # The device gets them all.
+    monkeypatch.setattr("skerry.worker.jobs.run.items._SHARE_STEP", 0)  # The device gets them all.
 
     def build(image):  # A crop in pixels rules out decoding at a smaller size.
         return {"fed": ops.infer("net", ops.crop(image, rect=(0, 0, 32, 36)))}

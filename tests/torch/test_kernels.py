@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.batches import Batcher
-from skerry.worker.graph.compiled import latest_plan
-from skerry.worker.graph.executor import Stamp
+from skerry.worker.graph.execution.batches import Batcher
+from skerry.worker.graph.execution.compiled import latest_plan
+from skerry.worker.graph.execution.executor import Stamp
 from tests.support.exported import DEVICES, torch
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import skerry
 from skerry import GraphError, ops
-from skerry.worker.graph.compiled import latest_plan
+from skerry.worker.graph.execution.compiled import latest_plan
 from tests.support.exported import DEVICES, export, nn, torch
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)

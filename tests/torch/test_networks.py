@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import skerry
 from skerry import ops
 from skerry.errors import ModelError
-from skerry.worker.graph.compiled import latest_plan
+from skerry.worker.graph.execution.compiled import latest_plan
 from tests.support.exported import DEVICES, Echo, Residual, export, needs_gpu, nn, torch
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)

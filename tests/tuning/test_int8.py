@@ -14,21 +14,23 @@ from sqlalchemy import false, true, update
 
 import skerry
 from skerry import ops
-from skerry.device_names import parse_device
 from skerry.errors import ModelError
-from skerry.media_options import MediaOptions
-from skerry.scheduler import planner, submission
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import calibrations, chunks, files, jobs, recovery
-from skerry.storage.database import Database
+from skerry.scheduler.jobs import planner, submission
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.media_options import MediaOptions
+from skerry.schema.settings import Settings
+from skerry.storage.blobs import files
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import calibrations, leases, recovery
 from skerry.storage.tables import JobRow
 from skerry.worker.backends import Context
-from skerry.worker.job_calibration import Abandoned
+from skerry.worker.jobs.pipeline.job_calibration import Abandoned
+from skerry.worker.jobs.pipeline.pipelines import Pipelines
+from skerry.worker.jobs.read.reuse import recipe
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
-from skerry.worker.pipelines import Pipelines
-from skerry.worker.reusing import recipe
 from tests.support.models import color_classifier, identity
 from tests.support.videos import number_in, write_video
 
@@ -142,7 +144,7 @@ def site(tmp_path, model, database_url, monkeypatch):
         return job.id
 
     def claim(job_id):
-        return chunks.claim(database, "worker", 60, job_id=job_id)
+        return leases.claim(database, "worker", 60, job_id=job_id)
 
     def start(lease, **more):
         (cache := next(hosts)).mkdir()

@@ -25,7 +25,7 @@ def test_a_small_sample_changes_nothing(items, written, tmp_path, monkeypatch):
         )
 
     monkeypatch.setattr(tuner, "tune", tune)  # Speeds are not the test's to judge.
-    monkeypatch.setattr("skerry.cli.tune.on_stop_signals", lambda _: None)
+    monkeypatch.setattr("skerry.cli.commands.tune.on_stop_signals", lambda _: None)
     mean_graph().save(tmp_path / "graph.json")
     (job := tmp_path / "job.yaml").write_text(JOB)
 

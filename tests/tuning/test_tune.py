@@ -13,13 +13,13 @@ import skerry
 from skerry import ops
 from skerry.cli import app
 from skerry.errors import JobError
-from skerry.job_editing import edit_job_file
 from skerry.scheduler.tuning import tuner
 from skerry.scheduler.tuning.candidates import candidates_for
+from skerry.scheduler.tuning.job_editing import edit_job_file
 from skerry.scheduler.tuning.processes import TrialFailed, TrialProcess
 from skerry.scheduler.tuning.report import Candidate, best_of
 from skerry.scheduler.tuning.sample import draw_sample
-from skerry.spec import JobSpec
+from skerry.schema.job import JobSpec
 from tests.support.photos import write_photos
 
 CHANGES = {("decode",): "fast", ("networks", "net", "precision"): "int8"}
@@ -113,7 +113,7 @@ def test_a_candidate_that_dies_is_reported():
 def test_tune_reports_agreement_and_writes_its_choice(tmp_path, monkeypatch):
     monkeypatch.setattr(tuner, "TURN_SECONDS", 0.001)
     monkeypatch.setattr(tuner, "best_of", lambda *_: 1)  # Speeds are not the test's to judge.
-    monkeypatch.setattr("skerry.cli.tune.on_stop_signals", lambda _: None)
+    monkeypatch.setattr("skerry.cli.commands.tune.on_stop_signals", lambda _: None)
     image = skerry.Image("image")
     skerry.Graph([image], {"small": ops.resize(image, size=(8, 8))}).save(tmp_path / "graph.json")
     (photos := tmp_path / "photos").mkdir()

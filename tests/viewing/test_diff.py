@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+from skerry.analysis.diff.findings import Rules
+from skerry.analysis.diff.jobs import compare_jobs
+from skerry.analysis.diff.outputs import compare_outputs
 from skerry.cli import app
-from skerry.diff.findings import Rules
-from skerry.diff.jobs import compare_jobs
-from skerry.diff.outputs import compare_outputs
 from skerry.errors import UsageError
-from skerry.records import JobState
-from skerry.settings import Settings
-from skerry.storage.database import Database
+from skerry.schema.records import JobState
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database
 from tests.support import queue
 
 ROLES = {"boxes": "boxes", "labels": "labels", "scores": "scores", "vector": "embedding"}

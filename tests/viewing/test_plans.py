@@ -9,10 +9,12 @@ import pytest
 
 import skerry
 from skerry import ops
-from skerry.storage import control, deletion, plans
-from skerry.storage.database import Database
-from skerry.worker.graph.compiled import latest_plan
-from skerry.worker.graph.drawing.overview import overview
+from skerry.storage.db.database import Database
+from skerry.storage.gc import deletion
+from skerry.storage.queue import control
+from skerry.storage.results import plans
+from skerry.worker.graph.execution.compiled import latest_plan
+from skerry.worker.graph.viz.overview import overview
 from tests.support.api import open_api
 from tests.support.photos import write_photos
 from tests.support.queue import new_job

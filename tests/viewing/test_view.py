@@ -16,11 +16,11 @@ from typer.testing import CliRunner
 import skerry
 from skerry.cli import app
 from skerry.errors import NotFoundError
-from skerry.scheduler import viewer
-from skerry.scheduler.tokens import link_token, local_token
-from skerry.settings import Settings
+from skerry.scheduler.api.tokens import link_token, local_token
+from skerry.scheduler.service import viewer
+from skerry.schema.settings import Settings
 from skerry.storage import tokens
-from skerry.storage.database import Database
+from skerry.storage.db.database import Database
 from tests.support import processes
 from tests.support.api import open_api
 from tests.support.photos import write_photos
@@ -149,7 +149,7 @@ def test_view_opens_a_browser_on_the_latest_run_and_ends_with_ctrl_c(database, t
 
 def test_view_with_a_url_links_to_that_service_without_its_token(service, tmp_path, monkeypatch):
     monkeypatch.setenv("SKERRY_URL", service.url)
-    monkeypatch.setattr("skerry.cli.service.on_stop_signals", lambda _: None)
+    monkeypatch.setattr("skerry.cli.commands.service.on_stop_signals", lambda _: None)
     write_photos(tmp_path / "photos", 1)
     job = skerry.Client().submit("examples/edges/graph.json", tmp_path / "photos")
 

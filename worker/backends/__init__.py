@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from skerry.device_names import Device
+from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError, UnavailableError
-from skerry.validation import quote, suggest
+from skerry.schema.devices import Device
 from skerry.worker.graph.backend import Backend
 
 RUNTIMES = ("openvino", "onnxruntime")  # The built-in backends that run networks, fastest first.

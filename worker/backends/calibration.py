@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from skerry._internal.files import replacing_folder
 from skerry.errors import ModelError, UnavailableError, cause
-from skerry.files import replacing_folder
-from skerry.spec import Network
+from skerry.schema.job import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.model import BoundModel
-from skerry.worker.backends.inference.model_files import file_digest
 from skerry.worker.backends.inference.recording import Recorder, Request
 from skerry.worker.graph.backend import Target
-from skerry.worker.graph.compiled import CompiledGraph
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.execution.compiled import CompiledGraph
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.models.files import file_digest
 
 ITEMS = 100
 FEWEST_REQUESTS = 32  # A network that has had fewer by then is given more items.

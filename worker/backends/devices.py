@@ -7,10 +7,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from skerry.device_names import KINDS, Device
 from skerry.errors import UnavailableError
+from skerry.schema.devices import KINDS, Device
 from skerry.worker.backends.telemetry import import_silenced
-from skerry.worker.cores import allowed_cores, cpu_quota, processor_name, spell_cores
+from skerry.worker.machine.cores import allowed_cores, cpu_quota, processor_name, spell_cores
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ with each release, so the harmless ones are listed and the rest are refused.
 
 from collections.abc import Iterable
 
+from skerry._internal.validation import quote
 from skerry.errors import ReachError
-from skerry.spec import Network
-from skerry.validation import quote
+from skerry.schema.job import Network
 
 _OPENVINO = """
     CPU_DENORMALS_OPTIMIZATION DYNAMIC_QUANTIZATION_GROUP_SIZE EXECUTION_MODE_HINT NUM_STREAMS

@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from skerry.device_names import Device
+from skerry._internal.validation import quote, suggest
 from skerry.errors import ModelError, cause
-from skerry.spec import Network
-from skerry.validation import quote, suggest
+from skerry.schema.devices import Device
+from skerry.schema.job import Network
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.activations import final_activation
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
-from skerry.worker.backends.inference.model_files import ModelFile
-from skerry.worker.backends.inference.onnx_contents import read_contents
-from skerry.worker.backends.inference.onnx_graph import OnnxGraph, read_onnx_graph
 from skerry.worker.backends.inference.quantized_ports import with_quantization
 from skerry.worker.backends.inference.runtime import Engine, Runtime, Session
 from skerry.worker.backends.telemetry import import_silenced
 from skerry.worker.graph.backend import Activation
-from skerry.worker.graph.sizes import UNKNOWN
-from skerry.worker.graph.values import DTYPES
+from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.values import DTYPES
+from skerry.worker.models.activations import final_activation
+from skerry.worker.models.files import ModelFile
+from skerry.worker.models.onnx_contents import read_contents
+from skerry.worker.models.onnx_graph import OnnxGraph, read_onnx_graph
 
 ort = import_silenced("onnxruntime")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from skerry.device_names import Device
+from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError
-from skerry.spec import Network
-from skerry.validation import quote, suggest
+from skerry.schema.devices import Device
+from skerry.schema.job import Network
 from skerry.worker.backends import RUNTIMES
-from skerry.worker.backends.inference.model_files import is_exported_program
 from skerry.worker.graph.backend import CPU, TORCH
-from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.models.files import is_exported_program
 
 # Every device has the CPU backends too, but a network goes there only when told to.
 _FOR_OPS = {"opencl": ("opencl", CPU), "intel-gpu": ("openvino", CPU), "npu": ("openvino", CPU)}

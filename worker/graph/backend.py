@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from skerry.errors import UnavailableError
-from skerry.worker.graph.ir import IR, Island, Node
-from skerry.worker.graph.values import Tensor, Value
+from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.values import Tensor, Value
 
 CPU = "cpu"
 OPENCL = "opencl"

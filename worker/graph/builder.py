@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from skerry._internal.files import is_gapi_blob, replacing
+from skerry._internal.validation import quote
 from skerry.errors import GraphError, UsageError, cause
-from skerry.files import is_gapi_blob, replacing
-from skerry.validation import quote
-from skerry.worker.graph import json_format
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.ir import IR, Constant, Node, verified
-from skerry.worker.graph.registry import built_in_ops
-from skerry.worker.graph.values import Call, Fixed, Value
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.graph import IR, Constant, Node, verified
+from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.values import Call, Fixed, Value
+from skerry.worker.graph.serde import json_format
 
 
 class Graph:

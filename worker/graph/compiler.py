@@ -4,22 +4,30 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from skerry.worker.graph.backend import Target
-from skerry.worker.graph.ir import IR
-from skerry.worker.graph.passes.bounds import bound_values
-from skerry.worker.graph.passes.buffers import plan_buffers
-from skerry.worker.graph.passes.fusion import fuse_networks
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.registry import is_declared
+from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
-from skerry.worker.graph.passes.model_checks import check_models
-from skerry.worker.graph.passes.model_results import drop_repeated_activations, restore_integers
-from skerry.worker.graph.passes.narrowing import narrow_values
-from skerry.worker.graph.passes.networks import Unloaded, bind_networks, refuse_unbound, tags_of
+from skerry.worker.graph.passes.memory.bounds import bound_values
+from skerry.worker.graph.passes.memory.buffers import plan_buffers
+from skerry.worker.graph.passes.memory.narrowing import narrow_values
+from skerry.worker.graph.passes.memory.strips import fuse_strips
+from skerry.worker.graph.passes.networks.binding import (
+    Unloaded,
+    bind_networks,
+    refuse_unbound,
+    tags_of,
+)
+from skerry.worker.graph.passes.networks.fusion import fuse_networks
+from skerry.worker.graph.passes.networks.model_checks import check_models
+from skerry.worker.graph.passes.networks.model_results import (
+    drop_repeated_activations,
+    restore_integers,
+)
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
-from skerry.worker.graph.passes.strips import fuse_strips
-from skerry.worker.graph.registry import is_declared
-from skerry.worker.graph.values import Value
 
 Pass = Callable[[IR, Target], IR]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.data import copied
-from skerry.worker.graph.ir import Node
-from skerry.worker.graph.registry import op_of
+from skerry.worker.graph.ir.data import copied
+from skerry.worker.graph.ir.graph import Node
+from skerry.worker.graph.ir.registry import op_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

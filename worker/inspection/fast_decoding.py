@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.graph.backend import Model
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.passes.networks import bind_networks
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.values import Value
+from skerry.worker.graph.passes.networks.binding import bind_networks
+from skerry.worker.graph.passes.resolution import Demand, Size, find_demand, with_measures
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.graph.resolution import Demand, Size, find_demand, with_measures
-from skerry.worker.graph.values import Value
 
 
 def for_fast_decoding(

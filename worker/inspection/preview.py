@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from skerry.device_names import parse_device
+from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.validation import quote, suggest
-from skerry.worker.api import Loader, make_context
-from skerry.worker.devices import require_device
-from skerry.worker.fast_decoding import for_fast_decoding
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.worker.backends.devices import require_device
+from skerry.worker.backends.placement import check_pins
+from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, run_passes
-from skerry.worker.graph.ir import IR, Island, Node
-from skerry.worker.graph.passes.networks import Unloaded, bind_networks, tags_of
+from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.sizes import known, shrunk
+from skerry.worker.graph.ir.values import Image, Value
+from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks, tags_of
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.graph.sizes import known, shrunk
-from skerry.worker.graph.values import Image, Value
-from skerry.worker.placement import check_pins
+from skerry.worker.inspection.fast_decoding import for_fast_decoding
 
 
 class _Nowhere(Backend):

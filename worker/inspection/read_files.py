@@ -7,20 +7,20 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 
+from skerry._internal.files import is_file
+from skerry.access.overwrites import refusal, refuse_among
+from skerry.access.urls import is_remote
 from skerry.errors import ModelError, SkerryError, UsageError
-from skerry.export_formats import Destination
-from skerry.files import is_file
-from skerry.overwrites import refusal, refuse_among
-from skerry.remote import is_remote
-from skerry.spec import JobSpec, file_of
-from skerry.uploads import digest_in, is_upload
-from skerry.worker.backends.inference.model_files import file_digest, weight_files
-from skerry.worker.media import globs
-from skerry.worker.media.found import Found
-from skerry.worker.media.listing import list_inputs
-from skerry.worker.media.opening import open_source
-from skerry.worker.media.patterns import Patterns, glob_matches, is_glob, numbered
-from skerry.worker.media.sources import is_manifest, is_parquet, path_of, split_member
+from skerry.schema.export_formats import Destination
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.uploads import digest_in, is_upload
+from skerry.worker.media.listing import globs
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.inputs import list_inputs
+from skerry.worker.media.listing.patterns import Patterns, glob_matches, is_glob, numbered
+from skerry.worker.media.sources.names import is_manifest, is_parquet, path_of, split_member
+from skerry.worker.media.sources.opening import open_source
+from skerry.worker.models.files import file_digest, weight_files
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
-from skerry.spec import JobSpec
-from skerry.storage import recovery
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.chunks import Lease
-from skerry.storage.commits import Outcome, checkpoint, commit
-from skerry.storage.database import Database
-from skerry.storage.results import NewResult, Provenance
-from skerry.worker.black_box import BlackBox
-from skerry.worker.chunk_reader import ChunkReader, Decoded
-from skerry.worker.decoders import Decoders
-from skerry.worker.graph.compiled import take_timings
-from skerry.worker.graph.frames import VideoFrame
+from skerry.schema.job import JobSpec
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
+from skerry.storage.queue import recovery
+from skerry.storage.queue.commits import Outcome, checkpoint, commit
+from skerry.storage.queue.leases import Lease
+from skerry.storage.results.result_rows import NewResult, Provenance
+from skerry.worker.graph.execution.compiled import take_timings
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.jobs.crash_records import BlackBox
+from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
+from skerry.worker.jobs.read.chunk_reader import ChunkReader, Decoded
+from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs.read.read_ahead import reading_ahead
+from skerry.worker.jobs.read.reuse import Reusing
+from skerry.worker.jobs.reports import Report
 from skerry.worker.media.items import Defer
-from skerry.worker.pipelines import Pipeline, Pipelines
-from skerry.worker.read_ahead import reading_ahead
-from skerry.worker.reports import Report
-from skerry.worker.reusing import Reusing
 
 CHECKPOINT_SECONDS = 2.0
 

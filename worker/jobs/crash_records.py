@@ -18,10 +18,10 @@ from pathlib import Path
 from time import monotonic
 
 from skerry.errors import UnavailableError, cause
-from skerry.storage import recovery
-from skerry.storage.background import repeating
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database
+from skerry.storage.db.background import repeating
+from skerry.storage.db.database import Database
+from skerry.storage.queue import recovery
+from skerry.storage.queue.leases import Lease
 
 _RECORD_BYTES = 128  # Python's fault handler writes its last words after these.
 _LEASE_BYTES = 64

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skerry.logs import printable, scrubbed
-from skerry.storage.chunks import Lease
+from skerry.storage.monitoring.logs import printable, scrubbed
+from skerry.storage.queue.leases import Lease
 
 NAMED = 3  # So many sources, and so many failures.
 LONGEST = 240

@@ -12,33 +12,33 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from time import perf_counter
 
-from skerry.device_names import Device
+from skerry.access.policy import Reach, confined
+from skerry.access.urls import retry_after
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.reach import Reach, confined
-from skerry.remote import retry_after
-from skerry.settings import Settings
-from skerry.spec import JobSpec
-from skerry.storage import chunks, declines, recovery
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database
-from skerry.storage.results import Provenance
-from skerry.storage.store_marks import MarkedStore
-from skerry.worker.api import make_context
+from skerry.schema.devices import Device
+from skerry.schema.job import JobSpec
+from skerry.schema.settings import Settings
+from skerry.storage.blobs.store_marks import MarkedStore
+from skerry.storage.db.database import Database
+from skerry.storage.queue import declines, leases, recovery
+from skerry.storage.queue.leases import Lease
+from skerry.storage.results.result_rows import Provenance
 from skerry.worker.backends import MissingBackendError
-from skerry.worker.black_box import BlackBox, report_deaths
-from skerry.worker.chunk_run import Bench, ChunkRun
-from skerry.worker.cores import limit_memory
-from skerry.worker.decoders import Decoders
-from skerry.worker.devices import require_device
+from skerry.worker.backends.devices import require_device
+from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
-from skerry.worker.graph.compiled import take_timings
-from skerry.worker.heartbeat import heartbeat
-from skerry.worker.item_running import Entry, ItemRunner
-from skerry.worker.job_calibration import Abandoned
-from skerry.worker.lanes import Lanes
-from skerry.worker.memory import keep_freed_memory
-from skerry.worker.pipelines import Pipelines
-from skerry.worker.reports import Report
+from skerry.worker.graph.execution.compiled import take_timings
+from skerry.worker.jobs.chunk_run import Bench, ChunkRun
+from skerry.worker.jobs.crash_records import BlackBox, report_deaths
+from skerry.worker.jobs.heartbeat import heartbeat
+from skerry.worker.jobs.pipeline.job_calibration import Abandoned
+from skerry.worker.jobs.pipeline.pipelines import Pipelines
+from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs.reports import Report
+from skerry.worker.jobs.run.items import Entry, ItemRunner
+from skerry.worker.jobs.run.lanes import Lanes
+from skerry.worker.machine.cores import limit_memory
+from skerry.worker.machine.memory import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 # loading other models.
 TURN_SECONDS = 2.0
 # A job's first and last chunks are short, and not worth a message each.
-SHORT_SECONDS = 0.8 * chunks.TARGET_SECONDS
+SHORT_SECONDS = 0.8 * leases.TARGET_SECONDS
 
 
 class Runner:
@@ -121,9 +121,9 @@ class Runner:
         self, *, queue: str = "", job_id: str = "", prefer: str = "", batch: int = 1
     ) -> Lease | None:
         # Many processes feed a GPU, and each claim and commit holds up all the others.
-        usual = chunks.LONGEST_SECONDS if self._on_gpu else chunks.target_seconds(self._claims)
+        usual = leases.LONGEST_SECONDS if self._on_gpu else leases.target_seconds(self._claims)
         started = perf_counter()
-        lease = chunks.claim(
+        lease = leases.claim(
             self.database,
             self.name,
             self.lease_seconds,
@@ -216,6 +216,6 @@ class Runner:
         if (lease := self._claim(job_id=chunk.lease.job_id, batch=batch)) is None:
             return None
         if lease.suspects or lease.chunk_id in self._held:
-            chunks.give_back(self.database, lease)
+            leases.give_back(self.database, lease)
             return None
         return ChunkRun(bench, lease, self._hold(lease))

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from skerry._internal.validation import quote
 from skerry.errors import UsageError
-from skerry.validation import quote
-from skerry.worker.memory import PROCESS_BYTES, processes_for_a_gpu, processes_that_fit
+from skerry.worker.machine.memory import PROCESS_BYTES, processes_for_a_gpu, processes_that_fit
 
 
 def allowed_cores() -> list[int]:

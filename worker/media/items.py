@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from skerry.worker.graph.frames import Frame
+from skerry.worker.graph.ir.frames import Frame
 
 # From an upright picture's width and height, the most by which it may shrink: 1, 2, 4 or 8.
 Divisor = Callable[[int, int], int]

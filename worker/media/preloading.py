@@ -6,12 +6,12 @@ several times as much between two pictures as it does in a loop of its own.
 
 from collections.abc import Iterable
 
-from skerry.media_options import MediaOptions
-from skerry.reach import plain_contents
-from skerry.worker.media import fingerprints
+from skerry.access.policy import plain_contents
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import prepare_item
 from skerry.worker.media.items import Defer, Divisor, Prepared
-from skerry.worker.media.sources import by_folder, is_archive
+from skerry.worker.media.sources import fingerprints
+from skerry.worker.media.sources.names import by_folder, is_archive
 
 FILES = 32
 LARGEST = 2**19  # Beside decoding a larger file, opening it costs nothing.

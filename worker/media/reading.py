@@ -9,15 +9,15 @@ from typing import Any, BinaryIO, Literal
 
 from pydantic import ValidationError
 
+from skerry._internal.validation import explain
+from skerry.access.urls import came_from_passing_fault, redacted
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
-from skerry.media_options import MediaOptions
-from skerry.remote import came_from_passing_fault, redacted
-from skerry.spec import anchor
-from skerry.validation import explain
+from skerry.schema.job import anchor
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import decode_items, is_image, prepare_item
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
-from skerry.worker.media.opening import open_source
-from skerry.worker.media.sources import member_source, source_of, split_member
+from skerry.worker.media.sources.names import member_source, source_of, split_member
+from skerry.worker.media.sources.opening import open_source
 
 Segment = dict[str, Any]
 

@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.items import Divisor, Item
-from skerry.worker.media.opening import open_source
 from skerry.worker.media.reading import MediaFile, naming
+from skerry.worker.media.sources.opening import open_source
 
 LONGEST_STRIDE = 30  # A video that cannot be split is not decoded to its end for a few frames.
 

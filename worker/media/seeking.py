@@ -5,8 +5,9 @@ from fractions import Fraction
 from typing import Any, BinaryIO
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
-from skerry.worker.media.images import decode_images, jpeg
+from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images import decode_images
+from skerry.worker.media.images.formats import jpeg
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import MediaFile
 

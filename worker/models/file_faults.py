@@ -5,8 +5,8 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from skerry.errors import ModelError
-from skerry.worker.backends.inference.model_files import ModelFile, weight_files
-from skerry.worker.backends.inference.onnx_contents import read_contents
+from skerry.worker.models.files import ModelFile, weight_files
+from skerry.worker.models.onnx_contents import read_contents
 
 _CUT = "is cut short or damaged"
 _AGAIN = "Download or copy it again"

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from skerry._internal.files import is_file, replacing
+from skerry._internal.validation import quote
+from skerry.access.urls import redacted
 from skerry.errors import ModelError, cause
-from skerry.files import is_file, replacing
-from skerry.remote import redacted
-from skerry.validation import quote
-from skerry.worker.backends.inference.hub_guard import guarding_hub
+from skerry.worker.models.hub_guard import guarding_hub
 
 # A revision's slashes are written as %2F, but for those of the hub's own references.
 _HUB = re.compile(

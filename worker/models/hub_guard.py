@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from skerry.access.policy import current_reach
 from skerry.errors import ModelError
-from skerry.reach import current_reach
 
 _DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends requests for large files.
 

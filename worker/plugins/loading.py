@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from importlib import import_module, invalidate_caches, metadata
 from pathlib import Path
 
+from skerry._internal.validation import quote
 from skerry.errors import SkerryError, UsageError, cause
-from skerry.validation import quote
-from skerry.worker import module_sources
-from skerry.worker.graph.tracebacks import explain_failure
+from skerry.worker.graph.ir.tracebacks import explain_failure
+from skerry.worker.plugins import sources
 
 ENTRY_POINTS = "skerry.plugins"
 
@@ -53,17 +53,17 @@ def _load(plugin: str) -> tuple[str, Plugin]:
 @functools.cache
 def _import(module: str, version: str = "") -> Plugin:
     invalidate_caches()  # It may have been missing at an earlier try.
-    module_sources.digests(module)  # First, so that an edit during the import shows as one.
+    sources.digests(module)  # First, so that an edit during the import shows as one.
     before = set(sys.modules)
     try:
-        with module_sources.noting_data(module):
+        with sources.noting_data(module):
             imported = import_module(module)
     except Exception as error:
         problem = cause(error) if isinstance(error, SkerryError) else explain_failure(error)
         raise UsageError(f"cannot load the plugin {quote(module)}: {problem}") from error
     # Again, since it may have changed the search path, or computed the names of its imports.
-    came = filter(module_sources.is_users, set(sys.modules) - before)
-    modules = module_sources.digests(module, came)
+    came = filter(sources.is_users, set(sys.modules) - before)
+    modules = sources.digests(module, came)
     digest = hashlib.sha256(json.dumps(modules, sort_keys=True).encode()).hexdigest()
     return Plugin(
         version or str(getattr(imported, "__version__", "") or f"sha256:{digest}"), modules

@@ -18,7 +18,7 @@ from importlib.util import cache_from_source, find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from skerry.files import is_file
+from skerry._internal.files import is_file
 
 _SITES = {"site-packages", "dist-packages"}
 _IMPORTERS = {"__import__", "import_module", "run_path", "spec_from_file_location"}

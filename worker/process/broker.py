@@ -17,8 +17,8 @@ from kombu.utils.url import parse_url
 from redis import RedisError
 from redis.exceptions import OutOfMemoryError
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import UnavailableError, UsageError, cause
-from skerry.validation import quote, suggest
 
 TASK = "skerry.run_chunk"
 CLAIMED = "task-claimed"  # The event in which a task tells Flower which chunk it took.

@@ -19,24 +19,25 @@ from celery.apps import worker as celery_program
 from celery.exceptions import SecurityWarning
 
 import skerry
-from skerry import logs
-from skerry.device_names import Device
+from skerry._internal.gc_freeze import lasting_objects
 from skerry.errors import UnavailableError
-from skerry.lasting import lasting_objects
-from skerry.records import Worker
-from skerry.settings import Settings
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database, now
-from skerry.worker import broker, module_sources
-from skerry.worker.black_box import vouching
-from skerry.worker.cores import limit_library_threads, pin, spell_cores, usable_threads
-from skerry.worker.devices import require_device
-from skerry.worker.pulse import Pulse
-from skerry.worker.registration import registered
-from skerry.worker.reports import describe
+from skerry.schema.devices import Device
+from skerry.schema.records import Worker
+from skerry.schema.settings import Settings
+from skerry.storage.db.database import Database, now
+from skerry.storage.monitoring import logs
+from skerry.storage.queue.leases import Lease
+from skerry.worker.backends.devices import require_device
+from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.jobs.reports import describe
+from skerry.worker.machine.cores import limit_library_threads, pin, spell_cores, usable_threads
+from skerry.worker.plugins import sources
+from skerry.worker.process import broker
+from skerry.worker.process.liveness import Pulse
+from skerry.worker.process.registration import registered
 
 if TYPE_CHECKING:
-    from skerry.worker.runner import Runner
+    from skerry.worker.jobs.runner import Runner
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ def _my_share() -> list[int]:
 @functools.cache
 def _runner() -> "Runner":
     with lasting_objects():
-        from skerry.worker.runner import Runner  # The parent has no use for OpenCV.
+        from skerry.worker.jobs.runner import Runner  # The parent has no use for OpenCV.
 
     worker = current_app.conf.skerry
     name = f"{worker['name']}/{current_process().index}"
@@ -134,7 +135,7 @@ def _runner() -> "Runner":
 def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
     """The arguments tell why the message was sent. The chunk is whichever is most urgent by now."""
     queue = broker.queue_of(current_app.conf.skerry["device"].kind)
-    if edited := module_sources.edited():
+    if edited := sources.edited():
         return _retire(edited)
     started, report = time.monotonic(), None
     ids: dict[str, Any] = {}

@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from skerry.errors import UnavailableError
-from skerry.records import Worker
-from skerry.storage import workers
-from skerry.storage.background import repeating
-from skerry.storage.database import Database
+from skerry.schema.records import Worker
+from skerry.storage.db.background import repeating
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import workers
 
 READY = " ready."  # How Celery's log says that a worker takes messages.
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 import skerry
-from skerry.remote import is_web, redacted
+from skerry.access.urls import is_web, redacted
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 

@@ -2,12 +2,14 @@
 
 from fastapi import APIRouter
 
-from skerry.reach import Reach
-from skerry.records import Collected, Job
-from skerry.scheduler import submission
+from skerry.access.policy import Reach
 from skerry.scheduler.api.access import Authorized, Caller
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import control, deletion, garbage, jobs
+from skerry.scheduler.jobs import submission
+from skerry.schema.records import Collected, Job
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control
 
 
 def routes(resources: Resources) -> APIRouter:
@@ -32,7 +34,7 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("/gc")
     def collect_garbage(older_than: str | None = None, dry_run: bool = False) -> Collected:
         """Delete the jobs that ended longer ago than an age such as 30d, then all unused data."""
-        return garbage.collect(database, artifacts, older_than, dry_run=dry_run)
+        return collection.collect(database, artifacts, older_than, dry_run=dry_run)
 
     return router
 

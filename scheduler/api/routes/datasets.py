@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.schedules.managing import Datasets
-from skerry.schedules import Dataset, DatasetSpec
+from skerry.schema.schedules import Dataset, DatasetSpec
 
 
 def routes(resources: Resources) -> APIRouter:

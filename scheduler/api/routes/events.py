@@ -9,11 +9,11 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
 
 from skerry.errors import AccessError, NotFoundError, UnavailableError
-from skerry.records import Job
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import jobs
-from skerry.storage.database import Database
+from skerry.schema.records import Job
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
 
 PAUSE_SECONDS = 0.25
 

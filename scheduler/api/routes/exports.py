@@ -13,14 +13,14 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
 
-from skerry.export_formats import FORMATS, Format, FormatName
-from skerry.records import Job, ResultFilter
-from skerry.scheduler import export_links, exporting
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized, Bearer, Permit
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.tokens import operator_token
-from skerry.storage import jobs
+from skerry.scheduler.api.tokens import operator_token
+from skerry.scheduler.exports import formats, links
+from skerry.schema.export_formats import FORMATS, Format, FormatName
+from skerry.schema.records import Job, ResultFilter
+from skerry.storage.jobs import jobs
 
 _FILE: dict[str, Any] = {
     "description": "The export. If it fails or its token is revoked, the connection is cut.",
@@ -63,10 +63,10 @@ def routes(resources: Resources) -> APIRouter:
         """A link to this export alone, for a browser. It dies with the token that asked for it."""
         assert bearer is not None, "the request has been authorized"
         job = jobs.get(resources.database, job_id)
-        exporting.check(FORMATS[query.format], job.roles)
+        formats.check(FORMATS[query.format], job.roles)
         query.check(job)
         grant = {"job": job.id, "query": query.model_dump(mode="json", exclude_defaults=True)}
-        link = export_links.sign(resources.database, bearer.credentials, grant)
+        link = links.sign(resources.database, bearer.credentials, grant)
         return ExportLink(url=f"/v1/downloads/{link}")
 
     return router
@@ -85,8 +85,8 @@ def download_routes(resources: Resources) -> APIRouter:
     ) -> StreamingResponse:
         """The export that a link was made for."""
         unstored = operator_token(resources.settings), resources.viewer_token
-        grant = export_links.redeem(resources.database, link, unstored)
-        permit = Permit(partial(export_links.verify, resources.database, link, unstored))
+        grant = links.redeem(resources.database, link, unstored)
+        permit = Permit(partial(links.verify, resources.database, link, unstored))
         query = ExportQuery.model_validate(grant["query"])
         return _download(resources, grant["job"], query, permit)
 
@@ -98,7 +98,7 @@ def _download(
 ) -> StreamingResponse:
     job, format = jobs.get(resources.database, job_id), FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
-    selection = exporting.select(resources.database, resources.artifacts, job, only, query.limit)
+    selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
     selection = replace(selection, reach=resources.reach)
     headers = {
         "Content-Disposition": _attachment(job, format),
@@ -106,7 +106,7 @@ def _download(
         "X-Content-Type-Options": "nosniff",
         "X-Accel-Buffering": "no",
     }
-    return _Download(exporting.stream(selection, format), permit, headers, format.media_type)
+    return _Download(formats.stream(selection, format), permit, headers, format.media_type)
 
 
 def _attachment(job: Job, format: Format) -> str:

@@ -6,10 +6,11 @@ from functools import cache
 from fastapi import APIRouter
 
 from skerry.errors import SkerryError
-from skerry.records import Queue, Worker
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import queues, workers
-from skerry.worker import broker
+from skerry.schema.records import Queue, Worker
+from skerry.storage.jobs import workers
+from skerry.storage.monitoring import queues
+from skerry.worker.process import broker
 
 
 def routes(resources: Resources) -> APIRouter:

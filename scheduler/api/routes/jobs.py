@@ -6,16 +6,17 @@ from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.openapi.models import Example
 from pydantic import Field
 
-from skerry.records import Job, JobFilter, SkippedFile
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.bell import Bell
+from skerry.scheduler.jobs.submission import submit
+from skerry.scheduler.jobs.wakeup import Bell
 from skerry.scheduler.schedules.managing import Datasets
-from skerry.scheduler.submission import submit
-from skerry.schedules import JobRequest
-from skerry.storage import jobs, planning
-from skerry.worker.broker import queue_of
-from skerry.worker.read_files import paths_only
+from skerry.schema.records import Job, JobFilter, SkippedFile
+from skerry.schema.schedules import JobRequest
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import planning
+from skerry.worker.inspection.read_files import paths_only
+from skerry.worker.process.broker import queue_of
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Fingerprint = Annotated[

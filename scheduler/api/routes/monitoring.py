@@ -11,8 +11,8 @@ from prometheus_client import generate_latest
 from skerry.errors import UnavailableError
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.metrics import Metrics
-from skerry.storage import vitals
+from skerry.scheduler.monitoring.metrics import Metrics
+from skerry.storage.monitoring import health
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def routes(resources: Resources, authorize: Callable[..., Any]) -> APIRouter:
     def check_readiness() -> dict[str, str]:
         """Whether the database answers. Jobs are accepted without Redis, so it is not asked."""
         try:
-            vitals.beat_seen(resources.database)
+            health.beat_seen(resources.database)
         except UnavailableError as error:
             log.warning("not ready: %s", error)
             # Anyone may ask, so the database's address stays in the log.

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.pictures.gallery import Gallery
+from skerry.scheduler.render.gallery import Gallery
 
 THREADS = 16
 

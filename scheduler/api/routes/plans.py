@@ -6,9 +6,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import graphs, jobs, plans
-from skerry.worker.graph import json_format
-from skerry.worker.graph.drawing.overview import notice, overview
+from skerry.storage.blobs import graphs
+from skerry.storage.jobs import jobs
+from skerry.storage.results import plans
+from skerry.worker.graph.serde import json_format
+from skerry.worker.graph.viz.overview import notice, overview
 
 _MAX_READ_BYTES = 4 * 2**20  # Parsing holds the interpreter's lock, and so every other request.
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.schedules.managing import Schedules
-from skerry.schedules import Backfill, Run, RunRequest, Schedule, ScheduleSpec
+from skerry.schema.schedules import Backfill, Run, RunRequest, Schedule, ScheduleSpec
 
 _LARGEST_ID = 2**53
 

@@ -9,13 +9,11 @@ from fastapi import Path as InPath
 from fastapi.concurrency import run_in_threadpool
 
 from skerry.errors import UsageError
-from skerry.scheduler import uploaded_models
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.upload_bodies import FORM, received
-from skerry.storage import graphs, uploads
-from skerry.storage.upload_store import UploadStore
-from skerry.uploads import (
+from skerry.scheduler.jobs import uploaded_models
+from skerry.schema.uploads import (
     DIGEST,
     Digests,
     RegisteredGraph,
@@ -27,9 +25,11 @@ from skerry.uploads import (
     stamp_of,
     upload_source,
 )
-from skerry.worker.backends.inference.model_files import is_exported_program
-from skerry.worker.graph import json_format
+from skerry.storage.blobs import graphs, uploads
+from skerry.storage.blobs.upload_store import UploadStore
 from skerry.worker.graph.builder import ir_of, load_graph
+from skerry.worker.graph.serde import json_format
+from skerry.worker.models.files import is_exported_program
 
 _FILE = {"type": "string", "format": "binary"}
 _BYTES = {

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from skerry.records import Delivery
 from skerry.scheduler.api.resources import Resources
-from skerry.storage import deliveries, jobs
+from skerry.schema.records import Delivery
+from skerry.storage.jobs import deliveries, jobs
 
 
 def routes(resources: Resources) -> APIRouter:

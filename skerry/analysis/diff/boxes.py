@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.detections import Detection
+from skerry.schema.detections import Detection
 
 _TOUCHING = 0.1  # Boxes with one label that overlap less are two objects, not one that moved.
 _CANDIDATES = 8  # For each box, so that thousands on one spot make no millions of pairs.

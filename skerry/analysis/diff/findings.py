@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from skerry._internal.validation import explain
 from skerry.errors import UsageError
-from skerry.validation import explain
 
 Kind = Literal[
     "only_a",

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 
-from skerry.diff.findings import Change, Diff, Difference, Kind, LabelChange, Rules
-from skerry.diff.outputs import Row, compare_outputs, reading_of
+from skerry._internal.validation import quote, suggest
+from skerry.analysis.diff.findings import Change, Diff, Difference, Kind, LabelChange, Rules
+from skerry.analysis.diff.outputs import Row, compare_outputs, reading_of
 from skerry.errors import ConflictError, UsageError
-from skerry.records import Job
-from skerry.validation import quote, suggest
+from skerry.schema.records import Job
 
 _SHOWN_LABEL_CHANGES = 10
 _COUNTED_LABEL_CHANGES = 20_000  # Where labels are free text, every item may bring a new pair.

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from skerry.detections import Detection, detections
-from skerry.diff.boxes import match
-from skerry.diff.findings import Change, Rules
+from skerry.analysis.diff.boxes import match
+from skerry.analysis.diff.findings import Change, Rules
+from skerry.schema.detections import Detection, detections
 
 Row = Mapping[str, Any]
 Roles = Mapping[str, str]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skerry.cli import exporting, options
+from skerry.cli.commands.run import see_through
 from skerry.cli.plugins import use_plugins
-from skerry.cli.running import see_through
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import SkerryError, UsageError
 
 if TYPE_CHECKING:
-    from skerry.export_formats import Destination
+    from skerry.schema.export_formats import Destination
 
 
 def cancel(job_id: options.JobId) -> None:
@@ -70,13 +70,14 @@ def _retry_here(
     plugins: list[str] | None,
     destination: "Destination | None",
 ) -> None:
-    from skerry.device_names import parse_device
-    from skerry.scheduler import local
-    from skerry.settings import Settings
-    from skerry.storage import control, jobs
+    from skerry.scheduler.local import driver
+    from skerry.schema.devices import parse_device
+    from skerry.schema.settings import Settings
+    from skerry.storage.jobs import jobs
+    from skerry.storage.queue import control
     from skerry.storage.reader import LocalReader
-    from skerry.worker.cores import share_for
-    from skerry.worker.devices import require_device
+    from skerry.worker.backends.devices import require_device
+    from skerry.worker.machine.cores import share_for
 
     require_device(wanted := parse_device(device))
     shares = share_for(wanted.kind, cpus, processes)
@@ -86,7 +87,7 @@ def _retry_here(
     on_stop_signals(signal.default_int_handler)
     job = control.retry(reader.database, job_id, here=True)
     spec = jobs.spec_of(reader.database, job_id)
-    with closing(local.drive(settings, reader.database, job, spec, shares)) as states:
+    with closing(driver.drive(settings, reader.database, job, spec, shares)) as states:
         see_through(states, reader, destination, f"To go on: skerry retry {job_id}")
 
 

@@ -12,8 +12,8 @@ app = typer.Typer(no_args_is_help=True, help="Look after the database.")
 @app.command()
 def upgrade() -> None:
     """Create the tables, or bring them to this release."""
-    from skerry.settings import Settings
-    from skerry.storage.database import Database
+    from skerry.schema.settings import Settings
+    from skerry.storage.db.database import Database
     from skerry.storage.migrations import revisions
 
     database = Database(Settings.load().database())
@@ -24,10 +24,10 @@ def upgrade() -> None:
 @app.command()
 def claim() -> None:
     """Let gc remove the artifacts of databases that are gone."""
-    from skerry.settings import Settings
-    from skerry.storage import store_marks
-    from skerry.storage.artifacts import ArtifactStore
-    from skerry.storage.database import Database
+    from skerry.schema.settings import Settings
+    from skerry.storage.blobs import store_marks
+    from skerry.storage.blobs.artifacts import ArtifactStore
+    from skerry.storage.db.database import Database
 
     settings = Settings.load()
     with closing(Database(settings.database())) as database:

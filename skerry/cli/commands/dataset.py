@@ -11,7 +11,7 @@ from skerry.errors import UsageError
 if TYPE_CHECKING:
     from skerry.client import schedules as remote
     from skerry.scheduler.schedules import managing
-    from skerry.spec import JobSpec
+    from skerry.schema.job import JobSpec
 
 app = typer.Typer(no_args_is_help=True, help="Name sets of inputs, for schedules and jobs.")
 
@@ -21,7 +21,7 @@ Patterns = list[str] | None
 
 def open_datasets() -> "remote.Datasets | managing.Datasets":
     """Through the service if there is one, else straight in the database."""
-    from skerry.settings import Settings
+    from skerry.schema.settings import Settings
 
     settings = Settings.load()
     if settings.service_url():
@@ -29,7 +29,7 @@ def open_datasets() -> "remote.Datasets | managing.Datasets":
 
         return Client().datasets
     from skerry.scheduler.schedules.managing import Datasets
-    from skerry.storage.database import Database
+    from skerry.storage.db.database import Database
 
     return Datasets(Database(settings.database()))
 
@@ -53,9 +53,9 @@ def on_dataset(
     check_dataset_flags(name, day, inputs)
     if name is None:
         return job
-    from skerry.date_templates import expand, is_dated
-    from skerry.remote import is_remote
-    from skerry.schedules import DatasetSpec, RunRequest
+    from skerry.access.urls import is_remote
+    from skerry.schema.date_templates import expand, is_dated
+    from skerry.schema.schedules import DatasetSpec, RunRequest
 
     found, wanted = open_datasets().get(name), RunRequest.parse(day=day).day
     if wanted is None and is_dated(found.inputs):
@@ -84,8 +84,8 @@ def add(
     as_json: options.AsJson = False,
 ) -> None:
     """Name a set of inputs."""
-    from skerry.cli import schedule_tables
-    from skerry.schedules import DatasetSpec
+    from skerry.cli.tables import schedule_tables
+    from skerry.schema.schedules import DatasetSpec
 
     spec = DatasetSpec.parse(name=name, inputs=inputs, include=include, exclude=exclude)
     schedule_tables.show_dataset(open_datasets().save(spec, replace=replace), as_json)
@@ -94,7 +94,7 @@ def add(
 @app.command("list")
 def list_datasets(as_json: options.AsJson = False) -> None:
     """List the datasets."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedule_tables.show_datasets(open_datasets().all(), as_json)
 
@@ -102,7 +102,7 @@ def list_datasets(as_json: options.AsJson = False) -> None:
 @app.command()
 def show(name: Name, as_json: options.AsJson = False) -> None:
     """Show a dataset, and the schedules that use it."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedule_tables.show_dataset(open_datasets().get(name), as_json)
 

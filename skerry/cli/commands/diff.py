@@ -14,9 +14,9 @@ from skerry.cli.terminal import print_json, say
 from skerry.errors import UsageError, cause
 
 if TYPE_CHECKING:
+    from skerry.analysis.diff.findings import Difference
     from skerry.cli.readers import Reader
-    from skerry.diff.findings import Difference
-    from skerry.records import Job
+    from skerry.schema.records import Job
 
 DISAGREED = 4  # The statuses below it mean that the comparison itself went wrong.
 
@@ -47,9 +47,10 @@ def diff(
     as_json: options.AsJson = False,
 ) -> None:
     """Show the items on which two jobs disagree."""
-    from skerry.cli import diff_tables, readers
-    from skerry.diff.findings import Rules
-    from skerry.diff.jobs import compare_jobs
+    from skerry.analysis.diff.findings import Rules
+    from skerry.analysis.diff.jobs import compare_jobs
+    from skerry.cli import readers
+    from skerry.cli.tables import diff_tables
 
     if math.isnan(min_agreement):  # It would pass every gate.
         raise UsageError("--min-agreement must be a number from 0 to 1")
@@ -73,9 +74,9 @@ def diff(
 def _writing(
     out: Path | None, reader: "Reader", jobs: Iterable["Job"]
 ) -> Iterator[Callable[["Difference"], object]]:
-    from skerry.export_formats import FORMATS, Destination
-    from skerry.files import replacing
-    from skerry.overwrites import refuse_own_files
+    from skerry._internal.files import replacing
+    from skerry.access.overwrites import refuse_own_files
+    from skerry.schema.export_formats import FORMATS, Destination
 
     if out is None:
         yield lambda _: None

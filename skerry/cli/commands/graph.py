@@ -16,10 +16,10 @@ from skerry.cli.terminal import is_stdout, say
 from skerry.errors import GraphError, UsageError, cause
 
 if TYPE_CHECKING:
-    from skerry.spec import JobSpec
-    from skerry.worker.graph.ir import IR
-    from skerry.worker.graph.values import Value
-    from skerry.worker.preview import Preview
+    from skerry.schema.job import JobSpec
+    from skerry.worker.graph.ir.graph import IR
+    from skerry.worker.graph.ir.values import Value
+    from skerry.worker.inspection.preview import Preview
 
 app = typer.Typer(no_args_is_help=True, help="Check, draw or convert a graph.")
 
@@ -61,7 +61,7 @@ def check(
     plugin: options.Plugins = None,
 ) -> None:
     """Check a graph, and print the shape of each node and output."""
-    from skerry.worker.graph.drawing.text import shapes_as_text
+    from skerry.worker.graph.viz.text import shapes_as_text
 
     with _previewing(job, size, shape, net, device, plugin) as (preview, inputs):
         described = preview.shapes(inputs)
@@ -84,7 +84,7 @@ def show(
     plugin: options.Plugins = None,
 ) -> None:
     """Draw a graph as it would run: nodes, shapes, islands and the compiler's journal."""
-    from skerry.worker.graph.drawing import dot, svg, text
+    from skerry.worker.graph.viz import dot, svg, text
 
     format = format or (_EXTENSIONS.get(out.suffix.lower()) if out else Format.text)
     if format is None and out and is_stdout(out):
@@ -107,7 +107,7 @@ def convert(
     out: Out = None,
 ) -> None:
     """Write a graph, such as a G-API blob, as Skerry's JSON."""
-    from skerry.worker.graph import json_format
+    from skerry.worker.graph.serde import json_format
 
     if to and out:
         raise UsageError("name the file to write once: as OUT, or with --out")
@@ -118,8 +118,8 @@ def convert(
 
 def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool = False) -> None:
     if out:
-        from skerry.overwrites import refuse_among, refuse_own_files
-        from skerry.worker.read_files import protect_file
+        from skerry.access.overwrites import refuse_among, refuse_own_files
+        from skerry.worker.inspection.read_files import protect_file
 
         protect_file(out, spec)
         refuse_among(out, [(job, "the job file")])
@@ -127,15 +127,15 @@ def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool
 
 
 def _graph_of(spec: "JobSpec") -> "IR":
-    from skerry.worker.graph import json_format
     from skerry.worker.graph.builder import ir_of, load_graph
+    from skerry.worker.graph.serde import json_format
 
     if isinstance(spec.graph, dict):
         return json_format.from_document(spec.graph)
     if not spec.graph.startswith("sha256:"):
         return ir_of(load_graph(spec.graph))
-    from skerry.settings import Settings
-    from skerry.storage import graphs
+    from skerry.schema.settings import Settings
+    from skerry.storage.blobs import graphs
     from skerry.storage.reader import LocalReader
 
     return ir_of(load_graph(graphs.document(LocalReader(Settings.load()).database, spec.graph)))
@@ -151,10 +151,10 @@ def _previewing(
     plugins: list[str] | None,
     decode: str | None = None,
 ) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
+    from skerry._internal.validation import quote
     from skerry.cli.shapes import describe_inputs
-    from skerry.validation import quote
-    from skerry.worker.job_inputs import plan_inputs
-    from skerry.worker.preview import Preview
+    from skerry.worker.inspection.preview import Preview
+    from skerry.worker.jobs.pipeline.job_inputs import plan_inputs
 
     spec = describe_job(job, nets=nets, device=device, decode=decode)
     use_plugins(plugins)
@@ -173,7 +173,7 @@ def _previewing(
 
 
 def _write(text: str, out: Path | None) -> None:
-    from skerry.files import replacing
+    from skerry._internal.files import replacing
 
     if out is None:
         sys.stdout.buffer.write(text.encode())

@@ -42,7 +42,8 @@ def jobs(
     as_json: options.AsJson = False,
 ) -> None:
     """List the latest jobs."""
-    from skerry.cli import readers, tables
+    from skerry.cli import readers
+    from skerry.cli.tables import job_tables
 
     conditions: dict[str, Any] = {"state": state, "name": name, "device": device}
     conditions |= {"schedule": schedule, "since": since, "until": until, "before": before}
@@ -52,12 +53,13 @@ def jobs(
     elif not found and any(conditions.values()):
         say("No job matches.")
     else:
-        tables.show_jobs(found)
+        job_tables.show_jobs(found)
 
 
 def workers(as_json: options.AsJson = False) -> None:
     """List the live workers, and the work in each queue."""
-    from skerry.cli import readers, tables
+    from skerry.cli import readers
+    from skerry.cli.tables import job_tables
 
     reader = readers.open_reader()
     alive, queues = reader.workers(), reader.queues()
@@ -68,20 +70,21 @@ def workers(as_json: options.AsJson = False) -> None:
         }
         print_json(report)
     else:
-        tables.show_workers(alive)
-        tables.show_queues(queues)
+        job_tables.show_workers(alive)
+        job_tables.show_queues(queues)
 
 
 def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
     """Show how a job stands."""
-    from skerry.cli import readers, tables
+    from skerry.cli import readers
+    from skerry.cli.tables import job_tables
 
     job = readers.open_reader().job(job_id)
     if as_json:
         print_json(job)
     else:
-        tables.show_job(job)
-        tables.show_timings(job)
+        job_tables.show_job(job)
+        job_tables.show_timings(job)
 
 
 def results(
@@ -108,7 +111,8 @@ def results(
     ] = None,
 ) -> None:
     """Show a job's results, or write them to a file."""
-    from skerry.cli import readers, result_filters, tables
+    from skerry.cli import readers, result_filters
+    from skerry.cli.tables import job_tables
     from skerry.storage.export import json_lines
 
     destination = exporting.destination_of(out, format)
@@ -135,8 +139,8 @@ def results(
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))
     elif only.model_dump(exclude_defaults=True):
-        tables.show_matches(found, limit=limit or TABLE_ROWS)
+        job_tables.show_matches(found, limit=limit or TABLE_ROWS)
     else:
-        tables.show_results(job, rows, limit=limit or TABLE_ROWS)
+        job_tables.show_results(job, rows, limit=limit or TABLE_ROWS)
     if job.state != "succeeded":
         say(f"The job is {job.state}, so rows may be missing. See: skerry status {job.id}")

@@ -13,20 +13,20 @@ _COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
 def devices(as_json: options.AsJson = False) -> None:
     """List the devices that this machine offers, and why the others are missing."""
-    from skerry.cli import tables
-    from skerry.worker.devices import survey
+    from skerry.cli.tables import job_tables
+    from skerry.worker.backends.devices import survey
 
     offers = [asdict(offer) for offer in survey()]
     if as_json:
         print(json.dumps(offers, indent=2))
     else:
-        tables.show_devices(offers)
+        job_tables.show_devices(offers)
 
 
 def doctor(as_json: options.AsJson = False) -> None:
     """Check the database, broker, devices, folders and service, and say how to fix them."""
-    from skerry.scheduler.doctor import examine
-    from skerry.settings import Settings
+    from skerry.scheduler.service.doctor import examine
+    from skerry.schema.settings import Settings
 
     findings = examine(Settings.load())
     if as_json:

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from skerry._internal.gc_freeze import lasting_objects
 from skerry.cli import exporting, options
-from skerry.cli.dataset import check_dataset_flags, on_dataset
+from skerry.cli.commands.dataset import check_dataset_flags, on_dataset
 from skerry.cli.job_spec import describe_job
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import is_stdout, on_stop_signals, say
 from skerry.errors import SkerryError
-from skerry.lasting import lasting_objects
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
-    from skerry.export_formats import Destination
-    from skerry.records import Job
-    from skerry.scheduler.hands import Hand
-    from skerry.spec import JobSpec
+    from skerry.scheduler.local.pool import Hand
+    from skerry.schema.export_formats import Destination
+    from skerry.schema.job import JobSpec
+    from skerry.schema.records import Job
     from skerry.storage.reader import LocalReader
 
 
@@ -46,9 +46,9 @@ def run(
 ) -> None:
     """Run a job here and now, with no service."""
     with lasting_objects():
-        from skerry.device_names import parse_device
-        from skerry.scheduler.hands import standing_by
-        from skerry.worker.cores import memory_notice, share_for
+        from skerry.scheduler.local.pool import standing_by
+        from skerry.schema.devices import parse_device
+        from skerry.worker.machine.cores import memory_notice, share_for
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(
@@ -82,12 +82,13 @@ def _run(
     hands: Sequence["Hand"],
 ) -> None:
     with lasting_objects():
-        from skerry.device_names import parse_device
-        from skerry.scheduler import interruptions, local, submission
-        from skerry.scheduler.exporting import check as check_export
-        from skerry.settings import Settings
+        from skerry.scheduler.exports.formats import check as check_export
+        from skerry.scheduler.jobs import submission
+        from skerry.scheduler.local import driver, interruptions
+        from skerry.schema.devices import parse_device
+        from skerry.schema.settings import Settings
         from skerry.storage.reader import LocalReader
-        from skerry.worker.devices import require_device
+        from skerry.worker.backends.devices import require_device
 
     require_device(parse_device(spec.device))
     use_plugins(plugin)
@@ -101,7 +102,7 @@ def _run(
         say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
     else:
         created = submission.submit(reader.database, spec, queue=None)
-    with closing(local.drive(settings, reader.database, created, spec, shares, hands)) as states:
+    with closing(driver.drive(settings, reader.database, created, spec, shares, hands)) as states:
         try:
             see_through(
                 states,
@@ -192,8 +193,8 @@ def see_through(
     stderr: bool = False,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
-    from skerry import progress
-    from skerry.cli import tables
+    from skerry.cli.tables import job_tables
+    from skerry.client import progress
 
     try:
         job = progress.follow(states)
@@ -209,6 +210,6 @@ def see_through(
         except (SkerryError, KeyboardInterrupt):
             say(f"The results are kept. To export them: skerry results {job.id} --out FILE")
             raise
-    tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
-    tables.show_outcome(job, destination.path if destination else None)
+    job_tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
+    job_tables.show_outcome(job, destination.path if destination else None)
     raise typer.Exit(1 if job.state != "succeeded" else 3 if job.counts.failed else 0)

@@ -15,7 +15,7 @@ from skerry.errors import UsageError
 if TYPE_CHECKING:
     from skerry.client import schedules as remote
     from skerry.scheduler.schedules import managing
-    from skerry.schedules import Run
+    from skerry.schema.schedules import Run
 
 app = typer.Typer(no_args_is_help=True, help="Run a job every night, or at any other ticks.")
 
@@ -25,7 +25,7 @@ Wait = Annotated[bool, Option("--wait", help="Wait for the end, and show the out
 
 def _open() -> "remote.Schedules | managing.Schedules":
     """Through the service if there is one, else straight in the database."""
-    from skerry.settings import Settings
+    from skerry.schema.settings import Settings
 
     settings = Settings.load()
     if settings.service_url():
@@ -33,7 +33,7 @@ def _open() -> "remote.Schedules | managing.Schedules":
 
         return Client().schedules
     from skerry.scheduler.schedules.managing import Schedules
-    from skerry.storage.database import Database
+    from skerry.storage.db.database import Database
 
     say("No service is known here. Runs start only while `skerry up` or `skerry beat` runs.")
     return Schedules(Database(settings.database()))
@@ -67,8 +67,8 @@ def add(
     as_json: options.AsJson = False,
 ) -> None:
     """Check a job, pin its graph and models, and run it at each tick."""
-    from skerry.cli import schedule_tables
-    from skerry.schedules import ScheduleSpec
+    from skerry.cli.tables import schedule_tables
+    from skerry.schema.schedules import ScheduleSpec
 
     if inputs and dataset:
         raise UsageError("give either inputs or --dataset")
@@ -100,7 +100,7 @@ def add(
 @app.command("list")
 def list_schedules(as_json: options.AsJson = False) -> None:
     """List the schedules."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedule_tables.show_schedules(_open().all(), as_json)
 
@@ -112,7 +112,7 @@ def show(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a schedule, its next ticks and its latest runs."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedules = _open()
     schedule_tables.show_schedule(schedules.get(name), schedules.runs(name, limit), as_json)
@@ -121,7 +121,7 @@ def show(
 @app.command()
 def pause(name: Name, as_json: options.AsJson = False) -> None:
     """Stop the ticks, and drop the runs that wait. A job that has started goes on."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedule_tables.show_schedule(_open().pause(name), None, as_json)
 
@@ -129,7 +129,7 @@ def pause(name: Name, as_json: options.AsJson = False) -> None:
 @app.command()
 def resume(name: Name, as_json: options.AsJson = False) -> None:
     """Go on with the next tick. The days of the pause are left for `backfill`."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedules = _open()
     schedule_tables.show_schedule(schedules.resume(name), schedules.runs(name, 3), as_json)
@@ -152,7 +152,7 @@ def run_now(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a schedule outside its ticks."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedules = _open()
     run = schedules.run_now(name, day)
@@ -173,7 +173,7 @@ def backfill(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a schedule once for each of some days."""
-    from skerry.cli import schedule_tables
+    from skerry.cli.tables import schedule_tables
 
     schedules = _open()
     runs = [_ended(schedules, r) if wait else r for r in schedules.backfill(name, first, last)]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skerry._internal.gc_freeze import lasting_objects
 from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
 from skerry.errors import AccessError, SkerryError
-from skerry.lasting import lasting_objects
 
 if TYPE_CHECKING:
-    from skerry.settings import Settings
+    from skerry.schema.settings import Settings
 
 DEFAULT_PORT = 8750
 FLOWER_PORT = 5555
@@ -44,10 +44,10 @@ def up(
 ) -> None:
     """Run the whole service on this machine, until Ctrl-C."""
     stop = _stop_on_signals()
-    from skerry.device_names import Device, parse_device
-    from skerry.scheduler.flower import login_hint
-    from skerry.scheduler.service import Service
-    from skerry.worker.cores import memory_notice, parse_cores, share_for, spell_cores
+    from skerry.scheduler.monitoring.flower import login_hint
+    from skerry.scheduler.service.up import Service
+    from skerry.schema.devices import Device, parse_device
+    from skerry.worker.machine.cores import memory_notice, parse_cores, share_for, spell_cores
 
     use_plugins(plugin)
     settings, cores = _log_as("up"), spell_cores(parse_cores(cpus))
@@ -86,8 +86,8 @@ def view(
 ) -> None:
     """Look at results in a web page, with no service, until Ctrl-C."""
     stop = _stop_on_signals()
-    from skerry.scheduler import viewer
-    from skerry.settings import Settings
+    from skerry.scheduler.service import viewer
+    from skerry.schema.settings import Settings
 
     settings = Settings.load()
     if settings.url:
@@ -108,7 +108,7 @@ def view(
 def _service_page(url: str, job_id: str | None) -> str:
     """With no token, since SKERRY_TOKEN lasts and a link stays in the browser's history."""
     from skerry.client import Client
-    from skerry.scheduler.viewer import page_link
+    from skerry.scheduler.service.viewer import page_link
 
     with Client() as client, suppress(AccessError):
         found = client.jobs(1) if job_id is None else [client.job(job_id)]
@@ -123,19 +123,19 @@ def worker(
     plugin: options.Plugins = None,
 ) -> None:
     """Run the jobs of one device, in processes pinned to their own cores."""
-    from skerry.device_names import parse_device
-    from skerry.worker.cores import memory_notice, share_for
+    from skerry.schema.devices import parse_device
+    from skerry.worker.machine.cores import memory_notice, share_for
 
     with lasting_objects():
-        from skerry.worker import tasks
+        from skerry.worker.process import celery_app
 
     wanted = parse_device(device)
     use_plugins(plugin)
     with _part("worker") as settings:
         shares = share_for(wanted.kind, cpus, processes)
         if notice := memory_notice(wanted.kind, shares, processes):
-            tasks.log.warning("%s", notice)
-        raise typer.Exit(tasks.serve(settings, wanted, shares))
+            celery_app.log.warning("%s", notice)
+        raise typer.Exit(celery_app.serve(settings, wanted, shares))
 
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:
@@ -151,7 +151,7 @@ def beat() -> None:
     """Plan jobs, recover lost work and keep the queues supplied. Two may run."""
     stop = _stop_on_signals()
     with lasting_objects():
-        from skerry.scheduler.beat import Beat
+        from skerry.scheduler.service.beat import Beat
 
     with _part("beat") as settings:
         Beat(settings).run(stop)
@@ -160,7 +160,7 @@ def beat() -> None:
 def flower(port: FreePort = FLOWER_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve Flower, which shows workers, queues and tasks, behind a password."""
     from skerry.scheduler.api.app import listen
-    from skerry.scheduler.flower import serve
+    from skerry.scheduler.monitoring.flower import serve
 
     with _part("flower") as settings:
         serve(settings, listen(host, port))
@@ -187,8 +187,8 @@ def _part(name: str) -> Iterator["Settings"]:
 
 
 def _log_as(name: str) -> "Settings":
-    from skerry import logs
-    from skerry.settings import Settings
+    from skerry.schema.settings import Settings
+    from skerry.storage.monitoring import logs
 
     settings = Settings.load()
     logs.configure(settings, name)

@@ -10,7 +10,7 @@ from skerry.cli.terminal import print_json, say
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
-    from skerry.storage.database import Database
+    from skerry.storage.db.database import Database
 
 app = typer.Typer(no_args_is_help=True, help="Make and revoke the API's tokens.")
 
@@ -33,7 +33,7 @@ def create(
 @app.command("list")
 def list_tokens(as_json: options.AsJson = False) -> None:
     """Show each token's name and access."""
-    from skerry.cli.tables import show_rows
+    from skerry.cli.tables.job_tables import show_rows
     from skerry.storage import tokens
 
     with closing(_database()) as database:
@@ -62,8 +62,8 @@ def _access(read_only: bool) -> str:
 
 
 def _database() -> "Database":
-    from skerry.settings import Settings
-    from skerry.storage.database import Database
+    from skerry.schema.settings import Settings
+    from skerry.storage.db.database import Database
 
     settings = Settings.load()
     if settings.url and not settings.database_url and not (settings.home / "skerry.db").exists():

@@ -46,16 +46,16 @@ def tune(
     plugin: options.Plugins = None,
 ) -> None:
     """Try backends, precisions and decoding on a sample of a job's inputs."""
-    from skerry.device_names import parse_device
-    from skerry.diff.findings import Rules
-    from skerry.files import is_file
-    from skerry.job_editing import edit_job_file
+    from skerry._internal.files import is_file
+    from skerry._internal.validation import quote, suggest
+    from skerry.analysis.diff.findings import Rules
     from skerry.scheduler.tuning import tuner
     from skerry.scheduler.tuning.candidates import PRECISIONS, changes_between
+    from skerry.scheduler.tuning.job_editing import edit_job_file
     from skerry.scheduler.tuning.report import items_to_show
-    from skerry.settings import Settings
-    from skerry.validation import quote, suggest
-    from skerry.worker.devices import require_device
+    from skerry.schema.devices import parse_device
+    from skerry.schema.settings import Settings
+    from skerry.worker.backends.devices import require_device
 
     if math.isnan(min_agreement):
         raise UsageError("--min-agreement must be a number from 0 to 1")
@@ -101,7 +101,7 @@ def _name(candidate: "Candidate") -> str:
 
 
 def _show(found: "Tuning") -> None:
-    from skerry.cli.tables import add_row, new_table, print_table
+    from skerry.cli.tables.job_tables import add_row, new_table, print_table
 
     table = new_table("networks", "decode", "items/s", "range", "agreement", "")
     for number, each in enumerate(found.candidates):

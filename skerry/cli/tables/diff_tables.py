@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from skerry.cli.tables import brief, shared_folder, show_rows
+from skerry.analysis.diff.findings import Change, Diff, Kind
+from skerry.cli.tables.job_tables import brief, shared_folder, show_rows
 from skerry.cli.terminal import console, plain, say
-from skerry.diff.findings import Change, Diff, Kind
-from skerry.uploads import own_name
+from skerry.schema.uploads import own_name
 
 _SHOWN_CHANGES = 4  # Of one item.
 _WORDS: dict[Kind, str] = {

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from skerry.cli.terminal import console, plain, say
-from skerry.records import Job, Queue, Worker
-from skerry.uploads import own_name
+from skerry.schema.records import Job, Queue, Worker
+from skerry.schema.uploads import own_name
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from skerry.cli.tables import add_row, new_table, print_table
+from skerry.cli.tables.job_tables import add_row, new_table, print_table
 from skerry.cli.terminal import plain, print_json, say
-from skerry.date_templates import is_dated
-from skerry.schedules import Dataset, Run, Schedule, Upcoming
+from skerry.schema.date_templates import is_dated
+from skerry.schema.schedules import Dataset, Run, Schedule, Upcoming
 
 _COUNTS = ("new", "changed", "deferred", "reused", "failed")
 _SHOWN_INPUTS = 3

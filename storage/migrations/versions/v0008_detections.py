@@ -5,8 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from skerry.storage import result_terms as terms
 from skerry.storage.migrations.columns import JSON, SOURCE, optional, reference, required
+from skerry.storage.results import result_terms as terms
 
 revision = "0008"
 down_revision = "0007"

@@ -4,12 +4,12 @@ import cv2
 
 from skerry.worker.backends import Context
 from skerry.worker.graph.backend import CPU, Program
-from skerry.worker.graph.interpreter import Interpreter
-from skerry.worker.graph.ir import IR, Island
-from skerry.worker.graph.planned.island import PlannedIsland
-from skerry.worker.graph.planned.pool import Pool
-from skerry.worker.graph.planned.strips import Crew
-from skerry.worker.graph.registry import import_all
+from skerry.worker.graph.execution.interpreter import Interpreter
+from skerry.worker.graph.execution.planned.island import PlannedIsland
+from skerry.worker.graph.execution.planned.pool import Pool
+from skerry.worker.graph.execution.planned.strips import Crew
+from skerry.worker.graph.ir.graph import IR, Island
+from skerry.worker.graph.ir.registry import import_all
 
 
 class CpuBackend(Interpreter):

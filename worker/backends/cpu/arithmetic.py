@@ -13,9 +13,9 @@ from skerry.worker.backends.cpu.operands import (
     stays_in_range,
     suits_opencv,
 )
+from skerry.worker.graph.ir.values import Tensor
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import arithmetic as ops
-from skerry.worker.graph.values import Tensor
 
 Formula = Callable[..., Mat]
 

@@ -8,10 +8,10 @@ from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.backends.cpu.frames import pixels_of
 from skerry.worker.backends.cpu.rects import Found, Rect
+from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import kernel
 from skerry.worker.graph.ops import detection as ops
 from skerry.worker.graph.ops.scores import require_label_count
-from skerry.worker.graph.registry import require
 
 
 @kernel(ops.letterbox)

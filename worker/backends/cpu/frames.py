@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.graph.frames import Frame
+from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import frames as ops
 

@@ -6,10 +6,10 @@ import numpy as np
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
 from skerry.worker.backends.cpu.rects import region
 from skerry.worker.backends.cpu.regions import window
+from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
 from skerry.worker.graph.ops import geometry as ops
 from skerry.worker.graph.ops.rules import sized
-from skerry.worker.graph.registry import require
 
 _FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
-from skerry.worker.graph.values import Image, Tensor
+from skerry.worker.graph.ir.values import Image, Tensor
 
 
 def is_float(value: Tensor) -> bool:

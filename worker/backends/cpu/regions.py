@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
-from skerry.worker.graph.values import Image
+from skerry.worker.graph.ir.values import Image
 
 
 def window(image: Mat, x: int, y: int, width: int, height: int) -> Mat:

@@ -7,13 +7,13 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry._internal.validation import quote
 from skerry.errors import ModelError
-from skerry.spec import Preprocessing
-from skerry.validation import quote
+from skerry.schema.job import Preprocessing
 from skerry.worker.graph.backend import Quantization
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.sizes import UNKNOWN, known, spell
-from skerry.worker.graph.values import Image
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
+from skerry.worker.graph.ir.values import Image
 
 _LAYOUTS = {4: ("nchw", "nhwc"), 3: ("chw", "hwc", "nhw"), 2: ("hw",)}
 # The numbers that black and white usually become.

@@ -7,9 +7,9 @@ from skerry.worker.backends.cpu.frames import pixels_of
 from skerry.worker.backends.cpu.rects import region
 from skerry.worker.backends.inference.model import BoundModel, Outputs
 from skerry.worker.backends.inference.runtime import ANY_RUNTIME
+from skerry.worker.graph.ir.values import Opaque
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import inference as ops
-from skerry.worker.graph.values import Opaque
 
 
 @kernel(ops.infer, on=ANY_RUNTIME)

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import ModelError
-from skerry.spec import Network
-from skerry.validation import quote, suggest
+from skerry.schema.job import Network
 from skerry.worker.backends.inference.feeding import Feed, ModelPort, plan_feed
-from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.route import Route, Wire, check_tensor
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.graph.backend import Activation, Quantization
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Image, Tensor, Value
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Image, Tensor, Value
+from skerry.worker.models.files import ModelFile
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import numpy as np
 from skerry.errors import ModelError
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
 from skerry.worker.backends.inference.runtime import Session
-from skerry.worker.graph.sizes import known, spell
+from skerry.worker.graph.ir.sizes import known, spell
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skerry.errors import ModelError
-from skerry.spec import Network
+from skerry.schema.job import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
-from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.graph.backend import Activation
-from skerry.worker.graph.interpreter import Interpreter
-from skerry.worker.graph.ir import IR, Island, Node, blaming
+from skerry.worker.graph.execution.interpreter import Interpreter
+from skerry.worker.graph.ir.graph import IR, Island, Node, blaming
+from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.kernels import Kernel, find_kernel
-from skerry.worker.graph.values import Value
+from skerry.worker.models.files import ModelFile
 
 # Runs requests, each an array for each of the model's inputs, and returns the outputs of each.
 Session = Callable[[Iterable[Sequence[Any]]], Sequence[Sequence[Any]]]

@@ -4,8 +4,8 @@ from importlib import import_module
 
 from skerry.worker.backends import Context
 from skerry.worker.graph.backend import OPENCL, Backend
+from skerry.worker.graph.ir.registry import import_all
 from skerry.worker.graph.kernels import Kernel, kernels_on
-from skerry.worker.graph.registry import import_all
 
 
 def load_kernels() -> dict[str, Kernel]:

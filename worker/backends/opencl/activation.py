@@ -5,8 +5,8 @@ import threading
 
 import cv2
 
-from skerry.device_names import Device
 from skerry.errors import UnavailableError
+from skerry.schema.devices import Device
 from skerry.worker.backends import Context
 from skerry.worker.backends.opencl.devices import find_devices
 from skerry.worker.backends.opencl.driver import device_of

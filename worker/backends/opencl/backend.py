@@ -12,10 +12,10 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.cpu.operands import suits_opencv
 from skerry.worker.backends.opencl.activation import activate, require_opencl
 from skerry.worker.graph.backend import OPENCL, Program
-from skerry.worker.graph.interpreter import Interpreter, Step, planned_shapes
-from skerry.worker.graph.ir import IR, Constant, Island, Node
+from skerry.worker.graph.execution.interpreter import Interpreter, Step, planned_shapes
+from skerry.worker.graph.ir.graph import IR, Constant, Island, Node
+from skerry.worker.graph.ir.values import Array, Image, Tensor, Value
 from skerry.worker.graph.kernels import Kernel, Shapes
-from skerry.worker.graph.values import Array, Image, Tensor, Value
 
 # A device need not have float64, and OpenCV's kernels overflow on int32.
 _DTYPES = ("uint8", "uint16", "int16", "float32")

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skerry.spec import Network
+from skerry.schema.job import Network
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.backends.openvino import lowerings
 from skerry.worker.backends.openvino.device import OpenVinoDevice
@@ -14,9 +13,10 @@ from skerry.worker.backends.openvino.lowering import Site, find_lowering, obstac
 from skerry.worker.backends.openvino.units import Units, fed_from_outside, host_of
 from skerry.worker.backends.telemetry import import_silenced
 from skerry.worker.graph.backend import Fuser, Program
-from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.registry import import_all
 from skerry.worker.graph.passes.islands import divide_island
-from skerry.worker.graph.registry import import_all
+from skerry.worker.models.files import ModelFile
 
 
 class OpenVino(Runtime, Fuser):

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from skerry.errors import ModelError
-from skerry.spec import Network
-from skerry.worker.backends.inference.activations import Layer, final_activation
+from skerry.schema.job import Network
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
-from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.quantized_ports import marked, with_quantization
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.backends.openvino.device import OpenVinoDevice
@@ -22,8 +20,10 @@ from skerry.worker.backends.openvino.wide_integers import (
     with_overflow_flag,
 )
 from skerry.worker.graph.backend import Activation
-from skerry.worker.graph.sizes import UNKNOWN
-from skerry.worker.graph.values import DTYPES
+from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.values import DTYPES
+from skerry.worker.models.activations import Layer, final_activation
+from skerry.worker.models.files import ModelFile
 
 # The element types that NumPy has. OpenVINO hands it the bits of others under a false name.
 _NATIVE = {ov.Type(np.dtype(name)).get_type_name() for name in DTYPES}

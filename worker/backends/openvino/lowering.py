@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.registry import op_of
-from skerry.worker.graph.values import Array, Tensor
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.registry import op_of
+from skerry.worker.graph.ir.values import Array, Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 

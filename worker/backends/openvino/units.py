@@ -18,9 +18,9 @@ from skerry.worker.backends.openvino.library import Flow, gist, opset, ov
 from skerry.worker.backends.openvino.lowering import Site, find_lowering
 from skerry.worker.backends.openvino.numbers import cast, reshaped
 from skerry.worker.graph.backend import Program
-from skerry.worker.graph.ir import IR, Island, Node, blaming
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Tensor
+from skerry.worker.graph.ir.graph import IR, Island, Node, blaming
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Tensor
 
 MAX_UNITS = 32  # Of those without a network, which are compiled for each size.
 

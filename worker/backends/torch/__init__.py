@@ -3,17 +3,17 @@
 import threading
 
 from skerry.errors import ModelError
-from skerry.spec import Network
+from skerry.schema.job import Network
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import ModelFile, is_exported_program
 from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.engine import read_engine
 from skerry.worker.backends.torch.program import IslandProgram
 from skerry.worker.backends.torch.transfer import can_hold
 from skerry.worker.graph.backend import TORCH, Program
-from skerry.worker.graph.ir import IR, Island, Node
-from skerry.worker.graph.registry import import_all
+from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.registry import import_all
+from skerry.worker.models.files import ModelFile, is_exported_program
 
 
 class TorchRuntime(Runtime):

@@ -12,8 +12,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.device_names import Device
 from skerry.errors import ModelError, cause
+from skerry.schema.devices import Device
 from skerry.worker.graph.backend import DeviceLostError
 
 log = logging.getLogger(__name__)

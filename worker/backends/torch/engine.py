@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import Any
 
 from skerry.errors import ModelError, cause
-from skerry.worker.backends.inference.activations import Layer, final_activation
 from skerry.worker.backends.inference.feeding import Feed, ModelPort
-from skerry.worker.backends.inference.model_files import ModelFile
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.replaying import Function, Replaying
 from skerry.worker.backends.torch.rewriting import as_module
 from skerry.worker.graph.backend import Activation
-from skerry.worker.graph.sizes import UNKNOWN
-from skerry.worker.graph.values import DTYPES
+from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.values import DTYPES
+from skerry.worker.models.activations import Layer, final_activation
+from skerry.worker.models.files import ModelFile
 
 _TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 

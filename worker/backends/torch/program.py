@@ -13,9 +13,9 @@ from skerry.worker.backends.torch.sampling import MixedSizesError
 from skerry.worker.backends.torch.transfer import download, upload
 from skerry.worker.backends.torch.values import Each, as_each
 from skerry.worker.graph.backend import TORCH, BatchProgram
-from skerry.worker.graph.ir import IR, Island, Node, blaming
+from skerry.worker.graph.ir.graph import IR, Island, Node, blaming
+from skerry.worker.graph.ir.registry import elements
 from skerry.worker.graph.kernels import Shapes, find_kernel
-from skerry.worker.graph.registry import elements
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from skerry.worker.backends.cpu.scores import lookup
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
 from skerry.worker.backends.torch.values import Each, Pictures, Rows
-from skerry.worker.graph.encoded import Encoded
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.values import Array, Image, Opaque, Tensor, Value
+from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.values import Array, Image, Opaque, Tensor, Value
 
 # The type and the shape of each plain value that the device can hold.
 _PLAIN = {

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from skerry.worker.graph.backend import CPU, TORCH, Target
-from skerry.worker.graph.executor import Executable
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.execution.executor import Executable
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.values import Array, Image, Value
 from skerry.worker.graph.passes.shapes import ignores_size, infer_node
-from skerry.worker.graph.values import Array, Image, Value
 
 
 def placement_ignores_size(target: Target) -> bool:

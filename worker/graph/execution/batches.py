@@ -10,10 +10,10 @@ import numpy as np
 
 from skerry.errors import UnavailableError
 from skerry.worker.graph.backend import BatchProgram, Program
-from skerry.worker.graph.compiled import CompiledGraph, executable_for, read_input
-from skerry.worker.graph.encoded import Encoded
-from skerry.worker.graph.executor import Executable, Stamp, Values
-from skerry.worker.graph.ir import MAIN, Island
+from skerry.worker.graph.execution.compiled import CompiledGraph, executable_for, read_input
+from skerry.worker.graph.execution.executor import Executable, Stamp, Values
+from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.graph import MAIN, Island
 
 MAX_SHAPES = 100_000
 

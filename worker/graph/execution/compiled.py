@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError, SkerryError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.any_size import (
+from skerry.worker.graph.backend import Target
+from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
+from skerry.worker.graph.execution.any_size import (
     AnySize,
     Shortcut,
     any_size,
@@ -19,16 +21,14 @@ from skerry.worker.graph.any_size import (
     placement_ignores_size,
     without_size,
 )
-from skerry.worker.graph.backend import Target
-from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
-from skerry.worker.graph.data import map_arrays
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.executor import Executable, Stamp, Timings, Values
-from skerry.worker.graph.frames import Frame, VideoFrame
-from skerry.worker.graph.ir import IR
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.streaming import Packet, Stream
-from skerry.worker.graph.values import Array, Image, Value
+from skerry.worker.graph.execution.executor import Executable, Stamp, Timings, Values
+from skerry.worker.graph.execution.streaming import Packet, Stream
+from skerry.worker.graph.ir.data import map_arrays
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.frames import Frame, VideoFrame
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Array, Image, Value
 
 MAX_PLANS = 128
 # Planning takes a millisecond or two, and lets a backend fit its work to the size. That pays for

@@ -7,10 +7,10 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from skerry.worker.graph.backend import Backend, BatchProgram, Program
-from skerry.worker.graph.data import arrays_in, map_arrays
-from skerry.worker.graph.ir import IR, MAIN, Island
+from skerry.worker.graph.ir.data import arrays_in, map_arrays
+from skerry.worker.graph.ir.graph import IR, MAIN, Island
+from skerry.worker.graph.ir.values import Scalar
 from skerry.worker.graph.passes.intrinsics import STAMPS
-from skerry.worker.graph.values import Scalar
 
 Timings = defaultdict[tuple[str, str], float]  # Seconds, by island and backend.
 Values = dict[str, Any]  # One frame's data, by data node.

@@ -8,13 +8,13 @@ import numpy as np
 
 from skerry.errors import GraphError, ModelError, OpError, cause
 from skerry.worker.graph.backend import Backend, Program
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.ir import IR, Constant, Island, Node, blaming
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.graph import IR, Constant, Island, Node, blaming
+from skerry.worker.graph.ir.registry import elements
+from skerry.worker.graph.ir.tracebacks import explain_failure, name_failure, trimmed
+from skerry.worker.graph.ir.values import Fixed, Tensor, Value
 from skerry.worker.graph.kernels import KERNEL_MODULES, Kernel, Shapes, find_kernel
 from skerry.worker.graph.passes.shapes import ignores_size
-from skerry.worker.graph.registry import elements
-from skerry.worker.graph.tracebacks import explain_failure, name_failure, trimmed
-from skerry.worker.graph.values import Fixed, Tensor, Value
 
 
 def planned_shapes(node: Node, graph: IR) -> Shapes | None:

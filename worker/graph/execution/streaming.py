@@ -10,8 +10,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from skerry.worker.graph.executor import Executable, Stamp, Values
-from skerry.worker.graph.ir import MAIN
+from skerry.worker.graph.execution.executor import Executable, Stamp, Values
+from skerry.worker.graph.ir.graph import MAIN
 
 QUEUE_FRAMES = 2
 MAX_STAGES = 8  # The last one takes all further islands.

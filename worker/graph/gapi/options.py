@@ -5,11 +5,11 @@ Each function rewrites a draft whose parameters are still as the C++ call gave t
 
 import sys
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.validation import quote
 from skerry.worker.graph.gapi.rules import Draft, constant, named
-from skerry.worker.graph.ir import Constant
-from skerry.worker.graph.values import Scalar
+from skerry.worker.graph.ir.graph import Constant
+from skerry.worker.graph.ir.values import Scalar
 
 _META = {
     "org.opencv.gapi.meta.seq_id": "frame_index",

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from skerry.errors import GraphError
-from skerry.worker.graph import json_format
 from skerry.worker.graph.gapi.cursor import MisreadError
 from skerry.worker.graph.gapi.records import Blob, Parser, Plain, Ref
 from skerry.worker.graph.gapi.releases import RELEASES, Release
 from skerry.worker.graph.gapi.table import rule_for
 from skerry.worker.graph.gapi.translate import blaming, translate
-from skerry.worker.graph.ir import IR, verified
+from skerry.worker.graph.ir.graph import IR, verified
+from skerry.worker.graph.serde import json_format
 
 Elements = Mapping[Ref, frozenset[str]]
 

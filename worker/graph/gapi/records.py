@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from skerry.errors import GraphError
 from skerry.worker.graph.gapi.cursor import Cursor, Mat
 from skerry.worker.graph.gapi.releases import Release
-from skerry.worker.graph.ir import check_count
+from skerry.worker.graph.ir.graph import check_count
 
 SHAPES = ("mat", "scalar", "array", "opaque", "frame")
 _STORAGES = ("internal", "input", "output", "constant")

@@ -18,8 +18,8 @@ from typing import Any
 from skerry.errors import GraphError
 from skerry.worker.graph.gapi.cursor import DEPTHS, Mat
 from skerry.worker.graph.gapi.records import SHAPES, OpRecord, Plain, Ref
-from skerry.worker.graph.ir import Constant
-from skerry.worker.graph.values import Image, Value
+from skerry.worker.graph.ir.graph import Constant
+from skerry.worker.graph.ir.values import Image, Value
 
 _LETTERS = dict(zip("MSAOF", SHAPES, strict=True))
 

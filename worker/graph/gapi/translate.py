@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.validation import quote
-from skerry.worker.graph.frames import VideoFrame
 from skerry.worker.graph.gapi.cursor import Mat
 from skerry.worker.graph.gapi.primitives import primitive
 from skerry.worker.graph.gapi.records import Blob, OpRecord, Ref, Stored
 from skerry.worker.graph.gapi.rules import Draft, constant, plugin_draft
 from skerry.worker.graph.gapi.table import rule_for
-from skerry.worker.graph.ir import IR, Constant, Node
-from skerry.worker.graph.registry import built_in_ops
-from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Value
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR, Constant, Node
+from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Value
 
 _ELEMENTS = {
     "unknown": "any",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.frames import Frame
+from skerry.worker.graph.ir.frames import Frame
 
 
 def arrays_in(data: Any) -> Iterator[Any]:

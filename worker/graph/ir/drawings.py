@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from skerry.validation import explain, quote, suggest
+from skerry._internal.validation import explain, quote, suggest
 
 # Far outside any picture, yet small enough that OpenCV's fixed-point arithmetic holds.
 REACH = 2**24

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.drawings import read_drawing
+from skerry.worker.graph.ir.drawings import read_drawing
 
 
 def _bool(data: Any) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.sizes import known, spell
-from skerry.worker.graph.values import Value, size_or_unknown
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.sizes import known, spell
+from skerry.worker.graph.ir.values import Value, size_or_unknown
 
 # Each format's planes, as a message describes them.
 FORMATS = {

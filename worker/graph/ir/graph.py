@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
-from skerry.detections import Role
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.registry import Op
-from skerry.worker.graph.values import Value
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.registry import Op
+from skerry.worker.graph.ir.values import Value
 
 MAX_NODES = 10_000
 MAX_ENTRIES = 30_000  # Of inputs, of constants and of outputs.

@@ -9,14 +9,14 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast, get_args
 
-from skerry.detections import Role
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.data import frozen
-from skerry.worker.graph.frames import Frame, VideoFrame
-from skerry.worker.graph.signature import Port, Signature
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Array, Call, Fixed, Image, Scalar, Tensor, Value
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.data import frozen
+from skerry.worker.graph.ir.frames import Frame, VideoFrame
+from skerry.worker.graph.ir.signature import Port, Signature
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Array, Call, Fixed, Image, Scalar, Tensor, Value
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from skerry._internal.validation import explain, quote, suggest
 from skerry.errors import GraphError
-from skerry.validation import explain, quote, suggest
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.sizes import UNKNOWN
-from skerry.worker.graph.values import Image, Value, dtype_name
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.values import Image, Value, dtype_name
 
 # Marks the first argument of an inference op: a tag to the caller, and a model to the shape rule.
 NETWORK = object()

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.elements import ELEMENTS, read_element, sketch
-from skerry.worker.graph.operators import Operators
-from skerry.worker.graph.sizes import UNKNOWN, known, spell
+from skerry.worker.graph.ir.elements import ELEMENTS, read_element, sketch
+from skerry.worker.graph.ir.operators import Operators
+from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
 
 if TYPE_CHECKING:
-    from skerry.worker.graph.registry import Op
+    from skerry.worker.graph.ir.registry import Op
 
 DTYPES = (
     *("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),

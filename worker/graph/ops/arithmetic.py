@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from skerry.worker.graph.ir.registry import Params, op, require, upgrades
+from skerry.worker.graph.ir.values import Scalar
 from skerry.worker.graph.ops.operands import (
     SHRINKING,
     Auto,
@@ -17,8 +19,6 @@ from skerry.worker.graph.ops.operands import (
     require_numbers,
     retyped,
 )
-from skerry.worker.graph.registry import Params, op, require, upgrades
-from skerry.worker.graph.values import Scalar
 
 
 def _result(a: Operand, b: Operand, dtype: str | None = None) -> Operand:

@@ -4,19 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ops.detection import (
-    DETECTED,
-    ClassIndex,
-    Detections,
-    Overlap,
-    detections,
-    pixels_of,
-)
-from skerry.worker.graph.ops.rules import Count, Side, Size, pair, require_image
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import UNKNOWN, known
-from skerry.worker.graph.values import (
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.values import (
     DTYPES,
     Array,
     Floats,
@@ -26,6 +17,15 @@ from skerry.worker.graph.values import (
     OneSize,
     Rects,
 )
+from skerry.worker.graph.ops.detection import (
+    DETECTED,
+    ClassIndex,
+    Detections,
+    Overlap,
+    detections,
+    pixels_of,
+)
+from skerry.worker.graph.ops.rules import Count, Side, Size, pair, require_image
 
 
 def _require_in_step(*arrays: Array) -> None:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from skerry.worker.graph.ir.registry import Params, op, require, upgrades
+from skerry.worker.graph.ir.values import DTYPES, Image, Tensor
 from skerry.worker.graph.ops.operands import (
     SHRINKING,
     Auto,
@@ -16,8 +18,6 @@ from skerry.worker.graph.ops.operands import (
     retyped,
 )
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import Params, op, require, upgrades
-from skerry.worker.graph.values import DTYPES, Image, Tensor
 
 
 @op("split", count=lambda params: params["channels"])

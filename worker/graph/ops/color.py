@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.values import Image
 
 Space = Literal["bgr", "rgb", "gray", "bgra", "rgba", "hsv", "lab", "luv", "yuv", "i420"]
 Bayer = Literal["bayer_bggr", "bayer_gbrg", "bayer_grbg", "bayer_rggb"]

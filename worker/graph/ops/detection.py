@@ -9,9 +9,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.detections import Role
 from skerry.errors import GraphError
-from skerry.worker.graph.frames import VideoFrame
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import known, spell
+from skerry.worker.graph.ir.values import Array, Floats, Image, Ints, Rects, Tensor
 from skerry.worker.graph.ops.rules import (
     FLOATS,
     Count,
@@ -21,9 +24,6 @@ from skerry.worker.graph.ops.rules import (
     require_dtype,
     require_image,
 )
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import known, spell
-from skerry.worker.graph.values import Array, Floats, Image, Ints, Rects, Tensor
 
 Overlap = Annotated[float, Field(ge=0, le=1)]
 ClassIndex = Annotated[int, Field(ge=0, lt=2**31)]

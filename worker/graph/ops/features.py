@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.rules import Count, NotNegative, require_dtype, require_image
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import UNKNOWN
-from skerry.worker.graph.values import (
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.values import (
     Array,
     Floats,
     Image,
@@ -21,6 +20,7 @@ from skerry.worker.graph.values import (
     Points3f,
     Tensor,
 )
+from skerry.worker.graph.ops.rules import Count, NotNegative, require_dtype, require_image
 
 Contours = Annotated[Array, Array(of=Array(of="point"))]
 

@@ -14,6 +14,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from skerry.worker.graph.ir.registry import Params, op, require, upgrades
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.operands import (
     Auto,
     Relative,
@@ -36,9 +39,6 @@ from skerry.worker.graph.ops.rules import (
     require_anchor,
     require_image,
 )
-from skerry.worker.graph.registry import Params, op, require, upgrades
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Image, Tensor
 
 
 def _odd_or_zero(size: int) -> int:

@@ -2,9 +2,9 @@
 
 from typing import TypeVar
 
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.values import Image, OneRect, OneSize, Opaque, Tensor
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.values import Image, OneRect, OneSize, Opaque, Tensor
 
 Copied = TypeVar("Copied", bound=Tensor | VideoFrame)
 

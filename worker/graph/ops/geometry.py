@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import largest, smallest
+from skerry.worker.graph.ir.values import Image, OneRect, OneSize
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
     Count,
@@ -12,9 +15,6 @@ from skerry.worker.graph.ops.rules import (
     require_image,
     sized,
 )
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import largest, smallest
-from skerry.worker.graph.values import Image, OneRect, OneSize
 
 Factor = Annotated[float, Field(gt=0, le=32_767)]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]

@@ -5,11 +5,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.signature import NETWORK
-from skerry.worker.graph.sizes import UNKNOWN, known
-from skerry.worker.graph.values import Array, Image, OneRect, Opaque, Rects, Tensor, Tensors, Value
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.signature import NETWORK
+from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.values import (
+    Array,
+    Image,
+    OneRect,
+    Opaque,
+    Rects,
+    Tensor,
+    Tensors,
+    Value,
+)
 
 Tag = Annotated[Any, NETWORK]
 Outputs = (

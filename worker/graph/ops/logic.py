@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.values import Image, Scalar, Tensor
 from skerry.worker.graph.ops.operands import Elements, Operand, common, require_numbers, retyped
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.values import Image, Scalar, Tensor
 
 Mode = Literal["binary", "binary_inverse", "truncate", "to_zero", "to_zero_inverse"]
 

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from skerry.worker.graph.ir.registry import op, require, upgrades
+from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
     Anchor,
@@ -20,8 +22,6 @@ from skerry.worker.graph.ops.rules import (
     require_anchor,
     require_image,
 )
-from skerry.worker.graph.registry import op, require, upgrades
-from skerry.worker.graph.values import Image, Tensor
 
 ElementShape = Literal["rect", "cross", "ellipse"]
 ElementSize = KernelSide | tuple[KernelSide, KernelSide]

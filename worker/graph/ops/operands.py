@@ -2,8 +2,8 @@
 
 from typing import Literal, TypeVar, cast
 
-from skerry.worker.graph.registry import Params, require
-from skerry.worker.graph.values import Image, Scalar, Tensor
+from skerry.worker.graph.ir.registry import Params, require
+from skerry.worker.graph.ir.values import Image, Scalar, Tensor
 
 # The result is an image if an operand is one, else a tensor if an operand is one, else a scalar.
 Operand = TypeVar("Operand", bound=Tensor | Scalar)

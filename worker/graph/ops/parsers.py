@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import spell
+from skerry.worker.graph.ir.values import Array, Ints, OneSize, Rects, Tensor
 from skerry.worker.graph.ops.detection import ClassIndex, Overlap, require_ssd
 from skerry.worker.graph.ops.rules import FLOATS, require_dtype
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import spell
-from skerry.worker.graph.values import Array, Ints, OneSize, Rects, Tensor
 
 YOLO_SIDE, YOLO_ANCHORS = 13, 5
 _COCO = (0.57273, 0.677385, 1.87446, 2.06253, 3.33843, 5.47434, 7.88282, 3.52778, 9.77052, 9.16828)

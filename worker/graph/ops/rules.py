@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from skerry.worker.graph.registry import Params, require
-from skerry.worker.graph.values import Image, Tensor
+from skerry.worker.graph.ir.registry import Params, require
+from skerry.worker.graph.ir.values import Image, Tensor
 
 # The element types that OpenCV's kernels take.
 CV_DTYPES = ("uint8", "int8", "uint16", "int16", "int32", "float32", "float64")

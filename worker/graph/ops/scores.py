@@ -5,10 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skerry.worker.graph.ops.rules import FLOATS, Count, require_axis, require_dtype
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import UNKNOWN, known, smallest, spell
-from skerry.worker.graph.values import (
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import UNKNOWN, known, smallest, spell
+from skerry.worker.graph.ir.values import (
     Array,
     Floats,
     Ints,
@@ -18,6 +17,7 @@ from skerry.worker.graph.values import (
     Strings,
     Tensor,
 )
+from skerry.worker.graph.ops.rules import FLOATS, Count, require_axis, require_dtype
 
 
 def _require_vector(scores: Tensor) -> None:

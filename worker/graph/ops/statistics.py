@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from skerry.worker.graph.ir.registry import op, require, upgrades
+from skerry.worker.graph.ir.values import Image, OneFloat, OneInt, Opaque, Scalar, Tensor
 from skerry.worker.graph.ops.operands import keep_operand_dtype
 from skerry.worker.graph.ops.rules import require_image
-from skerry.worker.graph.registry import op, require, upgrades
-from skerry.worker.graph.values import Image, OneFloat, OneInt, Opaque, Scalar, Tensor
 
 
 @op("mean")

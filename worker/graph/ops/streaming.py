@@ -4,10 +4,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
-from skerry.worker.graph.frames import VideoFrame
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.registry import op
+from skerry.worker.graph.ir.values import Array, OneFloat, OneInt, Opaque, Scalar, Tensor
 from skerry.worker.graph.ops.rules import Count
-from skerry.worker.graph.registry import op
-from skerry.worker.graph.values import Array, OneFloat, OneInt, Opaque, Scalar, Tensor
 
 Anything = Tensor | VideoFrame | Scalar | Array | Opaque
 Name = Annotated[str, Field(pattern=r"^[\w .-]{1,200}$")]

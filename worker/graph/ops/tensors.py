@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
+from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.rules import require_axis, require_image
-from skerry.worker.graph.registry import op, require
-from skerry.worker.graph.sizes import UNKNOWN, known, spell
-from skerry.worker.graph.values import Image, Tensor
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 Layout = Literal["chw", "hwc"]

@@ -5,6 +5,8 @@
 
 from typing import Literal
 
+from skerry.worker.graph.ir.registry import op, require, upgrades
+from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
     Border,
@@ -15,8 +17,6 @@ from skerry.worker.graph.ops.rules import (
     require_image,
     sized,
 )
-from skerry.worker.graph.registry import op, require, upgrades
-from skerry.worker.graph.values import Image, Tensor
 
 Sampling = Literal["nearest", "linear", "cubic", "lanczos"]
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.validation import quote
-from skerry.worker.graph.ir import IR, MAIN, Node, blaming
-from skerry.worker.graph.values import Opaque
+from skerry.worker.graph.ir.graph import IR, MAIN, Node, blaming
+from skerry.worker.graph.ir.values import Opaque
 
 # The ops that read a frame's stamp, and the hidden input through which the executor supplies it.
 STAMPS = {"frame_index": ("(frame index)", "int"), "frame_time": ("(frame time)", "float")}

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.validation import quote
 from skerry.worker.graph.backend import CPU, TORCH, Target
-from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.ir.graph import IR, Island, Node
 
 
 def choose_kernels(graph: IR, target: Target) -> IR:

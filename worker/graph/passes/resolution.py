@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from skerry.validation import quote
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.registry import find_op
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import Image, Opaque, Tensor, Value
+from skerry._internal.validation import quote
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.registry import find_op
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import Image, Opaque, Tensor, Value
 
 Size = tuple[int, int]
 # The size to which an inference node resizes the picture on one of its ports, if that is fixed.

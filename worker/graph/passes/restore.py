@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from skerry.worker.graph.ir import IR, Node, blaming
-from skerry.worker.graph.registry import find_op, is_declared, require, upgraded
+from skerry.worker.graph.ir.graph import IR, Node, blaming
+from skerry.worker.graph.ir.registry import find_op, is_declared, require, upgraded
 
 
 def restore_ops(graph: IR) -> IR:

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from skerry.detections import Role
+from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError
-from skerry.validation import quote, suggest
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.registry import find_op, is_declared
-from skerry.worker.graph.values import Array, Image, Opaque, Scalar, Tensor, Value
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.registry import find_op, is_declared
+from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor, Value
 
 
 class View(IntEnum):

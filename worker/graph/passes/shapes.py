@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from skerry.errors import GraphError, SkerryError
-from skerry.worker.graph.ir import IR, Node, blaming
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.tracebacks import explain_failure
-from skerry.worker.graph.values import Array, Image, Tensor, Value
+from skerry.worker.graph.ir.graph import IR, Node, blaming
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.tracebacks import explain_failure
+from skerry.worker.graph.ir.values import Array, Image, Tensor, Value
 
 # Beyond any memory. Without a limit, a chain of ops could square a size at each step.
 _MAX_SIZE = 2**48

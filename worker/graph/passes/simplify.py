@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU, Target
-from skerry.worker.graph.data import frozen
-from skerry.worker.graph.frames import Frame
-from skerry.worker.graph.ir import IR, MAIN, Constant, Island, Node, blaming
-from skerry.worker.graph.values import Array, Tensor, Value
+from skerry.worker.graph.ir.data import frozen
+from skerry.worker.graph.ir.frames import Frame
+from skerry.worker.graph.ir.graph import IR, MAIN, Constant, Island, Node, blaming
+from skerry.worker.graph.ir.values import Array, Tensor, Value
 
 # Folding holds results for the life of the compiled graph, so it stops at this many numbers.
 _FOLDING_BUDGET = 2**24

@@ -7,13 +7,19 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, ValidationError
 
-from skerry.detections import Role
+from skerry._internal.validation import Strict, explain, quote
 from skerry.errors import GraphError, cause
-from skerry.validation import Strict, explain, quote
-from skerry.worker.graph import json_limits
-from skerry.worker.graph.ir import IR, Constant, Node, check_count, verified
-from skerry.worker.graph.json_values import KindEntry, read_data, read_kind, write_data, write_kind
-from skerry.worker.graph.values import Value
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.graph import IR, Constant, Node, check_count, verified
+from skerry.worker.graph.ir.values import Value
+from skerry.worker.graph.serde import json_limits
+from skerry.worker.graph.serde.json_values import (
+    KindEntry,
+    read_data,
+    read_kind,
+    write_data,
+    write_kind,
+)
 
 FORMAT = "skerry-graph"
 VERSION = 1

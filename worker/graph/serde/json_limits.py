@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from typing import Any, NoReturn
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError, cause
-from skerry.validation import quote
 
 MAX_BYTES = 64 * 2**20
 # Parsed, `[],` takes twenty times its three bytes, so the size alone bounds too little.

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt
 
+from skerry._internal.validation import Strict
 from skerry.errors import GraphError
-from skerry.validation import Strict
-from skerry.worker.graph.elements import sketch
-from skerry.worker.graph.frames import Frame, VideoFrame
-from skerry.worker.graph.sizes import known
-from skerry.worker.graph.values import DTYPES, Array, Image, Opaque, Scalar, Tensor, Value
+from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.frames import Frame, VideoFrame
+from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.values import DTYPES, Array, Image, Opaque, Scalar, Tensor, Value
 
 Size = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 

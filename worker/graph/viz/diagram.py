@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.ir.graph import IR, Island, Node
 
 _TINTS = ("#dbeafe", "#fde9c8", "#d9f2dc", "#f3dcf5", "#fbdcdc", "#d5f1f0", "#eeeec6")
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from skerry.worker.graph.drawing.diagram import diagram_of, tint
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.viz.diagram import diagram_of, tint
 
 _STYLES = {
     "input": "rounded,filled",

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from skerry.worker.graph.drawing.diagram import (
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.viz.diagram import (
     Arrow,
     Box,
     Diagram,
@@ -10,8 +11,7 @@ from skerry.worker.graph.drawing.diagram import (
     shortened,
     title_of,
 )
-from skerry.worker.graph.drawing.svg import draw
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.viz.svg import draw
 
 MAX_BOXES, MAX_ARROWS = 300, 600
 _MAX_LINES, _MAX_LETTERS = 12, 200

@@ -3,9 +3,9 @@
 from html import escape
 from unicodedata import east_asian_width
 
-from skerry.worker.graph.drawing.diagram import Arrow, Box, Diagram, diagram_of, shortened, tint
-from skerry.worker.graph.drawing.layout import Place, lay_out
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.viz.diagram import Arrow, Box, Diagram, diagram_of, shortened, tint
+from skerry.worker.graph.viz.layout import Place, lay_out
 
 # The font is monospaced, so that a line's width is known without measuring it.
 _LETTER, _LINE, _PADDING, _MARGIN = 7.3, 16, 8, 16

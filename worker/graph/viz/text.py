@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from skerry.worker.graph.drawing.diagram import journal_of, printable, settings_of, title_of
-from skerry.worker.graph.ir import IR, Node
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.viz.diagram import journal_of, printable, settings_of, title_of
 
 Row = tuple[str, str, str]  # A value's name, its shape, and where it comes from.
 _WIDEST_COLUMN = 44  # One long name should not push every row aside.

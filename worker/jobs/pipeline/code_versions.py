@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import skerry
-from skerry.worker import module_sources
 from skerry.worker.backends import BACKEND_MODULES, Context
+from skerry.worker.backends.placement import backends_for_ops
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.registry import built_in_ops, find_op
 from skerry.worker.graph.kernels import KERNEL_MODULES
-from skerry.worker.graph.registry import built_in_ops, find_op
-from skerry.worker.placement import backends_for_ops
-from skerry.worker.plugins import Plugin
+from skerry.worker.plugins import sources
+from skerry.worker.plugins.loading import Plugin
 
 # The layers above the worker, which it cannot import. Every other folder counts, wherever it is.
 _NEVER_COMPUTING = {"cli", "client", "scheduler", "__pycache__"}
@@ -101,7 +101,7 @@ def _library(name: str) -> str:
             mapped = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
             paths = (Path(line.split(maxsplit=5)[-1]) for line in mapped)
             name = next((str(path) for path in paths if path.name.startswith(name)), name)
-    return module_sources.watched_digest(Path(name).absolute())
+    return sources.watched_digest(Path(name).absolute())
 
 
 def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin]) -> dict[str, str]:
@@ -117,5 +117,5 @@ def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin])
         if not needed.isdisjoint(plugin.modules) or registering.isdisjoint(plugin.modules):
             digests |= plugin.modules
     for module in needed - digests.keys():
-        digests |= module_sources.digests(module)
+        digests |= sources.digests(module)
     return digests

@@ -11,33 +11,34 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skerry.access.policy import confined
 from skerry.errors import JobError, MediaError, SkerryError, UnavailableError, cause
-from skerry.media_options import MediaOptions
-from skerry.reach import confined
-from skerry.spec import JobSpec
-from skerry.storage import calibrations, files, graphs, recovery
-from skerry.storage.calibrations import Standing, Stored
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database, now
-from skerry.worker import job_files
-from skerry.worker.api import Loader
+from skerry.schema.job import JobSpec
+from skerry.schema.media_options import MediaOptions
+from skerry.storage.blobs import files, graphs
+from skerry.storage.db.database import Database, now
+from skerry.storage.queue import calibrations, recovery
+from skerry.storage.queue.calibrations import Standing, Stored
+from skerry.storage.queue.leases import Lease
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import file_digest, locate
-from skerry.worker.black_box import LOADING_SECONDS
-from skerry.worker.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
-from skerry.worker.chunk_reader import ATTEMPTS_AT_A_SERVER
-from skerry.worker.code_versions import code_digest
+from skerry.worker.backends.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
+from skerry.worker.compile import Loader
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.compiled import CompiledGraph, media_for, run_at
-from skerry.worker.graph.executor import Stamp
-from skerry.worker.graph.frames import VideoFrame
-from skerry.worker.graph.ir import IR
-from skerry.worker.job_inputs import plan_inputs, read_value
-from skerry.worker.media import fingerprints
+from skerry.worker.graph.execution.compiled import CompiledGraph, media_for, run_at
+from skerry.worker.graph.execution.executor import Stamp
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.jobs.crash_records import LOADING_SECONDS
+from skerry.worker.jobs.pipeline import job_files
+from skerry.worker.jobs.pipeline.code_versions import code_digest
+from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
+from skerry.worker.jobs.read.chunk_reader import ATTEMPTS_AT_A_SERVER
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
-from skerry.worker.plugins import Plugin
+from skerry.worker.media.sources import fingerprints
+from skerry.worker.models.files import file_digest, locate
+from skerry.worker.plugins.loading import Plugin
 
 MAX_SOURCES = 1000  # How many are tried for a network that few items reach.
 POLL_SECONDS = 0.2

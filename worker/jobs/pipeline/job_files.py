@@ -5,20 +5,20 @@ import json
 import re
 from pathlib import Path
 
+from skerry._internal.validation import quote
+from skerry.access.policy import confined, current_reach, require
 from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
-from skerry.reach import confined, current_reach, require
-from skerry.spec import JobSpec, file_of
-from skerry.storage import files, uploads
-from skerry.storage.database import Database
-from skerry.storage.files import JobFiles
-from skerry.uploads import DIGEST, is_upload
-from skerry.validation import quote
-from skerry.worker.backends.inference.model_files import (
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.uploads import DIGEST, is_upload
+from skerry.storage.blobs import files, uploads
+from skerry.storage.blobs.files import JobFiles
+from skerry.storage.db.database import Database
+from skerry.worker.media.sources.uploaded import open_upload
+from skerry.worker.models.files import (
     file_digest,
     is_exported_program,
     weight_files,
 )
-from skerry.worker.media.uploaded import open_upload
 
 # What the file of an uploaded model is called. None of its weights has either name.
 ONNX_NAME, IR_NAME = "model.onnx", "model.xml"

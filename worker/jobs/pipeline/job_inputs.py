@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-from skerry.detections import Role
+from skerry._internal.files import is_file
+from skerry._internal.validation import quote, suggest
+from skerry.access.policy import confined
 from skerry.errors import GraphError, JobError, SkerryError, cause
-from skerry.files import is_file
-from skerry.media_options import ImageOptions
-from skerry.reach import confined
-from skerry.spec import JobSpec, file_of
-from skerry.uploads import is_upload
-from skerry.validation import quote, suggest
+from skerry.schema.detections import Role
+from skerry.schema.job import JobSpec, file_of
+from skerry.schema.media_options import ImageOptions
+from skerry.schema.uploads import is_upload
 from skerry.worker.graph.compiler import kinds_of
-from skerry.worker.graph.frames import Frame, VideoFrame
-from skerry.worker.graph.ir import IR
+from skerry.worker.graph.ir.frames import Frame, VideoFrame
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.values import Image, Tensor, Value
+from skerry.worker.graph.passes.roles import roles_of
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.graph.roles import roles_of
-from skerry.worker.graph.values import Image, Tensor, Value
 
 
 @dataclass(frozen=True)

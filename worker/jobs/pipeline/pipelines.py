@@ -11,37 +11,45 @@ import cv2
 import numpy as np
 
 import skerry
+from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.validation import quote
 from skerry.errors import ModelError
-from skerry.lasting import lasting_objects
-from skerry.media_options import MediaOptions
-from skerry.records import ResolvedNetwork
-from skerry.spec import JobSpec, Network, file_of
-from skerry.storage import graphs, jobs, plans
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database
-from skerry.validation import quote
-from skerry.worker import job_files
-from skerry.worker.api import Loader
+from skerry.schema.job import JobSpec, Network, file_of
+from skerry.schema.media_options import MediaOptions
+from skerry.schema.records import ResolvedNetwork
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import jobs
+from skerry.storage.queue.leases import Lease
+from skerry.storage.results import plans
 from skerry.worker.backends import Context
-from skerry.worker.backends.inference.model_files import file_digest, locate
+from skerry.worker.backends.calibration import wants_int8, with_models
 from skerry.worker.backends.inference.runtime import Runtime
-from skerry.worker.calibration import wants_int8, with_models
-from skerry.worker.code_versions import code_digest, note_code
-from skerry.worker.fast_decoding import for_fast_decoding
+from skerry.worker.compile import Loader
 from skerry.worker.graph.backend import TORCH
-from skerry.worker.graph.batches import Batcher
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.compiled import CompiledGraph, latest_plan, media_for, plan_of, run_at
-from skerry.worker.graph.drawing.overview import overview
-from skerry.worker.graph.executor import Stamp
-from skerry.worker.graph.ir import IR
-from skerry.worker.graph.resolution import Demand
-from skerry.worker.graph.values import Value
-from skerry.worker.job_calibration import JobCalibration, Need, calibrated_in
-from skerry.worker.job_inputs import plan_inputs, read_value
+from skerry.worker.graph.execution.batches import Batcher
+from skerry.worker.graph.execution.compiled import (
+    CompiledGraph,
+    latest_plan,
+    media_for,
+    plan_of,
+    run_at,
+)
+from skerry.worker.graph.execution.executor import Stamp
+from skerry.worker.graph.ir.graph import IR
+from skerry.worker.graph.ir.values import Value
+from skerry.worker.graph.passes.resolution import Demand
+from skerry.worker.graph.viz.overview import overview
+from skerry.worker.inspection.fast_decoding import for_fast_decoding
+from skerry.worker.jobs.pipeline import job_files
+from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
+from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Need, calibrated_in
+from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
+from skerry.worker.machine.memory import release_freed_memory
 from skerry.worker.media.items import Item
-from skerry.worker.memory import release_freed_memory
-from skerry.worker.plugins import load_plugins
+from skerry.worker.models.files import file_digest, locate
+from skerry.worker.plugins.loading import load_plugins
 
 MAX_WARM = 4
 

@@ -6,18 +6,18 @@ from functools import partial
 from time import perf_counter
 from typing import BinaryIO, cast
 
+from skerry.access.urls import redacted
 from skerry.errors import MediaError, UnavailableError
-from skerry.media_options import MediaOptions
-from skerry.remote import redacted
-from skerry.storage.chunks import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
-from skerry.storage.recovery import decoding, verdict
-from skerry.storage.results import NewResult
-from skerry.storage.source_columns import named_frames
-from skerry.worker.decoders import Decoders, Photo
+from skerry.schema.media_options import MediaOptions
+from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
+from skerry.storage.queue.recovery import decoding, verdict
+from skerry.storage.queue.source_columns import named_frames
+from skerry.storage.results.result_rows import NewResult
+from skerry.worker.jobs.read.decoders import Decoders, Photo
 from skerry.worker.media import preloading
 from skerry.worker.media.items import Defer, Divisor, Item
-from skerry.worker.media.opening import open_source, prefetch
 from skerry.worker.media.reading import MediaFile, Segment, naming
+from skerry.worker.media.sources.opening import open_source, prefetch
 
 # A clip this short is run on the spot, which saves opening it again.
 SHORT_CLIP_FRAMES = 64

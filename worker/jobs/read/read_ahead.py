@@ -5,11 +5,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from skerry.access.policy import carried
+from skerry.access.urls import is_remote
 from skerry.errors import MediaError
-from skerry.reach import carried
-from skerry.remote import is_remote
-from skerry.worker.media.opening import open_file
-from skerry.worker.media.sources import split_member
+from skerry.worker.media.sources.names import split_member
+from skerry.worker.media.sources.opening import open_file
 
 FILE_BYTES = 2**24  # The whole of a photo. Within a video the system reads ahead by itself.
 CHUNK_BYTES = 2**28

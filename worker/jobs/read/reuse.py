@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from skerry.device_names import parse_device
-from skerry.media_options import MediaOptions
-from skerry.remote import is_remote, redacted
-from skerry.spec import JobSpec
-from skerry.storage import reuse
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.chunks import Lease
-from skerry.storage.database import Database
-from skerry.storage.reuse import Earlier, Reuse
-from skerry.storage.source_columns import named_frames
-from skerry.worker import module_sources
-from skerry.worker.graph.frames import Frame
-from skerry.worker.media import fingerprints
-from skerry.worker.pipelines import Pipeline
+from skerry.access.urls import is_remote, redacted
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.schema.media_options import MediaOptions
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
+from skerry.storage.queue import reuse
+from skerry.storage.queue.leases import Lease
+from skerry.storage.queue.reuse import Earlier, Reuse
+from skerry.storage.queue.source_columns import named_frames
+from skerry.worker.graph.ir.frames import Frame
+from skerry.worker.jobs.pipeline.pipelines import Pipeline
+from skerry.worker.media.sources import fingerprints
+from skerry.worker.plugins import sources
 
 
 class Reusing:
@@ -61,7 +61,7 @@ class Reusing:
     def finish(self, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
         passed = self._apart.union(self.taken)
         read = {self._address(s): s for s in self._sources[:sources_read] if s not in passed}
-        if module_sources.edited():  # A kernel may have imported the file only after the edit.
+        if sources.edited():  # A kernel may have imported the file only after the edit.
             read = {}
         versions, checksums = (
             {read[at]: value for at, value in found.items()}

@@ -6,17 +6,17 @@ from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
 
+from skerry.access.urls import redacted
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.remote import redacted
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.results import NewResult
-from skerry.worker.chunk_reader import milliseconds
-from skerry.worker.graph.encoded import Encoded
-from skerry.worker.graph.values import Image
-from skerry.worker.lanes import Lanes
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.results.result_rows import NewResult
+from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.values import Image
+from skerry.worker.jobs.pipeline.pipelines import Pipeline
+from skerry.worker.jobs.read.chunk_reader import milliseconds
+from skerry.worker.jobs.run.lanes import Lanes
+from skerry.worker.jobs.run.outputs import to_json
 from skerry.worker.media.items import Item
-from skerry.worker.outputs import to_json
-from skerry.worker.pipelines import Pipeline
 
 T = TypeVar("T")
 # Whatever the caller wants back, a row, and the row's item if it has yet to be run.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from skerry.device_names import Device
+from skerry.schema.devices import Device
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.storage.artifacts import ArtifactStore
-from skerry.worker.graph.frames import Frame
-from skerry.worker.graph.values import Array, Image, Value
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.worker.graph.ir.frames import Frame
+from skerry.worker.graph.ir.values import Array, Image, Value
 
 INLINE_NUMBERS = 4096  # Enough for the scores of a classifier, or for an embedding.
 

@@ -1,5 +1,5 @@
 """Decodes still pictures and tensors, known by their content."""
 
-from skerry.worker.media.images.formats import decode_images, decode_items, is_image, prepare_item
+from skerry.worker.media.images.detect import decode_images, decode_items, is_image, prepare_item
 
 __all__ = ["decode_images", "decode_items", "is_image", "prepare_item"]

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from skerry.errors import MediaError, cause
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pixels import Page, check_depth, finish
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
@@ -115,7 +115,7 @@ def _only_item(data: bytes, options: MediaOptions) -> Item:
 
 @cache
 def _reader(module: str) -> ModuleType:
-    return importlib.import_module(f"{__package__}.{module}")
+    return importlib.import_module(f"{__package__}.formats.{module}")
 
 
 def _identify(head: bytes) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.buffers import borrow
 from skerry.worker.media.images.profiles import Profile, conversion
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images import color
 from skerry.worker.media.images.color import Cicp, Conversion, Curve, Gamma
 

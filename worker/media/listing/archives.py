@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from skerry.worker.media.archives import Archive
-from skerry.worker.media.found import Found, Skipped, why_hidden
-from skerry.worker.media.opening import open_file
-from skerry.worker.media.patterns import Patterns, is_glob
-from skerry.worker.media.sources import is_archive, member_source
-from skerry.worker.media.webdataset import with_columns
+from skerry.worker.media.listing.found import Found, Skipped, why_hidden
+from skerry.worker.media.listing.patterns import Patterns, is_glob
+from skerry.worker.media.listing.webdataset import with_columns
+from skerry.worker.media.sources.archives import Archive
+from skerry.worker.media.sources.names import is_archive, member_source
+from skerry.worker.media.sources.opening import open_file
 
 
 def list_members(

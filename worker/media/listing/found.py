@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
-from skerry.table_files import PARQUET_SUFFIXES
+from skerry._internal.table_files import PARQUET_SUFFIXES
 
 _IMAGES = (
     "apng avif bmp btf dib gif heic heif hif jfif jpe jpeg jpg jxl mpo npy pbm pgm png pnm ppm tf8 "

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from skerry.errors import MediaError
-from skerry.worker.media.folders import DEEPEST, Entry, entries, identity
-from skerry.worker.media.found import why_hidden
-from skerry.worker.media.patterns import glob_matches
+from skerry.worker.media.listing.found import why_hidden
+from skerry.worker.media.listing.patterns import glob_matches
+from skerry.worker.media.sources.folders import DEEPEST, Entry, entries, identity
 
 
 def matches(

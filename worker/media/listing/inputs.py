@@ -10,19 +10,16 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from skerry.date_templates import is_dated
+from skerry.access.policy import exists, refusal
+from skerry.access.urls import EXTRAS, is_remote, is_web, redacted, scheme_of
 from skerry.errors import JobError, MediaError, UnavailableError, cause
-from skerry.reach import exists, refusal
-from skerry.remote import EXTRAS, is_remote, is_web, redacted, scheme_of
-from skerry.spec import JobSpec, anchor
-from skerry.storage.source_columns import for_unlisted
-from skerry.uploads import LISTING_SUFFIX, is_upload
-from skerry.worker.media import fingerprints, globs
-from skerry.worker.media.archive_listing import list_members
-from skerry.worker.media.archives import member_name
-from skerry.worker.media.fetching import attempt, check_url, locate
-from skerry.worker.media.folders import DEEPEST, Entry, entries, identity
-from skerry.worker.media.found import (
+from skerry.schema.date_templates import is_dated
+from skerry.schema.job import JobSpec, anchor
+from skerry.schema.uploads import LISTING_SUFFIX, is_upload
+from skerry.storage.queue.source_columns import for_unlisted
+from skerry.worker.media.listing import globs
+from skerry.worker.media.listing.archives import list_members
+from skerry.worker.media.listing.found import (
     MEDIA_SUFFIXES,
     Found,
     Skipped,
@@ -30,15 +27,17 @@ from skerry.worker.media.found import (
     why_hidden,
     why_not_media,
 )
-from skerry.worker.media.index_pages import as_served
-from skerry.worker.media.manifest_headings import ManifestRow
-from skerry.worker.media.manifest_locations import Base
-from skerry.worker.media.manifests import read_rows
-from skerry.worker.media.object_stores import input_filesystem
-from skerry.worker.media.opening import open_source
-from skerry.worker.media.patterns import Patterns, is_glob, numbered
-from skerry.worker.media.repeated_rows import RepeatedRows
-from skerry.worker.media.sources import (
+from skerry.worker.media.listing.patterns import Patterns, is_glob, numbered
+from skerry.worker.media.listing.repeated_rows import RepeatedRows
+from skerry.worker.media.manifests.headings import ManifestRow
+from skerry.worker.media.manifests.locations import Base
+from skerry.worker.media.manifests.reading import read_rows
+from skerry.worker.media.sources import fingerprints
+from skerry.worker.media.sources.archives import member_name
+from skerry.worker.media.sources.fetching import attempt, check_url, locate
+from skerry.worker.media.sources.folders import DEEPEST, Entry, entries, identity
+from skerry.worker.media.sources.index_pages import as_served
+from skerry.worker.media.sources.names import (
     has_files,
     is_archive,
     is_manifest,
@@ -50,7 +49,9 @@ from skerry.worker.media.sources import (
     split_member,
     url_source,
 )
-from skerry.worker.media.uploaded import open_upload, read_listing
+from skerry.worker.media.sources.object_stores import input_filesystem
+from skerry.worker.media.sources.opening import open_source
+from skerry.worker.media.sources.uploaded import open_upload, read_listing
 
 Listed = Iterator[Found | Skipped]
 

@@ -8,11 +8,11 @@ from itertools import product
 
 from pathspec import GitIgnoreSpec
 
+from skerry.access.policy import exists
+from skerry.access.urls import is_web, redacted
 from skerry.errors import JobError
-from skerry.reach import exists
-from skerry.remote import is_web, redacted
-from skerry.uploads import is_upload
-from skerry.worker.media.found import why_hidden
+from skerry.schema.uploads import is_upload
+from skerry.worker.media.listing.found import why_hidden
 
 LONGEST_RANGE = 1_000_000
 

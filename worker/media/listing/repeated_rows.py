@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 
+from skerry.access.urls import redacted
 from skerry.errors import JobError
-from skerry.remote import redacted
-from skerry.storage.source_columns import WHOLE_FILE, for_frames, is_unlisted
-from skerry.worker.media.found import Found
-from skerry.worker.media.manifest_headings import frame_in
-from skerry.worker.media.sources import name_of
+from skerry.storage.queue.source_columns import WHOLE_FILE, for_frames, is_unlisted
+from skerry.worker.media.listing.found import Found
+from skerry.worker.media.manifests.headings import frame_in
+from skerry.worker.media.sources.names import name_of
 
 # For these, `frame` says where a still came from, and is a column like any other.
 _ALWAYS_ONE_IMAGE = (".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".dib", ".npy")

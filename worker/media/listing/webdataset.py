@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from skerry._internal.text_files import TextFile
 from skerry.errors import MediaError
-from skerry.text_files import TextFile
-from skerry.worker.media.archives import Archive, Member
-from skerry.worker.media.found import is_media
-from skerry.worker.media.manifest_values import storable, storable_text
+from skerry.worker.media.listing.found import is_media
+from skerry.worker.media.manifests.values import storable, storable_text
+from skerry.worker.media.sources.archives import Archive, Member
 
 LARGEST_COLUMN = 1 << 20
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from skerry._internal.validation import fold_key, quote, suggest
 from skerry.errors import JobError
-from skerry.validation import fold_key, quote, suggest
-from skerry.worker.media.manifest_values import storable_text
+from skerry.worker.media.manifests.values import storable_text
 
 _OTHER_HEADINGS = ("file", "url", "filename", "filepath")
 _FRAME_NUMBER = re.compile(r"(-1|[0-9]{1,9})(\.0+)?")  # pandas writes 3.0 in a column with gaps.

@@ -5,12 +5,12 @@ import re
 from functools import cached_property
 from urllib.parse import urljoin
 
+from skerry.access.policy import exists
+from skerry.access.urls import is_remote, is_web, scheme_of
 from skerry.errors import JobError
-from skerry.reach import exists
-from skerry.remote import is_remote, is_web, scheme_of
-from skerry.uploads import is_upload
-from skerry.worker.media.fetching import locate
-from skerry.worker.media.sources import name_of
+from skerry.schema.uploads import is_upload
+from skerry.worker.media.sources.fetching import locate
+from skerry.worker.media.sources.names import name_of
 
 _IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # JSON can write these.
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
+from skerry._internal.table_files import open_parquet
+from skerry._internal.validation import quote
 from skerry.errors import JobError, cause
-from skerry.table_files import open_parquet
-from skerry.validation import quote
-from skerry.worker.media.manifest_headings import (
+from skerry.worker.media.manifests.headings import (
     ManifestRow,
     distinct,
     folded,
     path_column,
     path_columns,
 )
-from skerry.worker.media.manifest_values import storable
-from skerry.worker.media.parquet_members import bytes_leaf, member_at, read_cells
+from skerry.worker.media.manifests.values import storable
+from skerry.worker.media.sources.parquet_members import bytes_leaf, member_at, read_cells
 
 _MEDIA_HEADINGS = ("image", "img", "jpg", "jpeg", "png", "webp", "video", "bytes", "content")
 _ROWS_AT_ONCE = 1024

@@ -12,16 +12,16 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import unquote_to_bytes
 
+from skerry._internal.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Row, sheets
+from skerry._internal.text_files import TextFile
+from skerry._internal.validation import quote
+from skerry.access.policy import exists
 from skerry.errors import JobError, cause
-from skerry.reach import exists
-from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Row, sheets
-from skerry.text_files import TextFile
-from skerry.validation import quote
-from skerry.worker.media.manifest_headings import ManifestRow, distinct, path_column, path_columns
-from skerry.worker.media.manifest_parquet import parquet_rows
-from skerry.worker.media.manifest_text import Line, read_lines, split_rows
-from skerry.worker.media.manifest_values import storable, storable_text
-from skerry.worker.media.sources import (
+from skerry.worker.media.manifests.headings import ManifestRow, distinct, path_column, path_columns
+from skerry.worker.media.manifests.parquet import parquet_rows
+from skerry.worker.media.manifests.text import Line, read_lines, split_rows
+from skerry.worker.media.manifests.values import storable, storable_text
+from skerry.worker.media.sources.names import (
     JSON_LINES_SUFFIXES,
     LIST_SUFFIXES,
     UNREAD_SPREADSHEETS,

@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 
+from skerry._internal.table_files import Row
+from skerry._internal.text_files import TextFile
 from skerry.errors import JobError
-from skerry.table_files import Row
-from skerry.text_files import TextFile
 
 Line = tuple[int, str]
 

@@ -7,7 +7,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from skerry.text_files import without_stray_bytes
+from skerry._internal.text_files import without_stray_bytes
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\ufffe]")
 

@@ -19,7 +19,7 @@ from functools import partial
 from typing import IO, Any, BinaryIO, cast
 
 from skerry.errors import MediaError, cause
-from skerry.worker.media.fetching import ranged_file
+from skerry.worker.media.sources.fetching import ranged_file
 
 LARGEST_MEMBER = 32 << 30
 # A blank picture shrinks a thousandfold, so the ratio counts only past this size.

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
+from skerry.access.policy import refusal
+from skerry.access.urls import fault, is_web, redacted, retried, scheme_of
 from skerry.errors import MediaError
-from skerry.reach import refusal
-from skerry.remote import fault, is_web, redacted, retried, scheme_of
-from skerry.uploads import is_upload
-from skerry.worker.media.etags import fingerprint_in, note_opened
-from skerry.worker.media.object_stores import input_filesystem
-from skerry.worker.media.uploaded import open_upload, version_of
+from skerry.schema.uploads import is_upload
+from skerry.worker.media.sources.etags import fingerprint_in, note_opened
+from skerry.worker.media.sources.object_stores import input_filesystem
+from skerry.worker.media.sources.uploaded import open_upload, version_of
 
 if TYPE_CHECKING:
     import httpx

@@ -15,11 +15,11 @@ from time import monotonic, time_ns
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from skerry.reach import carried, open_in_reach, plain_statuses, refusal
-from skerry.remote import is_remote
-from skerry.worker.media.etags import last_opened, note_current
-from skerry.worker.media.fetching import ask_fingerprint
-from skerry.worker.media.sources import by_folder, path_of, split_member
+from skerry.access.policy import carried, open_in_reach, plain_statuses, refusal
+from skerry.access.urls import is_remote
+from skerry.worker.media.sources.etags import last_opened, note_current
+from skerry.worker.media.sources.fetching import ask_fingerprint
+from skerry.worker.media.sources.names import by_folder, path_of, split_member
 
 THREADS = 16
 PATIENCE_SECONDS = 20  # The files that a slow server was not asked about by then count as changed.

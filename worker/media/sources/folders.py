@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from skerry.access.policy import Reach, current_reach, refusal, resolve
+from skerry.access.urls import is_remote, is_web, scheme_of
 from skerry.errors import MediaError, cause
-from skerry.reach import Reach, current_reach, refusal, resolve
-from skerry.remote import is_remote, is_web, scheme_of
-from skerry.worker.media.etags import fingerprint_in
-from skerry.worker.media.fetching import attempt, check_reach, check_url
-from skerry.worker.media.index_pages import links_in
-from skerry.worker.media.object_stores import input_filesystem
+from skerry.worker.media.sources.etags import fingerprint_in
+from skerry.worker.media.sources.fetching import attempt, check_reach, check_url
+from skerry.worker.media.sources.index_pages import links_in
+from skerry.worker.media.sources.object_stores import input_filesystem
 
 DEEPEST = 100  # A web server can invent folders without end.
 

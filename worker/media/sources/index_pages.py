@@ -7,8 +7,8 @@ from email.message import Message
 from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from skerry.worker.media.fetching import fetch_page, locate
-from skerry.worker.media.sources import has_files, name_of, url_source
+from skerry.worker.media.sources.fetching import fetch_page, locate
+from skerry.worker.media.sources.names import has_files, name_of, url_source
 
 
 class _Links(HTMLParser):

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
 
-from skerry.remote import is_web, scheme_of
-from skerry.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from skerry._internal.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from skerry.access.urls import is_web, scheme_of
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 LIST_SUFFIXES = (".txt", ".lst", ".list")

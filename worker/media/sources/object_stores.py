@@ -7,9 +7,9 @@ the caller's context, so they see the limits of the job that asks.
 from functools import cache
 from typing import Any
 
+from skerry.access.policy import current_reach, refusal
+from skerry.access.urls import EXTRAS, filesystem, is_web, require_library, scheme_of
 from skerry.errors import MediaError
-from skerry.reach import current_reach, refusal
-from skerry.remote import EXTRAS, filesystem, is_web, require_library, scheme_of
 
 
 def input_filesystem(url: str) -> tuple[Any, str]:

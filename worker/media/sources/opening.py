@@ -10,15 +10,15 @@ from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
 from typing import BinaryIO
 
+from skerry.access.policy import Reach, carried, current_reach, open_if_plain, open_in_reach
+from skerry.access.urls import is_remote
 from skerry.errors import MediaError, cause
-from skerry.reach import Reach, carried, current_reach, open_if_plain, open_in_reach
-from skerry.remote import is_remote
-from skerry.worker.media.archives import Archive, member_name
-from skerry.worker.media.etags import last_seen
-from skerry.worker.media.fetching import check_reach, open_url
-from skerry.worker.media.folders import entries
-from skerry.worker.media.parquet_members import ParquetMembers
-from skerry.worker.media.sources import is_archive, is_parquet, path_of, split_member
+from skerry.worker.media.sources.archives import Archive, member_name
+from skerry.worker.media.sources.etags import last_seen
+from skerry.worker.media.sources.fetching import check_reach, open_url
+from skerry.worker.media.sources.folders import entries
+from skerry.worker.media.sources.names import is_archive, is_parquet, path_of, split_member
+from skerry.worker.media.sources.parquet_members import ParquetMembers
 
 THREADS = 4
 AHEAD = 8  # Files, each of which holds at most one block until it is read.

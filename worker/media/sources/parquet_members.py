@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
+from skerry._internal.table_files import open_parquet
 from skerry.errors import JobError, MediaError, cause
-from skerry.table_files import open_parquet
 
 _FILES_AT_ONCE = 8
 

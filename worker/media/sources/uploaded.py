@@ -7,17 +7,17 @@ from typing import BinaryIO
 
 from pydantic import ValidationError
 
+from skerry._internal.text_files import TextFile
+from skerry._internal.validation import explain
 from skerry.errors import JobError, MediaError
-from skerry.settings import Settings
-from skerry.storage import source_columns
-from skerry.storage.artifacts import ArtifactStore
-from skerry.storage.upload_store import UploadStore
-from skerry.text_files import TextFile
-from skerry.uploads import ListingEntry, digest_in
-from skerry.validation import explain
-from skerry.worker.media.etags import note_opened
-from skerry.worker.media.manifest_text import read_lines
-from skerry.worker.media.manifest_values import storable
+from skerry.schema.settings import Settings
+from skerry.schema.uploads import ListingEntry, digest_in
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.queue import source_columns
+from skerry.worker.media.manifests.text import read_lines
+from skerry.worker.media.manifests.values import storable
+from skerry.worker.media.sources.etags import note_opened
 
 MALFORMED = "an upload is named upload://DIGEST/NAME, with the 64 hex digits of its SHA-256"
 

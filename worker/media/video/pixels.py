@@ -8,8 +8,8 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
-from skerry.media_options import ImageOptions
-from skerry.worker.graph.frames import Frame
+from skerry.schema.media_options import ImageOptions
+from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.media.images.color import HLG, PQ, Cicp, Conversion, from_cicp
 
 _UNTAGGED, _BT2020 = 2, 9  # Codes of ITU-T H.273.

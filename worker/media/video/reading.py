@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import av
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.items import Item
 from skerry.worker.media.video.decoding import Decoder
 from skerry.worker.media.video.pixels import Converter

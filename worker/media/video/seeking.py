@@ -9,7 +9,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.video.decoding import Decoder
 from skerry.worker.media.video.pixels import Converter
 from skerry.worker.media.video.segments import Group, Pick, whole

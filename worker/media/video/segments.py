@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skerry.media_options import VideoOptions
+from skerry.schema.media_options import VideoOptions
 from skerry.worker.media.video.timeline import Numbers, Timeline
 
 Named = Collection[int] | None  # The frames that a manifest names. They overrule the options.

@@ -8,9 +8,9 @@ from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import stays_in_range
 from skerry.worker.backends.opencl.kernels.operands import kernel_with_scalars, planar
 from skerry.worker.graph.backend import OPENCL
+from skerry.worker.graph.ir.values import Tensor
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import arithmetic as ops
-from skerry.worker.graph.values import Tensor
 
 
 def _moderate(shapes: Shapes, numbers: Sequence[float]) -> bool:

@@ -16,9 +16,9 @@ from skerry.worker.backends.opencl.kernels.operands import (
     planar,
 )
 from skerry.worker.graph.backend import OPENCL
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import logic as ops
-from skerry.worker.graph.values import Image
 
 
 def _image(shapes: Shapes) -> Image:

@@ -7,8 +7,8 @@ import cv2
 
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.graph.backend import OPENCL
+from skerry.worker.graph.ir.values import Fixed, Image, Scalar
 from skerry.worker.graph.kernels import Shapes, Unless, kernel
-from skerry.worker.graph.values import Fixed, Image, Scalar
 
 Body = Callable[..., Any]
 

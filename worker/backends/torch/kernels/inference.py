@@ -10,10 +10,10 @@ from skerry.worker.backends.torch.kernels.images import gray
 from skerry.worker.backends.torch.sampling import resized, stack_of
 from skerry.worker.backends.torch.values import Each, Pictures, Rows, as_each
 from skerry.worker.graph.backend import TORCH
+from skerry.worker.graph.ir.values import Opaque, Value
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import boxes
 from skerry.worker.graph.ops import inference as ops
-from skerry.worker.graph.values import Opaque, Value
 
 
 @kernel(ops.infer, on=TORCH)

@@ -5,10 +5,10 @@ from typing import Any
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.values import Each, Rows
 from skerry.worker.graph.backend import TORCH
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops import scores as ops
 from skerry.worker.graph.ops import tensors
-from skerry.worker.graph.values import Image
 
 
 def not_floats(shapes: Shapes, **_: Any) -> str | None:

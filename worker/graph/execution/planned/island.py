@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.data import map_arrays
-from skerry.worker.graph.interpreter import Step
-from skerry.worker.graph.ir import IR, Island, Node, Strips
-from skerry.worker.graph.passes.buffers import turns_of
-from skerry.worker.graph.planned.pool import Pool
-from skerry.worker.graph.planned.strips import Crew, StripRunner
+from skerry.worker.graph.execution.interpreter import Step
+from skerry.worker.graph.execution.planned.pool import Pool
+from skerry.worker.graph.execution.planned.strips import Crew, StripRunner
+from skerry.worker.graph.ir.data import map_arrays
+from skerry.worker.graph.ir.graph import IR, Island, Node, Strips
+from skerry.worker.graph.passes.memory.buffers import turns_of
 
 
 class PlannedIsland:

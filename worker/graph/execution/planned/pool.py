@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.layout import LINE
+from skerry.worker.graph.passes.memory.layout import LINE
 
 _PATIENCE = 64  # Loans in a row that use under a quarter of a block, before it is let go.
 

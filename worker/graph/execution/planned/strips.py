@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skerry.errors import OpError, cause
-from skerry.worker.graph.interpreter import Step
-from skerry.worker.graph.ir import IR, Node, Strips
-from skerry.worker.graph.passes.strips import cut_inputs
+from skerry.worker.graph.execution.interpreter import Step
+from skerry.worker.graph.ir.graph import IR, Node, Strips
+from skerry.worker.graph.passes.memory.strips import cut_inputs
 
 Values = Mapping[str | None, Any]
 

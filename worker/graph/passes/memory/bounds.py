@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.passes.buffers import SMALLEST, large_images
-from skerry.worker.graph.values import Image
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.values import Image
+from skerry.worker.graph.passes.memory.buffers import SMALLEST, large_images
 
 Bounds = tuple[float, float]  # A value that has them holds no NaN.
 

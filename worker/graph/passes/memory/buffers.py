@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.ir import IR, Island, Node, Strips
+from skerry.worker.graph.ir.graph import IR, Island, Node, Strips
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import find_kernel
-from skerry.worker.graph.layout import bytes_of, lay_out
-from skerry.worker.graph.values import Image
+from skerry.worker.graph.passes.memory.layout import bytes_of, lay_out
 
 # The allocator hands out smaller arrays from warm memory, in less time than a pool would take.
 SMALLEST = 2**20

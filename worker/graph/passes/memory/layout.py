@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from skerry.worker.graph.ir import Node
-from skerry.worker.graph.values import Image, Value
+from skerry.worker.graph.ir.graph import Node
+from skerry.worker.graph.ir.values import Image, Value
 
 LINE = 64  # Bytes in a cache line. Every value starts on one.
 

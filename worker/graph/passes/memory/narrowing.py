@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.ir import IR, Node
-from skerry.worker.graph.passes.buffers import SMALLEST, large_images
-from skerry.worker.graph.values import Image, Value
+from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.values import Image, Value
+from skerry.worker.graph.passes.memory.buffers import SMALLEST, large_images
 
 
 def narrow_values(graph: IR, rows: int | None = None) -> IR:

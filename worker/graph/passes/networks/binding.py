@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
-from skerry.validation import quote, suggest
 from skerry.worker.graph.backend import Model
-from skerry.worker.graph.ir import IR, blaming
-from skerry.worker.graph.values import Tensor, Value
+from skerry.worker.graph.ir.graph import IR, blaming
+from skerry.worker.graph.ir.values import Tensor, Value
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from skerry.validation import quote
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU, Fuser, Target
-from skerry.worker.graph.ir import IR, Island, Node
+from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.values import Image, Tensor, Value
 from skerry.worker.graph.passes.islands import divide_island
 from skerry.worker.graph.passes.shapes import infer_shapes
-from skerry.worker.graph.values import Image, Tensor, Value
 
 
 def fuse_networks(graph: IR, target: Target) -> IR:

@@ -6,14 +6,18 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from skerry.validation import quote
-from skerry.worker.graph.ir import IR, Node, blaming
+from skerry._internal.validation import quote
+from skerry.worker.graph.ir.graph import IR, Node, blaming
+from skerry.worker.graph.ir.registry import require
+from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.values import Array
 from skerry.worker.graph.ops.detection import END_TO_END
 from skerry.worker.graph.ops.scores import require_label_count
-from skerry.worker.graph.passes.model_results import keeps_numbers, makers_of, trace_to_network
-from skerry.worker.graph.registry import require
-from skerry.worker.graph.sizes import UNKNOWN, known
-from skerry.worker.graph.values import Array
+from skerry.worker.graph.passes.networks.model_results import (
+    keeps_numbers,
+    makers_of,
+    trace_to_network,
+)
 
 Makers = Mapping[str, Node]
 

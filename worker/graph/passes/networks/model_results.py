@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.validation import quote
 from skerry.worker.graph.backend import Activation, Quantization
-from skerry.worker.graph.ir import IR, Node, blaming
-from skerry.worker.graph.registry import built_in_ops, op_of
+from skerry.worker.graph.ir.graph import IR, Node, blaming
+from skerry.worker.graph.ir.registry import built_in_ops, op_of
 
 _KEEP_AXES = ("copy", "desync", "slice", "convert")
 _MOVE_AXES = ("reshape", "squeeze", "permute")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import imagecodecs
 from PIL.AvifImagePlugin import AvifImageFile
 
-from skerry.media_options import MediaOptions
-from skerry.worker.media.images.boxes import Index, av1_depth, is_single
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.color import Cicp
+from skerry.worker.media.images.formats.heif_boxes import Index, av1_depth, is_single
 from skerry.worker.media.images.pillow import pixels_of
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 from skerry.worker.media.images.profiles import conversion, preferred

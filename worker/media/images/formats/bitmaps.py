@@ -9,7 +9,7 @@ import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pillow import pixels_of
 from skerry.worker.media.images.pixels import Page, check_size
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from PIL.GifImagePlugin import GifImageFile
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import Page, check_size
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pillow_heif
 
-from skerry.media_options import MediaOptions
-from skerry.worker.media.images.boxes import Index, is_single
+from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.formats.heif_boxes import Index, is_single
 from skerry.worker.media.images.pixels import Page, check_size
 from skerry.worker.media.images.profiles import preferred
 

@@ -9,13 +9,13 @@ import numpy as np
 import simplejpeg
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
-from skerry.worker.graph.encoded import Encoded
-from skerry.worker.graph.sizes import shrunk
-from skerry.worker.media.images import jpeg_markers as markers
+from skerry.schema.media_options import MediaOptions
+from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.sizes import shrunk
 from skerry.worker.media.images.buffers import SMALLEST, borrow
+from skerry.worker.media.images.formats import jpeg_markers as markers
+from skerry.worker.media.images.formats.jpeg_markers import ENDS_EARLY, Header
 from skerry.worker.media.images.holes import has_zeros, hole_in
-from skerry.worker.media.images.jpeg_markers import ENDS_EARLY, Header
 from skerry.worker.media.images.pixels import Page, check_size, finish, upright
 from skerry.worker.media.images.profiles import conversion
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared

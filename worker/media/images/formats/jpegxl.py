@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pixels import Page, check_size
 
 _DONE, _ERROR, _NEEDS_INPUT, _NEEDS_BUFFER = 0, 1, 2, 5

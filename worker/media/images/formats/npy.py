@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pixels import check_size
 
 

@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.color import SRGB_PRIMARIES, Cicp, Gamma
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 from skerry.worker.media.images.profiles import DAMAGED, Profile

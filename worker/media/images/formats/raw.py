@@ -3,7 +3,7 @@
 from typing import NoReturn
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 
 REASON = "it is a camera's raw file; develop it to JPEG or TIFF first"
 

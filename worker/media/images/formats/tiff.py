@@ -13,8 +13,8 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
-from skerry.worker.media.images import jpeg, raw, tiff_samples
+from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.formats import jpeg, raw, tiff_samples
 from skerry.worker.media.images.holes import has_zeros, hole_in
 from skerry.worker.media.images.pixels import check_size
 
@@ -184,7 +184,7 @@ def _check_zeros(page: Any, number: int, strip: bytes) -> None:
     if page.compression == COMPRESSION.JPEG and not page.is_ndpi:
         jpeg.check_strip(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip)
     elif page.compression == COMPRESSION.WEBP:
-        from skerry.worker.media.images.webp import has_hole  # Other TIFFs need no Pillow.
+        from skerry.worker.media.images.formats.webp import has_hole  # Other TIFFs need no Pillow.
 
         if has_hole(strip[12:]):
             raise hole_in("TIFF")

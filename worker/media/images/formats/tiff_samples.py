@@ -6,7 +6,7 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.pixels import ORIENTATION_TAG, Page, upright_tensor, widen
 
 _COLORS = {

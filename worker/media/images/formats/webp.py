@@ -8,7 +8,7 @@ import imagecodecs
 from PIL.WebPImagePlugin import WebPImageFile
 
 from skerry.errors import MediaError
-from skerry.media_options import MediaOptions
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.holes import has_zeros, hole_in
 from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation

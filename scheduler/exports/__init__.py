@@ -1,0 +1,1 @@
+"""Starts an export in any format, and signs links to one."""

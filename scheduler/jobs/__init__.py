@@ -1,0 +1,1 @@
+"""Takes a job in, and lists its inputs into chunks."""

@@ -1,0 +1,1 @@
+"""`skerry run`: one job in local processes, with no broker."""

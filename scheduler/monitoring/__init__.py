@@ -1,0 +1,1 @@
+"""Flower, metrics and beat's health."""

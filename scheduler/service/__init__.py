@@ -1,0 +1,1 @@
+"""The parts of the service, and the commands that start and check them."""

@@ -1,0 +1,1 @@
+"""The little plumbing that no library provides."""

@@ -1,0 +1,1 @@
+"""What a job may read, write and show: paths, hosts, and the secrets in URLs."""

@@ -1,0 +1,1 @@
+"""Questions that are answered from rows alone, wherever they come from."""

@@ -1,0 +1,1 @@
+"""What users write and what Skerry reports: jobs, schedules, rows and settings."""

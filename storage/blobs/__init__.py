@@ -1,0 +1,1 @@
+"""Content that is stored by its digest: artifacts, uploads, models and graphs."""

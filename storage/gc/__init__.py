@@ -1,0 +1,1 @@
+"""Deletes jobs, and whatever nothing refers to."""

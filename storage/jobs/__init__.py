@@ -1,0 +1,1 @@
+"""Jobs, their states, and what a change of state writes with it."""

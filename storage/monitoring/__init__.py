@@ -1,0 +1,1 @@
+"""What operators watch: health, queues and logs."""

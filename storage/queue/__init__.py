@@ -1,0 +1,1 @@
+"""A job's chunks, from listing through leases to commits and recovery."""

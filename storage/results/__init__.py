@@ -1,0 +1,1 @@
+"""Result rows, and the index that filters them."""

@@ -1,0 +1,1 @@
+"""Datasets, schedules, and what schedules remember of files."""

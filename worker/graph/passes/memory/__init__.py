@@ -1,0 +1,1 @@
+"""Passes that spare memory: narrow types, strips and pooled buffers."""

@@ -1,0 +1,1 @@
+"""Passes that depend on the models which are bound to a graph."""

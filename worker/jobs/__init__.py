@@ -1,0 +1,1 @@
+"""Runs a job's chunks, each in three steps: read, run, commit."""

@@ -1,0 +1,1 @@
+"""A job's compiled graph, with its models and values."""

@@ -1,0 +1,1 @@
+"""The first step: from a chunk's sources to decoded items."""

@@ -1,0 +1,1 @@
+"""The second step: from decoded items to rows."""

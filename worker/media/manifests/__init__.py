@@ -1,0 +1,1 @@
+"""Lists and tables that name a job's files."""

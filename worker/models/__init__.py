@@ -1,0 +1,1 @@
+"""Finds, fetches and describes model files, with no runtime."""

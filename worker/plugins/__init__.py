@@ -1,0 +1,1 @@
+"""Users' own ops, kernels and backends."""
