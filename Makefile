@@ -33,7 +33,7 @@ test: test-system ## Run the tests; ARGS goes to pytest
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 test-installs: setup examples ## Run real jobs from the wheel, with the newest and the lowest dependencies
-	$(BIN)/python -m pytest -n auto --dist loadgroup tests/install/test_installs.py $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadgroup tests/system/install/test_installs.py $(ARGS)
 
 lint: setup ## Check style, types and import layers
 	$(BIN)/ruff check
@@ -44,17 +44,17 @@ lint: setup ## Check style, types and import layers
 docs: setup ## Write the op reference and the table of ops by backend from the code
 	$(BIN)/python docs/generate_ops.py
 	$(BIN)/python docs/generate_backends.py
-	$(BIN)/python -m tests.graph.test_op_contracts
+	$(BIN)/python -m tests.worker.graph.test_op_contracts
 
 fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed
-	$(BIN)/python -m tests.fuzz.readers json $(ARGS)
-	$(BIN)/python -m tests.fuzz.readers blob $(ARGS)
+	$(BIN)/python -m tests.system.fuzz.readers json $(ARGS)
+	$(BIN)/python -m tests.system.fuzz.readers blob $(ARGS)
 
 fuzz-api: setup ## Run Schemathesis over every route; ARGS may give --examples and --seed
-	$(BIN)/python -m tests.fuzz.http_api $(ARGS)
+	$(BIN)/python -m tests.system.fuzz.http_api $(ARGS)
 
 chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults and --seed
-	$(BIN)/python -m tests.chaos.long $(ARGS)
+	$(BIN)/python -m tests.system.chaos.long $(ARGS)
 
 bench-scale: setup test-system ## Run 100,000 and 1,000,000 items; ARGS=--chunks measures PostgreSQL
 	$(BIN)/python -m benchmarks.scale $(ARGS)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Unpacks the tools that tests/deploy checks this folder with, into the folder given.
+# Unpacks the tools that tests/system/deploy checks this folder with, into the folder given.
 #
 # It needs no root and starts no daemon. A tool on PATH is left alone, and one that cannot be had
 # is only reported: its tests skip.

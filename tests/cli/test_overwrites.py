@@ -21,9 +21,10 @@ from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
 from skerry.worker.media.listing.inputs import list_inputs
 from tests.support.models import channel_means
+from tests.support.paths import SAMPLES
 from tests.support.photos import mean_graph, write_photos
 
-VIDEO = Path(__file__).parents[1] / "media/samples/videos/plain.mp4"
+VIDEO = SAMPLES / "videos/plain.mp4"
 JOB = {
     "graph": "graph.json",
     "inputs": ["photos", "list.csv", "set.zip", "clips/*.mp4"],

@@ -6,7 +6,7 @@ import pytest
 from typer.main import get_command
 
 from skerry.cli import app
-from tests.test_docs import BLOCK, PAGES, ROOT, name_of, prose_of
+from tests.docs.test_examples import BLOCK, PAGES, ROOT, name_of, prose_of
 
 SKERRY = get_command(app)
 QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")

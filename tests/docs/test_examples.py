@@ -17,7 +17,6 @@ import re
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -25,8 +24,8 @@ import pytest
 
 from tests.support import gapi
 from tests.support.models import channel_means
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

@@ -1,6 +1,6 @@
 """Cases that C++ G-API wrote and ran: how to load one, run it and compare its results.
 
-tests/gapi/cases.tar.xz has a folder for each case, with `case.json`, the `.npy` files that it
+`ARCHIVE` has a folder for each case, with `case.json`, the `.npy` files that it
 names and, unless C++ cannot serialize the graph, `graph.bin`.
 """
 
@@ -9,14 +9,14 @@ import json
 import tarfile
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 import skerry
 from skerry import ops
+from tests.support.paths import ROOT
 
-ARCHIVE = Path(__file__).parent.parent / "gapi" / "cases.tar.xz"
+ARCHIVE = ROOT / "tests/worker/graph/gapi/cases.tar.xz"
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import psutil
+
+from tests.support.paths import ROOT
 
 SKERRY = [sys.executable, "-m", "skerry"]
 
@@ -96,9 +97,7 @@ class Service(Background):
 
     def __init__(self, home, *arguments, env=None, flower=False):
         self.home = home
-        roots = (
-            f"{home.parent.parent},{Path(__file__).parents[2]}"  # Every test's folder, and ours.
-        )
+        roots = f"{home.parent.parent},{ROOT}"  # Every test's folder, and ours.
         reach = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
         env = {"SKERRY_HOME": str(home), **reach, **(env or {})}
         arguments = arguments if flower else (*arguments, "--no-flower")

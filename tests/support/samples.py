@@ -1,9 +1,9 @@
-"""The sample media and their known answers, as tests/media/samples/README.md describes them."""
+"""The sample media and their known answers, as tests/data/media/README.md describes them."""
 
 import json
-from pathlib import Path
 
-SAMPLES = Path(__file__).parents[1] / "media" / "samples"
+from tests.support.paths import SAMPLES
+
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
 
 

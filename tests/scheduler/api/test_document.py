@@ -5,9 +5,9 @@ import schemathesis
 from jsonschema_rs import validator_for
 
 from skerry.schema.job import JobSpec
-from tests.fuzz.http_api import fuzz
 from tests.support.api import open_api
 from tests.support.photos import write_photos
+from tests.system.fuzz.http_api import fuzz
 
 
 @pytest.fixture(scope="module")

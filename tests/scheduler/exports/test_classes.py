@@ -11,7 +11,7 @@ from skerry import ops
 from skerry.analysis.diff.boxes import match
 from skerry.schema.detections import detections
 from skerry.storage.results.result_rows import NewResult
-from tests.exports.test_boxes import labels_in
+from tests.scheduler.exports.test_boxes import labels_in
 
 BOX = [20, 10, 100, 50]
 ROLES = {"boxes": "boxes", "labels": "labels"}

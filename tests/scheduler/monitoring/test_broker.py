@@ -16,7 +16,7 @@ from skerry.scheduler.service.beat import Beat
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs, workers
 from skerry.worker.process import broker
-from tests.storage.test_pooler import WORKER
+from tests.storage.db.test_pooler import WORKER
 from tests.support.queue import names, new_job
 from tests.support.redis import redis_at
 

@@ -5,7 +5,7 @@ import os
 from sqlalchemy import update
 
 from skerry.storage.tables import SeenFileRow
-from tests.schedules.test_runs import night, photo
+from tests.scheduler.schedules.test_runs import night, photo
 from tests.support.schedules import new_schedule
 
 

@@ -16,11 +16,11 @@ from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from tests.support.models import channel_means
 from tests.support.namespaces import Network
+from tests.support.paths import ROOT
 from tests.support.photos import write_photos
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Background, wait_until
 
-ROOT = Path(__file__).parents[2]
 PHOTOS = 60
 
 

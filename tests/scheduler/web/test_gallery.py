@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import skerry
-from tests.page.test_page import names, visit
+from tests.scheduler.web.test_page import names, visit
 from tests.support.photos import mean_graph, write_photos
 from tests.support.videos import write_video
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from skerry.scheduler.render.requests import Reading
 from skerry.storage.jobs import jobs
 from skerry.worker.media.seeking import ItemReader
+from tests.support.paths import MORE_SAMPLES
 from tests.support.queue import new_job
 from tests.support.samples import SAMPLES, quadrants
 
@@ -45,7 +46,7 @@ def test_its_pictures_are_shown_as_it_read_them(database):
 
     for path, corner, then, now in [
         (SAMPLES / "images/alpha.png", 2, (205, 60, 45), (230, 157, 150)),
-        (SAMPLES.parent / "more_samples/icc_p3.jpg", 1, (74, 158, 80), (60, 160, 40)),
+        (MORE_SAMPLES / "icc_p3.jpg", 1, (74, 158, 80), (60, 160, 40)),
     ]:
         colors = [quadrants(shown(database, job, path))[corner] for job in (old, new)]
         assert_allclose(colors, np.array([then, now]), atol=5)

@@ -16,11 +16,11 @@ from skerry.schema.devices import parse_device
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
 from skerry.worker.jobs.runner import Runner
-from tests.backends.test_custom_layers import build, needs_compiler
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, write_photos
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
+from tests.worker.backends.inference.test_custom_layers import build, needs_compiler
 
 ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

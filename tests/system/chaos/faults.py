@@ -9,8 +9,8 @@ from signal import SIGCONT, SIGSTOP
 from redis import Redis
 
 from skerry.storage.tables import ChunkRow
-from tests.chaos.fleet import Fleet
-from tests.chaos.workload import differences, lingering_graph, undisturbed_rows, write_media
+from tests.system.chaos.fleet import Fleet
+from tests.system.chaos.workload import differences, lingering_graph, undisturbed_rows, write_media
 
 LEASE_SECONDS = 2
 ITEM_SECONDS = 0.015

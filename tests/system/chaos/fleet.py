@@ -18,8 +18,8 @@ from skerry.storage.jobs import jobs
 from skerry.storage.tables import ChunkRow, ChunkState
 from skerry.worker.process import broker
 from skerry.worker.process.registration import READY
-from tests.chaos import slow_plugin
 from tests.support.processes import Background, wait_until
+from tests.system.chaos import slow_plugin
 
 
 class Member(Background):

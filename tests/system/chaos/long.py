@@ -11,11 +11,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
-from tests.chaos.faults import kinds_of_fault, storm
-from tests.chaos.fleet import Fleet
-from tests.chaos.workload import lingering_graph
 from tests.support.photos import write_photos
 from tests.support.postgres import Postgres
+from tests.system.chaos.faults import kinds_of_fault, storm
+from tests.system.chaos.fleet import Fleet
+from tests.system.chaos.workload import lingering_graph
 
 DATABASES = ("SQLite", "PostgreSQL")
 RECOVERY_LIMIT = 30.0

@@ -7,11 +7,11 @@ import psutil
 import pytest
 
 from skerry.storage.tables import ChunkRow, ChunkState
-from tests.chaos.faults import storm
-from tests.chaos.fleet import Fleet
-from tests.chaos.workload import differences, lingering_graph, undisturbed_rows
 from tests.support.photos import write_photos
 from tests.support.postgres import Postgres, find_programs
+from tests.system.chaos.faults import storm
+from tests.system.chaos.fleet import Fleet
+from tests.system.chaos.workload import differences, lingering_graph, undisturbed_rows
 
 
 def test_no_fault_changes_the_rows_on_sqlite(tmp_path):

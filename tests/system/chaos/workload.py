@@ -7,9 +7,9 @@ from pathlib import Path
 import skerry
 from skerry import ops
 from skerry.storage.results import result_rows
-from tests.chaos.slow_plugin import linger
 from tests.support.photos import write_photos
 from tests.support.videos import write_video
+from tests.system.chaos.slow_plugin import linger
 
 
 def lingering_graph(**params):

@@ -6,12 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
+
 DEPLOY = ROOT / "deploy"
 _VARIABLE = re.compile(r"\$\$|\$\{(\w+):([-?])([^}]*)\}")
 

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import psutil
 
 from skerry.scheduler.service.redis_server import free_port
-from tests.deploy.files import ROOT, compose_services, dotenv
 from tests.support.postgres import find_programs
 from tests.support.processes import wait_until
+from tests.system.deploy.files import ROOT, compose_services, dotenv
 
 
 class Stack:

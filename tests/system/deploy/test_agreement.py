@@ -9,7 +9,7 @@ import yaml
 
 from skerry.cli import app
 from skerry.schema.settings import Settings
-from tests.deploy.files import DEPLOY, ROOT, compose_services, dotenv
+from tests.system.deploy.files import DEPLOY, ROOT, compose_services, dotenv
 
 SERVICES = compose_services(dotenv("/media"))
 CONTAINERS = [

@@ -7,10 +7,10 @@ import httpx
 import psycopg
 
 import skerry
-from tests.deploy.files import DEPLOY
-from tests.deploy.stack import Stack
 from tests.support.photos import mean_graph, means_of, slow_mean_graph, write_photos
 from tests.support.processes import wait_until
+from tests.system.deploy.files import DEPLOY
+from tests.system.deploy.stack import Stack
 
 
 def test_the_compose_stack_gets_healthy_runs_a_job_and_drains(postgres, tmp_path):

@@ -8,7 +8,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.deploy.files import DEPLOY, compose_services, dotenv, output_of, tool
+from tests.system.deploy.files import DEPLOY, compose_services, dotenv, output_of, tool
 
 COMPOSE = ["docker-compose", "--file", DEPLOY / "compose.yaml", "--env-file", os.devnull]
 

@@ -1,6 +1,6 @@
 """Schemathesis over every route in the OpenAPI document, against an API in this process.
 
-    python -m tests.fuzz.http_api --examples 300 --seed 7
+    python -m tests.system.fuzz.http_api --examples 300 --seed 7
 
 The API has temporary folders, no worker and no allowed host. Its environment is sealed too, so
 that a hole in a guard shows as a failure, and not as a connection.
@@ -23,9 +23,9 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from tests.fuzz.known import Known
 from tests.support.api import AUTHORIZED, open_api
 from tests.support.photos import mean_graph, write_photos
+from tests.system.fuzz.known import Known
 
 CHECKS = [
     not_a_server_error,

@@ -1,6 +1,6 @@
 """Fuzzes the graph readers. Anything but a GraphError is a finding.
 
-    python -m tests.fuzz.readers json --seconds 600 --seed 1
+    python -m tests.system.fuzz.readers json --seconds 600 --seed 1
 
 A case depends only on the seed, its number and the corpus. Findings are saved under `--findings`.
 """
@@ -24,10 +24,10 @@ from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.passes.networks.binding import tags_of
 from skerry.worker.graph.passes.restore import restore_ops
-from tests.fuzz.mutations import mutate_blob, mutate_bytes, mutate_document
+from tests.support.paths import ROOT
 from tests.support.random_graphs import random_graph
+from tests.system.fuzz.mutations import mutate_blob, mutate_bytes, mutate_document
 
-ROOT = Path(__file__).parents[2]
 READERS = {"json": mutate_document, "blob": mutate_blob}
 _CPU_SECONDS_A_CASE = 3
 _MEMORY = 2 * 2**30
@@ -41,7 +41,7 @@ def _loaded(raw):
 
 
 def _blobs():
-    for path in sorted(ROOT.glob("tests/gapi/*.tar.xz")):
+    for path in sorted(ROOT.glob("tests/worker/graph/gapi/*.tar.xz")):
         with tarfile.open(path) as archive:
             yield from (archive.extractfile(e).read() for e in archive if e.name.endswith(".bin"))
 
@@ -51,7 +51,10 @@ def corpus(reader):
     blobs = list(_blobs())
     if reader == "blob":
         return blobs
-    files = [ROOT / "tests/graph/version_1.json", *sorted(ROOT.glob("examples/*/graph.json"))]
+    files = [
+        ROOT / "tests/worker/graph/version_1.json",
+        *sorted(ROOT.glob("examples/*/graph.json")),
+    ]
     graphs = [random_graph(seed, calls=5)[0] for seed in range(60)]
     graphs += filter(None, map(_loaded, blobs))
     return [path.read_bytes() for path in files] * 5 + [g.to_json().encode() for g in graphs]

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from tests.fuzz.readers import READERS, corpus, make_case, try_case
+from tests.system.fuzz.readers import READERS, corpus, make_case, try_case
 
 
 @pytest.mark.parametrize("reader", READERS)
 def test_a_damaged_graph_is_read_soundly_or_refused(reader):
     if not corpus(reader):
-        pytest.skip("tests/gapi/ has no blobs to start from")
+        pytest.skip("tests/worker/graph/gapi/ has no blobs to start from")
     outcomes = Counter(try_case(make_case(reader, 0, number)) for number in range(1500))
 
     assert outcomes["refused"] > 300

@@ -25,7 +25,7 @@ EXTRAS = "gcs,int8,pandas,parquet,postgres,s3"
 UV = Path(sys.executable).with_name("uv")
 CLASSIFY = ROOT / "examples" / "classify" / "job.yaml"
 EDGES = ROOT / "examples" / "edges" / "graph.json"
-SAMPLES = ROOT / "tests" / "media" / "samples"
+SAMPLES = ROOT / "tests/data/media"
 
 
 def find_python(version):

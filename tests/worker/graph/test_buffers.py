@@ -10,9 +10,9 @@ import skerry
 from skerry import ops
 from skerry.worker.graph.execution.compiled import latest_plan
 from skerry.worker.graph.execution.planned.pool import Pool
-from tests.graph.test_strips import chain, gradient
 from tests.support.graphs import noise
 from tests.support.strip_graphs import compiled
+from tests.worker.graph.test_strips import chain, gradient
 
 
 def pooled(run):

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -11,8 +10,9 @@ from skerry.schema.job import JobSpec
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.ir import registry
 from skerry.worker.jobs.pipeline.job_inputs import plan_roles
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 IMAGE = skerry.Image("image")
 SMALL = ops.resize(IMAGE, size=(64, 48))
 CROPPED = ops.center_crop(IMAGE, fraction=0.5)

@@ -14,10 +14,11 @@ import skerry
 from skerry import ops
 from tests.support.graphs import reloaded
 from tests.support.models import save_model
+from tests.support.paths import ROOT
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
 
-FACES = Path(__file__).parents[2] / "examples" / "faces"
+FACES = ROOT / "examples" / "faces"
 # What each model finds in the astronaut's portrait when it is run without Skerry.
 # YuNet's box depends on the side of its input.
 ULTRAFACE = (178, 62, 90, 110)

@@ -4,7 +4,6 @@ import io
 import json
 import signal
 import zipfile
-from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
@@ -18,8 +17,9 @@ from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.worker.jobs.runner import Runner
 from tests.support.api import open_api
+from tests.support.paths import MODEL_CASES
 
-CASES = sorted(path.parent for path in Path(__file__).parent.glob("model_cases/*/job.yaml"))
+CASES = sorted(path.parent for path in MODEL_CASES.glob("*/job.yaml"))
 # `expected.json` allows a refusal of these too, but Skerry can give their outputs.
 ANSWERED = {"probabilities_twice", "yolo_fractions", "zipmap"}
 

@@ -15,8 +15,9 @@ import skerry
 from skerry import ModelError, ops
 from tests.support import models
 from tests.support.graphs import compile_network, noise
+from tests.support.paths import MODEL_CASES
 
-CASES = Path(__file__).with_name("model_cases")
+CASES = MODEL_CASES
 TENS = np.full((8, 8, 3), 10, np.uint8)
 POINTER = (CASES / "pointer_file/model.onnx").read_bytes()
 

@@ -1,7 +1,5 @@
 """Quantized, bf16 and int64 models give the numbers that they mean."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
 import onnx
@@ -17,8 +15,9 @@ from skerry import ModelError, Tensor, ops
 from skerry.worker.graph.execution.compiled import plan_of
 from tests.support.graphs import compile_network, noise, reloaded
 from tests.support.models import save_model
+from tests.support.paths import MODEL_CASES
 
-CASES = Path(__file__).with_name("model_cases")
+CASES = MODEL_CASES
 # What TFLite's own interpreter gives, by each case's expected.json.
 BEST = {"tflite_uint8": (1, 0.921875), "tflite_int8": (4, 0.921875)}
 each_tflite = pytest.mark.parametrize("case", BEST)

@@ -2,7 +2,6 @@
 
 import json
 import runpy
-from pathlib import Path
 
 import cv2
 import httpx
@@ -14,8 +13,9 @@ from numpy.testing import assert_allclose
 
 import skerry
 from skerry.schema.job import JobSpec
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 CLASSIFY = EXAMPLES / "classify"
 
 

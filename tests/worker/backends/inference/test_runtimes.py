@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -18,6 +17,7 @@ from skerry import ModelError
 from skerry.worker.graph.execution.compiled import plan_of
 from tests.support import models
 from tests.support.graphs import compile_network, noise
+from tests.support.paths import ROOT
 
 WEIGHTS = np.random.default_rng(1).uniform(0.1, 1, (16, 3))
 IMAGE = noise(8, 8, 3)
@@ -201,7 +201,7 @@ def test_a_run_leaves_no_telemetry_files(backend, path, tmp_path, home):
     done = subprocess.run(
         [*offline, sys.executable, "-c", RUN_ONCE, models.channel_means(path), backend],
         env={"HOME": str(user), "SKERRY_HOME": str(home)},
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         capture_output=True,
         text=True,
     )

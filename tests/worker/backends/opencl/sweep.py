@@ -1,6 +1,7 @@
 """Compares the OpenCL kernels with the CPU's over parameters, dtypes and odd sizes, on PoCL.
 
-Run `python -m tests.opencl.sweep [OP ...]`. It prints each variant that differs, crashes or passes
+Run `python -m tests.worker.backends.opencl.sweep [OP ...]`.
+It prints each variant that differs, crashes or passes
 through the host; docs/backends.md lists the differences that are known.
 With an empty cache it takes several minutes, which is why no test runs it.
 """
@@ -16,7 +17,7 @@ import numpy as np
 import skerry
 from skerry import ops
 from skerry.worker.graph.execution.compiled import plan_of
-from tests.opencl.trace import Trace
+from tests.worker.backends.opencl.trace import Trace
 
 SIZES = [(48, 64), (37, 53), (66, 90), (7, 5), (3, 131), (1, 9)]  # The first is traced.
 TYPES = [("uint8", 3), ("float32", 1), ("uint8", 1), ("int16", 4), ("float32", 3), ("uint16", 2)]

@@ -4,8 +4,8 @@ import pytest
 
 import skerry
 from skerry.worker.graph.execution.compiled import plan_of
-from tests.opencl.expected import TOLERANCES, is_expected_on_cpu
 from tests.support import gapi
+from tests.worker.backends.opencl.expected import TOLERANCES, is_expected_on_cpu
 
 
 @pytest.mark.parametrize("name", gapi.comparable(inference=False))

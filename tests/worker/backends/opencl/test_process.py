@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from skerry.worker.backends.opencl.devices import find_devices
+from tests.support.paths import ROOT
 
 PRELUDE = """
 import cv2, skerry
@@ -24,7 +24,7 @@ def python(code, **variables):
     done = subprocess.run(
         [sys.executable, "-c", PRELUDE + dedent(code)],
         env=environment,
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         capture_output=True,
         text=True,
         check=False,
@@ -85,7 +85,7 @@ def test_pocl_keeps_to_the_threads_and_the_cache_that_it_is_given(pocl, tmp_path
 
 def test_images_cross_only_at_the_border_and_a_constant_only_once(pocl, tmp_path):
     code = f"""
-        from tests.opencl.trace import Trace
+        from tests.worker.backends.opencl.trace import Trace
         trace = Trace({str(tmp_path / "trace")!r})
         small = ops.gaussian_blur(ops.resize(image, size=(64, 48)), border="constant")
         graph = skerry.Graph([image], {{"out": ops.add(small, noise(48, 64, 3))}})
@@ -101,8 +101,8 @@ def test_images_cross_only_at_the_border_and_a_constant_only_once(pocl, tmp_path
 
 def test_each_gapi_case_that_is_planned_on_opencl_launches_kernels_there(pocl, tmp_path):
     code = f"""
-        from tests.opencl.expected import is_expected_on_cpu
-        from tests.opencl.trace import Trace
+        from tests.worker.backends.opencl.expected import is_expected_on_cpu
+        from tests.worker.backends.opencl.trace import Trace
         from tests.support import gapi
         from skerry.worker.graph.execution.compiled import plan_of
         trace = Trace({str(tmp_path / "trace")!r})

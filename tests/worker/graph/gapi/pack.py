@@ -1,6 +1,6 @@
 """Packs folders of cases into cases.tar.xz. The same files always give the same archive.
 
-python tests/gapi/pack.py FOLDER    # FOLDER has cases/, unserializable/ and models/
+python tests/worker/graph/gapi/pack.py FOLDER    # FOLDER has cases/, unserializable/ and models/
 """
 
 import io

@@ -1,9 +1,8 @@
 """docs/gapi.md lists what the table in the code holds."""
 
-from pathlib import Path
-
 from skerry import ops
 from skerry.worker.graph.gapi.table import OLD_IDS, RULES
+from tests.support.paths import ROOT
 
 
 def rows():
@@ -15,7 +14,7 @@ def rows():
 
 
 def test_the_page_lists_each_op_of_gapi_with_ours():
-    page = (Path(__file__).parents[2] / "docs" / "gapi.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "gapi.md").read_text(encoding="utf-8")
 
     table = page.partition("| Prefix | G-API | Skerry |\n|---|---|---|\n")[2].partition("\n\n")[0]
 

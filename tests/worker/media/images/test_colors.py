@@ -22,9 +22,10 @@ from skerry.worker.media.images import prepare_item
 from skerry.worker.media.preloading import preload
 from skerry.worker.media.seeking import ItemReader
 from tests.support.images import assert_shows, decode, save, scene, tagged_jxl, tiff, with_chunks
-from tests.support.samples import SAMPLES, quadrants
+from tests.support.paths import MORE_SAMPLES
+from tests.support.samples import quadrants
 
-MORE = SAMPLES.parent / "more_samples"
+MORE = MORE_SAMPLES
 EXPECTED = json.loads((MORE / "expected.json").read_text("utf-8"))
 SCENE = scene(EXPECTED["icc_p3.jpg"]["patch_rgb"])
 SRGB, ADOBE = imagecodecs.cms_profile("srgb"), imagecodecs.cms_profile("adobergb")

@@ -2,7 +2,6 @@
 
 import io
 import os
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,9 @@ from skerry.schema.job import JobSpec
 from skerry.worker.media.listing.inputs import list_inputs
 from skerry.worker.media.manifests.reading import read_manifest
 from tests.support.inputs import found, job
+from tests.support.paths import MORE_SAMPLES
 
-EXCEL = Path(__file__).parent / "more_samples/excel"
+EXCEL = MORE_SAMPLES / "excel"
 
 
 def species(raw):

@@ -12,8 +12,9 @@ from skerry.errors import JobError, MediaError
 from skerry.worker.media.listing.found import Found
 from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from tests.support.inputs import found, job, packed, read, skipped
+from tests.support.paths import MORE_SAMPLES
 
-SAMPLES = Path(__file__).parent / "more_samples"
+SAMPLES = MORE_SAMPLES
 
 
 def listed(*inputs, **options):

@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.testing import assert_allclose
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.video import read_video
+from tests.support.paths import MORE_SAMPLES, SAMPLES
 from tests.support.videos import number_in, quadrants_of, read_both_ways
 
-SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
 GOOD = [name for name, entry in EXPECTED.items() if entry["expect"] == "video"]
 
@@ -104,7 +103,7 @@ def test_a_frame_over_the_limit_is_refused_also_in_the_middle():
 
 @pytest.mark.parametrize("name", ["hdr_hlg.mov", "anamorphic.mp4", "bare.h264", "recorder.dav"])
 def test_videos_from_phones_and_recorders_give_their_scene(name):
-    folder = SAMPLES.with_name("more_samples")
+    folder = MORE_SAMPLES
     entry = json.loads((folder / "expected.json").read_text(encoding="utf-8"))[name]
 
     items, error = read_both_ways((folder / name).read_bytes())
