@@ -34,7 +34,7 @@ class JobError(UsageError):
     code = "invalid_job"
 
 
-class ReachError(JobError):
+class PolicyError(JobError):
     """A job names a path, a host or a runtime option that the operator has not opened to it."""
 
     code = "out_of_reach"
@@ -87,7 +87,7 @@ class MediaError(SkerryError):
 
     code = "unreadable_media"
     time: float | None = None  # Where in a video the reading ended.
-    passing: bool = False  # Whether it came from a server that may recover.
+    transient: bool = False  # Whether it came from a server that may recover.
 
 
 class OpError(SkerryError):

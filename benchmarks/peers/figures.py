@@ -29,7 +29,7 @@ class Row:
     failures: dict[str, str] = field(default_factory=dict)
     skipped: str | None = None
 
-    def verdict(self, target: Target) -> str:
+    def crash_reason(self, target: Target) -> str:
         if not (found := ratios(self.figures, target)):
             return "missed: not measured"
         if target.waived:
@@ -40,12 +40,13 @@ class Row:
 
     @property
     def passed(self) -> bool:
-        missed = any(self.verdict(target).startswith("missed") for target in self.targets)
+        missed = any(self.crash_reason(target).startswith("missed") for target in self.targets)
         return not missed and not self.failures
 
     def to_json(self) -> dict[str, Any]:
         targets = [
-            asdict(each) | {"ratios": ratios(self.figures, each), "verdict": self.verdict(each)}
+            asdict(each)
+            | {"ratios": ratios(self.figures, each), "verdict": self.crash_reason(each)}
             for each in self.targets
         ]
         return asdict(self) | {"targets": targets}
@@ -85,7 +86,7 @@ def markdown(rows: Sequence[Row]) -> str:
                     f"{target.ours} / {target.theirs}",
                     spread(ratios(row.figures, target)),
                     f"under {target.bound:.2g}" if target.under else f"{target.bound:g} or more",
-                    row.verdict(target),
+                    row.crash_reason(target),
                     spread(ratios(row.with_start, target)),
                 )
             )

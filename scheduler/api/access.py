@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from skerry._internal.validation import quote
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.errors import AccessError, ForbiddenError, UnavailableError
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import is_operator, matches
@@ -52,7 +52,7 @@ class Permit:
 class Caller:
     """Who sent a request."""
 
-    reach: Reach  # What the jobs, datasets and schedules that they send may name.
+    policy: AccessPolicy  # What the jobs, datasets and schedules that they send may name.
     read_only: bool = False
     permit: Permit = field(default_factory=Permit)
 
@@ -71,15 +71,15 @@ def authorizer(resources: Resources) -> Callable[..., Caller]:
     def identify(request: Request, secret: str) -> Caller:
         if resources.local:
             _admit_viewer(request, secret, resources.viewer_token)
-            return Caller(resources.reach, read_only=True)
+            return Caller(resources.policy, read_only=True)
         if is_operator(resources.settings, secret):
-            return Caller(resources.reach)
+            return Caller(resources.policy)
         find = partial(_stored_token, resources.database, secret)
         token = find()
         if token.read_only and request.method not in _READING:
             raise ForbiddenError(f"the token {quote(token.name)} is read-only")
-        reach = resources.reach if token.owner else resources.guest_reach
-        return Caller(reach, token.read_only, Permit(find))
+        policy = resources.policy if token.owner else resources.guest_policy
+        return Caller(policy, token.read_only, Permit(find))
 
     def authorize(request: Request, bearer: Bearer) -> Caller:
         if bearer is None:

@@ -98,7 +98,7 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(settings: Settings, host: str, port: int) -> None:
     resources = Resources.open(settings)
     ensure_a_token(settings, resources.database)
-    adopt_unclaimed(resources.database, resources.reach)
+    adopt_unclaimed(resources.database, resources.policy)
     create_server(create_app(resources)).run([listen(host, port)])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
@@ -14,7 +14,7 @@ class Resources:
     settings: Settings
     database: Database
     artifacts: ArtifactStore
-    reach: Reach  # The owner's. A job's pictures are shown within it, whoever asks.
+    policy: AccessPolicy  # The owner's. A job's pictures are shown within it, whoever asks.
     viewer_token: str | None = field(default=None, repr=False)
 
     @property
@@ -23,12 +23,12 @@ class Resources:
         return self.viewer_token is not None
 
     @property
-    def guest_reach(self) -> Reach:
+    def guest_policy(self) -> AccessPolicy:
         """For the tokens that the owner hands out, which get no folder that nobody named."""
-        roots = self.reach.roots if self.settings.media_roots else ()
-        return self.reach.model_copy(update={"roots": roots, "guest": True})
+        roots = self.policy.roots if self.settings.media_roots else ()
+        return self.policy.model_copy(update={"roots": roots, "guest": True})
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
         artifacts = ArtifactStore(settings.artifact_root())
-        return cls(settings, Database(settings.database()), artifacts, settings.reach())
+        return cls(settings, Database(settings.database()), artifacts, settings.policy())

@@ -33,7 +33,7 @@ def plan(
 
     It calls `added` after each chunk.
     """
-    with confined(jobs.reach_of(database, job_id)):
+    with confined(jobs.policy_of(database, job_id)):
         _plan(database, job_id, spec, lease_seconds, added)
 
 

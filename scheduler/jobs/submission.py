@@ -5,9 +5,9 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from skerry._internal.validation import check_idempotency_key, quote, suggest
-from skerry.access.policy import Reach, confined, require
+from skerry.access.policy import AccessPolicy, confined, require
 from skerry.access.urls import is_remote, redacted
-from skerry.errors import GraphError, JobError, ModelError, ReachError
+from skerry.errors import GraphError, JobError, ModelError, PolicyError
 from skerry.scheduler.jobs.uploaded_models import op_with_code
 from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
@@ -40,13 +40,13 @@ def submit(
     queue: str | None,
     idempotency_key: str | None = None,
     fingerprint: str | None = None,
-    reach: Reach | None = None,
+    policy: AccessPolicy | None = None,
 ) -> Job:
     """Accept a job whose paths are absolute. With no `queue`, the caller runs it itself.
 
     With `reach`, the job is held to it here, in its listing and on the workers.
     """
-    check_reach(JobSpec(graph=spec.graph), reach)
+    check_access(JobSpec(graph=spec.graph), policy)
     graph, key = find_graph(database, spec), None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
         key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
@@ -54,37 +54,37 @@ def submit(
             first = key.holder(connection)
         if first is not None:
             return jobs.get(database, first)
-    check_reach(spec, reach)
-    _check_ops(spec, reach)
+    check_access(spec, policy)
+    _check_ops(spec, policy)
     _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=queue is not None)
-    with confined(reach):
+    with confined(policy):
         check_inputs(spec)
         files = None if queue is None else job_files.send(database, spec, value_files)
     stored, document = _with_digest(spec, graph), json_format.dumps(graph)
     roles = plan_roles(graph, spec)
     return jobs.create(
-        database, stored, document, queue=queue, key=key, files=files, reach=reach, roles=roles
+        database, stored, document, queue=queue, key=key, files=files, policy=policy, roles=roles
     )
 
 
-def check_reach(spec: JobSpec, reach: Reach | None) -> None:
+def check_access(spec: JobSpec, policy: AccessPolicy | None) -> None:
     """Refuse a job that names something out of reach, without reading any file."""
     files = {"graph": spec.graph if isinstance(spec.graph, str) else None}
     files |= {f"values.{name}": file_of(value) for name, value in spec.values.items()}
     for field, file in files.items():
         if file and is_remote(file) and not file.startswith("upload://"):
             raise JobError(f"{field}: give a file's path, not the URL {redacted(file)}")
-    if reach is None:
+    if policy is None:
         return
     for tag, network in spec.networks.items():
         check_job_options(f"networks.{tag}", network)
         if not _is_local_program(network.model):
             files[f"networks.{tag}.model"] = network.model
-    _check_programs(spec, reach)
-    if spec.webhook and (reason := reach.refusal(spec.webhook)):
-        raise ReachError(f"webhook: {reason}")  # Without the URL, whose path is often a secret.
-    with confined(reach):
+    _check_programs(spec, policy)
+    if spec.webhook and (reason := policy.refusal(spec.webhook)):
+        raise PolicyError(f"webhook: {reason}")  # Without the URL, whose path is often a secret.
+    with confined(policy):
         for field, file in files.items():
             if file and not re.fullmatch(r"sha256:\w*", file):
                 require(field, file)
@@ -96,22 +96,22 @@ def _is_local_program(model: str) -> bool:
     return is_exported_program(model) and "://" not in model  # `check_location` refuses a URL.
 
 
-def _check_programs(spec: JobSpec, reach: Reach) -> None:
+def _check_programs(spec: JobSpec, policy: AccessPolicy) -> None:
     for tag, network in spec.networks.items():
         if _is_local_program(network.model):
-            _require_code_root(tag, network.model, reach, "a .pt2 file")
+            _require_code_root(tag, network.model, policy, "a .pt2 file")
 
 
-def _check_ops(spec: JobSpec, reach: Reach | None) -> None:
+def _check_ops(spec: JobSpec, policy: AccessPolicy | None) -> None:
     """Of models that are known to be in reach."""
     for tag, network in spec.networks.items():
-        if reach and (op := op_with_code(network.model)):
-            _require_code_root(tag, network.model, reach, f"its op {op}")
+        if policy and (op := op_with_code(network.model)):
+            _require_code_root(tag, network.model, policy, f"its op {op}")
 
 
-def _require_code_root(tag: str, model: str, reach: Reach, what: str) -> None:
-    if reach.for_code().refusal(model):
-        raise ReachError(
+def _require_code_root(tag: str, model: str, policy: AccessPolicy, what: str) -> None:
+    if policy.for_code().refusal(model):
+        raise PolicyError(
             f"networks.{tag}.model: cannot use {model}: {what} can carry code, so the model must "
             "lie in a folder that the operator has named in SKERRY_CODE_ROOTS"
         )
@@ -147,24 +147,26 @@ def _check(spec: JobSpec, graph: IR, *, queued: bool) -> dict[str, str]:
     return inputs.files
 
 
-def pin(database: Database, spec: JobSpec, reach: Reach | None) -> tuple[JobSpec, str, JobFiles]:
+def pin(
+    database: Database, spec: JobSpec, policy: AccessPolicy | None
+) -> tuple[JobSpec, str, JobFiles]:
     """Check all but the inputs of a job for later, and store its models and value files.
 
     Returns the job with its graph as a digest, that graph's document, and the files.
     """
-    check_reach(spec, reach)
-    _check_ops(spec, reach)
+    check_access(spec, policy)
+    _check_ops(spec, policy)
     graph = find_graph(database, spec)
     _keep_uploads(database, spec)
     value_files = _check(spec, graph, queued=True)
-    with confined(reach):
+    with confined(policy):
         files = job_files.send(database, spec, value_files)
     return _with_digest(spec, graph), json_format.dumps(graph), files
 
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
-    check_reach(spec, None)
+    check_access(spec, None)
     return _with_digest(spec, find_graph(database, spec))
 
 
@@ -187,21 +189,21 @@ def _with_digest(spec: JobSpec, graph: IR) -> JobSpec:
     return spec.model_copy(update={"graph": json_format.digest(graph)})
 
 
-def retry(database: Database, job_id: str, reach: Reach | None = None) -> Job:
+def retry(database: Database, job_id: str, policy: AccessPolicy | None = None) -> Job:
     """Queue a job of the service again. If no item has succeeded, its models are read anew."""
     job, files = jobs.get(database, job_id), None
-    if reach and not job.local:
-        _check_programs(jobs.spec_of(database, job_id), reach)
+    if policy and not job.local:
+        _check_programs(jobs.spec_of(database, job_id), policy)
     if job.state.ended and not job.local and not job.counts.ok:
-        reach = reach or jobs.reach_of(database, job_id)
+        policy = policy or jobs.policy_of(database, job_id)
         # Where the originals are gone or out of reach, the stored copies still serve.
-        with suppress(JobError), confined(reach):
+        with suppress(JobError), confined(policy):
             spec = jobs.spec_of(database, job_id)
-            check_reach(spec, reach)
-            _check_ops(spec, reach)
+            check_access(spec, policy)
+            _check_ops(spec, policy)
             value_files = plan_inputs(find_graph(database, spec), spec).files
             files = job_files.send(database, spec, value_files)
-    return control.retry(database, job_id, files=files, reach=reach)
+    return control.retry(database, job_id, files=files, policy=policy)
 
 
 def find_graph(database: Database, spec: JobSpec) -> IR:

@@ -13,12 +13,12 @@ from contextlib import suppress
 from skerry.schema.settings import Settings
 
 
-class Bell:
+class WakeUp:
     def __init__(self, settings: Settings) -> None:
-        self._path = settings.home / "beat.bell"
+        self._path = settings.home / "beat.wakeup"
         self._ear: int | None = None
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         """It never waits, and never fails."""
         with suppress(OSError):
             pipe = self._open(os.O_WRONLY)

@@ -19,7 +19,7 @@ from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, url_secrets
 from skerry.storage.queue import planning, recovery
-from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.jobs.crash_records import renewing_childrens_leases
 from skerry.worker.machine.cores import share_cores
 from skerry.worker.media.listing.found import IMAGE_SUFFIXES
 
@@ -49,7 +49,10 @@ def drive(
                 time.sleep(0.02)
             yield (job := _refreshed(database, job))
         crew = _Crew(settings, job, _shares_for(database, job, shares), ready)
-        with closing(crew), vouching(settings.folder("workers"), database, settings.lease_seconds):
+        with (
+            closing(crew),
+            renewing_childrens_leases(settings.folder("workers"), database, settings.lease_seconds),
+        ):
             while not job.state.ended:
                 yield job
                 if not crew.replace_dead(job):

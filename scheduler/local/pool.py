@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.gc_freeze import frozen_objects
 from skerry.errors import SkerryError, UnavailableError
 from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
@@ -93,7 +93,7 @@ def standing_by(spec: JobSpec, count: int) -> Iterator[list[Hand]]:
     try:
         if sys.platform == "linux" and _UNSAFE_TO_FORK.isdisjoint(sys.modules):
             limit_library_threads()
-            with lasting_objects(), _hashing_models(spec):
+            with frozen_objects(), _hashing_models(spec):
                 for module in _SHARED:
                     import_module(module)
             while len(hands) < count and len(list(Path("/proc/self/task").glob("*"))) == 1:
@@ -141,7 +141,7 @@ def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | N
 
 def _load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
-    with lasting_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
+    with frozen_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
         from skerry.worker.graph.ir.registry import built_in_ops, import_all
         from skerry.worker.models.files import is_exported_program
 
@@ -164,7 +164,7 @@ def _work(
     processes: int,
 ) -> NoReturn:
     pin(cores)
-    with lasting_objects():
+    with frozen_objects():
         from skerry.worker.jobs.runner import Runner  # Never in the parent.
 
     runner, worked = None, False

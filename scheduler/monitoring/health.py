@@ -7,19 +7,23 @@ from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import counters
 from skerry.storage.monitoring import health
-from skerry.worker.process.liveness import Pulse
+from skerry.worker.process.liveness import LivenessFile
 
 REPORT_SECONDS = 3.0
 
 
-class Vitals:
+class BeatHealth:
     def __init__(self, settings: Settings, database: Database) -> None:
-        self.database, self.pulse, self._due = database, Pulse(settings.heartbeat_file), 0.0
+        self.database, self.liveness, self._due = (
+            database,
+            LivenessFile(settings.heartbeat_file),
+            0.0,
+        )
 
     def report(self) -> None:
         """Call at the end of each tick that went well."""
         if time.monotonic() >= self._due:
             health.note_beat(self.database, socket.gethostname())
             counters.fold(self.database)
-            self.pulse.touch()
+            self.liveness.touch()
             self._due = time.monotonic() + REPORT_SECONDS

@@ -40,7 +40,7 @@ _places = threading.BoundedSemaphore(AT_ONCE)
 class Annotator:
     def __init__(self, selection: Selection, output: PictureOutput | None, child: Child) -> None:
         self._selection, self._output, self._child = selection, output, child
-        self._reading = Reading.of(selection.database, selection.job.id, selection.reach)
+        self._reading = Reading.of(selection.database, selection.job.id, selection.policy)
         self._masks = [name for name, role in selection.job.roles.items() if role == "mask"]
         self._origin: origins.Origin | None = None
         self._aspect: Fraction | None = None  # Of the pixels of that origin.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from time import monotonic
 
 from skerry._internal.validation import quote, suggest
-from skerry.access.policy import Reach, confined
+from skerry.access.policy import AccessPolicy, confined
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.render.processes import DecoderLostError, Pool
 from skerry.scheduler.render.requests import Mask, Order, Picture, Reading
@@ -25,8 +25,8 @@ _ENTRY_BYTES = 1024  # About what a key takes.
 
 
 class Gallery:
-    def __init__(self, database: Database, artifact_root: str, reach: Reach | None) -> None:
-        self._database, self._reach = database, reach
+    def __init__(self, database: Database, artifact_root: str, policy: AccessPolicy | None) -> None:
+        self._database, self._policy = database, policy
         self._pool = Pool(artifact_root, PROCESSES, SECONDS)
         self._lock = threading.Lock()
         self._cache: OrderedDict[Hashable, bytes] = OrderedDict()
@@ -37,9 +37,9 @@ class Gallery:
         job_id = jobs.get(self._database, job_id).id
         row = origins.item(self._database, job_id, source, frame)
         origin = origins.of_source(self._database, job_id, source)
-        reading = Reading.of(self._database, job_id, self._reach)
+        reading = Reading.of(self._database, job_id, self._policy)
         order = replace(Picture.of(origin, reading, frame, row.width, row.height), side=side)
-        with confined(reading.reach):
+        with confined(reading.policy):
             file = origin.address, of_local(split_member(origin.address)[0])
         return self._made(order, (job_id, file, frame, side), file, source)
 

@@ -17,7 +17,7 @@ from skerry.errors import (
     ConflictError,
     MediaError,
     NotFoundError,
-    ReachError,
+    PolicyError,
     SkerryError,
     UnavailableError,
 )
@@ -57,9 +57,9 @@ class Originals:
 
     def _unchanged(self, picture: Picture) -> tuple[Any, ItemReader]:
         source, location = picture.origin.source, split_member(picture.origin.address)[0]
-        with confined(picture.reading.reach):
+        with confined(picture.reading.policy):
             if reason := refusal(location):
-                raise ReachError(f"cannot show {source}: {reason}")
+                raise PolicyError(f"cannot show {source}: {reason}")
             _check_local(picture, location)
             key = picture.origin, picture.reading, of_local(location)
             try:
@@ -132,7 +132,7 @@ def _changed(picture: Picture) -> ConflictError:
 
 
 def _explained(error: MediaError, location: str) -> SkerryError:
-    if error.passing:
+    if error.transient:
         return UnavailableError(str(error))
     gone = is_remote(location) and _GONE.search(str(error).rpartition(": ")[2])
     return NotFoundError(str(error)) if gone else UnshowableError(str(error))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
-from skerry.access.policy import Reach, narrowest
+from skerry.access.policy import AccessPolicy, narrowest
 from skerry.errors import MediaError, NotFoundError
 from skerry.schema.detections import Detection
 from skerry.schema.media_options import MediaOptions
@@ -24,13 +24,13 @@ class Reading:
     """How a job read its files, and how far they may be looked for now."""
 
     options: MediaOptions
-    reach: Reach | None
+    policy: AccessPolicy | None
 
     @classmethod
-    def of(cls, database: Database, job_id: str, reach: Reach | None) -> Self:
-        spec, own = jobs.spec_of(database, job_id), jobs.reach_of(database, job_id)
+    def of(cls, database: Database, job_id: str, policy: AccessPolicy | None) -> Self:
+        spec, own = jobs.spec_of(database, job_id), jobs.policy_of(database, job_id)
         options = MediaOptions(**{name: getattr(spec, name) for name in MediaOptions.model_fields})
-        return cls(options, narrowest(own, reach))
+        return cls(options, narrowest(own, policy))
 
 
 @dataclass(frozen=True)

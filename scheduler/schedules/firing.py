@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from skerry.access.policy import Reach, narrowest
+from skerry.access.policy import AccessPolicy, narrowest
 from skerry.errors import UnavailableError, cause
 from skerry.scheduler.jobs.submission import roles_for
 from skerry.scheduler.schedules.ticks import Timetable
@@ -25,8 +25,8 @@ AFTER_A_FAULT = timedelta(minutes=1)
 
 
 class Firing:
-    def __init__(self, database: Database, reach: Reach) -> None:
-        self._database, self._reach = database, reach
+    def __init__(self, database: Database, policy: AccessPolicy) -> None:
+        self._database, self._policy = database, policy
         self._faulty: dict[str, tuple[int, datetime]] = {}  # The revision, and when to try again.
 
     def tick(self, moment: datetime) -> None:
@@ -62,15 +62,17 @@ class Firing:
         for job_id in started:
             log.info("run started", extra={"schedule": row.name, "job": job_id})
 
-    def _limits(self, row: Any) -> Reach | None:
+    def _limits(self, row: Any) -> AccessPolicy | None:
         """Those of the API that accepted the schedule, and of the one that accepted its dataset.
 
         Beat's own stand in for limits that an older release did not store, until an API starts.
         """
         parts = (row.confined, row.reach), (row.dataset_confined, row.dataset_reach)
-        limits = [Reach(**stored) if stored else self._reach for held, stored in parts if held]
-        reach = narrowest(*limits)
-        return reach and reach.hiding(self._reach.hidden)
+        limits = [
+            AccessPolicy(**stored) if stored else self._policy for held, stored in parts if held
+        ]
+        policy = narrowest(*limits)
+        return policy and policy.hiding(self._policy.hidden)
 
     def _start_waiting(
         self, connection: Connection, row: Any, spec: ScheduleSpec, roles: dict[str, Role]
@@ -89,7 +91,7 @@ class Firing:
                 job.model_copy(update={"name": f"{row.name} {run.day}", "inputs": inputs}),
                 queue=queue_of(job.device),
                 files=row.files,
-                reach=self._limits(row),
+                policy=self._limits(row),
                 schedule=row.name,
                 roles=roles,
             )

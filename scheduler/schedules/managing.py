@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from skerry.access.policy import Reach, confined, narrowest, require
+from skerry.access.policy import AccessPolicy, confined, narrowest, require
 from skerry.access.urls import is_remote
 from skerry.errors import ConflictError, JobError, MediaError, NotFoundError, UsageError
 from skerry.scheduler.jobs import submission
@@ -46,23 +46,23 @@ class Datasets:
         self._database = database
 
     def save(
-        self, spec: DatasetSpec, *, replace: bool = False, reach: Reach | None = None
+        self, spec: DatasetSpec, *, replace: bool = False, policy: AccessPolicy | None = None
     ) -> Dataset:
         """With a `reach`, the dataset is held to it, now and in every job that uses it."""
-        with confined(reach):
+        with confined(policy):
             spec = spec.anchored(Path.cwd())
             _check_inputs(spec)
         uploads.keep_named(self._database, spec.inputs)
-        return datasets.save(self._database, spec, reach=reach, replace=replace)
+        return datasets.save(self._database, spec, policy=policy, replace=replace)
 
     def resolve(
-        self, request: JobRequest, reach: Reach | None = None
-    ) -> tuple[JobSpec, Reach | None]:
+        self, request: JobRequest, policy: AccessPolicy | None = None
+    ) -> tuple[JobSpec, AccessPolicy | None]:
         """The job with absolute paths and its dataset's inputs, and the limits of both."""
-        with confined(reach):
+        with confined(policy):
             job = request.job().anchored(Path.cwd())
         if request.dataset is None:
-            return job, reach
+            return job, policy
         with self._database.read() as connection:
             row = datasets.find(connection, request.dataset)
         dataset = DatasetSpec.parse(**row.spec)
@@ -71,7 +71,7 @@ class Datasets:
             dataset = dataset.model_copy(update={"inputs": inputs})
         elif is_dated(dataset.inputs):
             raise JobError(f"day: the dataset {dataset.name} has a {{date}}, so say which day")
-        return dataset.applied_to(job), narrowest(reach, row.reach and Reach(**row.reach))
+        return dataset.applied_to(job), narrowest(policy, row.reach and AccessPolicy(**row.reach))
 
     def get(self, name: str) -> Dataset:
         return datasets.get(self._database, name)
@@ -88,10 +88,10 @@ class Schedules:
         self._database = database
 
     def save(
-        self, spec: ScheduleSpec, *, replace: bool = False, reach: Reach | None = None
+        self, spec: ScheduleSpec, *, replace: bool = False, policy: AccessPolicy | None = None
     ) -> Schedule:
         """With a `reach`, the schedule is held to it, now and whenever it runs."""
-        with confined(reach):
+        with confined(policy):
             job = whole = spec.job.anchored(Path.cwd())
             if spec.dataset is not None:
                 with self._database.read() as connection:
@@ -101,7 +101,7 @@ class Schedules:
             _check_inputs(whole)
         uploads.keep_named(self._database, job.inputs)
         bare = job.model_copy(update={"inputs": ()})
-        pinned, document, files = submission.pin(self._database, bare, reach)
+        pinned, document, files = submission.pin(self._database, bare, policy)
         job = pinned.model_copy(update={"inputs": job.inputs})
         table = Timetable.starting(spec, now())
         schedules.save(
@@ -110,7 +110,7 @@ class Schedules:
             document,
             files,
             (table.next_run, table.next_day),
-            reach=reach,
+            policy=policy,
             replace=replace,
         )
         return self.get(spec.name)

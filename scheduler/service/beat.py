@@ -15,9 +15,9 @@ from celery.beat import Scheduler, Service
 
 from skerry.errors import UnavailableError
 from skerry.scheduler.jobs.planner import plan
-from skerry.scheduler.jobs.wakeup import Bell
+from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
-from skerry.scheduler.monitoring.health import Vitals
+from skerry.scheduler.monitoring.health import BeatHealth
 from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
@@ -54,7 +54,7 @@ class _Ticker(Scheduler):  # type: ignore[misc]
         super().__init__(**options | {"lazy": True})
 
     def tick(self) -> float:
-        """The step waits, since Celery's own sleep would not end for the bell."""
+        """The step waits, since Celery's own sleep would not end for a wake-up."""
         if self._stop.is_set():
             self._halt()
         else:
@@ -67,18 +67,18 @@ class Beat:
         self.settings, self.lease_seconds = settings, settings.lease_seconds
         self.database = Database(settings.database())
         self.app = broker.create_app(settings.broker())
-        self.vitals = Vitals(settings, self.database)
+        self.health = BeatHealth(settings, self.database)
         self.webhooks = Sender(settings, self.database)
-        self.schedules = Firing(self.database, settings.reach())
+        self.schedules = Firing(self.database, settings.policy())
         self._listings: dict[str, threading.Thread] = {}
-        self._bell, self._chores_due = Bell(settings), 0.0
+        self._wakeup, self._chores_due = WakeUp(settings), 0.0
         self._fault_noted = True  # An earlier beat may have left a notice.
 
     def run(self, stop: threading.Event) -> None:
         service = Service(self.app, max_interval=TICK_SECONDS)
         service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
-        with closing(self._bell):
-            self._bell.listen()
+        with closing(self._wakeup):
+            self._wakeup.listen()
             service.start()
 
     def _step(self) -> None:
@@ -87,9 +87,9 @@ class Beat:
                 self._start_work()
             else:
                 self.tick()
-                self.vitals.report()
+                self.health.report()
                 self._chores_due = time.monotonic() + CHORE_SECONDS
-            self._bell.wait(TICK_SECONDS)
+            self._wakeup.wait(TICK_SECONDS)
             return
         time.sleep(1)
 
@@ -134,6 +134,6 @@ class Beat:
     def _list(self, job_id: str, spec: JobSpec) -> None:
         log.info("planning", extra={"job": job_id})
         try:
-            plan(self.database, job_id, spec, self.lease_seconds, self._bell.ring)
+            plan(self.database, job_id, spec, self.lease_seconds, self._wakeup.notify)
         except UnavailableError as error:
             log.warning("planning will go on later: %s", error, extra={"job": job_id})

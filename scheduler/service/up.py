@@ -97,19 +97,21 @@ class Service:
             local_token(self.settings, database)
         env = {"SKERRY_BROKER_URL": broker_url, "SKERRY_HOME": str(self.settings.home)}
         names = {device: f"worker-{device}".replace(":", "-") for device in workers}
-        pulses = {device: self.settings.folder() / f"{names[device]}.pulse" for device in workers}
+        liveness_files = {
+            device: self.settings.folder() / f"{names[device]}.alive" for device in workers
+        }
         for device, count in workers.items():
             options = ["--device", str(device), "--cpus", cores, "--processes", str(count)]
-            pulses[device].unlink(missing_ok=True)
-            pulse = {"SKERRY_HEARTBEAT_FILE": str(pulses[device])}
-            self._add(names[device], [*_SKERRY, "worker", *options], env | pulse)
+            liveness_files[device].unlink(missing_ok=True)
+            liveness = {"SKERRY_HEARTBEAT_FILE": str(liveness_files[device])}
+            self._add(names[device], [*_SKERRY, "worker", *options], env | liveness)
         self._add("api", [*_SKERRY, "api", "--host", host, "--port", str(port)], env)
         self._add("beat", [*_SKERRY, "beat"], env)
         self._wait_for("the API", self._api_answers)
         self.settings.announce(
             RunningService(url=self.url, broker_url=broker_url, flower_url=self.flower_url)
         )
-        self._wait_for("a worker", lambda: all(path.exists() for path in pulses.values()))
+        self._wait_for("a worker", lambda: all(path.exists() for path in liveness_files.values()))
         if flower_ports and not self.stop.is_set():  # Last, so that no job waits for it.
             address = ["--host", host, "--port", str(flower_port)]
             self._add("flower", [*_SKERRY, "flower", *address], env)

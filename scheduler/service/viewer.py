@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.scheduler.api.app import create_app, create_server, listen
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.local.interruptions import end_interrupted
@@ -29,8 +29,8 @@ def serving(settings: Settings, job_id: str | None, port: int) -> Iterator[str]:
     """Serve from a thread. Yields the link to the job or, with none, to the latest."""
     token = secrets.token_hex(32)
     # It runs as the user, like the `skerry run` whose pictures it shows.
-    anywhere = Reach(roots=("/",), hidden=(), hosts=("*",))
-    resources = replace(Resources.open(settings), reach=anywhere, viewer_token=token)
+    anywhere = AccessPolicy(roots=("/",), hidden=(), hosts=("*",))
+    resources = replace(Resources.open(settings), policy=anywhere, viewer_token=token)
     with closing(resources.database) as database, listen(_HOST, port) as listener:
         end_interrupted(settings, database)
         found = jobs.latest(database, 1) if job_id is None else [jobs.get(database, job_id)]

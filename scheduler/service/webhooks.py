@@ -9,10 +9,10 @@ import time
 
 import httpx
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.access.url_secrets import has_stand_in
 from skerry.access.urls import fault
-from skerry.errors import ReachError, UnavailableError, UsageError
+from skerry.errors import PolicyError, UnavailableError, UsageError
 from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import deliveries
@@ -45,7 +45,7 @@ class Sender:
             status = self._post(attempt)
             if not httpx.codes.is_success(status):
                 error, final = f"the receiver answered {status}", status == httpx.codes.GONE
-        except ReachError as refusal:
+        except PolicyError as refusal:
             error, final = str(refusal), True
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as problem:
             error = f"cannot reach the receiver: {fault(problem)}"
@@ -58,8 +58,8 @@ class Sender:
 
     def _post(self, attempt: Attempt) -> int:
         if has_stand_in(attempt.url):
-            raise ReachError("the webhook's URL is kept only for a while after the job's end")
-        reach = None if attempt.reach is None else Reach.model_validate(attempt.reach)
+            raise PolicyError("the webhook's URL is kept only for a while after the job's end")
+        policy = None if attempt.policy is None else AccessPolicy.model_validate(attempt.policy)
         stamp, body = str(int(time.time())), attempt.body.encode()
         signature = hmac.digest(self._key, f"{attempt.id}.{stamp}.".encode() + body, "sha256")
         headers = {
@@ -71,8 +71,8 @@ class Sender:
         with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
             request = client.build_request("POST", attempt.url, content=body, headers=headers)
             for _ in range(REDIRECTS + 1):
-                if reach and (refusal := reach.refusal(str(request.url))):
-                    raise ReachError(f"cannot call {request.url.host}: {refusal}")
+                if policy and (refusal := policy.refusal(str(request.url))):
+                    raise PolicyError(f"cannot call {request.url.host}: {refusal}")
                 response = client.send(request, stream=True)
                 response.close()  # Unread, since it could be of any size.
                 # The other redirects would turn the POST into a GET, and lose the message.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting_objects() -> Iterator[None]:
+def frozen_objects() -> Iterator[None]:
     """For imports. The collector would search what they make in vain: meanwhile, and at exit."""
     gc.disable()
     try:

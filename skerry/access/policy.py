@@ -20,7 +20,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 from skerry._internal.validation import Strict
 from skerry.access.url_secrets import has_stand_in
 from skerry.access.urls import is_web, redacted, scheme_of
-from skerry.errors import ReachError
+from skerry.errors import PolicyError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _HOST_RULE = re.compile(
 )
 
 
-class Reach(Strict):
+class AccessPolicy(Strict):
     roots: tuple[str, ...]  # With their links resolved.
     hidden: tuple[str, ...]  # Folders and files under the roots that are closed all the same.
     hosts: tuple[str, ...]
@@ -78,10 +78,10 @@ class Reach(Strict):
         """The limits for a model that can run code."""
         return self.model_copy(update={"roots": self.code_roots})
 
-    def within(self, other: "Reach") -> "Reach":
+    def within(self, other: "AccessPolicy") -> "AccessPolicy":
         """What lies in both."""
         hosts = (_common_hosts(mine, theirs) for mine in self.hosts for theirs in other.hosts)
-        return Reach(
+        return AccessPolicy(
             roots=_common_folders(self.roots, other.roots),
             code_roots=_common_folders(self.code_roots, other.code_roots),
             hidden=self.hiding(other.hidden).hidden,
@@ -126,10 +126,10 @@ def host_rule(written: str) -> str:
     return rule
 
 
-def narrowest(*reaches: Reach | None) -> Reach | None:
+def narrowest(*reaches: AccessPolicy | None) -> AccessPolicy | None:
     """What lies in all of them. None sets no limits."""
-    given = [reach for reach in reaches if reach is not None]
-    return reduce(Reach.within, given) if given else None
+    given = [policy for policy in reaches if policy is not None]
+    return reduce(AccessPolicy.within, given) if given else None
 
 
 def _common_folders(these: tuple[str, ...], those: tuple[str, ...]) -> tuple[str, ...]:
@@ -178,26 +178,26 @@ def _prefixes(folders: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{folder.rstrip('/')}/" for folder in folders)
 
 
-_current: ContextVar[Reach | None] = ContextVar("reach", default=None)
+_current: ContextVar[AccessPolicy | None] = ContextVar("policy", default=None)
 
 
 @contextmanager
-def confined(reach: Reach | None) -> Iterator[None]:
+def confined(policy: AccessPolicy | None) -> Iterator[None]:
     """Hold this thread to `reach` for the block. None lifts the limits."""
-    token = _current.set(reach)
+    token = _current.set(policy)
     try:
         yield
     finally:
         _current.reset(token)
 
 
-def current_reach() -> Reach | None:
+def current_policy() -> AccessPolicy | None:
     return _current.get()
 
 
 def carried(call: Callable[P, T]) -> Callable[P, T]:
     """`call`, for another thread, with this thread's limits."""
-    return confined(current_reach())(call)
+    return confined(current_policy())(call)
 
 
 def refusal(location: str) -> str | None:
@@ -206,8 +206,8 @@ def refusal(location: str) -> str | None:
             "it has stand-ins (hidden-...) where its secrets were, and those are kept only for a "
             "while after a job's end. Run a job on the whole URL"
         )
-    reach = current_reach()
-    return reach.refusal(location) if reach else None
+    policy = current_policy()
+    return policy.refusal(location) if policy else None
 
 
 def exists(path: str | os.PathLike[str]) -> bool:
@@ -216,7 +216,7 @@ def exists(path: str | os.PathLike[str]) -> bool:
 
 
 def open_if_plain(path: str) -> BinaryIO | None:
-    """A regular file in reach, in few calls. For anything else, `open_in_reach` tells the fault.
+    """A regular file in reach, in few calls. For anything else, `open_allowed` tells the fault.
 
     The file that is checked is the one that is opened, whatever becomes of its name meanwhile.
     """
@@ -225,8 +225,8 @@ def open_if_plain(path: str) -> BinaryIO | None:
     except (OSError, ValueError, AttributeError):
         return None
     try:
-        link, reach = f"/proc/self/fd/{handle}", _current.get()
-        if reach and reach.real_refusal(os.readlink(link)):  # noqa: PTH115
+        link, policy = f"/proc/self/fd/{handle}", _current.get()
+        if policy and policy.real_refusal(os.readlink(link)):  # noqa: PTH115
             return None
         if not stat.S_ISREG(os.fstat(handle).st_mode):
             return None
@@ -240,7 +240,7 @@ def open_if_plain(path: str) -> BinaryIO | None:
 def plain_statuses(folder: str, names: Iterable[str]) -> dict[str, os.stat_result]:
     """The status of those of a folder's files that are regular and in reach. Links are left out."""
     found = {}
-    for handle, name in _in_reach(folder, names):
+    for handle, name in _allowed(folder, names):
         try:
             status = os.lstat(name, dir_fd=handle)
         except (OSError, ValueError):
@@ -255,7 +255,7 @@ def plain_contents(
 ) -> list[tuple[str, bytes, os.stat_result]]:
     """As `plain_statuses`, with the bytes, for files up to a size. The status is the later one."""
     found = []
-    for handle, name in _in_reach(folder, names):
+    for handle, name in _allowed(folder, names):
         with suppress(OSError, ValueError):
             file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
             try:
@@ -269,16 +269,16 @@ def plain_contents(
     return found
 
 
-def _in_reach(folder: str, names: Iterable[str]) -> Iterator[tuple[int, str]]:
+def _allowed(folder: str, names: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each name in reach, with the open folder. Its links are followed once, for all of them."""
-    reach = _current.get()
+    policy = _current.get()
     with suppress(OSError, ValueError, AttributeError):
         handle = os.open(folder or "/", os.O_PATH | os.O_DIRECTORY)
         try:
             real = os.readlink(f"/proc/self/fd/{handle}").rstrip("/")  # noqa: PTH115
             # Only a root or a hidden path inside the folder can set its files apart.
-            if reach and (reach.real_refusal(real) or _holds(real, reach.hidden)):
-                names = [name for name in names if not reach.real_refusal(f"{real}/{name}")]
+            if policy and (policy.real_refusal(real) or _holds(real, policy.hidden)):
+                names = [name for name in names if not policy.real_refusal(f"{real}/{name}")]
             for name in names:
                 yield handle, name
         finally:
@@ -289,15 +289,15 @@ def _holds(folder: str, paths: tuple[str, ...]) -> bool:
     return any(path.startswith(f"{folder}/") for path in paths)
 
 
-def open_in_reach(path: Path) -> BinaryIO:
+def open_allowed(path: Path) -> BinaryIO:
     """Checks the very file that was opened, since a link may change after its name was checked."""
     file = path.open("rb")
-    if reach := current_reach():
+    if policy := current_policy():
         try:
             real = os.readlink(f"/proc/self/fd/{file.fileno()}")  # noqa: PTH115
         except OSError:
             real = resolve(str(path))
-        if reason := reach.real_refusal(real):
+        if reason := policy.real_refusal(real):
             file.close()
             raise PermissionError(errno.EACCES, reason)
     return file
@@ -306,4 +306,4 @@ def open_in_reach(path: Path) -> BinaryIO:
 def require(field: str, location: str) -> None:
     """Refuse a job whose `field` names something out of reach."""
     if reason := refusal(location):
-        raise ReachError(f"{field}: cannot use {redacted(location)}: {reason}")
+        raise PolicyError(f"{field}: cannot use {redacted(location)}: {reason}")

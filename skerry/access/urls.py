@@ -24,10 +24,10 @@ _QUERY = re.compile(
     r"\?(?!\.\.\.)\S+?(?=!/|[:.,'\")]*(?:\s|$))",
     re.IGNORECASE,
 )
-_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
-_PASSING_NUMBERS = {errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
+_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_TRANSIENT_NUMBERS = {errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # By name, since the libraries that raise them are optional, and slow to import.
-_PASSING_CLASSES = {
+_TRANSIENT_CLASSES = {
     *("ConnectionError", "TimeoutError"),
     *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
@@ -165,7 +165,7 @@ def _status(error: BaseException) -> int | None:
     return None
 
 
-def came_from_passing_fault(error: BaseException | None) -> bool:
+def came_from_transient_error(error: BaseException | None) -> bool:
     while error is not None and not _may_pass(error):
         error = error.__context__
     return error is not None
@@ -173,9 +173,9 @@ def came_from_passing_fault(error: BaseException | None) -> bool:
 
 def _may_pass(error: BaseException) -> bool:
     if status := _status(error):
-        return status in _PASSING_STATUSES
+        return status in _TRANSIENT_STATUSES
     return "CERTIFICATE_VERIFY_FAILED" not in str(error) and any(
-        getattr(link, "errno", None) in _PASSING_NUMBERS
-        or any(kind.__name__ in _PASSING_CLASSES for kind in type(link).__mro__)
+        getattr(link, "errno", None) in _TRANSIENT_NUMBERS
+        or any(kind.__name__ in _TRANSIENT_CLASSES for kind in type(link).__mro__)
         for link in _chain(error)
     )

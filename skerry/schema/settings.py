@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skerry._internal.files import private_folder, replacing
 from skerry._internal.validation import explain
-from skerry.access.policy import Reach, host_rule
+from skerry.access.policy import AccessPolicy, host_rule
 from skerry.errors import UnavailableError, UsageError, cause
 
 
@@ -123,12 +123,12 @@ class Settings(BaseSettings):
             return self.artifacts
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
-    def reach(self) -> Reach:
+    def policy(self) -> AccessPolicy:
         """What the owner's own tokens may reach. With no roots set, that is the working folder."""
         roots = tuple(map(_real, self.media_roots))
         if not roots and (here := _real(".")) != "/":  # Where systemd and containers start.
             roots = (here,)
-        return Reach(
+        return AccessPolicy(
             roots=roots,
             code_roots=tuple(map(_real, self.code_roots)),
             hidden=self.state_paths(),

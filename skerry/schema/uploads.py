@@ -39,15 +39,15 @@ class Digests(Strict):
     models: list[Digest] = Field([], max_length=ASKED_AT_ONCE)
 
 
-class Sighting(Strict):
+class PathStamp(Strict):
     """A file or folder as the client sees it."""
 
     path: Name
     stamp: str = Field(description="SIZE:MTIME of a file, folder:MTIME:CTIME of a folder, in ns.")
 
 
-class Sightings(Strict):
-    paths: list[Sighting] = Field(max_length=ASKED_AT_ONCE)
+class PathStamps(Strict):
+    paths: list[PathStamp] = Field(max_length=ASKED_AT_ONCE)
 
 
 class Seen(BaseModel):

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from sqlalchemy import ColumnElement, Connection, delete, false, select, update
 
 from skerry._internal.files import replacing
-from skerry.access.policy import open_in_reach
+from skerry.access.policy import open_allowed
 from skerry.errors import JobError
 from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import CalibrationRow, FilePieceRow, FileRow, JobRow, ScheduleRow
@@ -27,7 +27,7 @@ JobFiles = dict[str, dict[str, str]]
 
 def store(database: Database, path: Path) -> str:
     """Copy a file into the database, unless its content is there, and return its digest."""
-    with open_in_reach(path) as file:
+    with open_allowed(path) as file:
         whole, checks = hashlib.sha256(), []
         for piece in _pieces(file):
             whole.update(piece)

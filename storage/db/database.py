@@ -48,7 +48,7 @@ _LIBPQ_OPTIONS = {
     "tcp_user_timeout": "5000",
 }
 # The SQLSTATEs of a transaction that idled too long, and of a standby after a failover.
-_PASSING_STATES = ("25P03", "25006")
+_TRANSIENT_STATES = ("25P03", "25006")
 _NO_PRIVILEGE = "42501"
 
 
@@ -139,7 +139,7 @@ class Database:
                 type(error) is DatabaseError
                 or isinstance(error, OperationalError | InterfaceError)
                 or error.connection_invalidated
-                or state in (*_PASSING_STATES, _NO_PRIVILEGE)
+                or state in (*_TRANSIENT_STATES, _NO_PRIVILEGE)
             ):
                 problem = cause(error.orig or error)
                 raise UnavailableError(f"cannot use the database {self.name}: {problem}") from error

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
@@ -31,7 +31,9 @@ class Selection:
     # What the graph says of its outputs. It is a function, since few formats need to ask.
     output_types: Callable[[], Mapping[str, CellType]] = dict
     class_lists: Callable[[], Mapping[str, ClassList]] = dict  # By output of labels.
-    reach: Reach | None = None  # Limits which sources may be read again, beside the job's own.
+    policy: AccessPolicy | None = (
+        None  # Limits which sources may be read again, beside the job's own.
+    )
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

@@ -11,14 +11,14 @@ from typing import Any
 from sqlalchemy import Connection, delete, func, insert, select
 
 from skerry.storage.db.database import Database
-from skerry.storage.tables import TallyRow
+from skerry.storage.tables import CounterRow
 
 ITEMS, ISLAND_SECONDS, JOBS_ENDED = "items", "island_seconds", "jobs_ended"
 _FOLDED_AT_ONCE = 20_000
 # Amounts are whole millionths. Fractions summed in another order may come out a hair lower, which
 # Prometheus would take for a reset.
 _PARTS = 1_000_000
-_KEY = (TallyRow.counter, TallyRow.device, TallyRow.label)
+_KEY = (CounterRow.counter, CounterRow.device, CounterRow.label)
 
 
 def add(connection: Connection, job: Any, amounts: Mapping[tuple[str, str], float]) -> None:
@@ -33,7 +33,7 @@ def add(connection: Connection, job: Any, amounts: Mapping[tuple[str, str], floa
 def totals(database: Database) -> dict[tuple[str, str, str], float]:
     """By counter, device and label."""
     with database.read() as connection:
-        rows = connection.execute(select(*_KEY, func.sum(TallyRow.millionths)).group_by(*_KEY))
+        rows = connection.execute(select(*_KEY, func.sum(CounterRow.millionths)).group_by(*_KEY))
 
         return {(name, device, label): int(n) / _PARTS for name, device, label, n in rows}
 
@@ -42,13 +42,15 @@ def fold(database: Database) -> None:
     with database.read() as connection:
         if (
             connection.scalar(
-                select(1).select_from(TallyRow).group_by(*_KEY).having(func.count() > 1).limit(1)
+                select(1).select_from(CounterRow).group_by(*_KEY).having(func.count() > 1).limit(1)
             )
             is None
         ):
             return
-    some = select(TallyRow.id).limit(_FOLDED_AT_ONCE).with_for_update(skip_locked=True)
-    taken = delete(TallyRow).where(TallyRow.id.in_(some)).returning(*_KEY, TallyRow.millionths)
+    some = select(CounterRow.id).limit(_FOLDED_AT_ONCE).with_for_update(skip_locked=True)
+    taken = (
+        delete(CounterRow).where(CounterRow.id.in_(some)).returning(*_KEY, CounterRow.millionths)
+    )
     sums: defaultdict[tuple[str, str, str], int] = defaultdict(int)
     with database.write() as connection:
         for name, device, label, amount in connection.execute(taken).all():
@@ -63,4 +65,4 @@ def _insert(connection: Connection, amounts: Mapping[tuple[str, str, str], int])
         if amount
     ]
     if rows:
-        connection.execute(insert(TallyRow), rows)
+        connection.execute(insert(CounterRow), rows)

@@ -23,7 +23,7 @@ class Attempt:
     number: int
     url: str
     body: str
-    reach: dict[str, Any] | None
+    policy: dict[str, Any] | None
 
 
 def add(connection: Connection, job: Job) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, event, exists, insert, select, update
 
 from skerry._internal.validation import quote
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.errors import NotFoundError, UsageError
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Counts, Job, JobFilter, JobState
@@ -58,13 +58,15 @@ def create(
     queue: str | None,
     key: Key | None = None,
     files: dict[str, Any] | None = None,
-    reach: Reach | None = None,
+    policy: AccessPolicy | None = None,
     roles: Mapping[str, str] | None = None,
 ) -> Job:
     """Store a checked job, whose `graph` is the digest of `document`."""
     with database.write() as connection:
         graphs.add(connection, str(spec.graph), document)
-        job_id = add(connection, spec, queue=queue, key=key, files=files, reach=reach, roles=roles)
+        job_id = add(
+            connection, spec, queue=queue, key=key, files=files, policy=policy, roles=roles
+        )
     return get(database, job_id)
 
 
@@ -75,7 +77,7 @@ def add(
     queue: str | None,
     key: Key | None = None,
     files: dict[str, Any] | None = None,
-    reach: Reach | None = None,
+    policy: AccessPolicy | None = None,
     schedule: str | None = None,
     roles: Mapping[str, str] | None = None,
 ) -> str:
@@ -98,7 +100,7 @@ def add(
             graph_digest=spec.graph,
             files=files or None,
             roles=dict(roles) or None,
-            reach=reach and reach.model_dump(),
+            reach=policy and policy.model_dump(),
             spec=fields,
             secrets=Secrets.ALL if url_secrets.may_have_secrets(fields) else None,
             created_at=now(),
@@ -125,10 +127,10 @@ def spec_of(database: Database, job_id: str) -> JobSpec:
     return JobSpec.parse(spec)
 
 
-def reach_of(database: Database, job_id: str) -> Reach | None:
+def policy_of(database: Database, job_id: str) -> AccessPolicy | None:
     with database.read() as connection:
-        reach = connection.scalar(select(JobRow.reach).where(JobRow.id == job_id))
-    return None if reach is None else Reach.model_validate(reach)
+        policy = connection.scalar(select(JobRow.reach).where(JobRow.id == job_id))
+    return None if policy is None else AccessPolicy.model_validate(policy)
 
 
 def latest(database: Database, limit: int, only: JobFilter | None = None) -> list[Job]:

@@ -66,7 +66,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         jobs.change(
             connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
         )
-        _tally(connection, job, counts, outcome.timings)
+        _add_to_counters(connection, job, counts, outcome.timings)
         jobs.finish_if_done(connection, job.id)
         _judge(connection, lease, outcome.rows)
         return True
@@ -87,7 +87,7 @@ def checkpoint(
         new, counts = _add_rows(connection, job, lease, new, rows, made)
         index = result_index.add(connection, job, known, new.filing)
         jobs.change(connection, job.id, **counts, **index)
-        _tally(connection, job, counts, ())
+        _add_to_counters(connection, job, counts, ())
         _judge(connection, lease, rows)
         return True
 
@@ -99,7 +99,7 @@ def _pace(job: Any, outcome: Outcome) -> float:
     return float(seconds / (outcome.sources_read + past))
 
 
-def _tally(
+def _add_to_counters(
     connection: Connection, job: Any, counts: Mapping[str, Any], timings: Sequence[dict[str, Any]]
 ) -> None:
     reused = counts.get("reused", job.reused) - job.reused

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError
 from skerry.schema.records import Job, JobState
 from skerry.storage.blobs.files import JobFiles
@@ -36,7 +36,7 @@ def retry(
     *,
     here: bool = False,
     files: JobFiles | None = None,
-    reach: Reach | None = None,
+    policy: AccessPolicy | None = None,
 ) -> Job:
     """Queue what failed or never ran. A job that lacks nothing stays as it is.
 
@@ -55,8 +55,8 @@ def retry(
             row = jobs.lock_active(connection, job_id)
             if files and not row.ok:
                 jobs.change(connection, job_id, files=files)
-            if reach:
-                jobs.change(connection, job_id, reach=reach.model_dump())
+            if policy:
+                jobs.change(connection, job_id, reach=policy.model_dump())
             _reopen(connection, row)
     job = jobs.get(database, job_id)
     if not moved and not job.state.ended:

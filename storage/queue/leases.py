@@ -58,7 +58,7 @@ class Lease:
     spec: dict[str, Any]
     networks: dict[str, Any] | None
     kept: Mapping[str, set[int]]  # By source, the frames whose rows outlived a retry.
-    reach: dict[str, Any] | None = None
+    policy: dict[str, Any] | None = None
     addresses: Mapping[str, str] = field(default_factory=dict, repr=False)
     fingerprints: Mapping[str, str | None] = field(default_factory=dict)  # As listed, in order.
 
@@ -106,7 +106,7 @@ _ADD = insert(ChunkRow)
 _TAKE = (
     update(ChunkRow)
     .where(ChunkRow.id == bindparam("chunk"))
-    .values(state=ChunkState.RUNNING, lease_expires=Clock() + bindparam("lasting", type_=Double))
+    .values(state=ChunkState.RUNNING, lease_expires=Clock() + bindparam("seconds", type_=Double))
 )
 _SERVE = update(JobRow).where(JobRow.id == bindparam("job")).values(served=Clock())
 _FENCED = update(ChunkRow).where(
@@ -187,7 +187,7 @@ def _claim_from(
         rest["expiries"] = EXPIRIES_TO_SPLIT if chunk.expiries >= EXPIRIES_TO_SPLIT else 0
         connection.execute(_ADD, rest)
     taken = {"stop": stop, "token": chunk.token + 1, "worker": worker, "started_at": now()}
-    connection.execute(_TAKE, {"chunk": chunk.id, "lasting": seconds, **taken})
+    connection.execute(_TAKE, {"chunk": chunk.id, "seconds": seconds, **taken})
     connection.execute(_SERVE, {"job": job_id})
     if job.state == JobState.QUEUED:
         jobs.move(connection, job_id, JobState.RUNNING)
@@ -214,7 +214,7 @@ def _lease(connection: Connection, job: Any, chunk: Any, stop: int) -> Lease:
         spec=job.spec,
         networks=job.networks,
         kept=kept_frames(connection, job.id, chunk.start, stop) if job.retries else {},
-        reach=job.reach,
+        policy=job.reach,
         addresses={s: address for s, address in zip(sources, addresses, strict=True) if address},
         fingerprints=dict(zip(sources, fingerprints, strict=True)),
     )

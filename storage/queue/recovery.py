@@ -1,4 +1,4 @@
-"""Takes chunks back from workers that died, fell silent or met a passing fault.
+"""Takes chunks back from workers that died, fell silent or met a transient error.
 
 Every step is conditional on the chunk's token and state, so it is safe to run twice.
 """
@@ -37,7 +37,7 @@ def decoding(frame: int) -> int:
     return -3 - frame
 
 
-def verdict(lease: Lease, number: int, frame: int) -> str | None:
+def crash_reason(lease: Lease, number: int, frame: int) -> str | None:
     """Why an item must not be tried again, if it has been found guilty."""
     deaths, cause = lease.suspects.get(item_key(number, frame), (0, ""))
     # The first death may have been a neighbour's doing, and anyone can send SIGKILL.
@@ -89,7 +89,7 @@ def release_expired(database: Database) -> int:
         return connection.execute(release).rowcount
 
 
-def vouch(database: Database, chunk_id: int, token: int, seconds: float) -> None:
+def renew_for_child(database: Database, chunk_id: int, token: int, seconds: float) -> None:
     """Renew a lease for a process that is known to be at work."""
     with database.write(outlasts_machine=False) as connection:
         change_held(connection, chunk_id, token, lease_expires=Clock() + seconds)

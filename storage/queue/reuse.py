@@ -1,7 +1,7 @@
 """Which job holds the finished rows of a source, and copying them into a later job.
 
-`reusable` has one row for each recipe and source, which names the latest job to finish it. So a
-look-up costs the same however many jobs have run. It is only a hint: a copy counts what it got.
+`reusable` has one row for each computation and source, which names the latest job to finish it. So
+a look-up costs the same however many jobs have run. It is only a hint: a copy counts what it got.
 """
 
 import hashlib
@@ -52,15 +52,15 @@ class Earlier:
 class Reuse:
     """What a chunk takes from earlier jobs, and what it can offer to later ones."""
 
-    recipe: str = ""  # The hash of everything but the source that decides a result.
+    computation: str = ""  # The hash of everything but the source that decides a result.
     taken: Mapping[str, Earlier] = field(default_factory=dict)
     # The fingerprint of each source that was read, unless it has none or changed meanwhile.
     read: Mapping[str, str] = field(default_factory=dict)
     checksums: Mapping[str, str] = field(default_factory=dict)  # Of local files, read or taken.
 
 
-def find(database: Database, recipe: str, sources: Sequence[str]) -> dict[str, Earlier]:
-    by_key = {_key(recipe, source): source for source in sources}
+def find(database: Database, computation: str, sources: Sequence[str]) -> dict[str, Earlier]:
+    by_key = {_key(computation, source): source for source in sources}
     with database.read() as connection:
         offer = ReusableRow
         query = select(offer.key, offer.job_id, offer.fingerprint, offer.items, offer.checksum)
@@ -90,7 +90,7 @@ def whole(reuse: Reuse, rows: Sequence[result_rows.NewResult]) -> dict[str, int]
 
 
 def keys(reuse: Reuse, sources: Iterable[str]) -> dict[str, str]:
-    return {source: _key(reuse.recipe, source) for source in sources}
+    return {source: _key(reuse.computation, source) for source in sources}
 
 
 def settle(
@@ -134,7 +134,7 @@ def settle(
 
 
 def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: bool) -> None:
-    """A video is offered once all its segments have read one version of it, by one recipe."""
+    """A video is offered once all its segments have read one version of it, by one computation."""
     (source,) = lease.sources
     this = (SourceRow.job_id == lease.job_id, SourceRow.number == lease.start)
     expected = connection.scalar(select(SourceRow.split_as).where(*this))
@@ -148,25 +148,25 @@ def settle_segment(connection: Connection, lease: Lease, reuse: Reuse, *, last: 
         _offer(connection, lease.job_id, keyed, reuse.read, reuse.checksums, counts)
 
 
-def _key(recipe: str, source: str) -> str:
+def _key(computation: str, source: str) -> str:
     """It sorts as the files of a folder do, so that a chunk's offers share a few pages."""
     folder, _, name = source.rpartition("/")
-    return f"{_folder_hash(recipe, folder)}{storable(name[:24])}{_hash(recipe, source)}"
+    return f"{_folder_hash(computation, folder)}{storable(name[:24])}{_hash(computation, source)}"
 
 
 @lru_cache(maxsize=256)
-def _folder_hash(recipe: str, folder: str) -> str:
-    return _hash(recipe, folder)[:8]
+def _folder_hash(computation: str, folder: str) -> str:
+    return _hash(computation, folder)[:8]
 
 
-def _hash(recipe: str, text: str) -> str:
-    return hashlib.sha256(f"{recipe} {text}".encode()).hexdigest()[:32]
+def _hash(computation: str, text: str) -> str:
+    return hashlib.sha256(f"{computation} {text}".encode()).hexdigest()[:32]
 
 
 def _version(reuse: Reuse, source: str) -> str | None:
     if source not in reuse.read:
         return None
-    return _hash(reuse.recipe, reuse.read[source] + reuse.checksums.get(source, ""))
+    return _hash(reuse.computation, reuse.read[source] + reuse.checksums.get(source, ""))
 
 
 def _note_version(connection: Connection, job_id: str, number: int, version: str | None) -> None:

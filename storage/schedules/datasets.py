@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from skerry._internal.validation import quote, suggest
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import ConflictError, NotFoundError
 from skerry.schema.schedules import Dataset, DatasetSpec, is_name
@@ -15,11 +15,13 @@ from skerry.storage.tables import DatasetRow, ScheduleRow
 from skerry.storage.tables.encoding import storable
 
 
-def save(database: Database, spec: DatasetSpec, *, reach: Reach | None, replace: bool) -> Dataset:
+def save(
+    database: Database, spec: DatasetSpec, *, policy: AccessPolicy | None, replace: bool
+) -> Dataset:
     values = {
         "spec": spec.model_dump(mode="json"),
-        "confined": reach is not None,
-        "reach": reach and reach.model_dump(),
+        "confined": policy is not None,
+        "reach": policy and policy.model_dump(),
     }
     with database.write() as connection:
         new = insert_new(connection, DatasetRow).values(name=spec.name, created_at=now(), **values)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, exists, func, select, update
 
 from skerry._internal.validation import quote, suggest
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError, NotFoundError
 from skerry.schema.schedules import RunState, ScheduleSpec, is_name
 from skerry.storage.blobs import graphs
@@ -46,7 +46,7 @@ def save(
     files: JobFiles,
     start: tuple[datetime, date],
     *,
-    reach: Reach | None,
+    policy: AccessPolicy | None,
     replace: bool,
 ) -> None:
     """Store a checked schedule, whose graph is the digest of `document`.
@@ -60,8 +60,8 @@ def save(
         "dataset": spec.dataset,
         "graph_digest": spec.job.graph,
         "files": files or None,
-        "confined": reach is not None,
-        "reach": reach and reach.model_dump(),
+        "confined": policy is not None,
+        "reach": policy and policy.model_dump(),
     }
     with database.write() as connection:
         if spec.dataset is not None:
@@ -80,12 +80,12 @@ def save(
         change(connection, spec.name, **values)
 
 
-def adopt_unclaimed(database: Database, reach: Reach) -> None:
+def adopt_unclaimed(database: Database, policy: AccessPolicy) -> None:
     """Give these limits to the schedules and datasets that an API accepted without storing its."""
     with database.write() as connection:
         for table in (ScheduleRow, DatasetRow):
             unclaimed = update(table).where(table.confined, table.reach.is_(None))
-            connection.execute(unclaimed.values(reach=reach.model_dump()))
+            connection.execute(unclaimed.values(reach=policy.model_dump()))
 
 
 def find(connection: Connection, name: str) -> Any:

@@ -16,7 +16,7 @@ from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
 from skerry.storage.tables.keys import HashKeyRow as HashKeyRow
 from skerry.storage.tables.monitoring import BeatRow as BeatRow
-from skerry.storage.tables.monitoring import TallyRow as TallyRow
+from skerry.storage.tables.monitoring import CounterRow as CounterRow
 from skerry.storage.tables.plans import PlanRow as PlanRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultCountRow as ResultCountRow

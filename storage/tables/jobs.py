@@ -151,7 +151,7 @@ class ChunkRow(Base):
     deaths: Mapped[int] = mapped_column(default=0)  # How many processes died holding it.
     suspects: Mapped[dict[str, Any] | None]  # What they had in hand.
     expiries: Mapped[int] = mapped_column(default=0)
-    attempts: Mapped[int] = mapped_column(default=0)  # How often a passing fault put it off.
+    attempts: Mapped[int] = mapped_column(default=0)  # How often a transient error put it off.
     not_before: Mapped[float] = mapped_column(default=0.0)
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

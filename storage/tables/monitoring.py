@@ -6,7 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from skerry.storage.tables.columns import Base, Serial
 
 
-class TallyRow(Base):
+class CounterRow(Base):
     """An amount added to a counter. The counter is the sum of its rows."""
 
     __tablename__ = "tallies"

@@ -99,12 +99,12 @@ class ResultCountRow(Base):
 
 
 class ReusableRow(Base):
-    """The latest job to finish a source, whole and without a failure, by a certain recipe."""
+    """The latest job to finish a source, whole and without a failure, by a certain computation."""
 
     __tablename__ = "reusable"
     __table_args__ = (Index(None, "job_id"),)
 
-    key: Mapped[str] = mapped_column(primary_key=True)  # Made of the recipe and the source.
+    key: Mapped[str] = mapped_column(primary_key=True)  # Made of the computation and the source.
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     fingerprint: Mapped[str]
     items: Mapped[int]

@@ -26,13 +26,13 @@ class Site:
         self.allow()
 
     def allow(self, *hosts):
-        self.reach = Settings(media_roots=[str(self.root)], allowed_hosts=hosts).reach()
+        self.policy = Settings(media_roots=[str(self.root)], allowed_hosts=hosts).policy()
 
     def submit(self, *inputs, built=None, **job):
         (built or mean_graph()).save(self.root / "graph.json")
         given = {"graph": self.root / "graph.json", "inputs": inputs or [self.photo], **job}
         spec = JobSpec.parse(given).anchored(self.root)
-        return submit(self.database, spec, queue="cpu", reach=self.reach).id
+        return submit(self.database, spec, queue="cpu", policy=self.policy).id
 
     def listed(self, *inputs, **job):
         job_id = self.submit(*inputs, **job)

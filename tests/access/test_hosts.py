@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import constants
 
 from skerry.access.policy import confined
-from skerry.errors import JobError, ModelError, ReachError, UsageError
+from skerry.errors import JobError, ModelError, PolicyError, UsageError
 from skerry.scheduler.jobs.submission import retry
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
@@ -42,10 +42,10 @@ def closed(site, web):  # noqa: F811
     ],
 )
 def test_a_rule_allows_what_it_names_and_no_more(rule, allowed, refused):
-    reach = Settings(allowed_hosts=rule).reach()
-    assert reach.refusal(allowed) is None
-    assert reach.refusal(refused)
-    assert "SKERRY_ALLOWED_HOSTS" in Settings().reach().refusal(allowed)
+    policy = Settings(allowed_hosts=rule).policy()
+    assert policy.refusal(allowed) is None
+    assert policy.refusal(refused)
+    assert "SKERRY_ALLOWED_HOSTS" in Settings().policy().refusal(allowed)
 
 
 def test_a_malformed_rule_is_named(monkeypatch):
@@ -56,7 +56,7 @@ def test_a_malformed_rule_is_named(monkeypatch):
 
 def test_a_host_that_is_not_allowed_is_never_asked(site, closed):
     url = f"{closed.url}/a.png"
-    with pytest.raises(ReachError, match=r"^inputs: .*SKERRY_ALLOWED_HOSTS"):
+    with pytest.raises(PolicyError, match=r"^inputs: .*SKERRY_ALLOWED_HOSTS"):
         site.submit(url)
     rows = site.run(site.manifest(url, f"{closed.url}/", f"{closed.url}/a.zip"))
     assert ["SKERRY_ALLOWED_HOSTS" in row["error"] for row in rows.values()] == [True] * 3
@@ -87,12 +87,12 @@ def test_the_hub_is_held_to_the_allowed_owners_and_hosts(site, web, closed, monk
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     template = web.url + "/{repo_id}/resolve/{revision}/{filename}"
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    with pytest.raises(ReachError, match=r"^networks.net.model: .*hf://acme is not in"):
+    with pytest.raises(PolicyError, match=r"^networks.net.model: .*hf://acme is not in"):
         site.submit(built=classify_graph(), networks={"net": "hf://acme/net/a.onnx"})
     site.allow("hf://acme")
     web.redirects["/acme/net/resolve/main/a.onnx"] = f"{closed.url}/a.png"
     web.redirect_headers = {"X-Repo-Commit": "a" * 40, "X-Linked-Etag": "b", "X-Linked-Size": 9}
-    with confined(site.reach), pytest.raises(ModelError, match="SKERRY_ALLOWED_HOSTS"):
+    with confined(site.policy), pytest.raises(ModelError, match="SKERRY_ALLOWED_HOSTS"):
         locate("hf://acme/net/a.onnx", None)
 
 
@@ -125,7 +125,7 @@ def test_secrets_reach_the_server_and_no_row_or_log(site, web, caplog):  # noqa:
 @pytest.mark.parametrize("field", ["graph", "inputs", "networks"])
 def test_a_refused_url_is_named_without_its_secrets(site, web, field):  # noqa: F811
     url = web.url.replace("://", "://me:hunter2@") + "/a.png?sig=hunter2"
-    site.reach = None
+    site.policy = None
     built = classify_graph() if field == "networks" else None
     with pytest.raises(JobError, match=f"^{field}") as raised:
         site.submit(built=built, **{field: {"net": url} if built else url})

@@ -6,8 +6,8 @@ import pytest
 
 import skerry
 from skerry import ops
-from skerry.access.policy import confined, open_in_reach
-from skerry.errors import ReachError
+from skerry.access.policy import confined, open_allowed
+from skerry.errors import PolicyError
 from skerry.scheduler.jobs.submission import retry
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
@@ -36,7 +36,7 @@ OUTSIDE = "outside SKERRY_MEDIA_ROOTS"
 )
 def test_an_input_outside_the_roots_is_refused_however_it_is_spelt(site, spelling):
     (site.root / "link").symlink_to(site.outside)
-    with pytest.raises(ReachError, match=r"^inputs: cannot use"):
+    with pytest.raises(PolicyError, match=r"^inputs: cannot use"):
         site.submit(spelling.format(root=site.root, outside=site.outside))
 
 
@@ -46,7 +46,7 @@ def test_a_refusal_names_the_field_and_is_the_same_for_a_missing_file(site, fiel
         file = str(site.private)
         job = {"values.mask": {"values": {"mask": {"file": file}}}}
         job["networks.net.model"] = {"networks": {"net": file}}
-        with pytest.raises(ReachError) as raised:
+        with pytest.raises(PolicyError) as raised:
             site.submit(**job.get(field, {field: file}))
         return str(raised.value)
 
@@ -57,17 +57,19 @@ def test_a_refusal_names_the_field_and_is_the_same_for_a_missing_file(site, fiel
 
 def test_the_service_s_own_state_is_closed_under_a_root(tmp_path, home):
     database, artifacts = f"sqlite:///{tmp_path}/jobs.db", str(tmp_path / "made")
-    reach = Settings(media_roots=str(tmp_path), database_url=database, artifacts=artifacts).reach()
+    policy = Settings(
+        media_roots=str(tmp_path), database_url=database, artifacts=artifacts
+    ).policy()
     for path in (home / "token", "jobs.db", "jobs.db-wal", "made/a.png"):
-        assert "own state" in reach.refusal(str(tmp_path / path))
-    assert reach.refusal(str(tmp_path / "made-by-hand/a.png")) is None
+        assert "own state" in policy.refusal(str(tmp_path / path))
+    assert policy.refusal(str(tmp_path / "made-by-hand/a.png")) is None
 
 
 def test_the_default_root_is_the_working_folder_but_never_the_whole_disk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert Settings().reach().roots == (str(tmp_path),)
+    assert Settings().policy().roots == (str(tmp_path),)
     monkeypatch.chdir("/")
-    assert OUTSIDE in Settings().reach().refusal(str(tmp_path))
+    assert OUTSIDE in Settings().policy().refusal(str(tmp_path))
 
 
 @pytest.mark.parametrize("written", ["photos", "photos/**/*.png"])
@@ -92,9 +94,9 @@ def test_a_manifest_s_entries_outside_the_roots_fail_alike(site):
 
 
 def test_rows_of_an_outside_file_are_not_reused(site):
-    manifest, reach, site.reach = site.manifest(site.private), site.reach, None
+    manifest, policy, site.policy = site.manifest(site.private), site.policy, None
     assert site.run(manifest)[str(site.private)]["status"] == "ok"
-    site.reach = reach
+    site.policy = policy
     assert OUTSIDE in site.run(manifest)[str(site.private)]["error"]
 
 
@@ -103,8 +105,8 @@ def test_a_file_that_becomes_a_link_after_the_listing_fails(site):
     site.photo.unlink()
     site.photo.symlink_to(site.private)
     assert OUTSIDE in site.finish(job_id)[str(site.photo)]["error"]
-    with confined(site.reach), pytest.raises(PermissionError, match=OUTSIDE):
-        open_in_reach(site.photo)
+    with confined(site.policy), pytest.raises(PermissionError, match=OUTSIDE):
+        open_allowed(site.photo)
 
 
 def test_a_value_s_file_in_reach_is_read_from_the_worker_s_copy(site):
@@ -121,7 +123,7 @@ def test_weights_that_link_out_of_the_roots_are_refused(site, name):
     onnx.save(model, site.root / "net.onnx", **external)
     (site.root / "net.xml").write_text('<layer type="Const"/>')
     (site.root / "net.bin").symlink_to((site.root / "net.bin").rename(site.outside / "net.bin"))
-    with pytest.raises(ReachError, match=rf"^networks.net.model: .*net.bin: it is {OUTSIDE}"):
+    with pytest.raises(PolicyError, match=rf"^networks.net.model: .*net.bin: it is {OUTSIDE}"):
         site.submit(built=classify_graph(), networks={"net": name})
 
 
@@ -131,6 +133,6 @@ def test_a_retry_runs_on_the_stored_model_when_the_original_is_gone(site):
     control.cancel(site.database, job_id)
     Path(network["model"]).unlink()
     site.allow("example.org")
-    retry(site.database, job_id, site.reach)
+    retry(site.database, job_id, site.policy)
     assert site.finish(job_id)[str(site.photo)]["outputs"]["classes"][0] == 2
-    assert jobs.reach_of(site.database, job_id).hosts == ("example.org",)
+    assert jobs.policy_of(site.database, job_id).hosts == ("example.org",)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skerry.errors import ReachError, SkerryError
+from skerry.errors import PolicyError, SkerryError
 from tests.support import models
 from tests.support.graphs import compile_network, noise
 from tests.support.photos import classify_graph
@@ -24,7 +24,7 @@ def job_with(site, **options):
     ],
 )
 def test_a_job_cannot_set_an_option_that_touches_files(site, options):
-    with pytest.raises(ReachError, match=r"^networks\.net\..*SKERRY_RUNTIME_OPTIONS"):
+    with pytest.raises(PolicyError, match=r"^networks\.net\..*SKERRY_RUNTIME_OPTIONS"):
         site.submit(**job_with(site, **options))
 
 

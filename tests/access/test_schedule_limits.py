@@ -21,7 +21,7 @@ def add(service, http, *inputs, **fields):
 def run(service, beats_root):
     """The status of each row of a run."""
     number = service.owner.post("/v1/schedules/n/runs").json()["id"]
-    Firing(service.database, Settings(media_roots=[str(beats_root)]).reach()).tick(now())
+    Firing(service.database, Settings(media_roots=[str(beats_root)]).policy()).tick(now())
     job_id = service.owner.get(f"/v1/schedules/n/runs/{number}").json()["job"]
     return [row["status"] for row in service.finish(job_id)]
 
@@ -58,10 +58,10 @@ def test_a_schedule_without_stored_limits_has_beats_until_an_api_starts(start, t
     service = start(media_roots="photos")
     add(service, service.owner, "photos")
     with service.database.write() as connection:
-        connection.execute(update(ScheduleRow).values(reach=None))
+        connection.execute(update(ScheduleRow).values(policy=None))
     assert (run(service, "photos"), run(service, tmp_path / "elsewhere")) == (["ok"], [])
 
-    schedules.adopt_unclaimed(service.database, service.settings.reach())
-    schedules.adopt_unclaimed(service.database, Settings(media_roots=["/later"]).reach())
+    schedules.adopt_unclaimed(service.database, service.settings.policy())
+    schedules.adopt_unclaimed(service.database, Settings(media_roots=["/later"]).policy())
 
     assert run(service, tmp_path / "elsewhere") == ["ok"]

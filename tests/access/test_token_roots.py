@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.scheduler.api.tokens import ensure_a_token, link_token
 from skerry.schema.settings import Settings
 from skerry.schema.uploads import stamp_of
@@ -155,7 +155,7 @@ PLACES += ["s3://one/x", "s3://two/x", "s3://three/x", "gs://one/x", "hf://one/n
 FOLDERS = ["/", "/no-a", "/no-a/b", "/no-a/bc", "/no-d"]
 PLACES += [f"{folder}/x" for folder in FOLDERS[1:]]
 reaches = st.builds(
-    Reach,
+    AccessPolicy,
     roots=st.lists(st.sampled_from(FOLDERS), max_size=3).map(tuple),
     hidden=st.lists(st.sampled_from(FOLDERS[2:]), max_size=1).map(tuple),
     hosts=st.lists(st.sampled_from(RULES.split()), max_size=6).map(tuple),

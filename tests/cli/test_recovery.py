@@ -1,4 +1,4 @@
-"""Items that crash, hang or exhaust their process; passing faults; interrupted runs."""
+"""Items that crash, hang or exhaust their process; transient errors; interrupted runs."""
 
 import json
 import os

@@ -96,7 +96,7 @@ def test_a_listing_opens_no_path_that_is_out_of_reach(client, http, tmp_path):
     line = json.dumps({"source": str(photo(tmp_path / "own/a.png").parent)})
     source = http.put("/v1/media/a.skerry-listing", content=line).json()["source"]
 
-    with confined(Settings.load().reach()):
+    with confined(Settings.load().policy()):
         listed = list(list_inputs(JobSpec(graph="graph.json", inputs=(source,))))
 
     assert [entry.source for entry in listed] == [str(tmp_path / "own")]
@@ -106,7 +106,7 @@ def test_a_missing_file_in_an_uploaded_manifest_stays_an_item(client, resources,
     (tree / "list.txt").write_text("gone.png\na.png\n")
     job = client.submit(MEAN, tree / "list.txt")
 
-    with confined(resources.reach):
+    with confined(resources.policy):
         listed = list(list_inputs(jobs.spec_of(resources.database, job.id)))
 
     assert all(isinstance(entry, Found) for entry in listed)

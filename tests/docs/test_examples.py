@@ -88,17 +88,17 @@ def folder(tmp_path):
 @pytest.mark.parametrize("page", [page for page in PAGES if steps_of(page)], ids=name_of)
 def test_the_examples_of_a_page_run(page, folder, request):
     script = "\n".join([PRELUDE, *steps_of(page)])
-    reach = {}
+    policy = {}
     if "Client(" in script or "skerry submit" in script:
         service = request.getfixturevalue("service")
         if "curl " in script:
-            reach = {"SKERRY_URL": service.url, "SKERRY_TOKEN": service.token, "no_proxy": "*"}
+            policy = {"SKERRY_URL": service.url, "SKERRY_TOKEN": service.token, "no_proxy": "*"}
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
     done = subprocess.run(
         [sys.executable, "-c", script],
         cwd=folder,
-        env={**os.environ, "PATH": path, **reach},
+        env={**os.environ, "PATH": path, **policy},
         capture_output=True,
         text=True,
         timeout=300,

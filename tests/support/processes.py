@@ -98,8 +98,8 @@ class Service(Background):
     def __init__(self, home, *arguments, env=None, flower=False):
         self.home = home
         roots = f"{home.parent.parent},{ROOT}"  # Every test's folder, and ours.
-        reach = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
-        env = {"SKERRY_HOME": str(home), **reach, **(env or {})}
+        policy = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
+        env = {"SKERRY_HOME": str(home), **policy, **(env or {})}
         arguments = arguments if flower else (*arguments, "--no-flower")
         super().__init__(home.with_suffix(".log"), "up", "--port", "0", *arguments, env=env)
         self.url = wait_until(self._announced, "the service")[1]

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.schedules.managing import Schedules
 from skerry.scheduler.schedules.ticks import Timetable
@@ -15,16 +15,16 @@ def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
-def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", reach=None, **fields):
+def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", policy=None, **fields):
     job = {"graph": DIGEST, "inputs": inputs}
     spec = ScheduleSpec.parse(name=name, job=job, **{"cron": "0 2 * * *", **fields})
     table = Timetable.starting(spec, utc(since))
     start = table.next_run, table.next_day
-    schedules.save(database, spec, "{}", {}, start, reach=reach, replace=False)
+    schedules.save(database, spec, "{}", {}, start, policy=policy, replace=False)
 
 
 def under(*roots):
-    return Reach(roots=tuple(map(str, roots)), hidden=(), hosts=())
+    return AccessPolicy(roots=tuple(map(str, roots)), hidden=(), hosts=())
 
 
 def firing(database, *roots):

@@ -14,12 +14,12 @@ from skerry.worker.media.sources import fingerprints
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
 
-def job_with(database, rows, *, reach=None, roles=None, graph=None, **spec):
+def job_with(database, rows, *, policy=None, roles=None, graph=None, **spec):
     """The id of an ended job. A row's source may be a path, or a URL with its secrets."""
     document = graph.to_json() if graph else "{}"
     digest = f"sha256:{hashlib.sha256(document.encode()).hexdigest()}" if graph else DIGEST
     job = jobs.create(
-        database, JobSpec(graph=digest, **spec), document, queue="shown", reach=reach, roles=roles
+        database, JobSpec(graph=digest, **spec), document, queue="shown", policy=policy, roles=roles
     )
     public_name = SourceNames(database, job.id).source
     addresses = {public_name(str(row.source)): str(row.source) for row in rows}

@@ -7,7 +7,7 @@ with each release, so the harmless ones are listed and the rest are refused.
 from collections.abc import Iterable
 
 from skerry._internal.validation import quote
-from skerry.errors import ReachError
+from skerry.errors import PolicyError
 from skerry.schema.job import Network
 
 _OPENVINO = """
@@ -37,7 +37,7 @@ def check_job_options(field: str, network: Network) -> None:
 def _check(field: str, names: Iterable[str], allowed: list[str]) -> None:
     for name in names:
         if name not in allowed:
-            raise ReachError(
+            raise PolicyError(
                 f"{field}: {quote(name)} is for the operator to set, in SKERRY_RUNTIME_OPTIONS. "
                 f"A job may set {', '.join(allowed) or 'no option of this backend'}"
             )

@@ -15,7 +15,7 @@ from skerry.storage.queue.leases import Lease
 from skerry.storage.results.result_rows import NewResult, Provenance
 from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.graph.ir.frames import VideoFrame
-from skerry.worker.jobs.crash_records import BlackBox
+from skerry.worker.jobs.crash_records import CrashRecord
 from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
 from skerry.worker.jobs.read.chunk_reader import ChunkReader, Decoded
 from skerry.worker.jobs.read.decoders import Decoders
@@ -33,7 +33,7 @@ class Bench:
 
     database: Database
     artifacts: ArtifactStore
-    box: BlackBox
+    box: CrashRecord
     threads: int
     pipelines: Pipelines
     spec: JobSpec

@@ -29,7 +29,7 @@ _GRACE_SECONDS = 0.05  # The alarm is set so much late, and serves all notes in 
 LOADING_SECONDS = 1800.0
 
 
-class BlackBox:
+class CrashRecord:
     def __init__(self, folder: Path) -> None:
         self._limit, self._armed_until = 0.0, 0.0
         path = folder / f"{os.getpid()}-{secrets.token_hex(8)}.new"
@@ -87,7 +87,7 @@ def report_deaths(folder: Path, database: Database) -> None:
             path.unlink()
 
 
-def vouch_for_children(folder: Path, database: Database, lease_seconds: float) -> None:
+def renew_childrens_leases(folder: Path, database: Database, lease_seconds: float) -> None:
     """Renew the leases of this process's live children.
 
     A child's own heartbeat stops while a native call holds the GIL. Its alarm ends a real hang.
@@ -98,13 +98,15 @@ def vouch_for_children(folder: Path, database: Database, lease_seconds: float) -
             state, parent = status.rpartition(")")[2].split()[:2]
             if state in "RSD" and int(parent) == os.getpid():
                 _, chunk_id, token, _ = _held(path.read_bytes()[:_RECORD_BYTES])
-                recovery.vouch(database, chunk_id, token, lease_seconds)
+                recovery.renew_for_child(database, chunk_id, token, lease_seconds)
 
 
 @contextmanager
-def vouching(folder: Path, database: Database, lease_seconds: float) -> Iterator[None]:
-    vouch = partial(vouch_for_children, folder, database, lease_seconds)
-    with repeating("vouching", lease_seconds / 4, vouch):
+def renewing_childrens_leases(
+    folder: Path, database: Database, lease_seconds: float
+) -> Iterator[None]:
+    renew_for_child = partial(renew_childrens_leases, folder, database, lease_seconds)
+    with repeating("lease renewal", lease_seconds / 4, renew_for_child):
         yield
 
 

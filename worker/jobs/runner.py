@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from time import perf_counter
 
-from skerry.access.policy import Reach, confined
+from skerry.access.policy import AccessPolicy, confined
 from skerry.access.urls import retry_after
 from skerry.errors import UnavailableError, UsageError, cause
 from skerry.schema.devices import Device
@@ -29,7 +29,7 @@ from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.jobs.chunk_run import Bench, ChunkRun
-from skerry.worker.jobs.crash_records import BlackBox, report_deaths
+from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
 from skerry.worker.jobs.heartbeat import heartbeat
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.pipelines import Pipelines
@@ -62,7 +62,7 @@ class Runner:
         self._decoders = Decoders(threads) if threads > 1 and device.kind != "cpu" else None
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
-        self.box = BlackBox(settings.folder("workers"))
+        self.box = CrashRecord(settings.folder("workers"))
         self._state_paths = settings.state_paths()
         self._turn = ("", 0.0)  # The job that it is on, and until when.
         self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
@@ -91,13 +91,13 @@ class Runner:
         try:
             lost = self._hold(lease)
             claimed(lease)
-            with confined(self._reach(lease)):
+            with confined(self._policy(lease)):
                 return self._run(
                     lease, lost, until=math.inf if job_id else self._turn[1], shared=not job_id
                 )
         except DeviceLostError as error:
             log.error("%s", error, extra={"job": lease.job_id, "chunk": lease.chunk_id})
-            os.abort()  # Only a new process can use the device, and the black box tells the rest.
+            os.abort()  # Only a new process can use the device. The crash record tells the rest.
         except UnavailableError as error:
             for held, _ in self._held.values():
                 recovery.put_off(self.database, held, str(error), retry_after(error))
@@ -144,9 +144,13 @@ class Runner:
         self.box.take(lease)
         return beating.enter_context(heartbeat(self.database, lease, self.lease_seconds))
 
-    def _reach(self, lease: Lease) -> Reach | None:
+    def _policy(self, lease: Lease) -> AccessPolicy | None:
         """The job's, less this worker's own state, which may lie elsewhere than the API's."""
-        return Reach.model_validate(lease.reach).hiding(self._state_paths) if lease.reach else None
+        return (
+            AccessPolicy.model_validate(lease.policy).hiding(self._state_paths)
+            if lease.policy
+            else None
+        )
 
     def _run(self, lease: Lease, lost: threading.Event, until: float, shared: bool) -> Report:
         """A `shared` job is on a queue, whose other workers may have what this one lacks."""
@@ -208,7 +212,7 @@ class Runner:
 
     def _after(self, bench: Bench, chunk: ChunkRun, until: float) -> ChunkRun | None:
         """The job's next chunk, if there is time for one and it can follow without a new start."""
-        # The black box names only the newest chunk. One that has met trouble must stay there.
+        # The crash record names only the newest chunk. One that has met trouble must stay there.
         troubled = chunk.lease.suspects or chunk.lease.expiries or chunk.lost.is_set()
         if troubled or perf_counter() >= until:
             return None

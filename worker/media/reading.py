@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Literal
 from pydantic import ValidationError
 
 from skerry._internal.validation import explain
-from skerry.access.urls import came_from_passing_fault, redacted
+from skerry.access.urls import came_from_transient_error, redacted
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
 from skerry.schema.job import anchor
 from skerry.schema.media_options import MediaOptions
@@ -88,7 +88,7 @@ def naming(source: str) -> Iterator[None]:
     except Exception as error:
         named = MediaError(f"cannot read {redacted(source)}: {cause(error)}")
         named.time = getattr(error, "time", None)
-        named.passing = "://" in source and came_from_passing_fault(error)
+        named.transient = "://" in source and came_from_transient_error(error)
         raise named from None
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from skerry.access.policy import current_reach
+from skerry.access.policy import current_policy
 from skerry.errors import ModelError
 
 _DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends requests for large files.
@@ -15,13 +15,13 @@ _DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends request
 def guarding_hub(model: str) -> Iterator[None]:
     from huggingface_hub import constants, get_session
 
-    if (reach := current_reach()) is None:
+    if (policy := current_policy()) is None:
         yield
         return
-    if reason := reach.refusal(model):
+    if reason := policy.refusal(model):
         raise ModelError(reason)
     hub = urlsplit(constants.ENDPOINT).netloc.rpartition("@")[2].lower()
-    widened = reach.model_copy(update={"hosts": (*reach.hosts, hub, *_DOWNLOAD_HOSTS)})
+    widened = policy.model_copy(update={"hosts": (*policy.hosts, hub, *_DOWNLOAD_HOSTS)})
 
     def check(request: Any) -> None:
         if reason := widened.refusal(str(request.url)):

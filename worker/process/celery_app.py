@@ -19,7 +19,7 @@ from celery.apps import worker as celery_program
 from celery.exceptions import SecurityWarning
 
 import skerry
-from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.gc_freeze import frozen_objects
 from skerry.errors import UnavailableError
 from skerry.schema.devices import Device
 from skerry.schema.records import Worker
@@ -28,12 +28,12 @@ from skerry.storage.db.database import Database, now
 from skerry.storage.monitoring import logs
 from skerry.storage.queue.leases import Lease
 from skerry.worker.backends.devices import require_device
-from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.jobs.crash_records import renewing_childrens_leases
 from skerry.worker.jobs.reports import describe
 from skerry.worker.machine.cores import limit_library_threads, pin, spell_cores, usable_threads
 from skerry.worker.plugins import sources
 from skerry.worker.process import broker
-from skerry.worker.process.liveness import Pulse
+from skerry.worker.process.liveness import LivenessFile
 from skerry.worker.process.registration import registered
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if settings.log_format == "json":  # Its signal handlers write past logging, in plain text.
         celery_program.safe_say = lambda *_: None
-    _keep_pulse(Pulse(settings.heartbeat_file))
+    _keep_liveness_file(LivenessFile(settings.heartbeat_file))
     worker = app.Worker(
         hostname=name,
         queues=[queue],
@@ -80,13 +80,13 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     database = Database(settings.database())
     with (
         registered(database, record, queue),
-        vouching(settings.folder("workers"), database, settings.lease_seconds),
+        renewing_childrens_leases(settings.folder("workers"), database, settings.lease_seconds),
     ):
         worker.start()
     return int(worker.exitcode or 0)
 
 
-def _keep_pulse(pulse: Pulse) -> None:
+def _keep_liveness_file(liveness: LivenessFile) -> None:
     """Celery's heartbeats come from the loop that takes messages, while it has a connection."""
     ready = threading.Event()
 
@@ -94,7 +94,7 @@ def _keep_pulse(pulse: Pulse) -> None:
         if signal is signals.worker_ready:
             ready.set()
         if ready.is_set():
-            pulse.touch()
+            liveness.touch()
 
     signals.worker_ready.connect(touch, weak=False)
     signals.heartbeat_sent.connect(touch, weak=False)
@@ -123,7 +123,7 @@ def _my_share() -> list[int]:
 
 @functools.cache
 def _runner() -> "Runner":
-    with lasting_objects():
+    with frozen_objects():
         from skerry.worker.jobs.runner import Runner  # The parent has no use for OpenCV.
 
     worker = current_app.conf.skerry

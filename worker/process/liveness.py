@@ -8,7 +8,7 @@ from skerry.errors import cause
 log = logging.getLogger(__name__)
 
 
-class Pulse:
+class LivenessFile:
     def __init__(self, path: Path | None) -> None:
         self.path, self._complained = path, False
 

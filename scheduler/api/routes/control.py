@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.scheduler.api.access import Authorized, Caller
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.jobs import submission
@@ -24,7 +24,7 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("/jobs/{job_id}/retry")
     def retry_job(job_id: str, caller: Authorized) -> Job:
         """Queue the items of an ended job that failed or never ran."""
-        return submission.retry(database, job_id, _reach_for_retry(resources, caller, job_id))
+        return submission.retry(database, job_id, _policy_for_retry(resources, caller, job_id))
 
     @router.delete("/jobs/{job_id}", status_code=204)
     def delete_job(job_id: str) -> None:
@@ -39,13 +39,13 @@ def routes(resources: Resources) -> APIRouter:
     return router
 
 
-def _reach_for_retry(resources: Resources, caller: Caller, job_id: str) -> Reach:
+def _policy_for_retry(resources: Resources, caller: Caller, job_id: str) -> AccessPolicy:
     """The service's present limits, for the lesser of who sent the job and who retries it."""
     job = jobs.get(resources.database, job_id)
-    own = jobs.reach_of(resources.database, job.id)
+    own = jobs.policy_of(resources.database, job.id)
     if own and own.guest:
-        return resources.guest_reach
-    if caller.reach.roots != resources.reach.roots and not job.local:
+        return resources.guest_policy
+    if caller.policy.roots != resources.policy.roots and not job.local:
         # Going on with fewer roots would only fail the owner's items, and hide its pictures.
-        submission.check_reach(jobs.spec_of(resources.database, job.id), caller.reach)
-    return caller.reach
+        submission.check_access(jobs.spec_of(resources.database, job.id), caller.policy)
+    return caller.policy

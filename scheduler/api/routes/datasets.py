@@ -15,7 +15,7 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("", status_code=201)
     def add_dataset(spec: DatasetSpec, caller: Authorized, replace: bool = False) -> Dataset:
         """Name a set of inputs. Relative paths start from the service's working folder."""
-        return datasets.save(spec, replace=replace, reach=caller.reach)
+        return datasets.save(spec, replace=replace, policy=caller.policy)
 
     @router.get("")
     def list_datasets() -> list[Dataset]:

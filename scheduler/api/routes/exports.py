@@ -99,7 +99,7 @@ def _download(
     job, format = jobs.get(resources.database, job_id), FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
     selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
-    selection = replace(selection, reach=resources.reach)
+    selection = replace(selection, policy=resources.policy)
     headers = {
         "Content-Disposition": _attachment(job, format),
         "Cache-Control": "no-store",

@@ -9,7 +9,7 @@ from pydantic import Field
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.jobs.submission import submit
-from skerry.scheduler.jobs.wakeup import Bell
+from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.schedules.managing import Datasets
 from skerry.schema.records import Job, JobFilter, SkippedFile
 from skerry.schema.schedules import JobRequest
@@ -73,16 +73,16 @@ def routes(resources: Resources) -> APIRouter:
         idempotency_fingerprint: Fingerprint = None,
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
-        spec, reach = Datasets(database).resolve(request, caller.reach)
+        spec, policy = Datasets(database).resolve(request, caller.policy)
         job = submit(
             database,
             spec,
             queue=queue_of(spec.device),
             idempotency_key=idempotency_key,
             fingerprint=idempotency_fingerprint,
-            reach=reach,
+            policy=policy,
         )
-        Bell(resources.settings).ring()
+        WakeUp(resources.settings).notify()
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return job
 

@@ -33,7 +33,7 @@ def _answers(media_type: str, description: str) -> dict[int | str, dict[str, Any
 
 
 def routes(resources: Resources) -> APIRouter:
-    gallery = Gallery(resources.database, resources.artifacts.root, resources.reach)
+    gallery = Gallery(resources.database, resources.artifacts.root, resources.policy)
     # Not the threads of the other routes, which slow files would use up.
     threads = ThreadPoolExecutor(THREADS, "skerry-pictures")
     turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()

@@ -22,7 +22,7 @@ def routes(resources: Resources) -> APIRouter:
 
         With `replace`, it takes the place and the history of a schedule that has its name.
         """
-        return schedules.save(spec, replace=replace, reach=caller.reach)
+        return schedules.save(spec, replace=replace, policy=caller.policy)
 
     @router.get("")
     def list_schedules() -> list[Schedule]:

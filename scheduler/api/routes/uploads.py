@@ -16,11 +16,11 @@ from skerry.scheduler.jobs import uploaded_models
 from skerry.schema.uploads import (
     DIGEST,
     Digests,
+    PathStamp,
+    PathStamps,
     RegisteredGraph,
     RegisteredModel,
     Seen,
-    Sighting,
-    Sightings,
     Upload,
     stamp_of,
     upload_source,
@@ -118,16 +118,16 @@ def routes(resources: Resources) -> APIRouter:
         )
 
     @router.post("/uploads/seen")
-    def find_seen(asked: Sightings, caller: Authorized) -> Seen:
+    def find_seen(asked: PathStamps, caller: Authorized) -> Seen:
         """Whether the service sees what the client does. Out of its reach, it never does."""
 
-        def sees(sighting: Sighting) -> bool:
-            path = sighting.path
-            in_reach = path.startswith("/") and "://" not in path
-            reach = caller.reach.for_code() if is_exported_program(path) else caller.reach
-            in_reach = in_reach and reach.refusal(path) is None
-            return in_reach and stamp_of(path) == sighting.stamp
+        def sees(stamped: PathStamp) -> bool:
+            path = stamped.path
+            allowed = path.startswith("/") and "://" not in path
+            policy = caller.policy.for_code() if is_exported_program(path) else caller.policy
+            allowed = allowed and policy.refusal(path) is None
+            return allowed and stamp_of(path) == stamped.stamp
 
-        return Seen(seen=[sees(sighting) for sighting in asked.paths])
+        return Seen(seen=[sees(stamped) for stamped in asked.paths])
 
     return router

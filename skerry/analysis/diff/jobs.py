@@ -30,14 +30,14 @@ def compare_jobs(
             )
         if not job.counts.ok:
             raise UsageError(f"job {job.id} has no results to compare. See: skerry status {job.id}")
-    tally = _Tally(a, b, rules)
+    counts = _Counts(a, b, rules)
     kept: list[Difference] = []
     for old, new in _paired(_ordered(a, rows_of(a.id)), _ordered(b, rows_of(b.id))):
-        if difference := tally.add(old, new):
+        if difference := counts.add(old, new):
             each(difference)
             if limit is None or len(kept) < limit:
                 kept.append(difference)
-    return tally.report(kept)
+    return counts.report(kept)
 
 
 def _key(row: Row) -> tuple[str, int]:
@@ -70,7 +70,7 @@ def _paired(
             new, new_unread = next(b, end)
 
 
-class _Tally:
+class _Counts:
     def __init__(self, a: Job, b: Job, rules: Rules) -> None:
         self.a, self.b, self.rules, self.roles = a, b, rules, (a.roles, b.roles)
         self.items = self.different = self.common = self.failed_in_both = 0

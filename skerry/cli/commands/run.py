@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.gc_freeze import frozen_objects
 from skerry.cli import exporting, options
 from skerry.cli.commands.dataset import check_dataset_flags, on_dataset
 from skerry.cli.job_spec import describe_job
@@ -45,7 +45,7 @@ def run(
     plugin: options.Plugins = None,
 ) -> None:
     """Run a job here and now, with no service."""
-    with lasting_objects():
+    with frozen_objects():
         from skerry.scheduler.local.pool import standing_by
         from skerry.schema.devices import parse_device
         from skerry.worker.machine.cores import memory_notice, share_for
@@ -81,7 +81,7 @@ def _run(
     shares: Sequence[Sequence[int]],
     hands: Sequence["Hand"],
 ) -> None:
-    with lasting_objects():
+    with frozen_objects():
         from skerry.scheduler.exports.formats import check as check_export
         from skerry.scheduler.jobs import submission
         from skerry.scheduler.local import driver, interruptions

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.gc_freeze import frozen_objects
 from skerry.cli import options
 from skerry.cli.plugins import use_plugins
 from skerry.cli.terminal import on_stop_signals, say
@@ -67,9 +67,9 @@ def up(
                 say(f"           {notice}")
             if service.flower_url:
                 say(f"  Flower   {service.flower_url}, {login_hint(settings)}")
-            reach = settings.reach()
-            say(f"  Reach    {', '.join((*reach.roots, *reach.hosts)) or 'only uploads'}")
-            if reach.roots and not settings.media_roots:
+            policy = settings.policy()
+            say(f"  Reach    {', '.join((*policy.roots, *policy.hosts)) or 'only uploads'}")
+            if policy.roots and not settings.media_roots:
                 say("           Set SKERRY_MEDIA_ROOTS to open folders to tokens that you create.")
             say(f"  State    {settings.home}")
             say("Queue a job with `skerry submit JOB --wait`. Stop with Ctrl-C.")
@@ -126,7 +126,7 @@ def worker(
     from skerry.schema.devices import parse_device
     from skerry.worker.machine.cores import memory_notice, share_for
 
-    with lasting_objects():
+    with frozen_objects():
         from skerry.worker.process import celery_app
 
     wanted = parse_device(device)
@@ -140,7 +140,7 @@ def worker(
 
 def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> None:
     """Serve the HTTP API."""
-    with lasting_objects():
+    with frozen_objects():
         from skerry.scheduler.api.app import serve
 
     with _part("api") as settings:
@@ -150,7 +150,7 @@ def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> 
 def beat() -> None:
     """Plan jobs, recover lost work and keep the queues supplied. Two may run."""
     stop = _stop_on_signals()
-    with lasting_objects():
+    with frozen_objects():
         from skerry.scheduler.service.beat import Beat
 
     with _part("beat") as settings:

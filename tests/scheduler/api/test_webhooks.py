@@ -10,8 +10,8 @@ from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
 import skerry
-from skerry.access.policy import Reach
-from skerry.errors import JobError, ReachError
+from skerry.access.policy import AccessPolicy
+from skerry.errors import JobError, PolicyError
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
@@ -57,9 +57,9 @@ def database(database_url):
 
 
 def ended_job(database, url, *hosts, queue="cpu"):
-    reach = Reach(roots=(), hidden=(), hosts=hosts) if hosts else None
+    policy = AccessPolicy(roots=(), hidden=(), hosts=hosts) if hosts else None
     spec = JobSpec(graph=DIGEST, webhook=url)
-    job = jobs.create(database, spec, "{}", queue=queue, reach=reach)
+    job = jobs.create(database, spec, "{}", queue=queue, policy=policy)
     jobs.end(database, job.id, JobState.FAILED, "no luck")
     return job.id
 
@@ -167,7 +167,7 @@ def test_a_job_whose_webhook_is_not_allowed_is_refused(service, tmp_path):
     with receiver() as hook, skerry.Client() as client:
         url = hook.url.replace("127.0.0.1", "localhost")
         fields = {"graph": json.loads(mean_graph().to_json()), "webhook": url}
-        with pytest.raises(ReachError, match=r"webhook: .*SKERRY_ALLOWED_HOSTS") as refusal:
+        with pytest.raises(PolicyError, match=r"webhook: .*SKERRY_ALLOWED_HOSTS") as refusal:
             client.submit(fields, tmp_path / "photos")
 
     assert "s3cret" not in str(refusal.value)

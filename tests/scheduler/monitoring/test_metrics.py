@@ -10,7 +10,7 @@ from skerry.storage.jobs import counters
 from skerry.storage.monitoring import health
 from skerry.storage.queue import commits, control
 from skerry.storage.results.result_rows import NewResult
-from skerry.storage.tables import RunRow, ScheduleRow, TallyRow
+from skerry.storage.tables import CounterRow, RunRow, ScheduleRow
 from tests.support import queue
 from tests.support.api import open_api
 
@@ -71,7 +71,7 @@ def test_two_beats_that_fold_during_commits_lose_no_count(api):
 
     assert scrape(api)["items_total", "cpu", "ok"] == 20
     with api.database.read() as connection:
-        assert connection.scalar(select(func.count()).select_from(TallyRow)) == 2
+        assert connection.scalar(select(func.count()).select_from(CounterRow)) == 2
 
 
 def test_gauges_show_waiting_work_schedules_and_beat(api):

@@ -22,8 +22,8 @@ FORGED = "bad\n2030-01-01 INFO forged.png"
 def test_flower_and_the_logs_tell_of_a_job(home, tmp_path):
     photos = write_photos(tmp_path / "photos", 5)
     (tmp_path / "photos" / FORGED).write_bytes(b"\x89PNG\r\n\x1a\nand no more")
-    pulse = tmp_path / "beat-pulse"
-    env = {"SKERRY_LOG_FORMAT": "json", "SKERRY_HEARTBEAT_FILE": str(pulse)}
+    liveness = tmp_path / "beat-pulse"
+    env = {"SKERRY_LOG_FORMAT": "json", "SKERRY_HEARTBEAT_FILE": str(liveness)}
     with Service(home, "--processes", "1", env=env, flower=True) as service:
         url = json.loads((home / "service.json").read_text())["flower_url"]
         password = (home / "flower-password").read_text()
@@ -76,9 +76,9 @@ def test_flower_and_the_logs_tell_of_a_job(home, tmp_path):
         for secret in (password, service.token, httpx.URL(service.broker_url).password):
             assert secret not in "".join(shown)
 
-        for path in (pulse, home / "worker-cpu.pulse"):
+        for path in (liveness, home / "worker-cpu.pulse"):
             path.unlink()
-        wait_until(lambda: pulse.exists() and (home / "worker-cpu.pulse").exists(), "new pulses")
+        wait_until(lambda: liveness.exists() and (home / "worker-cpu.pulse").exists(), "new pulses")
 
         service.process.terminate()
         assert service.process.wait(60) == 0

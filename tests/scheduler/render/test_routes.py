@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skerry.access.policy import Reach
+from skerry.access.policy import AccessPolicy
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir import values
 from skerry.worker.jobs.run.outputs import to_json
@@ -117,14 +117,14 @@ def test_a_changed_or_missing_file_is_refused_even_after_it_was_shown(api):
 
 
 def test_only_the_jobs_own_files_within_both_reaches_are_served(api, tmp_path):
-    everywhere = Reach(roots=("/",), hidden=(), hosts=())
-    narrow = Reach(roots=(str(api.media / "other"),), hidden=(), hosts=())
+    everywhere = AccessPolicy(roots=("/",), hidden=(), hosts=())
+    narrow = AccessPolicy(roots=(str(api.media / "other"),), hidden=(), hosts=())
     inside, outside, link = api.media / "in.png", tmp_path / "out.png", api.media / "link.png"
     link.symlink_to(outside)
 
-    for path, reach in [(outside, None), (outside, everywhere), (link, None), (inside, narrow)]:
-        assert problem(get(api, photo(api, path, reach=reach), path)) == (403, "out_of_reach")
-    job = photo(api, api.media / "own.png", reach=everywhere)
+    for path, policy in [(outside, None), (outside, everywhere), (link, None), (inside, narrow)]:
+        assert problem(get(api, photo(api, path, policy=policy), path)) == (403, "out_of_reach")
+    job = photo(api, api.media / "own.png", policy=everywhere)
     assert get(api, job, api.media / "own.png").status_code == 200
     assert problem(get(api, job, inside)) == (404, "not_found")
 

@@ -75,7 +75,7 @@ def test_a_run_names_the_links_that_lead_out_of_the_roots(database, tmp_path):
     inside, _ = photo(cams / "a.jpg"), photo(cams / "notes.txt")
     for number in range(7):
         (cams / f"link{number}.jpg").symlink_to(outside)
-    new_schedule(database, "2027-05-02", inputs=cams, reach=under(cams))
+    new_schedule(database, "2027-05-02", inputs=cams, policy=under(cams))
 
     run, sources = night(database, 2, cams)
 
@@ -104,7 +104,7 @@ def test_a_dataset_from_the_api_confines_the_runs_that_use_it(database, tmp_path
     photo(closed / "a.jpg")
     open_.mkdir()
     days = DatasetSpec(name="days", inputs=[f"{open_}/{{date}}"])
-    Datasets(database).save(days, reach=under(open_))
+    Datasets(database).save(days, policy=under(open_))
     new_schedule(database, "2027-05-02", dataset="days")
     (open_ / "2027-05-01").symlink_to(closed)
 

@@ -13,7 +13,7 @@ from skerry.storage.gc import collection, deletion
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue import leases
 from skerry.storage.results import result_rows
-from skerry.worker.jobs.crash_records import vouching
+from skerry.worker.jobs.crash_records import renewing_childrens_leases
 from skerry.worker.jobs.heartbeat import heartbeat
 from skerry.worker.process.registration import registered
 from tests.support.pgbouncer import pooled
@@ -41,7 +41,7 @@ def test_jobs_run_and_are_read_and_collected_through_pgbouncer(postgres, tmp_pat
         assert jobs.latest(database, 10) == []
 
 
-@pytest.mark.parametrize("thread", ["registration", "heartbeat", "vouching"])
+@pytest.mark.parametrize("thread", ["registration", "heartbeat", "lease renewal"])
 def test_a_background_thread_outlives_any_error(thread, tmp_path, monkeypatch):
     database, calls, again = Database(f"sqlite:///{tmp_path / 'db'}"), [], threading.Event()
     new_job(database, names(1))
@@ -61,7 +61,7 @@ def test_a_background_thread_outlives_any_error(thread, tmp_path, monkeypatch):
     running = {
         "registration": registered(database, WORKER, "cpu"),
         "heartbeat": heartbeat(database, claim(database), 0.04),
-        "vouching": vouching(tmp_path, database, 0.04),
+        "lease renewal": renewing_childrens_leases(tmp_path, database, 0.04),
     }
 
     with closing(database), running[thread]:

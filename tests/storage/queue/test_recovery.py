@@ -18,7 +18,7 @@ def test_an_item_is_blamed_only_after_repeated_deaths(database, cause, deaths):
     verdicts = []
     for _ in range(deaths + 1):
         lease = claim(database)
-        verdicts.append(recovery.verdict(lease, 0, 0) is not None)
+        verdicts.append(recovery.crash_reason(lease, 0, 0) is not None)
         die(database, lease, cause=cause)
         die(database, lease, cause=cause)  # Reported twice, it counts once.
 

@@ -71,7 +71,7 @@ def test_a_declared_size_may_be_a_numpy_integer():
     assert saved["inputs"] == [{"name": "image", "kind": "image", "width": 6}]
 
 
-def passing(value):
+def transient(value):
     return Graph([value], {"out": value})
 
 
@@ -102,10 +102,10 @@ MISTAKES = {
     "that size is not known yet": lambda x: ops.resize(x, size=(x.width // 2, 4)),
     "infer: the network's tag comes first": lambda x: ops.infer(x),
     "expected a skerry.Graph": lambda x: skerry.compile("graph.json"),
-    'input "x": width: must be .* got -1': lambda x: passing(Image("x", width=-1)),
-    'input "x": height: must be .* got 2.5': lambda x: passing(Image("x", height=2.5)),
-    'input "x": channels: must be .* 4, got 5': lambda x: passing(Image("x", channels=5)),
-    'input "x": shape.0: must be .* got "n"': lambda x: passing(Tensor("x", shape=("n", 3))),
+    'input "x": width: must be .* got -1': lambda x: transient(Image("x", width=-1)),
+    'input "x": height: must be .* got 2.5': lambda x: transient(Image("x", height=2.5)),
+    'input "x": channels: must be .* 4, got 5': lambda x: transient(Image("x", channels=5)),
+    'input "x": shape.0: must be .* got "n"': lambda x: transient(Tensor("x", shape=("n", 3))),
 }
 
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from skerry.access.policy import Reach, confined
+from skerry.access.policy import AccessPolicy, confined
 from skerry.worker.jobs.read import read_ahead
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
@@ -39,9 +39,9 @@ def test_what_is_missing_a_pipe_or_out_of_reach_is_passed_over(tmp_path, advised
     inside = files_of_growing_size(tmp_path / "inside", 2)
     outside = files_of_growing_size(tmp_path / "outside", 3)
     os.mkfifo(pipe := tmp_path / "inside" / "pipe.jpg")
-    reach = Reach(roots=(str((tmp_path / "inside").resolve()),), hosts=(), hidden=())
+    policy = AccessPolicy(roots=(str((tmp_path / "inside").resolve()),), hosts=(), hidden=())
 
-    with confined(reach):
+    with confined(policy):
         read_ahead.warm([f"{inside[0]}.gone", str(pipe), outside[2], inside[1]], threading.Event())
 
     assert advised == [2]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skerry.access.policy import Reach, confined
+from skerry.access.policy import AccessPolicy, confined
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.preloading import LARGEST, preload
 from tests.support.graphs import noise
@@ -64,9 +64,11 @@ def test_nothing_out_of_reach_is_read(tmp_path):
     opened = [write(root / "a.jpg"), write(outside / "its-own-root.jpg")]
     closed = [write(root / "hidden.jpg"), write(root / "state/b.jpg"), write(outside / "c.jpg")]
     (root / "door").symlink_to(outside)
-    reach = Reach(roots=(str(root), opened[1]), hidden=(closed[0], str(root / "state")), hosts=())
+    policy = AccessPolicy(
+        roots=(str(root), opened[1]), hidden=(closed[0], str(root / "state")), hosts=()
+    )
 
-    with confined(reach):
+    with confined(policy):
         loaded = preload([*opened, *closed, f"{root}/door/c.jpg"], MediaOptions())
 
     assert list(loaded) == opened

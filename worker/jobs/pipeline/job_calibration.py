@@ -197,7 +197,7 @@ class Feeder:
         try:
             yield from sample_items(address, self._spec, count, frames=frames)
         except MediaError as error:
-            if error.passing and self._patient:
+            if error.transient and self._patient:
                 raise UnavailableError(str(error)) from None
             self.last_failure = str(error)
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from skerry._internal.validation import quote
-from skerry.access.policy import confined, current_reach, require
+from skerry.access.policy import confined, current_policy, require
 from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
 from skerry.schema.job import JobSpec, file_of
 from skerry.schema.uploads import DIGEST, is_upload
@@ -41,9 +41,9 @@ def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobF
                 sent[given] = _registered(database, given)
                 continue
             names = [path.name, *(weight_files(path) if is_model else ())]
-            reach = current_reach()
+            policy = current_policy()
             is_program = is_model and is_exported_program(given)
-            with confined(reach.for_code() if reach and is_program else reach):
+            with confined(policy.for_code() if policy and is_program else policy):
                 for name in names:
                     require(field, str(path.parent / name))
                 sent[given] = {name: files.store(database, path.parent / name) for name in names}

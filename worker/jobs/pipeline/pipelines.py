@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 import skerry
-from skerry._internal.gc_freeze import lasting_objects
+from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.validation import quote
 from skerry.errors import ModelError
 from skerry.schema.job import JobSpec, Network, file_of
@@ -153,7 +153,7 @@ class Pipelines:
             if len(self._warm) == MAX_WARM:
                 del self._warm[next(iter(self._warm))]
                 gc.unfreeze()
-            with lasting_objects():  # PyTorch has a million, and a search of them takes 0.3 s.
+            with frozen_objects():  # PyTorch has a million, and a search of them takes 0.3 s.
                 try:
                     pipeline = self._compile(spec, networks)
                 finally:

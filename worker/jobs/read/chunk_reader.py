@@ -10,7 +10,7 @@ from skerry.access.urls import redacted
 from skerry.errors import MediaError, UnavailableError
 from skerry.schema.media_options import MediaOptions
 from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
-from skerry.storage.queue.recovery import decoding, verdict
+from skerry.storage.queue.recovery import crash_reason, decoding
 from skerry.storage.queue.source_columns import named_frames
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.jobs.read.decoders import Decoders, Photo
@@ -129,8 +129,8 @@ class ChunkReader:
             self._starting(number, -1)
             started = perf_counter()
             with naming(source):
-                if guilt := verdict(self._lease, number, -1) or self._lost_too_often():
-                    raise MediaError(guilt)
+                if reason := crash_reason(self._lease, number, -1) or self._lost_too_often():
+                    raise MediaError(reason)
                 with opening as file:
                     options = self._options if named is None else _with_all_pages(self._options)
                     media = MediaFile(file, options, self._divisor, self._defer)
@@ -148,7 +148,7 @@ class ChunkReader:
                             yield self._begin(source, number, item, perf_counter() - started)
                         started = perf_counter()
         except MediaError as error:
-            if error.passing and self._lease.attempts < ATTEMPTS_AT_A_SERVER:
+            if error.transient and self._lease.attempts < ATTEMPTS_AT_A_SERVER:
                 raise UnavailableError(str(error)) from None
             yield NewResult(source, -1, error.time, error=str(error)), None
 
@@ -157,8 +157,8 @@ class ChunkReader:
         row.decode_ms = milliseconds(seconds)
         if item.original:
             row.decode_scale = item.scale
-        if self._lease.suspects and (guilt := verdict(self._lease, number, item.index)):
-            row.error = f"{redacted(source)}: {guilt}"
+        if self._lease.suspects and (reason := crash_reason(self._lease, number, item.index)):
+            row.error = f"{redacted(source)}: {reason}"
             return row, None
         self._starting(number, item.index)
         return row, item
@@ -174,8 +174,8 @@ class ChunkReader:
 
     def _before_decoding(self, number: int, index: int) -> None:
         """A decoder's crash is held against this one frame or page, and not the whole file."""
-        if self._lease.suspects and (guilt := verdict(self._lease, number, decoding(index))):
-            raise MediaError(guilt)
+        if self._lease.suspects and (reason := crash_reason(self._lease, number, decoding(index))):
+            raise MediaError(reason)
         self._starting(number, decoding(index))
 
     def _pages(self, media: MediaFile, number: int) -> Iterator[Item]:

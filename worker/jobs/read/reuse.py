@@ -36,7 +36,7 @@ class Reusing:
         spec: JobSpec,
         pipeline: Pipeline,
     ) -> None:
-        self._recipe, self._sources = recipe(spec, pipeline), lease.sources
+        self._computation, self._sources = computation_key(spec, pipeline), lease.sources
         self._address = address = lease.address
         # Rows from before a retry may be of another version, so their source takes no part.
         self._apart = set(lease.kept) if lease.segment is None else set()
@@ -45,7 +45,7 @@ class Reusing:
         fresh = [source for source in lease.sources if source not in self._apart]
         self.taken: dict[str, Earlier] = {}
         if not spec.force and lease.segment is None:
-            offered = reuse.find(database, self._recipe, fresh)
+            offered = reuse.find(database, self._computation, fresh)
             current = fingerprints.current(map(address, offered))
             for source, earlier in offered.items():
                 now = current[at := address(source)]
@@ -68,10 +68,10 @@ class Reusing:
             for found in fingerprints.as_read(read, self.before, after_reading)
         )
         checksums |= {s: earlier.checksum for s, earlier in self.taken.items() if earlier.checksum}
-        return Reuse(self._recipe, self.taken, versions, checksums)
+        return Reuse(self._computation, self.taken, versions, checksums)
 
 
-def recipe(spec: JobSpec, pipeline: Pipeline) -> str:
+def computation_key(spec: JobSpec, pipeline: Pipeline) -> str:
     """The hash of everything but the source that decides a result."""
     networks = {
         tag: spec.networks[tag].model_dump(mode="json", exclude={"model"})

@@ -86,18 +86,18 @@ class _TarStream:
     def read(self, size: int) -> bytes:
         if not 0 <= size <= 2 * PIECE:
             raise MediaError("the archive is damaged: a header is too large")
-        self._reach(self.tell() + size)
+        self._policy(self.tell() + size)
         self.last = bytes(self.file.read(size))
         return self.last
 
     def seek(self, position: int) -> None:
-        self._reach(position)
+        self._policy(position)
         self.file.seek(position)
 
     def seekable(self) -> bool:
         return True
 
-    def _reach(self, position: int) -> None:
+    def _policy(self, position: int) -> None:
         if position > self.limit:
             raise MediaError(f"the archive expands to over {LARGEST_TAR_RATIO} times its size")
 

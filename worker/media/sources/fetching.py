@@ -75,10 +75,10 @@ def check_url(url: str) -> None:
     if (scheme := scheme_of(url)) not in (*SCHEMES, "upload"):
         known = ", ".join(f"{name}://" for name in SCHEMES)
         raise MediaError(f"{scheme}:// is not a kind of URL that Skerry reads. It reads {known}")
-    check_reach(url)
+    check_access(url)
 
 
-def check_reach(location: str) -> None:
+def check_access(location: str) -> None:
     if reason := refusal(location):
         raise MediaError(reason)
 

@@ -15,7 +15,7 @@ from time import monotonic, time_ns
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from skerry.access.policy import carried, open_in_reach, plain_statuses, refusal
+from skerry.access.policy import carried, open_allowed, plain_statuses, refusal
 from skerry.access.urls import is_remote
 from skerry.worker.media.sources.etags import last_opened, note_current
 from skerry.worker.media.sources.fetching import ask_fingerprint
@@ -89,7 +89,7 @@ def _checksum(file: str, fingerprint: str) -> str | None:
 @lru_cache(64)  # An archive is asked for with each member, and a video with each segment.
 def _read_checksum(file: str, fingerprint: str) -> str | None:
     size, digest = int(fingerprint.partition(":")[0]), xxh3_128()
-    with open_in_reach(path_of(file)) as opened:
+    with open_allowed(path_of(file)) as opened:
         if size <= CHECKED_WHOLE:
             while block := opened.read(256 << 10):
                 digest.update(block)

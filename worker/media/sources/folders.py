@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from skerry.access.policy import Reach, current_reach, refusal, resolve
+from skerry.access.policy import AccessPolicy, current_policy, refusal, resolve
 from skerry.access.urls import is_remote, is_web, scheme_of
 from skerry.errors import MediaError, cause
 from skerry.worker.media.sources.etags import fingerprint_in
-from skerry.worker.media.sources.fetching import attempt, check_reach, check_url
+from skerry.worker.media.sources.fetching import attempt, check_access, check_url
 from skerry.worker.media.sources.index_pages import links_in
 from skerry.worker.media.sources.object_stores import input_filesystem
 
@@ -29,11 +29,11 @@ def entries(folder: str) -> list[Entry]:
     if is_remote(folder):
         check_url(folder)
         return sorted(attempt(lambda: _remote_entries(folder)), key=lambda entry: entry[:3])
-    check_reach(folder)
-    reach, real = current_reach(), resolve(folder).rstrip("/")
+    check_access(folder)
+    policy, real = current_policy(), resolve(folder).rstrip("/")
     try:
         with os.scandir(folder) as found:
-            return sorted(_local_entry(entry, real, reach) for entry in found)
+            return sorted(_local_entry(entry, real, policy) for entry in found)
     except OSError as error:
         raise MediaError(cause(error)) from None
 
@@ -49,12 +49,12 @@ def identity(folder: str) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(folder)
 
 
-def _local_entry(entry: os.DirEntry[str], real_folder: str, reach: Reach | None) -> Entry:
+def _local_entry(entry: os.DirEntry[str], real_folder: str, policy: AccessPolicy | None) -> Entry:
     """Only a link costs a look at the disk."""
     reason = None
-    if reach:
+    if policy:
         real = resolve(entry.path) if entry.is_symlink() else f"{real_folder}/{entry.name}"
-        reason = reach.real_refusal(real)
+        reason = policy.real_refusal(real)
     return Entry(entry.name, entry.path, not reason and _is_folder(entry), refusal=reason)
 
 

@@ -7,7 +7,7 @@ the caller's context, so they see the limits of the job that asks.
 from functools import cache
 from typing import Any
 
-from skerry.access.policy import current_reach, refusal
+from skerry.access.policy import current_policy, refusal
 from skerry.access.urls import EXTRAS, filesystem, is_web, require_library, scheme_of
 from skerry.errors import MediaError
 
@@ -15,7 +15,7 @@ from skerry.errors import MediaError
 def input_filesystem(url: str) -> tuple[Any, str]:
     """As `remote.filesystem`, for a URL that a job names."""
     scheme = scheme_of(url) or "file"
-    if scheme not in EXTRAS or current_reach() is None:
+    if scheme not in EXTRAS or current_policy() is None:
         return filesystem(url)
     require_library(scheme)
     from fsspec.config import conf

@@ -10,12 +10,12 @@ from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
 from typing import BinaryIO
 
-from skerry.access.policy import Reach, carried, current_reach, open_if_plain, open_in_reach
+from skerry.access.policy import AccessPolicy, carried, current_policy, open_allowed, open_if_plain
 from skerry.access.urls import is_remote
 from skerry.errors import MediaError, cause
 from skerry.worker.media.sources.archives import Archive, member_name
 from skerry.worker.media.sources.etags import last_seen
-from skerry.worker.media.sources.fetching import check_reach, open_url
+from skerry.worker.media.sources.fetching import check_access, open_url
 from skerry.worker.media.sources.folders import entries
 from skerry.worker.media.sources.names import is_archive, is_parquet, path_of, split_member
 from skerry.worker.media.sources.parquet_members import ParquetMembers
@@ -30,7 +30,9 @@ Container = Archive | ParquetMembers
 _LISTED_LATE = "If a job could not list it, `skerry retry` lists it again"
 
 # By reach too, since one job may have followed a redirect that is closed to another.
-_archives: OrderedDict[tuple[str, Reach | None], tuple[Container, object, float]] = OrderedDict()
+_archives: OrderedDict[tuple[str, AccessPolicy | None], tuple[Container, object, float]] = (
+    OrderedDict()
+)
 _archives_lock = threading.Lock()
 os.register_at_fork(after_in_child=_archives.clear)  # A child would share their file positions.
 
@@ -79,7 +81,7 @@ def open_file(location: str) -> BinaryIO:
         return file
     if is_remote(location):
         return open_url(location)
-    check_reach(location)
+    check_access(location)
     path = path_of(location)
     try:
         mode = path.stat().st_mode
@@ -88,7 +90,7 @@ def open_file(location: str) -> BinaryIO:
             raise MediaError(f"it is a folder. {_LISTED_LATE}")
         if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
             raise MediaError("it is not a regular file")
-        return open_in_reach(path)
+        return open_allowed(path)
     except (OSError, ValueError) as error:
         raise MediaError(cause(error)) from None
 
@@ -118,8 +120,8 @@ def _open(source: str) -> BinaryIO:
 
 
 def _archive(location: str) -> Container:
-    check_reach(location)
-    key = location, current_reach()
+    check_access(location)
+    key = location, current_policy()
     version = last_seen(location) if is_remote(location) else _version(location)
     with _archives_lock:
         archive, known, used = _archives.pop(key, (None, None, 0.0))

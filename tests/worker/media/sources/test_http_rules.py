@@ -12,7 +12,7 @@ import pytest
 from huggingface_hub import constants
 
 from skerry.access import urls
-from skerry.access.policy import Reach, confined
+from skerry.access.policy import AccessPolicy, confined
 from skerry.errors import MediaError, ModelError
 from skerry.worker.media.sources import fetching
 from skerry.worker.models.files import check_location, locate
@@ -131,7 +131,7 @@ def test_a_range_that_is_not_what_it_says_fails(serve, extent, message):
 
 
 def allowing(*hosts):
-    return confined(Reach(roots=(), hidden=(), hosts=hosts))
+    return confined(AccessPolicy(roots=(), hidden=(), hosts=hosts))
 
 
 def test_a_redirect_from_s3_is_followed_only_to_an_allowed_host(s3, web, serve, monkeypatch):

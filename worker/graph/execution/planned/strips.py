@@ -77,10 +77,10 @@ class StripRunner:
         self._crew.run(lambda n: self._sweep(tops, calls, values, scratch[n * strips.scratch :]))
 
     def _sweep(self, tops: Iterator[int], calls: list[Call], values: Values, scratch: Any) -> None:
-        reach, rows = max(self.strips.margins), self.strips.rows
+        margin, rows = max(self.strips.margins), self.strips.rows
         bound: dict[tuple[int, int], list[Bound]] = {}
         for top in tops:
-            room = min(top, reach), min(self._height - top, rows + reach)
+            room = min(top, margin), min(self._height - top, rows + margin)
             if room not in bound:  # All strips but those at the edges are alike.
                 bound[room] = list(self._bind(calls, *room, values, scratch))
             for node, function, arguments, keywords, moving in bound[room]:
