@@ -58,7 +58,7 @@ def test_a_schedule_without_stored_limits_has_beats_until_an_api_starts(start, t
     service = start(media_roots="photos")
     add(service, service.owner, "photos")
     with service.database.write() as connection:
-        connection.execute(update(ScheduleRow).values(policy=None))
+        connection.execute(update(ScheduleRow).values(reach=None))
     assert (run(service, "photos"), run(service, tmp_path / "elsewhere")) == (["ok"], [])
 
     schedules.adopt_unclaimed(service.database, service.settings.policy())
