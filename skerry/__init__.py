@@ -6,6 +6,7 @@ The names exported here are public. Every module below this package is private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from skerry._internal.version import __version__ as __version__
 from skerry.errors import GraphError, JobError, MediaError, ModelError, OpError, SkerryError
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.graph.kernels import kernel
     from skerry.worker.media.reading import read_media
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Array",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-import skerry
+from skerry._internal.version import __version__
 from skerry.cli.commands import (
     control,
     database,
@@ -50,7 +50,7 @@ app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"skerry {skerry.__version__}")
+        print(f"skerry {__version__}")
         raise typer.Exit
 
 
