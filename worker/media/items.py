@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from skerry.worker.graph.ir.frames import Frame
 
-# From an upright picture's width and height, the most by which it may shrink: 1, 2, 4 or 8.
+# From an upright image's width and height, the most by which it may shrink: 1, 2, 4 or 8.
 Divisor = Callable[[int, int], int]
 # Whether a JPEG that a device could decode should be left `Encoded`.
 Defer = Callable[[], bool]
@@ -25,14 +25,14 @@ class Item:
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:
-        """The width and height, which only a picture has."""
+        """The width and height, which only an image has."""
         if self.original is not None:
             return self.original
         if self.frame is not None:
             return self.frame.width, self.frame.height
         shape = self.image.shape
-        is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-        return (shape[1], shape[0]) if is_picture else (None, None)
+        is_image = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        return (shape[1], shape[0]) if is_image else (None, None)
 
 
 class Prepared(NamedTuple):

@@ -1,7 +1,7 @@
-"""Reads small local pictures a few dozen at a time, and does all but decode them.
+"""Reads small local images a few dozen at a time, and does all but decode them.
 
 A decoder pushes the interpreter out of the cache, so Python's share of opening a file costs
-several times as much between two pictures as it does in a loop of its own.
+several times as much between two images as it does in a loop of its own.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def preload(
     divisor: Divisor | None = None,
     defer: Defer | None = None,
 ) -> dict[str, tuple[Prepared, str]]:
-    """Those of some regular files that are small, in reach, and hold one picture to run.
+    """Those of some regular files that are small, allowed, and hold one image to run.
 
     Each comes with its fingerprint as it was after the reading, and its checksum.
     """

@@ -42,10 +42,34 @@ def read_media(
     max_megapixels: float = 250,
     frames: bool = False,
 ) -> Iterator[Item]:
-    """Yield the items of a file or URL: a photo, its pages, or a video's sampled frames.
+    """Read a file as a job would: an image, its pages, or a video's sampled frames.
 
-    The options are a job file's. With `frames`, a video's items have an NV12 `frame` in place of
-    their `image`. Raises MediaError, naming the file, once the rest of it cannot be read.
+    Args:
+        source: A path, a URL, or an archive's member such as `set.zip!/a.jpg`.
+        every: Take every n-th frame of a video.
+        fps: Take this many frames for each second of a video.
+        keyframes: Take only a video's keyframes.
+        start: The second at which to begin.
+        end: The second at which to stop.
+        depth: Bits for each sample.
+        alpha: Keep transparency, as a fourth channel.
+        gray: Give one channel.
+        background: What shows through transparency. With "none", alpha is dropped.
+        color: Convert to "srgb", or keep the "stored" values.
+        pages: Read "all" pages and frames of an image, or only the "first".
+        max_megapixels: The largest image to decode.
+        frames: Give a video's items an NV12 `frame` in place of their `image`.
+
+    Returns:
+        The items in order, each with its `index`, its `time` and its `image`, upright and in BGR.
+
+    Raises:
+        UsageError: An option is wrong.
+        MediaError: The rest of the file cannot be read. The items before that are given first.
+
+    Example:
+        >>> for item in skerry.read_media("clip.mp4", fps=1):
+        ...     print(item.time, item.image.shape)
     """
     given = {
         "video": {"every": every, "fps": fps, "keyframes": keyframes, "start": start, "end": end},

@@ -1,4 +1,4 @@
-"""Holds the Hugging Face library, which follows redirects by itself, to a job's reach."""
+"""Holds the Hugging Face library, which follows redirects by itself, to a job's access policy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,7 @@
-"""Reads what an ONNX file refers to, by its protobuf's structure and with no runtime."""
+"""Reads what an ONNX file refers to, by its protobuf's structure and with no runtime.
+
+The `onnx` package would parse every weight into memory, in the API and for a file not yet trusted.
+"""
 
 import os
 from collections.abc import Iterator

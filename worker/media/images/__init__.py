@@ -1,4 +1,4 @@
-"""Decodes still pictures and tensors, known by their content."""
+"""Decodes still images and tensors, known by their content."""
 
 from skerry.worker.media.images.detect import decode_images, decode_items, is_image, prepare_item
 

@@ -1,4 +1,4 @@
-"""Memory for large pictures that is used again once nothing refers to the picture.
+"""Memory for large images that is used again once nothing refers to the image.
 
 The system clears each fresh page at its first touch, which for a photo is a good part of decoding.
 """
@@ -13,7 +13,7 @@ import numpy as np
 # The allocator keeps smaller blocks by itself, and larger ones are too much to hold while idle.
 SMALLEST, LARGEST = 2 << 20, 96 << 20
 
-_spare: deque[Any] = deque(maxlen=2)  # One for the decoder, and one for turning the picture.
+_spare: deque[Any] = deque(maxlen=2)  # One for the decoder, and one for turning the image.
 
 
 def borrow(size: int) -> Any:

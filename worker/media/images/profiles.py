@@ -12,8 +12,8 @@ import numpy as np
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images import color
-from skerry.worker.media.images.color import Cicp, Conversion, Curve, Gamma
+from skerry.worker.media import color
+from skerry.worker.media.color import Cicp, Conversion, Curve, Gamma
 
 Profile = bytes | Cicp | Gamma  # Bytes are an ICC profile.
 

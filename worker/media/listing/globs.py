@@ -13,7 +13,7 @@ def matches(
 ) -> Iterator[tuple[Entry, str]]:
     """Each match of the glob's parts, with its path from the folder.
 
-    What may hide matches comes too: a folder that cannot be listed, and what is out of reach.
+    What may hide matches comes too: a folder that cannot be listed, and what access denies.
     """
     if (this := identity(folder)) in above or len(above) > DEEPEST:
         return

@@ -31,7 +31,7 @@ from skerry.worker.media.listing.patterns import Patterns, is_glob, numbered
 from skerry.worker.media.listing.repeated_rows import RepeatedRows
 from skerry.worker.media.manifests.headings import ManifestRow
 from skerry.worker.media.manifests.locations import Base
-from skerry.worker.media.manifests.reading import read_rows
+from skerry.worker.media.manifests.reading import read_listing, read_rows
 from skerry.worker.media.sources import fingerprints
 from skerry.worker.media.sources.archives import member_name
 from skerry.worker.media.sources.fetching import attempt, check_url, locate
@@ -51,7 +51,7 @@ from skerry.worker.media.sources.names import (
 )
 from skerry.worker.media.sources.object_stores import input_filesystem
 from skerry.worker.media.sources.opening import open_source
-from skerry.worker.media.sources.uploaded import open_upload, read_listing
+from skerry.worker.media.sources.uploaded import open_upload
 
 Listed = Iterator[Found | Skipped]
 

@@ -12,11 +12,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import unquote_to_bytes
 
+from pydantic import ValidationError
+
 from skerry._internal.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Row, sheets
 from skerry._internal.text_files import TextFile
-from skerry._internal.validation import quote
+from skerry._internal.validation import explain, quote
 from skerry.access.policy import exists
 from skerry.errors import JobError, cause
+from skerry.schema.uploads import ListingEntry
+from skerry.storage.queue import source_columns
 from skerry.worker.media.manifests.headings import ManifestRow, distinct, path_column, path_columns
 from skerry.worker.media.manifests.parquet import parquet_rows
 from skerry.worker.media.manifests.text import Line, read_lines, split_rows
@@ -254,3 +258,18 @@ def _json_entry(record: Any, where: str, wanted: str | None) -> ManifestRow:
         return ManifestRow(where, record, {})
     location = record.pop(list(record)[path_column(list(record), wanted, where)])
     return ManifestRow(where, location, storable(record))
+
+
+def read_listing(file: BinaryIO, name: str) -> Iterator[ListingEntry]:
+    """The manifest in which a client names the sources that it has uploaded."""
+    for number, line in read_lines(TextFile(file, "utf-8"), name):
+        if line:
+            try:
+                entry = ListingEntry.model_validate_json(line)
+            except ValidationError as error:
+                raise JobError(f"{name}, line {number}: {explain(error)}") from None
+            try:
+                columns = source_columns.rewritten(entry.columns, storable)
+            except (ValueError, AttributeError, TypeError):
+                raise JobError(f"{name}, line {number}: its frames are malformed") from None
+            yield entry.model_copy(update={"columns": columns})

@@ -22,7 +22,7 @@ from skerry.errors import MediaError, cause
 from skerry.worker.media.sources.fetching import ranged_file
 
 LARGEST_MEMBER = 32 << 30
-# A blank picture shrinks a thousandfold, so the ratio counts only past this size.
+# A blank image shrinks a thousandfold, so the ratio counts only past this size.
 ANY_RATIO_UP_TO = 256 << 20
 LARGEST_RATIO = 200
 LARGEST_TAR_RATIO = 2000  # Of a whole tar, which must be unpacked even to be listed.

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 SCHEMES = ("s3", "gs", "https", "http")
 BLOCK = 8 << 20  # One request's worth. Nearly every photo fits in it.
-KEPT_BLOCKS = 3  # A video's index, its picture and its sound may lie far apart.
+KEPT_BLOCKS = 3  # A video's index, its image and its sound may lie far apart.
 _COMPRESSED = re.compile(r"gzip|deflate|br|zstd", re.IGNORECASE)
 _RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(\d+)", re.IGNORECASE)
 LARGEST_PAGE = 64 << 20

@@ -30,7 +30,7 @@ _UNSETTLED = "new"  # In place of a time of change that another write could leav
 
 
 def of_local(location: str) -> str | None:
-    """The fingerprint of a regular file in reach. None for anything else."""
+    """The fingerprint of an allowed, regular file. None for anything else."""
     if is_remote(location) or refusal(location):
         return None
     try:

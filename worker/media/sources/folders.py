@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     location: str  # A path or a URL. A remote folder's ends with a slash.
     is_folder: bool
     fingerprint: str | None = None  # Where a bucket's listing gives it.
-    refusal: str | None = None  # Why it is out of the job's reach.
+    refusal: str | None = None  # Why the job's access policy denies it.
     fault: MediaError | None = None  # Why a folder could not be listed.
 
 

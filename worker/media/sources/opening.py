@@ -29,7 +29,7 @@ Container = Archive | ParquetMembers
 
 _LISTED_LATE = "If a job could not list it, `skerry retry` lists it again"
 
-# By reach too, since one job may have followed a redirect that is closed to another.
+# By access policy too, since one job may have followed a redirect that is closed to another.
 _archives: OrderedDict[tuple[str, AccessPolicy | None], tuple[Container, object, float]] = (
     OrderedDict()
 )

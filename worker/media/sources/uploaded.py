@@ -1,22 +1,14 @@
-"""Reads `upload://DIGEST/NAME`, and the listings in which clients name such sources."""
+"""Opens `upload://DIGEST/NAME`."""
 
 import os
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import BinaryIO
 
-from pydantic import ValidationError
-
-from skerry._internal.text_files import TextFile
-from skerry._internal.validation import explain
-from skerry.errors import JobError, MediaError
+from skerry.errors import MediaError
 from skerry.schema.settings import Settings
-from skerry.schema.uploads import ListingEntry, digest_in
+from skerry.schema.uploads import digest_in
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.blobs.upload_store import UploadStore
-from skerry.storage.queue import source_columns
-from skerry.worker.media.manifests.text import read_lines
-from skerry.worker.media.manifests.values import storable
 from skerry.worker.media.sources.etags import note_opened
 
 MALFORMED = "an upload is named upload://DIGEST/NAME, with the 64 hex digits of its SHA-256"
@@ -45,17 +37,3 @@ def version_of(source: str) -> dict[str, str | None]:
 def _store(*_settings: str | None) -> UploadStore:
     """Loading the settings takes longer than opening a photo."""
     return UploadStore(ArtifactStore(Settings.load().artifact_root()))
-
-
-def read_listing(file: BinaryIO, name: str) -> Iterator[ListingEntry]:
-    for number, line in read_lines(TextFile(file, "utf-8"), name):
-        if line:
-            try:
-                entry = ListingEntry.model_validate_json(line)
-            except ValidationError as error:
-                raise JobError(f"{name}, line {number}: {explain(error)}") from None
-            try:
-                columns = source_columns.rewritten(entry.columns, storable)
-            except (ValueError, AttributeError, TypeError):
-                raise JobError(f"{name}, line {number}: its frames are malformed") from None
-            yield entry.model_copy(update={"columns": columns})

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from skerry.schema.media_options import ImageOptions
 from skerry.worker.graph.ir.frames import Frame
-from skerry.worker.media.images.color import HLG, PQ, Cicp, Conversion, from_cicp
+from skerry.worker.media.color import HLG, PQ, Cicp, Conversion, from_cicp
 
 _UNTAGGED, _BT2020 = 2, 9  # Codes of ITU-T H.273.
 _WIDE_PRIMARIES = (_BT2020, 11, 12)  # And both kinds of P3.

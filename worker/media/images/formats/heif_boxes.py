@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from skerry.errors import MediaError
-from skerry.worker.media.images.color import Cicp
+from skerry.worker.media.color import Cicp
 from skerry.worker.media.images.holes import has_zeros, hole_in
 
 _CODED = (b"av01", b"hvc1")
@@ -43,7 +43,7 @@ class Index:
         ends = [extents[-1][1] for _, extents in coded]
         if self.is_sequence and b"mdat" in self._top:
             ends.append(self._top[b"mdat"][1])
-        # Coded pictures close with a stop bit, so zeros there were never written by an encoder.
+        # Coded images close with a stop bit, so zeros there were never written by an encoder.
         if any(end > len(data) or data.endswith(bytes(2), 0, end) for end in ends):
             raise MediaError(f"the {self._name} ends early")
         for kind, extents in coded:

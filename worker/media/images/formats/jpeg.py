@@ -128,7 +128,7 @@ def _is_whole(data: bytes) -> bool:
 
 
 def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:
-    """A quick picture whose longer side is at least `side`, and the whole one's width and height.
+    """A quick image whose longer side is at least `side`, and the whole one's width and height.
 
     None for a file that needs the care of `prepare`.
     """

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skerry.errors import MediaError
-from skerry.worker.media.images.color import ADOBE_RGB
+from skerry.worker.media.color import ADOBE_RGB
 from skerry.worker.media.images.holes import has_zeros
 from skerry.worker.media.images.pixels import exif_orientation
 from skerry.worker.media.images.profiles import Profile
@@ -141,7 +141,7 @@ def _scan_end(data: bytes, start: int) -> int:
 
 
 def tidy(data: bytes) -> bytes:
-    """The same picture without metadata, spare bytes in the header, and known harmless slips."""
+    """The same image without metadata, spare bytes in the header, and known harmless slips."""
     parts, scans, sequential = [b"\xff\xd8"], [], False
     for marker, start, end in segments(data):  # To the last, since the end marker must be there.
         segment = data[start:end]

@@ -11,7 +11,7 @@ import numpy as np
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images.color import SRGB_PRIMARIES, Cicp, Gamma
+from skerry.worker.media.color import SRGB_PRIMARIES, Cicp, Gamma
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 from skerry.worker.media.images.profiles import DAMAGED, Profile
 
