@@ -25,6 +25,8 @@ KILLED = "was killed, most likely for using too much memory"
 CRASHES_TO_STOP = 12
 ITEMS_TO_JUDGE = 200
 LONGEST_BACKOFF = 60.0
+# How often a chunk is put off for a server that fails, before its files do.
+ATTEMPTS_AT_A_SERVER = 4
 
 
 def item_key(number: int, frame: int) -> str:
@@ -43,6 +45,11 @@ def crash_reason(lease: Lease, number: int, frame: int) -> str | None:
     # The first death may have been a neighbour's doing, and anyone can send SIGKILL.
     guilty = deaths >= (3 if cause == KILLED else 2)
     return f"the process {cause}, in {deaths} tries" if guilty else None
+
+
+def waits_for_servers(lease: Lease) -> bool:
+    """Whether a server's transient error puts the chunk off, rather than fail the file."""
+    return lease.attempts < ATTEMPTS_AT_A_SERVER
 
 
 def report_death(

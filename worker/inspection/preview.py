@@ -20,7 +20,7 @@ from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks,
 from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.shapes import infer_shapes
 from skerry.worker.graph.passes.simplify import drop_unused
-from skerry.worker.inspection.fast_decoding import for_fast_decoding
+from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 
 
 class _Nowhere(Backend):

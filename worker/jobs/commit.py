@@ -17,11 +17,10 @@ from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.jobs.crash_records import CrashRecord
 from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
-from skerry.worker.jobs.read.chunk_reader import ChunkReader, Decoded
-from skerry.worker.jobs.read.decoders import Decoders
-from skerry.worker.jobs.read.read_ahead import reading_ahead
-from skerry.worker.jobs.read.reuse import Reusing
+from skerry.worker.jobs.read import ChunkReader, Decoded
+from skerry.worker.jobs.read_ahead import Decoders, reading_ahead
 from skerry.worker.jobs.reports import Report
+from skerry.worker.jobs.reuse import Reusing
 from skerry.worker.media.items import Defer
 
 CHECKPOINT_SECONDS = 2.0

@@ -13,7 +13,7 @@ from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, TARGET_SECONDS, Lease
 from skerry.storage.queue.recovery import crash_reason, decoding
 from skerry.storage.queue.source_columns import named_frames
 from skerry.storage.results.result_rows import NewResult
-from skerry.worker.jobs.read.decoders import Decoders, Photo
+from skerry.worker.jobs.read_ahead import Decoders, Photo
 from skerry.worker.media import preloading
 from skerry.worker.media.items import Defer, Divisor, Item
 from skerry.worker.media.reading import MediaFile, Segment, naming

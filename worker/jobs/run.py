@@ -1,21 +1,23 @@
-"""Runs decoded items through a pipeline, one by one or in batches, and fills in their rows."""
+"""The second step."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
 
 from skerry.access.urls import redacted
 from skerry.errors import SkerryError, UnavailableError, cause
+from skerry.schema.devices import Device
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir.encoded import Encoded
 from skerry.worker.graph.ir.values import Image
+from skerry.worker.jobs.outputs import to_json
 from skerry.worker.jobs.pipeline.pipelines import Pipeline
-from skerry.worker.jobs.read.chunk_reader import milliseconds
-from skerry.worker.jobs.run.lanes import Lanes
-from skerry.worker.jobs.run.outputs import to_json
+from skerry.worker.jobs.read import milliseconds
 from skerry.worker.media.items import Item
 
 T = TypeVar("T")
@@ -109,3 +111,31 @@ class ItemRunner:
         except Exception as error:
             problem = error if isinstance(error, SkerryError) else cause(error)
             row.error = f"{redacted(row.source)}: {problem}"
+
+
+R = TypeVar("R")
+
+MAX_LANES = 4  # Each holds a decoded picture, and one thread decodes for all.
+
+
+class Lanes:
+    def __init__(self, device: Device, threads: int) -> None:
+        # One core gains nothing from overlap, unless an accelerator does the waiting.
+        self.count = min(max(threads, 1 if device.kind == "cpu" else 2), MAX_LANES)
+        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="lane")
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Like the built-in `map`: in order, and reading only a little ahead."""
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        flying: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                flying.append(self._pool.submit(function, item))
+                if len(flying) > self.count:
+                    yield flying.popleft().result()
+            while flying:
+                yield flying.popleft().result()
+        finally:
+            wait(flying)

@@ -28,15 +28,14 @@ from skerry.worker.backends.devices import require_device
 from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
-from skerry.worker.jobs.chunk_run import Bench, ChunkRun
+from skerry.worker.jobs.commit import Bench, ChunkRun
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
 from skerry.worker.jobs.heartbeat import heartbeat
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.pipelines import Pipelines
-from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs.read_ahead import Decoders
 from skerry.worker.jobs.reports import Report
-from skerry.worker.jobs.run.items import Entry, ItemRunner
-from skerry.worker.jobs.run.lanes import Lanes
+from skerry.worker.jobs.run import Entry, ItemRunner, Lanes
 from skerry.worker.machine.cores import limit_memory
 from skerry.worker.machine.memory import keep_freed_memory
 

@@ -18,8 +18,8 @@ from celery import current_app, current_task, shared_task, signals
 from celery.apps import worker as celery_program
 from celery.exceptions import SecurityWarning
 
-import skerry
 from skerry._internal.gc_freeze import frozen_objects
+from skerry._internal.version import __version__
 from skerry.errors import UnavailableError
 from skerry.schema.devices import Device
 from skerry.schema.records import Worker
@@ -52,7 +52,7 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
         hardware=require_device(device),
         cores=spell_cores(cores),
         processes=len(shares),
-        version=skerry.__version__,
+        version=__version__,
         started_at=now(),
     )
     app = broker.create_app(settings.broker())

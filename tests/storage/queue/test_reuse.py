@@ -20,7 +20,7 @@ from skerry.storage.queue import control
 from skerry.storage.results import origins
 from skerry.storage.tables import ResultRow
 from skerry.worker.jobs import runner
-from skerry.worker.jobs.read.reuse import Reusing
+from skerry.worker.jobs.reuse import Reusing
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
 from tests.support.processes import skerry as command

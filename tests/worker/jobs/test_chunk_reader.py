@@ -6,9 +6,9 @@ import pytest
 
 from skerry.schema.media_options import MediaOptions
 from skerry.storage.queue.leases import Lease
-from skerry.worker.jobs.read import chunk_reader
-from skerry.worker.jobs.read.chunk_reader import OVERTIME_SECONDS, SHORT_CLIP_FRAMES, ChunkReader
-from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs import read as chunk_reader
+from skerry.worker.jobs.read import OVERTIME_SECONDS, SHORT_CLIP_FRAMES, ChunkReader
+from skerry.worker.jobs.read_ahead import Decoders
 from tests.support.videos import write_video
 
 

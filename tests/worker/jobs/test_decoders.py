@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from skerry.worker.jobs.read import decoders
-from skerry.worker.jobs.read.decoders import Decoders, Photo
+from skerry.worker.jobs import read_ahead as decoders
+from skerry.worker.jobs.read_ahead import Decoders, Photo
 from skerry.worker.media.items import Item, Prepared
 
 

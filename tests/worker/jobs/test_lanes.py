@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from skerry.schema.devices import Device
-from skerry.worker.jobs.run.lanes import Lanes
+from skerry.worker.jobs.run import Lanes
 
 
 @pytest.mark.parametrize(("kind", "threads"), [("cpu", 2), ("cuda", 1)])

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from skerry.access.policy import AccessPolicy, confined
-from skerry.worker.jobs.read import read_ahead
+from skerry.worker.jobs import read_ahead
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
 

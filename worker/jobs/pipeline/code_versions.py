@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import skerry
+from skerry._internal import version
 from skerry.worker.backends import BACKEND_MODULES, Context
 from skerry.worker.backends.placement import backends_for_ops
 from skerry.worker.graph.backend import CPU
@@ -60,7 +60,7 @@ def note_code(context: Context) -> None:
 
 @cache
 def _source_digest() -> str:
-    digest, root = hashlib.sha256(), str(Path(skerry.__file__).parent)
+    digest, root = hashlib.sha256(), str(Path(version.__file__).parents[1])
     for folder, folders, files in os.walk(root, followlinks=True):
         left_out = _NEVER_COMPUTING if folder == root else {"__pycache__"}
         folders[:] = sorted(set(folders) - left_out)

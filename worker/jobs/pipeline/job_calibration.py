@@ -33,7 +33,6 @@ from skerry.worker.jobs.crash_records import LOADING_SECONDS
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest
 from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
-from skerry.worker.jobs.read.chunk_reader import ATTEMPTS_AT_A_SERVER
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
 from skerry.worker.media.sources import fingerprints
@@ -61,7 +60,7 @@ class JobCalibration:
     context: Context
     lease: Lease
     spec: JobSpec  # With this machine's copies of its files.
-    note: Callable[[str, float], None]  # As `BlackBox.note`.
+    note: Callable[[str, float], None]  # As `CrashRecord.note`.
     stopped: Callable[[], bool]
     plugins: Mapping[str, Plugin]
 
@@ -149,7 +148,7 @@ class JobCalibration:
                     yield stored
 
     def _calibrate(self, graph: IR, target: Target, recipe: str, sources: int) -> Stored:
-        feeder = Feeder(graph, self.spec, patient=self.lease.attempts < ATTEMPTS_AT_A_SERVER)
+        feeder = Feeder(graph, self.spec, patient=recovery.waits_for_servers(self.lease))
         calibration = Calibration(graph, target, self.context)
         read: dict[str, str] = {}
         calibration.record(self._sample(feeder, sources, read), feeder.attempt)

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-import skerry
 from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.validation import quote
+from skerry._internal.version import __version__
 from skerry.errors import ModelError
 from skerry.schema.job import JobSpec, Network, file_of
 from skerry.schema.media_options import MediaOptions
@@ -41,9 +41,9 @@ from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.resolution import Demand
 from skerry.worker.graph.viz.overview import overview
-from skerry.worker.inspection.fast_decoding import for_fast_decoding
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
+from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Need, calibrated_in
 from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
 from skerry.worker.machine.memory import release_freed_memory
@@ -196,7 +196,7 @@ def build_pipeline(
     # What fails for a picture of unknown size fails the job, once, instead of every item.
     plan = plan_of(compiled, inputs.shapes | shapes)
     libraries = {
-        "skerry": skerry.__version__,
+        "skerry": __version__,
         "numpy": np.__version__,
         "opencv": cv2.__version__,
     }

@@ -21,7 +21,7 @@ from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
-from skerry.worker.jobs.read.decoders import Decoders
+from skerry.worker.jobs.read_ahead import Decoders
 from skerry.worker.jobs.runner import Runner
 from tests.support.exported import DEVICES, Residual, needs_gpu, torch
 from tests.support.processes import Service
@@ -249,7 +249,7 @@ def test_decoding_on_the_device_keeps_orientations_and_failures(
         photo.save(folder / f"turned {orientation}.jpg", exif=exif, subsampling=orientation % 3)
     for sample in (SAMPLES / "images").glob("[a-z]*.jpg"):
         shutil.copy(sample, folder)
-    monkeypatch.setattr("skerry.worker.jobs.run.items._SHARE_STEP", 0)  # The device gets them all.
+    monkeypatch.setattr("skerry.worker.jobs.run._SHARE_STEP", 0)  # The device gets them all.
 
     def build(image):  # A crop in pixels rules out decoding at a smaller size.
         return {"fed": ops.infer("net", ops.crop(image, rect=(0, 0, 32, 36)))}

@@ -1,1 +1,0 @@
-"""The first step: from a chunk's sources to decoded items."""

@@ -1,1 +1,0 @@
-"""The second step: from decoded items to rows."""
