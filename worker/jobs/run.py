@@ -31,7 +31,7 @@ _SHARE_STEP = 0.1
 
 
 class ItemRunner:
-    def __init__(self, pipeline: Pipeline, artifacts: ArtifactStore, lanes: Lanes) -> None:
+    def __init__(self, pipeline: Pipeline, artifacts: ArtifactStore, lanes: "Lanes") -> None:
         self._pipeline, self._artifacts, self._lanes = pipeline, artifacts, lanes
         self._opened = self._closed = 0  # Batches.
         self._device_share, self._credit = 1.0, 0.0
