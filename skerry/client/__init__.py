@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from skerry._internal.terminal import console
 from skerry.analysis.diff.findings import Diff, Rules
 from skerry.analysis.diff.jobs import compare_jobs
+from skerry.analysis.progress import follow
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.data_frames import data_frame, require_pandas
 from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
-from skerry.client.progress import follow
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError, UsageError

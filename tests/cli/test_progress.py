@@ -1,4 +1,4 @@
-from skerry.client.progress import Pace
+from skerry.analysis.progress import Pace
 from skerry.schema.records import Counts, Job
 
 

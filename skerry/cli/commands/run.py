@@ -193,8 +193,8 @@ def see_through(
     stderr: bool = False,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
+    from skerry.analysis import progress
     from skerry.cli.tables import job_tables
-    from skerry.client import progress
 
     try:
         job = progress.follow(states)
