@@ -1,4 +1,4 @@
-"""Refuses to write over files that are not Skerry's to replace, whatever the job."""
+"""Refuses to write over a file that is in use, by whichever of its names it is given."""
 
 import os
 import stat
@@ -6,15 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from skerry._internal.files import is_file, is_gapi_blob
-from skerry.errors import JobError, UsageError
-from skerry.schema.job_file import read_job_file
-from skerry.schema.settings import Settings
-
-_DATABASE_ENDS = ("", "-wal", "-shm", "-journal", "-queue")
-# The state folder may be one that the user works in, and none of its own files is named so.
-_EXPORTED = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".mp4", ".zip", ".svg", ".dot", ".txt")
-_MAX_JOB_BYTES = 2**20
+from skerry.errors import UsageError
 
 
 def refusal(out: Path, what: str) -> UsageError:
@@ -29,43 +21,6 @@ def refuse_among(out: Path, files: Iterable[tuple[str | Path, str]]) -> None:
         if _identity(file) == identity:
             other_name = os.path.abspath(file) != os.path.abspath(out)  # noqa: PTH100
             raise refusal(out, f"{what}, {file}" if other_name else what)
-
-
-def refuse_own_files(out: Path, *, writes_graph: bool = False) -> None:
-    """Refuse Skerry's state, a database, a job file, a graph, and a file that is read-only."""
-    settings, real = Settings.load(), Path(os.path.realpath(out))
-    default = os.path.realpath(settings.home / "skerry.db")
-    state = [*settings.state_paths(), *(default + end for end in _DATABASE_ENDS)]
-    if str(real) in state:
-        raise refusal(out, "part of Skerry's state")
-    refuse_among(out, ((path, "part of Skerry's state") for path in state))
-    if not is_file(out):
-        return
-    if real.suffix.lower() not in _EXPORTED and any(map(real.is_relative_to, state)):
-        raise refusal(out, "part of Skerry's state")
-    if not os.access(out, os.W_OK):
-        raise refusal(out, "read-only")
-    if (kind := _kind_of(real)) and not (writes_graph and kind == "a graph"):
-        raise refusal(out, kind)
-
-
-def _kind_of(path: Path) -> str | None:
-    with suppress(OSError, JobError):
-        with path.open("rb") as file:
-            start = file.read(256)
-        if start.startswith(b"SQLite format 3\0"):
-            return "a database"
-        if is_gapi_blob(start):
-            return "a G-API blob"
-        if start.lstrip(b"{ \r\n\t").startswith(b'"format": "skerry-graph"'):
-            return "a graph"
-        if path.suffix.lower() not in _EXPORTED and path.stat().st_size <= _MAX_JOB_BYTES:
-            keys = read_job_file(path)
-            if keys == {"graph": path.name}:
-                return "a graph"
-            if "graph" in keys and "source" not in keys:  # A row has both.
-                return "a job file"
-    return None
 
 
 def _identity(path: str | Path) -> object:

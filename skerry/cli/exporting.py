@@ -26,7 +26,7 @@ def destination_of(out: Path | None, format: str | None) -> "Destination | None"
         raise UsageError("--format needs --out, the file or folder to write")
     if not out:
         return None
-    from skerry.access.overwrites import refuse_own_files
+    from skerry.schema.own_files import refuse_own_files
 
     destination = Destination.checked(out, format)
     refuse_own_files(out)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from skerry.access.overwrites import refuse_own_files
 from skerry.client.connection import Connection, segment
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec
+from skerry.schema.own_files import refuse_own_files
 from skerry.worker.inspection.read_files import protect
 
 

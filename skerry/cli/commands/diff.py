@@ -75,8 +75,8 @@ def _writing(
     out: Path | None, reader: "Reader", jobs: Iterable["Job"]
 ) -> Iterator[Callable[["Difference"], object]]:
     from skerry._internal.files import replacing
-    from skerry.access.overwrites import refuse_own_files
     from skerry.schema.export_formats import FORMATS, Destination
+    from skerry.schema.own_files import refuse_own_files
 
     if out is None:
         yield lambda _: None

@@ -118,7 +118,8 @@ def convert(
 
 def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool = False) -> None:
     if out:
-        from skerry.access.overwrites import refuse_among, refuse_own_files
+        from skerry.access.overwrites import refuse_among
+        from skerry.schema.own_files import refuse_own_files
         from skerry.worker.inspection.read_files import protect_file
 
         protect_file(out, spec)
