@@ -92,7 +92,8 @@ class Database:
                     "ENCODING 'UTF8'"
                 )
         if not current:
-            upgrade(self)
+            with self.write() as connection:
+                upgrade(connection, self.name)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

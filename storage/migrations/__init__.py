@@ -1,6 +1,7 @@
 """Brings a database to this release's tables, with Alembic.
 
-A migration is `versions/vNNNN_what.py`, with revision "NNNN". A released one never changes.
+A migration is `versions/vNNNN_what.py`, with revision "NNNN". What a released one does never
+changes, so it imports nothing of Skerry but `columns`.
 """
 
 from pathlib import Path
@@ -11,9 +12,6 @@ from sqlalchemy import Connection, inspect, text
 from skerry.errors import UnavailableError
 from skerry.storage.tables import Base, views
 
-if TYPE_CHECKING:
-    from skerry.storage.db.database import Database
-
 _FOLDER = Path(__file__).parent
 _LOCK = 0x736B65727279  # PostgreSQL's advisory locks are numbers; this one spells "skerry".
 
@@ -23,16 +21,16 @@ def revisions() -> list[str]:
     return sorted(path.name[1:5] for path in (_FOLDER / "versions").glob("v[0-9]*.py"))
 
 
-def upgrade(database: "Database") -> None:
-    with database.write() as connection:
-        if connection.dialect.name == "postgresql":
-            # Alembic loads the migrations inside the transaction, which may take a while.
-            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
-            connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-        if not inspect(connection).has_table("skerry_version"):
-            _create(connection)
-        elif not is_current(connection, database.name):
-            migrate(connection)
+def upgrade(connection: Connection, name: str) -> None:
+    """Create the tables or migrate them, in the caller's write transaction."""
+    if connection.dialect.name == "postgresql":
+        # Alembic loads the migrations inside the transaction, which may take a while.
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '60s'"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
+    if not inspect(connection).has_table("skerry_version"):
+        _create(connection)
+    elif not is_current(connection, name):
+        migrate(connection)
 
 
 def _create(connection: Connection) -> None:

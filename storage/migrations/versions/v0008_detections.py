@@ -1,17 +1,21 @@
 """Roles, detections, the index and counts of results, and the views `items` and `detections`."""
 
+import hashlib
+import re
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
 from skerry.storage.migrations.columns import JSON, SOURCE, optional, reference, required
-from skerry.storage.results import result_terms as terms
 
 revision = "0008"
 down_revision = "0007"
 
 _PART_ROWS = 16_384
+_OK, _FAILED = 0, -1
+_USER = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"((?:https?|s3|gs|hf)://[^\s?]*)\?[^\s=]*=\S*?(?=!/|[:.,'\")]*(?:\s|$))", re.I)
 _ITEM = "r.id AS item_id, r.job_id, j.name AS job_name, r.source, r.frame, r.time"
 _LIVE = "results r JOIN jobs j ON j.id = r.job_id"
 
@@ -57,7 +61,7 @@ def _file_by_status(connection: sa.Connection) -> None:
     op.execute(
         "INSERT INTO result_terms (job_id, part, term, source, frame, result_id) "
         f"SELECT job_id, (row_number() OVER (PARTITION BY job_id ORDER BY id) - 1) / {_PART_ROWS}, "
-        f"CASE WHEN error IS NULL THEN {terms.OK} ELSE {terms.FAILED} END, source, frame, id "
+        f"CASE WHEN error IS NULL THEN {_OK} ELSE {_FAILED} END, source, frame, id "
         "FROM results"
     )
     sizes = "SELECT job_id, min(result_id), count(*) FROM result_terms GROUP BY job_id, part"
@@ -72,7 +76,7 @@ def _file_by_status(connection: sa.Connection) -> None:
 
 
 def _file_by_cause(connection: sa.Connection, entries: sa.Table, counts: sa.Table) -> None:
-    failed = f"FROM result_terms t WHERE t.term = {terms.FAILED}"
+    failed = f"FROM result_terms t WHERE t.term = {_FAILED}"
     in_part = sa.text(
         "SELECT t.job_id, t.part, t.source, t.frame, t.result_id, "
         f"(SELECT error FROM results WHERE id = t.result_id) AS error {failed} "
@@ -82,14 +86,28 @@ def _file_by_cause(connection: sa.Connection, entries: sa.Table, counts: sa.Tabl
     for part in connection.execute(sa.text(f"SELECT DISTINCT job_id, part {failed}")).all():
         rows = [row._asdict() for row in connection.execute(in_part, part._asdict())]
         for row in rows:
-            cause = terms.cause_of(row.pop("error"), row["source"])
-            row["term"] = terms.of_cause(cause)
+            cause = _cause_of(row.pop("error"), row["source"])
+            row["term"] = _term_of(cause)
             first = {"job_id": part.job_id, "kind": "cause", "term": row["term"], "name": cause}
             first |= {"total": 0, "example": row["source"]}
             causes.setdefault((part.job_id, cause), first)["total"] += 1
         connection.execute(sa.insert(entries), rows)
     if causes:
         connection.execute(sa.insert(counts), list(causes.values()))
+
+
+def _cause_of(error: str, source: str) -> str:
+    """The error without its file's name, which errors of that time spelled in one of two ways."""
+    for name in (source, _QUERY.sub(r"\1?...", _USER.sub("", source))):
+        error = error.removeprefix(f"{name}: ")
+        if "/" in name:
+            error = error.replace(name, "the file")
+    return error[:500]
+
+
+def _term_of(cause: str) -> int:
+    """The cause comes from the database, so it has nothing that would need escaping."""
+    return -2 - (int.from_bytes(hashlib.blake2b(cause.encode(), digest_size=8).digest()) >> 2)
 
 
 def _create_views(dialect: str) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from skerry.storage.migrations.versions import v0008_detections
 from skerry.storage.results import result_terms as terms
 
 
@@ -10,6 +11,7 @@ def test_terms_keep_their_stored_numbers():
     # The digests are from `printf TEXT | b2sum -l 64`.
     assert terms.of_label("cat") == 1 + 0x3327DD2C7B9D982F // 4
     assert terms.of_cause("it is damaged") == -2 - 0x2241C8909B6F903F // 4
+    assert v0008_detections._term_of("it is damaged") == -2 - 0x2241C8909B6F903F // 4
 
 
 @pytest.mark.parametrize(
@@ -17,10 +19,12 @@ def test_terms_keep_their_stored_numbers():
     [
         ("/a/b.jpg: it is damaged", "/a/b.jpg", "it is damaged"),
         ("cannot read /a/b.jpg: it is empty", "/a/b.jpg", "cannot read the file: it is empty"),
+        ("https://h/b.jpg?...: it is gone", "https://me:pw@h/b.jpg?sig=1", "it is gone"),
         ("a size is wrong", "a", "a size is wrong"),
         ("x" * 501, "/a/b.jpg", "x" * 500),
     ],
-    ids=["prefix", "inside", "bare name", "long"],
+    ids=["prefix", "inside", "redacted", "bare name", "long"],
 )
 def test_causes_keep_their_stored_spelling(error, source, cause):
     assert terms.cause_of(error, source) == cause
+    assert v0008_detections._cause_of(error, source) == cause
