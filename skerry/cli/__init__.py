@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from skerry._internal.terminal import say
 from skerry._internal.version import __version__
 from skerry.cli.commands import (
     control,
@@ -20,8 +21,8 @@ from skerry.cli.commands import (
     token,
     tune,
 )
-from skerry.cli.help import PlainHelp
-from skerry.cli.terminal import outlast_readers, say
+from skerry.cli.options import PlainHelp
+from skerry.cli.terminal import outlast_readers
 from skerry.errors import SkerryError
 
 app = typer.Typer(
@@ -33,11 +34,7 @@ for panel, commands in {
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
-    "Inspect": (
-        jobs.workers,
-        machine.devices,
-        machine.doctor,
-    ),
+    "Inspect": (jobs.workers, machine.devices, machine.doctor),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -1,9 +1,14 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share, and how `--help` shows them."""
 
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 
 def out_path(text: str) -> Path:
@@ -62,3 +67,66 @@ Plugins = Annotated[
 ]
 Host = Annotated[str, Option(help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port of the API; 0 picks a free one.")]
+
+
+class JobChanges(NamedTuple):
+    """The options that change a job file's keys. See `with_job_changes`."""
+
+    net: Nets = None
+    backend: Backend = None
+    precision: Precision = None
+    device: Device = None
+    decode: Decode = None
+    every: Every = None
+    fps: Fps = None
+
+
+def with_job_changes(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `JobChanges`, in the place of its keyword `changes`."""
+
+    @wraps(command)
+    def spread(**given: Any) -> None:
+        changes = JobChanges(*(given.pop(name) for name in JobChanges._fields))
+        command(**given, changes=changes)
+
+    own = inspect.signature(command)
+    group = inspect.signature(JobChanges).parameters.values()
+    parameters = list(own.parameters.values())
+    place = list(own.parameters).index("changes")
+    parameters[place : place + 1] = [each.replace(kind=each.KEYWORD_ONLY) for each in group]
+    vars(spread)["__signature__"] = own.replace(parameters=parameters)  # Typer reads this.
+    return spread
+
+
+def use_plugins(plugins: list[str] | None) -> None:
+    """Load the plugins now, so that a mistake shows at once, and pass them on to the children."""
+    from skerry.schema.settings import Settings
+    from skerry.worker.plugins.loading import load_plugins
+
+    named = [*Settings.load().plugins, *(plugins or ())]
+    load_plugins(named)
+    os.environ["SKERRY_PLUGINS"] = ",".join(dict.fromkeys(named))
+
+
+class PlainHelp(TyperGroup):
+    """`--help` in the words of a command line. Typer would show Python's types, such as <bool>."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _name_values(self, ctx)
+        return super().parse_args(ctx, args)
+
+
+def _name_values(command: Any, context: Any) -> None:
+    for param in command.get_params(context):
+        if param.param_type_name == "argument":
+            param.display_type_rich = lambda ctx: None
+        elif param.is_flag:
+            param.metavar = ""
+        elif param.metavar is None and "|" not in _shown(param, context):  # Choices speak plainly.
+            param.metavar = param.opts[0].lstrip("-").upper().replace("-", "_")
+    for each in getattr(command, "commands", {}).values():
+        _name_values(each, context)
+
+
+def _shown(param: Any, context: Any) -> str:
+    return " ".join(param.get_help_record(context)[:1])

@@ -1,11 +1,17 @@
-"""Where commands find jobs: the service if there is one, else the database itself."""
+"""Where commands find jobs, datasets and schedules: the service if any, else the database."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from skerry.schema.records import Collected, Job, Queue, SkippedFile, Summary, Worker
-from skerry.schema.settings import Settings
+from skerry._internal.terminal import say
+
+if TYPE_CHECKING:
+    from skerry.client import schedules as remote
+    from skerry.scheduler.schedules import managing
+    from skerry.schema.records import Collected, Job, Queue, SkippedFile, Summary, Worker
 
 
 class Reader(Protocol):
@@ -56,6 +62,8 @@ class Reader(Protocol):
 
 
 def open_reader() -> Reader:
+    from skerry.schema.settings import Settings
+
     settings = Settings.load()
     if settings.service_url():
         from skerry.client import Client
@@ -73,3 +81,32 @@ def open_reader() -> Reader:
     reader = Direct(settings)
     end_interrupted(settings, reader.database)  # With no beat, nobody else would.
     return reader
+
+
+def open_datasets() -> remote.Datasets | managing.Datasets:
+    from skerry.schema.settings import Settings
+
+    settings = Settings.load()
+    if settings.service_url():
+        from skerry.client import Client
+
+        return Client().datasets
+    from skerry.scheduler.schedules.managing import Datasets
+    from skerry.storage.db.database import Database
+
+    return Datasets(Database(settings.database()))
+
+
+def open_schedules() -> remote.Schedules | managing.Schedules:
+    from skerry.schema.settings import Settings
+
+    settings = Settings.load()
+    if settings.service_url():
+        from skerry.client import Client
+
+        return Client().schedules
+    from skerry.scheduler.schedules.managing import Schedules
+    from skerry.storage.db.database import Database
+
+    say("No service is known here. Runs start only while `skerry up` or `skerry beat` runs.")
+    return Schedules(Database(settings.database()))

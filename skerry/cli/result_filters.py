@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from skerry._internal.terminal import say
 from skerry._internal.validation import quote, suggest
 from skerry.access.urls import is_remote, redacted
 from skerry.cli.readers import Reader
-from skerry.cli.terminal import say
 from skerry.errors import NotFoundError, UsageError
 from skerry.schema.records import Job, ResultFilter
 

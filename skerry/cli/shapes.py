@@ -19,16 +19,16 @@ _SHAPE = re.compile(
 def describe_inputs(
     declared: Mapping[str, Value], size: str | None, shapes: Sequence[str]
 ) -> dict[str, Value]:
-    """Complete each input. What nobody says of a picture is as in a job: 8-bit, and in colour."""
+    """Complete each input. What nobody says of an image is as in a job: 8-bit, and in colour."""
     given = dict(_read_shape(text, declared) for text in shapes)
-    picture = _read_size(size) if size is not None else None
-    if picture and not any(isinstance(kind, Image | VideoFrame) for kind in declared.values()):
+    image_size = _read_size(size) if size is not None else None
+    if image_size and not any(isinstance(kind, Image | VideoFrame) for kind in declared.values()):
         raise UsageError("--size is for images and frames, and the graph takes none. Use --shape")
     described = {}
     for name, kind in declared.items():
         sides, element = given.get(name, (None, ""))
         if sides is None and isinstance(kind, Image | VideoFrame):
-            sides = picture
+            sides = image_size
         try:
             described[name] = _completed(kind, sides, element)
         except (ValueError, GraphError) as error:

@@ -9,10 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from skerry._internal.terminal import console as console
-from skerry._internal.terminal import plain as plain
-from skerry._internal.terminal import say as say
-
 
 def print_json(value: object) -> None:
     from pydantic_core import to_jsonable_python

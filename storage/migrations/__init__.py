@@ -5,7 +5,6 @@ changes, so it imports nothing of Skerry but `columns`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect, text
 

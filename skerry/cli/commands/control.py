@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry.cli import exporting, options
+from skerry._internal.terminal import say
+from skerry.cli import exporting, options, readers
 from skerry.cli.commands.run import see_through
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import on_stop_signals, say
+from skerry.cli.options import use_plugins
+from skerry.cli.terminal import on_stop_signals
 from skerry.errors import SkerryError, UsageError
 
 if TYPE_CHECKING:
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 
 def cancel(job_id: options.JobId) -> None:
     """Stop a job, and keep its finished rows."""
-    from skerry.cli import readers
-
     job = readers.open_reader().cancel(job_id)
     say(f"Cancelled, with {job.counts.ok:,} items done. To go on: skerry retry {job.id}")
 
@@ -36,8 +35,6 @@ def retry(
     plugin: options.Plugins = None,
 ) -> None:
     """Run again the items of an ended job that failed or never ran."""
-    from skerry.cli import readers
-
     destination = exporting.destination_of(out, format)
     reader = readers.open_reader()
     job = reader.job(job_id)
@@ -95,8 +92,6 @@ def delete(
     job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs that have ended.")],
 ) -> None:
     """Delete jobs and their rows. `gc` then frees their artifacts."""
-    from skerry.cli import readers
-
     reader, status = readers.open_reader(), 0
     for job_id in dict.fromkeys(job_ids):
         try:
@@ -118,8 +113,6 @@ def gc(
 ) -> None:
     """Remove the artifacts, uploads and records that no job refers to."""
     from rich.filesize import decimal
-
-    from skerry.cli import readers
 
     found = readers.open_reader().gc(older_than, dry_run=dry_run)
     if as_json:

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import typer
 
-from skerry.cli.terminal import say
+from skerry._internal.terminal import say
 
 app = typer.Typer(no_args_is_help=True, help="Look after the database.")
 

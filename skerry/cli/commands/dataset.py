@@ -1,70 +1,17 @@
 """`skerry dataset`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.terminal import say
-from skerry.errors import UsageError
-
-if TYPE_CHECKING:
-    from skerry.client import schedules as remote
-    from skerry.scheduler.schedules import managing
-    from skerry.schema.job import JobSpec
+from skerry.cli.readers import open_datasets
 
 app = typer.Typer(no_args_is_help=True, help="Name sets of inputs, for schedules and jobs.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The dataset's name.")]
 Patterns = list[str] | None
-
-
-def open_datasets() -> "remote.Datasets | managing.Datasets":
-    """Through the service if there is one, else straight in the database."""
-    from skerry.schema.settings import Settings
-
-    settings = Settings.load()
-    if settings.service_url():
-        from skerry.client import Client
-
-        return Client().datasets
-    from skerry.scheduler.schedules.managing import Datasets
-    from skerry.storage.db.database import Database
-
-    return Datasets(Database(settings.database()))
-
-
-def check_dataset_flags(name: str | None, day: str | None, inputs: list[str] | None) -> None:
-    if name is None and day is not None:
-        raise UsageError("--day goes with --dataset")
-    if name is not None and inputs:
-        raise UsageError("give either inputs or --dataset")
-
-
-def on_dataset(
-    job: "JobSpec",
-    name: str | None,
-    day: str | None,
-    inputs: list[str] | None,
-    *,
-    to_run: bool = True,
-) -> "JobSpec":
-    """The job as `--dataset` and `--day` change it. Unless it is `to_run`, URLs may be cut."""
-    check_dataset_flags(name, day, inputs)
-    if name is None:
-        return job
-    from skerry.access.urls import is_remote
-    from skerry.schema.date_templates import expand, is_dated
-    from skerry.schema.schedules import DatasetSpec, RunRequest
-
-    found, wanted = open_datasets().get(name), RunRequest.parse(day=day).day
-    if wanted is None and is_dated(found.inputs):
-        raise UsageError(f"the dataset {name} has a {{date}}, so say --day YYYY-MM-DD")
-    if to_run and any(is_remote(each) and each.endswith("?...") for each in found.inputs):
-        raise UsageError(f"the dataset {name} has a URL with a secret, which only the service gets")
-    listed = expand(found.inputs, wanted, wanted) if wanted else found.inputs
-    patterns = {"include": found.include, "exclude": found.exclude}
-    return DatasetSpec.parse(name=name, inputs=listed, **patterns).applied_to(job)
 
 
 @app.command()

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry.cli import exporting, options
-from skerry.cli.terminal import print_json, say
+from skerry._internal.terminal import say
+from skerry.cli import exporting, options, readers
+from skerry.cli.terminal import print_json
 from skerry.errors import UsageError, cause
 
 if TYPE_CHECKING:
@@ -49,7 +50,6 @@ def diff(
     """Show the items on which two jobs disagree."""
     from skerry.analysis.diff.findings import Rules
     from skerry.analysis.diff.jobs import compare_jobs
-    from skerry.cli import readers
     from skerry.cli.tables import diff_tables
 
     if math.isnan(min_agreement):  # It would pass every gate.

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skerry._internal.terminal import say
 from skerry.cli import options
 from skerry.cli.job_spec import describe_job
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import is_stdout, say
+from skerry.cli.options import use_plugins
+from skerry.cli.terminal import is_stdout
 from skerry.errors import GraphError, UsageError, cause
 
 if TYPE_CHECKING:
@@ -157,7 +158,7 @@ def _previewing(
     from skerry.worker.inspection.preview import Preview
     from skerry.worker.jobs.pipeline.job_inputs import plan_inputs
 
-    spec = describe_job(job, nets=nets, device=device, decode=decode)
+    spec = describe_job(job, changes=options.JobChanges(net=nets, device=device, decode=decode))
     use_plugins(plugins)
     graph = _graph_of(spec)
     fed = plan_inputs(graph, spec).shapes if spec.values else {}

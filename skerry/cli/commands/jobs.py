@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from skerry.cli import exporting, options
-from skerry.cli.terminal import plain, print_json, say
+from skerry._internal.terminal import plain, say
+from skerry.cli import exporting, options, readers
+from skerry.cli.terminal import print_json
 
 TABLE_ROWS = 50
 
@@ -42,7 +43,6 @@ def jobs(
     as_json: options.AsJson = False,
 ) -> None:
     """List the latest jobs."""
-    from skerry.cli import readers
     from skerry.cli.tables import job_tables
 
     conditions: dict[str, Any] = {"state": state, "name": name, "device": device}
@@ -58,7 +58,6 @@ def jobs(
 
 def workers(as_json: options.AsJson = False) -> None:
     """List the live workers, and the work in each queue."""
-    from skerry.cli import readers
     from skerry.cli.tables import job_tables
 
     reader = readers.open_reader()
@@ -76,7 +75,6 @@ def workers(as_json: options.AsJson = False) -> None:
 
 def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
     """Show how a job stands."""
-    from skerry.cli import readers
     from skerry.cli.tables import job_tables
 
     job = readers.open_reader().job(job_id)
@@ -111,7 +109,7 @@ def results(
     ] = None,
 ) -> None:
     """Show a job's results, or write them to a file."""
-    from skerry.cli import readers, result_filters
+    from skerry.cli import result_filters
     from skerry.cli.tables import job_tables
     from skerry.storage.export import json_lines
 
@@ -130,11 +128,9 @@ def results(
         else:
             exporting.write(reader, job, destination, limit, **dict(only))
         say(f"Wrote {out}")
-    elif as_json:
+    elif as_json:  # A reader such as `head` may have had enough.
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-            stdout.writelines(
-                json_lines.lines(rows)
-            )  # A reader such as `head` may have had enough.
+            stdout.writelines(json_lines.lines(rows))
     elif skipped:
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import typer
 
+from skerry._internal.terminal import console, plain
 from skerry.cli import options
-from skerry.cli.terminal import console, plain
 
 _COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from skerry._internal.gc_freeze import frozen_objects
+from skerry._internal.terminal import say
 from skerry.cli import exporting, options
-from skerry.cli.commands.dataset import check_dataset_flags, on_dataset
-from skerry.cli.job_spec import describe_job
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import is_stdout, on_stop_signals, say
+from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset
+from skerry.cli.options import use_plugins
+from skerry.cli.terminal import is_stdout, on_stop_signals
 from skerry.errors import SkerryError
 
 if TYPE_CHECKING:
@@ -25,18 +25,14 @@ if TYPE_CHECKING:
     from skerry.storage.reader import LocalReader
 
 
+@options.with_job_changes
 def run(
     job: options.JobOrGraph,
     inputs: options.Inputs = None,
     dataset: options.Dataset = None,
     day: options.Day = None,
-    net: options.Nets = None,
-    backend: options.Backend = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    decode: options.Decode = None,
-    every: options.Every = None,
-    fps: options.Fps = None,
+    *,
+    changes: options.JobChanges,
     force: options.Force = False,
     out: options.Out = None,
     format: options.Format = None,
@@ -51,18 +47,7 @@ def run(
         from skerry.worker.machine.cores import memory_notice, share_for
 
     destination = exporting.destination_of(out, format)
-    spec = describe_job(
-        job,
-        inputs,
-        net,
-        device,
-        force,
-        every,
-        fps,
-        decode=decode,
-        backend=backend,
-        precision=precision,
-    )
+    spec = describe_job(job, inputs, changes, force=force)
     kind = parse_device(spec.device).kind
     shares = share_for(kind, cpus, processes)
     if notice := memory_notice(kind, shares, processes):
@@ -117,18 +102,14 @@ def _run(
             raise
 
 
+@options.with_job_changes
 def submit(
     job: options.JobOrGraph,
     inputs: options.Inputs = None,
     dataset: options.Dataset = None,
     day: options.Day = None,
-    net: options.Nets = None,
-    backend: options.Backend = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    decode: options.Decode = None,
-    every: options.Every = None,
-    fps: options.Fps = None,
+    *,
+    changes: options.JobChanges,
     force: options.Force = False,
     out: options.Out = None,
     format: options.Format = None,
@@ -149,18 +130,7 @@ def submit(
     from skerry.client import Client
 
     destination = exporting.destination_of(out, format)
-    spec = describe_job(
-        job,
-        inputs,
-        net,
-        device,
-        force,
-        every,
-        fps,
-        decode=decode,
-        backend=backend,
-        precision=precision,
-    )
+    spec = describe_job(job, inputs, changes, force=force)
     check_dataset_flags(dataset, day, inputs)
     if destination:
         read = on_dataset(spec, dataset, day, inputs, to_run=False)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.job_spec import describe_job
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import print_json, say
-from skerry.errors import UsageError
+from skerry.cli.job_spec import check_dataset_flags, describe_job
+from skerry.cli.options import use_plugins
+from skerry.cli.readers import open_schedules
+from skerry.cli.terminal import print_json
 
 if TYPE_CHECKING:
     from skerry.client import schedules as remote
@@ -23,23 +24,8 @@ Name = Annotated[str, Argument(metavar="NAME", help="The schedule's name.")]
 Wait = Annotated[bool, Option("--wait", help="Wait for the end, and show the outcome.")]
 
 
-def _open() -> "remote.Schedules | managing.Schedules":
-    """Through the service if there is one, else straight in the database."""
-    from skerry.schema.settings import Settings
-
-    settings = Settings.load()
-    if settings.service_url():
-        from skerry.client import Client
-
-        return Client().schedules
-    from skerry.scheduler.schedules.managing import Schedules
-    from skerry.storage.db.database import Database
-
-    say("No service is known here. Runs start only while `skerry up` or `skerry beat` runs.")
-    return Schedules(Database(settings.database()))
-
-
 @app.command()
+@options.with_job_changes
 def add(
     name: Name,
     job: options.JobOrGraph,
@@ -53,13 +39,8 @@ def add(
     settle_seconds: Annotated[
         float, Option(help="A file modified this recently waits for the next run.")
     ] = 60,
-    net: options.Nets = None,
-    backend: options.Backend = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    decode: options.Decode = None,
-    every: options.Every = None,
-    fps: options.Fps = None,
+    *,
+    changes: options.JobChanges,
     plugin: options.Plugins = None,
     replace: Annotated[
         bool, Option("--replace", help="Replace one of this name, and keep its history.")
@@ -70,22 +51,11 @@ def add(
     from skerry.cli.tables import schedule_tables
     from skerry.schema.schedules import ScheduleSpec
 
-    if inputs and dataset:
-        raise UsageError("give either inputs or --dataset")
+    check_dataset_flags(dataset or None, None, inputs)
     use_plugins(plugin)
     spec = ScheduleSpec.parse(
         name=name,
-        job=describe_job(
-            job,
-            inputs,
-            net,
-            device,
-            every=every,
-            fps=fps,
-            decode=decode,
-            backend=backend,
-            precision=precision,
-        ),
+        job=describe_job(job, inputs, changes),
         cron=cron,
         tz=tz,
         dataset=dataset,
@@ -94,7 +64,7 @@ def add(
         overlap=overlap,
         settle_seconds=settle_seconds,
     )
-    schedule_tables.show_schedule(_open().save(spec, replace=replace), None, as_json)
+    schedule_tables.show_schedule(open_schedules().save(spec, replace=replace), None, as_json)
 
 
 @app.command("list")
@@ -102,7 +72,7 @@ def list_schedules(as_json: options.AsJson = False) -> None:
     """List the schedules."""
     from skerry.cli.tables import schedule_tables
 
-    schedule_tables.show_schedules(_open().all(), as_json)
+    schedule_tables.show_schedules(open_schedules().all(), as_json)
 
 
 @app.command()
@@ -114,7 +84,7 @@ def show(
     """Show a schedule, its next ticks and its latest runs."""
     from skerry.cli.tables import schedule_tables
 
-    schedules = _open()
+    schedules = open_schedules()
     schedule_tables.show_schedule(schedules.get(name), schedules.runs(name, limit), as_json)
 
 
@@ -123,7 +93,7 @@ def pause(name: Name, as_json: options.AsJson = False) -> None:
     """Stop the ticks, and drop the runs that wait. A job that has started goes on."""
     from skerry.cli.tables import schedule_tables
 
-    schedule_tables.show_schedule(_open().pause(name), None, as_json)
+    schedule_tables.show_schedule(open_schedules().pause(name), None, as_json)
 
 
 @app.command()
@@ -131,14 +101,14 @@ def resume(name: Name, as_json: options.AsJson = False) -> None:
     """Go on with the next tick. The days of the pause are left for `backfill`."""
     from skerry.cli.tables import schedule_tables
 
-    schedules = _open()
+    schedules = open_schedules()
     schedule_tables.show_schedule(schedules.resume(name), schedules.runs(name, 3), as_json)
 
 
 @app.command()
 def remove(name: Name) -> None:
     """Remove a schedule and its history. Its jobs and their results stay."""
-    _open().remove(name)
+    open_schedules().remove(name)
     say(f"Removed the schedule {name}")
 
 
@@ -154,7 +124,7 @@ def run_now(
     """Run a schedule outside its ticks."""
     from skerry.cli.tables import schedule_tables
 
-    schedules = _open()
+    schedules = open_schedules()
     run = schedules.run_now(name, day)
     run = _ended(schedules, run) if wait else run
     if as_json:
@@ -175,7 +145,7 @@ def backfill(
     """Run a schedule once for each of some days."""
     from skerry.cli.tables import schedule_tables
 
-    schedules = _open()
+    schedules = open_schedules()
     runs = [_ended(schedules, r) if wait else r for r in schedules.backfill(name, first, last)]
     if as_json:
         print_json(runs)

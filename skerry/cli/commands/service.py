@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skerry._internal.gc_freeze import frozen_objects
+from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import on_stop_signals, say
+from skerry.cli.options import use_plugins
+from skerry.cli.terminal import on_stop_signals
 from skerry.errors import AccessError, SkerryError
 
 if TYPE_CHECKING:

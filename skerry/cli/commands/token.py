@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.terminal import print_json, say
+from skerry.cli.terminal import print_json
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:

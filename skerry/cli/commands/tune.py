@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from skerry._internal.terminal import say
 from skerry.cli import options
 from skerry.cli.job_spec import describe_job
-from skerry.cli.plugins import use_plugins
-from skerry.cli.terminal import on_stop_signals, print_json, say
+from skerry.cli.options import use_plugins
+from skerry.cli.terminal import on_stop_signals, print_json
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:

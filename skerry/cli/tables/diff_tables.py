@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from skerry._internal.terminal import console, plain, say
 from skerry.analysis.diff.findings import Change, Diff, Kind
 from skerry.cli.tables.job_tables import brief, shared_folder, show_rows
-from skerry.cli.terminal import console, plain, say
 from skerry.schema.uploads import own_name
 
 _SHOWN_CHANGES = 4  # Of one item.

@@ -10,7 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from skerry.cli.terminal import console, plain, say
+from skerry._internal.terminal import console, plain, say
 from skerry.schema.records import Job, Queue, Worker
 from skerry.schema.uploads import own_name
 
