@@ -6,7 +6,7 @@ from skerry.worker.backends import cpu, opencl
 from skerry.worker.backends.inference import kernels as inference
 from skerry.worker.backends.openvino import lowerings
 from skerry.worker.backends.openvino.lowering import LOWERINGS, NEVER
-from skerry.worker.graph.ir.registry import built_in_ops, import_all
+from skerry.worker.graph.ir.catalog import built_in_ops, import_all
 from skerry.worker.graph.kernels import kernels_on
 
 PAGE = Path(__file__).with_name("backends.md")

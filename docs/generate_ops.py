@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.catalog import built_in_ops
 
 PAGE = Path(__file__).with_name("ops.md")
 INTRODUCTION = """\

@@ -5,28 +5,28 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from skerry.worker.graph.ops.arithmetic import *
-    from skerry.worker.graph.ops.boxes import *
-    from skerry.worker.graph.ops.channels import *
-    from skerry.worker.graph.ops.color import *
-    from skerry.worker.graph.ops.detection import *
-    from skerry.worker.graph.ops.drawing import *
-    from skerry.worker.graph.ops.features import *
-    from skerry.worker.graph.ops.filters import *
-    from skerry.worker.graph.ops.frames import *
-    from skerry.worker.graph.ops.geometry import *
-    from skerry.worker.graph.ops.inference import *
-    from skerry.worker.graph.ops.logic import *
-    from skerry.worker.graph.ops.morphology import *
-    from skerry.worker.graph.ops.parsers import *
-    from skerry.worker.graph.ops.scores import *
-    from skerry.worker.graph.ops.statistics import *
-    from skerry.worker.graph.ops.streaming import *
-    from skerry.worker.graph.ops.tensors import *
-    from skerry.worker.graph.ops.warps import *
+    from skerry.worker.graph.ops.elementwise.arithmetic import *
+    from skerry.worker.graph.ops.elementwise.channels import *
+    from skerry.worker.graph.ops.elementwise.logic import *
+    from skerry.worker.graph.ops.images.color import *
+    from skerry.worker.graph.ops.images.drawing import *
+    from skerry.worker.graph.ops.images.filters import *
+    from skerry.worker.graph.ops.images.geometry import *
+    from skerry.worker.graph.ops.images.morphology import *
+    from skerry.worker.graph.ops.images.warps import *
+    from skerry.worker.graph.ops.measures.features import *
+    from skerry.worker.graph.ops.measures.statistics import *
+    from skerry.worker.graph.ops.networks.boxes import *
+    from skerry.worker.graph.ops.networks.detection import *
+    from skerry.worker.graph.ops.networks.inference import *
+    from skerry.worker.graph.ops.networks.parsers import *
+    from skerry.worker.graph.ops.networks.scores import *
+    from skerry.worker.graph.ops.networks.tensors import *
+    from skerry.worker.graph.ops.video.frames import *
+    from skerry.worker.graph.ops.video.streaming import *
 else:
     from skerry._internal.validation import suggest as _suggest
-    from skerry.worker.graph.ir.registry import built_in_ops as _built_in_ops
+    from skerry.worker.graph.ir.catalog import built_in_ops as _built_in_ops
 
     globals().update(_built_in_ops())
     __all__ = sorted(_built_in_ops())

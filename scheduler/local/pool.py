@@ -142,7 +142,7 @@ def _serve(pipe: Connection, inherited: Sequence[Connection], ahead: JobSpec | N
 def _load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with frozen_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
-        from skerry.worker.graph.ir.registry import built_in_ops, import_all
+        from skerry.worker.graph.ir.catalog import built_in_ops, import_all
         from skerry.worker.models.files import is_exported_program
 
         import_module("skerry.worker.jobs.runner")

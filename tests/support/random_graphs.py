@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 import skerry
-from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.values import Array, Tensor
 
 _LARGEST = 50_000  # Numbers in one result.

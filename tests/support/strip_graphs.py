@@ -13,7 +13,7 @@ from skerry.worker.backends import cpu
 from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph
-from skerry.worker.graph.ir.registry import built_in_ops, import_all
+from skerry.worker.graph.ir.catalog import built_in_ops, import_all
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import kernels_on
 from tests.support.random_graphs import draw_params

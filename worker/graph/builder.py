@@ -10,9 +10,9 @@ from typing import Any, Self
 from skerry._internal.files import is_gapi_blob, replacing
 from skerry._internal.validation import quote
 from skerry.errors import GraphError, UsageError, cause
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.graph import IR, Constant, Node, verified
-from skerry.worker.graph.ir.registry import built_in_ops
 from skerry.worker.graph.ir.values import Call, Fixed, Value
 from skerry.worker.graph.serde import json_format
 

@@ -6,7 +6,8 @@ After adding an op, a port or a parameter, record it with `make docs`.
 import json
 from pathlib import Path
 
-from skerry.worker.graph.ir.registry import built_in_ops, find_op, upgraded
+from skerry.worker.graph.ir.catalog import built_in_ops
+from skerry.worker.graph.ir.registry import find_op, upgraded
 
 RECORD = Path(__file__).with_name("op_contracts.json")
 

@@ -14,7 +14,7 @@ from skerry.schema.settings import Settings
 from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph, plan_of
-from skerry.worker.graph.ir.registry import built_in_ops
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.values import Array, Image, Tensor
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.restore import restore_ops

@@ -8,8 +8,8 @@ from skerry.worker.graph.execution.interpreter import Interpreter
 from skerry.worker.graph.execution.planned.island import PlannedIsland
 from skerry.worker.graph.execution.planned.pool import Pool
 from skerry.worker.graph.execution.planned.strips import Crew
+from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island
-from skerry.worker.graph.ir.registry import import_all
 
 
 class CpuBackend(Interpreter):

@@ -6,7 +6,7 @@ from typing import Any
 from skerry.worker.backends.cpu.borders import Pair
 from skerry.worker.backends.cpu.operands import is_float
 from skerry.worker.graph.kernels import Shapes
-from skerry.worker.graph.ops.filters import gaussian_window
+from skerry.worker.graph.ops.images.filters import gaussian_window
 from skerry.worker.graph.ops.rules import kernel_size, pair
 
 _VECTOR = 128  # The most elements that one turn of OpenCV's unrolled loops takes.

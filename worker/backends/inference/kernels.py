@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skerry.worker.backends.cpu.frames import pixels_of
 from skerry.worker.backends.cpu.rects import region
+from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.inference.model import BoundModel, Outputs
 from skerry.worker.backends.inference.runtime import ANY_RUNTIME
 from skerry.worker.graph.ir.values import Opaque
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import inference as ops
+from skerry.worker.graph.ops.networks import inference as ops
 
 
 @kernel(ops.infer, on=ANY_RUNTIME)

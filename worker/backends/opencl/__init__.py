@@ -4,7 +4,7 @@ from importlib import import_module
 
 from skerry.worker.backends import Context
 from skerry.worker.graph.backend import OPENCL, Backend
-from skerry.worker.graph.ir.registry import import_all
+from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.kernels import Kernel, kernels_on
 
 

@@ -13,8 +13,8 @@ from skerry.worker.backends.openvino.lowering import Site, find_lowering, obstac
 from skerry.worker.backends.openvino.units import Units, fed_from_outside, host_of
 from skerry.worker.backends.telemetry import import_silenced
 from skerry.worker.graph.backend import Fuser, Program
+from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island, Node
-from skerry.worker.graph.ir.registry import import_all
 from skerry.worker.graph.passes.islands import divide_island
 from skerry.worker.models.files import ModelFile
 

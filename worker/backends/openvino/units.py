@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skerry.errors import GraphError, ModelError, OpError
-from skerry.worker.backends.cpu.frames import pixels_of
+from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.inference.route import Wire
 from skerry.worker.backends.inference.runtime import Session
 from skerry.worker.backends.openvino.device import OpenVinoDevice

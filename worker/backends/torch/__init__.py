@@ -11,8 +11,8 @@ from skerry.worker.backends.torch.engine import read_engine
 from skerry.worker.backends.torch.program import IslandProgram
 from skerry.worker.backends.torch.transfer import can_hold
 from skerry.worker.graph.backend import TORCH, Program
+from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island, Node
-from skerry.worker.graph.ir.registry import import_all
 from skerry.worker.models.files import ModelFile, is_exported_program
 
 

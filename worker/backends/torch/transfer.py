@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from skerry.errors import GraphError
-from skerry.worker.backends.cpu.frames import pixels_of
-from skerry.worker.backends.cpu.scores import lookup
+from skerry.worker.backends.cpu.networks.scores import lookup
+from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
 from skerry.worker.backends.torch.values import Each, Pictures, Rows

@@ -13,9 +13,9 @@ from skerry.worker.graph.gapi.primitives import primitive
 from skerry.worker.graph.gapi.records import Blob, OpRecord, Ref, Stored
 from skerry.worker.graph.gapi.rules import Draft, constant, plugin_draft
 from skerry.worker.graph.gapi.table import rule_for
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR, Constant, Node
-from skerry.worker.graph.ir.registry import built_in_ops
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Value
 
 _ELEMENTS = {

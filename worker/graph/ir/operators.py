@@ -1,14 +1,14 @@
 """Python's operators on placeholders. Each stands for the op that it names."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, NoReturn
 
 from skerry.errors import GraphError
+from skerry.worker.graph.ir.catalog import built_in_ops
 
 
 def _op(id: str, *operands: Any, **params: Any) -> Any:
-    return getattr(import_module("skerry.ops"), id)(*operands, **params)
+    return built_in_ops()[id](*operands, **params)
 
 
 def _forward(id: str) -> Callable[[Any, Any], Any]:

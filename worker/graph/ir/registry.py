@@ -1,17 +1,15 @@
 """Ops: the `op` decorator, the table that it fills, and how a shape rule is applied."""
 
 import functools
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib import import_module
-from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast, get_args
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.data import frozen
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.signature import Port, Signature
@@ -326,24 +324,6 @@ def op_of(function: Callable[..., Any]) -> Op:
     if not isinstance(declared, Op):
         raise GraphError(f"{function!r} is not an op; declare it with @skerry.op")
     return declared
-
-
-def import_all(package: str) -> list[ModuleType]:
-    """Import each module of a package, so that its ops or kernels register themselves."""
-    modules = pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
-    return [import_module(module.name) for module in modules]
-
-
-@functools.cache
-def built_in_ops() -> dict[str, Callable[..., Any]]:
-    """The function that adds the newest version of each built-in op to a graph, by its id."""
-    functions = [
-        member
-        for module in import_all("skerry.worker.graph.ops")
-        for member in vars(module).values()
-        if isinstance(member, FunctionType) and hasattr(member, "op")
-    ]
-    return {op_of(f).id: f for f in sorted(functions, key=lambda f: op_of(f).version)}
 
 
 def is_declared(id: str) -> bool:

@@ -10,7 +10,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, Self
+from typing import Annotated, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from skerry.errors import GraphError
 from skerry.worker.graph.ir.elements import ELEMENTS, read_element, sketch
 from skerry.worker.graph.ir.operators import Operators
 from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
-
-if TYPE_CHECKING:
-    from skerry.worker.graph.ir.registry import Op
 
 DTYPES = (
     *("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
@@ -35,7 +32,7 @@ _DTYPE_NAMES = {np.dtype(name): name for name in DTYPES}
 class Call:
     """One use of an op while a graph is being built."""
 
-    op: Op
+    op: Any  # An `Op`. Ops are made of values, and so this module cannot name their class.
     arguments: tuple[Value | None, ...]
     params: dict[str, Any]
     results: int

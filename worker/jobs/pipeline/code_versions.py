@@ -16,8 +16,9 @@ from skerry._internal import version
 from skerry.worker.backends import BACKEND_MODULES, Context
 from skerry.worker.backends.placement import backends_for_ops
 from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.graph import IR
-from skerry.worker.graph.ir.registry import built_in_ops, find_op
+from skerry.worker.graph.ir.registry import find_op
 from skerry.worker.graph.kernels import KERNEL_MODULES
 from skerry.worker.plugins import sources
 from skerry.worker.plugins.loading import Plugin

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skerry import ops
 from skerry.worker.backends.openvino.lowering import LOWERINGS
-from skerry.worker.graph.ir.registry import import_all
+from skerry.worker.graph.ir.catalog import import_all
 from tests.support.lowering import compile_pinned, plan_for
 
 INTEGERS = ("uint8", "int8", "uint16", "int16")

@@ -12,7 +12,7 @@ import skerry
 from skerry import ops
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.values import DTYPES
-from skerry.worker.graph.ops.logic import Mode
+from skerry.worker.graph.ops.elementwise.logic import Mode
 from skerry.worker.graph.ops.operands import Number
 from tests.support.graphs import run_op
 

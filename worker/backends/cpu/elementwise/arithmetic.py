@@ -15,7 +15,7 @@ from skerry.worker.backends.cpu.operands import (
 )
 from skerry.worker.graph.ir.values import Tensor
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import arithmetic as ops
+from skerry.worker.graph.ops.elementwise import arithmetic as ops
 
 Formula = Callable[..., Mat]
 

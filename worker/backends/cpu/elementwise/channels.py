@@ -3,11 +3,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import halos, statistics
+from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.measures import statistics
 from skerry.worker.backends.cpu.operands import saturate, suits_opencv
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import channels as ops
+from skerry.worker.graph.ops.elementwise import channels as ops
 
 _SINGLE_PRECISION = {"uint8", "int8", "uint16", "int16", "float32"}
 _BITS_OF_2_TO_31 = 0x4F000000  # As a float32. Those of NaN and of negative numbers are greater.

@@ -9,7 +9,7 @@ from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.operands import is_float, laid_over, saturate, suits_opencv
 from skerry.worker.graph.ir.values import Tensor
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import logic as ops
+from skerry.worker.graph.ops.elementwise import logic as ops
 
 MODES = {
     "binary": cv2.THRESH_BINARY,

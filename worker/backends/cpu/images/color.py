@@ -3,9 +3,9 @@ import numpy as np
 
 from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.geometry import to_planar
+from skerry.worker.backends.cpu.images.geometry import to_planar
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import color as ops
+from skerry.worker.graph.ops.images import color as ops
 
 
 def color_code(source: str, to: str) -> int | None:

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.tensors import stretch
+from skerry.worker.backends.cpu.networks.tensors import stretch
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import drawing as ops
+from skerry.worker.graph.ops.images import drawing as ops
 
 Color = Sequence[float]
 Label = int | str

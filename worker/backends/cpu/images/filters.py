@@ -8,7 +8,7 @@ from skerry.worker.backends.cpu import halos
 from skerry.worker.backends.cpu.borders import Pair, bordered
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import filters as ops
+from skerry.worker.graph.ops.images import filters as ops
 from skerry.worker.graph.ops.rules import pair
 
 CENTRE = (-1, -1)

@@ -8,7 +8,7 @@ from skerry.worker.backends.cpu.rects import region
 from skerry.worker.backends.cpu.regions import window
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import geometry as ops
+from skerry.worker.graph.ops.images import geometry as ops
 from skerry.worker.graph.ops.rules import sized
 
 _FLIPS = {"horizontal": 1, "vertical": 0, "both": -1}

@@ -9,7 +9,7 @@ from skerry.worker.backends.cpu.borders import Pair, per_channel
 from skerry.worker.backends.cpu.flags import BORDER, Mat
 from skerry.worker.backends.cpu.operands import is_float
 from skerry.worker.graph.kernels import Into, Shapes, afresh, declares, kernel
-from skerry.worker.graph.ops import morphology as ops
+from skerry.worker.graph.ops.images import morphology as ops
 from skerry.worker.graph.ops.rules import kernel_size, pair
 
 _SHAPES = {"rect": cv2.MORPH_RECT, "cross": cv2.MORPH_CROSS, "ellipse": cv2.MORPH_ELLIPSE}

@@ -8,7 +8,7 @@ import numpy as np
 from skerry.worker.backends.cpu.borders import per_channel
 from skerry.worker.backends.cpu.flags import BORDER, INTERPOLATION, Mat
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import warps as ops
+from skerry.worker.graph.ops.images import warps as ops
 
 
 def _border(border: str, border_value: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from skerry.errors import GraphError
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import features as ops
+from skerry.worker.graph.ops.measures import features as ops
 
 _MODES = {
     "external": cv2.RETR_EXTERNAL,

@@ -7,7 +7,7 @@ from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import saturate, suits_opencv
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import statistics as ops
+from skerry.worker.graph.ops.measures import statistics as ops
 
 _NORMS = {"l1": cv2.NORM_L1, "l2": cv2.NORM_L2, "inf": cv2.NORM_INF}
 

@@ -5,10 +5,10 @@ import numpy as np
 
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.frames import pixels_of
 from skerry.worker.backends.cpu.rects import Found, Rect
+from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import boxes as ops
+from skerry.worker.graph.ops.networks import boxes as ops
 from skerry.worker.graph.ops.rules import pair
 
 

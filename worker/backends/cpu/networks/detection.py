@@ -3,15 +3,15 @@ import math
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import detection_checks as checks
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import INTERPOLATION, Mat
-from skerry.worker.backends.cpu.frames import pixels_of
+from skerry.worker.backends.cpu.networks import detection_checks as checks
 from skerry.worker.backends.cpu.rects import Found, Rect
+from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import detection as ops
-from skerry.worker.graph.ops.scores import require_label_count
+from skerry.worker.graph.ops.networks import detection as ops
+from skerry.worker.graph.ops.networks.scores import require_label_count
 
 
 @kernel(ops.letterbox)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.registry import require
-from skerry.worker.graph.ops.detection import END_TO_END, is_grid, layout_advice
+from skerry.worker.graph.ops.networks.detection import END_TO_END, is_grid, layout_advice
 
 _SLACK = 0.02  # Quantization and half floats overshoot a little.
 _LARGEST_FRACTION = 2  # A box may reach well beyond the picture.

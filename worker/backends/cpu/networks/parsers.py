@@ -3,11 +3,11 @@
 import numpy as np
 
 from skerry.worker.backends.cpu import rects
-from skerry.worker.backends.cpu.detection import ssd_rows
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.networks.detection import ssd_rows
 from skerry.worker.backends.cpu.rects import Rect
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import parsers as ops
+from skerry.worker.graph.ops.networks import parsers as ops
 
 
 @kernel(ops.parse_ssd)

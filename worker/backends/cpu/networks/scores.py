@@ -3,7 +3,7 @@ import numpy as np
 from skerry.errors import GraphError
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import scores as ops
+from skerry.worker.graph.ops.networks import scores as ops
 
 
 @kernel(ops.softmax)

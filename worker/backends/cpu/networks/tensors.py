@@ -3,9 +3,9 @@ import numpy as np
 
 from skerry.errors import GraphError
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.scores import argmax
+from skerry.worker.backends.cpu.networks.scores import argmax
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import tensors as ops
+from skerry.worker.graph.ops.networks import tensors as ops
 
 
 @kernel(ops.reshape)

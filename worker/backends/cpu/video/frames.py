@@ -6,7 +6,7 @@ import numpy as np
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import frames as ops
+from skerry.worker.graph.ops.video import frames as ops
 
 
 @kernel(ops.frame_bgr)

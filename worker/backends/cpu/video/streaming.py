@@ -1,7 +1,7 @@
 from typing import Any
 
 from skerry.worker.graph.kernels import kernel
-from skerry.worker.graph.ops import streaming as ops
+from skerry.worker.graph.ops.video import streaming as ops
 
 
 @kernel(ops.desync)

@@ -2,13 +2,13 @@ from typing import Any
 
 import cv2
 
-from skerry.worker.backends.cpu import channels as cpu
+from skerry.worker.backends.cpu.elementwise import channels as cpu
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.opencl.kernels.operands import as_dtype, planar
 from skerry.worker.backends.opencl.kernels.statistics import hosted_norm
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import channels as ops
+from skerry.worker.graph.ops.elementwise import channels as ops
 
 kernel(ops.split, on=OPENCL)(cpu.split)
 kernel(ops.merge, on=OPENCL)(cpu.merge)

@@ -3,12 +3,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import color as cpu
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.images import color as cpu
 from skerry.worker.backends.opencl.kernels.geometry import to_planar
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import color as ops
+from skerry.worker.graph.ops.images import color as ops
 
 
 def _hosted_space(shapes: Shapes, *, to: str, source: str, **_: Any) -> str | None:

@@ -3,11 +3,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import filters as cpu
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.images import filters as cpu
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import filters as ops
+from skerry.worker.graph.ops.images import filters as ops
 from skerry.worker.graph.ops.rules import pair
 
 _WIDEST = 31  # OpenCV unrolls a window into the kernel's source, and tiles it in local memory.

@@ -3,12 +3,12 @@ from typing import Any
 
 import cv2
 
-from skerry.worker.backends.cpu import geometry as cpu
 from skerry.worker.backends.cpu.flags import Mat
+from skerry.worker.backends.cpu.images import geometry as cpu
 from skerry.worker.backends.cpu.regions import filled, paste, window
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import geometry as ops
+from skerry.worker.graph.ops.images import geometry as ops
 
 
 def _hosted_resize(shapes: Shapes, *, interpolation: str, **_: Any) -> str | None:

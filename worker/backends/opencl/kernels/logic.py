@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skerry.worker.backends.cpu import logic as cpu
+from skerry.worker.backends.cpu.elementwise import logic as cpu
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.operands import is_float, saturate
 from skerry.worker.backends.cpu.regions import filled
@@ -18,7 +18,7 @@ from skerry.worker.backends.opencl.kernels.operands import (
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import logic as ops
+from skerry.worker.graph.ops.elementwise import logic as ops
 
 
 def _image(shapes: Shapes) -> Image:

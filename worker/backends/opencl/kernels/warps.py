@@ -3,10 +3,10 @@ from typing import Any
 
 import cv2
 
-from skerry.worker.backends.cpu import warps as cpu
+from skerry.worker.backends.cpu.images import warps as cpu
 from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import warps as ops
+from skerry.worker.graph.ops.images import warps as ops
 
 
 def _hosted_warp(shapes: Shapes, *, interpolation: str, border: str, **_: Any) -> str | None:

@@ -11,7 +11,7 @@ from skerry.worker.backends.openvino.numbers import (
     floats,
     saturated,
 )
-from skerry.worker.graph.ops import arithmetic as ops
+from skerry.worker.graph.ops.elementwise import arithmetic as ops
 
 
 def _scalars(site: Site) -> list[float]:

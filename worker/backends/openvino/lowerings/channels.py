@@ -12,7 +12,7 @@ from skerry.worker.backends.openvino.numbers import (
     saturated,
     taken,
 )
-from skerry.worker.graph.ops import channels as ops
+from skerry.worker.graph.ops.elementwise import channels as ops
 
 
 def _rounds_alike(site: Site) -> bool:

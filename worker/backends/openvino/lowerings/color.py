@@ -13,7 +13,7 @@ from skerry.worker.backends.openvino.numbers import (
     saturated,
     taken,
 )
-from skerry.worker.graph.ops import color as ops
+from skerry.worker.graph.ops.images import color as ops
 
 _SPACES = {"bgr", "rgb", "bgra", "rgba", "gray"}
 _OPAQUE = {"uint8": 255, "uint16": 65535, "float32": 1}

@@ -15,7 +15,7 @@ from skerry.worker.backends.openvino.numbers import (
     ints,
     taken,
 )
-from skerry.worker.graph.ops import filters as ops
+from skerry.worker.graph.ops.images import filters as ops
 from skerry.worker.graph.ops.rules import pair
 
 MAX_SIDE = 31

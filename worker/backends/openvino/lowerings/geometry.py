@@ -12,7 +12,7 @@ from skerry.worker.backends.openvino.numbers import (
     reshaped,
     taken,
 )
-from skerry.worker.graph.ops import geometry as ops
+from skerry.worker.graph.ops.images import geometry as ops
 
 _MODES = {"linear": "linear_onnx", "cubic": "cubic"}
 

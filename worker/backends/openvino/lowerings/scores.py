@@ -11,7 +11,7 @@ from skerry.worker.backends.openvino.numbers import (
     reshaped,
     unless_nan,
 )
-from skerry.worker.graph.ops import scores as ops
+from skerry.worker.graph.ops.networks import scores as ops
 
 COUNTABLE = Condition("up to 2^24 scores", lambda site: math.prod(site.source.shape) <= 2**24)
 # Among floats, a NaN would tie with minus infinity and could take its place.

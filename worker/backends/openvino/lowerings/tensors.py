@@ -3,7 +3,7 @@ from typing import Any
 from skerry.worker.backends.openvino.library import Flow
 from skerry.worker.backends.openvino.lowering import Site, lowering
 from skerry.worker.backends.openvino.numbers import permuted, reshaped, taken
-from skerry.worker.graph.ops import tensors as ops
+from skerry.worker.graph.ops.networks import tensors as ops
 
 
 @lowering(ops.reshape, moves=True)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skerry.worker.backends.cpu import detection_checks as checks
+from skerry.worker.backends.cpu.networks import detection_checks as checks
 from skerry.worker.backends.cpu.rects import FAR
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.kernels.scores import descending, not_floats
 from skerry.worker.backends.torch.values import Each, Rows, as_rows, picked, shortened
 from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import boxes as ops
-from skerry.worker.graph.ops import detection
+from skerry.worker.graph.ops.networks import boxes as ops
+from skerry.worker.graph.ops.networks import detection
 from skerry.worker.graph.ops.rules import pair
 
 Found = tuple[Rows, Rows, Rows]

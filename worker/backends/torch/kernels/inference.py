@@ -12,8 +12,8 @@ from skerry.worker.backends.torch.values import Each, Pictures, Rows, as_each
 from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.ir.values import Opaque, Value
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import boxes
-from skerry.worker.graph.ops import inference as ops
+from skerry.worker.graph.ops.networks import boxes
+from skerry.worker.graph.ops.networks import inference as ops
 
 
 @kernel(ops.infer, on=TORCH)

@@ -7,8 +7,8 @@ from skerry.worker.backends.torch.values import Each, Rows
 from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
-from skerry.worker.graph.ops import scores as ops
-from skerry.worker.graph.ops import tensors
+from skerry.worker.graph.ops.networks import scores as ops
+from skerry.worker.graph.ops.networks import tensors
 
 
 def not_floats(shapes: Shapes, **_: Any) -> str | None:

@@ -17,7 +17,7 @@ from skerry.worker.graph.ir.values import (
     OneSize,
     Rects,
 )
-from skerry.worker.graph.ops.detection import (
+from skerry.worker.graph.ops.networks.detection import (
     DETECTED,
     ClassIndex,
     Detections,

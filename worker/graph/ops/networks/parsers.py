@@ -8,7 +8,7 @@ from pydantic import Field
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.sizes import spell
 from skerry.worker.graph.ir.values import Array, Ints, OneSize, Rects, Tensor
-from skerry.worker.graph.ops.detection import ClassIndex, Overlap, require_ssd
+from skerry.worker.graph.ops.networks.detection import ClassIndex, Overlap, require_ssd
 from skerry.worker.graph.ops.rules import FLOATS, require_dtype
 
 YOLO_SIDE, YOLO_ANCHORS = 13, 5

@@ -11,8 +11,8 @@ from skerry.worker.graph.ir.graph import IR, Node, blaming
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.ir.sizes import UNKNOWN, known
 from skerry.worker.graph.ir.values import Array
-from skerry.worker.graph.ops.detection import END_TO_END
-from skerry.worker.graph.ops.scores import require_label_count
+from skerry.worker.graph.ops.networks.detection import END_TO_END
+from skerry.worker.graph.ops.networks.scores import require_label_count
 from skerry.worker.graph.passes.networks.model_results import (
     keeps_numbers,
     makers_of,

@@ -9,8 +9,9 @@ import numpy as np
 from skerry._internal.validation import quote
 from skerry.errors import GraphError
 from skerry.worker.graph.backend import Activation, Quantization
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.graph import IR, Node, blaming
-from skerry.worker.graph.ir.registry import built_in_ops, op_of
+from skerry.worker.graph.ir.registry import op_of
 
 _KEEP_AXES = ("copy", "desync", "slice", "convert")
 _MOVE_AXES = ("reshape", "squeeze", "permute")

@@ -1,0 +1,1 @@
+"""Arithmetic, logic and channels: each element by itself."""

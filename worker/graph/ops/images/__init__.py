@@ -1,0 +1,1 @@
+"""Colour, filters, geometry and drawing: from an image to an image."""

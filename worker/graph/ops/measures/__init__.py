@@ -1,0 +1,1 @@
+"""Statistics and features: from an image to numbers and points."""

@@ -1,0 +1,1 @@
+"""Running a network, and turning its outputs into scores, boxes and masks."""

@@ -1,0 +1,1 @@
+"""Frames, and their place in a stream."""
