@@ -120,5 +120,8 @@ def test_the_relative_links_of_a_page_resolve(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert {name_of(page) for page in PAGES[1:]} <= set(links_of(ROOT / "README.md"))
+@pytest.mark.parametrize("start", [ROOT / "README.md", ROOT / "docs/index.md"], ids=name_of)
+def test_a_table_of_contents_leads_to_every_page(start):
+    linked = {(start.parent / link.partition("#")[0]).resolve() for link in links_of(start)}
+
+    assert {page.resolve() for page in PAGES[1:] if page != start} <= linked

@@ -51,7 +51,7 @@ def test_each_pod_has_the_command_and_the_probes_of_a_compose_service(container)
 
 def test_every_variable_is_a_setting():
     files = [path for path in DEPLOY.rglob("*") if path.is_file() and path.name != ".env"]
-    text = "".join(path.read_text() for path in [*files, ROOT / "docs/deploying.md"])
+    text = "".join(path.read_text() for path in [*files, ROOT / "docs/how-to/deploy.md"])
 
     named = {name.lower() for name in re.findall(r"\bSKERRY_([A-Z_]+)", text)}
 
