@@ -1,4 +1,4 @@
-# PostgreSQL, Redis and the Secret `skerry` are yours to provide: see docs/deploying.md.
+# PostgreSQL, Redis and the Secret `skerry` are yours to provide: see docs/how-to/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: skerry
