@@ -29,14 +29,14 @@ app = typer.Typer(
     cls=PlainHelp, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
-for panel, commands in {
+for panel, members in {
     "Run jobs": (run.run, run.submit, tune.tune),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Inspect": (jobs.workers, machine.devices, machine.doctor),
 }.items():
-    for command in commands:
+    for command in members:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(schedule.app, name="schedule", rich_help_panel="Run jobs")
 app.add_typer(dataset.app, name="dataset", rich_help_panel="Run jobs")
