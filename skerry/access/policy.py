@@ -1,4 +1,4 @@
-"""The paths and hosts that a job which came through the API may reach.
+"""The access policy: the paths and hosts allowed to a job that came through the API.
 
 Code that works for such a job runs inside `confined`. Whatever opens, lists or fetches then asks
 `refusal`, so that no caller in between can forget to pass the limits on.
@@ -19,15 +19,15 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from skerry._internal.validation import Strict
 from skerry.access.url_secrets import has_stand_in
-from skerry.access.urls import is_web, redacted, scheme_of
+from skerry.access.urls import SCHEMES, STORES, USUAL_NAMES, is_web, redacted, scheme_of
 from skerry.errors import PolicyError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "hf": "hf"}
 _HOST_RULE = re.compile(
-    r"\*|(s3|gs|hf)://(\*|[\w.-]+)|((\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:.]+\])(:\d{1,5})?"
+    rf"\*|({'|'.join(STORES)})://(\*|[\w.-]+)"
+    r"|((\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:.]+\])(:\d{1,5})?"
 )
 
 
@@ -39,7 +39,7 @@ class AccessPolicy(Strict):
     guest: bool = False  # Whether it is that of a token other than the owner's own.
 
     def refusal(self, location: str) -> str | None:
-        """Why an absolute path or a URL is out of reach, if it is.
+        """Why an absolute path or a URL is not allowed, or None.
 
         The reason is the same whether or not a file exists, and holds no secret.
         """
@@ -53,8 +53,8 @@ class AccessPolicy(Strict):
             return self.real_refusal(resolve(location))
         if is_web(location):
             return self._web_refusal(location)
-        if scheme in _STORES:
-            return self._store_refusal(_STORES[scheme], location.partition("://")[2])
+        if scheme in USUAL_NAMES:
+            return self._store_refusal(USUAL_NAMES[scheme], location.partition("://")[2])
         return None if scheme == "upload" else f"a job cannot use {scheme}://"
 
     def real_refusal(self, real: str) -> str | None:
@@ -98,7 +98,7 @@ class AccessPolicy(Strict):
         if not host or "\\" in parts.netloc:  # Parsers disagree on where a backslash ends the host.
             return "its host or port is malformed"
         host = f"[{host}]" if ":" in host else host
-        port = {"http": 80, "https": 443}[parts.scheme] if port is None else port
+        port = SCHEMES[parts.scheme].port if port is None else port
         for rule in self.hosts:
             for name in (host, f"{host}:{port}"):
                 if rule in ("*", name) or (rule.startswith("*.") and name.endswith(rule[1:])):
@@ -183,7 +183,7 @@ _current: ContextVar[AccessPolicy | None] = ContextVar("policy", default=None)
 
 @contextmanager
 def confined(policy: AccessPolicy | None) -> Iterator[None]:
-    """Hold this thread to `reach` for the block. None lifts the limits."""
+    """Hold this thread to `policy` for the block. None lifts the limits."""
     token = _current.set(policy)
     try:
         yield
@@ -211,12 +211,12 @@ def refusal(location: str) -> str | None:
 
 
 def exists(path: str | os.PathLike[str]) -> bool:
-    """What is out of reach counts as absent, so that no answer depends on it."""
+    """What is not allowed counts as absent, so that no answer depends on it."""
     return os.path.lexists(path) and not refusal(os.fspath(path))
 
 
 def open_if_plain(path: str) -> BinaryIO | None:
-    """A regular file in reach, in few calls. For anything else, `open_allowed` tells the fault.
+    """An allowed regular file, in few calls. For anything else, `open_allowed` tells why not.
 
     The file that is checked is the one that is opened, whatever becomes of its name meanwhile.
     """
@@ -238,7 +238,7 @@ def open_if_plain(path: str) -> BinaryIO | None:
 
 
 def plain_statuses(folder: str, names: Iterable[str]) -> dict[str, os.stat_result]:
-    """The status of those of a folder's files that are regular and in reach. Links are left out."""
+    """The status of those of a folder's files that are regular and allowed. Links are left out."""
     found = {}
     for handle, name in _allowed(folder, names):
         try:
@@ -270,7 +270,7 @@ def plain_contents(
 
 
 def _allowed(folder: str, names: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each name in reach, with the open folder. Its links are followed once, for all of them."""
+    """Each allowed name, with the open folder. Its links are followed once, for all of them."""
     policy = _current.get()
     with suppress(OSError, ValueError, AttributeError):
         handle = os.open(folder or "/", os.O_PATH | os.O_DIRECTORY)
@@ -304,6 +304,6 @@ def open_allowed(path: Path) -> BinaryIO:
 
 
 def require(field: str, location: str) -> None:
-    """Refuse a job whose `field` names something out of reach."""
+    """Refuse a job whose `field` names something that is not allowed."""
     if reason := refusal(location):
         raise PolicyError(f"{field}: cannot use {redacted(location)}: {reason}")

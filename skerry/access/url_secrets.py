@@ -10,6 +10,8 @@ import re
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from skerry.access.urls import BUCKETS
+
 _STAND_IN = re.compile(r"hidden-[0-9a-f]{16}")
 _PASSWORD = r"(?:[\w.-]{0,32}?(?:passw[\w.-]{0,16}|pwd|[._-]pass)|pass)"  # Its name.
 _HAS_STAND_IN = re.compile(
@@ -45,7 +47,7 @@ _URL_IN_TEXT = re.compile(
     r"|\.[a-z\d]{2,5}\?[^\s\"<>=]{1,64}=[^\s\"<>]*)",  # The end of a relative one.
     re.IGNORECASE,
 )
-_NO_QUERY = ("s3://", "s3a://", "gs://", "gcs://")  # To these, a `?` is part of the name.
+_NO_QUERY = tuple(f"{scheme}://" for scheme in BUCKETS)  # To these, a `?` is part of the name.
 _NO_SECRET = ("upload://", "file://")
 
 

@@ -1,10 +1,10 @@
-"""Reaching remote files: which library serves a URL, and which faults are worth a retry."""
+"""Remote files: the kinds of URL, the library for each, and which errors are worth a retry."""
 
 import errno
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from skerry.errors import SkerryError, UnavailableError, cause
 
@@ -14,19 +14,42 @@ ATTEMPTS = 5
 FIRST_PAUSE = 0.25  # Seconds. Each further pause is twice as long.
 LONGEST_WAIT = 30.0  # Seconds of all pauses. For longer, a chunk goes back to the queue.
 LONGEST_RETRY_AFTER = 3600.0
-EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+
+
+class Scheme(NamedTuple):
+    """A kind of remote URL that Skerry knows."""
+
+    kind: Literal["bucket", "web", "hub"]
+    aliases: tuple[str, ...] = ()
+    extra: str = ""  # The extra that installs its library, which is also its name in fsspec.
+    port: int | None = None  # The default one.
+
+
+SCHEMES = {
+    "s3": Scheme("bucket", aliases=("s3a",), extra="s3"),
+    "gs": Scheme("bucket", aliases=("gcs",), extra="gcs"),
+    "https": Scheme("web", port=443),
+    "http": Scheme("web", port=80),
+    "hf": Scheme("hub"),
+}
+# From each spelling of a scheme to its key in the table.
+USUAL_NAMES = {each: name for name, scheme in SCHEMES.items() for each in (name, *scheme.aliases)}
+BUCKETS = {each: SCHEMES[n] for each, n in USUAL_NAMES.items() if SCHEMES[n].kind == "bucket"}
+STORES = tuple(name for name, scheme in SCHEMES.items() if scheme.kind != "web")
+_WEB = tuple(name for name, scheme in SCHEMES.items() if scheme.kind == "web")
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 # In a store's key, a question mark with no `=` after it is a glob's.
 _QUERY = re.compile(
-    r"(https?://[^\s?]*|(?:s3|gs|hf)://[^\s?]*(?=\?[^\s=]*=))"
+    rf"((?:{'|'.join(_WEB)})://[^\s?]*|(?:{'|'.join(STORES)})://[^\s?]*(?=\?[^\s=]*=))"
     r"\?(?!\.\.\.)\S+?(?=!/|[:.,'\")]*(?:\s|$))",
     re.IGNORECASE,
 )
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _TRANSIENT_NUMBERS = {errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
-# By name, since the libraries that raise them are optional, and slow to import.
+# By name, since the libraries that raise them are optional and slow to import, and share no base
+# class. The first two also match the classes of those names in requests, urllib3 and botocore.
 _TRANSIENT_CLASSES = {
     *("ConnectionError", "TimeoutError"),
     *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
@@ -45,7 +68,7 @@ def is_remote(location: str) -> bool:
 
 
 def is_web(location: str) -> bool:
-    return scheme_of(location) in ("http", "https")
+    return scheme_of(location) in _WEB
 
 
 def redacted(text: str) -> str:
@@ -61,10 +84,10 @@ def require_library(scheme: str) -> None:
     except ValueError:
         raise UnavailableError(f"{scheme}:// is not a known kind of URL") from None
     except ImportError as error:
-        if scheme not in EXTRAS:
+        if scheme not in BUCKETS:
             raise UnavailableError(f"{scheme}:// needs a library: {cause(error)}") from None
         raise UnavailableError(
-            f"{scheme}:// needs an extra: pip install 'skerry[{EXTRAS[scheme]}]'"
+            f"{scheme}:// needs an extra: pip install 'skerry[{BUCKETS[scheme].extra}]'"
         ) from None
 
 
@@ -74,7 +97,7 @@ def filesystem(url: str, **store_options: Any) -> tuple[Any, str]:
 
     require_library(scheme := scheme_of(url) or "file")
     # A worker lives for long, and a remembered listing would hide new files from it.
-    if scheme in EXTRAS:  # A key may contain `::`, which `url_to_fs` takes for a chain of URLs.
+    if scheme in BUCKETS:  # A key may contain `::`, which `url_to_fs` takes for a chain of URLs.
         store = fsspec.filesystem(scheme, use_listings_cache=False, **store_options)
         return store, url.partition("://")[2]
     if is_web(url):
@@ -84,7 +107,7 @@ def filesystem(url: str, **store_options: Any) -> tuple[Any, str]:
 
 
 def retried(call: Callable[[], T]) -> T:
-    """Call again after a fault that may pass, with growing pauses or those the server asks for."""
+    """Call again after a transient error, with growing pauses or those the server asks for."""
     import tenacity
 
     growing = tenacity.wait_exponential(FIRST_PAUSE) + tenacity.wait_random(0, FIRST_PAUSE)
@@ -96,7 +119,7 @@ def retried(call: Callable[[], T]) -> T:
         return state.attempt_number >= ATTEMPTS or state.idle_for + asked(state) > LONGEST_WAIT
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=tenacity.retry_if_exception(_is_transient),
         stop=give_up,
         wait=lambda state: asked(state) + growing(state),
         reraise=True,
@@ -166,12 +189,12 @@ def _status(error: BaseException) -> int | None:
 
 
 def came_from_transient_error(error: BaseException | None) -> bool:
-    while error is not None and not _may_pass(error):
+    while error is not None and not _is_transient(error):
         error = error.__context__
     return error is not None
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if status := _status(error):
         return status in _TRANSIENT_STATUSES
     return "CERTIFICATE_VERIFY_FAILED" not in str(error) and any(

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from skerry._internal.files import private_folder, replacing
 from skerry._internal.validation import quote
-from skerry.access.urls import EXTRAS, fault, filesystem, is_remote, redacted, retried, scheme_of
+from skerry.access.urls import BUCKETS, fault, filesystem, is_remote, redacted, retried, scheme_of
 from skerry.errors import NotFoundError, UnavailableError
 
 NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
@@ -86,7 +86,7 @@ def _write(data: bytes, path: Path) -> None:
 
 def upload(data: bytes, url: str) -> None:
     system, path = filesystem(url)
-    if scheme_of(url) in EXTRAS:  # An object appears whole or not at all.
+    if scheme_of(url) in BUCKETS:  # An object appears whole or not at all.
         system.pipe_file(path, data)
     else:  # Even if it is there, to renew its time.
         folder = path.rpartition("/")[0]

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from skerry.access.policy import exists, refusal
-from skerry.access.urls import EXTRAS, is_remote, is_web, redacted, scheme_of
+from skerry.access.urls import BUCKETS, is_remote, is_web, redacted, scheme_of
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.schema.date_templates import is_dated
 from skerry.schema.job import JobSpec, anchor
@@ -93,7 +93,7 @@ def _check_input(spec: JobSpec, location: str, *, is_early: bool) -> None:
             attempt(partial(open_upload, url_source(location))).close()
         elif is_remote(location):
             check_url(url_source(location))
-            if scheme_of(location) in EXTRAS:
+            if scheme_of(location) in BUCKETS:
                 input_filesystem(location)
             is_file = is_media(name_of(location)) or _is_unnamed(location)
             if is_file and not is_glob(location):

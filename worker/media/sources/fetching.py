@@ -10,7 +10,7 @@ from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from skerry.access.policy import refusal
-from skerry.access.urls import fault, is_web, redacted, retried, scheme_of
+from skerry.access.urls import SCHEMES, fault, is_web, redacted, retried, scheme_of
 from skerry.errors import MediaError
 from skerry.schema.uploads import is_upload
 from skerry.worker.media.sources.etags import fingerprint_in, note_opened
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SCHEMES = ("s3", "gs", "https", "http")
+_READ = tuple(name for name, scheme in SCHEMES.items() if scheme.kind != "hub")
 BLOCK = 8 << 20  # One request's worth. Nearly every photo fits in it.
 KEPT_BLOCKS = 3  # A video's index, its image and its sound may lie far apart.
 _COMPRESSED = re.compile(r"gzip|deflate|br|zstd", re.IGNORECASE)
@@ -72,8 +72,8 @@ def attempt(call: Callable[[], T]) -> T:
 
 
 def check_url(url: str) -> None:
-    if (scheme := scheme_of(url)) not in (*SCHEMES, "upload"):
-        known = ", ".join(f"{name}://" for name in SCHEMES)
+    if (scheme := scheme_of(url)) not in (*_READ, "upload"):
+        known = ", ".join(f"{name}://" for name in _READ)
         raise MediaError(f"{scheme}:// is not a kind of URL that Skerry reads. It reads {known}")
     check_access(url)
 

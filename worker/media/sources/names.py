@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, quote_from_bytes, unquote, unquote_to_bytes
 
 from skerry._internal.table_files import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from skerry.access.urls import is_web, scheme_of
+from skerry.access.urls import SCHEMES, USUAL_NAMES, is_web, scheme_of
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 LIST_SUFFIXES = (".txt", ".lst", ".list")
@@ -23,7 +23,6 @@ _ARCHIVE = "|".join(map(re.escape, (*ARCHIVE_SUFFIXES, *PARQUET_SUFFIXES)))
 _MEMBER = re.compile(rf"(?:{_ARCHIVE})(?:\?[^!]*)?!/", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_IN_MEMBER = re.compile("[%\0-\x1f\udc80-\udcff]")
-_ALIASES = {"s3a": "s3", "gcs": "gs"}
 
 
 def source_of(path: str | Path) -> str:
@@ -57,11 +56,11 @@ def url_source(url: str) -> str:
         address, mark, query = rest.partition("?")
         authority, slash, path = address.partition("/")
         user, at, host = authority.rpartition("@")
-        host = host.lower().removesuffix(":443" if scheme == "https" else ":80")
+        host = host.lower().removesuffix(f":{SCHEMES[scheme].port}")
         path = quote(path, safe="%/:@!$&'()*+,;=[]", errors="surrogateescape")
         rest = f"{user}{at}{host}{slash or '/'}{path}{mark}{query}"
         rest += f"#{name}" if has_files(name) else ""
-    return f"{_ALIASES.get(scheme, scheme)}://{_UNSTORABLE.sub(_escape, rest)}"
+    return f"{USUAL_NAMES.get(scheme, scheme)}://{_UNSTORABLE.sub(_escape, rest)}"
 
 
 def member_source(archive: str, member: str) -> str:

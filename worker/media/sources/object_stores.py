@@ -8,24 +8,24 @@ from functools import cache
 from typing import Any
 
 from skerry.access.policy import current_policy, refusal
-from skerry.access.urls import EXTRAS, filesystem, is_web, require_library, scheme_of
+from skerry.access.urls import BUCKETS, filesystem, is_web, require_library, scheme_of
 from skerry.errors import MediaError
 
 
 def input_filesystem(url: str) -> tuple[Any, str]:
-    """As `remote.filesystem`, for a URL that a job names."""
+    """As `urls.filesystem`, for a URL that a job names."""
     scheme = scheme_of(url) or "file"
-    if scheme not in EXTRAS or current_policy() is None:
+    if scheme not in BUCKETS or current_policy() is None:
         return filesystem(url)
     require_library(scheme)
     from fsspec.config import conf
 
     checked: dict[str, Any]
-    if EXTRAS[scheme] == "s3":
+    if BUCKETS[scheme].extra == "s3":
         key, checked = "config_kwargs", {"http_session_cls": _s3_session()}
     else:
         key, checked = "session_kwargs", {"trace_configs": [_redirect_check()]}
-    return filesystem(url, **{key: conf.get(EXTRAS[scheme], {}).get(key, {}) | checked})
+    return filesystem(url, **{key: conf.get(BUCKETS[scheme].extra, {}).get(key, {}) | checked})
 
 
 @cache
