@@ -1,23 +1,25 @@
-"""The tables. docs/storage.md explains them to those who query them."""
+"""The tables, a module for each folder that writes them. See docs/reference/storage.md."""
 
-from skerry.storage.tables.calibrations import CalibrationRow as CalibrationRow
+from skerry.storage.tables.blobs import FilePieceRow as FilePieceRow
+from skerry.storage.tables.blobs import FileRow as FileRow
+from skerry.storage.tables.blobs import GraphRow as GraphRow
+from skerry.storage.tables.blobs import ModelRow as ModelRow
+from skerry.storage.tables.blobs import UploadRow as UploadRow
 from skerry.storage.tables.columns import Base as Base
-from skerry.storage.tables.jobs import ChecksumRow as ChecksumRow
-from skerry.storage.tables.jobs import ChunkRow as ChunkRow
-from skerry.storage.tables.jobs import ChunkState as ChunkState
-from skerry.storage.tables.jobs import DeclineRow as DeclineRow
-from skerry.storage.tables.jobs import FilePieceRow as FilePieceRow
-from skerry.storage.tables.jobs import FileRow as FileRow
-from skerry.storage.tables.jobs import GraphRow as GraphRow
+from skerry.storage.tables.jobs import DeliveryRow as DeliveryRow
 from skerry.storage.tables.jobs import JobRow as JobRow
+from skerry.storage.tables.jobs import PlanRow as PlanRow
 from skerry.storage.tables.jobs import Secrets as Secrets
-from skerry.storage.tables.jobs import SkippedRow as SkippedRow
-from skerry.storage.tables.jobs import SourceRow as SourceRow
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
-from skerry.storage.tables.keys import HashKeyRow as HashKeyRow
 from skerry.storage.tables.monitoring import BeatRow as BeatRow
 from skerry.storage.tables.monitoring import CounterRow as CounterRow
-from skerry.storage.tables.plans import PlanRow as PlanRow
+from skerry.storage.tables.queue import CalibrationRow as CalibrationRow
+from skerry.storage.tables.queue import ChecksumRow as ChecksumRow
+from skerry.storage.tables.queue import ChunkRow as ChunkRow
+from skerry.storage.tables.queue import ChunkState as ChunkState
+from skerry.storage.tables.queue import DeclineRow as DeclineRow
+from skerry.storage.tables.queue import SkippedRow as SkippedRow
+from skerry.storage.tables.queue import SourceRow as SourceRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultCountRow as ResultCountRow
 from skerry.storage.tables.results import ResultRow as ResultRow
@@ -28,7 +30,5 @@ from skerry.storage.tables.schedules import DeferredFileRow as DeferredFileRow
 from skerry.storage.tables.schedules import RunRow as RunRow
 from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
 from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
+from skerry.storage.tables.tokens import HashKeyRow as HashKeyRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow
-from skerry.storage.tables.uploads import ModelRow as ModelRow
-from skerry.storage.tables.uploads import UploadRow as UploadRow
-from skerry.storage.tables.webhooks import DeliveryRow as DeliveryRow

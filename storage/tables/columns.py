@@ -49,7 +49,7 @@ SourceName = AnyText().with_variant(AnyText(collation="C"), "postgresql")
 
 
 class Moment(TypeDecorator[datetime]):
-    """A time in UTC. SQLite by itself would hand it back without its zone."""
+    """A time in UTC. SQLite by itself would return it without its zone."""
 
     impl = DateTime(timezone=True)
     cache_ok = True

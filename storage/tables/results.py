@@ -54,7 +54,7 @@ class ResultRow(Base):
     columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     decode_ms: Mapped[float | None]
     decoder: Mapped[str | None]  # None for the CPU's.
-    decode_scale: Mapped[float | None]  # None for a picture that was decoded whole.
+    decode_scale: Mapped[float | None]  # None for an image that was decoded whole.
     run_ms: Mapped[float | None]
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
 

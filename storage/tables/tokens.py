@@ -1,4 +1,4 @@
-"""The API's tokens."""
+"""The API's tokens, and the keys of hashes."""
 
 from datetime import datetime
 
@@ -15,4 +15,14 @@ class TokenRow(Base):
     digest: Mapped[str] = mapped_column(unique=True)
     read_only: Mapped[bool]
     owner: Mapped[bool] = mapped_column(server_default=false())  # The service made it for itself.
+    created_at: Mapped[datetime]
+
+
+class HashKeyRow(Base):
+    """The key of a hash that all machines of a fleet must compute alike."""
+
+    __tablename__ = "hash_keys"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    secret: Mapped[str]
     created_at: Mapped[datetime]

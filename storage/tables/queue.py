@@ -1,0 +1,104 @@
+"""A job's sources, the chunks that workers lease, and what workers note about the job."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from skerry.storage.tables.columns import Base, ExactJson, OrderedJson, Serial, SourceName
+
+
+class ChunkState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class SourceRow(Base):
+    __tablename__ = "sources"
+    __table_args__ = (UniqueConstraint("job_id", "source"),)
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    source: Mapped[str] = mapped_column(SourceName)
+    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
+    address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
+    fingerprint: Mapped[str | None]  # Size and times, or ETag: as listed, then as read.
+    split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
+
+
+class SkippedRow(Base):
+    __tablename__ = "skipped"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    source: Mapped[str] = mapped_column(SourceName, primary_key=True)
+    reason: Mapped[str]
+
+
+class ChunkRow(Base):
+    """The sources numbered from `start` up to but not including `stop`, or a segment of one."""
+
+    __tablename__ = "chunks"
+    __table_args__ = (
+        Index(None, "job_id", "state", "start"),
+        Index(None, "state", "lease_expires"),
+        {"sqlite_autoincrement": True},  # An old lease must not fit a new chunk.
+    )
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
+    start: Mapped[int]
+    stop: Mapped[int]
+    segment: Mapped[dict[str, Any] | None]
+    share: Mapped[float] = mapped_column(default=1.0)  # How much of its video a segment is.
+    next_frame: Mapped[int] = mapped_column(default=0)  # A segment's earlier frames have rows.
+    state: Mapped[str] = mapped_column(default=ChunkState.PENDING)
+    token: Mapped[int] = mapped_column(default=0)  # The fencing token: rises with each claim.
+    worker: Mapped[str | None]
+    lease_expires: Mapped[float | None]  # Unix time on the database's clock.
+    deaths: Mapped[int] = mapped_column(default=0)  # How many processes died holding it.
+    suspects: Mapped[dict[str, Any] | None]  # What they were working on.
+    expiries: Mapped[int] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)  # How often a transient error put it off.
+    not_before: Mapped[float] = mapped_column(default=0.0)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    timings: Mapped[dict[str, Any] | None]
+
+
+class ChecksumRow(Base):
+    """Of the local files that a chunk read. One row for them all keeps its commit short."""
+
+    __tablename__ = "checksums"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    chunk_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    stop: Mapped[int]
+    checksums: Mapped[str]  # One for each source, between commas. Empty where there is none.
+
+
+class DeclineRow(Base):
+    """A worker that could not load a job."""
+
+    __tablename__ = "declines"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    worker: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[float]  # When it may try again, on the database's clock.
+
+
+class CalibrationRow(Base):
+    """The int8 models that a job runs."""
+
+    __tablename__ = "calibrations"
+    __table_args__ = (Index(None, "recipe"),)
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    recipe: Mapped[str] = mapped_column(primary_key=True)  # All that decides it but the sample.
+    models: Mapped[dict[str, Any]] = mapped_column(ExactJson)  # By tag, `digest` and `files`.
+    sample: Mapped[dict[str, Any]] = mapped_column(ExactJson)  # Each source's fingerprint.
+    sources: Mapped[int]  # How many the sample was drawn from.
+    made_at: Mapped[datetime]  # A job that takes over another's calibration keeps its time.
