@@ -1,13 +1,15 @@
 """Turns pydantic's findings into sentences that name the field and the fix."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher, get_close_matches
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from skerry.errors import UsageError
+
+M = TypeVar("M", bound=BaseModel)
 
 _UNION_ARM = re.compile(r"\[|^(int|float|str|bool|constrained-.*)$")
 
@@ -31,6 +33,14 @@ class Strict(BaseModel):
                 if key not in cls.model_fields:
                     raise _UnknownKeyError(key, _hint(key, data[key], cls))
         return data
+
+
+def validated(model: type[M], given: Mapping[str, Any]) -> M:
+    """The model from a caller's arguments, of which one that is None takes its default."""
+    try:
+        return model.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
 
 
 def check_idempotency_key(key: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads what was found on a picture out of a row's outputs, by their roles."""
+"""Reads what was found on an image out of a row's outputs, by their roles."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ LIKELY = 0.5  # Of classes that exclude each other, as after a softmax, only the
 
 
 class Detection(TypedDict):
-    """A box as x, y, width and height in the upright source's pixels, or a picture's class."""
+    """A box as x, y, width and height in the upright source's pixels, or an image's class."""
 
     label: str | None
     score: float | None
@@ -107,7 +107,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_box(box: Any) -> bool:
-    """Clipping leaves an empty box in the place of one outside the picture."""
+    """Clipping leaves an empty box in the place of one outside the image."""
     if not (isinstance(box, _LISTS) and len(box) == 4 and all(map(_is_number, box))):
         return False
     return bool(box[2] > 0 and box[3] > 0)

@@ -128,7 +128,7 @@ def anchor(location: str, folder: Path) -> str:
 
 
 def _followed(path: Path) -> Path:
-    """A link that is wholly out of reach counts as none, so that no refusal tells its target."""
+    """A link that is wholly off limits counts as none, so that no refusal tells its target."""
     if not os.path.islink(path) or (refusal(str(path)) and refusal(str(path.parent))):  # noqa: PTH114
         return path
     return Path(os.path.realpath(path))

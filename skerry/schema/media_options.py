@@ -79,4 +79,4 @@ class VideoOptions(Strict):
 class MediaOptions(Strict):
     images: ImageOptions = Field(ImageOptions(), description="The pixels, of video frames too.")
     video: VideoOptions = Field(VideoOptions(), description="Which frames to take.")
-    max_megapixels: float = Field(250, gt=0, description="A larger picture fails, undecoded.")
+    max_megapixels: float = Field(250, gt=0, description="A larger image fails, undecoded.")

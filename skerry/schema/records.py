@@ -7,9 +7,9 @@ from numbers import Integral
 from pathlib import PurePath
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from skerry._internal.validation import explain, quote, suggest
+from skerry._internal.validation import quote, suggest, validated
 from skerry.errors import UsageError
 from skerry.schema.detections import Detection, Role
 
@@ -121,10 +121,7 @@ class JobFilter(BaseModel):
     def parse(cls, **conditions: Any) -> Self:
         if isinstance(conditions.get("state"), str):
             conditions["state"] = [conditions["state"]]
-        try:
-            return cls.model_validate({k: v for k, v in conditions.items() if v is not None})
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
+        return validated(cls, conditions)
 
     @field_validator("name", "device", "schedule", "before")
     @classmethod
@@ -142,10 +139,10 @@ class JobFilter(BaseModel):
 
 
 class Result(BaseModel):
-    """The row of one item: a photo, a page or a sampled frame."""
+    """The row of one item: an image, a page or a sampled frame."""
 
     source: str
-    frame: int = Field(description="0 for a photo; -1 where the source could not be read.")
+    frame: int = Field(description="0 for an image; -1 where the source could not be read.")
     time: float | None = Field(description="Seconds since a video's first frame.")
     width: int | None
     height: int | None
@@ -170,10 +167,7 @@ class ResultFilter(BaseModel):
     def parse(cls, **conditions: Any) -> Self:
         for name in conditions.keys() - cls.model_fields.keys():
             raise UsageError(f"there is no filter {quote(name)}{suggest(name, cls.model_fields)}")
-        try:
-            return cls.model_validate({k: v for k, v in conditions.items() if v is not None})
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
+        return validated(cls, conditions)
 
     def check(self, job: Job) -> None:
         """Refuse a filter for which the job has no output."""

@@ -11,12 +11,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
-    ValidationError,
     model_validator,
 )
 
-from skerry._internal.validation import Strict, explain, quote
-from skerry.errors import UsageError
+from skerry._internal.validation import Strict, quote, validated
 from skerry.schema.cron import check_cron, check_zone
 from skerry.schema.date_templates import check_template
 from skerry.schema.job import JobSpec, Location, Names, anchor
@@ -55,10 +53,7 @@ class _Request(Strict):
     @classmethod
     def parse(cls, **fields: Any) -> Self:
         """A field that is None takes its default."""
-        try:
-            return cls.model_validate({k: v for k, v in fields.items() if v is not None})
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
+        return validated(cls, fields)
 
 
 class DatasetSpec(_Request):

@@ -124,7 +124,7 @@ class Settings(BaseSettings):
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
     def policy(self) -> AccessPolicy:
-        """What the owner's own tokens may reach. With no roots set, that is the working folder."""
+        """What the owner's own tokens may read. With no roots set, that is the working folder."""
         roots = tuple(map(_real, self.media_roots))
         if not roots and (here := _real(".")) != "/":  # Where systemd and containers start.
             roots = (here,)

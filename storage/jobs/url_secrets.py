@@ -3,7 +3,7 @@
 | What is whole | Needed by | Goes |
 |---|---|---|
 | The inputs in `jobs.spec` | Listing, which a retry may repeat | Once there is nothing to retry |
-| A source's address | Workers, then its pictures | A set time after the job's end |
+| A source's address | Workers, then its images | A set time after the job's end |
 | The address of a source that failed or never ran | A retry | When the time for that is over |
 | The webhook | Its messages, also a retry's | Once nothing is due and no retry can come |
 """
@@ -60,13 +60,13 @@ def forget_inputs(connection: Connection, job: Any) -> None:
 def forget_expired(database: Database, keep_hours: float) -> bool:
     """Remove what has been kept long enough, from a few jobs. Returns whether more may be due."""
     made = _key_row(database)
-    for_pictures = now() - timedelta(hours=keep_hours)
-    for_retry = min(for_pictures, now() - RETRY_PERIOD)
+    for_images = now() - timedelta(hours=keep_hours)
+    for_retry = min(for_images, now() - RETRY_PERIOD)
     unsent = exists().where(DeliveryRow.job_id == JobRow.id, DeliveryRow.due.is_not(None))
     # Jobs that ended before there was a key come from an older release. Their time starts with it.
-    if made.created_at > for_pictures:
+    if made.created_at > for_images:
         return False
-    due = (JobRow.secrets == Secrets.ALL) & (JobRow.finished_at <= for_pictures)
+    due = (JobRow.secrets == Secrets.ALL) & (JobRow.finished_at <= for_images)
     if made.created_at <= for_retry:
         due |= (JobRow.secrets == Secrets.FOR_RETRY) & (JobRow.finished_at <= for_retry)
     query = select(JobRow, _COMPLETE.label("complete")).where(due, ~unsent).limit(JOBS_AT_ONCE)

@@ -1,4 +1,4 @@
-"""Where a result row's picture came from."""
+"""Where a result row's image came from."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,4 +1,4 @@
-"""Pairs the detections of one picture across two jobs."""
+"""Pairs the detections of one image across two jobs."""
 
 from collections.abc import Sequence
 from typing import Any

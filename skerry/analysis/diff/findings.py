@@ -2,10 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from skerry._internal.validation import explain
-from skerry.errors import UsageError
+from skerry._internal.validation import validated
 
 Kind = Literal[
     "only_a",
@@ -37,10 +36,7 @@ class Rules(BaseModel, frozen=True, allow_inf_nan=False):
     def parse(cls, **given: Any) -> Self:
         if isinstance(given.get("outputs"), str):
             given["outputs"] = [given["outputs"]]
-        try:
-            return cls.model_validate({k: v for k, v in given.items() if v is not None})
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
+        return validated(cls, given)
 
 
 class Change(BaseModel):

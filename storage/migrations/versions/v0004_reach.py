@@ -1,4 +1,4 @@
-"""What a job may reach, and the address of a source whose name leaves out a secret."""
+"""A job's access policy, and the address of a source whose name leaves out a secret."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""How a row's picture was decoded."""
+"""How a row's image was decoded."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Which device's decoder read a row's picture."""
+"""Which device's decoder read a row's image."""
 
 import sqlalchemy as sa
 from alembic import op

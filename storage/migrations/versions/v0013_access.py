@@ -1,4 +1,4 @@
-"""Whose a token is, what a schedule may reach, and which jobs still hold secrets in URLs."""
+"""Whose a token is, a schedule's access policy, and which jobs still hold secrets in URLs."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,6 +1,6 @@
 """Writes into each job the image options that it ran with, since their defaults are others now.
 
-Its pictures are then shown as it read them, and a retry reads the rest in the same way.
+Its images are then shown as it read them, and a retry reads the rest in the same way.
 """
 
 import json
