@@ -93,7 +93,7 @@ def show(
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
-    _protect(out, job, describe_job(job, nets=net))
+    _protect(out, job, describe_job(job, changes=options.JobChanges(net=net)))
     with _previewing(job, size, shape, net, device, plugin, decode) as (preview, inputs):
         _write(draw(preview.plan(inputs)), out)
 
