@@ -7,12 +7,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skerry._internal.version import __version__ as __version__
-from skerry.errors import GraphError, JobError, MediaError, ModelError, OpError, SkerryError
+from skerry.errors import (
+    AccessError,
+    ConflictError,
+    ForbiddenError,
+    GraphError,
+    JobError,
+    MediaError,
+    ModelError,
+    NotFoundError,
+    OpError,
+    PolicyError,
+    SkerryError,
+    TooLargeError,
+    UnavailableError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from skerry import ops
+    from skerry.analysis.diff.findings import Diff
     from skerry.client import Client
+    from skerry.schema.detections import Detection
     from skerry.schema.job import Network
+    from skerry.schema.records import (
+        Collected,
+        Job,
+        JobState,
+        Queue,
+        Result,
+        SkippedFile,
+        Summary,
+        Worker,
+    )
+    from skerry.schema.schedules import Dataset, Run, RunState, Schedule
     from skerry.worker.compile import compile
     from skerry.worker.graph.builder import Graph, load_graph
     from skerry.worker.graph.ir.frames import Frame, VideoFrame
@@ -22,22 +50,44 @@ if TYPE_CHECKING:
     from skerry.worker.media.reading import read_media
 
 __all__ = [
+    "AccessError",
     "Array",
     "Client",
+    "Collected",
+    "ConflictError",
+    "Dataset",
+    "Detection",
+    "Diff",
+    "ForbiddenError",
     "Frame",
     "Graph",
     "GraphError",
     "Image",
+    "Job",
     "JobError",
+    "JobState",
     "MediaError",
     "ModelError",
     "Network",
+    "NotFoundError",
     "OpError",
     "Opaque",
+    "PolicyError",
+    "Queue",
+    "Result",
+    "Run",
+    "RunState",
     "Scalar",
+    "Schedule",
     "SkerryError",
+    "SkippedFile",
+    "Summary",
     "Tensor",
+    "TooLargeError",
+    "UnavailableError",
+    "UsageError",
     "VideoFrame",
+    "Worker",
     "compile",
     "constant",
     "island",
@@ -51,6 +101,19 @@ __all__ = [
 
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
 _HOMES = {
+    "skerry.analysis.diff.findings": ("Diff",),
+    "skerry.schema.detections": ("Detection",),
+    "skerry.schema.records": (
+        "Collected",
+        "Job",
+        "JobState",
+        "Queue",
+        "Result",
+        "SkippedFile",
+        "Summary",
+        "Worker",
+    ),
+    "skerry.schema.schedules": ("Dataset", "Run", "RunState", "Schedule"),
     "skerry.client": ("Client",),
     "skerry.schema.job": ("Network",),
     "skerry.worker.compile": ("compile",),

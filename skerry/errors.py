@@ -4,14 +4,28 @@ from typing import ClassVar
 
 
 class SkerryError(Exception):
-    """The base of every Skerry error. Its text is written for the person who must act on it."""
+    """The base of every Skerry error. Its text is written for the person who must act on it.
+
+    Attributes:
+        code: The class's name in the API's problems and on the command line.
+        http_status: What the API answers with.
+        exit_status: What the command line exits with.
+        field: The part of a request that is wrong, such as `video.fps`, if that is known.
+        node: The node of a graph that is wrong or failed, if that is known.
+
+    Example:
+        >>> try:
+        ...     client.submit("job.yaml")
+        ... except skerry.SkerryError as error:
+        ...     print(error.code, error.field, error)
+    """
 
     code: ClassVar[str] = "error"
     http_status: ClassVar[int] = 500
     exit_status: ClassVar[int] = 1
 
-    field: str | None = None  # The part of a request that is at fault, such as `video.fps`.
-    node: str | None = None  # The node of a graph that is.
+    field: str | None = None
+    node: str | None = None
 
 
 class UsageError(SkerryError):
@@ -48,14 +62,14 @@ class ModelError(UsageError):
 
 
 class NotFoundError(UsageError):
-    """No job or graph has that id."""
+    """No job, graph, artifact, dataset, schedule or run has that id or name."""
 
     code = "not_found"
     http_status = 404
 
 
 class ConflictError(UsageError):
-    """A job's state rules the request out, or an idempotency key belongs to another job."""
+    """A job's or schedule's state rules the request out, or a name or idempotency key is taken."""
 
     code = "conflict"
     http_status = 409
@@ -83,11 +97,16 @@ class TooLargeError(UsageError):
 
 
 class MediaError(SkerryError):
-    """A source cannot be read, or not to its end."""
+    """A source cannot be read, or not to its end.
+
+    Attributes:
+        time: Where in a video the reading ended, in seconds.
+        transient: Whether it came from a server that may recover.
+    """
 
     code = "unreadable_media"
-    time: float | None = None  # Where in a video the reading ended.
-    transient: bool = False  # Whether it came from a server that may recover.
+    time: float | None = None
+    transient: bool = False
 
 
 class OpError(SkerryError):

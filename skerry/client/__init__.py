@@ -41,10 +41,25 @@ log = logging.getLogger(__name__)
 
 
 class Client:
-    """Talks to a Skerry service.
+    """Talks to a Skerry service. As a context manager, it closes its connections at the end.
 
-    The address and token default to SKERRY_URL and SKERRY_TOKEN, and then to those of the
-    `skerry up` that runs on SKERRY_HOME.
+    `client.datasets` and `client.schedules` manage those. Besides the errors that it lists, any
+    call raises `UnavailableError` if the service does not answer, and `AccessError` if the token is
+    wrong. One that changes something raises `ForbiddenError` if the token is read-only.
+
+    Args:
+        url: The service's address. By default SKERRY_URL, or else that of the `skerry up` that runs
+            on SKERRY_HOME.
+        token: By default SKERRY_TOKEN or, for a service on this machine, its own token.
+
+    Raises:
+        UnavailableError: No address is given, and no service runs on SKERRY_HOME.
+        UsageError: The address is not an HTTP URL.
+
+    Example:
+        >>> with skerry.Client() as client:
+        ...     job = client.wait(client.submit("job.yaml", "photos/"))
+        ...     client.export(job, "results.csv")
     """
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
@@ -65,13 +80,31 @@ class Client:
         quiet: bool = False,
         **keys: Unpack[JobKeys],
     ) -> Job:
-        """Queue a job: a job file, a graph, its file or digest, or a dict with a job file's keys.
+        """Queue a job, after uploading the files that the service does not see.
 
-        `inputs` and the other keys replace what the job says. Files that the service does not see
-        are uploaded, which is said on standard error unless `quiet`. Submitting the same job with
-        the same `idempotency_key` again returns the first.
+        Args:
+            job: A job file, a dict with its keys, or a graph: itself, its file or its digest.
+            inputs: Files, folders, globs, manifests or URLs, in place of the job's.
+            dataset: The name of a dataset of the service, in place of inputs.
+            day: What the dataset's `{date}` stands for.
+            upload: "auto" sends what the service does not see, "always" every local file, and
+                "never" nothing.
+            idempotency_key: Submitting the same job with the same key again returns the first.
+            quiet: Do not announce uploads on standard error.
+            **keys: A job file's keys, such as `networks` or `device`, in place of the job's.
 
-        A `dataset` of the service takes the place of the inputs, with `day` for its `{date}`.
+        Returns:
+            The job, which has usually not started yet.
+
+        Raises:
+            JobError: A key, an input or a network is wrong.
+            GraphError: The graph is malformed.
+            PolicyError: The job names a path, a host or an option that the service does not allow.
+            ConflictError: The idempotency key belongs to a different job.
+            TooLargeError: An upload is larger than the service allows.
+
+        Example:
+            >>> client.submit(graph, "photos/", networks={"classifier": "resnet18.onnx"})
         """
         changes = {"inputs": inputs, "dataset": dataset, "day": day, **keys}
         if dataset is not None and inputs is None:
@@ -86,6 +119,17 @@ class Client:
         return Job.model_validate(answer)
 
     def job(self, job: Job | str) -> Job:
+        """Look up a job.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            The job as it stands now.
+
+        Raises:
+            NotFoundError: There is no such job.
+        """
         return Job.model_validate(self._request("GET", _route(job)))
 
     def jobs(
@@ -100,10 +144,23 @@ class Client:
         until: datetime | str | None = None,
         before: str | None = None,
     ) -> list[Job]:
-        """The latest jobs that meet every condition, newest first.
+        """List the latest jobs that meet every condition.
 
-        `since` and `until` bound the time of creation, in UTC if they have no zone. `before` is the
-        id of the last job of the previous page.
+        Args:
+            limit: The most to return.
+            state: A state, such as "failed", or any of several.
+            name: Exactly this name.
+            device: Only jobs for this device.
+            schedule: Only jobs that this schedule started.
+            since: Created then or later. A time with no zone is in UTC.
+            until: Created before then.
+            before: The id of the last job of the previous page.
+
+        Returns:
+            The jobs, newest first.
+
+        Raises:
+            UsageError: A condition is not valid.
         """
         params = JobFilter.parse(
             state=state,
@@ -124,22 +181,55 @@ class Client:
             params["before"] = found[-1].id
 
     def artifact(self, output: Mapping[str, Any] | str) -> bytes:
-        """The PNG or `.npy` file of an output that was too large for its row."""
+        """Download an output that was too large for its row.
+
+        Args:
+            output: The output as its row has it, or the value of its key "artifact".
+
+        Returns:
+            The content of a PNG or `.npy` file.
+
+        Raises:
+            UsageError: The output is not an artifact.
+            NotFoundError: The service has no such artifact.
+
+        Example:
+            >>> Path("mask.png").write_bytes(client.artifact(row["outputs"]["mask"]))
+        """
         location = output.get("artifact") if isinstance(output, Mapping) else output
         if not isinstance(location, str):
             raise UsageError('this output is not an artifact, which has the key "artifact"')
         return self._connection.download(f"/v1/artifacts/{segment(location.rpartition('/')[2])}")
 
     def workers(self) -> list[Worker]:
-        """The workers that are alive."""
+        """List the workers.
+
+        Returns:
+            Those that are alive.
+        """
         return [Worker.model_validate(worker) for worker in self._request("GET", "/v1/workers")]
 
     def queues(self) -> list[Queue]:
-        """Each queue that has an unfinished job or a live worker."""
+        """Count the work that waits for each kind of device.
+
+        Returns:
+            Each queue that has an unfinished job or a live worker.
+        """
         return [Queue.model_validate(queue) for queue in self._request("GET", "/v1/queues")]
 
     def watch(self, job: Job | str) -> Iterator[Job]:
-        """Yield the job as it advances, until it ends. Outlasts a restart of the service."""
+        """Follow a job to its end, even across a restart of the service.
+
+        Args:
+            job: The job, or its id.
+
+        Yields:
+            The job at least twice a second, and last as it ended.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UnavailableError: The service has not answered for a minute.
+        """
         job = self.job(job)
         pause, seen, warned = 0.05, time.monotonic(), False
         while True:
@@ -166,10 +256,20 @@ class Client:
         *,
         progress: bool | Callable[[Job], object] | None = None,
     ) -> Job:
-        """The job once it has ended or, after `timeout` seconds, as it then stands.
+        """Wait for a job to end. One that fails raises nothing: see its `state` and `error`.
 
-        By default a terminal shows a bar. If `progress` is true, a log gets a line now and then;
-        if it is a function, that is called with the job at each look, the last included.
+        Args:
+            job: The job, or its id.
+            timeout: The most seconds to wait. By default there is no limit.
+            progress: By default a terminal shows a bar. True also gives a log a line now and then,
+                and False shows nothing. A function is called with each state of the job, the last
+                included.
+
+        Returns:
+            The job as it ended or, after the timeout, as it then stands.
+
+        Raises:
+            NotFoundError: There is no such job.
         """
         started = time.monotonic()
 
@@ -186,7 +286,18 @@ class Client:
         return deque(states(), maxlen=1)[0]
 
     def to_pandas(self, job: Job | str) -> "pandas.DataFrame":
-        """The job's rows so far, with a column for each output and each column of a manifest."""
+        """Read a job's rows so far into a table.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            A row for each item, with a column for each output and each column of a manifest.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UnavailableError: pandas is not installed.
+        """
         require_pandas()
         graph = self._request("GET", f"/v1/graphs/{self.job(job).graph}")
         return data_frame(self.results(job), [output["name"] for output in graph["outputs"]])
@@ -201,9 +312,27 @@ class Client:
         source: str | None = None,
         cause: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """The job's rows so far that meet every condition.
+        """Read the job's rows so far that meet every condition.
 
-        One detection must have both a `label` and the `min_score`. Rows come whole.
+        Args:
+            job: The job, or its id.
+            label: Only items with this label, or any of several.
+            min_score: Only items with a detection that scores this or more. With `label`, one
+                detection must have both.
+            status: "ok" or "failed".
+            source: Only the items of this file, spelled as the rows spell it.
+            cause: Only the items that failed so, spelled as `summary` spells it.
+
+        Yields:
+            Each row whole, as a dict with the fields of `Result`.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UsageError: A condition is not valid, or the job has no labels or scores to filter by.
+
+        Example:
+            >>> for row in client.results(job, label="cat", min_score=0.8):
+            ...     print(row["source"], row["detections"])
         """
         only = ResultFilter.parse(
             label=label, min_score=min_score, status=status, source=source, cause=cause
@@ -227,8 +356,20 @@ class Client:
     ) -> None:
         """Write the job's rows so far to a file or a folder, whole or not at all.
 
-        `format` is needed where the extension does not tell it. The conditions are `results`'.
-        A file that the job reads, a graph, a job file or a database is never written over.
+        Args:
+            job: The job, or its id.
+            path: Where to write, on this machine.
+            format: As `skerry results --format` takes it, where the extension does not tell.
+            limit: The most rows to write.
+            **conditions: Those of `results`.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UsageError: The format is unknown or does not suit the job, or the path is a file that
+                the job reads, a graph, a job file or a database.
+
+        Example:
+            >>> client.export(job, "boxes.json", format="coco", min_score=0.5)
         """
         only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
         job_id = job.id if isinstance(job, Job) else job
@@ -240,7 +381,17 @@ class Client:
             destination.save(pieces)
 
     def summary(self, job: Job | str) -> Summary:
-        """Counts of the job's labels, scores and causes of failure so far."""
+        """Count what a job has found so far.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            Its labels, scores and causes of failure.
+
+        Raises:
+            NotFoundError: There is no such job.
+        """
         return Summary.model_validate(self._request("GET", f"{_route(job)}/summary"))
 
     def diff(
@@ -254,34 +405,103 @@ class Client:
         cosine: float | None = None,
         limit: int | None = 1000,
     ) -> Diff:
-        """Where two ended jobs disagree, with the options and defaults of `skerry diff`.
+        """Find where two ended jobs disagree, as `skerry diff` does.
 
-        The report counts every item, and lists the first `limit` that differ.
+        Args:
+            a: The job to compare against, or its id.
+            b: The new job, or its id.
+            outputs: Compare only these outputs.
+            iou: Boxes that overlap less have moved. By default 0.7.
+            tolerance: How far numbers may differ; above 1, as a share. By default 0.05.
+            cosine: Embeddings that are less alike differ. By default 0.99.
+            limit: How many differing items to list, or None for all.
+
+        Returns:
+            A report that counts every item, and lists the first that differ.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: A job has not ended.
+            UsageError: The jobs have no item or no output in common.
+
+        Example:
+            >>> client.diff(exact, fast).agreement
         """
         rules = Rules.parse(outputs=outputs, iou=iou, tolerance=tolerance, cosine=cosine)
         return compare_jobs(self.job(a), self.job(b), self.results, rules, limit)
 
     def skipped(self, job: Job | str) -> Iterator[SkippedFile]:
-        """The files that the job's listing passed over, and why."""
+        """List the files that the job passed over.
+
+        Args:
+            job: The job, or its id.
+
+        Yields:
+            Each file, with the reason.
+
+        Raises:
+            NotFoundError: There is no such job.
+        """
         params: dict[str, Any] = {"limit": 1000}
         while page := self._request("GET", f"{_route(job)}/skipped", params=params):
             yield from map(SkippedFile.model_validate, page)
             params["after"] = page[-1]["source"]
 
     def cancel(self, job: Job | str) -> Job:
-        """Stop a job, and keep its finished rows."""
+        """Stop a job, and keep its finished rows.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            The cancelled job.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: It has succeeded or failed already.
+        """
         return Job.model_validate(self._request("POST", f"{_route(job)}/cancel"))
 
     def retry(self, job: Job | str) -> Job:
-        """Queue the items of an ended job that failed or never ran."""
+        """Queue the items of an ended job that failed or never ran.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            The same job, as it stands now.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: It has not ended, or `skerry run` started it.
+        """
         return Job.model_validate(self._request("POST", f"{_route(job)}/retry", timeout=LONG))
 
     def delete(self, job: Job | str) -> None:
-        """Delete an ended job and its rows."""
+        """Delete an ended job and its rows. `gc` then frees its artifacts.
+
+        Args:
+            job: The job, or its id.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: It has not ended.
+        """
         self._request("DELETE", _route(job), timeout=LONG)
 
     def gc(self, older_than: str | None = None, *, dry_run: bool = False) -> Collected:
-        """Delete the jobs that ended longer ago than an age such as "30d", then all unused data."""
+        """Remove the artifacts, uploads and records that no job refers to.
+
+        Args:
+            older_than: First delete the jobs that ended longer ago than this, such as "30d".
+            dry_run: Count, and remove nothing.
+
+        Returns:
+            What was removed, or would be.
+
+        Raises:
+            UsageError: The age is not a number with one of s, m, h, d or w.
+        """
         params: dict[str, Any] = {"dry_run": dry_run}
         if older_than is not None:
             params["older_than"] = str(older_than).encode(errors="replace").decode()
@@ -289,6 +509,7 @@ class Client:
         return Collected.model_validate(answer)
 
     def close(self) -> None:
+        """Close the connections. Jobs go on."""
         self._connection.close()
 
     def __enter__(self) -> Self:

@@ -29,7 +29,7 @@ _JSON = {"Content-Type": "application/json"}
 
 
 class Datasets:
-    """Named sets of inputs, at paths and URLs that the service sees."""
+    """`client.datasets`: named sets of inputs, at paths and URLs that the service sees."""
 
     def __init__(self, connection: Connection) -> None:
         self._request = connection.request
@@ -43,13 +43,40 @@ class Datasets:
         exclude: str | Sequence[str] | None = None,
         replace: bool = False,
     ) -> Dataset:
-        """An input may have `{date}` or `{date:%Y/%m/%d}` in it."""
+        """Name a set of inputs.
+
+        Args:
+            name: Up to 64 letters, digits, dots, dashes and underscores.
+            inputs: As a job's. Each may have `{date}` or `{date:%Y/%m/%d}` in it.
+            include: In folders and archives, only what these patterns match.
+            exclude: Nothing that one of these patterns matches.
+            replace: Replace a dataset of this name.
+
+        Returns:
+            The stored dataset.
+
+        Raises:
+            UsageError: An argument is not valid.
+            PolicyError: The service does not allow an input.
+            ConflictError: The name is taken, and `replace` is false.
+
+        Example:
+            >>> client.datasets.add("gate", "s3://cameras/gate/{date}/", include="*.jpg")
+        """
         listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         spec = DatasetSpec.parse(name=name, inputs=listed, include=include, exclude=exclude)
         return self.save(spec, replace=replace)
 
     def save(self, spec: DatasetSpec, *, replace: bool = False) -> Dataset:
-        """As `add`, for a dataset that is described already."""
+        """As `add`, for a dataset that is described already.
+
+        Args:
+            spec: The arguments of `add`, validated.
+            replace: Replace a dataset of its name.
+
+        Returns:
+            The stored dataset.
+        """
         body = json.dumps(spec.anchored(Path.cwd()).model_dump())
         answer = self._request(
             "POST", "/v1/datasets", content=body, headers=_JSON, params={"replace": replace}
@@ -57,17 +84,42 @@ class Datasets:
         return Dataset.model_validate(answer)
 
     def get(self, name: str) -> Dataset:
+        """Look up a dataset.
+
+        Args:
+            name: The dataset's name.
+
+        Returns:
+            The dataset, and the schedules that use it.
+
+        Raises:
+            NotFoundError: There is no such dataset.
+        """
         return Dataset.model_validate(self._request("GET", f"/v1/datasets/{segment(name)}"))
 
     def all(self) -> list[Dataset]:
+        """List the datasets.
+
+        Returns:
+            Every dataset of the service.
+        """
         return [Dataset.model_validate(each) for each in self._request("GET", "/v1/datasets")]
 
     def remove(self, name: str) -> None:
+        """Remove a dataset. Its files stay.
+
+        Args:
+            name: The dataset's name.
+
+        Raises:
+            NotFoundError: There is no such dataset.
+            ConflictError: A schedule uses it.
+        """
         self._request("DELETE", f"/v1/datasets/{segment(name)}")
 
 
 class Schedules:
-    """Jobs that run at the ticks of a cron expression."""
+    """`client.schedules`: jobs that run at the ticks of a cron expression."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._request = connection, connection.request
@@ -87,7 +139,35 @@ class Schedules:
         settle_seconds: float | None = None,
         replace: bool = False,
     ) -> Schedule:
-        """`job` is what `Client.submit` takes. Models are uploaded if need be, but never inputs."""
+        """Check a job, pin its graph and models, and run it at each tick.
+
+        Models are uploaded if the service does not see them, but inputs never are.
+
+        Args:
+            name: Up to 64 letters, digits, dots, dashes and underscores.
+            job: What `Client.submit` takes.
+            inputs: In place of the job's. Each may have `{date}` or `{date:%Y/%m/%d}` in it.
+            cron: Five fields, or six with the seconds first.
+            tz: The zone of the ticks and days, such as "Europe/Berlin". By default UTC.
+            dataset: The name of a dataset, in place of inputs.
+            days_ago: The day for `{date}`: 0 is today. By default 1, yesterday.
+            missed: Which ticks missed in downtime run: "skip", "latest" (the default) or "all".
+            overlap: What a tick does while a run is unfinished: "skip" (the default), "queue" or
+                "allow".
+            settle_seconds: A file modified this recently waits for the next run. By default 60.
+            replace: Replace a schedule of this name, and keep its history.
+
+        Returns:
+            The stored schedule, with its next ticks.
+
+        Raises:
+            UsageError: An argument or the job is not valid.
+            NotFoundError: There is no such dataset.
+            ConflictError: The name is taken, and `replace` is false.
+
+        Example:
+            >>> client.schedules.add("nightly", "job.yaml", dataset="gate", cron="0 2 * * *")
+        """
         if inputs and dataset:
             raise UsageError("give either inputs or a dataset")
         spec = ScheduleSpec.parse(
@@ -104,7 +184,15 @@ class Schedules:
         return self.save(spec, replace=replace)
 
     def save(self, spec: ScheduleSpec, *, replace: bool = False) -> Schedule:
-        """As `add`, for a schedule that is described already."""
+        """As `add`, for a schedule that is described already.
+
+        Args:
+            spec: The arguments of `add`, validated.
+            replace: Replace a schedule of its name.
+
+        Returns:
+            The stored schedule.
+        """
         job = for_service(self._connection, spec.job.anchored(Path.cwd()), inputs=False)
         body = json.dumps(spec.model_dump(exclude={"job"}) | {"job": job})
         options = {"headers": _JSON, "params": {"replace": replace}, "timeout": LONG}
@@ -112,22 +200,73 @@ class Schedules:
         return Schedule.model_validate(answer)
 
     def get(self, name: str) -> Schedule:
+        """Look up a schedule.
+
+        Args:
+            name: The schedule's name.
+
+        Returns:
+            The schedule, with its next ticks and its last run.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
         return Schedule.model_validate(self._request("GET", _route(name)))
 
     def all(self) -> list[Schedule]:
+        """List the schedules.
+
+        Returns:
+            Every schedule of the service.
+        """
         return [Schedule.model_validate(each) for each in self._request("GET", "/v1/schedules")]
 
     def runs(self, name: str, limit: int = 100, before: int | None = None) -> list[Run]:
-        """The history, newest first. For the next page, give the last run's id as `before`."""
+        """Read a schedule's history.
+
+        Args:
+            name: The schedule's name.
+            limit: The most runs to return.
+            before: The id of the last run of the previous page.
+
+        Returns:
+            The runs, newest first.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
         params = {"limit": limit} | ({} if before is None else {"before": before})
         answer = self._request("GET", f"{_route(name)}/runs", params=params)
         return [Run.model_validate(each) for each in answer]
 
     def run(self, name: str, run_id: int) -> Run:
+        """Look up a run. `run_now` starts one.
+
+        Args:
+            name: The schedule's name.
+            run_id: The run's `id`.
+
+        Returns:
+            The run as it stands now.
+
+        Raises:
+            NotFoundError: There is no such schedule or run.
+        """
         return Run.model_validate(self._request("GET", f"{_route(name)}/runs/{run_id}"))
 
     def wait(self, run: Run, timeout: float | None = None) -> Run:
-        """The run once it has ended or, after `timeout` seconds, as it then stands."""
+        """Wait for a run to end.
+
+        Args:
+            run: One run, as `run_now` returns it.
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Returns:
+            The run as it ended or, after the timeout, as it then stands.
+
+        Raises:
+            NotFoundError: The schedule has been removed.
+        """
         if not isinstance(run, Run):
             raise UsageError(f"wait takes one run, got {type(run).__name__}")
         started = time.monotonic()
@@ -138,25 +277,82 @@ class Schedules:
         return run
 
     def pause(self, name: str) -> Schedule:
-        """Stop the ticks, and drop the runs that wait."""
+        """Stop the ticks, and drop the runs that wait. A job that has started goes on.
+
+        Args:
+            name: The schedule's name.
+
+        Returns:
+            The paused schedule.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
         return Schedule.model_validate(self._request("POST", f"{_route(name)}/pause"))
 
     def resume(self, name: str) -> Schedule:
+        """Go on with the next tick. The days of the pause are left for `backfill`.
+
+        Args:
+            name: The schedule's name.
+
+        Returns:
+            The schedule, with its next ticks.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
         return Schedule.model_validate(self._request("POST", f"{_route(name)}/resume"))
 
     def run_now(self, name: str, day: date | str | None = None) -> Run:
-        """Ask for a run, by default for the day that a tick would cover now."""
+        """Ask for a run outside the ticks.
+
+        Args:
+            name: The schedule's name.
+            day: The day for `{date}`. By default, the one that a tick would cover now.
+
+        Returns:
+            The run, which has not ended yet.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+            ConflictError: Too many runs are waiting.
+
+        Example:
+            >>> client.schedules.wait(client.schedules.run_now("nightly")).counts.new
+        """
         body = RunRequest.parse(day=day).model_dump(mode="json")
         return Run.model_validate(self._request("POST", f"{_route(name)}/runs", json=body))
 
     def backfill(self, name: str, first: date | str, last: date | str | None = None) -> list[Run]:
-        """Ask for one run for each day from `first` to `last`, which is included."""
+        """Ask for one run for each of some days.
+
+        Args:
+            name: The schedule's name.
+            first: The first day, such as "2026-03-01".
+            last: The last day, which is included. By default, the same as `first`.
+
+        Returns:
+            A run for each day.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+            UsageError: The days are out of order, or more than 366.
+            ConflictError: The inputs have no `{date}`, or too many runs are waiting.
+        """
         body = Backfill.parse(first=first, last=last).model_dump(mode="json")
         answer = self._request("POST", f"{_route(name)}/backfill", json=body)
         return [Run.model_validate(each) for each in answer]
 
     def remove(self, name: str) -> None:
-        """Remove a schedule and its history. Its jobs stay."""
+        """Remove a schedule and its history. Its jobs stay.
+
+        Args:
+            name: The schedule's name.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
         self._request("DELETE", _route(name), timeout=LONG)
 
 

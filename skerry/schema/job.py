@@ -167,15 +167,19 @@ class Network(Strict):
     backend: Annotated[Text, BeforeValidator(_lower)] | None = Field(
         None, description="By default, the fastest that can run the model on the device."
     )
-    precision: Annotated[Precision, BeforeValidator(_lower)] = "f32"
+    precision: Annotated[Precision, BeforeValidator(_lower)] = Field(
+        "f32", description="What the model computes in."
+    )
     inputs: Names | None = Field(None, description="The model's inputs, in the node's order.")
     outputs: Names | None = Field(None, description="The model's outputs, in the node's order.")
     constants: dict[Text, Data] = Field({}, description="Numbers for inputs that no node feeds.")
-    color: PerInput[AnyColor] = "bgr"
-    scale: PerInput[PerChannel] = (1.0,)
-    mean: PerInput[PerChannel] = (0.0,)
-    std: PerInput[Divisors] = (1.0,)
-    layout: PerInput[AnyLayout] | None = None
+    color: PerInput[AnyColor] = Field("bgr", description="What the model expects.")
+    scale: PerInput[PerChannel] = Field((1.0,), description="One number, or one for each channel.")
+    mean: PerInput[PerChannel] = Field((0.0,), description="Subtracted after scaling.")
+    std: PerInput[Divisors] = Field((1.0,), description="The divisor, applied last.")
+    layout: PerInput[AnyLayout] | None = Field(
+        None, description="By default, from the model's shape."
+    )
     size: PerInput[tuple[Side, Side]] | None = Field(
         None, description="The (width, height) to resize to, where the model takes any."
     )
@@ -186,6 +190,18 @@ class Network(Strict):
     ] = Field((), description="ONNX Runtime's execution providers, with their options.")
 
     def __init__(self, model: str | os.PathLike[str] | None = None, **options: Any) -> None:
+        """Describe a network. Its model is not read until a graph is compiled.
+
+        Args:
+            model: A file, or `hf://owner/repo/file`.
+            **options: The other fields, which are the keys of a network in a job file.
+
+        Raises:
+            JobError: An option is unknown, or its value is not valid.
+
+        Example:
+            >>> skerry.Network("yolo.onnx", color="rgb", scale=1 / 255)
+        """
         if model is not None:
             options["model"] = model
         try:
@@ -210,6 +226,14 @@ class Network(Strict):
         return self
 
     def for_input(self, name: str) -> Preprocessing:
+        """Settle the options that may differ from input to input.
+
+        Args:
+            name: One of the model's inputs.
+
+        Returns:
+            Its own values, else those for every input, else the defaults.
+        """
         chosen = {}
         for option in Preprocessing._fields:
             value = getattr(self, option)
@@ -218,7 +242,11 @@ class Network(Strict):
         return Preprocessing(**chosen)
 
     def named_inputs(self) -> list[str]:
-        """Every input that an option mentions."""
+        """List the model's inputs that an option mentions.
+
+        Returns:
+            Their names, which may repeat.
+        """
         options = [getattr(self, option) for option in (*Preprocessing._fields, "constants")]
         named = [name for option in options if isinstance(option, dict) for name in option]
         return [*named, *(self.inputs or ())]
@@ -233,7 +261,9 @@ def _or_a_path(schema: dict[str, Any]) -> None:
 class JobSpec(MediaOptions):
     """A graph, the sources to run it on, and the networks for its tags."""
 
-    name: Annotated[Text, Field(max_length=200)] | None = None
+    name: Annotated[Text, Field(max_length=200)] | None = Field(
+        None, description="By default the file's name, or its folder's for job.yaml."
+    )
     graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
     inputs: Annotated[tuple[Location, ...], _ONE_TEXT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."

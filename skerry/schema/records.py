@@ -15,6 +15,8 @@ from skerry.schema.detections import Detection, Role
 
 
 class JobState(StrEnum):
+    """Where a job stands. It may succeed though some items failed: see `counts.failed`."""
+
     QUEUED = "queued"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
@@ -23,10 +25,13 @@ class JobState(StrEnum):
 
     @property
     def ended(self) -> bool:
+        """Whether the job is neither queued nor running."""
         return self not in (JobState.QUEUED, JobState.RUNNING)
 
 
 class Counts(BaseModel):
+    """A job's files and items so far."""
+
     sources: int = Field(description="Files found so far.")
     sources_done: int
     skipped: int = Field(description="Files passed over: not media, hidden or excluded.")
@@ -59,10 +64,12 @@ class Timing(BaseModel):
 
 
 class Worker(BaseModel):
+    """A worker that is alive."""
+
     name: str
     device: str
     hardware: str
-    cores: str
+    cores: str = Field(description="Those that it uses, as in `--cpus`.")
     processes: int
     version: str
     started_at: datetime
@@ -84,6 +91,8 @@ class Queue(BaseModel):
 
 
 class Job(BaseModel):
+    """A job as it stood when it was read. `Client.job` reads it anew."""
+
     id: str
     name: str
     state: JobState
@@ -141,14 +150,16 @@ class JobFilter(BaseModel):
 class Result(BaseModel):
     """The row of one item: an image, a page or a sampled frame."""
 
-    source: str
+    source: str = Field(description="The file's path or URL.")
     frame: int = Field(description="0 for an image; -1 where the source could not be read.")
     time: float | None = Field(description="Seconds since a video's first frame.")
     width: int | None
     height: int | None
     status: Literal["ok", "failed"]
     error: str | None
-    outputs: dict[str, Any] | None
+    outputs: dict[str, Any] | None = Field(
+        description="The graph's outputs by name, unless it failed."
+    )
     detections: list[Detection] = Field(description="What the outputs say, by their roles.")
     columns: dict[str, Any] = Field(description="The other columns of its row in a manifest.")
     metadata: dict[str, Any] = Field(description="How the result was made.")
@@ -212,23 +223,31 @@ class ItemPlace(BaseModel):
 
 
 class LabelCount(BaseModel):
+    """How often a label was found."""
+
     label: str
     count: int = Field(description="Detections, of which an item may have several.")
 
 
 class FailureCount(BaseModel):
+    """How many items failed for one cause."""
+
     cause: str = Field(description="The error without the file's name.")
     count: int
     example: str = Field(description="A source that failed so.")
 
 
 class Summary(BaseModel):
+    """What a job has found so far, and why items failed."""
+
     labels: list[LabelCount] = Field(description="The 2,000 commonest, commonest first.")
     scores: list[int] = Field(description="Detections in 20 equal steps of score from 0 to 1.")
     failures: list[FailureCount] = Field(description="The 100 commonest, commonest first.")
 
 
 class SkippedFile(BaseModel):
+    """A file that a job's listing passed over."""
+
     source: str
     reason: str
 

@@ -140,6 +140,8 @@ class Backfill(_Request):
 
 
 class Dataset(BaseModel):
+    """A named set of inputs, as the service stores it."""
+
     name: str
     inputs: list[str]
     include: list[str]
@@ -149,6 +151,8 @@ class Dataset(BaseModel):
 
 
 class RunState(StrEnum):
+    """Where a schedule's run stands. One that is `empty` found no files to run on."""
+
     WAITING = "waiting"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
@@ -159,10 +163,13 @@ class RunState(StrEnum):
 
     @property
     def ended(self) -> bool:
+        """Whether the run is neither waiting nor running."""
         return self not in (RunState.WAITING, RunState.RUNNING)
 
 
 class RunCounts(BaseModel):
+    """The files that a run listed, and what became of their items."""
+
     new: int = Field(description="Files that no earlier run of the schedule listed.")
     changed: int = Field(description="Files that differ from when they were last listed.")
     unchanged: int = Field(description="The other files.")
@@ -199,6 +206,8 @@ class Upcoming(BaseModel):
 
 
 class Schedule(BaseModel):
+    """A schedule as it stood when it was read."""
+
     name: str
     cron: str
     tz: str

@@ -62,6 +62,8 @@ class LabelChange(BaseModel):
 
 
 class Diff(BaseModel):
+    """Where two jobs disagree: counts of all items, and the first that differ."""
+
     a: str
     b: str
     items: int = Field(description="In either job, less those that failed in both.")
