@@ -5,7 +5,7 @@ import socket
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
 
-import skerry
+from skerry._internal.version import __version__
 from skerry.errors import UsageError, cause
 from skerry.scheduler.api import document, problems
 from skerry.scheduler.api.access import authorizer
@@ -13,22 +13,15 @@ from skerry.scheduler.api.bodies import BodyGuard
 from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.routes import (
-    about,
-    artifacts,
-    control,
-    datasets,
     events,
     exports,
-    fleet,
     jobs,
-    monitoring,
     page,
     pictures,
-    plans,
     results,
     schedules,
+    service,
     uploads,
-    webhooks,
 )
 from skerry.scheduler.api.tokens import ensure_a_token
 from skerry.schema.settings import Settings
@@ -39,7 +32,7 @@ def create_app(resources: Resources) -> FastAPI:
     authorize = authorizer(resources)
     app = FastAPI(
         title="Skerry",
-        version=skerry.__version__,
+        version=__version__,
         description=document.DESCRIPTION,
         docs_url=None,  # FastAPI's documentation pages would load their scripts from other hosts.
         redoc_url=None,
@@ -52,26 +45,26 @@ def create_app(resources: Resources) -> FastAPI:
     document.install(app)
     checks = [Depends(authorize), Depends(refuse_unknown_parameters)]
     v1 = APIRouter(prefix="/v1", dependencies=checks)
-    for module in (
-        jobs,
-        results,
-        control,
-        webhooks,
-        events,
-        exports,
-        artifacts,
-        pictures,
-        fleet,
-        uploads,
-        datasets,
-        schedules,
-        plans,
-        about,
+    for routes in (
+        jobs.routes,
+        results.routes,
+        jobs.control_routes,
+        jobs.delivery_routes,
+        events.routes,
+        exports.routes,
+        results.artifact_routes,
+        pictures.routes,
+        service.fleet_routes,
+        uploads.routes,
+        schedules.dataset_routes,
+        schedules.routes,
+        results.plan_routes,
+        service.routes,
     ):
-        v1.include_router(module.routes(resources))
+        v1.include_router(routes(resources))
     app.include_router(v1)
     app.include_router(exports.download_routes(resources))
-    app.include_router(monitoring.routes(resources, authorize))
+    app.include_router(service.probe_routes(resources, authorize))
     app.include_router(page.routes())
 
     @app.get("/healthz", tags=["operations"])

@@ -1,1 +1,1 @@
-"""Starts an export in any format, and signs links to one."""
+"""Starts an export in any format, signs links to one, and writes the annotated formats."""

@@ -12,33 +12,26 @@ from typing import IO, Any
 from skerry._internal.validation import quote
 from skerry._internal.zip_streams import Member
 from skerry.errors import UnavailableError
-from skerry.scheduler.render.outputs import PictureOutput, picture_output, size_of
 from skerry.scheduler.render.processes import Child
-from skerry.scheduler.render.requests import (
-    Annotated,
-    Mask,
-    OutputImage,
-    Picture,
-    PixelAspect,
-    Reading,
-    with_square_pixels,
-)
+from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect
 from skerry.schema.detections import Detection
 from skerry.schema.export_formats import LEFT_OUT
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.selection import Row, Selection
 from skerry.storage.results import origins
+from skerry.worker.interface.items import Reading, SourceImage, with_square_pixels
+from skerry.worker.interface.outputs import ImageOutput, image_output, size_of
 
 AT_ONCE = 4  # Each holds a process, and one of the threads that the API's routes share.
 SECONDS = 600  # For one item. The first frame of a video costs a pass over the whole file.
 
-# With no boxes and no word, a failed item would pass for a picture of nothing.
+# With no boxes and no word, a failed item would pass for an image of nothing.
 _FAILED: Detection = {"label": "failed", "score": None, "box": None}
 _places = threading.BoundedSemaphore(AT_ONCE)
 
 
 class Annotator:
-    def __init__(self, selection: Selection, output: PictureOutput | None, child: Child) -> None:
+    def __init__(self, selection: Selection, output: ImageOutput | None, child: Child) -> None:
         self._selection, self._output, self._child = selection, output, child
         self._reading = Reading.of(selection.database, selection.job.id, selection.policy)
         self._masks = [name for name, role in selection.job.roles.items() if role == "mask"]
@@ -55,7 +48,7 @@ class Annotator:
     def size(self, row: Row) -> tuple[int, int]:
         """Of the item as it is drawn."""
         own = size_of(row["outputs"][self._output.name]) if self._output else None
-        return with_square_pixels(own or self._picture(row).size, self._pixel_aspect(row))
+        return with_square_pixels(own or self._source(row).size, self._pixel_aspect(row))
 
     def draw(self, row: Row, canvas: tuple[int, int] | None = None) -> bytes:
         outputs, output = row["outputs"] or {}, None
@@ -66,28 +59,30 @@ class Annotator:
             output = OutputImage(name, outputs[name], self._pixel_aspect(row))
             if not self._output.takes_overlays:
                 found, masks = [one for one in found if one["box"] is None], []
-        picture = replace(self._picture(row), side=max(canvas) if canvas else None)
-        return self._child.ask(Annotated(picture, found, masks, canvas, output), row["source"])
+        source = replace(self._source(row), side=max(canvas) if canvas else None)
+        return self._child.ask(Annotated(source, found, masks, canvas, output), row["source"])
 
-    def _picture(self, row: Row) -> Picture:
+    def _source(self, row: Row) -> SourceImage:
         selection, source = self._selection, row["source"]
         if self._origin is None or self._origin.source != source:
             self._origin = origins.of_source(selection.database, selection.job.id, source)
             self._aspect = None
-        return Picture.of(self._origin, self._reading, row["frame"], row["width"], row["height"])
+        return SourceImage.of(
+            self._origin, self._reading, row["frame"], row["width"], row["height"]
+        )
 
     def _pixel_aspect(self, row: Row) -> Fraction:
         if row["time"] is None:
             return Fraction(1)
-        order = PixelAspect(self._picture(row))
+        request = PixelAspect(self._source(row))
         if self._aspect is None:
-            self._aspect = Fraction(self._child.ask(order, row["source"]).decode())
+            self._aspect = Fraction(self._child.ask(request, row["source"]).decode())
         return self._aspect
 
 
 @contextmanager
 def annotator_for(selection: Selection) -> Iterator[Annotator]:
-    output = picture_output(selection)
+    output = image_output(selection)
     if not _places.acquire(blocking=False):
         raise UnavailableError(f"{AT_ONCE} annotated exports are under way. Try again after one")
     try:

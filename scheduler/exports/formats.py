@@ -12,13 +12,13 @@ from itertools import chain
 
 from skerry._internal.zip_streams import zipped
 from skerry.errors import UnavailableError
-from skerry.scheduler.exports.output_types import class_lists, output_types
 from skerry.schema.export_formats import Format
 from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.export.selection import Selection
 from skerry.storage.export.snapshot import Snapshot
+from skerry.worker.interface.outputs import class_lists, output_types
 
 # By name, so that each format loads its own libraries and no others.
 _MODULES = {
@@ -27,9 +27,9 @@ _MODULES = {
     "parquet": "skerry.storage.export.parquet",
     "coco": "skerry.storage.export.coco",
     "yolo": "skerry.storage.export.yolo",
-    "images": "skerry.scheduler.render.images",
-    "video": "skerry.scheduler.render.videos",
-    "videos": "skerry.scheduler.render.videos",
+    "images": "skerry.scheduler.exports.images",
+    "video": "skerry.scheduler.exports.videos",
+    "videos": "skerry.scheduler.exports.videos",
 }
 _PIECE = 1 << 18
 

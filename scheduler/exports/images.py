@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from skerry._internal.zip_streams import Member
 from skerry.errors import SkerryError
-from skerry.scheduler.render.annotating import annotator_for, listing_contents
+from skerry.scheduler.exports.annotating import annotator_for, listing_contents
 from skerry.scheduler.render.processes import DecoderLostError, NoDecoderError
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Selection

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from skerry._internal.zip_streams import Member
 from skerry.errors import ConflictError, SkerryError, UsageError
-from skerry.scheduler.render.annotating import (
+from skerry.scheduler.exports.annotating import (
     Annotator,
     Contents,
     annotator_for,
     listing_contents,
 )
-from skerry.scheduler.render.encoding import Encoder, EncodingError, canvas_for
+from skerry.scheduler.exports.encoding import Encoder, EncodingError, canvas_for
 from skerry.scheduler.render.processes import NoDecoderError
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Row, Selection
@@ -60,19 +60,19 @@ def _encode_what_reads(
 ) -> Row | None:
     """Returns the first row that was drawn, if any was."""
     first: Row | None = None
-    in_hand: Row = {}
+    current: Row = {}
 
     def frames() -> Iterator[Row]:
-        nonlocal in_hand
-        for in_hand in rows:
-            if in_hand["frame"] < 0:
-                contents.leave_out(in_hand, in_hand["error"])
-            elif in_hand["time"] is None:
+        nonlocal current
+        for current in rows:
+            if current["frame"] < 0:
+                contents.leave_out(current, current["error"])
+            elif current["time"] is None:
                 continue
-            elif reason := annotator.withholds(in_hand):
-                contents.leave_out(in_hand, reason)
+            elif reason := annotator.withholds(current):
+                contents.leave_out(current, reason)
             else:
-                yield in_hand
+                yield current
 
     try:
         for row in _encode(annotator, frames(), path):
@@ -80,7 +80,7 @@ def _encode_what_reads(
     except (NoDecoderError, EncodingError):
         raise
     except SkerryError as error:
-        contents.leave_out(in_hand, f"from this frame on: {error}")
+        contents.leave_out(current, f"from this frame on: {error}")
     return first
 
 

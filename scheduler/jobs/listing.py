@@ -1,24 +1,36 @@
-"""Lists the inputs of a schedule's run: with what earlier runs left, less what is being written."""
+"""Lists a job's inputs, and names them for its rows with no URL's secrets.
 
-import time
+A schedule's run also gets what earlier runs left, and leaves what is still being written.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from skerry.access.policy import refusal, require
+from skerry.access.url_secrets import hide_in_data, hide_in_url
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import JobError
-from skerry.scheduler.jobs.source_names import SourceNames
 from skerry.schema.job import JobSpec
 from skerry.storage.db.database import Database
+from skerry.storage.jobs import url_secrets
+from skerry.storage.queue import planning
 from skerry.storage.schedules import run_files
-from skerry.worker.media.listing.found import Found, Skipped
-from skerry.worker.media.listing.inputs import Listed, check_inputs, list_inputs
-from skerry.worker.media.sources.names import split_member
+from skerry.worker.interface.inputs import (
+    Found,
+    Skipped,
+    check_inputs,
+    is_being_written,
+    list_inputs,
+    location_of,
+)
 
 _GAPS_SHOWN = 5
 _UNSETTLED = "it is still being written, and is left for the schedule's next run"
 
 
-def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
+def list_job(database: Database, job_id: str, spec: JobSpec) -> Iterator[Found | Skipped]:
     """A job that no schedule started has just its inputs."""
     settle = run_files.settle_seconds(database, job_id)
     if settle is None:
@@ -29,8 +41,8 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
     deferred: run_files.Deferred = {}
     names = SourceNames(database, job_id)
     closed = 0
-    # One that has gone out of reach would fail this run, and so stay to fail the next.
-    owed = [source for source in earlier if not refusal(split_member(source)[0])]
+    # One that is no longer allowed would fail this run, and so stay to fail the next.
+    owed = [source for source in earlier if not refusal(location_of(source))]
     for entry in list_inputs(spec.model_copy(update={"inputs": (*spec.inputs, *owed)})):
         if isinstance(entry, Skipped):
             # Nobody watches a nightly job, so its run must say what the service's limits cost it.
@@ -41,7 +53,7 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
             yield entry
             continue
         entry = replace(entry, columns=entry.columns or earlier.get(entry.source))
-        if entry.source in deferred or _is_unsettled(entry, settle):
+        if entry.source in deferred or is_being_written(entry, settle):
             deferred.setdefault(entry.source, names.columns(entry.columns))
             yield Skipped(entry.source, _UNSETTLED)
         else:
@@ -51,22 +63,14 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Listed:
     run_files.end_listing(database, job_id, deferred, "; ".join(gaps) or None)
 
 
-def _is_unsettled(found: Found, seconds: float) -> bool:
-    """An object in a store appears whole. A time far ahead comes from a clock that is wrong."""
-    if is_remote(found.source) or found.fingerprint is None:
-        return False
-    modified = int(found.fingerprint.split(":")[1]) / 1e9
-    return abs(time.time() - modified) < seconds
-
-
 def _gaps(spec: JobSpec) -> list[str]:
     """What is wrong with the inputs that are missing, empty or unreadable.
 
-    One that is out of reach fails the run, as it would a submission.
+    One that is not allowed fails the run, as it would a submission.
     """
     gaps = []
     for location in spec.inputs:
-        require("inputs", split_member(location)[0])
+        require("inputs", location_of(location))
         try:
             check_inputs(spec.model_copy(update={"inputs": (location,)}))
         except JobError as error:
@@ -74,3 +78,30 @@ def _gaps(spec: JobSpec) -> list[str]:
     if len(gaps) > _GAPS_SHOWN:
         gaps[_GAPS_SHOWN:] = [f"and {len(gaps) - _GAPS_SHOWN} more inputs"]
     return gaps
+
+
+class SourceNames:
+    """What rows call their sources, and show of their columns, in one listing of a job."""
+
+    def __init__(self, database: Database, job_id: str) -> None:
+        self._database, self._job_id = database, job_id
+
+    def source(self, source: str) -> str:
+        """Distinct for distinct sources, and the same in every job of a database."""
+        if not is_remote(source):
+            return source
+        location = location_of(source)
+        name = hide_in_url(location, self._key) + source[len(location) :]
+        return name if name == source else self._earlier.get(source, name)
+
+    def columns(self, columns: dict[str, Any] | None) -> dict[str, Any] | None:
+        return columns and hide_in_data(columns, self._key)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return url_secrets.key(self._database)
+
+    @cached_property
+    def _earlier(self) -> dict[str, str]:
+        """An older release may have begun the job with other names. A source must not get two."""
+        return planning.names_of_urls(self._database, self._job_id)

@@ -7,14 +7,13 @@ from typing import Any
 
 from skerry.access.policy import confined
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.scheduler.jobs.source_names import SourceNames
-from skerry.scheduler.schedules.listing import list_job
+from skerry.scheduler.jobs.listing import SourceNames, list_job
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import planning, recovery
-from skerry.worker.media.listing.found import Skipped
+from skerry.worker.interface.inputs import Skipped
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Wakes beat ahead of its tick, through a named pipe in the state folder.
 
-It is only a short cut. A beat that does not hear it, as on another machine, finds the work in the
+It is only a short cut. A beat that is not notified, as on another machine, finds the work in the
 database at its next tick.
 """
 
@@ -16,7 +16,7 @@ from skerry.schema.settings import Settings
 class WakeUp:
     def __init__(self, settings: Settings) -> None:
         self._path = settings.home / "beat.wakeup"
-        self._ear: int | None = None
+        self._pipe: int | None = None
 
     def notify(self) -> None:
         """It never waits, and never fails."""
@@ -31,23 +31,23 @@ class WakeUp:
         with suppress(OSError):
             with suppress(FileExistsError):
                 os.mkfifo(self._path, 0o600)
-            self._ear = self._open(os.O_RDWR)  # With no writer, a pipe would always be readable.
+            self._pipe = self._open(os.O_RDWR)  # With no writer, a pipe would always be readable.
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether it rang, now or since the last wait."""
-        if self._ear is None:
+        """Returns whether it was notified, now or since the last wait."""
+        if self._pipe is None:
             time.sleep(seconds)
             return False
-        if not select.select([self._ear], [], [], seconds)[0]:
+        if not select.select([self._pipe], [], [], seconds)[0]:
             return False
         with suppress(BlockingIOError):  # Another beat was quicker.
-            os.read(self._ear, 4096)
+            os.read(self._pipe, 4096)
         return True
 
     def close(self) -> None:
-        if self._ear is not None:
-            os.close(self._ear)
-            self._ear = None
+        if self._pipe is not None:
+            os.close(self._pipe)
+            self._pipe = None
 
     def _open(self, mode: int) -> int:
         pipe = os.open(self._path, mode | os.O_NONBLOCK)

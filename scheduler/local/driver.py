@@ -6,12 +6,11 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import wait
-from pathlib import Path
 
 from skerry.errors import UnavailableError
 from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.local.interruptions import attending
-from skerry.scheduler.local.pool import Hand, Orders, dismiss
+from skerry.scheduler.local.pool import WorkerProcess, stop
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Job, JobState
 from skerry.schema.settings import Settings
@@ -19,11 +18,10 @@ from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, url_secrets
 from skerry.storage.queue import planning, recovery
-from skerry.worker.jobs.crash_records import renewing_childrens_leases
-from skerry.worker.machine.cores import share_cores
-from skerry.worker.media.listing.found import IMAGE_SUFFIXES
+from skerry.worker.interface.inputs import are_images
+from skerry.worker.interface.processes import Assignment, share_cores, watching_children
 
-POLL_SECONDS = 0.2  # For progress alone: a process that ends its work, or dies, is heard at once.
+POLL_SECONDS = 0.2  # For progress alone: a process that ends its work, or dies, is noticed at once.
 MAX_FUTILE_RESTARTS = 30  # For each process, while the job makes no progress.
 
 
@@ -33,7 +31,7 @@ def drive(
     job: Job,
     spec: JobSpec,
     shares: Sequence[Sequence[int]],
-    ready: Sequence[Hand] = (),
+    ready: Sequence[WorkerProcess] = (),
 ) -> Generator[Job, None, None]:
     """Yield the job as it advances, until it ends. Closing the iterator early interrupts it."""
     url_secrets.forget_expired(database, settings.keep_url_secrets_hours)
@@ -48,17 +46,14 @@ def drive(
             else:
                 time.sleep(0.02)
             yield (job := _refreshed(database, job))
-        crew = _Crew(settings, job, _shares_for(database, job, shares), ready)
-        with (
-            closing(crew),
-            renewing_childrens_leases(settings.folder("workers"), database, settings.lease_seconds),
-        ):
+        pool = _Pool(settings, job, _shares_for(database, job, shares), ready)
+        with closing(pool), watching_children(settings, database):
             while not job.state.ended:
                 yield job
-                if not crew.replace_dead(job):
+                if not pool.replace_dead(job):
                     problem = "the worker processes keep dying before they finish anything"
                     jobs.end(database, job.id, JobState.FAILED, problem)
-                crew.listen(POLL_SECONDS)
+                pool.listen(POLL_SECONDS)
                 job = _refreshed(database, job)
     yield job
 
@@ -74,11 +69,11 @@ def _refreshed(database: Database, job: Job) -> Job:
 def _shares_for(
     database: Database, job: Job, shares: Sequence[Sequence[int]]
 ) -> Sequence[Sequence[int]]:
-    """With fewer photos than processes, start fewer, and give each more cores."""
+    """With fewer images than processes, start fewer, and give each more cores."""
     if job.listed and job.counts.sources < len(shares):
         with suppress(UnavailableError):
             sources = planning.first_sources(database, job.id, len(shares))
-            if all(Path(source).suffix.lower() in IMAGE_SUFFIXES for source in sources):
+            if are_images(sources):
                 return share_cores([c for share in shares for c in share], max(len(sources), 1))
     return shares
 
@@ -90,44 +85,50 @@ def _plan(settings: Settings, database: Database, job_id: str, spec: JobSpec) ->
         time.sleep(1)
 
 
-class _Crew:
+class _Pool:
     """One process for each share of the cores."""
 
     def __init__(
-        self, settings: Settings, job: Job, shares: Sequence[Sequence[int]], ready: Sequence[Hand]
+        self,
+        settings: Settings,
+        job: Job,
+        shares: Sequence[Sequence[int]],
+        ready: Sequence[WorkerProcess],
     ) -> None:
         self.settings, self.shares = settings, shares
         self.done, self.restarts = 0.0, 0
-        self.hands = [*ready[: len(shares)], *(Hand() for _ in shares[len(ready) :])]
+        self.workers = [*ready[: len(shares)], *(WorkerProcess() for _ in shares[len(ready) :])]
         for slot in range(len(shares)):
-            self._instruct(job, slot)
-        dismiss(ready[len(shares) :])
+            self._assign(job, slot)
+        stop(ready[len(shares) :])
 
-    def _instruct(self, job: Job, slot: int) -> None:
+    def _assign(self, job: Job, slot: int) -> None:
         name = f"run-{job.id}@{socket.gethostname()}/{slot}"
-        self.hands[slot].give(Orders(self.settings, name, job, self.shares[slot], len(self.shares)))
+        self.workers[slot].assign(
+            Assignment(self.settings, name, job, self.shares[slot], len(self.shares))
+        )
 
     def listen(self, seconds: float) -> None:
         """Wait until a process runs out of work or dies, but no longer than this."""
-        heard = wait([hand.pipe for hand in self.hands], seconds)
-        for hand in self.hands:
-            if hand.pipe in heard:
+        readable = wait([worker.pipe for worker in self.workers], seconds)
+        for worker in self.workers:
+            if worker.pipe in readable:
                 try:
-                    hand.pipe.recv_bytes()
+                    worker.pipe.recv_bytes()
                 except (EOFError, OSError):
-                    hand.process.join(seconds)
+                    worker.process.join(seconds)
 
     def replace_dead(self, job: Job) -> bool:
         """Returns False once that has proved futile."""
         if (done := job.progress * job.counts.sources + job.counts.ok) > self.done:
             self.done, self.restarts = done, 0
-        for slot, hand in enumerate(self.hands):
-            if not hand.process.is_alive():
+        for slot, worker in enumerate(self.workers):
+            if not worker.process.is_alive():
                 self.restarts += 1
-                dismiss([hand])
-                self.hands[slot] = Hand()
-                self._instruct(job, slot)
+                stop([worker])
+                self.workers[slot] = WorkerProcess()
+                self._assign(job, slot)
         return self.restarts <= MAX_FUTILE_RESTARTS * len(self.shares)
 
     def close(self) -> None:
-        dismiss(self.hands)
+        stop(self.workers)

@@ -11,11 +11,9 @@ from itertools import islice
 from pathlib import Path
 
 from skerry.errors import NotFoundError, SkerryError, UnavailableError
-from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec, file_of
 from skerry.schema.records import Job, JobState
 from skerry.schema.settings import Settings
-from skerry.storage.blobs import graphs
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import control, planning
@@ -72,27 +70,19 @@ def resume(settings: Settings, database: Database, spec: JobSpec) -> Job | None:
 
 
 def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) -> bool:
-    from skerry.worker.compile import make_context
-    from skerry.worker.graph.builder import ir_of, load_graph
-    from skerry.worker.jobs.pipeline.code_versions import code_digest
-    from skerry.worker.plugins.loading import load_plugins
+    from skerry.worker.interface.graphs import current_code
 
-    plugins = load_plugins(settings.plugins)
-    graph = ir_of(load_graph(graphs.document(database, str(spec.graph))))
-    backends = [*(network.backend for network in job.networks.values()), *spec.islands.values()]
-    context = make_context(settings, parse_device(spec.device), 1)
-    code = code_digest(graph, backends, context, plugins)
+    code = current_code(settings, database, spec, (used.backend for used in job.networks.values()))
     rows = result_rows.page(database, job.id, None, 1)["results"]
     return all(row["metadata"]["libraries"].get("code") == code for row in rows)
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
-    from skerry.scheduler.jobs.source_names import SourceNames
-    from skerry.worker.media.listing.found import Found
-    from skerry.worker.media.listing.inputs import list_inputs
-    from skerry.worker.models.files import locate
+    from skerry.scheduler.jobs.listing import SourceNames
+    from skerry.worker.interface.inputs import Found, list_inputs
+    from skerry.worker.interface.models import digest_of
 
-    if any(locate(used.model, None).digest != used.digest for used in job.networks.values()):
+    if any(digest_of(used.model) != used.digest for used in job.networks.values()):
         return False
     files = filter(None, map(file_of, spec.values.values()))
     if any(Path(file).stat().st_ctime > job.created_at.timestamp() for file in files):

@@ -1,1 +1,1 @@
-"""Flower, metrics and beat's health."""
+"""Flower, and the metrics for Prometheus."""

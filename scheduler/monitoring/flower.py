@@ -78,7 +78,7 @@ def _create_app(settings: Settings) -> Any:
     from tornado.web import RequestHandler
 
     from skerry.schema.devices import KINDS
-    from skerry.worker.process import broker
+    from skerry.worker.interface import broker
 
     credentials = f"{USER}:{password(settings)}"
     header = b"Basic " + b64encode(credentials.encode())
@@ -107,6 +107,6 @@ def _create_app(settings: Settings) -> Any:
 
     for name, value in {**_OPTIONS, "basic_auth": [credentials]}.items():
         setattr(options, name, value)
-    app = Flower(capp=broker.create_app(settings.broker()), options=options, **pages)
+    app = Flower(capp=broker.Broker(settings.broker()).celery, options=options, **pages)
     app.add_handlers(".*", [Rule(Strangers(), Refusal), ("/broker", AllQueues)])
     return app

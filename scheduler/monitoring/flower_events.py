@@ -9,7 +9,7 @@ from typing import Any
 from kombu.utils.functional import LRUCache
 
 from skerry.storage.monitoring.logs import scrubbed
-from skerry.worker.process.broker import CLAIMED
+from skerry.worker.interface.broker import CLAIMED
 
 Event = dict[str, Any]
 

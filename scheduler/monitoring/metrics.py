@@ -12,7 +12,7 @@ from skerry.schema.records import JobState
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import counters
 from skerry.storage.monitoring import health, queues
-from skerry.worker.process.broker import queue_of
+from skerry.worker.interface.broker import queue_of
 
 Samples = Mapping[tuple[str, ...], float]
 

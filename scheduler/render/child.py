@@ -1,4 +1,4 @@
-"""The program of a decoding process: it fills orders until its parent ends."""
+"""The program of a decoding process: it answers requests until its parent ends."""
 
 import math
 import os
@@ -15,37 +15,30 @@ from PIL import Image, ImageOps
 
 from skerry.errors import SkerryError, cause
 from skerry.scheduler.render import drawing, masks
-from skerry.scheduler.render.originals import Originals, fitted, resized, visible
-from skerry.scheduler.render.requests import (
-    Annotated,
-    Mask,
-    Order,
-    OutputImage,
-    PixelAspect,
-    UnshowableError,
-    with_square_pixels,
-)
+from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect, Request
 from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.worker.interface.items import UnshowableError, with_square_pixels
+from skerry.worker.interface.originals import Originals, fitted, resized, visible
 
 IDLE_SECONDS = 60  # Then the open files are let go, with their memory.
 _LONGEST_JPEG = 65500
 
 
-class Studio:
+class Renderer:
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
         self.originals = Originals()
 
-    def fill(self, order: Order) -> bytes:
-        if isinstance(order, Mask):
-            array = masks.load(order, self._store)
-            image = masks.colored(array, order.name, fitted(array.shape[::-1], order.side))
+    def render(self, request: Request) -> bytes:
+        if isinstance(request, Mask):
+            array = masks.load(request, self._store)
+            image = masks.colored(array, request.name, fitted(array.shape[::-1], request.side))
             return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
-        if isinstance(order, PixelAspect):
-            return str(self.originals.pixel_aspect(order.picture)).encode()
-        if isinstance(order, Annotated):
-            return self._annotated(order)
-        return _jpeg(self.originals.read(order), 85)
+        if isinstance(request, PixelAspect):
+            return str(self.originals.pixel_aspect(request.source)).encode()
+        if isinstance(request, Annotated):
+            return self._annotated(request)
+        return _jpeg(self.originals.read(request), 85)
 
     def _output_image(self, output: OutputImage, side: int | None) -> Any:
         """In 8-bit RGB, as `Originals.read` gives a source."""
@@ -58,12 +51,12 @@ class Studio:
         size = with_square_pixels(image.shape[1::-1], output.pixel_aspect)
         return resized(visible(image, stretch=False), fitted(size, side))
 
-    def _annotated(self, order: Annotated) -> bytes:
-        if order.output is None:
-            image = Image.fromarray(self.originals.read(order.picture))
+    def _annotated(self, request: Annotated) -> bytes:
+        if request.output is None:
+            image = Image.fromarray(self.originals.read(request.source))
         else:
-            image = Image.fromarray(self._output_image(order.output, order.picture.side))
-        canvas = order.canvas
+            image = Image.fromarray(self._output_image(request.output, request.source.side))
+        canvas = request.canvas
         # A frame of an odd size gets a line of padding, and stays sharp.
         if canvas and not all(0 <= c - s <= 1 for c, s in zip(canvas, image.size, strict=True)):
             scale = min(canvas[0] / image.width, canvas[1] / image.height)
@@ -72,9 +65,9 @@ class Studio:
             )
         overlays = (
             masks.colored(masks.load(mask, self._store), mask.name, image.size)
-            for mask in order.masks
+            for mask in request.masks
         )
-        drawing.annotate(image, order.detections, overlays, order.picture.size)
+        drawing.annotate(image, request.detections, overlays, request.source.size)
         if canvas is None:
             return _jpeg(np.asarray(image), 92)
         left, top = (canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2
@@ -88,17 +81,17 @@ def _jpeg(image: Any, quality: int) -> bytes:
 
 
 def serve(line: Connection, seconds: float) -> None:
-    studio = Studio(ArtifactStore(os.environ["SKERRY_ARTIFACTS"]))
+    renderer = Renderer(ArtifactStore(os.environ["SKERRY_ARTIFACTS"]))
     line.send(None)
     while True:
         if not line.poll(IDLE_SECONDS):
-            studio.originals.close()
-        order = line.recv()
+            renderer.originals.close()
+        request = line.recv()
         # The parent keeps the time. Should it die, this ends even a decoder that holds the GIL.
         signal.alarm(math.ceil(seconds) + 5)
         answer: bytes | SkerryError
         try:
-            answer = studio.fill(order)
+            answer = renderer.render(request)
         except SkerryError as error:
             answer = error
         except Exception as error:  # OpenCV, Pillow and NumPy each have their own.

@@ -1,4 +1,4 @@
-"""Draws boxes, labels, scores and masks, in sizes that follow the picture's."""
+"""Draws boxes, labels, scores and masks, in sizes that follow the image's."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from skerry.scheduler.render.colors import Color, color_of
+from skerry.schema.colors import Color, color_of
 from skerry.schema.detections import Detection
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -26,7 +26,7 @@ def annotate(
     overlays: Iterable[Any],
     source_size: tuple[int, int],
 ) -> None:
-    """Boxes are in the pixels of a picture of `source_size`, and overlays in the image's."""
+    """Boxes are in the pixels of an image of `source_size`, and overlays in the image's."""
     for overlay in map(Image.fromarray, overlays):
         image.paste(overlay, mask=overlay)
     draw = ImageDraw.Draw(image)
@@ -48,7 +48,7 @@ def annotate(
 
 
 def _placed(box: list[Any], source: tuple[int, int], size: tuple[int, int]) -> Box | None:
-    """The part of a box that is in the picture."""
+    """The part of a box that is in the image."""
     if not all(number is not None and math.isfinite(number) for number in box):
         return None
     x, y, width, height = box
@@ -78,9 +78,9 @@ def _tag(
     text_size: int,
     size: tuple[int, int],
 ) -> None:
-    """Above its box, or inside where there is no room. With no box, in the picture's corner.
+    """Above its box, or inside where there is no room. With no box, in the image's corner.
 
-    The labels of one box, or of the picture, each have a `line` of their own, from 0 down.
+    The labels of one box, or of the image, each have a `line` of their own, from 0 down.
     """
     font = _font(_font_for(text), text_size)
     margin = max(2, text_size // 4)

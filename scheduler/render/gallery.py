@@ -1,4 +1,4 @@
-"""The pictures and masks of a service's jobs, with a cache."""
+"""The images and masks of a service's jobs, with a cache."""
 
 import threading
 from collections import OrderedDict
@@ -10,12 +10,12 @@ from skerry._internal.validation import quote, suggest
 from skerry.access.policy import AccessPolicy, confined
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.render.processes import DecoderLostError, Pool
-from skerry.scheduler.render.requests import Mask, Order, Picture, Reading
+from skerry.scheduler.render.requests import Mask, Request
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import origins
-from skerry.worker.media.sources.fingerprints import of_local
-from skerry.worker.media.sources.names import split_member
+from skerry.worker.interface.inputs import local_fingerprint
+from skerry.worker.interface.items import Reading, SourceImage
 
 PROCESSES = 3
 SECONDS = 60  # The first frame of a video costs a pass over the whole file.
@@ -38,10 +38,10 @@ class Gallery:
         row = origins.item(self._database, job_id, source, frame)
         origin = origins.of_source(self._database, job_id, source)
         reading = Reading.of(self._database, job_id, self._policy)
-        order = replace(Picture.of(origin, reading, frame, row.width, row.height), side=side)
+        request = replace(SourceImage.of(origin, reading, frame, row.width, row.height), side=side)
         with confined(reading.policy):
-            file = origin.address, of_local(split_member(origin.address)[0])
-        return self._made(order, (job_id, file, frame, side), file, source)
+            file = origin.address, local_fingerprint(origin.address)
+        return self._made(request, (job_id, file, frame, side), file, source)
 
     def mask(self, job_id: str, source: str, frame: int, output: str, side: int | None) -> bytes:
         job = jobs.get(self._database, job_id)
@@ -53,20 +53,20 @@ class Gallery:
         if not isinstance(outputs[output], list | dict):
             raise UsageError(f"output: {quote(output)} is not a mask")
         item = job.id, source, frame, output
-        order = Mask(output, outputs[output], side)
-        return self._made(order, (item, side), item, f"the output {quote(output)}")
+        request = Mask(output, outputs[output], side)
+        return self._made(request, (item, side), item, f"the output {quote(output)}")
 
     def close(self) -> None:
         self._pool.close()
 
-    def _made(self, order: Order, key: Hashable, file: Hashable, name: str) -> bytes:
+    def _made(self, request: Request, key: Hashable, file: Hashable, name: str) -> bytes:
         if data := self._known(key, file):
             return data
         with self._pool.child_for(file) as child:
-            if data := self._known(key, file):  # From the order that this one waited for.
+            if data := self._known(key, file):  # From the request that this one waited for.
                 return data
             try:
-                data = child.ask(order, name)
+                data = child.ask(request, name)
             except DecoderLostError as error:
                 self._shun(file, str(error))
                 raise

@@ -8,12 +8,12 @@ import numpy as np
 
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
-from skerry.scheduler.render.colors import color_of
 from skerry.scheduler.render.requests import Mask
+from skerry.schema.colors import color_of
 from skerry.storage.blobs.artifacts import ArtifactStore
 
 OPACITY = 128
-_MOST_CLASSES = 64  # In one picture. Bytes with more values than this are shades.
+_MOST_CLASSES = 64  # In one image. Bytes with more values than this are shades.
 
 
 def load(mask: Mask, store: ArtifactStore) -> Any:

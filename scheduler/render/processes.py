@@ -1,4 +1,4 @@
-"""Child processes that decode, so that a file which crashes or hangs costs only its own picture."""
+"""Child processes that decode, so that a file which crashes or hangs costs only its own image."""
 
 import os
 import subprocess
@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
 
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.scheduler.render.requests import Order, UnshowableError
+from skerry.scheduler.render.requests import Request
+from skerry.worker.interface.items import UnshowableError
 
 PROGRAM = "skerry.scheduler.render.child"
 START_SECONDS = 60
 
 
 class DecoderLostError(UnshowableError):
-    """The process died or ran out of time with an order in hand."""
+    """The process died or ran out of time while it had a request."""
 
 
 class NoDecoderError(UnavailableError):
@@ -30,12 +31,12 @@ class Child:
         self._artifact_root, self._seconds = artifact_root, seconds
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def ask(self, order: Order, name: str) -> bytes:
+    def ask(self, request: Request, name: str) -> bytes:
         if self._running and self._running[0].poll() is not None:
             self.close()
         line = self._running[1] if self._running else self._start()
         try:
-            line.send(order)
+            line.send(request)
             answer: bytes | SkerryError | None = line.recv() if line.poll(self._seconds) else None
             fault = f"it was not decoded within {self._seconds:g} seconds"
         except (EOFError, OSError):
@@ -79,7 +80,7 @@ class Child:
 
 
 class Pool:
-    """Sends the orders for one file to one child, which has it open and leaves the others free."""
+    """Sends a file's requests to one child, which has it open and leaves the others free."""
 
     def __init__(self, artifact_root: str, size: int, seconds: float) -> None:
         self._children = [Child(artifact_root, seconds) for _ in range(size)]

@@ -16,7 +16,7 @@ from skerry.schema.schedules import DatasetSpec, RunState, ScheduleSpec
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, runs
 from skerry.storage.schedules import schedules
-from skerry.worker.process.broker import queue_of
+from skerry.worker.interface.broker import queue_of
 
 log = logging.getLogger(__name__)
 

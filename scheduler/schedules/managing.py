@@ -1,18 +1,16 @@
 """What the API, and a command that finds no service, do with schedules and datasets."""
 
-import os
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
-from skerry.access.policy import AccessPolicy, confined, narrowest, require
-from skerry.access.urls import is_remote
-from skerry.errors import ConflictError, JobError, MediaError, NotFoundError, UsageError
+from skerry.access.policy import AccessPolicy, confined, narrowest
+from skerry.errors import ConflictError, JobError, NotFoundError, UsageError
 from skerry.scheduler.jobs import submission
 from skerry.scheduler.schedules.ticks import GRACE, Timetable, day_of
-from skerry.schema.date_templates import days, expand, fixed_part, is_dated
+from skerry.schema.date_templates import days, expand, is_dated
 from skerry.schema.job import JobSpec
 from skerry.schema.schedules import (
     MAX_DAYS,
@@ -33,9 +31,7 @@ from skerry.storage.jobs import runs
 from skerry.storage.jobs.runs import NewRun
 from skerry.storage.schedules import datasets, schedules
 from skerry.storage.tables.encoding import storable
-from skerry.worker.media.listing.patterns import Patterns, is_glob
-from skerry.worker.media.sources.fetching import check_url
-from skerry.worker.media.sources.names import path_of, split_member, url_source
+from skerry.worker.interface.inputs import check_future_inputs
 
 _UPCOMING = 3
 _MAX_UNFINISHED = 3 * MAX_DAYS
@@ -48,7 +44,7 @@ class Datasets:
     def save(
         self, spec: DatasetSpec, *, replace: bool = False, policy: AccessPolicy | None = None
     ) -> Dataset:
-        """With a `reach`, the dataset is held to it, now and in every job that uses it."""
+        """With a `policy`, the dataset is held to it, now and in every job that uses it."""
         with confined(policy):
             spec = spec.anchored(Path.cwd())
             _check_inputs(spec)
@@ -90,7 +86,7 @@ class Schedules:
     def save(
         self, spec: ScheduleSpec, *, replace: bool = False, policy: AccessPolicy | None = None
     ) -> Schedule:
-        """With a `reach`, the schedule is held to it, now and whenever it runs."""
+        """With a `policy`, the schedule is held to it, now and whenever it runs."""
         with confined(policy):
             job = whole = spec.job.anchored(Path.cwd())
             if spec.dataset is not None:
@@ -186,25 +182,8 @@ class Schedules:
 
 def _check_inputs(spec: JobSpec | DatasetSpec) -> None:
     """A day's folder may come later, but a typing error above it should show now."""
-    Patterns("include", spec.include)
-    Patterns("exclude", spec.exclude)
-    today = now().date()
-    for written in spec.inputs:
-        (location,) = expand([written], today, today)
-        require("inputs", split_member(location)[0])
-        if is_remote(location):
-            try:
-                check_url(url_source(location))
-            except MediaError as error:
-                raise JobError(f"inputs: {error}") from None
-            continue
-        fixed = split_member(fixed_part(written))[0]
-        path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
-        while is_glob(str(path)) and not os.path.lexists(path):
-            path = path.parent
-        require("inputs", str(path))
-        if not os.path.lexists(path):
-            raise JobError(f"inputs: there is no {storable(str(path))}. Correct it, or create it")
+    if missing := check_future_inputs(spec, now().date()):
+        raise JobError(f"inputs: there is no {storable(str(missing))}. Correct it, or create it")
 
 
 def _inputs(row: Any) -> list[str]:

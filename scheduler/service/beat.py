@@ -4,6 +4,7 @@ Every step reads what it needs from the database, so two may run, and either may
 """
 
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -17,18 +18,17 @@ from skerry.errors import UnavailableError
 from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
-from skerry.scheduler.monitoring.health import BeatHealth
 from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database, now
-from skerry.storage.jobs import url_secrets
-from skerry.storage.monitoring import queues
+from skerry.storage.jobs import counters, url_secrets
+from skerry.storage.monitoring import health, queues
 from skerry.storage.queue import leases, planning, recovery
-from skerry.worker.jobs.crash_records import report_deaths
-from skerry.worker.process import broker
+from skerry.worker.interface import broker
+from skerry.worker.interface.processes import LivenessFile, report_deaths
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ CHORE_SECONDS = 0.9  # Between the ticks that do more than start work.
 MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder.
 # A worker answers each message that finds work with a new one. So these spare ones only have to
 # wake idle workers, and to replace what Redis has lost.
+REPORT_SECONDS = 3.0
 SPARE_MESSAGES = 4
 
 
@@ -66,7 +67,7 @@ class Beat:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.lease_seconds = settings, settings.lease_seconds
         self.database = Database(settings.database())
-        self.app = broker.create_app(settings.broker())
+        self.broker = broker.Broker(settings.broker())
         self.health = BeatHealth(settings, self.database)
         self.webhooks = Sender(settings, self.database)
         self.schedules = Firing(self.database, settings.policy())
@@ -97,7 +98,7 @@ class Beat:
         self.schedules.tick(now())
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
-        report_deaths(self.settings.folder("workers"), self.database)
+        report_deaths(self.settings, self.database)
         if expired := recovery.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)
         url_secrets.forget_expired(self.database, self.settings.keep_url_secrets_hours)
@@ -108,8 +109,9 @@ class Beat:
         backlog = leases.backlog(self.database)
         try:
             for waiting in backlog:
-                for _ in range(SPARE_MESSAGES - broker.queue_length(self.app, waiting.queue)):
-                    broker.send(self.app, waiting.queue, waiting.job_id, waiting.graph_digest)
+                self.broker.top_up(
+                    waiting.queue, SPARE_MESSAGES, waiting.job_id, waiting.graph_digest
+                )
         except UnavailableError as error:
             self._fault_noted = True
             queues.note_broker_fault(self.database, str(error))
@@ -137,3 +139,19 @@ class Beat:
             plan(self.database, job_id, spec, self.lease_seconds, self._wakeup.notify)
         except UnavailableError as error:
             log.warning("planning will go on later: %s", error, extra={"job": job_id})
+
+
+class BeatHealth:
+    """Beat's signs of life, and its care of the counters."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.database, self._due = database, 0.0
+        self.liveness = LivenessFile(settings.heartbeat_file)
+
+    def report(self) -> None:
+        """Call at the end of each tick that went well."""
+        if time.monotonic() >= self._due:
+            health.note_beat(self.database, socket.gethostname())
+            counters.fold(self.database)
+            self.liveness.touch()
+            self._due = time.monotonic() + REPORT_SECONDS

@@ -27,7 +27,7 @@ from skerry.storage.jobs import workers
 from skerry.storage.migrations import is_current, revisions
 from skerry.storage.monitoring import health, queues
 from skerry.storage.monitoring.logs import scrubbed
-from skerry.worker.process import broker
+from skerry.worker.interface import broker
 
 PATIENCE_SECONDS = 20.0
 BEAT_SILENT_SECONDS = 30.0

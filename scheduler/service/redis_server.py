@@ -7,7 +7,7 @@ import socket
 from skerry._internal.files import replacing
 from skerry.errors import UnavailableError
 from skerry.schema.settings import Settings
-from skerry.worker.process import broker
+from skerry.worker.interface import broker
 
 
 def free_port() -> int:

@@ -21,7 +21,7 @@ from skerry.scheduler.service.viewer import page_link
 from skerry.schema.devices import Device
 from skerry.schema.settings import RunningService, Settings
 from skerry.storage.db.database import Database
-from skerry.worker.process import broker
+from skerry.worker.interface import broker
 
 log = logging.getLogger(__name__)
 

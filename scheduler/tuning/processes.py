@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from skerry.errors import SkerryError, cause
-from skerry.worker.machine.cores import pin
+from skerry.worker.interface.processes import pin
 
 
 class TrialFailed(Exception):
@@ -50,7 +50,7 @@ def _death(status: int) -> str:
 def _serve(pipe: Connection, cores: Sequence[int], setup: Sequence[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     pin(cores)
-    from skerry.scheduler.tuning.trial import Trial  # After pinning.
+    from skerry.worker.interface.tuning.trial import Trial  # After pinning.
 
     trial = None
     with suppress(EOFError, OSError):  # The parent is gone.

@@ -11,16 +11,15 @@ from skerry._internal.validation import quote, suggest
 from skerry.analysis.diff.findings import Rules
 from skerry.analysis.diff.outputs import compare_outputs
 from skerry.errors import JobError
-from skerry.scheduler.jobs import submission
 from skerry.scheduler.tuning.candidates import applied, candidates_for
 from skerry.scheduler.tuning.processes import TrialFailed, TrialProcess
 from skerry.scheduler.tuning.report import Candidate, Tuning, best_of
-from skerry.scheduler.tuning.sample import draw_sample
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
-from skerry.worker.graph.serde import json_format
-from skerry.worker.machine.cores import allowed_cores, limit_library_threads
+from skerry.worker.interface.graphs import JobGraph
+from skerry.worker.interface.processes import allowed_cores, limit_library_threads
+from skerry.worker.interface.tuning.sample import draw_sample
 
 TURNS = 7
 TURN_SECONDS = 0.3
@@ -40,10 +39,11 @@ def tune(
     starting: Callable[[Candidate], None],
 ) -> Tuning:
     database = Database(settings.database())
-    roles = submission.checked_roles(database, spec)
-    graph = submission.find_graph(database, spec)
-    for name in set(rules.outputs) - set(graph.outputs):
-        raise JobError(f"the graph has no output {quote(name)}{suggest(name, graph.outputs)}")
+    graph = JobGraph.of(database, spec)
+    graph.check(spec, queued=False)
+    roles = graph.roles(spec)
+    for name in set(rules.outputs) - set(graph.output_names):
+        raise JobError(f"the graph has no output {quote(name)}{suggest(name, graph.output_names)}")
     candidates = candidates_for(spec, precisions)
     int8 = any(way.precision == "int8" for each in candidates for way in each.networks.values())
     sample = draw_sample(spec, items, calibrating=int8)
@@ -57,7 +57,7 @@ def tune(
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skerry-tune-")))
-        (document := folder / "graph.json").write_text(json_format.dumps(graph), encoding="utf-8")
+        (document := folder / "graph.json").write_text(graph.document, encoding="utf-8")
         for number, candidate in enumerate(candidates):
             if candidate.decode == "fast" and NOTHING_SHRINKS in (c.problem for c in candidates):
                 candidate.problem = NOTHING_SHRINKS

@@ -38,7 +38,7 @@ def protect_job(
 ) -> None:
     """Before a run: refuse to write over or among what it reads."""
     from skerry.access.overwrites import refuse_among
-    from skerry.worker.inspection.read_files import protect
+    from skerry.worker.interface.local_files import protect
 
     protect(destination, spec)
     refuse_among(
@@ -56,7 +56,7 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
             protect_files(connection, job.id, reader.results(job.id), destination)
     elif destination.format.zipped or destination.path.exists():
         from skerry.storage.jobs import jobs
-        from skerry.worker.inspection.read_files import protect
+        from skerry.worker.interface.local_files import protect
 
         spec = jobs.spec_of(cast("LocalReader", reader).database, job.id)
         protect(destination, spec, (row["source"] for row in reader.results(job.id)))

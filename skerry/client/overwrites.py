@@ -7,7 +7,7 @@ from skerry.client.connection import Connection, segment
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec
 from skerry.schema.own_files import refuse_own_files
-from skerry.worker.inspection.read_files import protect
+from skerry.worker.interface.local_files import protect
 
 
 def protect_files(

@@ -7,7 +7,7 @@ import pytest
 from skerry.errors import UsageError
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec
-from skerry.worker.inspection.read_files import protect
+from skerry.worker.interface.local_files import protect
 from skerry.worker.media.listing.found import Found
 from skerry.worker.media.listing.inputs import list_inputs
 

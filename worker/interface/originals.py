@@ -21,7 +21,7 @@ from skerry.errors import (
     SkerryError,
     UnavailableError,
 )
-from skerry.scheduler.render.requests import Picture, UnshowableError, with_square_pixels
+from skerry.worker.interface.items import SourceImage, UnshowableError, with_square_pixels
 from skerry.worker.media.reading import naming
 from skerry.worker.media.seeking import ItemReader
 from skerry.worker.media.sources.etags import last_opened
@@ -46,29 +46,29 @@ class Originals:
     def __init__(self) -> None:
         self._open: OrderedDict[Hashable, _Open] = OrderedDict()
 
-    def read(self, picture: Picture) -> Any:
+    def read(self, item: SourceImage) -> Any:
         """The item in 8-bit RGB, with square pixels, no larger than it is asked for."""
-        image, reader = self._unchanged(picture)
-        size = fitted(with_square_pixels(picture.size, reader.pixel_aspect), picture.side)
+        image, reader = self._unchanged(item)
+        size = fitted(with_square_pixels(item.size, reader.pixel_aspect), item.side)
         return resized(visible(image, stretch=not reader.is_video), size)
 
-    def pixel_aspect(self, picture: Picture) -> Fraction:
-        return self._unchanged(picture)[1].pixel_aspect
+    def pixel_aspect(self, item: SourceImage) -> Fraction:
+        return self._unchanged(item)[1].pixel_aspect
 
-    def _unchanged(self, picture: Picture) -> tuple[Any, ItemReader]:
-        source, location = picture.origin.source, split_member(picture.origin.address)[0]
-        with confined(picture.reading.policy):
+    def _unchanged(self, item: SourceImage) -> tuple[Any, ItemReader]:
+        source, location = item.origin.source, split_member(item.origin.address)[0]
+        with confined(item.reading.policy):
             if reason := refusal(location):
                 raise PolicyError(f"cannot show {source}: {reason}")
-            _check_local(picture, location)
-            key = picture.origin, picture.reading, of_local(location)
+            _check_local(item, location)
+            key = item.origin, item.reading, of_local(location)
             try:
-                image, size, reader = self._decode(key, picture, location)
+                image, size, reader = self._decode(key, item, location)
             except MediaError as error:
                 raise _explained(error, location) from None
-            _check_local(picture, location)  # It may have been written to meanwhile.
-        if size != picture.size:
-            raise _changed(picture)
+            _check_local(item, location)  # It may have been written to meanwhile.
+        if size != item.size:
+            raise _changed(item)
         return image, reader
 
     def close(self) -> None:
@@ -76,9 +76,9 @@ class Originals:
             self._open.popitem()[1].closing.close()
 
     def _decode(
-        self, key: Hashable, picture: Picture, location: str
+        self, key: Hashable, item: SourceImage, location: str
     ) -> tuple[Any, Any, ItemReader]:
-        origin, options = picture.origin, picture.reading.options
+        origin, options = item.origin, item.reading.options
         known = self._open.pop(key, None)
         with known.closing if known else ExitStack() as stack:
             if known is None:
@@ -86,15 +86,15 @@ class Originals:
                     file = stack.enter_context(open_source(origin.address))
                 now = last_opened(location) if is_remote(location) else None
                 if now and origin.fingerprint and now != origin.fingerprint:
-                    raise _changed(picture)
+                    raise _changed(item)
             with naming(origin.source):
                 reader = (
                     known.reader
                     if known
                     else stack.enter_context(closing(ItemReader(file, options)))
                 )
-                image, size = reader.read(picture.frame, picture.side)
-            if reader.is_video or picture.frame:
+                image, size = reader.read(item.frame, item.side)
+            if reader.is_video or item.frame:
                 self._open[key] = _Open(reader, stack.pop_all())
         if len(self._open) > OPEN_FILES:
             self._open.popitem(last=False)[1].closing.close()
@@ -113,20 +113,20 @@ def resized(image: Any, size: tuple[int, int]) -> Any:
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR if grows else cv2.INTER_AREA)
 
 
-def _check_local(picture: Picture, location: str) -> None:
+def _check_local(item: SourceImage, location: str) -> None:
     if is_remote(location):
         return
     if (now := of_local(location)) is None:
         raise NotFoundError(
-            f"cannot show {picture.origin.source}: the file is gone, or is not on this machine"
+            f"cannot show {item.origin.source}: the file is gone, or is not on this machine"
         )
-    if not is_recognized(location, now, picture.origin.fingerprint, picture.origin.checksum):
-        raise _changed(picture)
+    if not is_recognized(location, now, item.origin.fingerprint, item.origin.checksum):
+        raise _changed(item)
 
 
-def _changed(picture: Picture) -> ConflictError:
+def _changed(item: SourceImage) -> ConflictError:
     return ConflictError(
-        f"cannot show {picture.origin.source}: the file has changed since the job read it. "
+        f"cannot show {item.origin.source}: the file has changed since the job read it. "
         "Run the job again."
     )
 

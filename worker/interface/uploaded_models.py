@@ -8,23 +8,20 @@ import posixpath
 import shutil
 import tarfile
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
-from skerry._internal.files import is_file
 from skerry._internal.validation import quote
 from skerry.errors import ModelError, cause
 from skerry.storage.blobs import uploads
 from skerry.storage.db.database import Database
+from skerry.worker.interface.models import OPS_WITH_CODE
 from skerry.worker.jobs.pipeline.job_files import IR_NAME, ONNX_NAME
 from skerry.worker.models.files import locate, weight_files
 from skerry.worker.models.onnx_contents import read_contents
 
 MOST_FILES = 10_000
-# These hold a program, or the path of one, in place of arithmetic.
-_OPS_WITH_CODE = {"EPContext", "PyOp", "PythonOp", "Snpe", "ATen"}
 _OTHER_FORMATS = (b"ORTM", b"TFL3")  # From the fifth byte on.
 _NEITHER = "the model is neither ONNX nor OpenVINO IR, or is cut short. No other can be uploaded"
 
@@ -43,19 +40,6 @@ def register(database: Database, body: Path, expected: str | None) -> str:
         parts = {part: folder / part for part in [model.name, *weight_files(model)]}
         uploads.add_model(database, digest, parts)
     return digest
-
-
-def op_with_code(model: str) -> str | None:
-    """An op that can carry code, if `model` is an ONNX file on this machine that has one."""
-    if "://" in model or not is_file(model):
-        return None
-    with (
-        suppress(OSError, ValueError),  # Whoever reads it next tells what is wrong.
-        Path(model).open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
-        return min(read_contents(data).ops & _OPS_WITH_CODE, default=None)
-    return None
 
 
 def _is_tar(body: Path) -> bool:
@@ -144,7 +128,7 @@ def _check_onnx(model: Path) -> None:
             contents = read_contents(data)
         except ValueError:
             raise ModelError(_NEITHER) from None
-    if ops := sorted(contents.ops & _OPS_WITH_CODE):
+    if ops := sorted(contents.ops & OPS_WITH_CODE):
         raise ModelError(f"the op {ops[0]} can carry code. Export the model without it")
     for location in sorted(contents.locations):
         parts = location.removeprefix("./").split("/")

@@ -1,4 +1,4 @@
-"""The routes under /v1/jobs."""
+"""The routes that submit, show, cancel, retry and delete jobs."""
 
 from typing import Annotated, Any
 
@@ -6,17 +6,20 @@ from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi.openapi.models import Example
 from pydantic import Field
 
-from skerry.scheduler.api.access import Authorized
+from skerry.access.policy import AccessPolicy
+from skerry.scheduler.api.access import Authorized, Caller
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.jobs import submission
 from skerry.scheduler.jobs.submission import submit
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.schedules.managing import Datasets
-from skerry.schema.records import Job, JobFilter, SkippedFile
+from skerry.schema.records import Collected, Delivery, Job, JobFilter, SkippedFile
 from skerry.schema.schedules import JobRequest
-from skerry.storage.jobs import jobs
-from skerry.storage.queue import planning
-from skerry.worker.inspection.read_files import paths_only
-from skerry.worker.process.broker import queue_of
+from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import deliveries, jobs
+from skerry.storage.queue import control, planning
+from skerry.worker.interface.broker import queue_of
+from skerry.worker.interface.local_files import paths_only
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Fingerprint = Annotated[
@@ -106,5 +109,55 @@ def routes(resources: Resources) -> APIRouter:
     def list_skipped(job_id: str, after: str = "", limit: Limit = 100) -> list[SkippedFile]:
         """The files that were passed over, by name. For the next page, give the last as `after`."""
         return planning.skipped_page(database, job_id, after, limit)
+
+    return router
+
+
+def control_routes(resources: Resources) -> APIRouter:
+    database, artifacts = resources.database, resources.artifacts
+    router = APIRouter(tags=["control"])
+
+    @router.post("/jobs/{job_id}/cancel")
+    def cancel_job(job_id: str) -> Job:
+        """Stop a job, and keep its finished rows."""
+        return control.cancel(database, job_id)
+
+    @router.post("/jobs/{job_id}/retry")
+    def retry_job(job_id: str, caller: Authorized) -> Job:
+        """Queue the items of an ended job that failed or never ran."""
+        return submission.retry(database, job_id, _policy_for_retry(resources, caller, job_id))
+
+    @router.delete("/jobs/{job_id}", status_code=204)
+    def delete_job(job_id: str) -> None:
+        """Delete an ended job and its rows."""
+        deletion.delete_job(database, job_id)
+
+    @router.post("/gc")
+    def collect_garbage(older_than: str | None = None, dry_run: bool = False) -> Collected:
+        """Delete the jobs that ended longer ago than an age such as 30d, then all unused data."""
+        return collection.collect(database, artifacts, older_than, dry_run=dry_run)
+
+    return router
+
+
+def _policy_for_retry(resources: Resources, caller: Caller, job_id: str) -> AccessPolicy:
+    """The service's present limits, for the lesser of who sent the job and who retries it."""
+    job = jobs.get(resources.database, job_id)
+    own = jobs.policy_of(resources.database, job.id)
+    if own and own.guest:
+        return resources.guest_policy
+    if caller.policy.roots != resources.policy.roots and not job.local:
+        # Going on with fewer roots would only fail the owner's items, and hide its images.
+        submission.check_access(jobs.spec_of(resources.database, job.id), caller.policy)
+    return caller.policy
+
+
+def delivery_routes(resources: Resources) -> APIRouter:
+    router = APIRouter(tags=["jobs"])
+
+    @router.get("/jobs/{job_id}/deliveries")
+    def list_deliveries(job_id: str) -> list[Delivery]:
+        """The messages to the job's webhook: one for each time that the job ended."""
+        return deliveries.of_job(resources.database, jobs.get(resources.database, job_id).id)
 
     return router

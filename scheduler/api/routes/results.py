@@ -1,13 +1,19 @@
-"""The routes that read a job's rows."""
+"""The routes that read what a job has made: its rows, their artifacts, and its plan."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Query
-from pydantic import Field
+from fastapi import APIRouter, Path, Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
 
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.schema.records import ItemPlace, ResultFilter, ResultPage, Summary
-from skerry.storage.results import result_index, result_rows
+from skerry.storage.jobs import jobs
+from skerry.storage.results import plans, result_index, result_rows
+from skerry.worker.interface.graphs import svg_of
 
 
 class ResultQuery(ResultFilter):
@@ -36,5 +42,80 @@ def routes(resources: Resources) -> APIRouter:
     def get_summary(job_id: str) -> Summary:
         """Counts of the labels, scores and causes of failure so far."""
         return result_index.summary(database, job_id)
+
+    return router
+
+
+_MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
+_CONTENT: dict[str, Any] = {kind: {} for kind in _MEDIA_TYPES.values()}
+Name = Annotated[str, Path(description="The last part of an output's `artifact`: SHA256.png|npy.")]
+
+
+def artifact_routes(resources: Resources) -> APIRouter:
+    router = APIRouter(tags=["artifacts"])
+
+    @router.get(
+        "/artifacts/{name}",
+        response_class=StreamingResponse,
+        responses={200: {"description": "A PNG image, or a NumPy file.", "content": _CONTENT}},
+    )
+    def get_artifact(name: Name, caller: Authorized) -> StreamingResponse:
+        """An output that was too large for its row. A name's content never changes."""
+        file, size = resources.artifacts.open(name)
+        headers = {
+            "Content-Length": str(size),
+            "Cache-Control": "private, max-age=31536000, immutable",
+            "X-Content-Type-Options": "nosniff",
+        }
+        pieces = caller.permit.guard(_pieces(file))
+        return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[name[-3:]])
+
+    return router
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(2**20):
+            yield piece
+
+
+class PlanIsland(BaseModel):
+    name: str = Field(description="An island, or `decode`.")
+    backend: str | None
+    nodes: list[str] = Field(description="The names of its nodes.")
+    seconds: float = Field(description="Spent in it by all the job's workers together.")
+
+
+class Plan(BaseModel):
+    svg: str = Field(description="One `<svg>` element, with no ids, scripts or style sheet.")
+    islands: list[PlanIsland]
+
+
+def plan_routes(resources: Resources) -> APIRouter:
+    database = resources.database
+    router = APIRouter(tags=["jobs"])
+
+    as_written = lru_cache(maxsize=32)(partial(svg_of, database))
+
+    @router.get("/jobs/{job_id}/plan")
+    def get_plan(job_id: str) -> Plan:
+        """The graph as the workers compiled it or, until one has run it, as it was written."""
+        job = jobs.get(database, job_id)
+        svg, islands = plans.find(database, job.id) or (as_written(job.graph), [])
+        seconds = {(timing.name, timing.backend): timing.seconds for timing in job.timings}
+        nodes: dict[tuple[str, str | None], list[str]] = {("decode", None): []} if seconds else {}
+        nodes |= {(island["name"], island["backend"]): island["nodes"] for island in islands}
+        return Plan(
+            svg=svg,
+            islands=[
+                PlanIsland(
+                    name=key[0],
+                    backend=key[1],
+                    nodes=nodes.get(key, []),
+                    seconds=seconds.get(key, 0),
+                )
+                for key in {**nodes, **seconds}
+            ],
+        )
 
     return router

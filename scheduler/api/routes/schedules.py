@@ -1,4 +1,4 @@
-"""The routes under /v1/schedules."""
+"""The routes under /v1/schedules and /v1/datasets."""
 
 from typing import Annotated
 
@@ -6,8 +6,16 @@ from fastapi import APIRouter, Path, Query
 
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
-from skerry.scheduler.schedules.managing import Schedules
-from skerry.schema.schedules import Backfill, Run, RunRequest, Schedule, ScheduleSpec
+from skerry.scheduler.schedules.managing import Datasets, Schedules
+from skerry.schema.schedules import (
+    Backfill,
+    Dataset,
+    DatasetSpec,
+    Run,
+    RunRequest,
+    Schedule,
+    ScheduleSpec,
+)
 
 _LARGEST_ID = 2**53
 
@@ -72,5 +80,32 @@ def routes(resources: Resources) -> APIRouter:
     def get_run(name: str, run_id: Annotated[int, Path(ge=1, le=_LARGEST_ID)]) -> Run:
         """One entry of the history."""
         return schedules.run(name, run_id)
+
+    return router
+
+
+def dataset_routes(resources: Resources) -> APIRouter:
+    datasets = Datasets(resources.database)
+    router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+    @router.post("", status_code=201)
+    def add_dataset(spec: DatasetSpec, caller: Authorized, replace: bool = False) -> Dataset:
+        """Name a set of inputs. Relative paths start from the service's working folder."""
+        return datasets.save(spec, replace=replace, policy=caller.policy)
+
+    @router.get("")
+    def list_datasets() -> list[Dataset]:
+        """All datasets, by name."""
+        return datasets.all()
+
+    @router.get("/{name}")
+    def get_dataset(name: str) -> Dataset:
+        """A dataset, and the schedules that use it."""
+        return datasets.get(name)
+
+    @router.delete("/{name}", status_code=204)
+    def remove_dataset(name: str) -> None:
+        """Remove a dataset that no schedule uses. Its files stay."""
+        datasets.remove(name)
 
     return router

@@ -1,12 +1,29 @@
-"""The route that tells a page what it is talking to."""
+"""The routes that show the service itself: its version, workers, queues, health and metrics."""
 
-from fastapi import APIRouter
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter, Depends
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from pydantic import BaseModel, Field
 
-import skerry
+from skerry._internal.version import __version__
 from skerry.access.urls import is_web, redacted
+from skerry.errors import SkerryError, UnavailableError
+from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.monitoring.metrics import Metrics
+from skerry.schema.records import Queue, Worker
+from skerry.storage.jobs import workers
+from skerry.storage.monitoring import health, queues
+from skerry.worker.interface import broker
+
+log = logging.getLogger(__name__)
 
 
 class ServiceInfo(BaseModel):
@@ -24,10 +41,58 @@ def routes(resources: Resources) -> APIRouter:
         """The service's version, and what the caller can do with it."""
         flower = resources.settings.flower_address()
         return ServiceInfo(
-            version=skerry.__version__,
+            version=__version__,
             read_only=caller.read_only,
             local=resources.local,
             flower_url=redacted(flower) if flower and is_web(flower) else None,
         )
+
+    return router
+
+
+def fleet_routes(resources: Resources) -> APIRouter:
+    router = APIRouter(tags=["fleet"])
+    connect = cache(broker.Broker)
+
+    @router.get("/workers")
+    def list_workers() -> list[Worker]:
+        """The workers that are alive, by name."""
+        return workers.alive(resources.database)
+
+    @router.get("/queues")
+    def list_queues() -> list[Queue]:
+        """Each queue that has an unfinished job or a live worker."""
+        found = queues.overview(resources.database)
+        with suppress(SkerryError):  # The rest is most wanted just when Redis is away.
+            connected = connect(resources.settings.broker())
+            for queue in found:
+                queue.messages = connected.queue_length(queue.name)
+        return found
+
+    return router
+
+
+def probe_routes(resources: Resources, authorize: Callable[..., Any]) -> APIRouter:
+    router = APIRouter(tags=["operations"])
+
+    problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    not_ready = {"description": "The database does not answer.", "content": problem}
+
+    @router.get("/readyz", responses={503: not_ready})
+    def check_readiness() -> dict[str, str]:
+        """Whether the database answers. Jobs are accepted without Redis, so it is not asked."""
+        try:
+            health.beat_seen(resources.database)
+        except UnavailableError as error:
+            log.warning("not ready: %s", error)
+            # Anyone may ask, so the database's address stays in the log.
+            raise UnavailableError("the database does not answer; see the API's log") from None
+        return {"status": "ready"}
+
+    @router.get("/metrics", dependencies=[Depends(authorize)], response_class=PlainTextResponse)
+    def get_metrics() -> PlainTextResponse:
+        """The whole service's metrics, in Prometheus's text format."""
+        text = generate_latest(Metrics(resources.database))
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     return router

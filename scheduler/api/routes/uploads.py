@@ -12,7 +12,6 @@ from skerry.errors import UsageError
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.upload_bodies import FORM, received
-from skerry.scheduler.jobs import uploaded_models
 from skerry.schema.uploads import (
     DIGEST,
     Digests,
@@ -27,9 +26,9 @@ from skerry.schema.uploads import (
 )
 from skerry.storage.blobs import graphs, uploads
 from skerry.storage.blobs.upload_store import UploadStore
-from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.serde import json_format
-from skerry.worker.models.files import is_exported_program
+from skerry.worker.interface import uploaded_models
+from skerry.worker.interface.graphs import JobGraph
+from skerry.worker.interface.models import policy_for
 
 _FILE = {"type": "string", "format": "binary"}
 _BYTES = {
@@ -61,11 +60,9 @@ def routes(resources: Resources) -> APIRouter:
         """Check and keep a graph: Skerry's JSON, or a blob from `cv::gapi::serialize`."""
 
         def register(body: Path) -> str:
-            with body.open("rb") as file:
-                graph = ir_of(load_graph(file.read(json_format.MAX_BYTES + 1)))
-            digest = json_format.digest(graph)
-            graphs.register(database, digest, json_format.dumps(graph))
-            return digest
+            graph = JobGraph.uploaded(body)
+            graphs.register(database, graph.digest, graph.document)
+            return graph.digest
 
         async with received(request, store.drafts) as body:
             digest = await run_in_threadpool(register, body.path)
@@ -124,7 +121,7 @@ def routes(resources: Resources) -> APIRouter:
         def sees(stamped: PathStamp) -> bool:
             path = stamped.path
             allowed = path.startswith("/") and "://" not in path
-            policy = caller.policy.for_code() if is_exported_program(path) else caller.policy
+            policy = policy_for(path, caller.policy)
             allowed = allowed and policy.refusal(path) is None
             return allowed and stamp_of(path) == stamped.stamp
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from skerry.schema.job import JobSpec
     from skerry.worker.graph.ir.graph import IR
     from skerry.worker.graph.ir.values import Value
-    from skerry.worker.inspection.preview import Preview
+    from skerry.worker.interface.preview import Preview
 
 app = typer.Typer(no_args_is_help=True, help="Check, draw or convert a graph.")
 
@@ -121,7 +121,7 @@ def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool
     if out:
         from skerry.access.overwrites import refuse_among
         from skerry.schema.own_files import refuse_own_files
-        from skerry.worker.inspection.read_files import protect_file
+        from skerry.worker.interface.local_files import protect_file
 
         protect_file(out, spec)
         refuse_among(out, [(job, "the job file")])
@@ -155,7 +155,7 @@ def _previewing(
 ) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
     from skerry._internal.validation import quote
     from skerry.cli.shapes import describe_inputs
-    from skerry.worker.inspection.preview import Preview
+    from skerry.worker.interface.preview import Preview
     from skerry.worker.jobs.pipeline.job_inputs import plan_inputs
 
     spec = describe_job(job, changes=options.JobChanges(net=nets, device=device, decode=decode))

@@ -18,7 +18,7 @@ from skerry.errors import SkerryError
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
-    from skerry.scheduler.local.pool import Hand
+    from skerry.scheduler.local.pool import WorkerProcess
     from skerry.schema.export_formats import Destination
     from skerry.schema.job import JobSpec
     from skerry.schema.records import Job
@@ -52,11 +52,11 @@ def run(
     shares = share_for(kind, cpus, processes)
     if notice := memory_notice(kind, shares, processes):
         say(notice)
-    with standing_by(spec, len(shares)) as hands:
+    with standing_by(spec, len(shares)) as workers:
         spec = on_dataset(spec, dataset, day, inputs)
         if destination:
             exporting.protect_job(destination, spec, job, plugin or ())
-        _run(spec, destination, plugin, shares, hands)
+        _run(spec, destination, plugin, shares, workers)
 
 
 def _run(
@@ -64,7 +64,7 @@ def _run(
     destination: "Destination | None",
     plugin: list[str] | None,
     shares: Sequence[Sequence[int]],
-    hands: Sequence["Hand"],
+    workers: Sequence["WorkerProcess"],
 ) -> None:
     with frozen_objects():
         from skerry.scheduler.exports.formats import check as check_export
@@ -87,7 +87,7 @@ def _run(
         say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
     else:
         created = submission.submit(reader.database, spec, queue=None)
-    with closing(driver.drive(settings, reader.database, created, spec, shares, hands)) as states:
+    with closing(driver.drive(settings, reader.database, created, spec, shares, workers)) as states:
         try:
             see_through(
                 states,

@@ -16,10 +16,10 @@ from tests.support.shown import job_with
 DECODER = """
 import os, signal
 from pathlib import Path
-from skerry.scheduler.render import studio
+from skerry.scheduler.render import child
 
-def fill(self, order):
-    path = Path(order.origin.source)
+def render(self, request):
+    path = Path(request.origin.source)
     with open(f"{path}.tries", "a") as file:
         print(os.getpid(), file=file)
     if path.stem == "crash":
@@ -28,8 +28,8 @@ def fill(self, order):
         signal.pause()
     return b"picture"
 
-studio.Studio.fill = fill
-studio.main()
+child.Renderer.render = render
+child.main()
 """
 
 
@@ -86,9 +86,9 @@ def test_a_child_that_hangs_is_ended_at_the_time_limit(faulty, tmp_path):
 
 def test_a_child_ends_when_its_parent_is_killed(tmp_path):
     code = (
-        "from skerry.scheduler.render import orders, processes\n"
+        "from skerry.scheduler.render import processes, requests\n"
         "child = processes.Child('.', 60)\n"
-        "child.ask(orders.Mask('m', [[1]]), 'm')\n"
+        "child.ask(requests.Mask('m', [[1]]), 'm')\n"
         "print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

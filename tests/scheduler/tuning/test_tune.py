@@ -18,8 +18,8 @@ from skerry.scheduler.tuning.candidates import candidates_for
 from skerry.scheduler.tuning.job_editing import edit_job_file
 from skerry.scheduler.tuning.processes import TrialFailed, TrialProcess
 from skerry.scheduler.tuning.report import Candidate, best_of
-from skerry.scheduler.tuning.sample import draw_sample
 from skerry.schema.job import JobSpec
+from skerry.worker.interface.tuning.sample import draw_sample
 from tests.support.photos import write_photos
 
 CHANGES = {("decode",): "fast", ("networks", "net", "precision"): "int8"}

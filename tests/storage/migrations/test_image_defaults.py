@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from numpy.testing import assert_allclose
 
-from skerry.scheduler.render.requests import Reading
 from skerry.storage.jobs import jobs
+from skerry.worker.interface.items import Reading
 from skerry.worker.media.seeking import ItemReader
 from tests.support.paths import MORE_SAMPLES
 from tests.support.queue import new_job

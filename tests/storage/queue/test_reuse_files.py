@@ -14,11 +14,11 @@ import pytest
 from sqlalchemy import update
 
 from skerry.errors import ConflictError
-from skerry.scheduler.render.originals import Originals
-from skerry.scheduler.render.requests import Picture, Reading
 from skerry.schema.uploads import stamp_of
 from skerry.storage.results import origins
 from skerry.storage.tables import SourceRow
+from skerry.worker.interface.items import Reading, SourceImage
+from skerry.worker.interface.originals import Originals
 from skerry.worker.media.sources import fingerprints
 from tests.support.photos import means_of
 from tests.support.videos import write_video
@@ -165,7 +165,7 @@ def test_a_file_of_the_service_does_not_pass_for_the_clients_by_size_and_time(tm
 
 def shown(bench, job, path, side):
     origin = origins.of_source(bench.database, job.id, str(path))
-    picture = Picture.of(origin, Reading.of(bench.database, job.id, None), 0, side, side)
+    picture = SourceImage.of(origin, Reading.of(bench.database, job.id, None), 0, side, side)
     return Originals().read(picture).max()
 
 

@@ -15,7 +15,7 @@ from skerry.schema.job import JobSpec
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.passes.networks.binding import Unloaded
-from skerry.worker.inspection.preview import Preview
+from skerry.worker.interface.preview import Preview
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 from skerry.worker.media.images import decode_items
 from tests.support import models

@@ -8,7 +8,6 @@ from time import perf_counter
 from typing import Any
 
 from skerry.errors import MediaError, SkerryError, UnavailableError, UsageError, cause
-from skerry.scheduler.tuning.sample import Part, Sample
 from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
@@ -25,6 +24,7 @@ from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR
+from skerry.worker.interface.tuning.sample import Part, Sample
 from skerry.worker.jobs.outputs import to_json
 from skerry.worker.jobs.pipeline.job_calibration import SHORTEST_TIMEOUT, Feeder
 from skerry.worker.jobs.pipeline.pipelines import build_pipeline

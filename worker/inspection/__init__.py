@@ -1,1 +1,0 @@
-"""What can be said of a job or a graph without running it."""

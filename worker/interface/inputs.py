@@ -1,0 +1,74 @@
+"""Checks and lists a job's inputs, and says what a source's name tells of it."""
+
+import os
+import time
+from collections.abc import Iterable
+from datetime import date
+from pathlib import Path
+
+from skerry.access.policy import require
+from skerry.access.urls import is_remote
+from skerry.errors import JobError, MediaError
+from skerry.schema.date_templates import expand, fixed_part
+from skerry.schema.job import JobSpec
+from skerry.schema.schedules import DatasetSpec
+from skerry.worker.media.listing.found import IMAGE_SUFFIXES
+from skerry.worker.media.listing.found import Found as Found
+from skerry.worker.media.listing.found import Skipped as Skipped
+from skerry.worker.media.listing.inputs import check_inputs as check_inputs
+from skerry.worker.media.listing.inputs import list_inputs as list_inputs
+from skerry.worker.media.listing.patterns import Patterns, is_glob
+from skerry.worker.media.sources.fetching import check_url
+from skerry.worker.media.sources.fingerprints import of_local
+from skerry.worker.media.sources.names import path_of, split_member, url_source
+
+
+def location_of(source: str) -> str:
+    """The file or URL that holds a source, which may be a member of an archive."""
+    return split_member(source)[0]
+
+
+def local_fingerprint(source: str) -> str | None:
+    """It changes whenever the source's file on this machine does."""
+    return of_local(location_of(source))
+
+
+def are_images(sources: Iterable[str]) -> bool:
+    return all(Path(source).suffix.lower() in IMAGE_SUFFIXES for source in sources)
+
+
+def is_being_written(found: Found, settle_seconds: float) -> bool:
+    """An object in a store appears whole. A time far ahead comes from a clock that is wrong."""
+    if is_remote(found.source) or found.fingerprint is None:
+        return False
+    modified = int(found.fingerprint.split(":")[1]) / 1e9
+    return abs(time.time() - modified) < settle_seconds
+
+
+def before_wildcards(path: Path) -> Path:
+    """The folder that a glob searches. A path that exists is no glob."""
+    while is_glob(str(path)) and not os.path.lexists(path):
+        path = path.parent
+    return path
+
+
+def check_future_inputs(spec: JobSpec | DatasetSpec, today: date) -> Path | None:
+    """Check inputs that are listed later. Returns a missing path above the days' folders."""
+    Patterns("include", spec.include)
+    Patterns("exclude", spec.exclude)
+    for written in spec.inputs:
+        (location,) = expand([written], today, today)
+        require("inputs", location_of(location))
+        if is_remote(location):
+            try:
+                check_url(url_source(location))
+            except MediaError as error:
+                raise JobError(f"inputs: {error}") from None
+            continue
+        fixed = location_of(fixed_part(written))
+        path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
+        path = before_wildcards(path)
+        require("inputs", str(path))
+        if not os.path.lexists(path):
+            return path
+    return None

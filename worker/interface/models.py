@@ -1,0 +1,74 @@
+"""Identifies models, and holds them to an access policy, more strictly if they can carry code."""
+
+import mmap
+from contextlib import suppress
+from pathlib import Path
+
+from skerry._internal.files import is_file
+from skerry.access.policy import AccessPolicy
+from skerry.errors import PolicyError
+from skerry.schema.job import JobSpec
+from skerry.worker.backends.job_options import check_job_options
+from skerry.worker.models.files import is_exported_program, locate
+from skerry.worker.models.onnx_contents import read_contents
+
+# These hold a program, or the path of one, in place of arithmetic.
+OPS_WITH_CODE = {"EPContext", "PyOp", "PythonOp", "Snpe", "ATen"}
+
+
+def digest_of(model: str) -> str:
+    return locate(model, None).digest
+
+
+def policy_for(path: str, policy: AccessPolicy) -> AccessPolicy:
+    """The limits for a file of this name."""
+    return policy.for_code() if is_exported_program(path) else policy
+
+
+def check_networks(spec: JobSpec, policy: AccessPolicy) -> dict[str, str]:
+    """Check options and programs, reading no file. Returns the other models, by their field."""
+    others = {}
+    for tag, network in spec.networks.items():
+        check_job_options(f"networks.{tag}", network)
+        if not _is_local_program(network.model):
+            others[f"networks.{tag}.model"] = network.model
+    check_programs(spec, policy)
+    return others
+
+
+def check_programs(spec: JobSpec, policy: AccessPolicy) -> None:
+    for tag, network in spec.networks.items():
+        if _is_local_program(network.model):
+            _require_code_root(tag, network.model, policy, "a .pt2 file")
+
+
+def check_ops(spec: JobSpec, policy: AccessPolicy | None) -> None:
+    """It reads the models, so the policy must be known to allow them."""
+    for tag, network in spec.networks.items():
+        if policy and (op := _op_with_code(network.model)):
+            _require_code_root(tag, network.model, policy, f"its op {op}")
+
+
+def _is_local_program(model: str) -> bool:
+    return is_exported_program(model) and "://" not in model  # `check_location` refuses a URL.
+
+
+def _require_code_root(tag: str, model: str, policy: AccessPolicy, what: str) -> None:
+    if policy.for_code().refusal(model):
+        raise PolicyError(
+            f"networks.{tag}.model: cannot use {model}: {what} can carry code, so the model must "
+            "lie in a folder that the operator has named in SKERRY_CODE_ROOTS"
+        )
+
+
+def _op_with_code(model: str) -> str | None:
+    """An op that can carry code, if `model` is an ONNX file on this machine that has one."""
+    if "://" in model or not is_file(model):
+        return None
+    with (
+        suppress(OSError, ValueError),  # Whoever reads it next tells what is wrong.
+        Path(model).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        return min(read_contents(data).ops & OPS_WITH_CODE, default=None)
+    return None

@@ -1,0 +1,135 @@
+"""Prepares, runs and watches over worker processes. Importing it loads nothing heavy."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from skerry._internal.gc_freeze import frozen_objects
+from skerry.errors import SkerryError, UnavailableError
+from skerry.schema.devices import parse_device
+from skerry.schema.job import JobSpec
+from skerry.worker.machine.cores import allowed_cores as allowed_cores
+from skerry.worker.machine.cores import limit_library_threads as limit_library_threads
+from skerry.worker.machine.cores import pin as pin
+from skerry.worker.machine.cores import share_cores as share_cores
+from skerry.worker.machine.cores import usable_threads
+from skerry.worker.process.liveness import LivenessFile as LivenessFile
+
+if TYPE_CHECKING:
+    from skerry.schema.records import Job
+    from skerry.schema.settings import Settings
+    from skerry.storage.db.database import Database
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.05
+_SHARED = (
+    "sqlalchemy.dialects.sqlite",
+    "skerry.schema.settings",
+    "skerry.storage.queue.commits",
+    "skerry.worker.backends",
+    "skerry.worker.graph.builder",
+    "skerry.worker.graph.compiler",
+)
+_UNSAFE_TO_FORK = {"cv2", "openvino", "onnxruntime", "sqlite3", "psycopg"}
+
+
+class Assignment(NamedTuple):
+    """What one of a job's local processes is to do."""
+
+    settings: "Settings"
+    name: str
+    job: "Job"
+    cores: Sequence[int]
+    processes: int
+
+
+def prepare_to_fork(spec: JobSpec) -> bool:
+    """Load what a parent and its workers both need. Returns False where a fork is not safe."""
+    if sys.platform != "linux" or not _UNSAFE_TO_FORK.isdisjoint(sys.modules):
+        return False
+    limit_library_threads()
+    with frozen_objects(), _hashing_models(spec):
+        for module in _SHARED:
+            import_module(module)
+    return True
+
+
+@contextmanager
+def _hashing_models(spec: JobSpec) -> Iterator[None]:
+    """On a core that the imports leave idle. Forked processes inherit the remembered digests."""
+    from skerry.worker.models.files import locate
+
+    def hash_all() -> None:
+        for network in spec.networks.values():
+            with suppress(OSError, SkerryError):  # The job meets the same fault.
+                if "://" not in network.model and Path(network.model).is_file():
+                    locate(network.model, None)
+
+    thread = threading.Thread(target=hash_all, daemon=True)
+    thread.start()
+    yield
+    thread.join()
+    while Path(f"/proc/self/task/{thread.native_id}").exists():  # It outlives `join` by a moment.
+        time.sleep(0.001)
+
+
+def load_ahead(spec: JobSpec) -> None:
+    """It starts no runtime, as one would size its threads before this process has its cores."""
+    with frozen_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
+        from skerry.worker.graph.ir.catalog import built_in_ops, import_all
+        from skerry.worker.models.files import is_exported_program
+
+        import_module("skerry.worker.jobs.runner")
+        built_in_ops()
+        import_all("skerry.worker.backends.cpu")
+        for network in spec.networks.values():
+            if is_exported_program(network.model):
+                import_module("torch")
+            elif spec.device == "cpu" and network.backend in (None, "openvino"):
+                import_all("skerry.worker.backends.openvino.lowerings")
+
+
+def work(assignment: Assignment, on_idle: Callable[[], None]) -> NoReturn:
+    """Pin this process, and run the job's chunks. It calls `on_idle` whenever they run out."""
+    settings, name, job, cores, processes = assignment
+    pin(cores)
+    with frozen_objects():
+        from skerry.worker.jobs.runner import Runner  # Never in the parent.
+
+    runner, worked = None, False
+    threads = usable_threads(cores, processes)
+    while True:
+        try:
+            runner = runner or Runner(settings, name, parse_device(job.device), threads)
+            if runner.run_next(job_id=job.id) is not None:
+                worked = True
+                continue
+            if worked:
+                worked = False
+                on_idle()
+            time.sleep(POLL_SECONDS)
+        except UnavailableError as error:
+            if runner is None:  # After that, the job's notice says why it waits.
+                log.warning("waiting: %s", error)
+            time.sleep(1)
+
+
+def watching_children(settings: "Settings", database: "Database") -> AbstractContextManager[object]:
+    """Meanwhile, renew the leases of this process's workers, and report those that die."""
+    from skerry.worker.jobs.crash_records import renewing_childrens_leases
+
+    return renewing_childrens_leases(settings.folder("workers"), database, settings.lease_seconds)
+
+
+def report_deaths(settings: "Settings", database: "Database") -> None:
+    """Tell the queue of the worker processes on this machine that have died with a chunk."""
+    from skerry.worker.jobs import crash_records
+
+    crash_records.report_deaths(settings.folder("workers"), database)
