@@ -1,9 +1,4 @@
-"""Starts an export in any format, for the API and for commands that have no service.
-
-A format's module has `pieces(selection)`, which gives the bytes of its file. That of a zipped
-format has `members(selection)` in its place, which gives `zip_streams.Member`s. Either refuses a
-job that it cannot export before it gives anything. An empty piece says that work is going on.
-"""
+"""Starts an export in any format, for the API and for commands that have no service."""
 
 from collections.abc import Generator, Iterable, Mapping
 from functools import partial
@@ -20,30 +15,20 @@ from skerry.storage.export.selection import Selection
 from skerry.storage.export.snapshot import Snapshot
 from skerry.worker.interface.outputs import class_lists, output_types
 
-# By name, so that each format loads its own libraries and no others.
-_MODULES = {
-    "jsonl": "skerry.storage.export.json_lines",
-    "csv": "skerry.storage.export.spreadsheet",
-    "parquet": "skerry.storage.export.parquet",
-    "coco": "skerry.storage.export.coco",
-    "yolo": "skerry.storage.export.yolo",
-    "images": "skerry.scheduler.exports.images",
-    "video": "skerry.scheduler.exports.videos",
-    "videos": "skerry.scheduler.exports.videos",
-}
 _PIECE = 1 << 18
 
 
 def check(format: Format, roles: Mapping[str, str]) -> None:
     """Refuse what can be refused without a look at the rows."""
     format.check_roles(roles)
-    if format.name == "parquet":
+    if format.library:
         try:
-            import_module("pyarrow.parquet")
+            import_module(format.library)
         except ImportError:
             raise UnavailableError(
-                "Parquet needs pyarrow where the export is made, which is on the service if there "
-                "is one: pip install 'skerry[parquet]'"
+                f"{format.title} needs {format.library.partition('.')[0]} where the export is "
+                f"made, which is on the service if there is one: "
+                f"pip install 'skerry[{format.name}]'"
             ) from None
 
 
@@ -60,7 +45,7 @@ def stream(selection: Selection, format: Format) -> Generator[bytes, None, None]
     """Refusals are raised by this call, and not by the first read."""
     check(format, selection.job.roles)
     selection.filter.check(selection.job)
-    module = import_module(_MODULES[format.name])
+    module = import_module(f"skerry.{format.writer}")
     pieces = zipped(module.members(selection)) if format.zipped else iter(module.pieces(selection))
     return _gathered(chain([next(pieces, b"")], pieces), eager=not format.zipped)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from skerry.schema.colors import Color, color_of
+from skerry.schema.colors import Color, color_of, is_light
 from skerry.schema.detections import Detection
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -34,7 +34,7 @@ def annotate(
     line, text_size = max(2, round(scale / 300)), max(11, round(scale / 40))
     tags = []
     for detection in sorted(detections, key=lambda d: d["score"] or 0):  # The surest on top.
-        color, box = color_of(detection["label"]), None
+        color, box = _color(detection["label"] or ""), None
         if detection["box"] is not None:
             if (box := _placed(detection["box"], source_size, image.size)) is None:
                 continue
@@ -45,6 +45,13 @@ def annotate(
         if text:
             below[box] -= 1
             _tag(draw, text, color, box, below[box], text_size, image.size)
+
+
+def _color(label: str) -> Color:
+    """Rows have a class's number as text."""
+    return color_of(
+        int(label) if label.isascii() and label.isdigit() and len(label) < 10 else label
+    )
 
 
 def _placed(box: list[Any], source: tuple[int, int], size: tuple[int, int]) -> Box | None:
@@ -89,8 +96,8 @@ def _tag(
     left, top = max(0, min(left, size[0] - width)), top - height if top >= height else top
     top += line * height
     draw.rectangle((left, top, left + width, top + height - 1), fill=color)
-    is_light = 0.299 * color[0] + 0.587 * color[1] + 0.114 * color[2] > 135
-    draw.text((left + margin, top + height / 2), text, "black" if is_light else "white", font, "lm")
+    ink = "black" if is_light(color) else "white"
+    draw.text((left + margin, top + height / 2), text, ink, font, "lm")
 
 
 @lru_cache(4096)

@@ -44,7 +44,7 @@ def colored(array: Any, name: str, size: tuple[int, int]) -> Any:
             for new, old in zip(size[::-1], array.shape, strict=True)
         )
         classes = np.unique(array)
-        table = [(*color_of(str(int(c))), OPACITY if c > 0 else 0) for c in classes.tolist()]
+        table = [(*color_of(int(c)), OPACITY if c > 0 else 0) for c in classes.tolist()]
         return np.array(table, np.uint8)[np.searchsorted(classes, array[np.ix_(rows, columns)])]
     image = np.empty((size[1], size[0], 4), np.uint8)
     image[..., :3] = color_of(name)

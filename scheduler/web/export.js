@@ -4,16 +4,7 @@ import { isFiltered, resultFilter } from "./address.js";
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { attempt } from "./parts.js";
-
-const FORMATS = [
-  { format: "jsonl", name: "JSON Lines", use: "Whole rows" },
-  { format: "csv", name: "CSV", use: "For a spreadsheet" },
-  { format: "parquet", name: "Parquet", use: "Typed columns" },
-  { format: "coco", name: "COCO", use: "Boxes as JSON", needs: "boxes" },
-  { format: "yolo", name: "YOLO", use: "Boxes as text files", needs: "boxes" },
-  { format: "images", name: "Images", use: "With results drawn" },
-  { format: "video", name: "Video", use: "With results drawn", needs: "video" },
-];
+import { FORMATS } from "./tables.js";
 
 export function exportMenu(context, signal) {
   const list = h("div.choices");
@@ -22,7 +13,7 @@ export function exportMenu(context, signal) {
 
   function draw() {
     const present = [...Object.values(context.job.roles ?? {}), context.hasVideo && "video"];
-    const choices = FORMATS.filter(({ needs }) => !needs || present.includes(needs)).map(
+    const choices = FORMATS.filter(({ only }) => !only || present.includes(only)).map(
       ({ format, name, use }) =>
         h(
           "button.plain",

@@ -4,20 +4,9 @@ import { resultFilter } from "./address.js";
 import { Problem, getBlob } from "./api.js";
 import { fill, h } from "./dom.js";
 import { capital } from "./format.js";
+import { PALETTE as INKS } from "./tables.js";
 
-// All are light enough to carry black text.
-const PALETTE = [
-  "#4cc9f0",
-  "#ffc43d",
-  "#ff8fab",
-  "#7ae582",
-  "#c4a7ff",
-  "#ff9f5a",
-  "#5eead4",
-  "#e4f060",
-  "#9db8ff",
-  "#f5a3f0",
-];
+const PALETTE = Object.keys(INKS);
 const MOST_BOXES = 500;
 const MOST_TAGS = 8; // On a thumbnail, more would hide the picture.
 // A browser opens six connections to a host, and the rest of the page needs some.
@@ -128,6 +117,7 @@ function boxes(row) {
       width: share(width, row.width),
       height: share(height, row.height),
       "--color": colorOf(detection.label),
+      "--ink-on-color": INKS[colorOf(detection.label)],
     };
     // A tag moves where the picture's edge would cut it.
     const tag = [

@@ -1,15 +1,27 @@
-"""One colour for each label, the same in every picture and job."""
+"""The one palette for boxes and masks: of the drawing ops, the exports and the web page.
 
+Stored graphs draw with it, so its colours cannot change.
+"""
+
+import colorsys
 import zlib
 
-Color = tuple[int, int, int]
+Color = tuple[int, int, int]  # Red, green and blue.
 
-_PALETTE = "e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4 469990 dcbeff"
-PALETTE: list[Color] = [(r, g, b) for r, g, b in map(bytes.fromhex, _PALETTE.split())]
+# Steps of the golden ratio keep the hues of neighbouring classes far apart.
+_HUES = [(1 / 3 + index * 0.618034) % 1 for index in range(256)]
+PALETTE: list[Color] = [
+    (int(r), int(g), int(b)) for r, g, b in (colorsys.hsv_to_rgb(hue, 0.85, 255) for hue in _HUES)
+]
 
 
-def color_of(label: str | None) -> Color:
-    """Class numbers take the colours in turn, so that neighbours differ."""
-    text = label or ""
-    is_number = text.isascii() and text.isdigit() and len(text) < 10
-    return PALETTE[(int(text) if is_number else zlib.crc32(text.encode())) % len(PALETTE)]
+def color_of(label: int | str | None) -> Color:
+    """Of a class's number or name, the same in every image and job."""
+    if isinstance(label, str):  # Not `hash`, which differs from process to process.
+        label = zlib.crc32(label.encode())
+    return PALETTE[(label or 0) % len(PALETTE)]
+
+
+def is_light(color: Color) -> bool:
+    """Whether black text reads better on it than white."""
+    return 0.299 * color[0] + 0.587 * color[1] + 0.114 * color[2] > 128

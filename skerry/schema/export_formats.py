@@ -12,7 +12,6 @@ from skerry._internal.validation import quote, suggest
 from skerry._internal.zip_streams import ends_with, unzip
 from skerry.errors import UsageError, cause
 
-FormatName = Literal["jsonl", "csv", "parquet", "coco", "yolo", "images", "video", "videos"]
 LEFT_OUT = "errors.csv"  # The last member of an archive that lacks some of its items.
 
 log = logging.getLogger(__name__)
@@ -20,9 +19,22 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Format:
-    name: FormatName
+    """An entry of `FORMATS`. With its writer, it is all that the API, commands and page need.
+
+    The writer has `pieces(selection)`, which gives the bytes of the file. That of a zipped format
+    has `members(selection)` in its place, which gives `zip_streams.Member`s. Either refuses a job
+    that it cannot export before it gives anything. An empty piece says that work is going on.
+    """
+
+    name: str
+    writer: str  # A module under `skerry`. By name, so that only its own libraries are loaded.
     media_type: str
     suffixes: tuple[str, ...]
+    title: str | None = None  # In the page's menu, which leaves out a format that has none.
+    use: str = ""  # A few words beside the title.
+    requires: Literal["boxes", "video"] | None = None  # What the job must have.
+    library: str | None = None  # A module that comes with the extra of this format's name.
+    media_suffix: str | None = None  # Of its members, if a job could take them for inputs.
 
     @property
     def zipped(self) -> bool:
@@ -30,24 +42,53 @@ class Format:
         return self.suffixes == (".zip",)
 
     def check_roles(self, roles: Mapping[str, str]) -> None:
-        if self.name in ("coco", "yolo") and "boxes" not in roles.values():
+        if self.requires == "boxes" and "boxes" not in roles.values():
             raise UsageError(
                 f"format: {self.name} holds boxes, and no output of this job has the role boxes. "
                 "Name one in the job file, as in `roles: {NAME: boxes}`"
             )
 
 
+_ZIP = "application/zip", (".zip",)
+_DRAWN = "With results drawn"
 FORMATS: dict[str, Format] = {
     format.name: format
     for format in (
-        Format("jsonl", "application/x-ndjson", (".jsonl", ".ndjson")),
-        Format("csv", "text/csv", (".csv",)),
-        Format("parquet", "application/vnd.apache.parquet", (".parquet", ".pq")),
-        Format("coco", "application/json", (".json",)),
-        Format("yolo", "application/zip", (".zip",)),
-        Format("images", "application/zip", (".zip",)),
-        Format("video", "video/mp4", (".mp4",)),
-        Format("videos", "application/zip", (".zip",)),
+        Format(
+            "jsonl",
+            "storage.export.json_lines",
+            "application/x-ndjson",
+            (".jsonl", ".ndjson"),
+            "JSON Lines",
+            "Whole rows",
+        ),
+        Format(
+            "csv", "storage.export.spreadsheet", "text/csv", (".csv",), "CSV", "For a spreadsheet"
+        ),
+        Format(
+            "parquet",
+            "storage.export.parquet",
+            "application/vnd.apache.parquet",
+            (".parquet", ".pq"),
+            "Parquet",
+            "Typed columns",
+            library="pyarrow.parquet",
+        ),
+        Format(
+            "coco",
+            "storage.export.coco",
+            "application/json",
+            (".json",),
+            "COCO",
+            "Boxes as JSON",
+            requires="boxes",
+        ),
+        Format("yolo", "storage.export.yolo", *_ZIP, "YOLO", "Boxes as text files", "boxes"),
+        Format("images", "scheduler.exports.images", *_ZIP, "Images", _DRAWN, media_suffix=".jpg"),
+        Format(
+            "video", "scheduler.exports.videos", "video/mp4", (".mp4",), "Video", _DRAWN, "video"
+        ),
+        Format("videos", "scheduler.exports.videos", *_ZIP, media_suffix=".mp4"),
     )
 }
 
@@ -137,6 +178,8 @@ def _format_for(path: Path, name: str | None) -> Format:
         return FORMATS[name]
     if not suffix and _is_stream(path):
         return FORMATS["jsonl"]
+    telling = [f.suffixes[0] for f in FORMATS.values() if f.suffixes[0] not in (".json", ".zip")]
+    endings = f"{', '.join(telling[:-1])} or {telling[-1]}"
     if suffix == ".json":  # Many who ask for it want the rows, and not COCO.
         problem = "say --format coco, or end the name in .jsonl for the rows"
     elif len(fitting) == 1:
@@ -144,7 +187,7 @@ def _format_for(path: Path, name: str | None) -> Format:
     elif fitting or not suffix:
         many = " or ".join(name for name, format in FORMATS.items() if format.zipped)
         problem = f"a folder or a .zip needs --format {many}"
-        problem += "" if fitting else ". A file's name must end in .jsonl, .csv, .parquet or .mp4"
+        problem += "" if fitting else f". A file's name must end in {endings}"
     else:
-        problem = "the name must end in .jsonl, .csv, .parquet or .mp4, unless --format is given"
+        problem = f"the name must end in {endings}, unless --format is given"
     raise UsageError(f"cannot write {path}: {problem}")

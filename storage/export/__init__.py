@@ -1,1 +1,1 @@
-"""Writers of result rows, a module for each format. `scheduler.exporting` chooses among them."""
+"""Writers of result rows, a module for each format. `schema.export_formats` lists them."""

@@ -1,4 +1,4 @@
-"""What COCO and YOLO share: the pictures with their boxes."""
+"""What COCO and YOLO share: the images with their boxes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,8 +8,8 @@ from skerry.storage.export.classes import Classes
 from skerry.storage.export.selection import Row, Selection
 
 
-def pictures(selection: Selection, classes: Classes) -> Iterator[tuple[Row, list[dict[str, Any]]]]:
-    """A failed item is left out: with no boxes, it would pass for a picture of nothing."""
+def images(selection: Selection, classes: Classes) -> Iterator[tuple[Row, list[dict[str, Any]]]]:
+    """A failed item is left out: with no boxes, it would pass for an image of nothing."""
     for row in selection.rows():
         if row["status"] != "ok":
             continue

@@ -8,7 +8,7 @@ from itertools import count
 
 from pydantic_core import to_json
 
-from skerry.storage.export.boxes import pictures
+from skerry.storage.export.boxes import images
 from skerry.storage.export.classes import Classes
 from skerry.storage.export.selection import Row, Selection
 
@@ -33,7 +33,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
     info = {"description": selection.job.name, "job": selection.job.id}
     yield b'{"info":%b,"licenses":[],\n"images":[' % to_json(info)
     with tempfile.TemporaryFile() as annotations:
-        for position, (row, detections) in enumerate(pictures(selection, classes)):
+        for position, (row, detections) in enumerate(images(selection, classes)):
             image = {"id": _image_id(row), "file_name": row["source"], "frame": row["frame"]}
             image |= {"width": row["width"], "height": row["height"]}
             yield (b",\n" if position else b"\n") + to_json(image)

@@ -1,4 +1,4 @@
-"""YOLO text: a file of boxes for each picture, the names of the classes, and an index."""
+"""YOLO text: a file of boxes for each image, the names of the classes, and an index."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import yaml
 
 from skerry._internal.zip_streams import Member
 from skerry.storage.export import spreadsheet
-from skerry.storage.export.boxes import pictures
+from skerry.storage.export.boxes import images
 from skerry.storage.export.classes import Classes
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Selection
@@ -18,7 +18,7 @@ def members(selection: Selection) -> Iterator[Member]:
     classes = Classes(selection, first=0)
     with tempfile.NamedTemporaryFile() as index:
         index.write(spreadsheet.heading(["labels", "source", "frame"]))
-        for row, detections in pictures(selection, classes):
+        for row, detections in images(selection, classes):
             name = f"labels/{stem_of(row['source'], row['frame'])}.txt"
             lines = [
                 f"{one['class']} {place}\n"
@@ -37,7 +37,7 @@ def members(selection: Selection) -> Iterator[Member]:
 
 
 def _normalised(box: Sequence[float], width: int, height: int) -> str | None:
-    """The centre and size of the part that is inside the picture, if any is."""
+    """The centre and size of the part that is inside the image, if any is."""
     x, y, across, down = box
     left, right = max(x, 0) / width, min(x + across, width) / width
     top, bottom = max(y, 0) / height, min(y + down, height) / height

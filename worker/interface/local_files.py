@@ -24,7 +24,6 @@ from skerry.worker.models.files import file_digest, weight_files
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
-_MEDIA_SUFFIXES = {"images": ".jpg", "videos": ".mp4"}
 _TRIED_UPLOADS = 8
 
 
@@ -65,7 +64,7 @@ def protect(destination: Destination, spec: JobSpec, sources: Iterable[str] = ()
 
     `sources` are those of the job's rows, which are looked at only if its files were uploaded.
     """
-    out, suffix = destination.path, _MEDIA_SUFFIXES.get(destination.format.name)
+    out, suffix = destination.path, destination.format.media_suffix
     if suffix and not is_file(out) and (holder := _input_holding(out, spec, suffix)):
         raise UsageError(
             f"cannot write {out}: it lies among the job's inputs, {holder}, so the next run would "

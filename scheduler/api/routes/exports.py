@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Query
@@ -18,7 +18,7 @@ from skerry.scheduler.api.access import Authorized, Bearer, Permit
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
 from skerry.scheduler.exports import formats, links
-from skerry.schema.export_formats import FORMATS, Format, FormatName
+from skerry.schema.export_formats import FORMATS, Format
 from skerry.schema.records import Job, ResultFilter
 from skerry.storage.jobs import jobs
 
@@ -38,7 +38,7 @@ _BROKEN = b'\n"The export failed here, and this file is incomplete.'
 
 
 class ExportQuery(ResultFilter):
-    format: FormatName = "jsonl"
+    format: Literal[*FORMATS] = "jsonl"  # type: ignore[valid-type]
     limit: int | None = Field(None, ge=1, le=2**31, description="At most so many rows.")
 
 

@@ -1,11 +1,16 @@
 """Serves the web page. Its files hold no data, so they need no token."""
 
 import hashlib
+import json
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from skerry.schema.colors import PALETTE, is_light
+from skerry.schema.export_formats import FORMATS
+
 FOLDER = Path(__file__).parents[2] / "web"
+_COLORS = 10  # Any more of the palette would be hard to tell apart.
 
 # The system's table of types is not used: a browser refuses a module with a wrong one.
 _MEDIA_TYPES = {
@@ -36,23 +41,36 @@ _HEADERS = {
 def routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     files = {path.name: path for path in FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
+    tables = _tables()
 
     @router.get("/")
     def get_page(request: Request) -> Response:
-        return _send(files["index.html"], request)
+        return _send(files["index.html"].read_bytes(), ".html", request)
 
     @router.get("/web/{name}")
     def get_page_file(name: str, request: Request) -> Response:
+        if name == "tables.js":
+            return _send(tables, ".js", request)
         if name not in files:
             raise HTTPException(404)
-        return _send(files[name], request)
+        return _send(files[name].read_bytes(), files[name].suffix, request)
 
     return router
 
 
-def _send(path: Path, request: Request) -> Response:
-    content = path.read_bytes()
+def _tables() -> bytes:
+    """The module that gives the page its colours, each with that of text on it, and its exports."""
+    palette = {f"#{bytes(c).hex()}": "#000" if is_light(c) else "#fff" for c in PALETTE[:_COLORS]}
+    menu = [
+        {"format": each.name, "name": each.title, "use": each.use, "only": each.requires}
+        for each in FORMATS.values()
+        if each.title
+    ]
+    return f"export const PALETTE = {json.dumps(palette)}, FORMATS = {json.dumps(menu)};\n".encode()
+
+
+def _send(content: bytes, suffix: str, request: Request) -> Response:
     headers = {**_HEADERS, "ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
     if request.headers.get("If-None-Match") == headers["ETag"]:
         return Response(None, 304, headers)
-    return Response(content, 200, headers, _MEDIA_TYPES[path.suffix])
+    return Response(content, 200, headers, _MEDIA_TYPES[suffix])
