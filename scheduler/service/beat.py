@@ -76,7 +76,7 @@ class Beat:
         self._fault_noted = True  # An earlier beat may have left a notice.
 
     def run(self, stop: threading.Event) -> None:
-        service = Service(self.app, max_interval=TICK_SECONDS)
+        service = Service(self.broker.celery, max_interval=TICK_SECONDS)
         service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
         with closing(self._wakeup):
             self._wakeup.listen()
