@@ -80,9 +80,9 @@ def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
     from skerry.scheduler.jobs.listing import SourceNames
     from skerry.worker.interface.inputs import Found, list_inputs
-    from skerry.worker.interface.models import digest_of
+    from skerry.worker.interface.local_files import model_digest
 
-    if any(digest_of(used.model) != used.digest for used in job.networks.values()):
+    if any(model_digest(used.model) != used.digest for used in job.networks.values()):
         return False
     files = filter(None, map(file_of, spec.values.values()))
     if any(Path(file).stat().st_ctime > job.created_at.timestamp() for file in files):

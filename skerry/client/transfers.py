@@ -17,7 +17,7 @@ from skerry._internal.terminal import console, say
 from skerry.client.connection import LONG, Connection
 from skerry.errors import JobError, UnavailableError, UsageError, cause
 from skerry.schema.uploads import ASKED_AT_ONCE
-from skerry.worker.models.files import locate, weight_files
+from skerry.worker.interface.local_files import model_digest, model_parts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,9 +39,9 @@ class Transfers:
 
     def model(self, path: Path) -> str:
         """Returns its digest."""
-        digest = locate(str(path), None).digest
+        digest = model_digest(path)
         if self._missing("models", [digest]):
-            parts = {name: path.parent / name for name in [path.name, *weight_files(path)]}
+            parts = model_parts(path)
             size = sum(part.stat().st_size for part in parts.values())
             with self._announced(f"the model {path}", size) as advance:
                 self._send("/v1/models", digest, partial(_as_tar, parts, advance))

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -12,16 +11,21 @@ from skerry._internal.validation import quote
 from skerry.access.urls import is_remote
 from skerry.client.connection import Connection
 from skerry.client.transfers import Transfers, batches
-from skerry.errors import JobError, ModelError, SkerryError, UsageError, cause
-from skerry.schema.job import JobSpec, anchor, file_of
+from skerry.errors import JobError, ModelError, UsageError, cause
+from skerry.schema.job import JobSpec, file_of
 from skerry.schema.uploads import LISTING_SUFFIX, ListingEntry, stamp_of, upload_source
 from skerry.worker.graph.builder import load_graph
-from skerry.worker.media.listing.found import Found, Skipped
-from skerry.worker.media.listing.inputs import check_inputs, list_inputs
-from skerry.worker.media.listing.patterns import is_glob
-from skerry.worker.media.manifests.reading import read_manifest
-from skerry.worker.media.sources.names import is_manifest, path_of, source_of, split_member
-from skerry.worker.models.files import weight_files
+from skerry.worker.interface.inputs import (
+    Found,
+    Skipped,
+    check_inputs,
+    file_holding,
+    is_manifest,
+    list_inputs,
+    path_of,
+    source_of,
+)
+from skerry.worker.interface.local_files import paths_of_input, paths_of_model
 
 Upload = Literal["auto", "always", "never"]
 
@@ -43,9 +47,9 @@ def for_service(
     spec = with_graph(spec)
     values = {name: file for name, value in spec.values.items() if (file := file_of(value))}
     here = {file: [file] for file in values.values() if os.path.isfile(file)}  # noqa: PTH113
-    here |= {net.model: _paths_of_model(net.model) for net in spec.networks.values()}
+    here |= {net.model: paths_of_model(net.model) for net in spec.networks.values()}
     if inputs and upload != "never":
-        here |= {location: _paths_of_input(location, spec) for location in spec.inputs}
+        here |= {location: paths_of_input(location, spec) for location in spec.inputs}
     wanted = {location for location, paths in here.items() if paths and upload != "never"}
     if wanted and upload == "auto":
         wanted = _unseen(connection, here)
@@ -105,7 +109,7 @@ def _send_listing(transfers: Transfers, inputs: list[str], entries: list[Found |
     first = source_of(path_of(inputs[0]))
     what = first + (f" and {len(inputs) - 1:,} more" if inputs[1:] else "")
     local = [e.source for e in entries if isinstance(e, Found) and not is_remote(e.source)]
-    sent = transfers.media((path_of(split_member(source)[0]) for source in local), what)
+    sent = transfers.media((file_holding(source) for source in local), what)
     lines = (
         ListingEntry(source=_as_upload(entry.source, sent), columns=entry.columns)
         if isinstance(entry, Found)
@@ -118,35 +122,8 @@ def _send_listing(transfers: Transfers, inputs: list[str], entries: list[Found |
 
 def _as_upload(source: str, sent: dict[Path, str]) -> str:
     """A file that could not be read here keeps its name, for the service to try."""
-    digest = None if is_remote(source) else sent.get(path_of(split_member(source)[0]))
+    digest = None if is_remote(source) else sent.get(file_holding(source))
     return upload_source(digest, source.removeprefix("file://")) if digest else source
-
-
-def _paths_of_model(model: str) -> list[str]:
-    """The paths here that the service must share to use it. None, if it is not here."""
-    if "://" in model or model.startswith("sha256:") or stamp_of(model) is None:
-        return []
-    with suppress(OSError, SkerryError):  # Whoever reads it next tells what is wrong.
-        return [model, *(str(Path(model).parent / name) for name in weight_files(Path(model)))]
-    return [model]
-
-
-def _paths_of_input(location: str, spec: JobSpec) -> list[str]:
-    """The same for an input: it, a glob's folder, or a manifest and the folders of its files."""
-    if is_remote(location):
-        return []
-    path = path_of(split_member(location)[0])
-    while is_glob(str(path)) and not os.path.lexists(path):
-        path = path.parent
-    if stamp_of(str(path)) is None:
-        return []
-    folders: dict[str, None] = {}
-    if is_manifest(path.name) and path.is_file():
-        with suppress(OSError, SkerryError), path.open("rb") as file:
-            for written, _ in read_manifest(file, source_of(path), spec.path_column, spec.encoding):
-                if not is_remote(written):
-                    folders[str(path_of(split_member(written)[0]).parent)] = None
-    return [str(path), *(anchor(folder, path.parent) for folder in folders)]
 
 
 def _unseen(connection: Connection, wanted: Mapping[str, list[str]]) -> set[str]:

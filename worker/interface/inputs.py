@@ -20,12 +20,19 @@ from skerry.worker.media.listing.inputs import list_inputs as list_inputs
 from skerry.worker.media.listing.patterns import Patterns, is_glob
 from skerry.worker.media.sources.fetching import check_url
 from skerry.worker.media.sources.fingerprints import of_local
-from skerry.worker.media.sources.names import path_of, split_member, url_source
+from skerry.worker.media.sources.names import is_manifest as is_manifest
+from skerry.worker.media.sources.names import path_of as path_of
+from skerry.worker.media.sources.names import source_of as source_of
+from skerry.worker.media.sources.names import split_member, url_source
 
 
 def location_of(source: str) -> str:
     """The file or URL that holds a source, which may be a member of an archive."""
     return split_member(source)[0]
+
+
+def file_holding(source: str) -> Path:
+    return path_of(location_of(source))
 
 
 def local_fingerprint(source: str) -> str | None:

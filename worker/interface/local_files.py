@@ -1,4 +1,4 @@
-"""The files on this machine that a job reads, so that nothing is written over or among them."""
+"""The files on this machine that a job reads: to send them, and to write nothing over them."""
 
 import hashlib
 import os
@@ -12,15 +12,22 @@ from skerry.access.overwrites import refusal, refuse_among
 from skerry.access.urls import is_remote
 from skerry.errors import ModelError, SkerryError, UsageError
 from skerry.schema.export_formats import Destination
-from skerry.schema.job import JobSpec, file_of
-from skerry.schema.uploads import digest_in, is_upload
+from skerry.schema.job import JobSpec, anchor, file_of
+from skerry.schema.uploads import digest_in, is_upload, stamp_of
+from skerry.worker.interface.inputs import before_wildcards, file_holding
 from skerry.worker.media.listing import globs
 from skerry.worker.media.listing.found import Found
 from skerry.worker.media.listing.inputs import list_inputs
 from skerry.worker.media.listing.patterns import Patterns, glob_matches, is_glob, numbered
-from skerry.worker.media.sources.names import is_manifest, is_parquet, path_of, split_member
+from skerry.worker.media.manifests.reading import read_manifest
+from skerry.worker.media.sources.names import (
+    is_manifest,
+    is_parquet,
+    path_of,
+    source_of,
+)
 from skerry.worker.media.sources.opening import open_source
-from skerry.worker.models.files import file_digest, weight_files
+from skerry.worker.models.files import file_digest, locate, weight_files
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
@@ -39,12 +46,46 @@ def paths_only(spec: JobSpec) -> JobSpec:
     )
 
 
+def paths_of_model(model: str) -> list[str]:
+    """The paths here that the service must share to use it. None, if it is not here."""
+    if "://" in model or model.startswith("sha256:") or stamp_of(model) is None:
+        return []
+    with suppress(OSError, SkerryError):  # Whoever reads it next tells what is wrong.
+        return [model, *(str(Path(model).parent / name) for name in weight_files(Path(model)))]
+    return [model]
+
+
+def paths_of_input(location: str, spec: JobSpec) -> list[str]:
+    """The same for an input: it, a glob's folder, or a manifest and the folders of its files."""
+    if is_remote(location):
+        return []
+    path = before_wildcards(file_holding(location))
+    if stamp_of(str(path)) is None:
+        return []
+    folders: dict[str, None] = {}
+    if is_manifest(path.name) and path.is_file():
+        with suppress(OSError, SkerryError), path.open("rb") as file:
+            for written, _ in read_manifest(file, source_of(path), spec.path_column, spec.encoding):
+                if not is_remote(written):
+                    folders[str(file_holding(written).parent)] = None
+    return [str(path), *(anchor(folder, path.parent) for folder in folders)]
+
+
+def model_digest(model: str | Path) -> str:
+    return locate(str(model), None).digest
+
+
+def model_parts(model: Path) -> dict[str, Path]:
+    """A model's file and then its weights, by their paths from its folder."""
+    return {name: model.parent / name for name in [model.name, *weight_files(model)]}
+
+
 def _named_files(spec: JobSpec) -> Iterator[tuple[str | Path, str]]:
     """The files that a job names outright, each with words for it."""
     if isinstance(spec.graph, str):
         yield spec.graph, "the job's graph"
     for location in _local_inputs(spec):
-        yield _file_of(location), _INPUT
+        yield file_holding(location), _INPUT
         folder, pattern = _split_glob(location)
         if pattern and is_parquet(location):  # As manifests, they are no item's source.
             yield from ((entry.location, _INPUT) for entry, _ in globs.matches(folder, pattern))
@@ -82,7 +123,7 @@ def protect_file(out: Path, spec: JobSpec, sources: Iterable[str] = ()) -> None:
     is_table = out.resolve().suffix.lower() in _TABLES
     may_be_named = is_parquet(str(out.resolve())) and any(map(is_manifest, spec.inputs))
     if not is_table or may_be_named or out.stat().st_nlink > 1 or _input_holding(out, spec):
-        refuse_among(out, ((_file_of(source), _INPUT) for source in _listed(spec)))
+        refuse_among(out, ((file_holding(source), _INPUT) for source in _listed(spec)))
     if not is_table and (sent := _sent_files(spec)) and (what := sent.get(file_digest(out))):
         raise refusal(out, what)
     if any(map(is_upload, spec.inputs)) and (digests := _digests_in(out, spec)):
@@ -110,14 +151,10 @@ def _local_inputs(spec: JobSpec) -> list[str]:
 
 def _split_glob(location: str) -> tuple[str, list[str]]:
     """The path up to its first wildcard, and the parts from there on."""
-    parts = _file_of(location).parts
+    parts = file_holding(location).parts
     literal = os.path.lexists(Path(*parts))
     fixed = parts if literal else tuple(takewhile(lambda part: not is_glob(part), parts))
     return str(Path(*fixed)), list(parts[len(fixed) :])
-
-
-def _file_of(source: str) -> Path:
-    return path_of(split_member(source)[0])
 
 
 def _listed(spec: JobSpec) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Identifies models, and holds them to an access policy, more strictly if they can carry code."""
+"""Holds a job's models to an access policy, more strictly if they can carry code."""
 
 import mmap
 from contextlib import suppress
@@ -9,15 +9,11 @@ from skerry.access.policy import AccessPolicy
 from skerry.errors import PolicyError
 from skerry.schema.job import JobSpec
 from skerry.worker.backends.job_options import check_job_options
-from skerry.worker.models.files import is_exported_program, locate
+from skerry.worker.models.files import is_exported_program
 from skerry.worker.models.onnx_contents import read_contents
 
 # These hold a program, or the path of one, in place of arithmetic.
 OPS_WITH_CODE = {"EPContext", "PyOp", "PythonOp", "Snpe", "ATen"}
-
-
-def digest_of(model: str) -> str:
-    return locate(model, None).digest
 
 
 def policy_for(path: str, policy: AccessPolicy) -> AccessPolicy:

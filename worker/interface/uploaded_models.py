@@ -16,9 +16,10 @@ from skerry._internal.validation import quote
 from skerry.errors import ModelError, cause
 from skerry.storage.blobs import uploads
 from skerry.storage.db.database import Database
+from skerry.worker.interface.local_files import model_digest, model_parts
 from skerry.worker.interface.models import OPS_WITH_CODE
 from skerry.worker.jobs.pipeline.job_files import IR_NAME, ONNX_NAME
-from skerry.worker.models.files import locate, weight_files
+from skerry.worker.models.files import weight_files
 from skerry.worker.models.onnx_contents import read_contents
 
 MOST_FILES = 10_000
@@ -34,11 +35,10 @@ def register(database: Database, body: Path, expected: str | None) -> str:
             model = _from_tar(body, folder) if _is_tar(body) else _from_file(body, folder)
         except (tarfile.TarError, OSError, ValueError) as error:
             raise ModelError(f"cannot unpack the model: {cause(error)}") from None
-        digest = locate(str(model), None).digest
+        digest = model_digest(model)
         if expected not in (None, digest):
             raise ModelError(f"digest: the model that arrived is {digest}. Send it again")
-        parts = {part: folder / part for part in [model.name, *weight_files(model)]}
-        uploads.add_model(database, digest, parts)
+        uploads.add_model(database, digest, model_parts(model))
     return digest
 
 
