@@ -15,12 +15,12 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
-setup: $(INSTALLED) ## Install missing system packages, and Skerry into .venv
+setup: system $(INSTALLED) ## Install missing system packages, and Skerry into .venv
 
 examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch the examples' photos and model
 
@@ -30,7 +30,10 @@ demo: setup examples ## Start the service, classify the photos, print the labels
 test: test-system ## Run the tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory --silent --jobs 2 setup $(VALIDATORS)
 	@$(MAKE) --no-print-directory --silent $(TORCH)
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+test-fast: $(INSTALLED) ## Run a sample of the tests that need no server; ARGS=PATH runs all of them there
+	$(BIN)/python -m pytest -n auto --dist worksteal --fast $(or $(ARGS),--sample)
 
 test-installs: setup examples ## Run real jobs from the wheel, with the newest and the lowest dependencies
 	$(BIN)/python -m pytest -n auto --dist loadgroup tests/system/install/test_installs.py $(ARGS)
@@ -82,11 +85,12 @@ $(VALIDATORS): deploy/install-validators.sh
 # Only a CPU build: on Linux, PyPI's own brings gigabytes of CUDA. Without one, its tests skip.
 $(TORCH): | $(INSTALLED)
 	$(BIN)/python -c 'import torch' 2>/dev/null || $(PIP) --no-compile torch==2.13.0+cpu 2>/dev/null \
-		|| echo "No CPU build of PyTorch was found, so its tests will skip. See docs/gpu.md."
+		|| echo "No CPU build of PyTorch was found, so its tests will skip. See docs/how-to/contribute.md."
 	@touch $@
 
-$(INSTALLED): pyproject.toml | system
+$(INSTALLED): pyproject.toml
 	@echo "Installing Skerry and its libraries into .venv."
+	@$(PYTHON) -c "import ensurepip" 2>/dev/null || $(MAKE) --no-print-directory system
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]' || $(PIP) --editable '.[dev]'

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from tests.support import graphs
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Service
+
+pytest_plugins = ["tests.support.selection"]
 
 # Tests import the runtimes themselves, for expected values.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
@@ -18,14 +21,26 @@ settings.register_profile(
     max_examples=50,
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
-settings.load_profile("seeded")
+settings.register_profile("sample", settings.get_profile("seeded"), max_examples=10)
 
 
 def pytest_configure(config):
-    """Compiling an OpenCL kernel takes a second, so all tests and runs share one cache."""
+    settings.load_profile("sample" if config.getoption("sample") else "seeded")
+    # Compiling an OpenCL kernel takes a second, so all tests and runs share one cache.
     if hasattr(config, "cache"):
         for name in ("POCL_CACHE_DIR", "OPENCV_OPENCL_CACHE_DIR"):
             os.environ.setdefault(name, str(config.cache.mkdir(name.lower())))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The modules and tests stay to the end, so no garbage collection need look at them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _forget_settings(monkeypatch):

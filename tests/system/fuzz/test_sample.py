@@ -7,6 +7,7 @@ import pytest
 from tests.system.fuzz.readers import READERS, corpus, make_case, try_case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS)
 def test_a_damaged_graph_is_read_soundly_or_refused(reader):
     if not corpus(reader):

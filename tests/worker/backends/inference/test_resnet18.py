@@ -15,6 +15,8 @@ import skerry
 from skerry.schema.job import JobSpec
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.slow  # It fetches the weights.
+
 EXAMPLES = ROOT / "examples"
 CLASSIFY = EXAMPLES / "classify"
 
