@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from skerry.errors import UnavailableError
+from skerry.schema.devices import Device
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.graph.ir.values import Tensor, Value
 
@@ -28,7 +29,7 @@ class BatchProgram(ABC):
     @property
     @abstractmethod
     def decodes(self) -> bool:
-        """Whether it gains from being given a picture `Encoded`."""
+        """Whether it gains from being given an image `Encoded`."""
 
     @abstractmethod
     def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
@@ -42,8 +43,58 @@ class DeviceLostError(UnavailableError):
     """A device has failed so that this process cannot use it again."""
 
 
+class Capabilities(NamedTuple):
+    """What a backend states about itself. All of it is known without loading its library.
+
+    Attributes:
+        rank: Where several backends could be chosen, the lowest comes first.
+        ops_on: The kinds of device on which it gets every op that it can run.
+        networks_on: The kinds of device on which it gets the networks that name no backend.
+        needs_device: The kind of device without which no island can be pinned to it.
+        own_format: The suffix of the model files that it alone reads.
+        providers: Whether a network's `providers` are meant for it.
+        batches: Whether it gains from running many items at once, as a `BatchProgram`.
+        device_memory: Whether values stay on its device. Then it also gets the ops around its
+            networks, and the networks share an island.
+        encoded_input: Whether its device may decode JPEGs under `decode: fast`.
+        any_size: Whether it takes or refuses a node without a look at the sizes of images.
+        precisions: For a device, each precision worth trying and what it comes to, with "auto".
+            Calling it may load the library.
+        quantizer: For int8, the module that has `versions` and `quantize`.
+        job_options: The options that a job from the API may set, which only tune the computation.
+            Others may load libraries, touch files or take other jobs' cores.
+        provider_job_options: The same, for the options of `providers`.
+        libraries_setting: The setting that lists libraries of custom layers for it.
+        import_ahead: Modules that a process may import while it waits for its cores. They must
+            start no runtime, as that would size its threads too early.
+        distributions: The first words of the packages whose versions decide its results, if that
+            is not the backend's own name.
+        install: What to give `pip install` when its library is missing.
+    """
+
+    rank: int = 100
+    ops_on: tuple[str, ...] = ()
+    networks_on: tuple[str, ...] = ()
+    needs_device: str = ""
+    own_format: str = ""
+    providers: bool = False
+    batches: bool = False
+    device_memory: bool = False
+    encoded_input: bool = False
+    any_size: bool = False
+    precisions: Callable[[Device], Mapping[str, str]] = lambda _: {"auto": "f32"}
+    quantizer: str = ""
+    job_options: Sequence[str] = ()
+    provider_job_options: Sequence[str] = ()
+    libraries_setting: str = ""
+    import_ahead: tuple[str, ...] = ()
+    distributions: tuple[str, ...] = ()
+    install: str = ""
+
+
 class Backend(ABC):
     name: str
+    capabilities = Capabilities()  # Those that it was registered with, once it is loaded.
 
     @abstractmethod
     def refusal(self, node: Node, graph: IR) -> str | None:
@@ -111,7 +162,7 @@ class Model(Protocol):
         """How one of a node's results was quantized, before it was made floats."""
 
     def fed_sizes(self, inputs: Sequence[Value]) -> list[tuple[int, int]]:
-        """The width and height at which it gets each picture. They may be unknown."""
+        """The width and height at which it gets each image. They may be unknown."""
 
     def fall_back(self) -> bool:
         """If its backend could not compile it, move to the next that reads it, and say so."""

@@ -5,12 +5,13 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from skerry._internal.validation import quote, suggest
-from skerry.errors import GraphError, ModelError, SkerryError
+from skerry.errors import GraphError, ModelError, SkerryError, UnavailableError
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
 from skerry.worker.graph.execution.any_size import (
@@ -21,24 +22,39 @@ from skerry.worker.graph.execution.any_size import (
     placement_ignores_size,
     without_size,
 )
-from skerry.worker.graph.execution.executor import Executable, Stamp, Timings, Values
+from skerry.worker.graph.execution.executor import (
+    Executable,
+    Member,
+    Outputs,
+    Stamp,
+    Timings,
+    Values,
+    execute,
+)
 from skerry.worker.graph.execution.streaming import Packet, Stream
 from skerry.worker.graph.ir.data import map_arrays
 from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.encoded import Encoded
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.sizes import known
 from skerry.worker.graph.ir.values import Array, Image, Value
 
 MAX_PLANS = 128
+MAX_SHAPES = 100_000  # Of images that are known to suit a shared plan.
 # Planning takes a millisecond or two, and lets a backend fit its work to the size. That pays for
-# a size that comes so many times in a row, as in a video, and for a picture of so many pixels.
+# a size that comes so many times in a row, as in a video, and for an image of so many pixels.
 STEADY_RUNS = 4
 LARGE_PIXELS = 2**21
+_UNSTAMPED = Stamp()
 
 
 class CompiledGraph:
-    """Call it with the graph's inputs, in order or by name, to get a dict of its outputs."""
+    """A graph that is ready to run, as `skerry.compile` returns it.
+
+    Call it on one item, or `stream` it over many. It plans each size of input when it first meets
+    it, and keeps the recent plans.
+    """
 
     def __init__(self, graph: IR, target: Target, passes: Sequence[Pass] = PREPARE) -> None:
         self._target = target
@@ -54,8 +70,28 @@ class CompiledGraph:
         plan_of(self, {})  # Refuse now what no input could mend.
 
     def __call__(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
+        """Run the graph on one item.
+
+        Args:
+            *inputs: The data of the graph's inputs, in their order. An image is a NumPy array.
+            **named: The data of the remaining inputs, by name.
+
+        Returns:
+            The graph's outputs by name. Their arrays are yours to keep and change.
+
+        Raises:
+            GraphError: An input is missing, unknown, or does not fit the graph.
+            ModelError: A network cannot take what the graph feeds it.
+            OpError: A kernel failed.
+
+        Example:
+            >>> run = skerry.compile(graph)
+            >>> run(cv2.imread("cat.jpg"))["edges"]
+        """
         data = self._read(inputs, named)
-        return self._executable(data).run(data, Stamp())
+        if isinstance(outputs := self._executable(data).run_alone(data, _UNSTAMPED), Exception):
+            raise outputs
+        return outputs
 
     def stream(
         self,
@@ -64,12 +100,26 @@ class CompiledGraph:
         *,
         live: bool | None = None,
     ) -> Generator[dict[str, Any], None, None]:
-        """Yield each frame's outputs, in order, while the islands work on the next frames.
+        """Run the graph on a sequence of frames, with its islands working on several at once.
 
-        `values` gives the inputs that stay the same. A frame is the data of the remaining input, a
-        tuple for several, or an item of `read_media`. On a `live` stream a desynchronized branch
-        drops the frames that it has no time for, and its outputs are None until it has news. By
-        default a stream is live unless its frames can wait: those of a list or of `read_media`.
+        Args:
+            frames: Each is the data of the input that `values` leaves open, a tuple for several,
+                or an item of `skerry.read_media`.
+            values: The inputs that stay the same, by name.
+            live: Whether a desynchronized branch drops the frames that it has no time for. Its
+                outputs are then None until it has news. By default a stream is live unless its
+                frames can wait, as those of a list or of `read_media` can.
+
+        Returns:
+            A generator of each frame's outputs by name, in order. Closing it stops the threads.
+
+        Raises:
+            GraphError: `frames` or `values` do not fit the graph. Any error of a frame, as of a
+                call, is raised in that frame's place and ends the stream.
+
+        Example:
+            >>> for outputs in run.stream(skerry.read_media("street.mp4")):
+            ...     print(outputs["boxes"])
         """
         values = {} if values is None else values
         if not isinstance(values, Mapping):
@@ -102,7 +152,7 @@ class CompiledGraph:
             # A camera may refill its buffer while this frame is still in the pipeline.
             data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
             executable = self._executable(data, own_plan=True)
-            yield Packet(executable, stamp, data, executable.start(data, stamp), stored)
+            yield Packet(executable.admit(data, stamp), stored)
 
     def _read(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Values:
         declared = self._declared
@@ -142,7 +192,7 @@ class CompiledGraph:
             return executable
 
     def _shared(self, shapes: Mapping[str, Value]) -> Executable | None:
-        """The plan for pictures of any size, unless these inputs should have their own."""
+        """The plan for images of any size, unless these inputs should have their own."""
         pixels = sum(v.width * v.height for v in shapes.values() if isinstance(v, Image))
         if not self._plans or self._streak[1] >= STEADY_RUNS or not 0 < pixels < LARGE_PIXELS:
             return None
@@ -165,14 +215,94 @@ class CompiledGraph:
     def _open_shortcut(self, shapes: Mapping[str, Value], data: Values) -> None:
         shared = self._families[family_of(shapes)]
         if shared and not shared.head and len(data) == 1:
-            ((name, picture),) = data.items()
+            ((name, image),) = data.items()
             kind = self._declared[name]
             free = isinstance(kind, Image) and not (known(kind.width) or known(kind.height))
-            if free and picture.ndim == 3:
-                self._shortcut = Shortcut(shared.executable, name, picture, LARGE_PIXELS)
+            if free and image.ndim == 3:
+                self._shortcut = Shortcut(shared.executable, name, image, LARGE_PIXELS)
 
     def _build(self, shapes: Mapping[str, Value]) -> Executable:
         return Executable(plan_of(self, shapes), self._target.backends, self._timings)
+
+
+class Batcher:
+    """How a job runs its items, which differ in the input `media`, and in others as its size does.
+
+    Several threads may call `run` at once.
+    """
+
+    def __init__(self, compiled: CompiledGraph, media: str) -> None:
+        self._compiled, self._media = compiled, media
+        target = compiled._target
+        stated = [target.backends[name].capabilities for name in target.preferred]
+        self.batches = any(backend.batches for backend in stated)  # Whether `size` may exceed 1.
+        self._may_decode = any(backend.encoded_input for backend in stated)
+        self._shared: dict[Hashable, Executable] = {}
+        self._latest: Executable | None = None
+
+    @property
+    def size(self) -> int:
+        """How many items to give it. The first comes alone, and shows what the plan wants."""
+        return self._latest.batch_size if self._latest else 1
+
+    @property
+    def decodes(self) -> bool:
+        """Whether it gains from being given an image `Encoded`."""
+        latest = self._latest
+        return self._may_decode and latest is not None and self._media not in latest.read_on_host
+
+    def run(self, items: Iterable[tuple[Stamp, Values]]) -> list[Outputs | Exception]:
+        """Each item's outputs, or the error that it met. Raises only UnavailableError."""
+        if not self.batches:
+            return [*starmap(self._alone, items)]
+        results = execute(members := [*starmap(self._admit, items)])
+        admitted = (member.executable for member in reversed(members) if member)
+        self._latest = next(admitted, self._latest)
+        return results
+
+    def _alone(self, stamp: Stamp, inputs: Values) -> Outputs | Exception:
+        """With nothing to gain from company, each item gets the plan that is fastest for it."""
+        compiled = self._compiled
+        try:
+            if (shortcut := compiled._shortcut) and shortcut.takes(inputs):
+                return shortcut.executable.run_alone(inputs, stamp)
+            data = compiled._read((), inputs)
+            return compiled._executable(data).run_alone(data, stamp)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            return error
+
+    def _admit(self, stamp: Stamp, inputs: Values) -> Member:
+        try:
+            return self._common_plan(inputs).admit(inputs, stamp)
+        except Exception as error:
+            return Member().fail(error)
+
+    def _common_plan(self, inputs: Values) -> Executable:
+        """Only items with one plan run together, so that for any size serves wherever it suits.
+
+        It leaves the media in `inputs` as that plan reads it.
+        """
+        compiled, media = self._compiled, inputs[self._media]
+        if isinstance(media, Encoded):
+            key: Hashable = (media.shape, np.dtype(np.uint8))
+        else:
+            media = inputs[self._media] = read_input(compiled, self._media, media)
+            key = (media.shape, media.dtype) if isinstance(media, np.ndarray) else None
+        if (executable := self._shared.get(key)) is None:
+            pixels = np.empty(media.shape, np.uint8) if isinstance(media, Encoded) else media
+            data = compiled._read((), {**inputs, self._media: pixels})
+            with compiled._lock:
+                if executable := compiled._for_any_size(shapes := compiled._shapes(data)):
+                    compiled._latest = shapes
+            if executable is None:
+                executable = compiled._executable(data, own_plan=True)
+            elif key is not None and len(self._shared) < MAX_SHAPES:
+                self._shared[key] = executable
+        if isinstance(media, Encoded) and self._media in executable.read_on_host:
+            inputs[self._media] = media.on_host()
+        return executable
 
 
 def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
@@ -183,9 +313,9 @@ def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
             f"frames must be an iterable of frames, got {sketch(frames)}. "
             "For a file, give `skerry.read_media(path)`"
         )
-    # Each row of a colour picture would pass for a narrow grey one.
-    is_picture = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
-    if is_picture and any(isinstance(kind, Image) for kind in streamed):
+    # Each row of a colour image would pass for a narrow grey one.
+    is_image = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
+    if is_image and any(isinstance(kind, Image) for kind in streamed):
         raise GraphError("frames is a single picture. Call the graph with it, or give `[picture]`")
 
 
@@ -198,30 +328,12 @@ def media_for(kind: Value, item: Any) -> Any:
     )
 
 
-def run_at(compiled: CompiledGraph, stamp: Stamp, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Run one frame of a stored video."""
-    if (shortcut := compiled._shortcut) and shortcut.takes(inputs):
-        return shortcut.executable.run(dict(inputs), stamp)
-    data = compiled._read((), inputs)
-    return compiled._executable(data).run(data, stamp)
-
-
 def read_input(compiled: CompiledGraph, name: str, given: Any) -> Any:
     """In the form that kernels expect."""
     try:
         return compiled._declared[name].read(given)
     except ValueError as error:
         raise GraphError(f"input {quote(name)} {error}") from None
-
-
-def executable_for(compiled: CompiledGraph, inputs: Mapping[str, Any]) -> tuple[Executable, bool]:
-    """For a batch: the plan for pictures of any size where it suits, and whether it does."""
-    data = compiled._read((), inputs)
-    with compiled._lock:
-        if shared := compiled._for_any_size(shapes := compiled._shapes(data)):
-            compiled._latest = shapes
-            return shared, True
-    return compiled._executable(data, own_plan=True), False
 
 
 def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
@@ -245,7 +357,7 @@ def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:
 
 
 def latest_plan(compiled: CompiledGraph) -> IR | None:
-    """The plan that ran last. Kernels and islands may depend on the size of the picture."""
+    """The plan that ran last. Kernels and islands may depend on the size of the image."""
     with compiled._lock:
         if compiled._latest is not None:
             return plan_of(compiled, compiled._latest)

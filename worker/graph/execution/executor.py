@@ -1,4 +1,4 @@
-"""Runs the islands of a plan in order."""
+"""The executor: it runs the islands of a plan on a batch. A single item is a batch of one."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from skerry.errors import UnavailableError
 from skerry.worker.graph.backend import Backend, BatchProgram, Program
 from skerry.worker.graph.ir.data import arrays_in, map_arrays
 from skerry.worker.graph.ir.graph import IR, MAIN, Island
@@ -13,7 +14,10 @@ from skerry.worker.graph.ir.values import Scalar
 from skerry.worker.graph.passes.intrinsics import STAMPS
 
 Timings = defaultdict[tuple[str, str], float]  # Seconds, by island and backend.
-Values = dict[str, Any]  # One frame's data, by data node.
+Values = dict[str, Any]  # One item's data, by data node.
+Outputs = dict[str, Any]  # One item's results, by the graph's names for them.
+
+_NUMBER, _TIME = (name for name, _ in STAMPS.values())
 
 
 class Stamp(NamedTuple):
@@ -23,70 +27,119 @@ class Stamp(NamedTuple):
     time: float = 0.0
 
 
+class Member(Values):
+    """One item of a batch, with its values so far. Each succeeds or fails by itself."""
+
+    executable: "Executable"
+    error: Exception | None = None
+
+    def fail(self, error: Exception) -> "Member":
+        """Keep the error as the item's result, unless it is the machine's and not the item's."""
+        if isinstance(error, UnavailableError):
+            raise error
+        self.error = error
+        return self
+
+
+class Stage(NamedTuple):
+    """A compiled island."""
+
+    island: Island
+    program: Program
+    batch_program: BatchProgram | None  # The same, if it takes many members at once.
+    timer: tuple[str, str]  # Its key in the timings.
+
+
+def execute(members: Sequence[Member]) -> list[Outputs | Exception]:
+    """Each member's outputs, or the error that it met. Those that share a plan run together."""
+    batches: dict[Executable, list[Member]] = {}
+    for member in members:
+        if not member.error:
+            batches.setdefault(member.executable, []).append(member)
+    for executable, batch in batches.items():
+        executable.advance(batch, executable.main)
+    return [member.error or member.executable.finish(member) for member in members]
+
+
 class Executable:
     """A graph compiled for one set of input shapes."""
 
     def __init__(self, plan: IR, backends: Mapping[str, Backend], timings: Timings) -> None:
         self.plan, self._timings = plan, timings
-        self.paths: dict[str, list[tuple[Island, Program]]] = {
-            p: [] for p in (MAIN, *plan.branches)
-        }
+        self.paths: dict[str, list[Stage]] = {path: [] for path in (MAIN, *plan.branches)}
         for island in plan.islands:
             program = backends[island.backend].compile(island, plan)
-            self.paths[island.nodes[0].path].append((island, program))
-        self.lanes = [backends[island.backend].lanes(island) for island, _ in self.paths[MAIN]]
+            batch_program = program if isinstance(program, BatchProgram) else None
+            stage = Stage(island, program, batch_program, (island.name, island.backend))
+            self.paths[island.nodes[0].path].append(stage)
+        self.main = self.paths[MAIN]
+        self.lanes = [backends[stage.island.backend].lanes(stage.island) for stage in self.main]
         made_on = {name: node.path for node in plan.nodes for name in node.outputs}
         self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
         wanted = set(plan.outputs.values())
         self._constants = {n: fixed.data for n, fixed in plan.constants.items() if n in wanted}
-        self._stamp_names = [name for name, _ in STAMPS.values()]
         kinds = (plan.shapes[name] for name in wanted)
         # Then no output waits for a branch, or needs a copy.
         self._plain = not plan.branches and all(isinstance(kind, Scalar) for kind in kinds)
 
-    def run(self, inputs: Values, stamp: Stamp) -> dict[str, Any]:
-        values = self.start(inputs, stamp)
-        self.advance(values, MAIN)
+    def admit(self, inputs: Values, stamp: Stamp) -> Member:
+        member = Member(self._constants, **inputs)
+        member[_NUMBER], member[_TIME] = stamp
+        member.executable = self
+        return member
+
+    def run_alone(self, inputs: Values, stamp: Stamp) -> Outputs | Exception:
+        """Execute a batch of one, which needs no sorting by plan."""
+        self.advance([member := self.admit(inputs, stamp)], self.main)
+        return member.error or self.finish(member)
+
+    def advance(self, members: Sequence[Member], stages: Sequence[Stage]) -> None:
+        """Run islands on the members that have not failed. Nothing else runs an island."""
+        for island, program, batch_program, timer in stages:
+            waiting = []
+            for member in members:
+                if member.error:
+                    continue
+                if batch_program:
+                    waiting.append(member)
+                    continue
+                started = perf_counter()
+                try:
+                    results = program([*map(member.__getitem__, island.inputs)])
+                except Exception as error:
+                    member.fail(error)
+                else:
+                    member.update(zip(island.outputs, results, strict=True))
+                    self._timings[timer] += perf_counter() - started
+            if batch_program and waiting:
+                started = perf_counter()
+                _together(island, batch_program, waiting)
+                self._timings[timer] += perf_counter() - started
+
+    def due(self, member: Member) -> list[str]:
+        """The branches that want this frame."""
+        return [name for name, every in self.plan.branches.items() if member[_NUMBER] % every == 0]
+
+    def finish(self, member: Member) -> Outputs | Exception:
+        """After the main path, run the branches that are due. The others' outputs are None."""
+        named = self.plan.outputs
         if self._plain:
-            return {output: values[name] for output, name in self.plan.outputs.items()}
-        return self.finish(values, self.due(stamp), inputs)
+            return {output: member[name] for output, name in named.items()}
+        due = self.due(member) if self.plan.branches else []
+        for branch in due:
+            self.advance([member], self.paths[branch])
+        try:
+            return member.error or dict.fromkeys(named) | self.outputs(member, [MAIN, *due])
+        except MemoryError as error:
+            return error
 
-    def start(self, inputs: Values, stamp: Stamp) -> Values:
-        number, time = self._stamp_names
-        return {number: stamp[0], time: stamp[1], **inputs, **self._constants}
+    def outputs(self, member: Member, paths: Sequence[str], *, in_use: bool = False) -> Outputs:
+        """They are the caller's to keep and change: never a constant, or part of an input.
 
-    def due(self, stamp: Stamp) -> list[str]:
-        return [name for name, every in self.plan.branches.items() if stamp.number % every == 0]
-
-    def advance(self, values: Values, path: str, islands: slice = slice(None)) -> None:
-        for island, program in self.paths[path][islands]:
-            started = perf_counter()
-            results = program([values[name] for name in island.inputs])
-            self.count(island, perf_counter() - started)
-            values.update(zip(island.outputs, results, strict=True))
-
-    def count(self, island: Island, seconds: float) -> None:
-        self._timings[island.name, island.backend] += seconds
-
-    @cached_property
-    def read_on_host(self) -> set[str]:
-        """The values that cannot be left `Encoded`."""
-        read = set(self.plan.outputs.values())
-        for path, islands in self.paths.items():
-            for island, program in islands:
-                if not (path == MAIN and isinstance(program, BatchProgram) and program.decodes):
-                    read.update(island.inputs)
-        return read
-
-    def finish(self, values: Values, branches: Sequence[str], lent: Values) -> dict[str, Any]:
-        """After the main path, run these branches. The outputs of the others are None."""
-        for branch in branches:
-            self.advance(values, branch)
-        return dict.fromkeys(self.plan.outputs) | self.outputs(values, [MAIN, *branches], lent)
-
-    def outputs(self, values: Values, paths: Sequence[str], lent: Values) -> dict[str, Any]:
-        """Outputs are the caller's to keep and change: never a constant, or part of `lent`."""
-        borrowed = {id(array) for array in arrays_in(lent)}
+        If another thread has the member `in_use`, they are no part of any of its values.
+        """
+        lent = member if in_use else [*map(member.get, self.plan.inputs)]
+        borrowed = set(map(id, arrays_in(lent)))
 
         def own(array: Any) -> Any:
             if array.base is not None or not array.flags.writeable or id(array) in borrowed:
@@ -95,7 +148,40 @@ class Executable:
             return array
 
         return {
-            output: map_arrays(own, values[name])
+            output: map_arrays(own, member[name])
             for output, name in self.plan.outputs.items()
             if self._path_of[output] in paths
         }
+
+    @property
+    def batch_size(self) -> int:
+        """It shrinks when a device runs out of memory."""
+        return max((s.batch_program.size for s in self.main if s.batch_program), default=1)
+
+    @cached_property
+    def read_on_host(self) -> set[str]:
+        """The values that cannot be left `Encoded`."""
+        read = set(self.plan.outputs.values())
+        for path, stages in self.paths.items():
+            for island, _, batch_program, _ in stages:
+                if not (path == MAIN and batch_program and batch_program.decodes):
+                    read.update(island.inputs)
+        return read
+
+
+def _together(island: Island, program: BatchProgram, members: Sequence[Member]) -> None:
+    """A batch that fails is halved, until each fault has found its member."""
+    try:
+        results = program.many([[member[name] for name in island.inputs] for member in members])
+    except UnavailableError:
+        raise
+    except Exception as error:
+        if len(members) == 1:
+            members[0].fail(error.with_traceback(None))  # Its frames hold the device's memory.
+            return
+    else:
+        for member, result in zip(members, results, strict=True):
+            member.update(zip(island.outputs, result, strict=True))
+        return
+    _together(island, program, members[: len(members) // 2])
+    _together(island, program, members[len(members) // 2 :])

@@ -205,6 +205,7 @@ class Interpreter(Backend):
         steps = [
             (
                 self.step(node, graph).shortened(),
+                len(node.inputs) == 1 == len(node.outputs),
                 node.inputs,
                 node.outputs,
                 {name for name in node.sources if last_reader[name] is node and name not in kept},
@@ -215,14 +216,14 @@ class Interpreter(Backend):
         def run(inputs: Sequence[Any]) -> list[Any]:
             values = constants.copy()
             values.update(zip(island.inputs, inputs, strict=True))
-            for step, reads, writes, finished in steps:
-                if len(reads) == 1 == len(writes):
+            for step, is_unary, reads, writes, finished in steps:
+                if is_unary:
                     (values[writes[0]],) = step((values[reads[0]],))
                 else:
-                    results = step([values[name] for name in reads])
+                    results = step([*map(values.__getitem__, reads)])
                     values.update(zip(writes, results, strict=True))
                 for name in finished:  # Freed at once, the memory is still in cache for its reuse.
                     del values[name]
-            return [values[name] for name in island.outputs]
+            return [*map(values.__getitem__, island.outputs)]
 
         return run

@@ -1,16 +1,17 @@
-"""Runs a graph over a stream: a thread for each island, with short queues between them."""
+"""Drives the executor over a stream: a thread for each island, with short queues between them."""
 
 import atexit
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from skerry.worker.graph.execution.executor import Executable, Stamp, Values
+from skerry.worker.graph.execution.executor import Executable, Member, Outputs, Stage
 from skerry.worker.graph.ir.graph import MAIN
 
 QUEUE_FRAMES = 2
@@ -19,10 +20,7 @@ MAX_STAGES = 8  # The last one takes all further islands.
 
 @dataclass
 class Packet:
-    executable: Executable
-    stamp: Stamp
-    inputs: Values
-    values: Values
+    member: Member
     stored: bool  # Whether the frame is a file's, which can wait for a slow branch.
     last: bool = False  # Set once the source has ended, if that is before the frame is delivered.
     pending: Future[None] | None = None  # The last stage's work, where it is still going on.
@@ -74,6 +72,13 @@ def _settled(message: Message) -> Message:
     return message
 
 
+def _advance(member: Member, stages: Sequence[Stage]) -> None:
+    """A frame's error ends the stream."""
+    member.executable.advance([member], stages)
+    if member.error:
+        raise member.error
+
+
 def _start(name: str, target: Callable[..., None], *arguments: Any) -> threading.Thread:
     thread = threading.Thread(target=target, args=arguments, name=f"skerry-{name}", daemon=True)
     thread.start()
@@ -86,15 +91,15 @@ class _Branch:
     def __init__(self, name: str) -> None:
         self.name = name
         self.inbox = _Channel()
-        self._newest: deque[dict[str, Any] | BaseException] = deque(maxlen=1)
+        self._newest: deque[Outputs | BaseException] = deque(maxlen=1)
         self.thread = _start(f"branch-{name}", self._work)
 
     def _work(self) -> None:
         while isinstance(packet := self.inbox.get(), Packet):
             try:
-                values = dict(packet.values)
-                packet.executable.advance(values, self.name)
-                self._newest.append(packet.executable.outputs(values, [self.name], packet.values))
+                member, executable = copy(packet.member), packet.member.executable
+                _advance(member, executable.paths[self.name])
+                self._newest.append(executable.outputs(member, [self.name], in_use=True))
             except BaseException as error:
                 self._newest.append(error)
                 return
@@ -105,7 +110,7 @@ class _Branch:
             self.inbox.put(None)
             self.thread.join()
 
-    def take(self, *, errors: bool) -> dict[str, Any]:
+    def take(self, *, errors: bool) -> Outputs:
         """Without `errors` one stays for later, so that the last frame is delivered first."""
         if not errors and self._newest and isinstance(self._newest[0], BaseException):
             return {}
@@ -122,7 +127,7 @@ class Stream:
         self._stages: list[threading.Thread] = []
         self._branches: dict[str, _Branch] = {}
 
-    def results(self) -> Generator[dict[str, Any], None, None]:
+    def results(self) -> Generator[Outputs, None, None]:
         first = next(self._packets, None)
         if first is None:
             return
@@ -132,7 +137,7 @@ class Stream:
         # Python aborts if it exits while a daemon thread is inside OpenCV or a runtime.
         stop = atexit.register(partial(self._stop, reader))
         try:
-            self._build(first.executable)
+            self._build(first.member.executable)
             while (message := _settled(self._channels[-1].get())) is not None:
                 if isinstance(message, BaseException):
                     raise message
@@ -140,7 +145,7 @@ class Stream:
             for branch in self._branches.values():
                 branch.finish()
             if late := self._news():  # No frame is left to carry them.
-                yield dict.fromkeys(first.executable.plan.outputs) | late
+                yield dict.fromkeys(first.member.executable.plan.outputs) | late
         finally:
             stop()
             atexit.unregister(stop)
@@ -158,7 +163,7 @@ class Stream:
     def _build(self, executable: Executable) -> None:
         if self._live:
             self._branches = {name: _Branch(name) for name in executable.plan.branches}
-        count = min(max(len(executable.paths[MAIN]), 1), MAX_STAGES)
+        count = min(max(len(executable.main), 1), MAX_STAGES)
         for index in range(count):
             # A frame of another size may have more islands than the first had.
             islands = slice(index, index + 1 if index < count - 1 else None)
@@ -184,27 +189,28 @@ class Stream:
         message: Message
         with ThreadPoolExecutor(lanes, "skerry-lane") as pool:
             while isinstance(message := _settled(inbox.get()), Packet):
-                executable = message.executable
+                member = message.member
+                stages = member.executable.main[islands]
                 try:
-                    if min(executable.lanes[islands], default=1) > 1:
-                        message.pending = pool.submit(
-                            executable.advance, message.values, MAIN, islands
-                        )
+                    if min(member.executable.lanes[islands], default=1) > 1:
+                        message.pending = pool.submit(_advance, member, stages)
                     else:
-                        executable.advance(message.values, MAIN, islands)
+                        _advance(member, stages)
                 except BaseException as error:
                     message = error
                     break
                 outbox.put(message)
         outbox.put(message)
 
-    def _deliver(self, packet: Packet) -> dict[str, Any]:
-        executable = packet.executable
-        due = executable.due(packet.stamp)
+    def _deliver(self, packet: Packet) -> Outputs:
+        member, executable = packet.member, packet.member.executable
         if not self._live:
-            return executable.finish(packet.values, due, packet.inputs)
+            if isinstance(outputs := executable.finish(member), Exception):
+                raise outputs
+            return outputs
+        due = executable.due(member)
         # The caller may change its outputs while a branch still reads the same arrays.
-        main = executable.outputs(packet.values, [MAIN], packet.values if due else packet.inputs)
+        main = executable.outputs(member, [MAIN], in_use=bool(due))
         outputs = dict.fromkeys(executable.plan.outputs) | main
         for name in due:
             self._branches[name].inbox.offer(packet)
@@ -213,8 +219,8 @@ class Stream:
                 branch.finish()
         return outputs | self._news(errors=not packet.last)
 
-    def _news(self, *, errors: bool = True) -> dict[str, Any]:
-        news: dict[str, Any] = {}
+    def _news(self, *, errors: bool = True) -> Outputs:
+        news: Outputs = {}
         for branch in self._branches.values():
             news |= branch.take(errors=errors)
         return news
