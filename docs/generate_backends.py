@@ -31,7 +31,8 @@ def opencl_cell(kernel):
 def table():
     import_all(cpu.__name__)
     import_all(lowerings.__name__)
-    on_cpu, on_opencl = kernels_on("cpu"), opencl.load_kernels()
+    import_all(f"{opencl.__name__}.kernels")
+    on_cpu, on_opencl = kernels_on("cpu"), kernels_on("opencl")
     on_runtimes = kernels_on(inference.ANY_RUNTIME)
     rows = ["| Op | `cpu` | `opencl` | `openvino` | `onnxruntime` |", "|---|---|---|---|---|"]
     rest = []

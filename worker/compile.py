@@ -12,13 +12,19 @@ from skerry.errors import JobError, ModelError, UnavailableError
 from skerry.schema.devices import Device, parse_device
 from skerry.schema.job import Lowering, Network
 from skerry.schema.settings import Settings
-from skerry.worker.backends import RUNTIMES, Context, load_backend
+from skerry.worker.backends import Context, backend_names, capabilities_of, load_backend
 from skerry.worker.backends.calibration import Calibration, in_f32, uncalibrated, with_models
 from skerry.worker.backends.devices import require_device
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.backends.inference.runtime import Engine, Runtime
-from skerry.worker.backends.placement import backends_for_ops, check_pins, runtimes_for
-from skerry.worker.graph.backend import CPU, TORCH, Backend, Target
+from skerry.worker.backends.placement import (
+    backends_for_ops,
+    check_pins,
+    general_runtimes,
+    runtimes_for,
+    sole_reader,
+)
+from skerry.worker.graph.backend import CPU, Backend, Target
 from skerry.worker.graph.builder import Graph, ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.graph.ir.graph import IR, blaming
@@ -27,7 +33,7 @@ from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.machine.cores import usable_threads
 from skerry.worker.models.file_faults import fault_of, refuse_stand_ins
-from skerry.worker.models.files import ModelFile, is_exported_program, locate
+from skerry.worker.models.files import ModelFile, locate
 from skerry.worker.plugins.loading import load_plugins
 
 
@@ -43,12 +49,33 @@ def compile(
 ) -> CompiledGraph:
     """Make a graph callable, with a model bound to each of its network tags.
 
-    `islands` pins named islands to backends, and `lower` says which ops may be compiled into
-    OpenVINO. `threads` defaults to all the cores that this process may use. OpenCV has one setting
-    for the whole process, which this changes.
+    Args:
+        graph: One that was built, or that `load_graph` read.
+        device: "cpu", "opencl", "cuda", "intel-gpu" or "npu", perhaps numbered, as in "cuda:1".
+            Nothing falls back to another device.
+        networks: For each tag, a `Network`, or just its model: a path or an `hf://` address.
+        islands: The backend to which each named island is pinned.
+        lower: Which ops may be compiled into a network's runtime: "none", "exact" for those whose
+            results stay the same, or "all".
+        threads: By default, all the cores that this process may use. OpenCV has one setting for the
+            whole process, which this changes.
+        calibration: Typical inputs, for a network with `precision="int8"`: images, items of
+            `read_media` or, for a graph with several inputs, tuples or dicts. The first hundred or
+            so are used.
 
-    A network with `precision="int8"` is calibrated on the first hundred or so of `calibration`:
-    pictures, items of `read_media` or, for a graph with several inputs, tuples or dicts.
+    Returns:
+        The compiled graph. Call it on one item, or `stream` it over many.
+
+    Raises:
+        GraphError: The graph's ops do not fit together, or no backend can run one.
+        ModelError: A model cannot be read or does not fit the graph, or int8 has no samples.
+        JobError: `islands`, `lower` or `threads` is wrong.
+        UsageError: `device` is not the name of one.
+        UnavailableError: The device, or a backend's library, is missing on this machine.
+
+    Example:
+        >>> run = skerry.compile(graph, networks={"classifier": "resnet50.onnx"})
+        >>> run(cv2.imread("cat.jpg"))["scores"]
     """
     require_device(wanted := parse_device(device))
     if lower not in get_args(Lowering):
@@ -90,8 +117,8 @@ def make_context(settings: Settings, device: Device, threads: int) -> Context:
     with suppress(UnavailableError):
         cache = folder if os.access(folder := settings.folder("cache"), os.W_OK) else None
     libraries = {
-        "openvino": settings.openvino_extensions,
-        "onnxruntime": settings.onnxruntime_libraries,
+        name: getattr(settings, capabilities_of(name).libraries_setting)
+        for name in backend_names(lambda can: can.libraries_setting)
     }
     return Context(device, threads, cache, libraries, options=settings.runtime_options)
 
@@ -119,12 +146,12 @@ class Loader:
             self.backend(name)
         for node in graph.nodes:
             if (tag := node.network) is not None and tag not in self.models:
-                runtimes = runtimes_for(node, networks[tag], device, pins)
+                runtimes = runtimes_for(networks[tag], device, pins.get(node.island or ""))
                 with blaming(node, graph):
                     self.models[tag] = self._load_model(tag, networks[tag], runtimes)
-        preferred = backends_for_ops(device)
-        if any(model.backend == TORCH for model in self.models.values()):
-            preferred = (TORCH, *preferred)
+        used = dict.fromkeys(model.backend for model in self.models.values())
+        resident = (name for name in used if capabilities_of(name).device_memory)
+        preferred = (*resident, *backends_for_ops(device))
         return Target(self.backends, preferred, self.models, pins, lower)
 
     def backend(self, name: str) -> Backend:
@@ -150,9 +177,10 @@ class Loader:
             try:
                 runtime = self.backend(name)
                 if not isinstance(runtime, Runtime):
-                    raise ModelError(f"it runs no networks. Use {' or '.join(RUNTIMES)}")
-                if name != TORCH and is_exported_program(file.path.name):
-                    raise ModelError("a .pt2 file runs only on the torch backend")
+                    raise ModelError(f"it runs no networks. Use {' or '.join(general_runtimes())}")
+                if (reader := sole_reader(file.path.name)) and reader != name:
+                    suffix = capabilities_of(reader).own_format
+                    raise ModelError(f"a {suffix} file runs only on the {reader} backend")
                 engine = runtime.read(file, network)
             except (ModelError, UnavailableError) as error:
                 refusals.append(f"{name}: {str(error).rstrip('.')}.")
@@ -164,6 +192,7 @@ class Loader:
         yield from last_resorts
         if len(refusals) == len(runtimes):
             said = f"On {' On '.join(refusals)}"
-            if TORCH not in runtimes and (fault := fault_of(file.path, said)):
+            has_own_format = any(capabilities_of(name).own_format for name in runtimes)
+            if not has_own_format and (fault := fault_of(file.path, said)):
                 raise ModelError(f"cannot run {file.path}: {fault}")
             raise ModelError(f"cannot run {file.path}. {said}")

@@ -81,7 +81,7 @@ def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(tmp_path):
 
 def test_openvinos_converter_loads_only_when_it_is_asked_for():
     script = """
-import sys, skerry.worker.backends.openvino
+import sys, skerry.worker.backends.openvino.backend
 assert not [name for name in sys.modules if "ovc" in name or name == "openvino_telemetry"]
 from openvino import convert_model
 print(convert_model.__name__)

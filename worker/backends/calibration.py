@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
 from skerry._internal.files import replacing_folder
 from skerry.errors import ModelError, UnavailableError, cause
 from skerry.schema.job import Network
-from skerry.worker.backends import Context
+from skerry.worker.backends import Context, capabilities_of
 from skerry.worker.backends.inference.model import BoundModel
 from skerry.worker.backends.inference.recording import Recorder, Request
 from skerry.worker.graph.backend import Target
@@ -48,6 +49,16 @@ def with_models(networks: Mapping[str, Network], models: Mapping[str, Path]) -> 
 def uncalibrated(target: Target) -> dict[str, BoundModel]:
     models: Mapping[str, Any] = target.models
     return {tag: model for tag, model in models.items() if model.engine.uncalibrated}
+
+
+def quantizer_versions(target: Target) -> dict[str, str]:
+    """Of the libraries that would decide its int8 models."""
+    quantizers = map(_quantizer, uncalibrated(target).values())
+    return {name: v for quantizer in quantizers for name, v in quantizer.versions().items()}
+
+
+def _quantizer(model: BoundModel) -> Any:
+    return import_module(capabilities_of(model.backend).quantizer)
 
 
 class Calibration:
@@ -91,8 +102,7 @@ class Calibration:
         }
 
     def _quantize(self, model: BoundModel, recorder: Recorder) -> Path:
-        from skerry.worker.backends.openvino import quantizing
-
+        quantizing = _quantizer(model)
         engine: Any = recorder.engine
         try:
             code = [quantizing.versions(), file_digest(Path(quantizing.__file__))]

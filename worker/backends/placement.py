@@ -1,40 +1,57 @@
-"""Which backends a device prefers, and whether a job's pins make sense. It loads no backend."""
+"""Which backends a job gets, and what it may ask of them. It goes by their capabilities alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import PurePosixPath
 
 from skerry._internal.validation import quote, suggest
-from skerry.errors import JobError
+from skerry.errors import JobError, PolicyError
 from skerry.schema.devices import Device
 from skerry.schema.job import Network
-from skerry.worker.backends import RUNTIMES
-from skerry.worker.graph.backend import CPU, TORCH
-from skerry.worker.graph.ir.graph import IR, Node
-from skerry.worker.models.files import is_exported_program
-
-# Every device has the CPU backends too, but a network goes there only when told to.
-_FOR_OPS = {"opencl": ("opencl", CPU), "intel-gpu": ("openvino", CPU), "npu": ("openvino", CPU)}
-_FOR_NETWORKS = {"cuda": ("onnxruntime",), "intel-gpu": ("openvino",), "npu": ("openvino",)}
+from skerry.worker.backends import backend_names, capabilities_of
+from skerry.worker.graph.backend import CPU
+from skerry.worker.graph.ir.graph import IR
 
 
 def backends_for_ops(device: Device) -> tuple[str, ...]:
-    return _FOR_OPS.get(device.kind, (CPU,))
-
-
-def runtimes_for(
-    node: Node, network: Network, device: Device, pins: Mapping[str, str]
-) -> tuple[str, ...]:
-    """The backends to try for a node's network, in order."""
-    if network.backend or network.providers:
-        return (network.backend or "onnxruntime",)
-    if is_exported_program(network.model):
-        return (TORCH,)
-    if (pinned := pins.get(node.island or "")) in RUNTIMES:
-        return (pinned,)
-    return runtimes_on(device)
+    return (*backend_names(lambda can: device.kind in can.ops_on), CPU)
 
 
 def runtimes_on(device: Device) -> tuple[str, ...]:
-    return _FOR_NETWORKS.get(device.kind, RUNTIMES)
+    """Every device has the CPU's runtimes too, but a network goes there only when told to."""
+    return backend_names(lambda can: device.kind in can.networks_on)
+
+
+def general_runtimes() -> tuple[str, ...]:
+    """Those that get networks on some device without being named."""
+    return backend_names(lambda can: can.networks_on)
+
+
+def sole_reader(model: str) -> str | None:
+    """The backend that alone reads such a file, if there is one."""
+    name = PurePosixPath(model).name.lower()
+    readers = backend_names(lambda can: can.own_format and name.endswith(can.own_format))
+    return next(iter(readers), None)
+
+
+def runtimes_for(network: Network, device: Device, pinned: str | None = None) -> tuple[str, ...]:
+    """The backends to try for a network, in order. `pinned` is the backend of its island."""
+    if network.backend or network.providers:
+        return (network.backend or _with_providers(),)
+    if reader := sole_reader(network.model):
+        return (reader,)
+    return (pinned,) if pinned and pinned in general_runtimes() else runtimes_on(device)
+
+
+def _with_providers() -> str:
+    return backend_names(lambda can: can.providers)[0]
+
+
+def import_ahead(networks: Iterable[Network], device: Device) -> None:
+    """Import what a job is sure to need. It starts no runtime."""
+    for name in (CPU, *(runtimes_for(network, device)[0] for network in networks)):
+        for module in capabilities_of(name).import_ahead:
+            import_module(module)
 
 
 def check_pins(graph: IR, pins: Mapping[str, str], device: Device) -> None:
@@ -43,5 +60,23 @@ def check_pins(graph: IR, pins: Mapping[str, str], device: Device) -> None:
         if island not in named:
             fix = suggest(island, named) or ". Name one with `with skerry.island(...)`"
             raise JobError(f"islands: the graph has no island {quote(island)}{fix}")
-        if backend == "opencl" and device.kind != "opencl":
-            raise JobError(f"islands.{island}: the opencl backend needs `device: opencl`")
+        if (needed := capabilities_of(backend).needs_device) and device.kind != needed:
+            raise JobError(f"islands.{island}: the {backend} backend needs `device: {needed}`")
+
+
+def check_job_options(field: str, network: Network) -> None:
+    """For a job from the API. Runtimes gain options with each release, so unlisted is refused."""
+    stated = capabilities_of(network.backend or _with_providers())
+    _check_options(f"{field}.options", network.options, stated.job_options)
+    for provider in network.providers:
+        for options in provider.values() if isinstance(provider, dict) else ():
+            _check_options(f"{field}.providers", options, stated.provider_job_options)
+
+
+def _check_options(field: str, names: Iterable[str], allowed: Sequence[str]) -> None:
+    for name in names:
+        if name not in allowed:
+            raise PolicyError(
+                f"{field}: {quote(name)} is for the operator to set, in SKERRY_RUNTIME_OPTIONS. "
+                f"A job may set {', '.join(allowed) or 'no option of this backend'}"
+            )

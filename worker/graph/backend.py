@@ -10,9 +10,7 @@ from skerry.schema.devices import Device
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.graph.ir.values import Tensor, Value
 
-CPU = "cpu"
-OPENCL = "opencl"
-TORCH = "torch"
+CPU = "cpu"  # The backend that has a kernel for every op, so all others fall back on it.
 
 # A compiled island: from the values of its inputs to the values of its outputs, both in order.
 Program = Callable[[Sequence[Any]], Sequence[Any]]
@@ -178,3 +176,8 @@ class Target:
     pins: Mapping[str, str] = field(default_factory=dict)  # The backends of named islands.
     lower: str = "exact"  # Which ops may move into a runtime: "none", "exact" or "all".
     strip_rows: int | None = None  # The height of strips, if not to suit the cache. 0 is no strips.
+
+    @property
+    def resident(self) -> set[str]:
+        """The backends whose values stay on their device."""
+        return {name for name, each in self.backends.items() if each.capabilities.device_memory}

@@ -49,7 +49,7 @@ SPECIALIZE: tuple[Pass, ...] = (
     fuse_networks,
     lambda graph, target: bound_values(graph, target.strip_rows),
     lambda graph, target: narrow_values(graph, target.strip_rows),
-    lambda graph, _: form_islands(graph),
+    lambda graph, target: form_islands(graph, target.resident),
     lambda graph, target: fuse_strips(graph, target.strip_rows),
     lambda graph, _: plan_buffers(graph),
 )

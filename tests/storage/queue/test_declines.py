@@ -56,7 +56,8 @@ class Fleet:
             if name.startswith("able"):
                 patch.setitem(backends._BACKENDS, "turbo_board", backends._BACKENDS["cpu"])
             elif name.startswith("uninstalled"):
-                patch.setitem(backends._BACKENDS, "turbo_board", backends._built_in("absent", "it"))
+                absent = backends._built_in("absent", backends.Capabilities(install="it"))
+                patch.setitem(backends._BACKENDS, "turbo_board", absent)
             return self.runners[name].run_next(queue=QUEUE)
 
     def drain(self, name):

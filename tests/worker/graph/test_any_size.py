@@ -26,6 +26,13 @@ def compiled(build):
     return skerry.compile(Graph([image], {"out": build(image)}), threads=1)
 
 
+def in_a_job(run, image):
+    (outputs,) = plans.Batcher(run, "image").run([(plans.Stamp(), {"image": image})])
+    if isinstance(outputs, Exception):
+        raise outputs
+    return outputs
+
+
 @pytest.fixture
 def planned(monkeypatch):
     """The size of each plan that is built to run."""
@@ -90,7 +97,7 @@ def test_a_centre_of_any_size_is_planned_without_a_look_at_it(fit):
         (9, 4, np.s_[3:5, 1:3]),
     ]:
         image = noise(height, width, 3)
-        out = plans.run_at(run, plans.Stamp(), {"image": image})["out"]
+        out = in_a_job(run, image)["out"]
         assert_array_equal(out, cv2.resize(image[centre], (5, 4)), strict=True)
 
     assert run._shortcut is not None
@@ -102,8 +109,8 @@ def test_a_jobs_photos_of_any_size_and_kind_give_opencvs_results():
     images += [noise(9, 20, 4), noise(9, 21, 3).astype("uint16"), noise(9, 22, 3)[..., 0].copy()]
 
     for image in images:
-        out = plans.run_at(run, plans.Stamp(), {"image": image})["out"]
+        out = in_a_job(run, image)["out"]
         assert_array_equal(out, cv2.resize(image, (5, 4)), strict=True)
 
     with pytest.raises(GraphError, match="empty"):
-        plans.run_at(run, plans.Stamp(), {"image": np.zeros((0, 9, 3), "uint16")})
+        in_a_job(run, np.zeros((0, 9, 3), "uint16"))

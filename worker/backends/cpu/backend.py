@@ -1,4 +1,4 @@
-"""OpenCV and NumPy on the CPU. Each module holds the kernels for the ops module of its name."""
+"""The CPU backend: it interprets an island, or runs it in strips and pooled buffers."""
 
 import cv2
 
@@ -10,6 +10,8 @@ from skerry.worker.graph.execution.planned.pool import Pool
 from skerry.worker.graph.execution.planned.strips import Crew
 from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island
+
+import_all("skerry.worker.backends.cpu")  # Its kernels.
 
 
 class CpuBackend(Interpreter):
@@ -26,6 +28,5 @@ class CpuBackend(Interpreter):
 
 
 def create(context: Context) -> CpuBackend:
-    import_all(__name__)
     cv2.setNumThreads(context.threads)  # By itself OpenCV ignores a cgroup's CPU quota.
     return CpuBackend(context.threads)

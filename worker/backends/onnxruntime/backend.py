@@ -1,4 +1,4 @@
-"""Networks on ONNX Runtime."""
+"""The ONNX Runtime backend: its sessions, their providers and their options."""
 
 import ctypes
 from collections.abc import Sequence

@@ -10,9 +10,11 @@ import numpy as np
 from skerry.errors import OpError, cause
 from skerry.worker.backends import Context
 from skerry.worker.backends.cpu.operands import suits_opencv
+from skerry.worker.backends.opencl import OPENCL, kernels
 from skerry.worker.backends.opencl.activation import activate, require_opencl
-from skerry.worker.graph.backend import OPENCL, Program
+from skerry.worker.graph.backend import Program
 from skerry.worker.graph.execution.interpreter import Interpreter, Step, planned_shapes
+from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Constant, Island, Node
 from skerry.worker.graph.ir.values import Array, Image, Tensor, Value
 from skerry.worker.graph.kernels import Kernel, Shapes
@@ -162,3 +164,8 @@ def _sized_by_data(node: Node, graph: IR) -> bool:
                 return True
             vague |= causes
     return False
+
+
+def create(context: Context) -> OpenClBackend:
+    import_all(kernels.__name__)
+    return OpenClBackend(context)

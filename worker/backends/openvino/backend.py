@@ -1,4 +1,4 @@
-"""Networks on OpenVINO, and the ops that can be lowered into its own op set."""
+"""The OpenVINO backend: which nodes it takes, and how an island is cut into models."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,8 @@ from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.graph.passes.islands import divide_island
 from skerry.worker.models.files import ModelFile
+
+import_all(lowerings.__name__)
 
 
 class OpenVino(Runtime, Fuser):
@@ -96,5 +98,4 @@ class OpenVino(Runtime, Fuser):
 
 
 def create(context: Context) -> OpenVino:
-    import_all(lowerings.__name__)
     return OpenVino(context)

@@ -1,13 +1,14 @@
 """The device in OpenVINO's terms: its name, its precisions, and how to compile for it."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
 from filelock import FileLock
 
 from skerry.errors import ModelError, UnavailableError
+from skerry.schema.devices import Device
 from skerry.worker.backends import Context
 from skerry.worker.backends.openvino.library import core, gist
 from skerry.worker.backends.openvino.pool import RequestPool
@@ -76,3 +77,12 @@ class OpenVinoDevice:
             return RequestPool(compiled, 1, stateful=stateful)
         # One more than the device runs at once, so that the next is ready when one ends.
         return RequestPool(compiled, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)
+
+
+def precisions_on(device: Device) -> dict[str, str]:
+    """What each precision that the device has comes to."""
+    found, offered = OpenVinoDevice(Context(device, 1, None)), {}
+    for name in (*_CAPABILITIES, "auto"):
+        with suppress(ModelError):
+            offered[name] = found.resolve_precision(name)
+    return offered

@@ -1,4 +1,4 @@
-"""Networks from `torch.export`, and the ops around them, on whole batches on one device."""
+"""The PyTorch backend: which models it reads, and which nodes it takes."""
 
 import threading
 
@@ -6,11 +6,12 @@ from skerry.errors import ModelError
 from skerry.schema.job import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.runtime import Engine, Runtime
+from skerry.worker.backends.torch import TORCH, kernels
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.engine import read_engine
 from skerry.worker.backends.torch.program import IslandProgram
 from skerry.worker.backends.torch.transfer import can_hold
-from skerry.worker.graph.backend import TORCH, Program
+from skerry.worker.graph.backend import Program
 from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.models.files import ModelFile, is_exported_program
@@ -49,5 +50,5 @@ class TorchRuntime(Runtime):
 
 
 def create(context: Context) -> TorchRuntime:
-    import_all(f"{__name__}.kernels")
+    import_all(kernels.__name__)
     return TorchRuntime(context)

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from skerry.errors import GraphError, ModelError, OpError, cause
+from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import MixedSizesError
 from skerry.worker.backends.torch.transfer import download, upload
 from skerry.worker.backends.torch.values import Each, as_each
-from skerry.worker.graph.backend import TORCH, BatchProgram
+from skerry.worker.graph.backend import BatchProgram
 from skerry.worker.graph.ir.graph import IR, Island, Node, blaming
 from skerry.worker.graph.ir.registry import elements
 from skerry.worker.graph.kernels import Shapes, find_kernel

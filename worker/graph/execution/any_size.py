@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.worker.graph.backend import CPU, TORCH, Target
+from skerry.worker.graph.backend import Target
 from skerry.worker.graph.execution.executor import Executable
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR, Node
@@ -15,8 +15,9 @@ from skerry.worker.graph.passes.shapes import ignores_size, infer_node
 
 
 def placement_ignores_size(target: Target) -> bool:
-    """The CPU takes every node; fusion and torch look at no size. Others may refuse one."""
-    return set(target.preferred) <= {CPU, TORCH} and not target.pins
+    """Whether no backend that may get a node could refuse it for a size."""
+    stated = (target.backends[name].capabilities for name in target.preferred)
+    return not target.pins and all(backend.any_size for backend in stated)
 
 
 def without_size(value: Value, declared: Value) -> Value:

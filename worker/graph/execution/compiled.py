@@ -240,6 +240,9 @@ class Batcher:
         self._shared: dict[Hashable, Executable] = {}
         self._latest: Executable | None = None
 
+    def __bool__(self) -> bool:
+        return self.batches
+
     @property
     def size(self) -> int:
         """How many items to give it. The first comes alone, and shows what the plan wants."""

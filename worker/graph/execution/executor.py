@@ -133,13 +133,12 @@ class Executable:
         except MemoryError as error:
             return error
 
-    def outputs(self, member: Member, paths: Sequence[str], *, in_use: bool = False) -> Outputs:
+    def outputs(self, member: Member, paths: Sequence[str], lent: Values | None = None) -> Outputs:
         """They are the caller's to keep and change: never a constant, or part of an input.
 
-        If another thread has the member `in_use`, they are no part of any of its values.
+        `lent` stands for the inputs where another thread reads more of the values than those.
         """
-        lent = member if in_use else [*map(member.get, self.plan.inputs)]
-        borrowed = set(map(id, arrays_in(lent)))
+        borrowed = set(map(id, arrays_in(lent or [*map(member.get, self.plan.inputs)])))
 
         def own(array: Any) -> Any:
             if array.base is not None or not array.flags.writeable or id(array) in borrowed:

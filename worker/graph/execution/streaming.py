@@ -99,7 +99,7 @@ class _Branch:
             try:
                 member, executable = copy(packet.member), packet.member.executable
                 _advance(member, executable.paths[self.name])
-                self._newest.append(executable.outputs(member, [self.name], in_use=True))
+                self._newest.append(executable.outputs(member, [self.name], packet.member))
             except BaseException as error:
                 self._newest.append(error)
                 return
@@ -210,7 +210,7 @@ class Stream:
             return outputs
         due = executable.due(member)
         # The caller may change its outputs while a branch still reads the same arrays.
-        main = executable.outputs(member, [MAIN], in_use=bool(due))
+        main = executable.outputs(member, [MAIN], member if due else None)
         outputs = dict.fromkeys(executable.plan.outputs) | main
         for name in due:
             self._branches[name].inbox.offer(packet)

@@ -1,12 +1,12 @@
 """Gives each node a backend, then groups the nodes into islands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from skerry._internal.validation import quote
 from skerry.errors import GraphError
-from skerry.worker.graph.backend import CPU, TORCH, Target
+from skerry.worker.graph.backend import CPU, Target
 from skerry.worker.graph.ir.graph import IR, Island, Node
 
 
@@ -35,7 +35,7 @@ def _candidates(node: Node, target: Target) -> Sequence[str]:
     return target.preferred
 
 
-def form_islands(graph: IR) -> IR:
+def form_islands(graph: IR, resident: Collection[str] = ()) -> IR:
     """Group the nodes that belong together, without making a cycle between the groups.
 
     A node's stage rises by one wherever its input crosses from another group. An island is a group
@@ -45,7 +45,7 @@ def form_islands(graph: IR) -> IR:
     members: defaultdict[tuple[int, str, str, str], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         assert node.backend is not None, "choose_kernels comes first"
-        group = (node.backend, _label(node), node.path)
+        group = (node.backend, _label(node, resident), node.path)
         before = [place[name] for name in node.sources if name in place]
         stage = max((key[0] + (key[1:] != group) for key in before), default=0)
         members[stage, *group].append(node)
@@ -88,8 +88,8 @@ def divide_island(island: Island, graph: IR, label: Callable[[Node], str]) -> li
     ]
 
 
-def _label(node: Node) -> str:
+def _label(node: Node, resident: Collection[str]) -> str:
     tag = node.fused_with if node.network is None else node.network.tag
-    if node.backend == TORCH:  # What passes between its networks stays on the device.
+    if node.backend in resident:  # What passes between its networks stays on the device.
         tag = None
     return str(node.island or tag or node.path or node.backend)

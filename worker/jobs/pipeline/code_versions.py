@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry._internal import version
-from skerry.worker.backends import BACKEND_MODULES, Context
+from skerry.worker.backends import Context, backend_modules, capabilities_of
 from skerry.worker.backends.placement import backends_for_ops
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.catalog import built_in_ops
@@ -27,7 +27,6 @@ from skerry.worker.plugins.loading import Plugin
 _NEVER_COMPUTING = {"cli", "client", "scheduler", "__pycache__"}
 # Each stands for its variants too, such as pillow-heif and onnxruntime-gpu.
 PIXEL_LIBRARIES = ("av", "imagecodecs", "numpy", "opencv", "pillow", "simplejpeg", "tifffile")
-_BACKEND_LIBRARIES = {"torch": ("torch", "torchvision")}  # The others' have their backend's name.
 _INSTALLED = re.compile(r"(([a-z0-9]+)[^-]*-.+)\.(?:dist|egg)-info")
 
 
@@ -39,7 +38,10 @@ def code_digest(
     `backends` are those of its networks and pinned islands. No runtime is loaded for this.
     """
     used = {CPU, *backends_for_ops(context.device), *backends}
-    wanted = {*PIXEL_LIBRARIES, *(n for b in used for n in _BACKEND_LIBRARIES.get(b, (b,)))}
+    wanted = {
+        *PIXEL_LIBRARIES,
+        *(n for b in used for n in capabilities_of(b).distributions or (b,)),
+    }
     parts = [
         _source_digest(),
         [release for family, release in _installed() if family in wanted],
@@ -87,11 +89,12 @@ def _installed() -> list[tuple[str, str]]:
 
 
 def _options(options: Mapping[str, Any], used: Collection[str]) -> dict[str, Any]:
-    """A key that is no backend's name is that of a provider of ONNX Runtime."""
+    """A key that is no backend's name is that of a provider."""
+    providers = any(capabilities_of(name).providers for name in used)
     return {
         name: chosen
         for name, chosen in options.items()
-        if name in used or (name not in BACKEND_MODULES and "onnxruntime" in used)
+        if name in used or (providers and name not in backend_modules())
     }
 
 
@@ -110,8 +113,8 @@ def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin])
     ops = {node.op for node in graph.nodes}.union(built_in_ops())  # Passes add built-in ones.
     needed = {find_op(node.op, node.version).rule.__module__ for node in graph.nodes}
     needed |= {module for module, backend, op in KERNEL_MODULES if backend in used and op in ops}
-    needed |= {module for name, module in BACKEND_MODULES.items() if name in used}
-    registering = {module for module, _, _ in KERNEL_MODULES}.union(BACKEND_MODULES.values())
+    needed |= {module for name, module in backend_modules().items() if name in used}
+    registering = {module for module, _, _ in KERNEL_MODULES}.union(backend_modules().values())
     digests: dict[str, str] = {}
     for plugin in plugins.values():
         # One that registers nothing is there for what else its import does, which may be anything.

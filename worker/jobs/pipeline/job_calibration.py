@@ -21,11 +21,18 @@ from skerry.storage.queue import calibrations, recovery
 from skerry.storage.queue.calibrations import Standing, Stored
 from skerry.storage.queue.leases import Lease
 from skerry.worker.backends import Context
-from skerry.worker.backends.calibration import ITEMS, MODEL_NAME, Calibration, in_f32, uncalibrated
+from skerry.worker.backends.calibration import (
+    ITEMS,
+    MODEL_NAME,
+    Calibration,
+    in_f32,
+    quantizer_versions,
+    uncalibrated,
+)
 from skerry.worker.compile import Loader
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.execution.compiled import CompiledGraph, media_for, run_at
+from skerry.worker.graph.execution.compiled import Batcher, CompiledGraph, media_for
 from skerry.worker.graph.execution.executor import Stamp
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR
@@ -73,15 +80,15 @@ class JobCalibration:
 
     def need(self) -> Need:
         """It reads the models, which takes longer than all the rest of adopting a calibration."""
-        from skerry.worker.backends.openvino.quantizing import versions
-
         graph, target = self._loaded
         digests = {tag: model.file.digest for tag, model in uncalibrated(target).items()}
         if not digests:
             return Need("", digests)
         backends = [*(m.backend for m in target.models.values()), *self.spec.islands.values()]
         code = code_digest(graph, backends, self.context, self.plugins)
-        return Need(_recipe(graph, self.spec, target, versions() | {"code": code}), digests)
+        return Need(
+            _recipe(graph, self.spec, target, quantizer_versions(target) | {"code": code}), digests
+        )
 
     def settle(self, need: Need) -> dict[str, dict[str, str]]:
         """For each network that needs one, the `digest` of its model and of its `calibration`."""
@@ -202,11 +209,10 @@ class Feeder:
 
     def attempt(self, compiled: CompiledGraph, item: Item) -> None:
         inputs = {**self._values, self._media: media_for(self._kind, item)}
-        try:
-            run_at(compiled, Stamp(item.index, item.time or 0.0), inputs)
-        except UnavailableError:
-            raise
-        except Exception as error:
+        (error,) = Batcher(compiled, self._media).run(
+            [(Stamp(item.index, item.time or 0.0), inputs)]
+        )
+        if isinstance(error, Exception):
             self.last_failure = str(error) if isinstance(error, SkerryError) else cause(error)
 
 

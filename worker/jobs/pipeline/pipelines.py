@@ -26,15 +26,13 @@ from skerry.worker.backends import Context
 from skerry.worker.backends.calibration import wants_int8, with_models
 from skerry.worker.backends.inference.runtime import Runtime
 from skerry.worker.compile import Loader
-from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.builder import ir_of, load_graph
-from skerry.worker.graph.execution.batches import Batcher
 from skerry.worker.graph.execution.compiled import (
+    Batcher,
     CompiledGraph,
     latest_plan,
     media_for,
     plan_of,
-    run_at,
 )
 from skerry.worker.graph.execution.executor import Stamp
 from skerry.worker.graph.ir.graph import IR
@@ -67,15 +65,16 @@ class Pipeline:
     media: str
     media_kind: Value
     values: dict[str, Any]
-    demand: Demand | None = None  # Under `decode: fast`.
-    batcher: Batcher | None = None  # If the graph gains from batches.
+    demand: Demand | None  # Under `decode: fast`.
+    batcher: Batcher
 
     def __call__(self, item: Item) -> dict[str, Any]:
-        return run_at(self.run, *self._inputs(item))
+        if isinstance(outputs := self.batcher.run([self._inputs(item)])[0], Exception):
+            raise outputs
+        return outputs
 
     def many(self, items: Sequence[Item]) -> list[dict[str, Any] | Exception]:
-        assert self.batcher is not None
-        return self.batcher.run(list(map(self._inputs, items)))
+        return self.batcher.run(map(self._inputs, items))
 
     def _inputs(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
@@ -226,7 +225,7 @@ def build_pipeline(
         graph.inputs[inputs.media],
         inputs.values | files,
         demand,
-        Batcher(compiled, inputs.media) if TORCH in target.preferred else None,
+        Batcher(compiled, inputs.media),
     )
 
 

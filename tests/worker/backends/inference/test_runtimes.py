@@ -51,7 +51,7 @@ def loaded(monkeypatch):
 @pytest.fixture
 def without_openvino(monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    monkeypatch.delitem(sys.modules, "skerry.worker.backends.openvino", raising=False)
+    monkeypatch.delitem(sys.modules, "skerry.worker.backends.openvino.backend", raising=False)
 
 
 def backends_of(run):

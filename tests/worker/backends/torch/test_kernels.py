@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.graph.execution.batches import Batcher
-from skerry.worker.graph.execution.compiled import latest_plan
+from skerry.worker.graph.execution.compiled import Batcher, latest_plan
 from skerry.worker.graph.execution.executor import Stamp
 from tests.support.exported import DEVICES, torch
 
@@ -179,4 +178,7 @@ def test_a_batch_reads_a_picture_with_one_channel_as_a_single_run_does(device):
     run = skerry.compile(skerry.Graph([image], {"same": image, "small": small(image)}))
     items = [(Stamp(), {"image": np.ones((4, 6, 1), np.uint8)}) for _ in range(2)]
 
-    assert [got["same"].shape for got in Batcher(run, "image").run(items)] == [(4, 6)] * 2
+    batcher = Batcher(run, "image")
+    batcher.batches = True
+
+    assert [got["same"].shape for got in batcher.run(items)] == [(4, 6)] * 2

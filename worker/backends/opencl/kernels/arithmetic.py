@@ -6,8 +6,8 @@ import cv2
 from skerry.worker.backends.cpu.elementwise import arithmetic as cpu
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
 from skerry.worker.backends.cpu.operands import stays_in_range
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.operands import kernel_with_scalars, planar
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.ir.values import Tensor
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.elementwise import arithmetic as ops

@@ -4,9 +4,9 @@ import cv2
 
 from skerry.worker.backends.cpu.elementwise import channels as cpu
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.operands import as_dtype, planar
 from skerry.worker.backends.opencl.kernels.statistics import hosted_norm
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.elementwise import channels as ops
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.images import color as cpu
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.geometry import to_planar
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.images import color as ops
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.images import filters as cpu
-from skerry.worker.graph.backend import OPENCL
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.images import filters as ops
 from skerry.worker.graph.ops.rules import pair

@@ -6,7 +6,7 @@ import cv2
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.images import geometry as cpu
 from skerry.worker.backends.cpu.regions import filled, paste, window
-from skerry.worker.graph.backend import OPENCL
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.images import geometry as ops
 

@@ -9,13 +9,13 @@ from skerry.worker.backends.cpu.elementwise import logic as cpu
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.operands import is_float, saturate
 from skerry.worker.backends.cpu.regions import filled
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.operands import (
     Body,
     as_dtype,
     kernel_with_scalars,
     planar,
 )
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.elementwise import logic as ops

@@ -2,8 +2,8 @@ from functools import partial
 from typing import Any
 
 from skerry.worker.backends.cpu.images import morphology as cpu
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.filters import unfit_window
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.images import morphology as ops
 from skerry.worker.graph.ops.rules import pair

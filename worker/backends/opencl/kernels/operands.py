@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 
 from skerry.worker.backends.cpu.flags import DEPTH, Mat
-from skerry.worker.graph.backend import OPENCL
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.graph.ir.values import Fixed, Image, Scalar
 from skerry.worker.graph.kernels import Shapes, Unless, kernel
 

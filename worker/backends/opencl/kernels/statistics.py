@@ -7,8 +7,8 @@ import numpy as np
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.measures import statistics as cpu
 from skerry.worker.backends.cpu.operands import is_float
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.backends.opencl.kernels.operands import planar
-from skerry.worker.graph.backend import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.measures import statistics as ops
 

@@ -4,7 +4,7 @@ from typing import Any
 import cv2
 
 from skerry.worker.backends.cpu.images import warps as cpu
-from skerry.worker.graph.backend import OPENCL
+from skerry.worker.backends.opencl import OPENCL
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.images import warps as ops
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from skerry.worker.backends.cpu.networks import detection_checks as checks
 from skerry.worker.backends.cpu.rects import FAR
+from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.kernels.scores import descending, not_floats
 from skerry.worker.backends.torch.values import Each, Rows, as_rows, picked, shortened
-from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import boxes as ops
 from skerry.worker.graph.ops.networks import detection

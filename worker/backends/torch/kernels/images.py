@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 
 from skerry.worker.backends.cpu.elementwise import channels as on_cpu
+from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.sampling import filled, resized, stack_of
 from skerry.worker.backends.torch.values import DEEP, START, Pictures
-from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.elementwise import channels

@@ -4,12 +4,12 @@ from typing import Any
 from skerry.worker.backends.inference.feeding import Feed
 from skerry.worker.backends.inference.model import BoundModel, Outputs
 from skerry.worker.backends.inference.route import Wire, check_tensor
+from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.engine import TorchEngine
 from skerry.worker.backends.torch.kernels.images import gray
 from skerry.worker.backends.torch.sampling import resized, stack_of
 from skerry.worker.backends.torch.values import Each, Pictures, Rows, as_each
-from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.ir.values import Opaque, Value
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import boxes

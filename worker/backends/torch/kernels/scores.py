@@ -2,9 +2,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.values import Each, Rows
-from skerry.worker.graph.backend import TORCH
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import scores as ops
