@@ -16,7 +16,7 @@ from skerry.schema.settings import Settings
 from skerry.storage.blobs import graphs
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
-from skerry.worker.backends import RUNTIMES, check_backend
+from skerry.worker.backends import backend_names, check_backend
 from skerry.worker.backends.placement import check_pins
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.compiler import check_for_workers
@@ -74,9 +74,7 @@ class JobGraph:
         check_pins(graph, spec.islands, parse_device(spec.device))
         for backend in (*spec.islands.values(), *(n.backend for n in spec.networks.values())):
             # Workers may have a plugin's backend, so only a near miss is refused.
-            if backend and (
-                not queued or get_close_matches(backend, [*RUNTIMES, "cpu", "opencl", "torch"])
-            ):
+            if backend and (not queued or get_close_matches(backend, backend_names())):
                 check_backend(backend)
         tags = check_for_workers(graph, spec.networks, plan_inputs(graph, spec).shapes)
         for tag, network in spec.networks.items():

@@ -8,7 +8,7 @@ from skerry._internal.files import is_file
 from skerry.access.policy import AccessPolicy
 from skerry.errors import PolicyError
 from skerry.schema.job import JobSpec
-from skerry.worker.backends.job_options import check_job_options
+from skerry.worker.backends.placement import check_job_options
 from skerry.worker.models.files import is_exported_program
 from skerry.worker.models.onnx_contents import read_contents
 

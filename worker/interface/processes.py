@@ -83,17 +83,12 @@ def _hashing_models(spec: JobSpec) -> Iterator[None]:
 def load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with frozen_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
-        from skerry.worker.graph.ir.catalog import built_in_ops, import_all
-        from skerry.worker.models.files import is_exported_program
+        from skerry.worker.backends.placement import import_ahead
+        from skerry.worker.graph.ir.catalog import built_in_ops
 
         import_module("skerry.worker.jobs.runner")
         built_in_ops()
-        import_all("skerry.worker.backends.cpu")
-        for network in spec.networks.values():
-            if is_exported_program(network.model):
-                import_module("torch")
-            elif spec.device == "cpu" and network.backend in (None, "openvino"):
-                import_all("skerry.worker.backends.openvino.lowerings")
+        import_ahead(spec.networks.values(), parse_device(spec.device))
 
 
 def work(assignment: Assignment, on_idle: Callable[[], None]) -> NoReturn:

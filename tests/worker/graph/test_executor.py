@@ -6,6 +6,8 @@ import pytest
 import skerry
 from skerry import ops
 from skerry.errors import GraphError, UnavailableError
+from skerry.schema.devices import Device
+from skerry.worker.backends import Context, load_backend
 from skerry.worker.graph.backend import Backend, BatchProgram, Capabilities, Target
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.execution.compiled import Batcher, CompiledGraph
@@ -45,7 +47,8 @@ def backend():
 def batcher(backend):
     image = skerry.Image("image")
     graph = ir_of(skerry.Graph([image], {"out": ops.bitwise_not(image)}))
-    target = Target({backend.name: backend}, (backend.name,), {})
+    cpu = load_backend("cpu", Context(Device("cpu"), 1, None))
+    target = Target({"cpu": cpu, backend.name: backend}, (backend.name,), {})
     return Batcher(CompiledGraph(graph, target), "image")
 
 
