@@ -1,1 +1,1 @@
-"""Skerry against its peers. `make bench` runs it, and docs/performance.md gives the method."""
+"""Skerry against its peers, for `make bench`. docs/explanation/performance.md has the method."""

@@ -1,16 +1,14 @@
-"""Writes the table of ops at the end of docs/backends.md. `make docs` runs it."""
+"""The table of which backend runs which op."""
 
-from pathlib import Path
+from collections import defaultdict
 
+from docs.tools.markup import table
 from skerry.worker.backends import cpu, opencl
 from skerry.worker.backends.inference import kernels as inference
 from skerry.worker.backends.openvino import lowerings
 from skerry.worker.backends.openvino.lowering import LOWERINGS, NEVER
 from skerry.worker.graph.ir.catalog import built_in_ops, import_all
 from skerry.worker.graph.kernels import kernels_on
-
-PAGE = Path(__file__).with_name("backends.md")
-MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 
 
 def openvino_cell(entry):
@@ -28,29 +26,17 @@ def opencl_cell(kernel):
     return "" if kernel is None else "under conditions" if kernel.unless else "yes"
 
 
-def table():
+def ops_by_backend():
     import_all(cpu.__name__)
     import_all(lowerings.__name__)
     import_all(f"{opencl.__name__}.kernels")
     on_cpu, on_opencl = kernels_on("cpu"), kernels_on("opencl")
     on_runtimes = kernels_on(inference.ANY_RUNTIME)
-    rows = ["| Op | `cpu` | `opencl` | `openvino` | `onnxruntime` |", "|---|---|---|---|---|"]
-    rest = []
+    alike = defaultdict(list)
     for id, function in sorted(built_in_ops().items()):
         infers = "yes" * (id in on_runtimes)
         lowered = openvino_cell(LOWERINGS.get((id, function.op.version)))
-        cells = [opencl_cell(on_opencl.get(id)), infers or lowered, infers]
-        if any(cells):
-            rows.append(f"| {' | '.join([f'`{id}`', 'yes' * (id in on_cpu), *cells])} |")
-        elif id in on_cpu:
-            rest.append(f"`{id}`")
-    return "\n".join([*rows, "", f"On `cpu` alone: {', '.join(rest)}.", ""])
-
-
-def page():
-    written, _, _ = PAGE.read_text(encoding="utf-8").partition(MARK)
-    return f"{written}{MARK}\n{table()}"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+        cells = "yes" * (id in on_cpu), opencl_cell(on_opencl.get(id)), infers or lowered, infers
+        alike[cells].append(f"`{id}`")
+    rows = [(", ".join(ids), *cells) for cells, ids in alike.items()]
+    return table(["Ops", "`cpu`", "`opencl`", "`openvino`", "`onnxruntime`"], rows)

@@ -1,32 +1,13 @@
-"""Writes ops.md, the op reference, from the ops' signatures and docstrings."""
+"""The op reference, from the ops' signatures and docstrings."""
 
 import inspect
-import json
 import sys
 from collections import defaultdict
-from pathlib import Path
 
+from docs.tools.markup import literal
 from skerry.worker.graph.ir.catalog import built_in_ops
 
-PAGE = Path(__file__).with_name("ops.md")
-INTRODUCTION = """\
-<!-- `make docs` writes this page from the ops' code. -->
-
-# Ops
-
-Each op is a function in `skerry.ops`, and has the same name in a [saved graph](graph-format.md).
-An *input* takes a placeholder, or data, which becomes a constant. Given an array where it takes one
-value, an op runs on each element and returns arrays. A *parameter* is given by keyword, and is
-fixed when the graph is built. [Graphs](graphs.md) shows how to use them.
-
-A `dtype` is a type's name, or follows the operand's: `None` keeps that, `"float"` turns integers
-into float32 (float64 from 32 bits on), and `"signed"` does so only to unsigned ones. Each op that
-has `"auto"` says which of these it chooses."""
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-
-
-def literal(value):
-    return json.dumps(value) if isinstance(value, str) else repr(value)
 
 
 def accepted(schema, definitions):
@@ -87,7 +68,7 @@ def section_of(op):
     return [f"### {op.id}", f"`{call_of(op)}`", inspect.getdoc(op.rule), *version, "\n".join(table)]
 
 
-def page():
+def reference():
     modules = defaultdict(list)
     for _, function in sorted(built_in_ops().items()):
         modules[function.op.rule.__module__].append(function.op)
@@ -98,8 +79,4 @@ def page():
         # The suffix keeps a group's anchor from taking that of an op with its name.
         parts += [f"## {title} ops", inspect.getdoc(sys.modules[module]).partition("\n\n")[0]]
         parts += [part for op in ops for part in section_of(op)]
-    return "\n\n".join([INTRODUCTION, "\n".join(index), *parts]) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    return "\n\n".join(["\n".join(index), *parts])

@@ -1,7 +1,7 @@
-"""Make docs/page.webp: draw some pictures, find the shapes in them, and photograph the web page.
+"""Make docs/page.webp: draw some images, find the shapes in them, and photograph the web page.
 
-Run it as `python -m docs.screenshot`, with Chromium on PATH. The service that it starts loads this
-same file as a plugin, for the op that finds the shapes.
+Run it as `python -m docs.tools.screenshot`, with Chromium on PATH. The service that it starts loads
+this same file as a plugin, for the op that finds the shapes.
 """
 
 import tempfile
@@ -32,7 +32,7 @@ def draw(random: np.random.Generator) -> np.ndarray:
         cv2.resize(random.normal(0, depth, cells), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
         for cells, depth in [((3, 4), 7), ((random.choice([8, 60]), 14), 4), ((240, 320), 4)]
     )[..., None]
-    picture = np.full((HEIGHT, WIDTH, 3), random.choice(GROUNDS), np.float64)
+    canvas = np.full((HEIGHT, WIDTH, 3), random.choice(GROUNDS), np.float64)
     places = [(130, 160), (335, 140), (520, 190), (200, 360), (430, 365)]
     for place in random.permutation(places)[: random.integers(2, 5)]:
         kind = random.choice(list(CORNERS), p=[0.22, 0.16, 0.1, 0.2, 0.32])
@@ -42,9 +42,9 @@ def draw(random: np.random.Generator) -> np.ndarray:
         cover = np.zeros((HEIGHT, WIDTH), np.uint8)
         cv2.fillPoly(cover, [points.astype(np.int32)], 255, cv2.LINE_AA)
         alpha = cover[..., None] / 255
-        picture *= 1 - 0.35 * cv2.GaussianBlur(np.roll(alpha, (9, 6), (0, 1)), (0, 0), 7)[..., None]
-        picture += alpha * (random.choice(PAINTS) - picture)
-    return (picture + grain).clip(0, 255).astype(np.uint8)
+        canvas *= 1 - 0.35 * cv2.GaussianBlur(np.roll(alpha, (9, 6), (0, 1)), (0, 0), 7)[..., None]
+        canvas += alpha * (random.choice(PAINTS) - canvas)
+    return (canvas + grain).clip(0, 255).astype(np.uint8)
 
 
 @skerry.op("screenshot.find_shapes")
@@ -111,7 +111,7 @@ def main() -> None:
             for number in range(12):
                 page.locator(".tile").nth(number).locator(".ready").wait_for()
             shot = cv2.imdecode(np.frombuffer(page.screenshot(), np.uint8), cv2.IMREAD_COLOR)
-    cv2.imwrite(str(Path(__file__).with_name("page.webp")), shot, [cv2.IMWRITE_WEBP_QUALITY, 82])
+    cv2.imwrite(str(Path(__file__).parents[1] / "page.webp"), shot, [cv2.IMWRITE_WEBP_QUALITY, 82])
 
 
 if __name__ == "__main__":

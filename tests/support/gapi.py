@@ -30,7 +30,7 @@ class Tolerance:
 
 EXACT = Tolerance()
 
-# The CPU's differences from C++ 4.13. docs/gapi.md gives each to users.
+# The CPU's differences from C++ 4.13. docs/reference/gapi.md gives each to users.
 TOLERANCES = {
     # OpenCV 5 samples at the exact position; 4 rounds it to 1/32 of a pixel.
     "op_warpAffine": Tolerance(integers=3),

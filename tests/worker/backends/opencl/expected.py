@@ -24,7 +24,7 @@ CASES_ON_CPU = {
 
 _ONE_LEVEL = Tolerance(integers=1)
 _ANGLES = Tolerance(floats=0.02)
-# The rest must do as well as the CPU. docs/backends.md gives these to users.
+# The rest must do as well as the CPU. docs/reference/backends.md gives these to users.
 TOLERANCES = {
     # The device computes in float32 what the CPU computes in fixed point.
     **dict.fromkeys(["op_resize", "op_resizeP", "edge_resize_by_factor"], _ONE_LEVEL),

@@ -2,7 +2,7 @@
 
 Run `python -m tests.worker.backends.opencl.sweep [OP ...]`.
 It prints each variant that differs, crashes or passes
-through the host; docs/backends.md lists the differences that are known.
+through the host; docs/reference/backends.md lists the differences that are known.
 With an empty cache it takes several minutes, which is why no test runs it.
 """
 

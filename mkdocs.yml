@@ -1,0 +1,53 @@
+# `make docs` builds the site into build/site, and `python -m mkdocs serve` previews it.
+site_name: Skerry
+site_dir: build/site
+use_directory_urls: false
+exclude_docs: |
+  tools/
+  __pycache__/
+hooks: [docs/tools/mkdocs_hook.py]
+
+theme:
+  name: material
+  font: false  # The theme would load its fonts from another host.
+  features: [navigation.sections, navigation.footer, search.highlight, content.code.copy]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - tutorial.md
+  - How-to guides:
+      - how-to/graphs.md
+      - how-to/models.md
+      - how-to/results.md
+      - how-to/speed.md
+      - how-to/service.md
+      - how-to/deploy.md
+      - how-to/contribute.md
+  - Reference:
+      - reference/cli.md
+      - reference/python.md
+      - reference/ops.md
+      - reference/jobs.md
+      - reference/media.md
+      - reference/backends.md
+      - reference/http.md
+      - reference/storage.md
+      - reference/gapi.md
+  - Explanation:
+      - explanation/architecture.md
+      - explanation/guarantees.md
+      - explanation/performance.md
+  - glossary.md
