@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections import defaultdict
 
-from docs.tools.markup import literal
+from docs.tools.markup import literal, table
 from skerry.worker.graph.ir.catalog import built_in_ops
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -62,21 +62,19 @@ def rows_of(op):
 
 
 def section_of(op):
-    table = ["| Name | Role | Kind |", "|---|---|---|"]
-    table += [f"| {' | '.join(row)} |" for row in rows_of(op)]
+    rows = table(["Name", "Role", "Kind"], rows_of(op))
     version = [f"This is version {op.version}."] if op.version > 1 else []
-    return [f"### {op.id}", f"`{call_of(op)}`", inspect.getdoc(op.rule), *version, "\n".join(table)]
+    return [f"### {op.id}", f"`{call_of(op)}`", inspect.getdoc(op.rule), *version, rows]
 
 
 def reference():
-    modules = defaultdict(list)
+    groups = defaultdict(list)
     for _, function in sorted(built_in_ops().items()):
-        modules[function.op.rule.__module__].append(function.op)
-    index, parts = ["| Group | Ops |", "|---|---|"], []
-    for module, ops in sorted(modules.items()):
-        title = module.rpartition(".")[2].replace("_", " ").capitalize()
-        index.append(f"| {title} | {', '.join(f'[{op.id}](#{op.id})' for op in ops)} |")
-        # The suffix keeps a group's anchor from taking that of an op with its name.
-        parts += [f"## {title} ops", inspect.getdoc(sys.modules[module]).partition("\n\n")[0]]
+        groups[function.op.rule.__module__].append(function.op)
+    index, parts = [], []
+    for module, ops in sorted(groups.items()):
+        title = ": ".join(module.split(".")[-2:]).replace("_", " ").capitalize()
+        index.append((title, ", ".join(f"[{op.id}](#{op.id})" for op in ops)))
+        parts += [f"## {title}", inspect.getdoc(sys.modules[module]).partition("\n\n")[0]]
         parts += [part for op in ops for part in section_of(op)]
-    return "\n\n".join(["\n".join(index), *parts])
+    return "\n\n".join([table(["Group", "Ops"], index), *parts])
