@@ -1,6 +1,7 @@
 """The Python API, from the signatures and docstrings of the public names."""
 
 import ast
+import enum
 import inspect
 import re
 import textwrap
@@ -10,11 +11,29 @@ from pydantic import BaseModel
 import skerry
 from docs.tools.markup import prose, table
 from skerry.client.schedules import Datasets, Schedules
+from skerry.worker.graph.execution.compiled import CompiledGraph
+from skerry.worker.media.items import Item
 
-# A client has these as attributes, which only its instances show.
-PARTS_OF_CLIENT = {"Client.datasets": Datasets, "Client.schedules": Schedules}
+# Public calls hand these out, so they are documented though nobody imports them.
+HANDED_OUT = {
+    "CompiledGraph": CompiledGraph,
+    "Item": Item,
+    "Client.datasets": Datasets,
+    "Client.schedules": Schedules,
+}
+# These take or give private types.
+INTERNAL = {
+    "Client.datasets.save",
+    "Client.schedules.save",
+    "Network.for_input",
+    "Network.named_inputs",
+}
 SECTION = re.compile(r"^(\w+):\n((?:(?: {4}.*)?(?:\n|\Z))+)", re.MULTILINE)
 ENTRY = re.compile(r"^(\S[^:\n]*): ", re.MULTILINE)
+
+
+def _list(rows):
+    return "\n".join(f"- {name}: {' '.join(text.split())}" for name, text in rows)
 
 
 def _section(found):
@@ -24,8 +43,9 @@ def _section(found):
     if title in ("Args", "Attributes", "Raises"):
         _, *cells = ENTRY.split(body)
         rows = [(f"`{n}`", prose(text)) for n, text in zip(cells[::2], cells[1::2], strict=True)]
-        headings = {"Args": ["Argument", "Meaning"], "Raises": ["Raises", "When"]}
-        return table(headings.get(title, ["Attribute", "Meaning"]), rows) + "\n\n"
+        if title == "Raises":
+            return f"**Raises:** {' '.join(' '.join(': '.join(row).split()) for row in rows)}\n\n"
+        return _list(rows) + "\n\n"
     return f"**{title}:** {prose(' '.join(body.split()))}\n\n"
 
 
@@ -39,9 +59,10 @@ def signature(name, function, *, result=True):
     node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     node.args.args = [each for each in node.args.args if each.arg not in ("self", "cls")]
     tail = f" -> {ast.unparse(node.returns)}" if result and node.returns else ""
-    call = f"{name}({ast.unparse(node.args)}){tail}"
+    spelt = ast.unparse(node.args).replace("'", '"')
+    arguments = [each.replace("=", " = ", 1) for each in re.split(r", (?=\*|\w+: )", spelt)]
+    call = f"{name}({', '.join(arguments)}){tail}"
     if len(call) > 88:
-        arguments = re.split(r", (?=\*|\w+: )", ast.unparse(node.args))
         call = "".join([f"{name}(\n", *(f"    {each},\n" for each in arguments), f"){tail}"])
     return f"```py\n{call}\n```"
 
@@ -60,12 +81,18 @@ def _members(cls):
 
 
 def _fields(cls):
-    fields = cls.model_fields
-    if "Attributes:" in (cls.__doc__ or "") or "Args:" in (cls.__doc__ or ""):
+    if issubclass(cls, enum.Enum):
+        yield f"Values: {', '.join(f'`{member.value}`' for member in cls)}."
         return
-    if described := [(f"`{n}`", prose(f.description)) for n, f in fields.items() if f.description]:
-        yield table(["Field", "Meaning"], described)
-    if plain := [f"`{name}`" for name, field in fields.items() if not field.description]:
+    if issubclass(cls, BaseModel):
+        fields = {name: field.description for name, field in cls.model_fields.items()}
+    elif issubclass(cls, dict) or cls is Item:
+        fields = dict.fromkeys(cls.__annotations__)
+    else:
+        return
+    if described := [(f"`{name}`", prose(text)) for name, text in fields.items() if text]:
+        yield _list(described)
+    if plain := [f"`{name}`" for name, text in fields.items() if not text]:
         yield f"{'Other fields' if described else 'Fields'}: {', '.join(plain)}."
 
 
@@ -79,11 +106,13 @@ def entry(name, thing):
     if written and name in skerry.__all__:
         yield signature(name, init, result=False)
     yield description(thing.__doc__)
-    if written:
+    if written and name in skerry.__all__:
         yield description(init.__doc__)
-    if issubclass(thing, BaseModel):
+    if "Attributes:" not in thing.__doc__:
         yield from _fields(thing)
     for member, function, is_property in _members(thing):
+        if f"{name}.{member}" in INTERNAL:
+            continue
         yield f"#### {name}.{member}".replace("__", r"\_\_")
         if not is_property:
             yield signature(member, function)
@@ -112,7 +141,7 @@ def _group(thing):
 
 
 def reference():
-    public = {name: getattr(skerry, name) for name in sorted(skerry.__all__)} | PARTS_OF_CLIENT
+    public = {name: getattr(skerry, name) for name in sorted(skerry.__all__)} | HANDED_OUT
     groups, raised = {"Graphs and media": {}, "The client": {}, "Records": {}}, []
     for name, thing in public.items():
         if inspect.isclass(thing) and issubclass(thing, skerry.SkerryError):

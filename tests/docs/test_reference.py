@@ -59,7 +59,7 @@ def test_an_op_gives_the_signature_the_choices_and_the_result():
     assert '`"nearest"`, `"linear"`' in resize
 
 
-def test_the_sections_of_a_docstring_become_tables_and_blocks():
+def test_the_sections_of_a_docstring_become_lists_and_blocks():
     docstring = """Open a job.
 
     Args:
@@ -75,7 +75,7 @@ def test_the_sections_of_a_docstring_become_tables_and_blocks():
 
     assert python_api.description(docstring).split("\n\n") == [
         "Open a job.",
-        "| Argument | Meaning |\n|---|---|\n| `job` | Its id, or: enough of the start. |",
+        "- `job`: Its id, or: enough of the start.",
         "**Returns:** The job.",
         '```pycon\n>>> load("3f9a")\n```',
     ]
