@@ -14,7 +14,7 @@ class Resources:
     settings: Settings
     database: Database
     artifacts: ArtifactStore
-    policy: AccessPolicy  # The owner's. A job's pictures are shown within it, whoever asks.
+    policy: AccessPolicy  # The owner's. A job's images are shown within it, whoever asks.
     viewer_token: str | None = field(default=None, repr=False)
 
     @property

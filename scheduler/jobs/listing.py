@@ -59,7 +59,7 @@ def list_job(database: Database, job_id: str, spec: JobSpec) -> Iterator[Found |
         else:
             yield entry
     if closed > _GAPS_SHOWN:
-        gaps.append(f"and {closed - _GAPS_SHOWN:,} more that are out of reach")
+        gaps.append(f"and {closed - _GAPS_SHOWN:,} more that are not allowed")
     run_files.end_listing(database, job_id, deferred, "; ".join(gaps) or None)
 
 

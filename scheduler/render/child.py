@@ -95,7 +95,7 @@ def serve(line: Connection, seconds: float) -> None:
         except SkerryError as error:
             answer = error
         except Exception as error:  # OpenCV, Pillow and NumPy each have their own.
-            answer = UnshowableError(f"cannot draw the picture: {cause(error)}")
+            answer = UnshowableError(f"cannot draw the image: {cause(error)}")
         signal.alarm(0)
         line.send(answer)
 

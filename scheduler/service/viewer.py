@@ -28,7 +28,7 @@ _HOST = "127.0.0.1"
 def serving(settings: Settings, job_id: str | None, port: int) -> Iterator[str]:
     """Serve from a thread. Yields the link to the job or, with none, to the latest."""
     token = secrets.token_hex(32)
-    # It runs as the user, like the `skerry run` whose pictures it shows.
+    # It runs as the user, like the `skerry run` whose images it shows.
     anywhere = AccessPolicy(roots=("/",), hidden=(), hosts=("*",))
     resources = replace(Resources.open(settings), policy=anywhere, viewer_token=token)
     with closing(resources.database) as database, listen(_HOST, port) as listener:

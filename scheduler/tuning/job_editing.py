@@ -1,4 +1,8 @@
-"""Sets keys in a job file, and leaves every other character of it as it was."""
+"""Sets keys in a job file, and leaves every other character of it as it was.
+
+A round trip through ruamel.yaml would not: it changes indents and line ends, and turns JSON into
+YAML.
+"""
 
 import json
 import re

@@ -23,7 +23,7 @@ from skerry.worker.interface.tuning.sample import draw_sample
 
 TURNS = 7
 TURN_SECONDS = 0.3
-NOTHING_SHRINKS = "no picture of the sample is decoded smaller for this graph"
+NOTHING_SHRINKS = "no image of the sample is decoded smaller for this graph"
 
 Running = list[tuple[Candidate, TrialProcess]]
 

@@ -49,7 +49,7 @@ class SourceImage:
         if frame < 0:
             raise NotFoundError(f"cannot show {origin.source}: the job could not read it")
         if not (width and height):
-            raise NotFoundError(f"cannot show {origin.source}: its shape is not a picture's")
+            raise NotFoundError(f"cannot show {origin.source}: its shape is not an image's")
         return cls(origin, reading, frame, (width, height))
 
 

@@ -81,7 +81,7 @@ def test_a_run_names_the_links_that_lead_out_of_the_roots(database, tmp_path):
 
     assert (run.state, sources) == ("succeeded", [inside])
     assert f"left out {cams}/link0.jpg: it is outside SKERRY_MEDIA_ROOTS" in run.reason
-    assert run.reason.endswith("and 2 more that are out of reach")
+    assert run.reason.endswith("and 2 more that are not allowed")
 
 
 def test_history_and_what_was_seen_outlive_the_job(database, tmp_path):

@@ -1,11 +1,10 @@
-import colorsys
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
+from skerry.schema.colors import PALETTE, color_of
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.networks.tensors import stretch
 from skerry.worker.graph.kernels import kernel
@@ -15,11 +14,7 @@ Color = Sequence[float]
 Label = int | str
 
 _LINE_TYPES = {"4-connected": cv2.LINE_4, "8-connected": cv2.LINE_8, "antialiased": cv2.LINE_AA}
-# Steps of the golden ratio keep the hues of neighbouring classes far apart.
-_HUES = [(1 / 3 + index * 0.618034) % 1 for index in range(256)]
-_PALETTE = (np.array([colorsys.hsv_to_rgb(hue, 0.85, 255) for hue in _HUES])[:, ::-1]).astype(
-    np.uint8
-)
+_PALETTE = np.array([color[::-1] for color in PALETTE], np.uint8)
 _LONGEST_CAPTION = 200
 _PADDING = 2
 
@@ -101,9 +96,7 @@ def _printable(text: str) -> str:
 
 
 def _color_of(label: Label | None) -> Color:
-    if isinstance(label, str):  # Not `hash`, which differs from process to process.
-        label = zlib.crc32(_printable(label).encode())
-    return tuple(_PALETTE[(label or 0) % len(_PALETTE)].tolist())
+    return color_of(_printable(label) if isinstance(label, str) else label)[::-1]
 
 
 def _caption(
