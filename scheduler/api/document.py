@@ -14,7 +14,7 @@ DESCRIPTION = (
 
 _ERRORS = {
     401: ("unauthorized", "The token is missing, wrong or revoked."),
-    403: ("forbidden", "The token is read-only, or the request names a path or host not allowed."),
+    403: ("forbidden", "The token is read-only, or the request names a forbidden path or host."),
     404: ("not_found", "Something that the request names does not exist."),
     409: ("conflict", "The present state rules the request out, or a name or key is taken."),
     413: ("too_large", "The body is larger than the service allows."),

@@ -116,7 +116,7 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.post("/uploads/seen")
     def find_seen(asked: PathStamps, caller: Authorized) -> Seen:
-        """Whether the service sees what the client does. Outside its allowed paths, it never does."""
+        """Whether the service sees what the client does. It sees only allowed paths."""
 
         def sees(stamped: PathStamp) -> bool:
             path = stamped.path
