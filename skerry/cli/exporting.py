@@ -64,10 +64,9 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
 
 def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
     """Refuse an export that whoever makes it would refuse once the job has run."""
-    from skerry.client import Client
-    from skerry.client.connection import Connection
+    if _is_client(reader):
+        from skerry.client.connection import Connection
 
-    if isinstance(reader, Client):
         with closing(Connection()) as connection:
             route = f"/v1/jobs/{job.id}/export-link"
             connection.request("GET", route, params={"format": destination.format.name})
@@ -100,10 +99,8 @@ def write(
     assert isinstance(reader, LocalReader), "there is no third kind of reader"
     if not protected:
         protect_stored(reader, job, destination)
-    artifacts, only = (
-        ArtifactStore(Settings.load().artifact_root()),
-        ResultFilter.parse(**conditions),
-    )
+    artifacts = ArtifactStore(Settings.load().artifact_root())
+    only = ResultFilter.parse(**conditions)
     selection = formats.select(reader.database, artifacts, job, only, limit)
     with closing(formats.stream(selection, destination.format)) as pieces:
         destination.save(pieces)

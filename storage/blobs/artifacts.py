@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -94,3 +95,13 @@ def upload(data: bytes, url: str) -> None:
         system.makedirs(folder, exist_ok=True)
         system.pipe_file(draft, data)
         system.mv(draft, path)
+
+
+def remove(location: str) -> None:
+    """Remove a file at a path or a URL, if it is there."""
+    with suppress(FileNotFoundError):
+        if is_remote(location):
+            system, path = filesystem(location)
+            system.rm_file(path)
+        else:
+            Path(location).unlink()

@@ -21,7 +21,7 @@ from sqlalchemy.exc import DBAPIError, NotSupportedError, ProgrammingError
 from skerry._internal.files import is_file, make_private, private_folder, replacing
 from skerry.access.urls import fault, filesystem, is_remote, redacted, retried
 from skerry.errors import ConflictError, SkerryError, UnavailableError
-from skerry.storage.blobs.artifacts import ArtifactStore, upload
+from skerry.storage.blobs.artifacts import ArtifactStore, remove, upload
 from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.tables import HashKeyRow
 
@@ -92,7 +92,7 @@ def claim(store: ArtifactStore, database: Database) -> list[str]:
     with ExitStack() as stack, _reporting(store, "claim the artifacts"):
         _, absent = _open_others(store, database, _names(store), stack)
         for name in (*absent, UNKNOWN):
-            _remove(store, name)
+            remove(f"{store.root}/{name}")
     return list(absent.values())
 
 
@@ -207,15 +207,6 @@ def _read(store: ArtifactStore, name: str) -> dict[str, object]:
             return dict(json.loads(retried(lambda: system.cat_file(path))))
         return dict(json.loads(Path(store.root, name).read_bytes()))
     return {}
-
-
-def _remove(store: ArtifactStore, name: str) -> None:
-    with suppress(FileNotFoundError):
-        if is_remote(store.root):
-            system, path = filesystem(f"{store.root}/{name}")
-            system.rm_file(path)
-        else:
-            Path(store.root, name).unlink()
 
 
 def _shown(store: ArtifactStore) -> str:

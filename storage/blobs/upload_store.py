@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 from skerry._internal.files import private_folder
 from skerry.access.urls import fault, filesystem, is_remote, redacted, retried
 from skerry.errors import UnavailableError
-from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.artifacts import ArtifactStore, remove
 
 
 class UploadStore:
@@ -50,12 +50,7 @@ class UploadStore:
 
     def remove(self, digest: str) -> None:
         try:
-            with suppress(FileNotFoundError):
-                if self._remote:
-                    system, path = filesystem(self._location(digest))
-                    system.rm_file(path)
-                else:
-                    Path(self._location(digest)).unlink()
+            remove(self._location(digest))
         except Exception as error:
             raise self._unavailable("remove", error) from None
 

@@ -244,7 +244,7 @@ def finish_if_done(connection: Connection, job_id: str) -> None:
 
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:
-    """End a job early. Of several workers that find the same fault, only the first is heard."""
+    """End a job early. Of several workers that find the same error, only the first is heard."""
     with database.write() as connection:
         return move(connection, job_id, state, error=error and storable(error))
 

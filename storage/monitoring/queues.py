@@ -8,8 +8,9 @@ from sqlalchemy import ScalarSelect, func, select, update
 from skerry.schema.records import JobState, Queue
 from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import workers
-from skerry.storage.jobs.jobs import ACTIVE, storable
+from skerry.storage.jobs.jobs import ACTIVE
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.storage.tables.encoding import storable
 
 _NO_MESSAGES = "waiting for the broker: "
 

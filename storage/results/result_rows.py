@@ -19,6 +19,7 @@ from skerry.storage.jobs import jobs
 from skerry.storage.results import cursors, result_index, result_search
 from skerry.storage.results.cursors import Cursor
 from skerry.storage.tables import ProvenanceRow, ResultRow
+from skerry.storage.tables.encoding import storable
 
 _ROWS = select(
     *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
@@ -76,12 +77,12 @@ class Prepared:
         provenance = replace(provenance, output_names=names)
         self._provenance = {"id": provenance.id, **asdict(provenance)}
         columns = {f.name: [getattr(row, f.name) for row in rows] for f in fields(NewResult)}
-        errors = [row.error and jobs.storable(row.error) for row in rows]
+        errors = [row.error and storable(row.error) for row in rows]
         found = [_packed(row.outputs, roles) if row.error is None else None for row in rows]
         columns |= {
             "job_id": [job_id] * len(rows),
             "provenance_id": [provenance.id] * len(rows),
-            "source": [jobs.storable(row.source) for row in rows],
+            "source": [storable(row.source) for row in rows],
             "status": ["ok" if error is None else "failed" for error in errors],
             "error": errors,
             "detections": found,
@@ -126,7 +127,7 @@ def merge_source_failure(connection: Connection, job: Any, failure: NewResult) -
     row = (ResultRow.job_id == job.id, ResultRow.source == failure.source, ResultRow.frame == -1)
     known = connection.execute(select(ResultRow).where(*row)).first()
     if known is not None and (failure.time or 0) < (known.time or 0):
-        error = jobs.storable(failure.error or "")
+        error = storable(failure.error or "")
         connection.execute(update(ResultRow).where(*row).values(time=failure.time, error=error))
         result_index.change_error(connection, job, known, error)
     return known is not None

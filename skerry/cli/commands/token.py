@@ -34,7 +34,7 @@ def create(
 @app.command("list")
 def list_tokens(as_json: options.AsJson = False) -> None:
     """Show each token's name and access."""
-    from skerry.cli.tables.job_tables import show_rows
+    from skerry.cli.tables.grid import show_rows
     from skerry.storage import tokens
 
     with closing(_database()) as database:

@@ -102,7 +102,7 @@ def _name(candidate: "Candidate") -> str:
 
 
 def _show(found: "Tuning") -> None:
-    from skerry.cli.tables.job_tables import add_row, new_table, print_table
+    from skerry.cli.tables.grid import add_row, new_table, print_table
 
     table = new_table("networks", "decode", "items/s", "range", "agreement", "")
     for number, each in enumerate(found.candidates):

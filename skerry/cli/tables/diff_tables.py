@@ -5,7 +5,8 @@ from typing import Any
 
 from skerry._internal.terminal import console, plain, say
 from skerry.analysis.diff.findings import Change, Diff, Kind
-from skerry.cli.tables.job_tables import brief, shared_folder, show_rows
+from skerry.cli.tables.grid import show_rows
+from skerry.cli.tables.job_tables import brief, shared_folder
 from skerry.schema.uploads import own_name
 
 _SHOWN_CHANGES = 4  # Of one item.

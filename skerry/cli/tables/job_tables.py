@@ -1,37 +1,22 @@
 """Jobs and results, laid out for people."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from skerry._internal.terminal import console, plain, say
+from skerry.cli.tables.grid import add_row, local_time, new_table, print_table
 from skerry.schema.records import Job, Queue, Worker
 from skerry.schema.uploads import own_name
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5
 _SEARCHED_ROWS = 5000  # How far a table looks for failed rows to show.
-
-
-def new_table(*headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(Text(plain(heading)), overflow="fold")
-    return table
-
-
-def add_row(table: Table, *cells: object) -> None:
-    table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in cells))
-
-
-def print_table(table: Table, *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(table)
 
 
 def _state(job: Job) -> Text:
@@ -42,21 +27,10 @@ def _files(job: Job) -> str:
     return f"{job.counts.sources_done:,}/{job.counts.sources:,}{'' if job.listed else '+'}"
 
 
-def _moment(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
 def _duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
     return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
-
-
-def show_rows(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    table = new_table(*headings)
-    for row in rows:
-        add_row(table, *(_moment(cell) if isinstance(cell, datetime) else cell for cell in row))
-    print_table(table)
 
 
 def show_jobs(jobs: Sequence[Job]) -> None:
@@ -66,7 +40,7 @@ def show_jobs(jobs: Sequence[Job]) -> None:
     table = new_table("id", "name", "state", "files", "failed", "created", "took")
     table.columns[0].no_wrap = True
     for job in jobs:
-        cells = (_files(job), f"{job.counts.failed:,}", _moment(job.created_at))
+        cells = (_files(job), f"{job.counts.failed:,}", local_time(job.created_at))
         add_row(table, job.id, job.name, _state(job), *cells, _duration(job.seconds))
     print_table(table)
 
@@ -77,7 +51,7 @@ def show_workers(workers: Sequence[Worker]) -> None:
         return
     table = new_table("worker", "device", "hardware", "cores", "processes", "started")
     for worker in workers:
-        cells = (worker.hardware, worker.cores, worker.processes, _moment(worker.started_at))
+        cells = (worker.hardware, worker.cores, worker.processes, local_time(worker.started_at))
         add_row(table, worker.name, worker.device, *cells)
     print_table(table)
 
@@ -112,7 +86,7 @@ def show_job(job: Job) -> None:
         ("waiting", job.notice and Text(plain(job.notice), style="yellow")),
         ("files", f"{_files(job)} done{skipped}"),
         ("items", f"{_ok(job)}, {job.counts.failed:,} failed"),
-        ("created", _moment(job.created_at)),
+        ("created", local_time(job.created_at)),
         ("ran for", _duration(job.seconds)),
         ("device", job.device),
         ("graph", job.graph),

@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from skerry._internal.terminal import plain, say
-from skerry.cli.tables.job_tables import add_row, new_table, print_table
+from skerry.cli.tables.grid import add_row, new_table, print_table
 from skerry.cli.terminal import print_json
 from skerry.schema.date_templates import is_dated
 from skerry.schema.schedules import Dataset, Run, Schedule, Upcoming
