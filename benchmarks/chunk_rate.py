@@ -11,7 +11,7 @@ import psutil
 
 from skerry.scheduler.jobs.planner import LARGEST_CHUNK
 from skerry.storage.db.database import Database
-from skerry.storage.queue.leases import TARGET_SECONDS
+from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
 from tests.support import queue
 from tests.support.postgres import Postgres
 

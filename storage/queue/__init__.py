@@ -1,1 +1,1 @@
-"""A job's chunks, from listing through leases to commits and recovery."""
+"""A job's chunks: `planning` makes them, `leases` lends them out, and `commits` finishes them."""

@@ -53,11 +53,6 @@ def standing(database: Database, lease: Lease) -> Standing | None:
     return None if row is None else Standing(**row._asdict(), leads=oldest == lease.chunk_id)
 
 
-def announce(database: Database, job_id: str, notice: str | None) -> None:
-    with database.write() as connection:
-        jobs.change(connection, job_id, notice=notice)
-
-
 def of_job(database: Database, job_id: str) -> list[Stored]:
     with database.read() as connection:
         rows = connection.execute(_STORED.where(CalibrationRow.job_id == job_id))
@@ -115,7 +110,7 @@ def addresses(database: Database, job_id: str, sources: Collection[str]) -> dict
 
 
 def suspects(database: Database, job_id: str) -> set[str]:
-    """All that a process of this job had in hand when it died."""
+    """All that a process of this job was working on when it died."""
     query = select(ChunkRow.suspects).where(ChunkRow.job_id == job_id, ChunkRow.deaths > 0)
     with database.read() as connection:
         return {key for held in connection.scalars(query) for key in held or ()}

@@ -7,11 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, insert, select
 
-from skerry.schema.job import JobSpec
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters, jobs
 from skerry.storage.queue import planning, recovery, reuse, source_columns
-from skerry.storage.queue.leases import Lease, change_held
+from skerry.storage.queue.leases import Lease, Segment, change_held
 from skerry.storage.results import result_index, result_rows
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
@@ -26,7 +25,7 @@ class Outcome:
     seconds: float
     timings: Sequence[dict[str, Any]] = ()
     # The segments of the videos that were split instead of run, by the source's number.
-    splits: Mapping[int, Sequence[dict[str, Any]]] = field(default_factory=dict)
+    splits: Mapping[int, Sequence[Segment]] = field(default_factory=dict)
     reused: reuse.Reuse = field(default_factory=reuse.Reuse)
     skipped: Mapping[str, str] = field(default_factory=dict)  # Sources with no items, and why.
 
@@ -40,7 +39,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     whole = reuse.whole(outcome.reused, outcome.rows)
     keys = reuse.keys(outcome.reused, lease.sources[: outcome.sources_read])
     with database.write() as connection:
-        if (job := _fence(connection, lease, done)) is None:
+        if (job := _lock_and_change(connection, lease, done)) is None:
             return False
         _queue_the_rest(connection, lease, outcome)
         known = result_index.last_id(connection, job.id)
@@ -68,7 +67,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         )
         _add_to_counters(connection, job, counts, outcome.timings)
         jobs.finish_if_done(connection, job.id)
-        _judge(connection, lease, outcome.rows)
+        _stop_if_failing(connection, lease, outcome.rows)
         return True
 
 
@@ -81,14 +80,14 @@ def checkpoint(
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
     new = _prepared(database, lease, rows, made)
     with database.write() as connection:
-        if (job := _fence(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
+        if (job := _lock_and_change(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
             return False
         known = result_index.last_id(connection, job.id)
         new, counts = _add_rows(connection, job, lease, new, rows, made)
         index = result_index.add(connection, job, known, new.filing)
         jobs.change(connection, job.id, **counts, **index)
         _add_to_counters(connection, job, counts, ())
-        _judge(connection, lease, rows)
+        _stop_if_failing(connection, lease, rows)
         return True
 
 
@@ -112,13 +111,15 @@ def _add_to_counters(
     counters.add(connection, job, amounts)
 
 
-def _judge(connection: Connection, lease: Lease, rows: Sequence[result_rows.NewResult]) -> None:
+def _stop_if_failing(
+    connection: Connection, lease: Lease, rows: Sequence[result_rows.NewResult]
+) -> None:
     if failure := next((row.error for row in reversed(rows) if row.error), None):
-        limit = JobSpec.parse(lease.spec).max_failure_rate
+        limit = lease.job.spec.max_failure_rate
         recovery.stop_if_failing(connection, lease.job_id, limit, failure)
 
 
-def _fence(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
+def _lock_and_change(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
     """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
     job = jobs.lock_active(connection, lease.job_id)
     held = job is not None and change_held(connection, lease.chunk_id, lease.token, **changes)
@@ -164,7 +165,8 @@ def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> N
         start, stop = lease.start + outcome.sources_read, lease.start + len(lease.sources)
         chunks.append({"start": start, "stop": stop, "segment": None, "share": 1.0})
     if chunks:
-        shared = {"job_id": lease.job_id, "suspects": dict(lease.suspects) or None}
+        suspects = {what: list(suspect) for what, suspect in lease.suspects.items()}
+        shared = {"job_id": lease.job_id, "suspects": suspects or None}
         connection.execute(insert(ChunkRow), [shared | chunk for chunk in chunks])
 
 

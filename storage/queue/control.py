@@ -1,10 +1,9 @@
 """Cancels jobs, and opens ended ones again."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
 from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError
@@ -12,7 +11,7 @@ from skerry.schema.records import Job, JobState
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import relisting
+from skerry.storage.queue import planning, source_columns
 from skerry.storage.results import result_index
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
 
@@ -41,7 +40,7 @@ def retry(
     """Queue what failed or never ran. A job that lacks nothing stays as it is.
 
     With `here`, the caller undertakes to run the job if it belongs to no queue. `files`
-    replace those of a job that has no ok row, and `reach` replaces its limits.
+    replace those of a job that has no ok row, and `policy` replaces its limits.
     """
     if jobs.get(database, job_id).local and not here:
         raise ConflictError(
@@ -66,24 +65,10 @@ def retry(
     return job
 
 
-def kept_frames(connection: Connection, job_id: str, start: int, stop: int) -> dict[str, set[int]]:
-    """The frames that have a row already, for each source in a range of numbers."""
-    sources = select(SourceRow.source).where(
-        SourceRow.job_id == job_id, SourceRow.number.between(start, stop - 1)
-    )
-    rows = select(ResultRow.source, ResultRow.frame).where(
-        ResultRow.job_id == job_id, ResultRow.source.in_(sources)
-    )
-    kept: dict[str, set[int]] = {}
-    for source, frame in connection.execute(rows):
-        kept.setdefault(source, set()).add(frame)
-    return kept
-
-
 def _reopen(connection: Connection, job: Any) -> None:
     mine = ChunkRow.job_id == job.id
     if job.failed:
-        job = relisting.reopen(connection, job)
+        job = _list_failed_folders_again(connection, job)
         _queue_failed_sources(connection, job.id)
         result_index.drop_failures(connection, job)
     connection.execute(
@@ -111,6 +96,36 @@ def _reopen(connection: Connection, job: Any) -> None:
     jobs.finish_if_done(connection, job.id)
 
 
+def _list_failed_folders_again(connection: Connection, job: Any) -> Any:
+    """Drop the failed sources that stand for folders and archives. Returns the job's new row.
+
+    One that fails again is new to the job, and so gets a row again.
+    """
+    ours = SourceRow.job_id == job.id
+    failed = select(ResultRow.source).where(
+        ResultRow.job_id == job.id, ResultRow.status == "failed"
+    )
+    candidates = select(SourceRow.number, SourceRow.columns).where(
+        ours, SourceRow.columns.is_not(None), SourceRow.source.in_(failed)
+    )
+    numbers = [
+        n for n, stored in connection.execute(candidates) if source_columns.is_unlisted(stored)
+    ]
+    if not numbers:
+        return job
+    unfinished = exists().where(ChunkRow.job_id == job.id, ChunkRow.state != ChunkState.DONE)
+    can_renumber = not connection.scalar(select(unfinished))  # Chunks name sources by number.
+    count = job.sources
+    for number in sorted(numbers, reverse=True):
+        connection.execute(delete(SourceRow).where(ours, SourceRow.number == number))
+        if can_renumber:
+            count -= 1
+            last = update(SourceRow).where(ours, SourceRow.number == count)
+            connection.execute(last.values(number=number))
+    jobs.change(connection, job.id, listed=False, sources=count)
+    return jobs.lock_active(connection, job.id)
+
+
 def _queue_failed_sources(connection: Connection, job_id: str) -> None:
     """Drop the failed rows, and give their sources new chunks."""
     mine = ChunkRow.job_id == job_id
@@ -127,19 +142,5 @@ def _queue_failed_sources(connection: Connection, job_id: str) -> None:
         for number in connection.scalars(numbers.order_by(SourceRow.number))
         if number >= waiting[bisect_right(waiting, number, key=lambda span: span[0]) - 1][1]
     )
-    if chunks := [{"job_id": job_id, "start": a, "stop": b} for a, b in _runs(unqueued)]:
-        connection.execute(insert(ChunkRow), chunks)
+    planning.add_chunks(connection, job_id, unqueued, longest=2000)
     connection.execute(delete(ResultRow).where(*failed))
-
-
-def _runs(numbers: Iterable[int], longest: int = 2000) -> Iterator[tuple[int, int]]:
-    """Rising numbers as ranges, each from its start up to but not including its stop."""
-    start = stop = 0
-    for number in numbers:
-        if number != stop or stop - start == longest:
-            if stop > start:
-                yield start, stop
-            start = number
-        stop = number + 1
-    if stop > start:
-        yield start, stop

@@ -1,13 +1,16 @@
-"""Leases on chunks: claiming and renewing them.
+"""Leases on chunks: how one is claimed, renewed and given back, and how it expires.
 
-A claim raises the chunk's fencing token, and a commit must show that token. So of all the workers
-that ever ran a chunk, only the last one to claim it can write its rows.
+A claim raises the chunk's fencing token, and every change in a worker's name must show that token
+(`change_held`). So of all the workers that ever ran a chunk, only the last one to claim it can
+write its rows.
 """
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -21,46 +24,87 @@ from sqlalchemy import (
     update,
 )
 
-from skerry.schema.records import JobState
+from skerry.access.policy import AccessPolicy
+from skerry.schema.job import JobSpec
+from skerry.schema.records import JobState, ResolvedNetwork
+from skerry.storage.db.background import repeating
 from skerry.storage.db.database import Clock, Database, now, update_one
 from skerry.storage.jobs import jobs
-from skerry.storage.queue.control import kept_frames
-from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, SourceRow
+from skerry.storage.queue import source_columns
+from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
+from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, ResultRow, SourceRow
 
-# A task and a commit cost about 5 ms. A second of work hides that, and is little to lose.
-TARGET_SECONDS = 1.0
-SHORTEST_SECONDS = 0.05
-LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
-RAMP = 32  # A chunk holds at most so many times the sources that are done.
-FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
-LONGEST_SECONDS = 3.0
-# Between two chunks a process waits for about four claims' time. That should be a fiftieth.
-CLAIMS_IN_A_CHUNK = 200
 # A file that takes its whole machine down leaves no trace but leases that expire. After so many,
 # a chunk's sources go one by one; after twice as many, the one that is left fails.
 EXPIRIES_TO_SPLIT = 8
 
 
+Segment = dict[str, Any]  # A part of a video, as its decoder planned it. The queue only stores it.
+
+
+class Suspect(NamedTuple):
+    """How often a process died while it worked on one thing, and the last cause."""
+
+    deaths: int
+    cause: str
+
+
+class LeasedJob:
+    """A lease's job. Its parts are parsed on first use, so a claim cannot fail on them."""
+
+    def __init__(self, row: Any) -> None:
+        self._row = row
+
+    @property
+    def graph(self) -> str:
+        """The graph's digest."""
+        return str(self._row.spec["graph"])
+
+    @property
+    def name(self) -> str:
+        return str(self._row.spec.get("name") or "")
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return JobSpec.parse(self._row.spec)
+
+    @cached_property
+    def policy(self) -> AccessPolicy | None:
+        return AccessPolicy.model_validate(self._row.reach) if self._row.reach else None
+
+    @cached_property
+    def networks(self) -> dict[str, ResolvedNetwork] | None:
+        """None until a worker has fixed them."""
+        return None if self._row.networks is None else resolved(self._row.networks)
+
+
 @dataclass(frozen=True)
 class Lease:
+    """The right to write one chunk's rows, with all that is needed to compute them."""
+
     job_id: str
     chunk_id: int
     token: int
-    attempts: int
-    expiries: int
-    suspects: Mapping[str, Any]  # For what was in hand when a process died: the count and cause.
+    job: LeasedJob
     start: int  # The number of its first source.
     sources: Sequence[str]
-    columns: Mapping[str, dict[str, Any] | None]
-    segment: dict[str, Any] | None
-    share: float
-    next_frame: int
-    spec: dict[str, Any]
-    networks: dict[str, Any] | None
-    kept: Mapping[str, set[int]]  # By source, the frames whose rows outlived a retry.
-    policy: dict[str, Any] | None = None
+    # By source.
+    columns: Mapping[str, source_columns.Columns | None] = field(default_factory=dict)
     addresses: Mapping[str, str] = field(default_factory=dict, repr=False)
     fingerprints: Mapping[str, str | None] = field(default_factory=dict)  # As listed, in order.
+    kept: Mapping[str, set[int]] = field(default_factory=dict)  # Frames with rows before a retry.
+    # For a part of one video.
+    segment: Segment | None = None
+    share: float = 1.0
+    next_frame: int = 0
+    # What became of earlier leases on the chunk.
+    attempts: int = 0
+    expiries: int = 0
+    suspects: Mapping[str, Suspect] = field(default_factory=dict)  # By `recovery.item_key`.
+
+    def named_frames(self, source: str) -> frozenset[int] | None:
+        """The only frames of a source to run, if a manifest names them."""
+        return source_columns.named_frames(self.columns.get(source))
 
     def address(self, source: str) -> str:
         """Where to read a source, with the secrets that its name leaves out."""
@@ -99,9 +143,6 @@ _OF_JOB = _most_urgent(JobRow.id == bindparam("among"))
 _BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
 _OURS = ChunkRow.job_id == bindparam("job")
 _NEXT = select(ChunkRow).where(_OURS, _READY).order_by(ChunkRow.start, ChunkRow.id).limit(1)
-_IN_HAND = select(ChunkRow.stop - ChunkRow.start, ChunkRow.started_at).where(
-    _OURS, ChunkRow.state == ChunkState.RUNNING
-)
 _ADD = insert(ChunkRow)
 _TAKE = (
     update(ChunkRow)
@@ -122,18 +163,14 @@ _SOURCES = (
 )
 
 
+def resolved(networks: Mapping[str, Any]) -> dict[str, ResolvedNetwork]:
+    """A job's fixed networks, from their stored form."""
+    return {tag: ResolvedNetwork.model_validate(network) for tag, network in networks.items()}
+
+
 def worker_of(process: str) -> str:
     """A worker's processes have its name, a slash and their number."""
     return process.partition("/")[0]
-
-
-def target_seconds(claims: Collection[float]) -> float:
-    """How long a chunk should run, for a process whose last claims took so many seconds.
-
-    The quickest of several tells how far off the database is; the others may have met a lock.
-    """
-    wanted = CLAIMS_IN_A_CHUNK * min(claims) if len(claims) > 2 else 0
-    return min(max(wanted, TARGET_SECONDS), LONGEST_SECONDS)
 
 
 def claim(
@@ -180,11 +217,12 @@ def _claim_from(
     chunk = connection.execute(_NEXT, {"job": job_id}).first()
     if job is None or chunk is None:
         return None
-    size = 1 if chunk.expiries >= EXPIRIES_TO_SPLIT else _size(connection, job, target, batch)
+    one_by_one = chunk.expiries >= EXPIRIES_TO_SPLIT
+    size = 1 if one_by_one else sources_to_take(connection, job, target, batch)
     stop = min(chunk.stop, chunk.start + size)
     if stop < chunk.stop:
         rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
-        rest["expiries"] = EXPIRIES_TO_SPLIT if chunk.expiries >= EXPIRIES_TO_SPLIT else 0
+        rest["expiries"] = EXPIRIES_TO_SPLIT if one_by_one else 0
         connection.execute(_ADD, rest)
     taken = {"stop": stop, "token": chunk.token + 1, "worker": worker, "started_at": now()}
     connection.execute(_TAKE, {"chunk": chunk.id, "seconds": seconds, **taken})
@@ -202,53 +240,38 @@ def _lease(connection: Connection, job: Any, chunk: Any, stop: int) -> Lease:
         job_id=job.id,
         chunk_id=chunk.id,
         token=chunk.token + 1,
+        job=LeasedJob(job),
         attempts=chunk.attempts,
         expiries=chunk.expiries,
-        suspects=chunk.suspects or {},
+        suspects={what: Suspect(*marks) for what, marks in (chunk.suspects or {}).items()},
         start=chunk.start,
         sources=list(sources),
         columns=dict(zip(sources, columns, strict=True)),
         segment=chunk.segment,
         share=chunk.share,
         next_frame=chunk.next_frame,
-        spec=job.spec,
-        networks=job.networks,
-        kept=kept_frames(connection, job.id, chunk.start, stop) if job.retries else {},
-        policy=job.reach,
+        kept=_kept_frames(connection, job.id, chunk.start, stop) if job.retries else {},
         addresses={s: address for s, address in zip(sources, addresses, strict=True) if address},
         fingerprints=dict(zip(sources, fingerprints, strict=True)),
     )
 
 
-def _size(connection: Connection, job: Any, target: float, batch: int) -> int:
-    """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
-    if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
-        return max(1, min(batch, job.sources // FIRST_SHARES))
-    size = target / job.seconds_per_source
-    size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
-    size = max(size, batch)
-    if job.listed:
-        size = min(size, _share_of_the_end(connection, job))
-    return max(1, math.ceil(size))
-
-
-def _share_of_the_end(connection: Connection, job: Any) -> float:
-    """So many sources that the workers end together, in few chunks."""
-    pace, moment = job.seconds_per_source, now()
-    others = connection.execute(_IN_HAND, {"job": job.id}).all()
-    # Another host's clock may be off, which costs no more than some balance.
-    done = 0.0
-    for size, started in others:
-        done += min(max((moment - (started or moment)).total_seconds() / pace, 0), size)
-    left = job.sources - job.sources_done - done
-    fair = left / max(len(others) + 1, 2)  # One who seems alone may have a peer between chunks.
-    if fair * pace > LAST_SECONDS:
-        return float(fair * 0.8)  # The rest evens out what the pace has got wrong.
-    return float(max(round(fair), SHORTEST_SECONDS / pace))
+def _kept_frames(connection: Connection, job_id: str, start: int, stop: int) -> dict[str, set[int]]:
+    """The frames that have a row already, for each source in a range of numbers."""
+    sources = select(SourceRow.source).where(
+        SourceRow.job_id == job_id, SourceRow.number.between(start, stop - 1)
+    )
+    rows = select(ResultRow.source, ResultRow.frame).where(
+        ResultRow.job_id == job_id, ResultRow.source.in_(sources)
+    )
+    kept: dict[str, set[int]] = {}
+    for source, frame in connection.execute(rows):
+        kept.setdefault(source, set()).add(frame)
+    return kept
 
 
 def change_held(connection: Connection, chunk_id: int, token: int, **values: Any) -> bool:
-    """Change a chunk in its worker's name. Returns False, doing nothing, if the lease is void."""
+    """The fence: change a chunk, unless its lease is void. Returns whether it did."""
     shown = {"chunk": chunk_id, "shown": token}
     return update_one(connection, _FENCED, shown, values)
 
@@ -265,6 +288,40 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
         return bool(connection.scalar(select(active))) and change_held(
             connection, lease.chunk_id, lease.token, lease_expires=Clock() + seconds
         )
+
+
+def renew_for_child(database: Database, chunk_id: int, token: int, seconds: float) -> None:
+    """Renew a lease for a process that is known to be at work."""
+    with database.write(outlasts_machine=False) as connection:
+        change_held(connection, chunk_id, token, lease_expires=Clock() + seconds)
+
+
+@contextmanager
+def heartbeat(database: Database, lease: Lease, seconds: float) -> Iterator[threading.Event]:
+    """Keep renewing a lease. Yields an event that is set once it is lost or the job has ended."""
+    lost = threading.Event()
+
+    def beat() -> None:
+        if not (lost.is_set() or renew(database, lease, seconds)):
+            lost.set()
+
+    with repeating("heartbeat", min(seconds / 4, 2), beat, job=lease.job_id, chunk=lease.chunk_id):
+        yield lost
+
+
+def release_expired(database: Database) -> int:
+    """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
+    expired = select(ChunkRow.id).where(
+        ChunkRow.state == ChunkState.RUNNING, ChunkRow.lease_expires < Clock()
+    )
+    with database.read() as connection:
+        if connection.scalar(expired.limit(1)) is None:
+            return 0
+    with database.write() as connection:
+        # A worker that is frozen inside its commit must not hold up the others' recovery.
+        release = update(ChunkRow).where(ChunkRow.id.in_(expired.with_for_update(skip_locked=True)))
+        release = release.values(state=ChunkState.PENDING, expiries=ChunkRow.expiries + 1)
+        return connection.execute(release).rowcount
 
 
 def backlog(database: Database) -> list[Backlog]:

@@ -1,7 +1,8 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
@@ -94,6 +95,20 @@ def add_sources(
         )
         jobs.finish_if_done(connection, job_id)
         return not last
+
+
+def add_chunks(
+    connection: Connection, job_id: str, numbers: Iterable[int], longest: float = math.inf
+) -> None:
+    """Queue the sources with these rising numbers again. Consecutive ones share a chunk."""
+    chunks: list[dict[str, Any]] = []
+    for number in numbers:
+        if chunks and chunks[-1]["stop"] == number and number - chunks[-1]["start"] < longest:
+            chunks[-1]["stop"] += 1
+        else:
+            chunks.append({"job_id": job_id, "start": number, "stop": number + 1})
+    if chunks:
+        connection.execute(insert(ChunkRow), chunks)
 
 
 def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str]) -> int:

@@ -1,22 +1,25 @@
-"""Takes chunks back from workers that died, fell silent or met a transient error.
+"""What follows when a worker dies, meets a transient error or cannot load a job.
 
-Every step is conditional on the chunk's token and state, so it is safe to run twice.
+Every step passes the fence, so it is safe to run twice. A worker that only falls silent is blamed
+for nothing: see `leases.release_expired`.
 """
 
 import logging
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, delete, exists, func, insert, select
 
 from skerry.schema.records import JobState
-from skerry.storage.db.database import Clock, Database
-from skerry.storage.jobs import jobs
-from skerry.storage.queue.leases import Lease, change_held
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.storage.db.database import Clock, Database, now
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, Lease, change_held, worker_of
+from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, WorkerRow
+from skerry.storage.tables.encoding import storable
 
 log = logging.getLogger(__name__)
 
-# What a process may have in hand, apart from an item.
+# What a process may be working on, apart from an item.
 LOADING, WRITING = "loading", "writing"
 HUNG = "hung, and was ended after `item_timeout`"
 KILLED = "was killed, most likely for using too much memory"
@@ -27,6 +30,10 @@ ITEMS_TO_JUDGE = 200
 LONGEST_BACKOFF = 60.0
 # How often a chunk is put off for a server that fails, before its files do.
 ATTEMPTS_AT_A_SERVER = 4
+# A worker that declined tries again after this: it may be mended, or the last one alive.
+DECLINE_SECONDS = 15.0
+# A job that has been running waits so long for a worker that can, since one may be restarting.
+PATIENCE = timedelta(minutes=5)
 
 
 def item_key(number: int, frame: int) -> str:
@@ -47,6 +54,12 @@ def crash_reason(lease: Lease, number: int, frame: int) -> str | None:
     return f"the process {cause}, in {deaths} tries" if guilty else None
 
 
+def expiry_reason(lease: Lease) -> str | None:
+    """Why the one source that is left in a chunk must not be tried again, if so."""
+    too_often = lease.expiries >= 2 * EXPIRIES_TO_SPLIT
+    return f"{lease.expiries} workers fell silent on it" if too_often else None
+
+
 def waits_for_servers(lease: Lease) -> bool:
     """Whether a server's transient error puts the chunk off, rather than fail the file."""
     return lease.attempts < ATTEMPTS_AT_A_SERVER
@@ -55,7 +68,7 @@ def waits_for_servers(lease: Lease) -> bool:
 def report_death(
     database: Database, job_id: str, chunk_id: int, token: int, what: str, cause: str
 ) -> None:
-    """Offer a dead process's chunk again, with a mark against what it had in hand."""
+    """Offer a dead process's chunk again, with a mark against what it was working on."""
     its = select(ChunkRow).where(ChunkRow.job_id == job_id, ChunkRow.id == chunk_id)
     with database.write() as connection:
         job = jobs.lock_active(connection, job_id)
@@ -81,56 +94,77 @@ def report_death(
             jobs.move(connection, job_id, JobState.FAILED, error=error)
 
 
-def release_expired(database: Database) -> int:
-    """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
-    expired = select(ChunkRow.id).where(
-        ChunkRow.state == ChunkState.RUNNING, ChunkRow.lease_expires < Clock()
-    )
-    with database.read() as connection:
-        if connection.scalar(expired.limit(1)) is None:
-            return 0
+def announce(database: Database, job_id: str, notice: str | None) -> None:
     with database.write() as connection:
-        # A worker that is frozen inside its commit must not hold up the others' recovery.
-        release = update(ChunkRow).where(ChunkRow.id.in_(expired.with_for_update(skip_locked=True)))
-        release = release.values(state=ChunkState.PENDING, expiries=ChunkRow.expiries + 1)
-        return connection.execute(release).rowcount
-
-
-def renew_for_child(database: Database, chunk_id: int, token: int, seconds: float) -> None:
-    """Renew a lease for a process that is known to be at work."""
-    with database.write(outlasts_machine=False) as connection:
-        change_held(connection, chunk_id, token, lease_expires=Clock() + seconds)
+        jobs.change(connection, job_id, notice=notice)
 
 
 def explain_wait(database: Database, job_id: str, reason: str) -> None:
-    with database.write() as connection:
-        _explain_wait(connection, job_id, reason)
+    announce(database, job_id, _waiting(reason))
 
 
-def _explain_wait(connection: Connection, job_id: str, reason: str) -> None:
-    jobs.change(connection, job_id, notice=jobs.storable(f"waiting to try again: {reason}"))
+def _waiting(reason: str) -> str:
+    return storable(f"waiting to try again: {reason}")
 
 
 def put_off(database: Database, lease: Lease, reason: str, at_least: float = 0) -> None:
-    """Try a chunk again later, after a fault that may pass. The job's notice tells the reason."""
+    """Try a chunk again later, after a transient error. The job's notice tells the reason."""
     pause = max(min(2.0 ** min(lease.attempts, 10), LONGEST_BACKOFF), at_least)
     later = {"attempts": lease.attempts + 1, "not_before": Clock() + pause}
     with database.write() as connection:
-        job = jobs.lock_active(connection, lease.job_id)
-        if _release(connection, lease, **later) and job is not None:
-            _explain_wait(connection, job.id, reason)
+        if _release(connection, lease, **later):
+            jobs.change(connection, lease.job_id, notice=_waiting(reason))
 
 
 def fail_job(database: Database, lease: Lease, error: str) -> None:
     """End the job for a fault that no item is to blame for. A fenced worker has no say."""
     with database.write() as connection:
-        jobs.lock_active(connection, lease.job_id)
         if _release(connection, lease):
-            jobs.move(connection, lease.job_id, JobState.FAILED, error=jobs.storable(error))
+            jobs.move(connection, lease.job_id, JobState.FAILED, error=storable(error))
 
 
-def _release(connection: Connection, lease: Lease, **more: Any) -> bool:
-    return change_held(connection, lease.chunk_id, lease.token, state=ChunkState.PENDING, **more)
+def _release(connection: Connection, lease: Lease, **more: Any) -> Any:
+    """Give the chunk back. Returns the job's locked row, if it is active and the lease held."""
+    job = jobs.lock_active(connection, lease.job_id)
+    held = change_held(connection, lease.chunk_id, lease.token, state=ChunkState.PENDING, **more)
+    return job if held else None
+
+
+def decline(database: Database, lease: Lease, process: str, reason: str) -> None:
+    """Leave a job that this process's worker cannot load to the others. It fails once none can."""
+    worker, its = worker_of(process), DeclineRow.job_id == lease.job_id
+    with database.write() as connection:
+        if (job := _release(connection, lease)) is None:
+            return
+        connection.execute(delete(DeclineRow).where(its, DeclineRow.worker == worker))
+        row = {"job_id": job.id, "worker": worker, "until": Clock() + DECLINE_SECONDS}
+        connection.execute(insert(DeclineRow).values(row))
+        untried = workers.QUEUES_OF_THE_LIVING.where(
+            WorkerRow.queue == job.queue,
+            WorkerRow.name.not_in(select(DeclineRow.worker).where(its)),
+        )
+        hopeful, worked = connection.scalar(select(untried.exists())), _ran_lately(connection, job)
+        if hopeful or worked or _is_running_elsewhere(connection, job.id):
+            if not (hopeful and worked):  # Or else all is well, and it goes on elsewhere.
+                notice = f"waiting for a worker that can run it. {worker} cannot: {reason}"
+                jobs.change(connection, job.id, notice=storable(notice))
+            return
+        count = connection.execute(delete(DeclineRow).where(its)).rowcount  # A retry asks anew.
+        others = f"none of {count} workers can run it. On {worker}: " if count > 1 else ""
+        jobs.move(connection, job.id, JobState.FAILED, error=storable(others + reason))
+
+
+def _ran_lately(connection: Connection, job: Any) -> bool:
+    finished = select(func.max(ChunkRow.finished_at)).where(ChunkRow.job_id == job.id)
+    last = connection.scalar(finished)
+    # What ran before a retry says nothing of who is there now.
+    return last is not None and last > max(job.started_at or last, now() - PATIENCE)
+
+
+def _is_running_elsewhere(connection: Connection, job_id: str) -> bool:
+    """Such a process will commit, or decline in its turn."""
+    running = exists().where(ChunkRow.job_id == job_id, ChunkRow.state == ChunkState.RUNNING)
+    return bool(connection.scalar(select(running)))
 
 
 def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str) -> None:
@@ -140,6 +174,6 @@ def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str
     failing = (JobRow.retries == 0, items >= ITEMS_TO_JUDGE, JobRow.failed > items * limit)
     error = (
         f"stopped early, as more than {limit:.0%} of its items failed (max_failure_rate). "
-        f"The last failure: {jobs.storable(last)}"
+        f"The last failure: {storable(last)}"
     )
     jobs.move(connection, job_id, JobState.FAILED, *failing, error=error)

@@ -30,9 +30,10 @@ from sqlalchemy.dialects import postgresql
 
 from skerry.storage.db.bulk_insert import insert_stored
 from skerry.storage.db.database import Database
+from skerry.storage.queue import planning
 from skerry.storage.queue.leases import Lease
 from skerry.storage.results import result_rows
-from skerry.storage.tables import ChecksumRow, ChunkRow, JobRow, ResultRow, ReusableRow, SourceRow
+from skerry.storage.tables import ChecksumRow, JobRow, ResultRow, ReusableRow, SourceRow
 from skerry.storage.tables.encoding import storable
 
 _OWN = ("id", "job_id", "columns")  # What a copied row does not take from the earlier one.
@@ -121,7 +122,7 @@ def settle(
     gone = {source: e for source, e in taken.items() if counts.get(source) != e.items}
     if gone:
         connection.execute(delete(ResultRow).where(_rows_of(connection, lease.job_id, gone)))
-        _queue_again(connection, lease.job_id, [numbers[source] for source in gone])
+        planning.add_chunks(connection, lease.job_id, sorted(numbers[source] for source in gone))
     # A job that runs a source again must not go on offering its rows as the former version's.
     if unfit := [keyed[source] for source in numbers if source not in counts]:
         ours = (ReusableRow.job_id == lease.job_id, ReusableRow.key.in_(unfit))
@@ -243,16 +244,6 @@ def _count_if_clean(connection: Connection, job_id: str, sources: Sequence[str])
         if failed:
             del counts[source]
     return counts
-
-
-def _queue_again(connection: Connection, job_id: str, numbers: Sequence[int]) -> None:
-    chunks: list[dict[str, Any]] = []
-    for number in sorted(numbers):
-        if chunks and chunks[-1]["stop"] == number:
-            chunks[-1]["stop"] += 1
-        else:
-            chunks.append({"job_id": job_id, "start": number, "stop": number + 1})
-    connection.execute(insert(ChunkRow), chunks)
 
 
 def _offer(

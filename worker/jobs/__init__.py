@@ -1,1 +1,1 @@
-"""Runs a job's chunks, each in three steps: read, run, commit."""
+"""Runs a job's chunks. `runner` claims each one, and takes it through `read`, `run`, `commit`."""

@@ -1,4 +1,4 @@
-"""Records what a worker process has in hand, so that its death tells which item to suspect.
+"""Records what a worker process is working on, so that its death tells which item to suspect.
 
 Each process keeps a locked file. The system frees the lock however the process dies, and whoever
 next looks at the folder reports the death, without waiting for the lease to expire.
@@ -20,7 +20,7 @@ from time import monotonic
 from skerry.errors import UnavailableError, cause
 from skerry.storage.db.background import repeating
 from skerry.storage.db.database import Database
-from skerry.storage.queue import recovery
+from skerry.storage.queue import leases, recovery
 from skerry.storage.queue.leases import Lease
 
 _RECORD_BYTES = 128  # Python's fault handler writes its last words after these.
@@ -58,9 +58,6 @@ class CrashRecord:
         if seconds != self._limit or monotonic() > self._armed_until:
             self._arm(seconds)
 
-    def note_item(self, seconds: float, number: int, frame: int) -> None:
-        self.note(recovery.item_key(number, frame), seconds)
-
     def clear(self) -> None:
         self._arm(0)
         self._record[:] = b" " * _RECORD_BYTES
@@ -71,7 +68,7 @@ class CrashRecord:
 
 
 def _held(record: bytes) -> tuple[str, int, int, str]:
-    """The job, chunk and token, and what was in hand. Raises ValueError if nothing was."""
+    """The job, chunk and token, and what was being worked on. Raises ValueError if idle."""
     job_id, chunk_id, token, what = record.decode().split(maxsplit=3)
     return job_id, int(chunk_id), int(token), what.rstrip()
 
@@ -98,15 +95,15 @@ def renew_childrens_leases(folder: Path, database: Database, lease_seconds: floa
             state, parent = status.rpartition(")")[2].split()[:2]
             if state in "RSD" and int(parent) == os.getpid():
                 _, chunk_id, token, _ = _held(path.read_bytes()[:_RECORD_BYTES])
-                recovery.renew_for_child(database, chunk_id, token, lease_seconds)
+                leases.renew_for_child(database, chunk_id, token, lease_seconds)
 
 
 @contextmanager
 def renewing_childrens_leases(
     folder: Path, database: Database, lease_seconds: float
 ) -> Iterator[None]:
-    renew_for_child = partial(renew_childrens_leases, folder, database, lease_seconds)
-    with repeating("lease renewal", lease_seconds / 4, renew_for_child):
+    renew = partial(renew_childrens_leases, folder, database, lease_seconds)
+    with repeating("lease renewal", lease_seconds / 4, renew):
         yield
 
 

@@ -20,14 +20,18 @@ from skerry.worker.media.sources.opening import open_file
 
 T = TypeVar("T")
 
+FILE_BYTES = 2**24  # The whole of a photo. Within a video the system reads ahead by itself.
+CHUNK_BYTES = 2**28
+WARM_FILES = 3  # After so many in a row that are in memory, the rest is taken to be.
+
 MOST_THREADS = 8
 # Enough to keep them at work during a commit.
-PHOTOS_AHEAD, PIXELS_AHEAD = 384, 80_000_000
-_USUAL_PIXELS = 20_000_000  # For a picture whose size is not known yet.
+IMAGES_AHEAD, PIXELS_AHEAD = 384, 80_000_000
+_USUAL_PIXELS = 20_000_000  # For an image whose size is not known yet.
 
 
 @dataclass(slots=True)
-class Photo:
+class PendingImage:
     """A file that has been read, and has one item."""
 
     source: str
@@ -51,35 +55,39 @@ class Photo:
 
 
 class Decoders:
+    """Threads that decode ahead, so that one process can feed an accelerator from its cores."""
+
     def __init__(self, threads: int) -> None:
         self._threads = min(threads, MOST_THREADS)
         self._pool = ThreadPoolExecutor(self._threads, "decoder", _give_way)
 
-    def ahead(self, entries: Iterable[Photo | T]) -> Generator[Photo | T, None, None]:
-        """The same entries in the same order, with the next photos being decoded."""
-        waiting: deque[Photo] = deque()
+    def ahead(self, entries: Iterable[PendingImage | T]) -> Generator[PendingImage | T, None, None]:
+        """The same entries in the same order, with the next images being decoded."""
+        waiting: deque[PendingImage] = deque()
         pixels = 0
         try:
             for entry in entries:
-                if isinstance(entry, Photo):
+                if isinstance(entry, PendingImage):
                     pixels += entry.prepared.pixels or _USUAL_PIXELS
                     entry.started = self._pool.submit(entry.decode)
                     waiting.append(entry)
-                while waiting and (not isinstance(entry, Photo) or self._full(waiting, pixels)):
+                while waiting and (
+                    not isinstance(entry, PendingImage) or self._full(waiting, pixels)
+                ):
                     pixels -= waiting[0].prepared.pixels or _USUAL_PIXELS
                     yield waiting.popleft()
-                if not isinstance(entry, Photo):
+                if not isinstance(entry, PendingImage):
                     yield entry
             while waiting:
                 yield waiting.popleft()
         finally:
-            for photo in waiting:
-                assert photo.started is not None
-                photo.started.cancel()
+            for image in waiting:
+                assert image.started is not None
+                image.started.cancel()
 
-    def _full(self, waiting: deque[Photo], pixels: int) -> bool:
+    def _full(self, waiting: deque[PendingImage], pixels: int) -> bool:
         count = len(waiting)
-        return count >= PHOTOS_AHEAD or (pixels > PIXELS_AHEAD and count >= self._threads)
+        return count >= IMAGES_AHEAD or (pixels > PIXELS_AHEAD and count >= self._threads)
 
 
 def _give_way() -> None:
@@ -89,14 +97,12 @@ def _give_way() -> None:
             os.nice(6)  # Not so low that other workers on these cores would starve it.
 
 
-FILE_BYTES = 2**24  # The whole of a photo. Within a video the system reads ahead by itself.
-CHUNK_BYTES = 2**28
-WARM_FILES = 3  # After so many in a row that are in memory, the rest is taken to be.
-
-
 @contextmanager
 def reading_ahead(locations: Sequence[str]) -> Iterator[None]:
-    """The first location is left alone, as its turn has come."""
+    """Have the system fetch local files, so that a cold disk or a mount is no wait.
+
+    The first location is left alone, as its turn has come.
+    """
     over = threading.Event()
     if len(locations) > 1 and hasattr(os, "posix_fadvise"):
         arguments = (locations[1:], over)

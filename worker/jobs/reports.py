@@ -25,6 +25,10 @@ class Report:
     reused: int = 0  # Beside `ok`.
     errors: Sequence[str] = ()  # The first few; or why the whole job failed.
 
+    @classmethod
+    def dropped(cls, lease: Lease, *errors: str) -> "Report":
+        return cls(lease.job_id, lease.job.graph, lease.chunk_id, committed=False, errors=errors)
+
     def after(self, earlier: "Report | None") -> "Report":
         """The two as one, under the earlier chunk's number."""
         if earlier is None:
@@ -47,7 +51,7 @@ def describe(lease: Lease) -> dict[str, Any]:
     sources = [_short(source) for source in lease.sources[:NAMED]]
     if len(lease.sources) > NAMED:
         sources[-1:] = [f"{len(lease.sources) - NAMED} more", _short(lease.sources[-1])]
-    name = {"name": _short(lease.spec["name"])} if lease.spec.get("name") else {}
+    name = {"name": _short(lease.job.name)} if lease.job.name else {}
     return {"job": lease.job_id, **name, "chunk": lease.chunk_id, "sources": sources}
 
 

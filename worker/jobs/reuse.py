@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,42 +25,18 @@ from skerry.worker.media.sources import fingerprints
 from skerry.worker.plugins import sources
 
 
-class Reusing:
-    """Make it before the chunk is read, pass over `taken`, and commit what `finish` gives."""
+@dataclass(frozen=True)
+class ReusePlan:
+    """Made before a chunk is read. Pass over `taken`, and commit what `finish` gives."""
 
-    def __init__(
-        self,
-        database: Database,
-        artifacts: ArtifactStore,
-        lease: Lease,
-        spec: JobSpec,
-        pipeline: Pipeline,
-    ) -> None:
-        self._computation, self._sources = computation_key(spec, pipeline), lease.sources
-        self._address = address = lease.address
-        # Rows from before a retry may be of another version, so their source takes no part.
-        self._apart = set(lease.kept) if lease.segment is None else set()
-        # Nor does one of which a manifest wants only some frames.
-        self._apart |= {s for s, its in lease.columns.items() if named_frames(its) is not None}
-        fresh = [source for source in lease.sources if source not in self._apart]
-        self.taken: dict[str, Earlier] = {}
-        if not spec.force and lease.segment is None:
-            offered = reuse.find(database, self._computation, fresh)
-            current = fingerprints.current(map(address, offered))
-            for source, earlier in offered.items():
-                now = current[at := address(source)]
-                if fingerprints.is_unchanged(at, now, earlier.fingerprint, earlier.checksum):
-                    moved = now != earlier.fingerprint  # Then the next job need not read it.
-                    self.taken[source] = (
-                        replace(earlier, fingerprint=str(now)) if moved else earlier
-                    )
-            for source in _lacking_artifacts(database, artifacts, self.taken):
-                del self.taken[source]
-        self.before = fingerprints.before_reading(address(s) for s in fresh if s not in self.taken)
+    computation: str
+    taken: Mapping[str, Earlier]
+    before: Mapping[str, str | None]  # By address, the fingerprints of the files to be read.
+    apart: Set[str] = frozenset()  # The sources that neither take rows nor offer any.
 
-    def finish(self, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
-        passed = self._apart.union(self.taken)
-        read = {self._address(s): s for s in self._sources[:sources_read] if s not in passed}
+    def finish(self, lease: Lease, sources_read: int, after_reading: Mapping[str, str]) -> Reuse:
+        passed = {*self.apart, *self.taken}
+        read = {lease.address(s): s for s in lease.sources[:sources_read] if s not in passed}
         if sources.edited():  # A kernel may have imported the file only after the edit.
             read = {}
         versions, checksums = (
@@ -68,7 +44,31 @@ class Reusing:
             for found in fingerprints.as_read(read, self.before, after_reading)
         )
         checksums |= {s: earlier.checksum for s, earlier in self.taken.items() if earlier.checksum}
-        return Reuse(self._computation, self.taken, versions, checksums)
+        return Reuse(self.computation, self.taken, versions, checksums)
+
+
+def plan_reuse(
+    database: Database, artifacts: ArtifactStore, lease: Lease, computation: str, *, force: bool
+) -> ReusePlan:
+    address = lease.address
+    # Rows from before a retry may be of another version, so their source takes no part.
+    apart = set(lease.kept) if lease.segment is None else set()
+    # Nor does one of which a manifest wants only some frames.
+    apart |= {s for s, its in lease.columns.items() if named_frames(its) is not None}
+    fresh = [source for source in lease.sources if source not in apart]
+    taken: dict[str, Earlier] = {}
+    if not force and lease.segment is None:
+        offered = reuse.find(database, computation, fresh)
+        current = fingerprints.current(map(address, offered))
+        for source, earlier in offered.items():
+            now = current[at := address(source)]
+            if fingerprints.is_unchanged(at, now, earlier.fingerprint, earlier.checksum):
+                moved = now != earlier.fingerprint  # Then the next job need not read it.
+                taken[source] = replace(earlier, fingerprint=str(now)) if moved else earlier
+        for source in _lacking_artifacts(database, artifacts, taken):
+            del taken[source]
+    before = fingerprints.before_reading(address(s) for s in fresh if s not in taken)
+    return ReusePlan(computation, taken, before, apart)
 
 
 def computation_key(spec: JobSpec, pipeline: Pipeline) -> str:

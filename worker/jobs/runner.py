@@ -1,6 +1,6 @@
-"""Claims a chunk, runs the graph over its items, and commits the rows.
+"""Claims chunks, holds their leases, and takes them through the three steps: read, run, commit.
 
-Celery tasks and the processes of `skerry run` both work through this.
+Celery's processes and those of `skerry run` both work through this.
 """
 
 import logging
@@ -8,7 +8,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from time import perf_counter
 
@@ -20,7 +20,8 @@ from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.store_marks import MarkedStore
 from skerry.storage.db.database import Database
-from skerry.storage.queue import declines, leases, recovery
+from skerry.storage.queue import leases, recovery
+from skerry.storage.queue.chunk_sizes import LONGEST_SECONDS, TARGET_SECONDS, target_seconds
 from skerry.storage.queue.leases import Lease
 from skerry.storage.results.result_rows import Provenance
 from skerry.worker.backends import MissingBackendError
@@ -28,16 +29,18 @@ from skerry.worker.backends.devices import require_device
 from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
-from skerry.worker.jobs.commit import Bench, ChunkRun
+from skerry.worker.graph.ir.frames import VideoFrame
+from skerry.worker.jobs.chunk import Chunk, Guard
+from skerry.worker.jobs.commit import Committer
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
-from skerry.worker.jobs.heartbeat import heartbeat
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
-from skerry.worker.jobs.pipeline.pipelines import Pipelines
+from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
+from skerry.worker.jobs.read import Decoding, read
 from skerry.worker.jobs.read_ahead import Decoders
 from skerry.worker.jobs.reports import Report
-from skerry.worker.jobs.run import Entry, ItemRunner, Lanes
-from skerry.worker.machine.cores import limit_memory
-from skerry.worker.machine.memory import keep_freed_memory
+from skerry.worker.jobs.reuse import computation_key, plan_reuse
+from skerry.worker.jobs.run import ItemRunner, Lanes
+from skerry.worker.machine.memory import keep_freed_memory, limit_memory
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +48,7 @@ log = logging.getLogger(__name__)
 # loading other models.
 TURN_SECONDS = 2.0
 # A job's first and last chunks are short, and not worth a message each.
-SHORT_SECONDS = 0.8 * leases.TARGET_SECONDS
+SHORT_SECONDS = 0.8 * TARGET_SECONDS
 
 
 class Runner:
@@ -61,7 +64,7 @@ class Runner:
         self._decoders = Decoders(threads) if threads > 1 and device.kind != "cpu" else None
         context = make_context(settings, device, threads)
         self.pipelines = Pipelines(self.database, context, settings.plugins)
-        self.box = CrashRecord(settings.folder("workers"))
+        self._record = CrashRecord(settings.folder("workers"))
         self._state_paths = settings.state_paths()
         self._turn = ("", 0.0)  # The job that it is on, and until when.
         self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
@@ -106,13 +109,12 @@ class Runner:
             if not isinstance(error, UsageError):
                 log.exception("chunk failed", extra={"job": lease.job_id, "chunk": lease.chunk_id})
                 problem = f"{type(error).__name__} in worker {self.name}: {cause(error)}"
-            self.box.clear()
+            self._record.clear()
             for held, _ in self._held.values():
                 recovery.fail_job(self.database, held, problem)
-            graph = lease.spec["graph"]
-            return Report(lease.job_id, graph, lease.chunk_id, False, errors=[problem])
+            return Report.dropped(lease, problem)
         finally:
-            self.box.clear()
+            self._record.clear()
             while self._held:
                 self._held.popitem()[1][1].close()
 
@@ -120,7 +122,7 @@ class Runner:
         self, *, queue: str = "", job_id: str = "", prefer: str = "", batch: int = 1
     ) -> Lease | None:
         # Many processes feed a GPU, and each claim and commit holds up all the others.
-        usual = leases.LONGEST_SECONDS if self._on_gpu else leases.target_seconds(self._claims)
+        usual = LONGEST_SECONDS if self._on_gpu else target_seconds(self._claims)
         started = perf_counter()
         lease = leases.claim(
             self.database,
@@ -140,33 +142,57 @@ class Runner:
         """Returns the event that is set once the lease is lost."""
         beating = ExitStack()
         self._held[lease.chunk_id] = lease, beating
-        self.box.take(lease)
-        return beating.enter_context(heartbeat(self.database, lease, self.lease_seconds))
+        self._record.take(lease)
+        return beating.enter_context(leases.heartbeat(self.database, lease, self.lease_seconds))
 
     def _policy(self, lease: Lease) -> AccessPolicy | None:
         """The job's, less this worker's own state, which may lie elsewhere than the API's."""
-        return (
-            AccessPolicy.model_validate(lease.policy).hiding(self._state_paths)
-            if lease.policy
-            else None
-        )
+        policy = lease.job.policy
+        return policy.hiding(self._state_paths) if policy else None
 
     def _run(self, lease: Lease, lost: threading.Event, until: float, shared: bool) -> Report:
         """A `shared` job is on a queue, whose other workers may have what this one lacks."""
-        graph = str(lease.spec["graph"])
         try:
-            spec = JobSpec.parse(lease.spec)
-            pipeline = self.pipelines.for_job(lease, spec, self.box.note, lost.is_set)
+            spec = lease.job.spec
+            pipeline = self.pipelines.for_job(lease, spec, self._record.note, lost.is_set)
         except Abandoned:
-            return Report(lease.job_id, graph, lease.chunk_id, committed=False)
+            return Report.dropped(lease)
         except (UsageError, MissingBackendError) as error:
             if not shared:
                 raise
-            declines.decline(self.database, lease, self.name, str(error))
-            return Report(lease.job_id, graph, lease.chunk_id, False, errors=[str(error)])
+            recovery.decline(self.database, lease, self.name, str(error))
+            return Report.dropped(lease, str(error))
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
-        made = Provenance(
-            graph,
+        first = self._begin(lease, lost, spec, computation_key(spec, pipeline))
+        one_at_a_time, batches = first.guard.one_at_a_time, pipeline.batcher.batches
+        items = ItemRunner(pipeline, self.artifacts, self.lanes)
+        decoding = Decoding(
+            spec,
+            frames=isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray,
+            threads=self.threads,
+            divisor=pipeline.demand.divisor if pipeline.demand else None,
+            defer=items.defer if spec.decode == "fast" and batches and not one_at_a_time else None,
+            decoders=self._decoders,
+        )
+        provenance = self._provenance(spec, pipeline)
+        committer = Committer(self.database, self.pipelines, pipeline, provenance)
+
+        until = until if batches else min(until, perf_counter() + SHORT_SECONDS)
+        chunks = self._chunks(first, spec, pipeline, until)
+        # Batches are filled across chunks. Otherwise each is committed before the next is claimed.
+        streams: Iterable[Iterable[Chunk]] = [chunks] if batches else zip(chunks)
+        total = None
+        for stream in streams:
+            with closing(read(stream, decoding)) as decoded:
+                for report in committer.commit(items.run(decoded, one_at_a_time=one_at_a_time)):
+                    self._held.pop(report.chunk)[1].close()
+                    total = report.after(total)
+        assert total is not None
+        return total
+
+    def _provenance(self, spec: JobSpec, pipeline: Pipeline) -> Provenance:
+        return Provenance(
+            str(spec.graph),
             pipeline.deserialized,
             self.device,
             self.name,
@@ -175,50 +201,26 @@ class Runner:
             decode=spec.decode,
             decode_note=pipeline.demand.words() if pipeline.demand else None,
         )
-        items = ItemRunner(pipeline, self.artifacts, self.lanes)
-        # After a death the items go one at a time, so that the next shows which is to blame.
-        alone = bool(lease.suspects)
-        defer = items.defer if spec.decode == "fast" and pipeline.batcher and not alone else None
-        tools = (self.database, self.artifacts, self.box, self.threads, self.pipelines)
-        bench = Bench(*tools, spec, pipeline, made, defer, self._decoders)
-        report = None
-        first: ChunkRun | None = ChunkRun(bench, lease, lost)
-        short = min(until, perf_counter() + SHORT_SECONDS)
-        while first is not None:
-            with closing(self._entries(bench, first, until if pipeline.batcher else 0)) as entries:
-                for chunk, row, _ in items.run(entries, alone=alone):
-                    if row is not None:
-                        chunk.add(row)
-                    else:
-                        report = chunk.commit().after(report)
-                        self._held.pop(chunk.lease.chunk_id)[1].close()
-            first = None if pipeline.batcher else self._after(bench, first, short)
-        assert report is not None
-        return report
 
-    def _entries(
-        self, bench: Bench, chunk: ChunkRun, until: float
-    ) -> Generator[Entry[ChunkRun], None, None]:
-        """Each chunk's items, and then an entry with no row."""
-        while True:
-            for row, item in chunk.read():
-                yield chunk, row, item
-            yield chunk, None, None
-            if (following := self._after(bench, chunk, until)) is None:
-                return
-            chunk.hand_over()
-            chunk = following
+    def _begin(self, lease: Lease, lost: threading.Event, spec: JobSpec, computation: str) -> Chunk:
+        started = perf_counter()
+        reuse = plan_reuse(self.database, self.artifacts, lease, computation, force=spec.force)
+        guard = Guard(lease, self._record.note, spec.item_timeout)
+        return Chunk(lease, lost, guard, reuse, started)
 
-    def _after(self, bench: Bench, chunk: ChunkRun, until: float) -> ChunkRun | None:
-        """The job's next chunk, if there is time for one and it can follow without a new start."""
+    def _chunks(
+        self, chunk: Chunk, spec: JobSpec, pipeline: Pipeline, until: float
+    ) -> Iterator[Chunk]:
+        """This chunk and, while there is time, those of the job that can follow it."""
+        yield chunk
         # The crash record names only the newest chunk. One that has met trouble must stay there.
-        troubled = chunk.lease.suspects or chunk.lease.expiries or chunk.lost.is_set()
-        if troubled or perf_counter() >= until:
-            return None
-        batch = batcher.size if (batcher := bench.pipeline.batcher) else 1
-        if (lease := self._claim(job_id=chunk.lease.job_id, batch=batch)) is None:
-            return None
-        if lease.suspects or lease.chunk_id in self._held:
-            leases.give_back(self.database, lease)
-            return None
-        return ChunkRun(bench, lease, self._hold(lease))
+        while chunk.guard.may_read_ahead and not chunk.lost.is_set() and perf_counter() < until:
+            lease = self._claim(job_id=chunk.lease.job_id, batch=pipeline.batcher.size)
+            if lease is None:
+                return
+            if lease.suspects or lease.chunk_id in self._held:
+                leases.give_back(self.database, lease)
+                return
+            following = self._begin(lease, self._hold(lease), spec, chunk.reuse.computation)
+            chunk.followed, chunk = perf_counter(), following
+            yield chunk

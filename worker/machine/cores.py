@@ -4,13 +4,13 @@ import math
 import os
 import platform
 import re
-import resource
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
+from skerry.worker.machine.cgroups import cgroups
 from skerry.worker.machine.memory import PROCESS_BYTES, processes_for_a_gpu, processes_that_fit
 
 
@@ -23,18 +23,11 @@ def allowed_cores() -> list[int]:
 def cpu_quota(root: Path = Path("/")) -> float | None:
     """How many cores' worth of time the cgroups above this process allow, if they limit it."""
     quotas = []
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            relative = Path(group.lstrip("/"))
-            for folder in (relative, *relative.parents):
-                folder = root / "sys/fs/cgroup" / controllers / folder
-                with suppress(OSError, ValueError):  # No such level here, or it says "max".
-                    quota, period = " ".join((folder / name).read_text() for name in files).split()
-                    quotas.append(int(quota) / int(period))
+    for folder, version in cgroups("cpu", root):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
+        with suppress(OSError, ValueError):  # No such level here, or it says "max".
+            quota, period = " ".join((folder / name).read_text() for name in files).split()
+            quotas.append(int(quota) / int(period))
     return min((quota for quota in quotas if quota > 0), default=None)
 
 
@@ -121,14 +114,3 @@ def limit_library_threads() -> None:
     """Keep NumPy's BLAS from starting a pool in each process. Call it before they start."""
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
-
-
-def limit_memory(megabytes: int | None) -> None:
-    """If memory runs out, let this process be the one to go, and not its parent or the database."""
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("500")
-    if megabytes:
-        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        wanted = megabytes * 2**20
-        soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

@@ -2,43 +2,39 @@
 
 import ctypes
 import re
+import resource
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-# A process with a runtime, a mid-sized network and a large photo in hand.
+from skerry.worker.machine.cgroups import cgroups
+
+# A process with a runtime, a mid-sized network and a large image.
 PROCESS_BYTES = 512 * 2**20
 SPARE_BYTES = 512 * 2**20  # For the parent and whatever else the service runs here.
 GPU_PROCESS_BYTES = 4 * 2**30  # Of the card's memory, and as much of the host's.
 MOST_GPU_PROCESSES = 16
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 2**27  # A 40-megapixel picture.
+_KEPT_BYTES = 2**27  # A 40-megapixel image.
 _OLD_GLIBC_LIMIT = 2**25
 
 
-def memory_at_hand(root: Path = Path("/")) -> int | None:
+def available_memory(root: Path = Path("/")) -> int | None:
     """The least of the available bytes and the limits of the cgroups above this process."""
     amounts = []
     with suppress(OSError):
         if match := re.search(r"MemAvailable:\s*(\d+) kB", (root / "proc/meminfo").read_text()):
             amounts.append(int(match[1]) * 1024)
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers and "memory" not in controllers.split(","):
-                continue
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            relative = Path(group.lstrip("/"))
-            for folder in (relative, *relative.parents):
-                with suppress(OSError, ValueError):  # No such level here, or it says "max".
-                    limit = root / "sys/fs/cgroup" / controllers / folder / name
-                    amounts.append(int(limit.read_text()))
+    for folder, version in cgroups("memory", root):
+        with suppress(OSError, ValueError):  # No such level here, or it says "max".
+            name = "memory.limit_in_bytes" if version == 1 else "memory.max"
+            amounts.append(int((folder / name).read_text()))
     return min(amounts, default=None)
 
 
 def processes_that_fit(wanted: int, each: int = PROCESS_BYTES) -> int:
-    memory = memory_at_hand()
+    memory = available_memory()
     if memory is None:
         return wanted
     return max(1, min(wanted, (memory - SPARE_BYTES) // each))
@@ -72,3 +68,14 @@ def release_freed_memory() -> None:
     """Give back what `keep_freed_memory` holds, such as the leavings of compiling a model."""
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def limit_memory(megabytes: int | None) -> None:
+    """If memory runs out, let this process be the one to go, and not its parent or the database."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")
+    if megabytes:
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        wanted = megabytes * 2**20
+        soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

@@ -121,7 +121,7 @@ def create_app(url: str) -> Celery:
 
 
 @contextmanager
-def _reaching(app: Celery) -> Iterator[None]:
+def _using_redis(app: Celery) -> Iterator[None]:
     try:
         yield
     except (OperationalError, RedisError, OSError) as error:
@@ -141,7 +141,7 @@ def _client(connection: Any) -> Any:
 
 def check(url: str, *, writing: bool = False) -> None:
     """Raise UnavailableError unless Redis answers. One that is full or a replica still does."""
-    with create_app(url) as app, _reaching(app), app.connection_for_write() as connection:
+    with create_app(url) as app, _using_redis(app), app.connection_for_write() as connection:
         client = _client(connection)
         client.ping()
         if writing:
@@ -150,15 +150,15 @@ def check(url: str, *, writing: bool = False) -> None:
 
 
 def send(app: Celery, queue: str, job: str, graph: str) -> None:
-    with _reaching(app):
+    with _using_redis(app):
         app.send_task(TASK, kwargs={"job": job, "graph": graph}, queue=queue)
 
 
 def tell_claim(task: Task, claim: str) -> None:
-    with _reaching(task.app):
+    with _using_redis(task.app):
         task.send_event(CLAIMED, retry=False, claim=claim)
 
 
 def queue_length(app: Celery, queue: str) -> int:
-    with _reaching(app), app.pool.acquire(block=True) as connection:
+    with _using_redis(app), app.pool.acquire(block=True) as connection:
         return int(_client(connection).llen(queue))

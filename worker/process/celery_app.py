@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -> int:
-    """Work until SIGTERM, finish the chunks in hand, and return the exit status."""
+    """Work until SIGTERM, finish the running chunks, and return the exit status."""
     cores, queue = [core for share in shares for core in share], broker.queue_of(device.kind)
     name = f"{device}-{secrets.token_hex(3)}@{socket.gethostname()}"
     record = Worker(
@@ -158,7 +158,7 @@ def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
 
 
 def _retire(edited: Path) -> dict[str, Any]:
-    """End this child after its task, since only a new process is sure to run none of the old code.
+    """End this child, since only a new process is sure to run none of the old code.
 
     It has claimed nothing, and beat sends new messages while work is waiting.
     """

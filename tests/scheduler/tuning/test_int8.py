@@ -149,7 +149,7 @@ def site(tmp_path, model, database_url, monkeypatch):
     def start(lease, **more):
         (cache := next(hosts)).mkdir()
         pipelines = Pipelines(database, Context(parse_device("cpu"), 1, cache), ())
-        spec = JobSpec.parse(lease.spec)
+        spec = lease.job.spec
         pipeline = pipelines.for_job(lease, spec, **more)
         return SimpleNamespace(
             brightest=pipeline(Item(flat(255, 255, 255)))["means"].max(),

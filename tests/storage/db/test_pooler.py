@@ -14,7 +14,6 @@ from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue import leases
 from skerry.storage.results import result_rows
 from skerry.worker.jobs.crash_records import renewing_childrens_leases
-from skerry.worker.jobs.heartbeat import heartbeat
 from skerry.worker.process.registration import registered
 from tests.support.pgbouncer import pooled
 from tests.support.queue import claim, commit, names, new_job
@@ -60,7 +59,7 @@ def test_a_background_thread_outlives_any_error(thread, tmp_path, monkeypatch):
     monkeypatch.setattr("skerry.worker.jobs.crash_records.vouch_for_children", fail_in_the_thread)
     running = {
         "registration": registered(database, WORKER, "cpu"),
-        "heartbeat": heartbeat(database, claim(database), 0.04),
+        "heartbeat": leases.heartbeat(database, claim(database), 0.04),
         "lease renewal": renewing_childrens_leases(tmp_path, database, 0.04),
     }
 

@@ -1,6 +1,6 @@
 import pytest
 
-from skerry.storage.queue import leases
+from skerry.storage.queue import chunk_sizes, leases
 from tests.support.queue import claim, commit, names, new_job
 
 
@@ -15,7 +15,7 @@ from tests.support.queue import claim, commit, names, new_job
     ],
 )
 def test_chunks_grow_only_for_a_database_that_is_always_slow_to_answer(claims, seconds):
-    assert leases.target_seconds(claims) == pytest.approx(seconds)
+    assert chunk_sizes.target_seconds(claims) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("sources", "taken"), [(10, 1), (640, 10), (1900, 16)])

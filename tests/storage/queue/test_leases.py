@@ -56,7 +56,7 @@ def test_a_source_listed_twice_is_planned_once(database):
 def test_a_worker_whose_lease_passed_to_another_cannot_commit_or_renew(database):
     job_id = new_job(database, names(1))
     stale = claim(database, "frozen", seconds=-1)
-    assert recovery.release_expired(database) == 1
+    assert chunks.release_expired(database) == 1
     fresh = claim(database, "healthy")
 
     assert not chunks.renew(database, stale, 60)
@@ -71,7 +71,7 @@ def test_a_renewed_lease_does_not_expire(database):
 
     assert chunks.renew(database, lease, 60)
 
-    assert recovery.release_expired(database) == 0
+    assert chunks.release_expired(database) == 0
 
 
 def test_rows_and_state_commit_together_or_not_at_all(database):
@@ -152,11 +152,11 @@ def test_any_order_of_claims_losses_and_commits_gives_each_source_one_row(databa
         elif step == "commit" and leases:
             commit(database, leases[number % len(leases)], seconds_each=0.3)
         elif step == "expire":
-            recovery.release_expired(database)
+            chunks.release_expired(database)
         elif step == "die" and leases:
             dead = leases[number % len(leases)]
             recovery.report_death(database, job_id, dead.chunk_id, dead.token, "0:0", "crashed")
-    recovery.release_expired(database)
+    chunks.release_expired(database)
     while lease := claim(database):
         commit(database, lease)
 
@@ -168,7 +168,7 @@ def test_any_order_of_claims_losses_and_commits_gives_each_source_one_row(databa
 def test_a_fenced_worker_cannot_fail_the_job(database):
     job_id = new_job(database, names(1))
     stale = claim(database, "frozen", seconds=-1)
-    recovery.release_expired(database)
+    chunks.release_expired(database)
     fresh = claim(database, "healthy")
 
     recovery.fail_job(database, stale, "stale")

@@ -29,7 +29,7 @@ def test_an_expired_lease_blames_nobody(database):
     new_job(database, names(1))
     for _ in range(5):
         claim(database, seconds=-1)
-        assert (recovery.release_expired(database), recovery.release_expired(database)) == (1, 0)
+        assert (leases.release_expired(database), leases.release_expired(database)) == (1, 0)
 
     assert claim(database).suspects == {}
 
@@ -40,7 +40,7 @@ def test_a_chunk_that_keeps_expiring_goes_source_by_source(database):
     sizes = []
     for _ in range(leases.EXPIRIES_TO_SPLIT + 1):
         sizes.append(len(claim(database, seconds=-1).sources))
-        recovery.release_expired(database)
+        leases.release_expired(database)
 
     assert sizes == [8] * leases.EXPIRIES_TO_SPLIT + [1]
 

@@ -20,7 +20,7 @@ from skerry.storage.queue import control
 from skerry.storage.results import origins
 from skerry.storage.tables import ResultRow
 from skerry.worker.jobs import runner
-from skerry.worker.jobs.reuse import Reusing
+from skerry.worker.jobs.reuse import ReusePlan
 from tests.support import models
 from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
 from tests.support.processes import skerry as command
@@ -143,9 +143,9 @@ def test_a_file_that_changes_after_listing_is_not_reused(bench):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_offered(bench, monkeypatch):
-    source, finish = min(bench.means), Reusing.finish
+    source, finish = min(bench.means), ReusePlan.finish
     with monkeypatch.context() as patch:
-        patch.setattr(Reusing, "finish", lambda *given: repaint(source, 77) or finish(*given))
+        patch.setattr(ReusePlan, "finish", lambda *given: repaint(source, 77) or finish(*given))
         bench.run(inputs=source)
 
     job = bench.run(inputs=source)
@@ -223,7 +223,7 @@ def test_pages_that_are_deleted_just_before_the_copy_are_computed(bench, tmp_pat
     pages = [np.full((8, 12, 3), level, np.uint8) for level in (1, 2, 3)]
     cv2.imwritemulti(str(tmp_path / "pages.tif"), pages)
     job = {"inputs": tmp_path / "pages.tif", "images": {"pages": "all"}}
-    first, finish = bench.run(**job), Reusing.finish
+    first, finish = bench.run(**job), ReusePlan.finish
 
     def delete_a_page(*given):
         with bench.database.write() as connection:
@@ -231,7 +231,7 @@ def test_pages_that_are_deleted_just_before_the_copy_are_computed(bench, tmp_pat
             connection.execute(delete(ResultRow).where(*page))
         return finish(*given)
 
-    monkeypatch.setattr(Reusing, "finish", delete_a_page)
+    monkeypatch.setattr(ReusePlan, "finish", delete_a_page)
     second = bench.run(**job)
 
     assert second.counts.reused == 0

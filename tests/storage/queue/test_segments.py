@@ -3,7 +3,7 @@
 import pytest
 
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import commits, recovery
+from skerry.storage.queue import commits, leases
 from skerry.storage.queue.commits import Outcome
 from skerry.storage.results import result_rows
 from skerry.storage.results.result_rows import NewResult
@@ -58,7 +58,7 @@ def test_a_video_has_one_failed_row_that_of_the_earliest_failure(database, split
 def test_a_segment_goes_on_after_its_checkpoint_and_the_old_worker_is_fenced(database, split):
     stale = claim(database, seconds=-1)
     assert commits.checkpoint(database, stale, [NewResult("/v.mp4", 6)], PROVENANCE)
-    recovery.release_expired(database)
+    leases.release_expired(database)
 
     fresh = claim(database)
 

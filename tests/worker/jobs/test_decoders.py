@@ -4,19 +4,21 @@ import threading
 
 import pytest
 
-from skerry.worker.jobs import read_ahead as decoders
-from skerry.worker.jobs.read_ahead import Decoders, Photo
+from skerry.worker.jobs import read_ahead
+from skerry.worker.jobs.read_ahead import Decoders, PendingImage
 from skerry.worker.media.items import Item, Prepared
 
 
 def photo(number, pixels=1, decode=None):
-    return Photo(f"{number}.jpg", number, Prepared(decode or (lambda: Item(number)), pixels), 0.0)
+    return PendingImage(
+        f"{number}.jpg", number, Prepared(decode or (lambda: Item(number)), pixels), 0.0
+    )
 
 
 def test_photos_and_other_entries_keep_their_order_and_a_fault_its_photo():
     entries = [photo(0), photo(1, decode=lambda: 1 / 0), "frame", photo(2), photo(3), "failure"]
 
-    found = [e.item() if isinstance(e, Photo) else e for e in Decoders(3).ahead(entries)]
+    found = [e.item() if isinstance(e, PendingImage) else e for e in Decoders(3).ahead(entries)]
 
     assert found == [Item(0), None, "frame", Item(2), Item(3), "failure"]
 
@@ -30,7 +32,7 @@ def test_two_photos_are_decoded_at_once():
 
 @pytest.mark.parametrize(
     ("pixels", "ahead"),
-    [(1, decoders.PHOTOS_AHEAD), (12_000_000, 7), (None, 5), (250_000_000, 2)],
+    [(1, read_ahead.IMAGES_AHEAD), (12_000_000, 7), (None, 5), (250_000_000, 2)],
 )
 def test_the_larger_the_photos_the_fewer_are_read_ahead(pixels, ahead):
     numbers = iter(range(1000))

@@ -9,7 +9,7 @@ from skerry.worker.machine import cores
 @pytest.fixture(autouse=True)
 def _sixteen_cores(monkeypatch):
     monkeypatch.setattr(cores, "allowed_cores", lambda: list(range(16)))
-    monkeypatch.setattr("skerry.worker.machine.memory.memory_at_hand", lambda: None)
+    monkeypatch.setattr("skerry.worker.machine.memory.available_memory", lambda: None)
 
 
 def test_a_list_of_cores_has_ranges_and_single_cores():

@@ -24,7 +24,7 @@ def test_the_least_of_free_memory_and_cgroup_limits_counts(tmp_path, membership,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
 
-    assert memory.memory_at_hand(tmp_path) == expected
+    assert memory.available_memory(tmp_path) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_short_memory_lowers_the_default_count_and_says_so(
 ):
     monkeypatch.setattr(cores, "allowed_cores", lambda: list(range(8)))
     monkeypatch.setattr(cores, "cpu_quota", lambda: None)
-    monkeypatch.setattr(memory, "memory_at_hand", lambda: at_hand)
+    monkeypatch.setattr(memory, "available_memory", lambda: at_hand)
 
     shares = cores.share_for("cpu", None, asked)
 

@@ -1,0 +1,60 @@
+"""How much work a claim takes: about a second's, and less at a job's start and end."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from skerry.storage.db.database import now
+from skerry.storage.tables import ChunkRow, ChunkState
+
+# A message and a commit cost about 5 ms. A second of work hides that, and is little to lose.
+TARGET_SECONDS = 1.0
+SHORTEST_SECONDS = 0.05
+LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
+RAMP = 32  # A chunk holds at most so many times the sources that are done.
+FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
+LONGEST_SECONDS = 3.0
+# Between two chunks a process waits for about four claims' time. That should be a fiftieth.
+CLAIMS_IN_A_CHUNK = 200
+
+_RUNNING = select(ChunkRow.stop - ChunkRow.start, ChunkRow.started_at).where(
+    ChunkRow.job_id == bindparam("job"), ChunkRow.state == ChunkState.RUNNING
+)
+
+
+def target_seconds(claims: Collection[float]) -> float:
+    """How long a chunk should run, for a process whose last claims took so many seconds.
+
+    The quickest of several tells how far off the database is; the others may have met a lock.
+    """
+    wanted = CLAIMS_IN_A_CHUNK * min(claims) if len(claims) > 2 else 0
+    return min(max(wanted, TARGET_SECONDS), LONGEST_SECONDS)
+
+
+def sources_to_take(connection: Connection, job: Any, target: float, batch: int) -> int:
+    """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
+    if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
+        return max(1, min(batch, job.sources // FIRST_SHARES))
+    size = target / job.seconds_per_source
+    size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
+    size = max(size, batch)
+    if job.listed:
+        size = min(size, _share_of_the_end(connection, job))
+    return max(1, math.ceil(size))
+
+
+def _share_of_the_end(connection: Connection, job: Any) -> float:
+    """So many sources that the workers end together, in few chunks."""
+    pace, moment = job.seconds_per_source, now()
+    others = connection.execute(_RUNNING, {"job": job.id}).all()
+    # Another host's clock may be off, which costs no more than some balance.
+    done = 0.0
+    for size, started in others:
+        done += min(max((moment - (started or moment)).total_seconds() / pace, 0), size)
+    left = job.sources - job.sources_done - done
+    fair = left / max(len(others) + 1, 2)  # One who seems alone may have a peer between chunks.
+    if fair * pace > LAST_SECONDS:
+        return float(fair * 0.8)  # The rest evens out what the pace has got wrong.
+    return float(max(round(fair), SHORTEST_SECONDS / pace))
