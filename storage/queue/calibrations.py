@@ -18,7 +18,7 @@ EARLIER_TO_TRY = 50
 
 @dataclass(frozen=True)
 class Stored:
-    recipe: str
+    recipe: str  # The calibration's key, under the name of its column.
     models: dict[str, Any]
     sample: dict[str, str | None]
     sources: int
@@ -59,9 +59,9 @@ def of_job(database: Database, job_id: str) -> list[Stored]:
         return [Stored(*row) for row in rows]
 
 
-def earlier(database: Database, recipe: str, schedule: str | None = None) -> Iterator[Stored]:
-    """The latest calibrations with this recipe, of one schedule or of any job. Oldest first."""
-    matching = [CalibrationRow.recipe == recipe]
+def earlier(database: Database, key: str, schedule: str | None = None) -> Iterator[Stored]:
+    """The latest calibrations with this key, of one schedule or of any job. Oldest first."""
+    matching = [CalibrationRow.recipe == key]
     if schedule is not None:
         matching += [
             CalibrationRow.job_id.in_(select(JobRow.id).where(JobRow.schedule == schedule))
@@ -79,7 +79,7 @@ def earlier(database: Database, recipe: str, schedule: str | None = None) -> Ite
 
 
 def adopt(database: Database, job_id: str, stored: Stored) -> bool:
-    """Give it to a job, unless that has one with this recipe. False if its files are gone."""
+    """Give it to a job, unless that has one with this key. False if its files are gone."""
     digests = [digest for model in stored.models.values() for digest in model["files"].values()]
     with database.write() as connection:
         if not all(files.touch(connection, digest) for digest in digests):

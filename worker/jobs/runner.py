@@ -29,11 +29,11 @@ from skerry.worker.backends.devices import require_device
 from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
-from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.jobs.chunk import Chunk, Guard
 from skerry.worker.jobs.commit import Committer
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
+from skerry.worker.jobs.pipeline.job_inputs import takes_frames
 from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
 from skerry.worker.jobs.read import Decoding, read
 from skerry.worker.jobs.read_ahead import Decoders
@@ -168,7 +168,7 @@ class Runner:
         items = ItemRunner(pipeline, self.artifacts, self.lanes)
         decoding = Decoding(
             spec,
-            frames=isinstance(pipeline.media_kind, VideoFrame) and not spec.images.gray,
+            frames=takes_frames(pipeline.media_kind, spec),
             threads=self.threads,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
             defer=items.defer if spec.decode == "fast" and batches and not one_at_a_time else None,

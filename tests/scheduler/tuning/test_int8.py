@@ -28,7 +28,7 @@ from skerry.storage.tables import JobRow
 from skerry.worker.backends import Context
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.pipelines import Pipelines
-from skerry.worker.jobs.reuse import recipe
+from skerry.worker.jobs.reuse import computation_key
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
 from tests.support.models import color_classifier, identity
@@ -154,7 +154,7 @@ def site(tmp_path, model, database_url, monkeypatch):
         return SimpleNamespace(
             brightest=pipeline(Item(flat(255, 255, 255)))["means"].max(),
             network=pipeline.networks["net"],
-            recipe=recipe(spec, pipeline),
+            recipe=computation_key(spec, pipeline),
             calibrated=(cache / "int8").exists(),
         )
 

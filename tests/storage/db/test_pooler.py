@@ -56,7 +56,9 @@ def test_a_background_thread_outlives_any_error(thread, tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "REPORT_SECONDS", 0.01)
     monkeypatch.setattr(workers, "report", fail_in_the_thread)
     monkeypatch.setattr(leases, "renew", fail_in_the_thread)
-    monkeypatch.setattr("skerry.worker.jobs.crash_records.vouch_for_children", fail_in_the_thread)
+    monkeypatch.setattr(
+        "skerry.worker.jobs.crash_records.renew_childrens_leases", fail_in_the_thread
+    )
     running = {
         "registration": registered(database, WORKER, "cpu"),
         "heartbeat": leases.heartbeat(database, claim(database), 0.04),

@@ -12,7 +12,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from skerry._internal import version
 from skerry.worker.backends import Context, backend_modules, capabilities_of
 from skerry.worker.backends.placement import backends_for_ops
 from skerry.worker.graph.backend import CPU
@@ -38,10 +37,7 @@ def code_digest(
     `backends` are those of its networks and pinned islands. No runtime is loaded for this.
     """
     used = {CPU, *backends_for_ops(context.device), *backends}
-    wanted = {
-        *PIXEL_LIBRARIES,
-        *(n for b in used for n in capabilities_of(b).distributions or (b,)),
-    }
+    wanted = set(PIXEL_LIBRARIES).union(*(capabilities_of(b).distributions or (b,) for b in used))
     parts = [
         _source_digest(),
         [release for family, release in _installed() if family in wanted],
@@ -63,7 +59,7 @@ def note_code(context: Context) -> None:
 
 @cache
 def _source_digest() -> str:
-    digest, root = hashlib.sha256(), str(Path(version.__file__).parents[1])
+    digest, root = hashlib.sha256(), str(Path(__file__).parents[3])
     for folder, folders, files in os.walk(root, followlinks=True):
         left_out = _NEVER_COMPUTING if folder == root else {"__pycache__"}
         folders[:] = sorted(set(folders) - left_out)

@@ -15,11 +15,12 @@ from skerry.access.policy import confined
 from skerry.errors import JobError, MediaError, SkerryError, UnavailableError, cause
 from skerry.schema.job import JobSpec
 from skerry.schema.media_options import MediaOptions
+from skerry.schema.records import ResolvedNetwork
 from skerry.storage.blobs import files, graphs
 from skerry.storage.db.database import Database, now
 from skerry.storage.queue import calibrations, recovery
 from skerry.storage.queue.calibrations import Standing, Stored
-from skerry.storage.queue.leases import Lease
+from skerry.storage.queue.leases import Lease, resolved
 from skerry.worker.backends import Context
 from skerry.worker.backends.calibration import (
     ITEMS,
@@ -34,12 +35,11 @@ from skerry.worker.graph.backend import Target
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.execution.compiled import Batcher, CompiledGraph, media_for
 from skerry.worker.graph.execution.executor import Stamp
-from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.jobs.crash_records import LOADING_SECONDS
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest
-from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
+from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values, takes_frames
 from skerry.worker.media.items import Item
 from skerry.worker.media.sampling import sample_items, spread
 from skerry.worker.media.sources import fingerprints
@@ -56,8 +56,8 @@ class Abandoned(Exception):
     """The lease was lost, or the job ended."""
 
 
-class Need(NamedTuple):
-    recipe: str
+class Uncalibrated(NamedTuple):
+    key: str  # See `_calibration_key`.
     digests: dict[str, str]  # Of the models that have yet to be quantized, by tag.
 
 
@@ -78,39 +78,40 @@ class JobCalibration:
         networks = in_f32(spec.networks, self.context)
         return graph, Loader(self.context).target(graph, networks, spec.islands, spec.lower)
 
-    def need(self) -> Need:
+    def uncalibrated(self) -> Uncalibrated:
         """It reads the models, which takes longer than all the rest of adopting a calibration."""
         graph, target = self._loaded
         digests = {tag: model.file.digest for tag, model in uncalibrated(target).items()}
         if not digests:
-            return Need("", digests)
+            return Uncalibrated("", digests)
         backends = [*(m.backend for m in target.models.values()), *self.spec.islands.values()]
         code = code_digest(graph, backends, self.context, self.plugins)
-        return Need(
-            _recipe(graph, self.spec, target, quantizer_versions(target) | {"code": code}), digests
+        return Uncalibrated(
+            _calibration_key(graph, self.spec, target, quantizer_versions(target) | {"code": code}),
+            digests,
         )
 
-    def settle(self, need: Need) -> dict[str, dict[str, str]]:
+    def settle(self, wanted: Uncalibrated) -> dict[str, dict[str, str]]:
         """For each network that needs one, the `digest` of its model and of its `calibration`."""
-        recipe, pause = need.recipe, POLL_SECONDS / 32
-        if not need.digests:
+        key, pause = wanted.key, POLL_SECONDS / 32
+        if not wanted.digests:
             return {}
-        while (stored := self._own(recipe)) is None:
+        while (stored := self._own(key)) is None:
             self._carry_on(recovery.LOADING, LOADING_SECONDS)
             if (job := calibrations.standing(self.database, self.lease)) is None:
                 raise Abandoned
             if job.networks is not None:  # By a worker with other libraries.
-                return calibrated_in(job.networks)
+                return calibrated_in(resolved(job.networks))
             if not (job.listed and job.leads):
                 time.sleep(pause)
                 pause = min(2 * pause, POLL_SECONDS)
-            elif not any(map(self._adopt, self._fitting(recipe, job))):
-                calibrations.announce(self.database, self.lease.job_id, NOTICE)
-                self._adopt(self._calibrate(*self._loaded, recipe, job.sources))
-                calibrations.announce(self.database, self.lease.job_id, None)
+            elif not any(map(self._adopt, self._fitting(key, job))):
+                recovery.announce(self.database, self.lease.job_id, NOTICE)
+                self._adopt(self._calibrate(*self._loaded, key, job.sources))
+                recovery.announce(self.database, self.lease.job_id, None)
         return {
             tag: {"digest": digest, "calibration": stored.models[tag]["digest"]}
-            for tag, digest in need.digests.items()
+            for tag, digest in wanted.digests.items()
         }
 
     def fetch(self, calibrated: Mapping[str, Mapping[str, str]]) -> dict[str, Path]:
@@ -130,23 +131,23 @@ class JobCalibration:
             raise Abandoned
         self.note(what, seconds)
 
-    def _own(self, recipe: str) -> Stored | None:
+    def _own(self, key: str) -> Stored | None:
         own = calibrations.of_job(self.database, self.lease.job_id)
-        return next((stored for stored in own if stored.recipe == recipe), None)
+        return next((stored for stored in own if stored.recipe == key), None)
 
     def _adopt(self, stored: Stored) -> bool:
         return calibrations.adopt(self.database, self.lease.job_id, stored)
 
-    def _fitting(self, recipe: str, job: Standing) -> Iterator[Stored]:
+    def _fitting(self, key: str, job: Standing) -> Iterator[Stored]:
         """Earlier calibrations that speak for this job's inputs too."""
 
         def wide_enough(stored: Stored) -> bool:
             return 2 * stored.sources >= min(job.sources, ITEMS)
 
         if job.schedule is not None:  # Its runs may have no file in common.
-            own = list(calibrations.earlier(self.database, recipe, job.schedule))
+            own = list(calibrations.earlier(self.database, key, job.schedule))
             yield from filter(wide_enough, reversed(own))
-        for stored in filter(wide_enough, calibrations.earlier(self.database, recipe)):
+        for stored in filter(wide_enough, calibrations.earlier(self.database, key)):
             shared = calibrations.addresses(self.database, self.lease.job_id, list(stored.sample))
             if 2 * len(shared) > len(stored.sample):
                 current = fingerprints.current(shared.values())
@@ -154,7 +155,7 @@ class JobCalibration:
                 if 2 * same > len(stored.sample):
                     yield stored
 
-    def _calibrate(self, graph: IR, target: Target, recipe: str, sources: int) -> Stored:
+    def _calibrate(self, graph: IR, target: Target, key: str, sources: int) -> Stored:
         feeder = Feeder(graph, self.spec, patient=recovery.waits_for_servers(self.lease))
         calibration = Calibration(graph, target, self.context)
         read: dict[str, str] = {}
@@ -169,20 +170,20 @@ class JobCalibration:
             models[tag] = {"digest": locate(str(path), None).digest, "files": parts}
         self._carry_on(recovery.LOADING, LOADING_SECONDS)
         current = fingerprints.current(read.values())
-        return Stored(recipe, models, {s: current[at] for s, at in read.items()}, sources, now())
+        return Stored(key, models, {s: current[at] for s, at in read.items()}, sources, now())
 
     def _sample(self, feeder: "Feeder", sources: int, read: dict[str, str]) -> Iterator[Item]:
         """Notes in `read` the address of each source that gave an item."""
         deadly = calibrations.suspects(self.database, self.lease.job_id)
         seconds = max(self.spec.item_timeout, SHORTEST_TIMEOUT)
         for number in itertools.islice(spread(sources), MAX_SOURCES):
-            if (key := recovery.item_key(number, -1)) in deadly:
+            if (what := recovery.item_key(number, -1)) in deadly:
                 continue
             source, address = calibrations.source_at(self.database, self.lease.job_id, number)
-            self._carry_on(key, seconds)
+            self._carry_on(what, seconds)
             for item in feeder.sample(address, math.ceil(ITEMS / sources)):
                 read[source] = address
-                self._carry_on(key, seconds)
+                self._carry_on(what, seconds)
                 yield item
 
 
@@ -193,13 +194,12 @@ class Feeder:
         """If `patient`, a server that fails for now raises UnavailableError."""
         self._patient = patient
         inputs = plan_inputs(graph, spec)
-        read = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
-        self._values, self._media = inputs.values | read, inputs.media
+        self._values, self._media = inputs.values | read_values(graph, inputs), inputs.media
         self._kind, self._spec = graph.inputs[inputs.media], spec
         self.last_failure = ""
 
     def sample(self, address: str, count: int) -> Iterator[Item]:
-        frames = isinstance(self._kind, VideoFrame) and not self._spec.images.gray
+        frames = takes_frames(self._kind, self._spec)
         try:
             yield from sample_items(address, self._spec, count, frames=frames)
         except MediaError as error:
@@ -209,23 +209,22 @@ class Feeder:
 
     def attempt(self, compiled: CompiledGraph, item: Item) -> None:
         inputs = {**self._values, self._media: media_for(self._kind, item)}
-        (error,) = Batcher(compiled, self._media).run(
-            [(Stamp(item.index, item.time or 0.0), inputs)]
-        )
+        stamp = Stamp(item.index, item.time or 0.0)
+        (error,) = Batcher(compiled, self._media).run([(stamp, inputs)])
         if isinstance(error, Exception):
             self.last_failure = str(error) if isinstance(error, SkerryError) else cause(error)
 
 
-def calibrated_in(networks: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+def calibrated_in(networks: Mapping[str, ResolvedNetwork]) -> dict[str, dict[str, str]]:
     """What `settle` gave the worker that fixed a job's networks."""
     return {
-        tag: {"digest": network["digest"], "calibration": network["calibration"]}
+        tag: {"digest": network.digest, "calibration": network.calibration}
         for tag, network in networks.items()
-        if "calibration" in network
+        if network.calibration
     }
 
 
-def _recipe(graph: IR, spec: JobSpec, target: Target, libraries: dict[str, str]) -> str:
+def _calibration_key(graph: IR, spec: JobSpec, target: Target, libraries: dict[str, str]) -> str:
     """The hash of all that decides what the networks are fed, but the sample."""
     models: Mapping[str, Any] = target.models
     networks = {

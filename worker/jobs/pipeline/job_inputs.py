@@ -55,6 +55,16 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
     return JobInputs(unfed[0], shapes, values, files)
 
 
+def read_values(graph: IR, inputs: JobInputs) -> dict[str, Any]:
+    """The values that are given as files."""
+    return {name: read_value(name, graph.inputs[name], file) for name, file in inputs.files.items()}
+
+
+def takes_frames(media: Value, spec: JobSpec) -> bool:
+    """Whether a video's frames go into the graph as they are decoded, unconverted."""
+    return isinstance(media, VideoFrame) and not spec.images.gray
+
+
 @confined(None)  # The file was checked at submission, and this is its copy in the state folder.
 def read_value(name: str, kind: Value, file: str) -> Any:
     from skerry.worker.media.reading import read_media  # Checking a job needs no decoder.
@@ -76,8 +86,8 @@ def plan_roles(graph: IR, spec: JobSpec) -> dict[str, Role]:
 
 
 def _media_shape(name: str, declared: Value, pixels: ImageOptions) -> Value:
-    """The input as the media will fill it: with pictures of any size, or with .npy files."""
-    picture = Image(channels=pixels.channels, dtype=pixels.dtype)
+    """The input as the media will fill it: with images of any size, or with .npy files."""
+    image = Image(channels=pixels.channels, dtype=pixels.dtype)
     if isinstance(declared, VideoFrame):
         if pixels.alpha or pixels.depth != 8:
             raise JobError(f"images: input {quote(name)} takes frames, of 8 bits and with no alpha")
@@ -86,12 +96,12 @@ def _media_shape(name: str, declared: Value, pixels: ImageOptions) -> Value:
         raise GraphError(f"input {quote(name)} is {declared}, which no file can feed")
     if not isinstance(declared, Image) or declared.dtype not in ("", "uint8", "uint16"):
         return declared
-    if declared.planar or (declared.dtype or picture.dtype, declared.channels) != (
-        picture.dtype,
-        picture.channels,
+    if declared.planar or (declared.dtype or image.dtype, declared.channels) != (
+        image.dtype,
+        image.channels,
     ):
         raise GraphError(
-            f"input {quote(name)} is declared as {declared}, but the job feeds it {picture}. "
+            f"input {quote(name)} is declared as {declared}, but the job feeds it {image}. "
             "The job's `images` options set the depth and the channels"
         )
-    return picture.changed(width=declared.width, height=declared.height)
+    return image.changed(width=declared.width, height=declared.height)

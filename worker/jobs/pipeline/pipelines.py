@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from skerry.schema.records import ResolvedNetwork
 from skerry.storage.blobs import graphs
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
-from skerry.storage.queue.leases import Lease
+from skerry.storage.queue.leases import Lease, resolved
 from skerry.storage.results import plans
 from skerry.worker.backends import Context
 from skerry.worker.backends.calibration import wants_int8, with_models
@@ -42,8 +42,8 @@ from skerry.worker.graph.viz.overview import overview
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
-from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Need, calibrated_in
-from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_value
+from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Uncalibrated, calibrated_in
+from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values
 from skerry.worker.machine.memory import release_freed_memory
 from skerry.worker.media.items import Item
 from skerry.worker.models.files import file_digest, locate
@@ -69,7 +69,9 @@ class Pipeline:
     batcher: Batcher
 
     def __call__(self, item: Item) -> dict[str, Any]:
-        if isinstance(outputs := self.batcher.run([self._inputs(item)])[0], Exception):
+        """A batch of one, whose error is raised."""
+        (outputs,) = self.many([item])
+        if isinstance(outputs, Exception):
             raise outputs
         return outputs
 
@@ -87,7 +89,7 @@ class Pipelines:
     def __init__(self, database: Database, context: Context, plugins: Sequence[str]) -> None:
         self.database, self.context, self.plugins = database, context, plugins
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
-        self._needs: dict[str, Need] = {}  # That of the last job at int8.
+        self._uncalibrated: dict[str, Uncalibrated] = {}  # That of the last job at int8.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
         note_code(context)
 
@@ -102,15 +104,15 @@ class Pipelines:
         given = spec
         copies = job_files.receive(self.database, lease.job_id, self.context.cache)
         spec = job_files.with_copies(given, copies)
-        fixed, plugins = lease.networks, load_plugins(self.plugins)
+        fixed, plugins = lease.job.networks, load_plugins(self.plugins)
         int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped, plugins)
         if fixed is None:
-            calibrated = int8.settle(self._need(int8)) if wants_int8(spec.networks) else {}
+            calibrated = int8.settle(self._to_calibrate(int8)) if wants_int8(spec.networks) else {}
             networks = with_models(spec.networks, int8.fetch(calibrated))
             digests = {tag: self._digest(network) for tag, network in networks.items()}
             pipeline = self._get(spec, networks, digests)
             proposed = _named(pipeline, given, calibrated).networks
-            fixed = jobs.fix_networks(self.database, lease.job_id, proposed)
+            fixed = resolved(jobs.fix_networks(self.database, lease.job_id, proposed))
         calibrated = calibrated_in(fixed)
         spec = spec.model_copy(
             update={"networks": with_models(spec.networks, int8.fetch(calibrated))}
@@ -119,7 +121,7 @@ class Pipelines:
         for tag, network in fixed.items():
             if pipeline.networks[tag]["digest"] != _digest_run(network):
                 raise ModelError(
-                    f"network {quote(tag)}: {network['model']} has changed since the job began"
+                    f"network {quote(tag)}: {network.model} has changed since the job began"
                 )
         return _named(pipeline, given, calibrated)
 
@@ -135,13 +137,13 @@ class Pipelines:
             ]
             plans.keep(self.database, lease.job_id, pipeline.networks, overview(plan), islands)
 
-    def _need(self, int8: JobCalibration) -> Need:
+    def _to_calibrate(self, int8: JobCalibration) -> Uncalibrated:
         spec = int8.spec
         digests = {tag: self._digest(network) for tag, network in spec.networks.items()}
         media = spec.model_dump_json(include=set(MediaOptions.model_fields))
-        if (key := _key(spec, spec.networks, digests) + media) not in self._needs:
-            self._needs = {key: int8.need()}
-        return self._needs[key]
+        if (key := _key(spec, spec.networks, digests) + media) not in self._uncalibrated:
+            self._uncalibrated = {key: int8.uncalibrated()}
+        return self._uncalibrated[key]
 
     def _get(
         self, spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]
@@ -158,8 +160,8 @@ class Pipelines:
                 finally:
                     gc.collect()
             release_freed_memory()
-            resolved, found = _as_fixed(spec, pipeline.networks)
-            self._warm[pipeline] = {_key(spec, networks, found), _key(spec, resolved, found)}
+            fixed, found = _as_fixed(spec, resolved(pipeline.networks))
+            self._warm[pipeline] = {_key(spec, networks, found), _key(spec, fixed, found)}
         self._warm[pipeline] = self._warm.pop(pipeline)  # Last is most recent.
         return pipeline
 
@@ -185,26 +187,26 @@ def build_pipeline(
     loader = Loader(replace(context, fast_decoding=spec.decode == "fast"))
     target = loader.target(graph, networks, spec.islands, spec.lower)
     inputs = plan_inputs(graph, spec)
-    files = {name: read_value(name, graph.inputs[name], f) for name, f in inputs.files.items()}
+    files = read_values(graph, inputs)
     shapes = {name: graph.inputs[name].describe(data) for name, data in files.items()}
     demand = None
     if spec.decode == "fast":
         known = inputs.shapes | shapes
         graph, demand = for_fast_decoding(graph, target.models, known, inputs.media)
     compiled = CompiledGraph(graph, target)
-    # What fails for a picture of unknown size fails the job, once, instead of every item.
+    # What fails for an image of unknown size fails the job, once, instead of every item.
     plan = plan_of(compiled, inputs.shapes | shapes)
     libraries = {
         "skerry": __version__,
         "numpy": np.__version__,
         "opencv": cv2.__version__,
     }
-    resolved = {}
+    chosen = {}
     for tag, model in loader.models.items():
         runtime = loader.backends[model.backend]
         assert isinstance(runtime, Runtime)
         libraries[runtime.name] = runtime.version
-        resolved[tag] = ResolvedNetwork(
+        chosen[tag] = ResolvedNetwork(
             model=model.network.model,
             digest=model.file.digest,
             backend=model.backend,
@@ -218,7 +220,7 @@ def build_pipeline(
         compiled,
         outputs,
         plan.deserialized,
-        resolved,
+        chosen,
         libraries,
         {name: plugin.version for name, plugin in plugins.items()},
         inputs.media,
@@ -238,19 +240,21 @@ def _named(pipeline: Pipeline, spec: JobSpec, calibrated: dict[str, dict[str, st
     return replace(pipeline, networks=networks)
 
 
-def _as_fixed(spec: JobSpec, fixed: dict[str, Any]) -> tuple[dict[str, Network], dict[str, str]]:
+def _as_fixed(
+    spec: JobSpec, fixed: Mapping[str, ResolvedNetwork]
+) -> tuple[dict[str, Network], dict[str, str]]:
     networks = {
         tag: spec.networks[tag].model_copy(
-            update={"backend": network["backend"], "precision": network["precision"]}
+            update={"backend": network.backend, "precision": network.precision}
         )
         for tag, network in fixed.items()
     }
     return networks, {tag: _digest_run(network) for tag, network in fixed.items()}
 
 
-def _digest_run(network: dict[str, Any]) -> str:
+def _digest_run(network: ResolvedNetwork) -> str:
     """Of the file that is loaded."""
-    return str(network.get("calibration", network["digest"]))
+    return network.calibration or network.digest
 
 
 def _content_of(file: str) -> str:
