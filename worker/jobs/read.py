@@ -109,9 +109,7 @@ class _ChunkReader:
         sources = self._lease.sources[chunk.sources_read : chunk.sources_read + preloading.FILES]
         regular = chunk.reuse.before  # A path with a fingerprint was last seen as a file.
         numbers = {s: number for number, s in enumerate(sources, first) if regular.get(s)}
-        numbers = {
-            s: number for s, number in numbers.items() if self._lease.named_frames(s) is None
-        }
+        numbers = {s: n for s, n in numbers.items() if self._lease.named_frames(s) is None}
         self._guard.reading(first)
         started = perf_counter()
         loaded = preloading.preload(numbers, how.options, how.divisor, how.defer)

@@ -59,7 +59,8 @@ def note_code(context: Context) -> None:
 
 @cache
 def _source_digest() -> str:
-    digest, root = hashlib.sha256(), str(Path(__file__).parents[3])
+    root = str(Path(__file__).parents[__name__.count(".") - 1])  # The package's folder.
+    digest = hashlib.sha256()
     for folder, folders, files in os.walk(root, followlinks=True):
         left_out = _NEVER_COMPUTING if folder == root else {"__pycache__"}
         folders[:] = sorted(set(folders) - left_out)
