@@ -21,7 +21,7 @@ from skerry._internal.validation import quote, suggest
 from skerry.errors import UnavailableError, UsageError, cause
 
 TASK = "skerry.run_chunk"
-CLAIMED = "task-claimed"  # The event in which a task tells Flower which chunk it took.
+CLAIMED = "task-claimed"  # The event in which a process tells Flower which chunk it took.
 
 _TLS_FILES = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
 _TLS_OPTIONS = (*_TLS_FILES, "ssl_cert_reqs", "ssl_check_hostname", "ssl_password", "ssl_ciphers")
@@ -101,7 +101,7 @@ def create_app(url: str) -> Celery:
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
-        # With late acknowledgement a dead worker's task returns after minutes, a long one runs
+        # With late acknowledgement a dead worker's message returns after minutes, a long one runs
         # twice, and one that crashes loops for ever. Leases in the database recover instead.
         task_acks_late=False,
         worker_disable_prefetch=True,
