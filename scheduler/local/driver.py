@@ -17,7 +17,7 @@ from skerry.schema.settings import Settings
 from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, url_secrets
-from skerry.storage.queue import planning, recovery
+from skerry.storage.queue import leases, planning
 from skerry.worker.interface.inputs import are_images
 from skerry.worker.interface.processes import Assignment, share_cores, watching_children
 
@@ -60,7 +60,7 @@ def drive(
 
 def _refreshed(database: Database, job: Job) -> Job:
     try:
-        recovery.release_expired(database)
+        leases.release_expired(database)
         return jobs.get(database, job.id)
     except UnavailableError as error:
         return job.model_copy(update={"notice": f"waiting: {error}"})

@@ -26,7 +26,7 @@ from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters, url_secrets
 from skerry.storage.monitoring import health, queues
-from skerry.storage.queue import leases, planning, recovery
+from skerry.storage.queue import leases, planning
 from skerry.worker.interface import broker
 from skerry.worker.interface.processes import LivenessFile, report_deaths
 
@@ -99,7 +99,7 @@ class Beat:
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
         report_deaths(self.settings, self.database)
-        if expired := recovery.release_expired(self.database):
+        if expired := leases.release_expired(self.database):
             log.warning("took back %d chunks whose leases had expired", expired)
         url_secrets.forget_expired(self.database, self.settings.keep_url_secrets_hours)
         self._start_work()
