@@ -102,7 +102,7 @@ def test_only_a_job_without_rows_resolves_its_networks_anew(database, rows, expe
     jobs.end(database, job_id, JobState.FAILED, "the model is broken")
 
     assert control.retry(database, job_id).error is None
-    assert claim(database).networks == expected
+    assert claim(database).job.networks == expected
 
 
 def test_racing_submissions_with_one_key_make_one_job(database):
