@@ -14,6 +14,7 @@ from skerry.storage.db.database import Clock, Database, follow_indexes, insert_n
 from skerry.storage.jobs import jobs
 from skerry.storage.schedules import run_files
 from skerry.storage.tables import ChunkRow, JobRow, Secrets, SkippedRow, SourceRow
+from skerry.storage.tables.encoding import storable
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
 _TOO_LONG = f"its name is longer than {MAX_NAME_BYTES:,} bytes"
@@ -119,7 +120,7 @@ def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str])
 
 def _indexable(name: str) -> str:
     """The name or, if it is too long, its start and a hash that tells it from others."""
-    encoded = jobs.storable(name).encode()
+    encoded = storable(name).encode()
     if len(encoded) <= MAX_NAME_BYTES:
         return name
     return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
@@ -199,7 +200,7 @@ def first_sources(database: Database, job_id: str, count: int) -> Sequence[str]:
 def skipped_page(database: Database, job_id: str, after: str, limit: int) -> list[SkippedFile]:
     """The skipped files whose names sort after `after`."""
     jobs.get(database, job_id)
-    later = SkippedRow.source > jobs.storable(after)
+    later = SkippedRow.source > storable(after)
     query = select(SkippedRow).where(SkippedRow.job_id == job_id, later).order_by(SkippedRow.source)
     with database.read() as connection:
         follow_indexes(connection)
