@@ -22,7 +22,7 @@ from skerry.storage.jobs import counters, deliveries, runs, url_secrets
 from skerry.storage.jobs.idempotency import Key
 from skerry.storage.jobs.workers import SERVING_THE_JOB
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
-from skerry.storage.tables.encoding import storable as storable
+from skerry.storage.tables.encoding import storable
 
 log = logging.getLogger(__name__)
 
