@@ -148,7 +148,7 @@ def test_a_source_may_refill_one_buffer():
     [
         ((5,), "an iterable of frames"),
         (("clip.mp4",), "read_media"),
-        ((np.zeros((8, 8, 3), np.uint8),), "a single picture"),
+        ((np.zeros((8, 8, 3), np.uint8),), "a single image"),
         (([frame(0)], [1]), "values must be a dict"),
     ],
 )

@@ -22,13 +22,24 @@ _PIXEL_RANGES = ((0, 1), (-1, 1), (-0.5, 0.5), (0, 255), (-128, 127))
 
 @dataclass(frozen=True)
 class ModelPort:
-    """An input or an output of a model."""
+    """An input or an output of a model, as an `Engine` lists it.
+
+    Attributes:
+        name: The model's name for it.
+        shape: Its sizes, or None where even the rank is dynamic.
+        dtype: NumPy's name for its numbers. Empty where that is dynamic, or it holds none.
+        quantization: The scale and zero point, if its integers stand for other numbers.
+        instead: What it holds, if that is no tensor of numbers.
+
+    Example:
+        >>> ModelPort("pixels", (1, 3, 224, 224), "float32")
+    """
 
     name: str
-    shape: tuple[int, ...] | None  # None where even the rank is dynamic.
-    dtype: str  # Empty where it is dynamic, or no number.
+    shape: tuple[int, ...] | None
+    dtype: str
     quantization: Quantization | None = None
-    instead: str = ""  # What it holds, if that is no tensor of numbers.
+    instead: str = ""
 
     @property
     def graph_dtype(self) -> str:
@@ -119,7 +130,7 @@ class Feed:
 
 
 def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing) -> Feed | None:
-    """None where the port takes rows of numbers, so that a matrix is no picture to it."""
+    """None where the port takes rows of numbers, so that a matrix is no image to it."""
     if isinstance(source, VideoFrame):
         # A frame's format is an accident of its source, so the model decides.
         source = Image(channels=3, dtype="uint8")

@@ -82,8 +82,8 @@ class BoundModel:
         sizes = []
         for wire in self.wires(inputs) if all(value.described for value in inputs) else ():
             if wire.feed is not None and wire.source is not None:
-                picture: Any = inputs[wire.source]
-                sizes.append((wire.feed.width or picture.width, wire.feed.height or picture.height))
+                image: Any = inputs[wire.source]
+                sizes.append((wire.feed.width or image.width, wire.feed.height or image.height))
         return sizes
 
     @property

@@ -10,7 +10,7 @@ from skerry.worker.backends.inference.feeding import Feed
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.graph.backend import Activation
 
-PER_ITEM = 4  # So that one crowd does not outweigh all the other pictures.
+PER_ITEM = 4  # So that one crowd does not outweigh all the other images.
 MAX_REQUESTS = 400
 MAX_BYTES = 512 << 20
 

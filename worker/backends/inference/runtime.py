@@ -24,25 +24,47 @@ ANY_RUNTIME = "any runtime"  # What the kernels of the inference ops are registe
 
 @dataclass
 class Engine(ABC):
-    """A model that a runtime has read."""
+    """A model that a `Runtime` has read. A subclass provides `open`.
+
+    Attributes:
+        inputs: The model's inputs, in its own order.
+        outputs: Its outputs, likewise.
+        precision: What it will really compute in, such as "f32"; never "auto".
+        device: Where it will really compute.
+        uncalibrated: Whether int8 was asked for, and it awaits calibration.
+        metadata: What the model's exporter says of it.
+        last_resort: Whether it can compute only some outputs, so other runtimes are tried first.
+        failed: Whether compiling it has failed, so that the next runtime should have the model.
+    """
 
     inputs: list[ModelPort]
     outputs: list[ModelPort]
-    precision: str  # What it will really compute in; never "auto".
-    device: str = field(default="cpu", kw_only=True)  # Where it will really compute.
-    uncalibrated: bool = field(default=False, kw_only=True)  # Not int8 until it is calibrated.
-    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # The exporter's.
-    # Whether the runtime can compute only some of the model's results, so another should be tried.
+    precision: str
+    device: str = field(default="cpu", kw_only=True)
+    uncalibrated: bool = field(default=False, kw_only=True)
+    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     last_resort: bool = field(default=False, kw_only=True)
-    failed: bool = field(default=False, kw_only=True)  # Whether compiling it has failed.
+    failed: bool = field(default=False, kw_only=True)
 
     def activation(self, output: int) -> Activation | None:
-        """What the output at this place ends in."""
+        """The softmax or sigmoid that the output at this index ends in, if that is known."""
         return None
 
     @abstractmethod
     def open(self, feeds: Sequence[Feed | None]) -> Session:
-        """A session whose inputs come as `Feed.fit` leaves them; None stands for a tensor."""
+        """Make the model ready for one way of feeding it.
+
+        Args:
+            feeds: For each input, how an image becomes its tensor, or None if a tensor arrives.
+                An image arrives resized, and `feed.to_tensor(image)` does the rest.
+
+        Returns:
+            A function from requests to their results. A request has an array for each input, and
+            a result one for each output.
+
+        Raises:
+            ModelError: The model cannot be compiled so.
+        """
 
 
 @dataclass(frozen=True)
@@ -61,7 +83,16 @@ class _Opener:
 
 
 class Runtime(Interpreter):
-    """A backend that runs networks."""
+    """A backend that runs networks. Preprocessing and regions come with it.
+
+    A subclass sets `name`, provides `read`, and is given to `register_backend`.
+
+    Args:
+        context: The device and threads that it may use. It is kept as `self.context`.
+
+    Attributes:
+        version: That of its library, which is recorded with each result.
+    """
 
     version: str = ""
 
@@ -80,4 +111,15 @@ class Runtime(Interpreter):
 
     @abstractmethod
     def read(self, file: ModelFile, network: Network) -> Engine:
-        """Raises ModelError if this runtime cannot run the model so."""
+        """Read a model.
+
+        Args:
+            file: Its `path` on this machine, and its `digest`.
+            network: The binding, with the `precision` and `options` that are asked for.
+
+        Returns:
+            The model, with its inputs and outputs described.
+
+        Raises:
+            ModelError: This runtime cannot run the model so. The next in line, if any, is tried.
+        """

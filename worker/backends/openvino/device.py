@@ -60,7 +60,7 @@ class OpenVinoDevice:
         config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
         if self.name == "CPU":
             config["INFERENCE_NUM_THREADS"] = self.context.threads
-            config["NUM_STREAMS"] = "1"  # With more, a lone picture would get only some threads.
+            config["NUM_STREAMS"] = "1"  # With more, a lone image would get only some threads.
             config["ENABLE_CPU_PINNING"] = False  # The worker has pinned this process already.
         lock: AbstractContextManager[Any] = nullcontext()
         # The cache's key leaves out extensions, whose results may be folded into constants.

@@ -25,7 +25,7 @@ from skerry.worker.graph.ir.values import DTYPES
 from skerry.worker.models.activations import Layer, final_activation
 from skerry.worker.models.files import ModelFile
 
-# The element types that NumPy has. OpenVINO hands it the bits of others under a false name.
+# The element types that NumPy has. OpenVINO gives it the bits of others under a false name.
 _NATIVE = {ov.Type(np.dtype(name)).get_type_name() for name in DTYPES}
 
 

@@ -109,7 +109,7 @@ def obstacle(node: Node, graph: IR, lower: str, precision: str) -> str | None:
         return "it runs on each element of an array"
     values = [graph.shapes[name] for name in (*node.sources, *node.outputs)]
     tensors = [value for value in values if isinstance(value, Tensor)]
-    # A plan for pictures of unknown size never runs, so it shows what a real size would allow.
+    # A plan for images of unknown size never runs, so it shows what a real size would allow.
     if all(value.exact for value in graph.inputs.values() if not isinstance(value, Array)):
         if not all(value.exact for value in tensors):
             return "its shapes depend on the data"

@@ -37,7 +37,7 @@ def _wires(host: Node, graph: IR) -> Sequence[Wire]:
 
 
 def fed_from_outside(host: Node, graph: IR) -> set[str] | None:
-    """The network's inputs that need OpenCV's hand first. None if nothing can join it."""
+    """The network's inputs that OpenCV must prepare first. None if nothing can join it."""
     inputs = graph.shapes_of(host.inputs)
     if host.op != "infer" or any(host.rule.spread(inputs)) or not host.network.engine.can_fuse:
         return None

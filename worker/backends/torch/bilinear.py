@@ -8,7 +8,7 @@ from typing import Any
 
 from skerry.errors import cause
 from skerry.worker.backends.torch.device import torch
-from skerry.worker.backends.torch.values import Pictures
+from skerry.worker.backends.torch.values import Images
 
 log = logging.getLogger(__name__)
 
@@ -58,16 +58,16 @@ extern "C" __global__ void bilinear(
 """
 
 
-def in_one_pass(pictures: Pictures, size: tuple[int, int], inner: Any, origin: Any) -> Any:
+def in_one_pass(images: Images, size: tuple[int, int], inner: Any, origin: Any) -> Any:
     """As `sampling.resized`. None where the kernel cannot run."""
-    store = pictures.store
-    if not (store.is_cuda and store.dtype == torch.uint8 and len(pictures)):
+    store = images.store
+    if not (store.is_cuda and store.dtype == torch.uint8 and len(images)):
         return None
     if (launch := _compiled(store.device)) is None:
         return None
-    result = store.new_empty((len(pictures), size[1], size[0], pictures.channels))
-    tensors = [tensor.contiguous() for tensor in (store, pictures.places, inner, origin)]
-    launch(len(pictures) * size[0] * size[1], [*tensors, result, *result.shape])
+    result = store.new_empty((len(images), size[1], size[0], images.channels))
+    tensors = [tensor.contiguous() for tensor in (store, images.places, inner, origin)]
+    launch(len(images) * size[0] * size[1], [*tensors, result, *result.shape])
     return result
 
 

@@ -43,7 +43,7 @@ class IslandProgram(BatchProgram):
         if not self._by_size:
             try:
                 return self._in_parts(rows)
-            except MixedSizesError:  # A network takes each picture at its own size.
+            except MixedSizesError:  # A network takes each image at its own size.
                 self._by_size = True
         groups: defaultdict[Hashable, list[int]] = defaultdict(list)
         for number, row in enumerate(rows):

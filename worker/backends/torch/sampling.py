@@ -1,11 +1,11 @@
-"""Resizes pictures of mixed sizes in one go, to the very bytes that `cv2.resize` gives."""
+"""Resizes images of mixed sizes in one go, to the very bytes that `cv2.resize` gives."""
 
 from typing import Any
 
 from skerry.errors import OpError
 from skerry.worker.backends.torch.bilinear import in_one_pass
 from skerry.worker.backends.torch.device import torch
-from skerry.worker.backends.torch.values import ACROSS, DEEP, DOWN, START, Pictures
+from skerry.worker.backends.torch.values import ACROSS, DEEP, DOWN, START, Images
 
 _ONE = 2048  # OpenCV's weights have 11 bits.
 _AT_ONCE = 2**25  # Values. Each takes some 30 bytes on its way.
@@ -15,34 +15,32 @@ class MixedSizesError(OpError):
     pass
 
 
-def stack_of(pictures: Pictures) -> Any:
-    """The pictures as N x height x width x channels. They must have one size."""
-    if pictures.stack is not None:
-        return pictures.stack
-    size = pictures.size
+def stack_of(images: Images) -> Any:
+    """The images as N x height x width x channels. They must have one size."""
+    if images.stack is not None:
+        return images.stack
+    size = images.size
     if size is None:
-        size, *others = set(map(tuple, pictures.sizes.tolist()))
+        size, *others = set(map(tuple, images.sizes.tolist()))
         if others:
-            raise MixedSizesError("the pictures differ in size. Give the network a `size`")
+            raise MixedSizesError("the images differ in size. Give the network a `size`")
     assert size is not None
-    columns, rows = (torch.arange(side, device=pictures.store.device)[None] for side in size)
-    return _gather(pictures, rows, columns)
+    columns, rows = (torch.arange(side, device=images.store.device)[None] for side in size)
+    return _gather(images, rows, columns)
 
 
-def resized(
-    pictures: Pictures, size: tuple[int, int], inner: Any = None, origin: Any = None
-) -> Any:
+def resized(images: Images, size: tuple[int, int], inner: Any = None, origin: Any = None) -> Any:
     """Bilinear. Each fills `size`, or its own `inner` size at its `origin`; the rest is junk."""
     if inner is None:
-        if pictures.size == size:
-            return stack_of(pictures)
-        inner = filled(pictures.sizes, size)
+        if images.size == size:
+            return stack_of(images)
+        inner = filled(images.sizes, size)
         origin = torch.zeros_like(inner)
-    if (stack := in_one_pass(pictures, size, inner, origin)) is not None:
+    if (stack := in_one_pass(images, size, inner, origin)) is not None:
         return stack
-    step = max(_AT_ONCE // (size[0] * size[1] * pictures.channels), 1)
-    parts = [slice(start, start + step) for start in range(0, len(pictures), step)]
-    stacks = [_bilinear(pictures[part], size, inner[part], origin[part]) for part in parts]
+    step = max(_AT_ONCE // (size[0] * size[1] * images.channels), 1)
+    parts = [slice(start, start + step) for start in range(0, len(images), step)]
+    stacks = [_bilinear(images[part], size, inner[part], origin[part]) for part in parts]
     return stacks[0] if len(stacks) == 1 else torch.cat(stacks)
 
 
@@ -53,18 +51,17 @@ def filled(like: Any, pair: tuple[int, int]) -> Any:
     return rows
 
 
-def _bilinear(pictures: Pictures, size: tuple[int, int], inner: Any, origin: Any) -> Any:
+def _bilinear(images: Images, size: tuple[int, int], inner: Any, origin: Any) -> Any:
     (left, right, across), (top, bottom, down) = (
-        _taps(pictures.sizes[:, axis], inner[:, axis], origin[:, axis], size[axis])
-        for axis in (0, 1)
+        _taps(images.sizes[:, axis], inner[:, axis], origin[:, axis], size[axis]) for axis in (0, 1)
     )
     across = across.masked_fill(left == right, 0)  # OpenCV does so at the sides, but not above.
-    exact = pictures.store.dtype == torch.uint8
+    exact = images.store.dtype == torch.uint8
     across, down = across[:, None, :, None], down[:, :, None, None]
     lines = []
     for rows, weight in ((top, 1 - down), (bottom, down)):
-        line = _gather(pictures, rows, left) * _weight(1 - across, exact)
-        line.addcmul_(_gather(pictures, rows, right), _weight(across, exact))
+        line = _gather(images, rows, left) * _weight(1 - across, exact)
+        line.addcmul_(_gather(images, rows, right), _weight(across, exact))
         if exact:
             line >>= 4
         line *= _weight(weight, exact)
@@ -87,11 +84,11 @@ def _taps(length: Any, inner: Any, origin: Any, count: int) -> tuple[Any, Any, A
     return next(both), next(both), position - first
 
 
-def _gather(pictures: Pictures, rows: Any, columns: Any) -> Any:
-    places, store = pictures.places[:, :, None], pictures.store
+def _gather(images: Images, rows: Any, columns: Any) -> Any:
+    places, store = images.places[:, :, None], images.store
     kind = torch.int32 if len(store) < 2**31 else torch.int64
     starts = (places[:, START] + rows * places[:, DOWN]).to(kind)
-    channels = torch.arange(pictures.channels, device=store.device) * places[:, DEEP]
+    channels = torch.arange(images.channels, device=store.device) * places[:, DEEP]
     steps = ((columns * places[:, ACROSS])[:, :, None] + channels[:, None]).to(kind)
     index = starts[:, :, None] + steps.flatten(1)[:, None]
-    return store.index_select(0, index.view(-1)).view(*starts.shape, -1, pictures.channels)
+    return store.index_select(0, index.view(-1)).view(*starts.shape, -1, images.channels)

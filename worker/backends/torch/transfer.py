@@ -11,7 +11,7 @@ from skerry.worker.backends.cpu.networks.scores import lookup
 from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
-from skerry.worker.backends.torch.values import Each, Pictures, Rows
+from skerry.worker.backends.torch.values import Each, Images, Rows
 from skerry.worker.graph.ir.encoded import Encoded
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Tensor, Value
@@ -48,7 +48,7 @@ def can_hold(kind: Value) -> bool:
 
 def upload(kind: Value, items: Sequence[Any], device: Accelerator) -> Any:
     if isinstance(kind, Image | VideoFrame):
-        return _pictures([i if isinstance(i, Encoded) else pixels_of(i) for i in items], device)
+        return _images([i if isinstance(i, Encoded) else pixels_of(i) for i in items], device)
     if isinstance(kind, Tensor):
         stack = np.stack(items)
         return device.send([stack], stack.dtype.name)().view(stack.shape)
@@ -65,9 +65,9 @@ def upload(kind: Value, items: Sequence[Any], device: Accelerator) -> Any:
     return Rows(device.tensor(values), device.tensor(kept))
 
 
-def _pictures(items: Sequence[Any], device: Accelerator) -> Pictures:
+def _images(items: Sequence[Any], device: Accelerator) -> Images:
     if len({item.shape[2:] or (1,) for item in items}) > 1:
-        raise GraphError("the pictures of one array must have the same number of channels")
+        raise GraphError("the images of one array must have the same number of channels")
     decoder = device.jpeg_decoder if any(isinstance(i, Encoded) for i in items) else None
     encoded = {n: i for n, i in enumerate(items) if isinstance(i, Encoded) and decoder}
     arrays = {n: _on_host(item) for n, item in enumerate(items) if n not in encoded}
@@ -81,7 +81,7 @@ def _pictures(items: Sequence[Any], device: Accelerator) -> Pictures:
             raise
         except RuntimeError:  # It does not say which file it refuses.
             device.check_alive()
-            return _pictures([_on_host(item) for item in items], device)
+            return _images([_on_host(item) for item in items], device)
     places: list[Sequence[int]] = [()] * len(items)
     start = 0
     for number, array in arrays.items():
@@ -96,10 +96,10 @@ def _pictures(items: Sequence[Any], device: Accelerator) -> Pictures:
         torch.cat([arrived(), *(plane.reshape(-1) for plane in planes)]) if planes else arrived()
     )
     if len(store) != start:
-        raise ValueError("nvJPEG and the CPU disagree on the size of the picture")
+        raise ValueError("nvJPEG and the CPU disagree on the size of the image")
     shape, *others = {item.shape for item in items}
     size = None if others else (shape[1], shape[0])
-    return Pictures(store, device.tensor(places), shape[2] if len(shape) > 2 else 1, size)
+    return Images(store, device.tensor(places), shape[2] if len(shape) > 2 else 1, size)
 
 
 def _on_host(item: Any) -> Any:
@@ -110,7 +110,7 @@ def _on_host(item: Any) -> Any:
 
 
 def _upright_place(jpeg: Encoded, start: int) -> tuple[int, ...]:
-    """Reads RGB planes, as they are stored, as an upright BGR picture."""
+    """Reads RGB planes, as they are stored, as an upright BGR image."""
     height, width, _ = jpeg.shape
     swapped, upwards, leftwards = _TURNS.get(jpeg.orientation, (False, False, False))
     down, across = (1, height) if swapped else (width, 1)
@@ -130,10 +130,10 @@ def download(kind: Value, value: Any) -> list[Any]:
         if value.labels is not None:
             return [lookup(list(row), labels=value.labels) for row in rows]
         return [list(map(tuple, row) if value.values.ndim > 2 else row) for row in rows]
-    if isinstance(value, Pictures):
+    if isinstance(value, Images):
         parts = [value] if value.size else [value[n : n + 1] for n in range(len(value))]
-        pictures = chain.from_iterable(stack_of(part).cpu().numpy() for part in parts)
-        return [picture[..., 0] if value.channels == 1 else picture for picture in pictures]
+        images = chain.from_iterable(stack_of(part).cpu().numpy() for part in parts)
+        return [image[..., 0] if value.channels == 1 else image for image in images]
     if isinstance(kind, Opaque):
         return list(map(tuple, value.tolist()) if value.ndim > 1 else value.tolist())
     stack = value.cpu().numpy()

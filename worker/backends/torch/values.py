@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from skerry.worker.backends.torch.device import torch
 
-# The columns of `Pictures.places`: where a picture starts in the store, how far it is to the next
+# The columns of `Images.places`: where an image starts in the store, how far it is to the next
 # row, column and channel, and its size.
 START, DOWN, ACROSS, DEEP, WIDTH, HEIGHT = range(6)
 
 
 @dataclass(frozen=True)
-class Pictures:
-    """Pictures of mixed sizes in one flat store. Cropping, turning and swapping move no pixel."""
+class Images:
+    """Images of mixed sizes in one flat store. Cropping, turning and swapping move no pixel."""
 
     store: Any
     places: Any
@@ -43,7 +43,7 @@ class Pictures:
         return self.places[:, WIDTH:]
 
     def windows(self, corners: Any, sizes: Any, size: tuple[int, int] | None = None) -> Self:
-        """A part of each picture, which must lie inside it."""
+        """A part of each image, which must lie inside it."""
         places = self.places.clone()
         places[:, START] += corners[:, 0] * places[:, ACROSS] + corners[:, 1] * places[:, DOWN]
         places[:, WIDTH:] = sizes

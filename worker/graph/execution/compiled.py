@@ -240,9 +240,6 @@ class Batcher:
         self._shared: dict[Hashable, Executable] = {}
         self._latest: Executable | None = None
 
-    def __bool__(self) -> bool:
-        return self.batches
-
     @property
     def size(self) -> int:
         """How many items to give it. The first comes alone, and shows what the plan wants."""
@@ -319,7 +316,7 @@ def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
     # Each row of a colour image would pass for a narrow grey one.
     is_image = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
     if is_image and any(isinstance(kind, Image) for kind in streamed):
-        raise GraphError("frames is a single picture. Call the graph with it, or give `[picture]`")
+        raise GraphError("frames is a single image. Call the graph with it, or give `[image]`")
 
 
 def media_for(kind: Value, item: Any) -> Any:

@@ -174,9 +174,22 @@ def _traced(kernel: Callable[..., Any], image: Any) -> tuple[Any, Callable[[Any]
 
 
 class Interpreter(Backend):
-    """Runs whatever has a kernel registered under this backend's name."""
+    """A backend that runs ops one by one, and checks each result against the op's shape rule.
+
+    A subclass sets `name`, and runs whatever has a kernel registered `on` that name. It gets the
+    islands that are pinned to it; what it has no kernel for runs on the CPU.
+
+    Example:
+        >>> class Board(Interpreter):
+        ...     name = "board"
+        >>> register_backend("board", lambda context: Board())
+        >>> @skerry.kernel(ops.bitwise_not, on="board")
+        ... def invert(value):
+        ...     return ~value
+    """
 
     def kernel(self, node: Node) -> Kernel | None:
+        """This backend's kernel for the node, or None."""
         return find_kernel(self.name, node)
 
     def refusal(self, node: Node, graph: IR) -> str | None:
@@ -187,6 +200,7 @@ class Interpreter(Backend):
         return kernel.unless(shapes, **node.params) if kernel.unless and shapes else None
 
     def step(self, node: Node, graph: IR) -> Step:
+        """The node, ready to run on the shapes in `graph`."""
         kernel = self.kernel(node)
         assert kernel is not None, "choose_kernels asked first"
         return Step(node, kernel, graph)

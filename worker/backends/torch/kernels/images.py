@@ -7,7 +7,7 @@ from skerry.worker.backends.cpu.elementwise import channels as on_cpu
 from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.sampling import filled, resized, stack_of
-from skerry.worker.backends.torch.values import DEEP, START, Pictures
+from skerry.worker.backends.torch.values import DEEP, START, Images
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.elementwise import channels
@@ -29,12 +29,12 @@ def _not_bilinear(shapes: Shapes, *, size: Any, interpolation: str, **_: Any) ->
 
 
 @kernel(geometry.resize, on=TORCH, unless=_not_bilinear)
-def resize(image: Pictures, *, size: Size, **_: Any) -> Pictures:
-    return Pictures.stacked(resized(image, size))
+def resize(image: Images, *, size: Size, **_: Any) -> Images:
+    return Images.stacked(resized(image, size))
 
 
 @kernel(geometry.crop, on=TORCH)
-def crop(image: Pictures, *, rect: tuple[int, int, int, int]) -> Pictures:
+def crop(image: Images, *, rect: tuple[int, int, int, int]) -> Images:
     corners, sizes = filled(image.sizes, rect[:2]), filled(image.sizes, rect[2:])
     if (corners + sizes > image.sizes).any():  # The rule does not see the sizes of regions.
         raise ValueError(f"rect {rect} must lie inside the image")
@@ -42,14 +42,14 @@ def crop(image: Pictures, *, rect: tuple[int, int, int, int]) -> Pictures:
 
 
 @kernel(geometry.center_crop, on=TORCH)
-def center_crop(image: Pictures, *, fraction: float) -> Pictures:
+def center_crop(image: Images, *, fraction: float) -> Images:
     side = (image.sizes.amin(1, keepdim=True).double() * fraction).round().long().clamp(min=1)
     known = image.size and max(1, round(min(image.size) * fraction))
     return image.windows((image.sizes - side) // 2, side, (known, known) if known else None)
 
 
 @kernel(detection.stretch, on=TORCH, unless=_not_bilinear)
-def stretch(image: Pictures, *, size: Size, **_: Any) -> tuple[Pictures, Any]:
+def stretch(image: Images, *, size: Size, **_: Any) -> tuple[Images, Any]:
     whole = filled(image.sizes, size)
     placement = torch.stack([image.sizes, whole, whole, torch.zeros_like(whole)], 1)
     return resize(image, size=size), placement.int()
@@ -57,8 +57,8 @@ def stretch(image: Pictures, *, size: Size, **_: Any) -> tuple[Pictures, Any]:
 
 @kernel(detection.letterbox, on=TORCH, unless=_not_bilinear)
 def letterbox(
-    image: Pictures, *, size: Size, fill: float, align: str, **_: Any
-) -> tuple[Pictures, Any]:
+    image: Images, *, size: Size, fill: float, align: str, **_: Any
+) -> tuple[Images, Any]:
     whole = filled(image.sizes, size)
     scale = (whole.double() / image.sizes).amin(1, keepdim=True)
     inner = (image.sizes * scale).round().long().clamp(min=1)
@@ -68,7 +68,7 @@ def letterbox(
         places = torch.arange(size[axis], device=stack.device) - origin[:, axis, None]
         outside = (places < 0) | (places >= inner[:, axis, None])
         stack.masked_fill_(outside[spare][..., None], min(max(round(fill), 0), 255))
-    return Pictures.stacked(stack), torch.stack([image.sizes, whole, inner, origin], 1).int()
+    return Images.stacked(stack), torch.stack([image.sizes, whole, inner, origin], 1).int()
 
 
 def _other_colors(shapes: Shapes, *, to: str, source: str) -> str | None:
@@ -78,7 +78,7 @@ def _other_colors(shapes: Shapes, *, to: str, source: str) -> str | None:
 
 
 @kernel(color.convert_color, on=TORCH, unless=_other_colors)
-def convert_color(image: Pictures, *, to: str, source: str) -> Pictures:
+def convert_color(image: Images, *, to: str, source: str) -> Images:
     if to == source:
         return image
     if to != "gray":
@@ -87,14 +87,14 @@ def convert_color(image: Pictures, *, to: str, source: str) -> Pictures:
         places[:, DEEP] *= -1
         return replace(image, places=places, stack=None)
     if image.stack is not None:
-        return Pictures.stacked(gray(image.stack if source == "bgr" else image.stack.flip(3)))
-    # For mixed sizes, it is simplest to convert each picture by itself.
+        return Images.stacked(gray(image.stack if source == "bgr" else image.stack.flip(3)))
+    # For mixed sizes, it is simplest to convert each image by itself.
     stacks = [stack_of(image[number : number + 1]) for number in range(len(image))]
     planes = [gray(stack if source == "bgr" else stack.flip(3)).view(-1) for stack in stacks]
     width, height = image.sizes.unbind(1)
     ends, ones = (width * height).cumsum(0), torch.ones_like(width)
     places = torch.stack([ends - width * height, width, ones, ones, width, height], 1)
-    return Pictures(torch.cat(planes), places, 1, image.size)
+    return Images(torch.cat(planes), places, 1, image.size)
 
 
 def gray(stack: Any) -> Any:
@@ -112,9 +112,9 @@ def _not_a_table(shapes: Shapes, **_: Any) -> str | None:
 
 
 @kernel(channels.convert, on=TORCH, unless=_not_a_table)
-def convert(value: Pictures, *, scale: float, offset: float, shapes: Shapes, **_: Any) -> Pictures:
+def convert(value: Images, *, scale: float, offset: float, shapes: Shapes, **_: Any) -> Images:
     table = on_cpu.rescaled(np.arange(256, dtype=np.uint8), scale, offset, shapes.outputs[0].dtype)
     table = torch.from_numpy(table).to(value.store.device)
     if value.stack is not None:
-        return Pictures.stacked(table[value.stack.int()])
+        return Images.stacked(table[value.stack.int()])
     return replace(value, store=table[value.store.int()])

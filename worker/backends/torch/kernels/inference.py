@@ -9,7 +9,7 @@ from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.engine import TorchEngine
 from skerry.worker.backends.torch.kernels.images import gray
 from skerry.worker.backends.torch.sampling import resized, stack_of
-from skerry.worker.backends.torch.values import Each, Pictures, Rows, as_each
+from skerry.worker.backends.torch.values import Each, Images, Rows, as_each
 from skerry.worker.graph.ir.values import Opaque, Value
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import boxes
@@ -23,16 +23,16 @@ def infer(*inputs: Any, network: BoundModel, outputs: Outputs, shapes: Shapes) -
 
 @kernel(ops.infer_roi, on=TORCH)
 def infer_roi(
-    image: Pictures, roi: Any, *, network: BoundModel, outputs: Outputs, shapes: Shapes
+    image: Images, roi: Any, *, network: BoundModel, outputs: Outputs, shapes: Shapes
 ) -> Any:
-    pictures, empty = _regions(image, roi)
-    return _unwrapped(_blanked(_run(network, [pictures], shapes.inputs[:1], outputs), empty))
+    images, empty = _regions(image, roi)
+    return _unwrapped(_blanked(_run(network, [images], shapes.inputs[:1], outputs), empty))
 
 
 @kernel(ops.infer_list, on=TORCH)
 @kernel(ops.infer_list2, on=TORCH)
 def infer_list(
-    image: Pictures, *arrays: Rows | Each, network: BoundModel, outputs: Outputs, shapes: Shapes
+    image: Images, *arrays: Rows | Each, network: BoundModel, outputs: Outputs, shapes: Shapes
 ) -> Any:
     first, *others = given = list(map(as_each, arrays))
     if any(list(other.counts) != list(first.counts) for other in others):
@@ -53,26 +53,26 @@ def infer_list(
 
 
 @kernel(boxes.crops, on=TORCH)
-def crops(image: Pictures, rects: Rows) -> Each:
+def crops(image: Images, rects: Rows) -> Each:
     each = rects.flat()
     if not sum(each.counts):
         return Each(None, each.counts)
-    pictures, empty = _regions(image, each.elements, each.owners(image.store.device))
+    images, empty = _regions(image, each.elements, each.owners(image.store.device))
     if empty.any():  # Such a region is one black pixel, which goes at the end of the store.
-        black = pictures.places.new_tensor([len(image.store), 0, 0, 0, 1, 1])
+        black = images.places.new_tensor([len(image.store), 0, 0, 0, 1, 1])
         store = torch.cat([image.store, image.store.new_zeros(1)])
-        places = torch.where(empty[:, None], black, pictures.places)
-        pictures = Pictures(store, places, image.channels)
-    return Each(pictures, each.counts)
+        places = torch.where(empty[:, None], black, images.places)
+        images = Images(store, places, image.channels)
+    return Each(images, each.counts)
 
 
-def _regions(image: Pictures, rects: Any, owners: Any = slice(None)) -> tuple[Pictures, Any]:
-    """Each rect's part of its picture, and which have none. Those get the first pixel."""
-    pictures = Pictures(image.store, image.places[owners], image.channels)
+def _regions(image: Images, rects: Any, owners: Any = slice(None)) -> tuple[Images, Any]:
+    """Each rect's part of its image, and which have none. Those get the first pixel."""
+    images = Images(image.store, image.places[owners], image.channels)
     near = rects[:, :2].clamp(min=0)
-    sizes = torch.minimum(rects[:, :2] + rects[:, 2:], pictures.sizes) - near
+    sizes = torch.minimum(rects[:, :2] + rects[:, 2:], images.sizes) - near
     empty = (sizes <= 0).any(1, keepdim=True)
-    return pictures.windows(near.masked_fill(empty, 0), sizes.masked_fill(empty, 1)), empty[:, 0]
+    return images.windows(near.masked_fill(empty, 0), sizes.masked_fill(empty, 1)), empty[:, 0]
 
 
 def _blanked(results: Sequence[Any], empty: Any) -> list[Any]:
@@ -104,20 +104,20 @@ def _fed(wire: Wire, inputs: Sequence[Any], engine: TorchEngine) -> Any:
     data = inputs[wire.source]
     if wire.feed is not None:
         return _as_tensor(data, wire.feed, engine)
-    if isinstance(data, Pictures):
+    if isinstance(data, Images):
         data = stack_of(data).squeeze(3)
     check_tensor(wire.port, tuple(data.shape[1:]), str(data.dtype).removeprefix("torch."))
     return data.to(getattr(torch, wire.port.dtype), copy=True)  # A model may write to its input.
 
 
-def _as_tensor(pictures: Pictures, feed: Feed, engine: TorchEngine) -> Any:
+def _as_tensor(images: Images, feed: Feed, engine: TorchEngine) -> Any:
     """What `Feed.fit` and `Feed.to_tensor` do on the CPU."""
     if feed.width and feed.height:
-        stack = resized(pictures, (feed.width, feed.height))
+        stack = resized(images, (feed.width, feed.height))
     else:
-        stack = stack_of(pictures)
+        stack = stack_of(images)
         size = (feed.width or stack.shape[2], feed.height or stack.shape[1])
-        stack = resized(Pictures.stacked(stack), size)
+        stack = resized(Images.stacked(stack), size)
     if feed.to_gray:
         stack = gray(stack)
     if feed.swap:
