@@ -18,7 +18,22 @@ from skerry.worker.graph.serde import json_format
 
 
 class Graph:
-    """What to compute, from ordered inputs to named outputs. It holds no code and no model."""
+    """What to compute, from ordered inputs to named outputs. It holds no code and no model.
+
+    A graph is immutable. `skerry.compile` runs it here, and a job runs it over a data set.
+
+    Args:
+        inputs: Named placeholders, in the order in which a compiled graph takes their data.
+        outputs: The results of ops, by the names that they get in a result.
+
+    Raises:
+        GraphError: An output needs a placeholder that is not in `inputs`, or a name is used twice.
+
+    Example:
+        >>> image = skerry.Image("image")
+        >>> skerry.Graph([image], {"edges": skerry.ops.canny(image, low=50, high=150)})
+        <Graph (image) -> (edges), 1 nodes>
+    """
 
     def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
         self._ir = verified(_Tracer(inputs).trace(outputs))
@@ -32,10 +47,12 @@ class Graph:
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs, in order."""
         return tuple(self._ir.inputs)
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """The names of the outputs, in order."""
         return tuple(self._ir.outputs)
 
     @property
@@ -49,9 +66,26 @@ class Graph:
         return json_format.digest(self._ir)
 
     def to_json(self) -> str:
+        """Write the graph in the versioned JSON format.
+
+        Returns:
+            The text that `save` writes and `load_graph` reads.
+
+        Raises:
+            GraphError: The graph is past a limit of the format, or has a constant that JSON lacks.
+        """
         return json_format.dumps(self._ir)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the graph to a JSON file, whole or not at all.
+
+        Args:
+            path: The file. One that exists is replaced.
+
+        Raises:
+            GraphError: As for `to_json`.
+            UsageError: The file cannot be written.
+        """
         try:
             with replacing(Path(path)) as file:
                 file.write(self.to_json().encode())
@@ -70,7 +104,21 @@ def ir_of(graph: Graph) -> IR:
 
 
 def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
-    """Read a graph from a file, or from that file's bytes: our JSON, or a G-API blob."""
+    """Read a saved graph: Skerry's JSON, or a blob that G-API serialized.
+
+    Args:
+        source: The file's path, or its bytes. A `str` is a path, never JSON.
+
+    Returns:
+        The graph. The ops and parameters in JSON are checked when it is compiled or submitted.
+
+    Raises:
+        GraphError: The file cannot be read, is no graph, or is past a limit of its format.
+
+    Example:
+        >>> skerry.load_graph("edges.json").outputs
+        ('edges',)
+    """
     if isinstance(source, bytes):
         if not is_gapi_blob(source):
             return Graph._of(json_format.loads(source))

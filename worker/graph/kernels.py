@@ -98,10 +98,23 @@ def kernel(
     by then, so a kernel does not validate. Skerry's own kernels must not change their inputs.
     A user's kernel gets copies, so it may draw on them, or keep them.
 
-    The last two keywords do not apply to the CPU, which takes every node. `unless` is called as
-    `unless(shapes, **params)`, perhaps with unknown sizes, and returns a reason to leave the node
-    to the CPU, or None. `on_host` numbers the inputs that stay NumPy arrays on a device, such as a
-    filter's weights.
+    Args:
+        op: The function that `skerry.op` returned, or one of `skerry.ops`.
+        on: The name of a backend, or several.
+        unless: Called as `unless(shapes, **params)`, perhaps with unknown sizes. It returns a
+            reason to leave the node to the CPU, or None. The CPU itself takes every node.
+        on_host: The positions of the inputs that stay NumPy arrays on a device, such as weights.
+
+    Returns:
+        The decorator, which gives the function back unchanged.
+
+    Raises:
+        GraphError: `op` is not an op.
+
+    Example:
+        >>> @skerry.kernel(invert)
+        ... def invert_on_cpu(image):
+        ...     return 255 - image
     """
     declared = op_of(op)
     caller = sys._getframe(1).f_globals.get("__name__", "")

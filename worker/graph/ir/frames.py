@@ -25,7 +25,20 @@ def _check_format(format: str) -> None:
 
 
 class Frame:
-    """The data of a frame: its format, "BGR", "NV12" or "GRAY", and its uint8 planes."""
+    """The data of a video frame, for an input that is a `VideoFrame`.
+
+    Args:
+        format: "BGR", "NV12" or "GRAY".
+        planes: Its uint8 arrays. BGR has one of height x width x 3, and GRAY one of height x width.
+            NV12 has Y, height x width with both even, and UV, height/2 x width/2 x 2.
+
+    Raises:
+        GraphError: The format is unknown, or the planes do not fit it.
+
+    Example:
+        >>> skerry.Frame("GRAY", [numpy.zeros((480, 640), "uint8")])
+        <Frame GRAY 640x480>
+    """
 
     def __init__(self, format: str, planes: Sequence[Any]) -> None:
         _check_format(format)
@@ -65,7 +78,17 @@ class Frame:
 
 
 class VideoFrame(Value):
-    """The placeholder for a `Frame`. The graph need not know in which format it will come."""
+    """A placeholder for a `Frame`. The graph need not know in which format it will come.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+        format: "BGR", "NV12" or "GRAY". By default, any.
+        width: In pixels. By default, any.
+        height: Likewise.
+
+    Raises:
+        GraphError: The format is unknown.
+    """
 
     kind = "frame"
 

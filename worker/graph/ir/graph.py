@@ -9,7 +9,9 @@ from typing import Any, Self
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError
 from skerry.schema.detections import Role
+from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.registry import Op
+from skerry.worker.graph.ir.traits import NO_TRAITS, Geometry, Traits
 from skerry.worker.graph.ir.values import Value
 
 MAX_NODES = 10_000
@@ -38,6 +40,7 @@ class Node:
     backend: str | None = None
     plugin: bool = False  # Whether its op may be missing where the graph is only checked.
     roles: tuple[Role | None, ...] = ()  # Those of a plugin's op, as the graph's file has them.
+    geometry: Geometry = "unknown"  # Likewise.
     path: str = MAIN
     fused_with: str | None = None  # The tag of the network whose model it is compiled into.
     proven: Mapping[str, int] = field(default_factory=dict)  # Keywords, if its kernel has them.
@@ -46,6 +49,12 @@ class Node:
     def rule(self) -> Op:
         assert self.restored is not None, "restore_ops comes first"
         return self.restored
+
+    @property
+    def traits(self) -> Traits:
+        """Known before the node is restored too, since only built-in ops have any."""
+        op = self.restored or getattr(built_in_ops().get(self.op), "op", None)
+        return op.traits if op else NO_TRAITS
 
     @property
     def sources(self) -> list[str]:

@@ -14,6 +14,7 @@ from skerry.worker.graph.ir.data import frozen
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.signature import Port, Signature
 from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.traits import NO_TRAITS, Geometry, Traits
 from skerry.worker.graph.ir.values import Array, Call, Fixed, Image, Scalar, Tensor, Value
 
 P = ParamSpec("P")
@@ -32,14 +33,36 @@ _ISLAND: ContextVar[str | None] = ContextVar("island", default=None)
 
 
 def require(condition: object, message: str) -> None:
-    """In a shape rule, state what must hold. Start the message with the port or parameter."""
+    """In a shape rule, state what must hold.
+
+    Args:
+        condition: Any comparison with a size that is not known yet is true.
+        message: Start it with the port or parameter, and the error says what feeds that port.
+
+    Raises:
+        GraphError: The condition is false.
+
+    Example:
+        >>> skerry.require(image.channels == 3, f"image must have 3 channels, got {image}")
+    """
     if not condition:
         raise GraphError(message)
 
 
 @contextmanager
 def island(name: str) -> Iterator[None]:
-    """Put the nodes made in this block into a named island, which a job can pin to a backend."""
+    """Put the nodes made in this block into a named island, which a job can pin to a backend.
+
+    Args:
+        name: The island's. Several blocks may give the same one.
+
+    Raises:
+        GraphError: The name is empty, or is no string.
+
+    Example:
+        >>> with skerry.island("prepare"):
+        ...     small = skerry.ops.resize(image, size=(224, 224))
+    """
     require(isinstance(name, str) and name, "an island needs a name")
     token = _ISLAND.set(name)
     try:
@@ -59,11 +82,17 @@ class Op:
         count: Callable[[Params], int] | None,
         roles: tuple[Role | None, ...] = (),
         implies: Implies | None = None,
+        geometry: Geometry = "unknown",
     ) -> None:
         self.id, self.version, self.rule = id, version, rule
         self._implies = implies
         self.signature = Signature(rule)
         self._count, self.roles = count, roles
+        self.geometry = geometry
+        self.traits: Traits = getattr(rule, "traits", NO_TRAITS)
+        if geometry not in get_args(Geometry):
+            choices = ", ".join(map(quote, get_args(Geometry)))
+            raise GraphError(f"op {quote(id)}: geometry must be one of {choices}, got {geometry!r}")
         for role in roles:
             if role is not None and role not in get_args(Role):
                 hint = suggest(role, get_args(Role))
@@ -238,9 +267,21 @@ def _as_value(port: Port, argument: Any) -> Value | None:
 
 
 def constant(data: Any, kind: Value | None = None) -> Any:
-    """A placeholder for fixed data. Ops make one by themselves when they are given data.
+    """Put fixed data into a graph. Ops do so by themselves when they are given data.
 
-    Arrays, frames and numbers tell their own kind. Others need it, as in `skerry.Array(of="rect")`.
+    Args:
+        data: It is copied, and saved with the graph.
+        kind: A description of the data. NumPy arrays, frames and numbers need none.
+
+    Returns:
+        A placeholder for the data.
+
+    Raises:
+        GraphError: The data is not of that kind.
+
+    Example:
+        >>> skerry.constant([(0, 0, 8, 8)], skerry.Array(of="rect"))
+        <array of 1 rect>
     """
     if kind is None:
         kind = Image() if getattr(data, "shape", ()) else Scalar()
@@ -262,19 +303,42 @@ def op(
     version: int = 1,
     count: Callable[[Params], int] | None = None,
     roles: Role | Sequence[Role | None] = (),
+    geometry: Geometry = "unknown",
     implies: Implies | None = None,
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare an op. The function's body is its shape rule; calling it adds a node to a graph.
 
-    Positional arguments are edges and keywords are parameters. Where the parameters decide how
-    many results there are, `count` computes that number. `roles` says what each result is to
-    queries, pictures and exports: "boxes", "labels", "scores", "mask", "embedding" or None.
-    `implies` chooses defaults that depend on other parameters, or on constant inputs.
+    Positional arguments are edges and keywords are parameters. Annotate all, and the result.
+
+    Args:
+        id: Its name in saved graphs. A plugin's has a prefix, as in "acme.invert".
+        version: Raise it when the op's meaning changes, and keep the old one for saved graphs.
+        count: Computes from the parameters how many results there are, where they decide that.
+        roles: What each result is to queries, pictures and exports: "boxes", "labels", "scores",
+            "mask", "embedding" or None. Boxes are taken to be in the pixels of the op's input, and
+            a mask to cover that input unless `geometry` is "moves".
+        geometry: Where things lie in its resulting images. "keeps": at the same pixels as in the
+            input. "stretches": the whole input fills the result, at another size. "moves":
+            elsewhere, as after a crop or a flip. "unknown" never counts as keeping them: boxes
+            found on such an image get no role, and none are drawn over it.
+        implies: Chooses defaults that depend on other parameters, or on constant inputs.
+
+    Returns:
+        The decorator.
+
+    Raises:
+        GraphError: The id is taken, an annotation is missing, or `roles` or `geometry` is wrong.
+
+    Example:
+        >>> @skerry.op("acme.invert", geometry="keeps")
+        ... def invert(image: skerry.Image) -> skerry.Image:
+        ...     skerry.require(image.dtype == "uint8", f"image must be uint8, got {image.dtype}")
+        ...     return image
     """
 
     def register(rule: Callable[P, R]) -> Callable[P, R]:
         each_role = (roles,) if isinstance(roles, str) else tuple(roles)
-        declared = Op(id, version, rule, count, each_role, implies)
+        declared = Op(id, version, rule, count, each_role, implies, geometry)
         if not rule.__module__.startswith("skerry.") and id in built_in_ops():
             raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
         known_op = _OPS.setdefault(id, {}).get(version)

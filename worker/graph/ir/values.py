@@ -59,7 +59,17 @@ class Value(Operators, ABC):
         self.origin: str | Fixed | tuple[Call, int] | None = name
 
     def named(self, name: str) -> Self:
-        """Name the node that makes this value. Errors, plans and the saved graph use the name."""
+        """Name the node that makes this value. Errors, plans and the saved graph use the name.
+
+        Args:
+            name: Unique in the graph.
+
+        Returns:
+            This value.
+
+        Raises:
+            GraphError: The value is an input or a constant.
+        """
         if not isinstance(self.origin, tuple):
             raise GraphError("only the result of an op can be named")
         self.origin[0].name = name
@@ -121,7 +131,20 @@ def size_or_unknown(given: int | None) -> int:
 
 
 class Tensor(Value):
-    """An array of numbers with any number of axes. Networks get it untouched."""
+    """A placeholder for a NumPy array with any number of axes. Networks get it untouched.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+        shape: The length of each axis, or None for an axis of any length. By default, any shape.
+        dtype: The type of the elements, such as "float32". By default, any.
+
+    Raises:
+        GraphError: The dtype is unknown.
+
+    Example:
+        >>> skerry.Tensor("scores", shape=(1, None), dtype="float32")
+        <tensor 1x? float32>
+    """
 
     kind = "tensor"
 
@@ -214,9 +237,23 @@ class Tensor(Value):
 
 
 class Image(Tensor):
-    """A picture: height x width, or height x width x channels in BGR order.
+    """A placeholder for a NumPy array of height x width, or height x width x channels in BGR order.
 
-    A planar image has its channels stacked: (channels x height) x width.
+    What is left out may differ from item to item. Operators such as `+`, `>` and `&` add ops.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+        width: In pixels.
+        height: In pixels.
+        channels: 1 to 4.
+        dtype: The type of the elements, such as "uint8".
+        planar: Whether the channels are stacked: (channels x height) x width.
+
+    Raises:
+        GraphError: The dtype is unknown.
+
+    Example:
+        >>> bright = skerry.Image("image", channels=1) > 200
     """
 
     kind = "image"
@@ -271,7 +308,7 @@ class Image(Tensor):
         return super()._has_shape(shape)
 
     def describe(self, data: Any) -> Tensor:
-        if not self.planar and data.ndim == 3 and 2 <= data.shape[2] <= 4:  # Most pictures.
+        if not self.planar and data.ndim == 3 and 2 <= data.shape[2] <= 4:  # Most images.
             height, width, channels = data.shape
             dtype = _DTYPE_NAMES[data.dtype]
             return Image(width=width, height=height, channels=channels, dtype=dtype)
@@ -290,7 +327,11 @@ class Image(Tensor):
 
 
 class Scalar(Value):
-    """Four numbers, one for each channel. A single number stands for all four."""
+    """A placeholder for four numbers, one for each channel. A single number stands for all four.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+    """
 
     kind = "scalar"
 
@@ -309,7 +350,16 @@ class Scalar(Value):
 
 
 class Opaque(Value):
-    """One plain value, such as a rect or a size."""
+    """A placeholder for one plain value, such as a rect or a size.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+        of: "bool", "int", "float", "string", "point", "point2f", "point3f", "size", "rect",
+            "drawing" or "any". A size is (width, height), and a rect (x, y, width, height).
+
+    Raises:
+        GraphError: `of` is none of those.
+    """
 
     kind = "opaque"
 
@@ -330,7 +380,22 @@ class Opaque(Value):
 
 
 class Array(Value):
-    """A list of values of one kind, whose length may differ from item to item."""
+    """A placeholder for a list of values of one kind, whose length may differ from item to item.
+
+    An op that gets an array where it takes one value runs on each element.
+
+    Args:
+        name: Makes it an input of a graph. A shape rule gives none.
+        of: "image", "tensor", "scalar", what an `Opaque` holds, or a description of an element.
+        length: For a shape rule that knows how many elements there are.
+
+    Raises:
+        GraphError: `of` is none of those.
+
+    Example:
+        >>> skerry.Array("boxes", of="rect")
+        <array of rect>
+    """
 
     kind = "array"
 

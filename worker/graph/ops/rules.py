@@ -1,9 +1,11 @@
 """Parameter types and checks that many ops share."""
 
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from skerry.schema.detections import Role
 from skerry.worker.graph.ir.registry import Params, require
 from skerry.worker.graph.ir.values import Image, Tensor
 
@@ -59,6 +61,11 @@ def drop_idle_border_value(params: Params, default: str = "constant") -> Params:
     if params.get("border", default) == "constant":
         return params
     return {name: value for name, value in params.items() if name != "border_value"}
+
+
+def keeps_role(role: Role) -> Callable[[Params, Sequence[Role | None], object], Role | None]:
+    """For an op's traits: its result has this role if all its inputs have it."""
+    return lambda _, roles, kind: role if set(roles) == {role} else None
 
 
 def require_dtype(name: str, value: Tensor, *dtypes: str) -> None:

@@ -1,7 +1,7 @@
-"""How far a graph lets its picture shrink, and a form of the graph that runs on the shrunk one.
+"""How far a graph lets its image shrink, and a form of the graph that runs on the shrunk one.
 
-Every way from the picture must end in an op that resizes it to a fixed size. What such a graph
-learns of the picture's size, through `size` or a placement, is fed in from the original instead.
+Every way from the image must end in an op that resizes it to a fixed size. What such a graph
+learns of the image's size, through `size` or a placement, is fed in from the original instead.
 """
 
 from collections.abc import Callable
@@ -18,19 +18,10 @@ from skerry.worker.graph.ir.sizes import known
 from skerry.worker.graph.ir.values import Image, Opaque, Tensor, Value
 
 Size = tuple[int, int]
-# The size to which an inference node resizes the picture on one of its ports, if that is fixed.
+# The size to which an inference node resizes the image on one of its ports, if that is fixed.
 FedSize = Callable[[Node, IR, int], Size | None]
 
 DIVISORS = (8, 4, 2)  # JPEG has the other eighths too, but they are slower than no scaling.
-# These give the same picture at any resolution.
-_CARRYING = {
-    *("center_crop", "convert", "convert_color", "copy", "flip", "frame_bgr", "frame_y"),
-    *("merge", "split", "transpose", "weighted_gray"),
-}
-_PLACING = {"letterbox", "stretch"}
-_BLIND = {"frame_index", "frame_time", "size"}
-_CUTTING = {"crop", "crop_to", "crops", "infer_list", "infer_list2", "infer_roi"}
-_SUBSAMPLED = ("bayer", "i420", "yuv422")  # A pixel's meaning depends on its place.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +30,17 @@ class Demand:
 
     media: str
     obstacle: str | None = None  # Why it needs every pixel.
-    carriers: tuple[Node, ...] = ()  # Their results shrink with the picture.
+    carriers: tuple[Node, ...] = ()  # Their results shrink with the image.
     consumers: tuple[tuple[Node, str, Size], ...] = ()  # Each resizes that value to that size.
     measurers: tuple[Node, ...] = ()  # They report the size of a value that shrinks.
 
     def divisor(self, width: int, height: int) -> int:
-        """The most by which an upright picture of this size may shrink: 1, 2, 4 or 8."""
+        """The most by which an upright image of this size may shrink: 1, 2, 4 or 8."""
         if self.obstacle:
             return 1
         whole = self._sizes(width, height)
         needs = [
-            (name, _inner(whole[name], size) if node.op == "letterbox" else size)
+            (name, place(node.params, whole[name])[0] if (place := node.traits.place) else size)
             for node, name, size in self.consumers
         ]
         for divisor in DIVISORS:
@@ -65,16 +56,13 @@ class Demand:
         data: dict[str, Any] = {}
         for node in self.measurers:
             source = sizes[node.sources[0]]
-            if node.op == "size":
+            if not node.traits.place:
                 data[node.outputs[0]] = source
                 continue
-            size = inner = node.params["size"]
-            corner = 0, 0
-            if node.op == "letterbox":
-                data[_own(node, "size")] = inner = _inner(source, size)
-                if node.params["align"] == "center":
-                    corner = (size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2
-            data[node.outputs[1]] = np.array([source, size, inner, corner], np.int32)
+            inner, corner = node.traits.place(node.params, source)
+            if node.traits.pads:
+                data[_own(node, "size")] = inner
+            data[node.outputs[1]] = np.array([source, node.params["size"], inner, corner], np.int32)
         return data
 
     def words(self) -> str:
@@ -87,17 +75,14 @@ class Demand:
         sizes = {self.media: (width, height)}
         for node in self.carriers:
             size = sizes[node.sources[0]]
-            if node.op == "transpose":
-                size = size[1], size[0]
-            elif node.op == "center_crop":
-                side = max(1, round(min(size) * node.params["fraction"]))
-                size = side, side
+            if resized := node.traits.result_size:
+                size = resized(node.params, size)
             sizes |= dict.fromkeys(node.outputs, size)
         return sizes
 
 
 def find_demand(graph: IR, media: str, fed_size: FedSize) -> Demand:
-    """Follow the picture through a graph that has its models and shapes, and no unused node."""
+    """Follow the image through a graph that has its models and shapes, and no unused node."""
     kind = graph.inputs[media]
     if not isinstance(kind, Image | VideoFrame):
         return Demand(media, f"input {quote(media)} is not declared as an image or a frame")
@@ -109,14 +94,17 @@ def find_demand(graph: IR, media: str, fed_size: FedSize) -> Demand:
         ports = [port for port, name in enumerate(node.inputs) if name in shrinking]
         if not ports:
             continue
-        if node.op in _PLACING or node.op == "size":
+        traits = node.traits
+        if traits.place or traits.reads == "size":
             measurers.append(node)
-        if _carries(node) and shrinking.issuperset(node.sources):
+        if traits.scale_free(node.params) and shrinking.issuperset(node.sources):
             carriers.append(node)
             shrinking.update(node.outputs)
-        elif node.op not in _BLIND:
+        elif traits.reads == "pixels":
             for port in ports:
-                size = fed_size(node, graph, port) if node.op == "infer" else _fixed_size(node)
+                size = node.params["size"] if traits.resizes else None
+                if node.network and not traits.cuts:
+                    size = fed_size(node, graph, port)
                 if size is None:
                     return Demand(media, f"{node} {_why_whole(node)}")
                 consumers.append((node, str(node.inputs[port]), size))
@@ -135,22 +123,22 @@ def with_measures(graph: IR, described: IR, demand: Demand) -> IR:
         if node.name not in measurers:
             nodes.append(node)
             continue
-        if node.op == "size":
+        if not node.traits.place:
             inputs[node.outputs[0]] = Opaque(of="size")
             continue
-        picture = node.sources[0]
+        image = node.sources[0]
         inputs[node.outputs[1]] = Tensor(shape=(4, 2), dtype="int32")
-        if node.op == "letterbox":
-            # The shrunk picture's proportions may round to another size than the original's.
+        if node.traits.pads:
+            # The shrunk image's proportions may round to another size than the original's.
             inputs[_own(node, "size")] = Opaque(of="size")
-            if isinstance(described.shapes[picture], VideoFrame):
-                nodes.append(_before(node, "frame_bgr", picture))
-                picture = nodes[-1].name
+            if isinstance(described.shapes[image], VideoFrame):
+                nodes.append(_before(node, "frame_bgr", image))
+                image = nodes[-1].name
             how = measurers[node.name].params["interpolation"]
-            nodes.append(_before(node, "resize_to", picture, _own(node, "size"), interpolation=how))
-            picture = nodes[-1].name
+            nodes.append(_before(node, "resize_to", image, _own(node, "size"), interpolation=how))
+            image = nodes[-1].name
         outputs = node.outputs[0], _own(node, "placement")
-        nodes.append(replace(node, inputs=(picture,), outputs=outputs))
+        nodes.append(replace(node, inputs=(image,), outputs=outputs))
     return replace(graph, inputs=inputs, nodes=tuple(nodes))
 
 
@@ -163,27 +151,11 @@ def _own(node: Node, part: str) -> str:
     return f"({node.name}: {part})"
 
 
-def _inner(source: Size, size: Size) -> Size:
-    """The size of the picture within a letterbox."""
-    scale = min(size[0] / source[0], size[1] / source[1])
-    return max(1, round(source[0] * scale)), max(1, round(source[1] * scale))
-
-
-def _carries(node: Node) -> bool:
-    if node.op == "convert_color":
-        return not any(node.params[end].startswith(_SUBSAMPLED) for end in ("source", "to"))
-    return node.op in _CARRYING
-
-
-def _fixed_size(node: Node) -> Size | None:
-    return node.params["size"] if node.op in _PLACING or node.op == "resize" else None
-
-
 def _why_whole(node: Node) -> str:
-    if node.op in _CUTTING:
+    if node.traits.cuts:
         return "cuts regions out of the picture"
-    if node.op == "infer":
+    if node.network:
         return "has a network that is not known to take one fixed size"
-    if node.op == "resize":
+    if node.traits.resizes:
         return "has a factor, and no size"
     return "comes before any resize to a fixed size"

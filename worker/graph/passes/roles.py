@@ -1,8 +1,8 @@
 """Works out which outputs of a graph are its boxes, labels, scores, masks and embeddings.
 
-Ops declare the roles of their results. An output keeps its role only where that is surely right:
-boxes must be in the source's pixels, a mask must cover the source, and labels and scores must be
-in step with their boxes.
+Ops declare the roles of their results, and what they do to geometry. An output keeps its role only
+where that is surely right: boxes must be in the source's pixels, a mask must cover the source, and
+labels and scores must be in step with their boxes.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from skerry.errors import JobError
 from skerry.schema.detections import Role
 from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.registry import find_op, is_declared
+from skerry.worker.graph.ir.traits import Geometry
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor, Value
 
 
@@ -26,16 +27,6 @@ class View(IntEnum):
     MOVED = 3
 
 
-_STRETCHING = {"resize", "resize_to", "resize_planar", "stretch", "frame_uv", "infer"}
-_MOVING = {
-    *("crop", "crop_to", "center_crop", "crops", "flip", "transpose", "concat", "letterbox"),
-    *("remap", "warp_affine", "warp_perspective", "infer_roi", "infer_list", "infer_list2"),
-}
-_REARRANGING = {"reshape", "slice", "permute", "integral"}
-_COPYING = {"resize", "resize_to", "stretch", "letterbox", "crop", "crop_to", "center_crop"}
-_SAME_BOXES = {"grow_boxes", "clip_boxes", "restore_boxes"}
-_MASK_KEEPING = {"erode", "dilate", "morphology", "median_blur"}
-_MASK_KEEPING |= {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"}
 _WANTED = {
     "boxes": "a rect or an array of rects",
     "labels": "integers or strings",
@@ -48,7 +39,7 @@ _WANTED = {
 @dataclass(frozen=True)
 class _Facts:
     role: Role | None = None
-    view: View | None = None  # None for what is no picture and lies on none.
+    view: View | None = None  # None for what is no image and lies on none.
     covers: bool = False  # Whether its extent is surely that of the whole source.
     raw: bool = False  # A network's output, which has no pixels of its own.
     placement: bool = False
@@ -83,9 +74,8 @@ class Lineage:
     """What was done to an image on its way from the source. By default, nothing is known."""
 
     altered: bool = True  # Whether it is more than a resized or cut copy.
-    moved: bool = False  # Whether things lie elsewhere in it, beyond what stretching does.
+    moved: bool = True  # Whether things may lie elsewhere in it, beyond what stretching does.
     mask: bool = False
-    plugin: bool = True
 
 
 def lineage_of(graph: IR, value: str) -> Lineage:
@@ -95,28 +85,31 @@ def lineage_of(graph: IR, value: str) -> Lineage:
     while (node := makers.get(value)) is not None:
         nodes.append(node)
         value = node.sources[0] if node.sources else ""
-    ops = [node.op for node in nodes if node.op not in ("copy", "desync")]
+    nodes = [node for node in nodes if not node.traits.identity]
+    geometries = [_geometry(node) for node in nodes]
     # Shrinking and then enlarging is a way to pixelate.
-    resized_twice = sum(op in _STRETCHING for op in ops) > 1
+    resized_twice = geometries.count("stretches") > 1
     return Lineage(
-        altered=resized_twice or not _COPYING.issuperset(ops),
-        moved=not (_MOVING | _REARRANGING).isdisjoint(ops),
-        mask=any("mask" in _declarations(node) for node in nodes),
-        plugin=any(node.plugin for node in nodes),
+        altered=resized_twice or not all(node.traits.copies for node in nodes),
+        moved=not {"keeps", "stretches"}.issuperset(geometries),
+        mask=any("mask" in _roles(node) for node in nodes),
     )
 
 
 def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) -> _Facts:
     first = inputs[0] if inputs else _Facts()
-    if node.op in ("copy", "desync"):
+    traits = node.traits
+    if traits.identity:
         return first
-    if node.op == "lookup":
+    if traits.names_classes:
         return replace(first, role="labels", named=True)
-    if node.op in ("letterbox", "stretch") and index == 1:
+    if traits.place and index == 1:
         return _Facts(view=first.view, placement=True)
-    role = _declared(node, index) or _passed(node, inputs, kind)
+    role = declared = dict(enumerate(_roles(node))).get(index)
+    if traits.role and not declared:
+        role = traits.role(node.params, [each.role for each in inputs], kind)
     lists = next((each.lists for each in inputs if each.lists), ())
-    if "boxes" in _declarations(node) and node.op not in _SAME_BOXES:
+    if "boxes" in _roles(node) and not traits.same_boxes:
         lists = (*lists, node.name)
     elif not (kind is None or isinstance(kind, Array)):
         lists = ()
@@ -125,47 +118,36 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
     if role in ("labels", "scores"):
         named = kind is not None and str(_element(kind)) == "string"
         return _Facts(role, lists=lists, maker=node.name, named=named)
-    pictures = [each for each in inputs if each.view is not None]
-    view = max((each.view for each in pictures if each.view is not None), default=None)
-    covers = bool(pictures) and all(each.covers for each in pictures)
+    images = [each for each in inputs if each.view is not None]
+    view = max((each.view for each in images if each.view is not None), default=None)
+    covers = bool(images) and all(each.covers for each in images)
     if view is not None:
-        if node.op in _MOVING:
-            view, covers = View.MOVED, False
-        elif node.op in _STRETCHING:
-            view = max(view, View.STRETCHED)
-        elif node.op in _REARRANGING or (node.plugin and role is None):
-            view, covers = max(view, View.UNKNOWN), False
-    raw = role is None and (node.op.startswith("infer") or any(each.raw for each in inputs))
+        match _geometry(node):
+            case "moves":
+                view, covers = View.MOVED, False
+            case "stretches":
+                view = max(view, View.STRETCHED)
+            case "unknown" if not declared:  # To declare a mask is to say that it covers the input.
+                view, covers = max(view, View.UNKNOWN), False
+    infers = not node.plugin and find_op(node.op, node.version).signature.takes_network
+    raw = role is None and (infers or any(each.raw for each in inputs))
     return _Facts(None if isinstance(kind, Array) else role, view, covers, raw, lists=lists)
 
 
-def _declarations(node: Node) -> tuple[Role | None, ...]:
+def _roles(node: Node) -> tuple[Role | None, ...]:
     if node.plugin and (node.roles or not is_declared(node.op)):
         return node.roles
     return find_op(node.op, node.version).roles
 
 
-def _declared(node: Node, index: int) -> Role | None:
-    return dict(enumerate(_declarations(node))).get(index)
-
-
-def _passed(node: Node, inputs: list[_Facts], kind: Value | None) -> Role | None:
-    """The role that an op of general use has here."""
-    roles = {each.role for each in inputs}
-    nearest = node.op in ("resize", "resize_to") and node.params.get("interpolation") == "nearest"
-    if (node.op in _MASK_KEEPING and roles == {"mask"}) or (nearest and inputs[0].role == "mask"):
-        return "mask"
-    if node.op in ("reshape", "squeeze") and roles == {"embedding"}:
-        return "embedding"
-    binary = node.op in ("threshold", "auto_threshold") and str(
-        node.params.get("mode", "binary")
-    ).startswith("binary")
-    grey = isinstance(kind, Image) and str(kind.channels) == "1" and kind.dtype == "uint8"
-    return "mask" if binary and grey else None
+def _geometry(node: Node) -> Geometry:
+    if node.plugin and (node.geometry != "unknown" or not is_declared(node.op)):
+        return node.geometry
+    return find_op(node.op, node.version).geometry
 
 
 def _view_of_boxes(inputs: list[_Facts]) -> View:
-    """Boxes take their pixels from a placement, or else from the pictures, sizes or boxes given."""
+    """Boxes take their pixels from a placement, or else from the images, sizes or boxes given."""
     rulers = [each for each in inputs if each.placement]
     if not rulers and any(each.raw and each.view is View.MOVED for each in inputs):
         return View.MOVED

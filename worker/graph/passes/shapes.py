@@ -35,8 +35,9 @@ def infer_node(node: Node, shapes: Mapping[str, Value], graph: IR) -> list[Value
 
 
 def ignores_size(node: Node, graph: IR) -> bool:
-    """Whether the node's rule says what it did in planning for any picture that is not empty."""
-    if node.op != "resize" or node.params["size"] is None:
+    """Whether the node's rule says what it did in planning for any image that is not empty."""
+    traits = node.traits
+    if not traits.resizes or traits.place or not traits.any_size(node.params):
         return False
     given, result = graph.shapes[node.sources[0]], graph.shapes[node.outputs[0]]
     return isinstance(given, Image) and given.described and result.exact

@@ -1,4 +1,4 @@
-"""The versioned JSON form of a graph. docs/graph-format.md describes it."""
+"""The versioned JSON form of a graph. docs/reference/storage.md describes it."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from skerry._internal.validation import Strict, explain, quote
 from skerry.errors import GraphError, cause
 from skerry.schema.detections import Role
 from skerry.worker.graph.ir.graph import IR, Constant, Node, check_count, verified
+from skerry.worker.graph.ir.traits import Geometry
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.serde import json_limits
 from skerry.worker.graph.serde.json_values import (
@@ -47,6 +48,7 @@ class _NodeEntry(Strict):
     island: str | None = None
     plugin: StrictBool = False
     roles: _List[Role | None] = []
+    geometry: Geometry = "unknown"
 
 
 class _OutputEntry(Strict):
@@ -79,6 +81,7 @@ def to_document(graph: IR) -> dict[str, Any]:
 
 def _write_node(node: Node) -> dict[str, Any]:
     roles = node.roles or (node.restored.roles if node.restored else ())
+    geometry = node.restored.geometry if node.restored else node.geometry
     return {
         "name": node.name,
         "op": node.op,
@@ -89,6 +92,7 @@ def _write_node(node: Node) -> dict[str, Any]:
         **({"island": node.island} if node.island else {}),
         **({"plugin": True} if node.plugin else {}),
         **({"roles": roles} if node.plugin and roles else {}),
+        **({"geometry": geometry} if node.plugin and geometry != "unknown" else {}),
     }
 
 
@@ -153,6 +157,7 @@ def from_document(data: Any) -> IR:
                 n.island,
                 plugin=n.plugin,
                 roles=tuple(n.roles),
+                geometry=n.geometry,
             )
             for n in document.nodes
         ),

@@ -1,9 +1,11 @@
 """Arithmetic, element by element, on images, tensors and scalars."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, get_args
 
 from skerry.worker.graph.ir.registry import Params, op, require, upgrades
+from skerry.worker.graph.ir.traits import Bounds, Traits
 from skerry.worker.graph.ir.values import Scalar
 from skerry.worker.graph.ops.operands import (
     SHRINKING,
@@ -30,7 +32,10 @@ def _result(a: Operand, b: Operand, dtype: str | None = None) -> Operand:
     return retyped(common(a=a, b=b, mixed=named), dtype)
 
 
-@op("add")
+@op("add", geometry="keeps")
+@Traits(
+    factor=lambda *_: 1, bounds=lambda _, a, b, same: (a[0] + b[0], a[1] + b[1]), rounds_once=True
+)
 def add(a: Operand, b: Operand, *, dtype: Number | Relative | None = None) -> Operand:
     """`a + b`. An integer result is rounded, halves to even, and saturates: 200 + 100 is 255.
 
@@ -42,7 +47,10 @@ def add(a: Operand, b: Operand, *, dtype: Number | Relative | None = None) -> Op
     return _result(a, b, dtype)
 
 
-@op("subtract")
+@op("subtract", geometry="keeps")
+@Traits(
+    factor=lambda *_: 1, bounds=lambda _, a, b, same: (a[0] - b[1], a[1] - b[0]), rounds_once=True
+)
 def subtract(a: Operand, b: Operand, *, dtype: Number | Relative | None = None) -> Operand:
     """`a - b`, by the rules of `add`. In uint8, 10 - 20 is 0; `dtype="int16"` keeps the sign."""
     return _result(a, b, dtype)
@@ -56,7 +64,18 @@ def _product_dtype(given: Params, constants: Sequence[Any]) -> Params:
     return auto_dtype(given, "signed" if min(factors, default=0) < 0 else None)
 
 
-@op("multiply", version=2, implies=_product_dtype)
+def _product_bounds(_: Params, a: Bounds, b: Bounds, squares: bool) -> Bounds:
+    corners = [x * y for x in a for y in b]
+    return 0 if squares else min(corners), max(corners)
+
+
+@op("multiply", version=2, implies=_product_dtype, geometry="keeps")
+@Traits(
+    factor=lambda params, b: params["scale"] * b if b else None,
+    rescales=True,
+    bounds=_product_bounds,
+    rounds_once=True,
+)
 def multiply(
     a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | Relative | Auto | None = "auto"
 ) -> Operand:
@@ -68,7 +87,8 @@ def multiply(
     return _result(a, b, dtype)
 
 
-@op("divide", version=2)
+@op("divide", version=2, geometry="keeps")
+@Traits(factor=lambda params, b: params["scale"] / b if b else None, rescales=True)
 def divide(
     a: Operand, b: Operand, *, scale: float = 1.0, dtype: Number | Relative | None = "float"
 ) -> Operand:
@@ -82,25 +102,26 @@ def divide(
 upgrades(multiply, divide, since=1)(keep_operand_dtype)
 
 
-@op("absdiff")
+@op("absdiff", geometry="keeps")
+@Traits(bounds=lambda _, a, b, same: (0, max(a[1] - b[0], b[1] - a[0])))
 def absdiff(a: Operand, b: Operand) -> Operand:
     """`|a - b|`, by the rules of `add`."""
     return _result(a, b)
 
 
-@op("minimum")
+@op("minimum", geometry="keeps")
 def minimum(a: Operand, b: Operand) -> Operand:
     """The smaller of `a` and `b` at each element, by the rules of `add`."""
     return _result(a, b)
 
 
-@op("maximum")
+@op("maximum", geometry="keeps")
 def maximum(a: Operand, b: Operand) -> Operand:
     """The larger of `a` and `b` at each element, by the rules of `add`."""
     return _result(a, b)
 
 
-@op("add_weighted")
+@op("add_weighted", geometry="keeps")
 def add_weighted(
     a: Elements,
     b: Elements,
@@ -114,14 +135,15 @@ def add_weighted(
     return _result(a, b, dtype)
 
 
-@op("sqrt")
+@op("sqrt", geometry="keeps")
+@Traits(bounds=lambda _, value, *rest: (0, math.sqrt(value[1])) if value[0] >= 0 else None)
 def sqrt(value: Elements) -> Elements:
     """The square root of each float. That of a negative number is NaN."""
     require_floats(value=value)
     return value
 
 
-@op("polar_to_cart")
+@op("polar_to_cart", geometry="keeps")
 def polar_to_cart(
     magnitude: Elements, angle: Elements, *, degrees: bool = False
 ) -> tuple[Elements, Elements]:
@@ -131,7 +153,7 @@ def polar_to_cart(
     return result, result
 
 
-@op("cart_to_polar")
+@op("cart_to_polar", geometry="keeps")
 def cart_to_polar(x: Elements, y: Elements, *, degrees: bool = False) -> tuple[Elements, Elements]:
     """The length of each vector (x, y), and its angle as `phase` gives it."""
     require_floats(x=x, y=y)
@@ -139,7 +161,7 @@ def cart_to_polar(x: Elements, y: Elements, *, degrees: bool = False) -> tuple[E
     return result, result
 
 
-@op("phase")
+@op("phase", geometry="keeps")
 def phase(x: Elements, y: Elements, *, degrees: bool = False) -> Elements:
     """The angle of each vector (x, y), from 0 to a full turn, by OpenCV's fast approximation."""
     require_floats(x=x, y=y)

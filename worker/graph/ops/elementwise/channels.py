@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from skerry.worker.graph.ir.registry import Params, op, require, upgrades
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import DTYPES, Image, Tensor
 from skerry.worker.graph.ops.operands import (
     SHRINKING,
@@ -20,14 +21,16 @@ from skerry.worker.graph.ops.operands import (
 from skerry.worker.graph.ops.rules import require_image
 
 
-@op("split", count=lambda params: params["channels"])
+@op("split", count=lambda params: params["channels"], geometry="keeps")
+@Traits(scale_free=always)
 def split(image: Image, *, channels: Literal[2, 3, 4] = 3) -> tuple[Image, ...]:
     """One image for each channel. `channels` says how many the image has."""
     require_image("image", image, *DTYPES, channels=channels)
     return (image.changed(channels=1),) * channels
 
 
-@op("merge")
+@op("merge", geometry="keeps")
+@Traits(scale_free=always)
 def merge(*channels: Image) -> Image:
     """Join two to four images of one channel, equal in size and type, into one image."""
     require(2 <= len(channels) <= 4, f"channels must be 2 to 4 images, got {len(channels)}")
@@ -37,7 +40,7 @@ def merge(*channels: Image) -> Image:
     return common(mixed=False, **named).changed(channels=len(channels))
 
 
-@op("lut")
+@op("lut", geometry="keeps")
 def lut(image: Image, table: Tensor) -> Image:
     """Replace each byte of the image with its entry in `table`, whose type the result has.
 
@@ -57,7 +60,14 @@ def _converted_dtype(given: Params, _: Sequence[Any]) -> Params:
     return auto_dtype(given, "float" if 0 < abs(given.get("scale", 1)) < SHRINKING else None)
 
 
-@op("convert", version=2, implies=_converted_dtype)
+@op("convert", version=2, implies=_converted_dtype, geometry="keeps")
+@Traits(
+    scale_free=always,
+    keeps_numbers=lambda params: (params["scale"], params["offset"]) == (1, 0),
+    factor=lambda params, _: params["scale"],
+    rescales=True,
+    bounds=lambda _, value, *rest: value,
+)
 def convert(
     value: Elements,
     *,
@@ -78,7 +88,7 @@ def _normalized_dtype(given: Params, _: Sequence[Any]) -> Params:
     return auto_dtype(given, "float" if abs(given["high"]) <= 1 else None)
 
 
-@op("normalize", version=2, implies=_normalized_dtype)
+@op("normalize", version=2, implies=_normalized_dtype, geometry="keeps")
 def normalize(
     value: Elements,
     *,

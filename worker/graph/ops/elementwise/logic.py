@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from skerry.worker.graph.ir.registry import op, require
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.registry import Params, op, require
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import Image, Scalar, Tensor
 from skerry.worker.graph.ops.operands import Elements, Operand, common, require_numbers, retyped
-from skerry.worker.graph.ops.rules import require_image
+from skerry.worker.graph.ops.rules import keeps_role, require_image
 
 Mode = Literal["binary", "binary_inverse", "truncate", "to_zero", "to_zero_inverse"]
 
@@ -27,7 +29,7 @@ def _require_mask(mask: Tensor, value: Tensor) -> None:
     )
 
 
-@op("greater")
+@op("greater", geometry="keeps")
 def greater(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a > b` and 0 elsewhere, as uint8, in the operands' shape.
 
@@ -37,68 +39,72 @@ def greater(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     return _compared(a, b)
 
 
-@op("greater_equal")
+@op("greater_equal", geometry="keeps")
 def greater_equal(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a >= b` and 0 elsewhere, by the rules of `greater`."""
     return _compared(a, b)
 
 
-@op("less")
+@op("less", geometry="keeps")
 def less(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a < b` and 0 elsewhere, by the rules of `greater`."""
     return _compared(a, b)
 
 
-@op("less_equal")
+@op("less_equal", geometry="keeps")
 def less_equal(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a <= b` and 0 elsewhere, by the rules of `greater`."""
     return _compared(a, b)
 
 
-@op("equal")
+@op("equal", geometry="keeps")
 def equal(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a == b` and 0 elsewhere, by the rules of `greater`."""
     return _compared(a, b)
 
 
-@op("not_equal")
+@op("not_equal", geometry="keeps")
 def not_equal(a: Operand, b: Operand, *, per_channel: bool = True) -> Operand:
     """255 where `a != b` and 0 elsewhere, by the rules of `greater`."""
     return _compared(a, b)
 
 
-@op("bitwise_and")
+@op("bitwise_and", geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def bitwise_and(a: Operand, b: Operand) -> Operand:
     """`a & b`, on the bits of any type. A scalar is first rounded and saturated to that type."""
     return common(a=a, b=b)
 
 
-@op("bitwise_or")
+@op("bitwise_or", geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def bitwise_or(a: Operand, b: Operand) -> Operand:
     """`a | b`, by the rules of `bitwise_and`."""
     return common(a=a, b=b)
 
 
-@op("bitwise_xor")
+@op("bitwise_xor", geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def bitwise_xor(a: Operand, b: Operand) -> Operand:
     """`a ^ b`, by the rules of `bitwise_and`."""
     return common(a=a, b=b)
 
 
-@op("bitwise_not")
+@op("bitwise_not", geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def bitwise_not(value: Elements) -> Elements:
     """`~value`: every bit flipped."""
     return value
 
 
-@op("apply_mask")
+@op("apply_mask", geometry="keeps")
 def apply_mask(value: Elements, mask: Tensor) -> Elements:
     """`value` where the mask is not 0, and 0 elsewhere. A mask of one channel serves them all."""
     _require_mask(mask, value)
     return value
 
 
-@op("select")
+@op("select", geometry="keeps")
 def select(inside: Elements, outside: Elements, mask: Tensor) -> Elements:
     """`inside` where the mask is not 0, else `outside`. A mask of one channel serves them all."""
     result = common(inside=inside, outside=outside)
@@ -106,7 +112,13 @@ def select(inside: Elements, outside: Elements, mask: Tensor) -> Elements:
     return result
 
 
-@op("threshold")
+def _mask_if_binary(params: Params, _: object, result: object) -> Role | None:
+    gray = isinstance(result, Image) and str(result.channels) == "1" and result.dtype == "uint8"
+    return "mask" if gray and str(params.get("mode", "binary")).startswith("binary") else None
+
+
+@op("threshold", geometry="keeps")
+@Traits(role=_mask_if_binary)
 def threshold(
     value: Elements, level: Scalar, high: Scalar | None = None, *, mode: Mode = "binary"
 ) -> Elements:
@@ -120,7 +132,8 @@ def threshold(
     return value
 
 
-@op("auto_threshold")
+@op("auto_threshold", geometry="keeps")
+@Traits(role=_mask_if_binary)
 def auto_threshold(
     image: Image,
     high: Scalar | None = None,
@@ -134,7 +147,7 @@ def auto_threshold(
     return image, Scalar()
 
 
-@op("in_range", roles="mask")
+@op("in_range", roles="mask", geometry="keeps")
 def in_range(image: Image, low: Scalar, high: Scalar) -> Image:
     """A mask that is 255 where every channel lies from `low` to `high`, both included.
 

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.registry import Params, op, require
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.ops.rules import require_image
 
@@ -17,7 +18,13 @@ _DTYPES = {
 }
 
 
-@op("convert_color")
+def _not_subsampled(params: Params) -> bool:
+    """In these spaces a pixel's meaning depends on its place."""
+    return not any(params[end].startswith(("bayer", "i420", "yuv422")) for end in ("source", "to"))
+
+
+@op("convert_color", geometry="keeps")
+@Traits(scale_free=_not_subsampled)
 def convert_color(
     image: Image, *, to: Literal[Space, "yuv422"], source: Literal[Space, Bayer] = "bgr"
 ) -> Image:
@@ -50,7 +57,7 @@ def convert_color(
     return image.changed(height=height, channels=_CHANNELS.get(to, 3))
 
 
-@op("convert_nv12")
+@op("convert_nv12", geometry="keeps")
 def convert_nv12(
     y: Image, uv: Image, *, to: Literal["bgr", "rgb", "gray"] = "bgr", planar: bool = False
 ) -> Image:
@@ -65,7 +72,8 @@ def convert_nv12(
     return y.changed(channels=_CHANNELS.get(to, 3), planar=planar)
 
 
-@op("weighted_gray")
+@op("weighted_gray", geometry="keeps")
+@Traits(scale_free=always)
 def weighted_gray(image: Image, *, weights: tuple[float, float, float]) -> Image:
     """The sum of three channels, each times its weight, in the image's own channel order.
 
@@ -75,7 +83,7 @@ def weighted_gray(image: Image, *, weights: tuple[float, float, float]) -> Image
     return image.changed(channels=1)
 
 
-@op("equalize_histogram")
+@op("equalize_histogram", geometry="keeps")
 def equalize_histogram(image: Image) -> Image:
     """Spread the levels of a gray image evenly over 0 to 255."""
     require_image("image", image, "uint8", channels=1)

@@ -10,7 +10,7 @@ from skerry.worker.graph.ops.rules import require_image
 Drawings = Annotated[Array, "drawing"]
 
 
-@op("draw")
+@op("draw", geometry="keeps")
 def draw(image: Image, drawings: Drawings) -> Image:
     """Draw shapes and text in order, each a dict like `{"kind": "rect", "rect": [0, 0, 8, 8]}`.
 
@@ -33,7 +33,7 @@ def draw(image: Image, drawings: Drawings) -> Image:
     return image
 
 
-@op("draw_boxes")
+@op("draw_boxes", geometry="keeps")
 def draw_boxes(
     image: Image,
     boxes: Rects,
@@ -56,7 +56,7 @@ def draw_boxes(
     return image
 
 
-@op("draw_labels")
+@op("draw_labels", geometry="keeps")
 def draw_labels(
     image: Image,
     labels: Ints | Strings,
@@ -72,7 +72,7 @@ def draw_labels(
     return image
 
 
-@op("draw_mask")
+@op("draw_mask", geometry="keeps")
 def draw_mask(
     image: Image, mask: Image, *, color: Color | None = None, opacity: Opacity = 0.5
 ) -> Image:

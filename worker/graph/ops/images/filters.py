@@ -16,6 +16,7 @@ from pydantic import AfterValidator, Field
 
 from skerry.worker.graph.ir.registry import Params, op, require, upgrades
 from skerry.worker.graph.ir.sizes import known
+from skerry.worker.graph.ir.traits import Bounds, Traits
 from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.operands import (
     Auto,
@@ -34,6 +35,7 @@ from skerry.worker.graph.ops.rules import (
     OddSide,
     drop_idle_border_value,
     implied_border,
+    keeps_role,
     kernel_size,
     pair,
     require_anchor,
@@ -71,7 +73,7 @@ def _implied_by_box(given: Params, _: Sequence[Any]) -> Params:
     return {**implied_border(given), **auto_dtype(given, dtype)}
 
 
-@op("filter2d", version=2, implies=_implied_by_weights)
+@op("filter2d", version=2, implies=_implied_by_weights, geometry="keeps")
 def filter2d(
     image: Image,
     kernel: Tensor,
@@ -101,7 +103,7 @@ def _length(name: str, vector: Tensor) -> int:
     return length
 
 
-@op("separable_filter", version=2, implies=_implied_by_weights)
+@op("separable_filter", version=2, implies=_implied_by_weights, geometry="keeps")
 def separable_filter(
     image: Image,
     kernel_x: Tensor,
@@ -121,7 +123,7 @@ def separable_filter(
     return _filtered(image, dtype)
 
 
-@op("box_filter", version=2, implies=_implied_by_box)
+@op("box_filter", version=2, implies=_implied_by_box, geometry="keeps")
 def box_filter(
     image: Image,
     *,
@@ -140,7 +142,7 @@ def box_filter(
     return _filtered(image, dtype)
 
 
-@op("blur", version=2, implies=implied_border)
+@op("blur", version=2, implies=implied_border, geometry="keeps")
 def blur(
     image: Image,
     *,
@@ -171,7 +173,7 @@ def gaussian_window(
     return (sides[0], sides[1]), sigmas
 
 
-@op("gaussian_blur", version=2, implies=implied_border)
+@op("gaussian_blur", version=2, implies=implied_border, geometry="keeps")
 def gaussian_blur(
     image: Image,
     *,
@@ -189,7 +191,8 @@ def gaussian_blur(
     return _filtered(image)
 
 
-@op("median_blur")
+@op("median_blur", geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def median_blur(image: Image, *, size: Annotated[OddSide, Field(le=255)] = 3) -> Image:
     """The median of the square around each pixel, with the border replicated.
 
@@ -201,7 +204,7 @@ def median_blur(image: Image, *, size: Annotated[OddSide, Field(le=255)] = 3) ->
     return image
 
 
-@op("bilateral_filter", version=2, implies=implied_border)
+@op("bilateral_filter", version=2, implies=implied_border, geometry="keeps")
 def bilateral_filter(
     image: Image,
     *,
@@ -229,7 +232,14 @@ def _require_orders(dx: int, dy: int, size: int | str) -> None:
         require(order < max(size, 3), f"a derivative of order {order} needs a size above {order}")
 
 
-@op("sobel", version=2, implies=implied_border)
+def _derivative_bounds(params: Params, image: Bounds, *_: object) -> Bounds | None:
+    """The weights of a 3x3 derivative add up to 16 at most, without their signs."""
+    most = 16 * max(-image[0], image[1])
+    return (-most, most) if params["size"] == 3 and params["border"] != "constant" else None
+
+
+@op("sobel", version=2, implies=implied_border, geometry="keeps")
+@Traits(bounds=_derivative_bounds, fits_int16=lambda params: params["size"] == 3)
 def sobel(
     image: Image,
     *,
@@ -250,7 +260,8 @@ def sobel(
     return _filtered(image, dtype)
 
 
-@op("sobel_xy", version=2, implies=implied_border)
+@op("sobel_xy", version=2, implies=implied_border, geometry="keeps")
+@Traits(bounds=_derivative_bounds, fits_int16=lambda params: params["size"] == 3)
 def sobel_xy(
     image: Image,
     *,
@@ -267,7 +278,7 @@ def sobel_xy(
     return _filtered(image, dtype), _filtered(image, dtype)
 
 
-@op("laplacian", version=2, implies=implied_border)
+@op("laplacian", version=2, implies=implied_border, geometry="keeps")
 def laplacian(
     image: Image,
     *,
@@ -282,7 +293,7 @@ def laplacian(
     return _filtered(image, dtype)
 
 
-@op("canny")
+@op("canny", geometry="keeps")
 def canny(
     image: Image,
     *,

@@ -1,11 +1,14 @@
 """Ops that move pixels: resizing, cropping, mirroring and joining."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.worker.graph.ir.registry import op, require
+from skerry.schema.detections import Role
+from skerry.worker.graph.ir.registry import Params, op, require
 from skerry.worker.graph.ir.sizes import largest, smallest
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import Image, OneRect, OneSize
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
@@ -20,7 +23,17 @@ Factor = Annotated[float, Field(gt=0, le=32_767)]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-@op("resize")
+def _mask_if_nearest(params: Params, roles: Sequence[Role | None], _: object) -> Role | None:
+    return "mask" if params.get("interpolation") == "nearest" and roles[0] == "mask" else None
+
+
+@op("resize", geometry="stretches")
+@Traits(
+    copies=True,
+    role=_mask_if_nearest,
+    resizes=True,
+    any_size=lambda params: params["size"] is not None,
+)
 def resize(
     image: Image,
     *,
@@ -41,14 +54,16 @@ def resize(
     return sized(image, *size)
 
 
-@op("resize_to")
+@op("resize_to", geometry="stretches")
+@Traits(copies=True, role=_mask_if_nearest)
 def resize_to(image: Image, size: OneSize, *, interpolation: Interpolation = "linear") -> Image:
     """Stretch the image to a size that is computed or given as an input, such as another's."""
     require_image("image", image, *PIXEL_DTYPES)
     return image.changed(width=None, height=None)
 
 
-@op("crop_to")
+@op("crop_to", geometry="moves")
+@Traits(copies=True, cuts=True)
 def crop_to(image: Image, rect: OneRect) -> Image:
     """Cut out a rect that is computed or given as an input, clipped to the image.
 
@@ -69,7 +84,7 @@ def _interleaved(image: Image) -> Image:
     return image.changed(height=image.height // 3, channels=3)
 
 
-@op("resize_planar")
+@op("resize_planar", geometry="stretches")
 def resize_planar(image: Image, *, size: Size, interpolation: Interpolation = "linear") -> Image:
     """Stretch each plane to `size`. A one-channel image is taken as three stacked planes."""
     picture = _interleaved(image)
@@ -77,14 +92,14 @@ def resize_planar(image: Image, *, size: Size, interpolation: Interpolation = "l
     return sized(picture, *size).changed(planar=True)
 
 
-@op("to_planar")
+@op("to_planar", geometry="keeps")
 def to_planar(image: Image) -> Image:
     """Stack the channels one above the other: (channels x height) x width."""
     require_image("image", image, channels=(2, 3, 4))
     return image.changed(planar=True)
 
 
-@op("to_interleaved")
+@op("to_interleaved", geometry="keeps")
 def to_interleaved(image: Image) -> Image:
     """Undo `to_planar`. A one-channel image is taken as three stacked planes."""
     picture = _interleaved(image)
@@ -92,7 +107,8 @@ def to_interleaved(image: Image) -> Image:
     return picture
 
 
-@op("crop")
+@op("crop", geometry="moves")
+@Traits(copies=True, cuts=True)
 def crop(image: Image, *, rect: tuple[Offset, Offset, Count, Count]) -> Image:
     """Cut out `rect`, given as (x, y, width, height). It must lie inside the image."""
     require_image("image", image)
@@ -104,15 +120,22 @@ def crop(image: Image, *, rect: tuple[Offset, Offset, Count, Count]) -> Image:
     return image.changed(width=width, height=height)
 
 
-@op("center_crop")
+def _centre_square(params: Params, size: Size) -> Size:
+    side = largest(1, round(smallest(*size) * params["fraction"]))
+    return side, side
+
+
+@op("center_crop", geometry="moves")
+@Traits(copies=True, scale_free=always, result_size=_centre_square, any_size=always)
 def center_crop(image: Image, *, fraction: Annotated[float, Field(gt=0, le=1)] = 1.0) -> Image:
     """Cut out the centre square whose side is `fraction` of the short side, rounded."""
     require_image("image", image)
-    side = largest(1, round(smallest(image.width, image.height) * fraction))
-    return image.changed(width=side, height=side)
+    width, height = _centre_square({"fraction": fraction}, image.size)
+    return image.changed(width=width, height=height)
 
 
-@op("flip")
+@op("flip", geometry="moves")
+@Traits(scale_free=always)
 def flip(
     image: Image, *, direction: Literal["horizontal", "vertical", "both"] = "horizontal"
 ) -> Image:
@@ -121,14 +144,15 @@ def flip(
     return image
 
 
-@op("transpose")
+@op("transpose", geometry="moves")
+@Traits(scale_free=always, result_size=lambda _, size: (size[1], size[0]))
 def transpose(image: Image) -> Image:
     """Swap rows and columns."""
     require_image("image", image)
     return image.changed(width=image.height, height=image.width)
 
 
-@op("concat")
+@op("concat", geometry="moves")
 def concat(
     first: Image, second: Image, *, direction: Literal["horizontal", "vertical"] = "horizontal"
 ) -> Image:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from skerry.worker.graph.ir.registry import op, require, upgrades
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import Image, Tensor
 from skerry.worker.graph.ops.rules import (
     PIXEL_DTYPES,
@@ -17,6 +18,7 @@ from skerry.worker.graph.ops.rules import (
     KernelSide,
     drop_idle_border_value,
     implied_border,
+    keeps_role,
     kernel_size,
     pair,
     require_anchor,
@@ -55,7 +57,8 @@ def _morphed(
     return image
 
 
-@op("erode", version=2, implies=implied_border)
+@op("erode", version=2, implies=implied_border, geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def erode(
     image: Image,
     kernel: Tensor | None = None,
@@ -71,7 +74,8 @@ def erode(
     return _morphed(image, kernel, shape, size, anchor, iterations)
 
 
-@op("dilate", version=2, implies=implied_border)
+@op("dilate", version=2, implies=implied_border, geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def dilate(
     image: Image,
     kernel: Tensor | None = None,
@@ -87,7 +91,8 @@ def dilate(
     return _morphed(image, kernel, shape, size, anchor, iterations)
 
 
-@op("morphology", version=2, implies=implied_border)
+@op("morphology", version=2, implies=implied_border, geometry="keeps")
+@Traits(role=keeps_role("mask"))
 def morphology(
     image: Image,
     kernel: Tensor | None = None,

@@ -33,7 +33,7 @@ def _warped(image: Image, size: tuple[int, int]) -> Image:
     return sized(image, *size)
 
 
-@op("remap", version=2, implies=implied_border)
+@op("remap", version=2, implies=implied_border, geometry="moves")
 def remap(
     image: Image,
     map1: Image,
@@ -62,7 +62,7 @@ def remap(
     return _warped(image, map1.size)
 
 
-@op("warp_affine", version=2, implies=implied_border)
+@op("warp_affine", version=2, implies=implied_border, geometry="moves")
 def warp_affine(
     image: Image,
     matrix: Tensor,
@@ -82,7 +82,7 @@ def warp_affine(
     return _warped(image, size or image.size)
 
 
-@op("warp_perspective", version=2, implies=implied_border)
+@op("warp_perspective", version=2, implies=implied_border, geometry="moves")
 def warp_perspective(
     image: Image,
     matrix: Tensor,

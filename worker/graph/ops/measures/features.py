@@ -20,7 +20,12 @@ from skerry.worker.graph.ir.values import (
     Points3f,
     Tensor,
 )
-from skerry.worker.graph.ops.rules import Count, NotNegative, require_dtype, require_image
+from skerry.worker.graph.ops.rules import (
+    Count,
+    NotNegative,
+    require_dtype,
+    require_image,
+)
 
 Contours = Annotated[Array, Array(of=Array(of="point"))]
 
@@ -38,7 +43,7 @@ def _count_and_axes(points: Tensor | Array) -> tuple[int, int]:
     return shape[0] if len(shape) == 2 else shape[0] * shape[1], shape[-1]
 
 
-@op("good_features")
+@op("good_features", geometry="keeps")
 def good_features(
     image: Image,
     mask: Image | None = None,
@@ -78,7 +83,7 @@ def bounding_rect(points: Tensor | Points | Points2f) -> OneRect:
     return Opaque(of="rect")
 
 
-@op("find_contours")
+@op("find_contours", geometry="keeps")
 def find_contours(
     image: Image,
     offset: OnePoint | None = None,
@@ -96,7 +101,7 @@ def find_contours(
     return Array(of=Array(of="point")), Tensor(shape=(None, 4), dtype="int32")
 
 
-@op("fit_line")
+@op("fit_line", geometry="keeps")
 def fit_line(
     points: Tensor | Points | Points2f | Points3f,
     *,
@@ -114,7 +119,7 @@ def fit_line(
     return Array(of="float")
 
 
-@op("kmeans")
+@op("kmeans", geometry="keeps")
 def kmeans(
     points: Tensor | Points | Points2f | Points3f,
     labels: Tensor | Ints | None = None,

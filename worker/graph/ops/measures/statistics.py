@@ -8,21 +8,21 @@ from skerry.worker.graph.ops.operands import keep_operand_dtype
 from skerry.worker.graph.ops.rules import require_image
 
 
-@op("mean")
+@op("mean", geometry="keeps")
 def mean(image: Image) -> Scalar:
     """The mean of each channel."""
     require_image("image", image)
     return Scalar()
 
 
-@op("sum")
+@op("sum", geometry="keeps")
 def sum(image: Image) -> Scalar:
     """The sum of each channel."""
     require_image("image", image)
     return Scalar()
 
 
-@op("norm")
+@op("norm", geometry="keeps")
 def norm(value: Tensor, *, kind: Literal["l1", "l2", "inf"] = "l2") -> Scalar:
     """The norm of all elements together, in the scalar's first component; the others are 0.
 
@@ -31,7 +31,7 @@ def norm(value: Tensor, *, kind: Literal["l1", "l2", "inf"] = "l2") -> Scalar:
     return Scalar()
 
 
-@op("count_nonzero")
+@op("count_nonzero", geometry="keeps")
 def count_nonzero(value: Tensor) -> OneInt:
     """How many elements, over all channels, are not 0."""
     return Opaque(of="int")
@@ -63,7 +63,7 @@ def integral(
 upgrades(integral, since=1)(keep_operand_dtype)
 
 
-@op("to_scalar")
+@op("to_scalar", geometry="keeps")
 def to_scalar(number: OneInt | OneFloat) -> Scalar:
     """The number in all four components. An op that takes a scalar adds this by itself."""
     return Scalar()

@@ -7,6 +7,7 @@ from pydantic import Field
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import (
     DTYPES,
     Array,
@@ -37,6 +38,7 @@ def _require_in_step(*arrays: Array) -> None:
 
 
 @op("nms", roles=DETECTED)
+@Traits(selects=True)
 def nms(
     boxes: Rects,
     scores: Floats,
@@ -57,6 +59,7 @@ def nms(
 
 
 @op("filter_boxes", roles=DETECTED)
+@Traits(selects=True)
 def filter_boxes(
     boxes: Rects,
     scores: Floats,
@@ -80,6 +83,7 @@ def filter_boxes(
 
 
 @op("grow_boxes", roles="boxes")
+@Traits(same_boxes=True)
 def grow_boxes(
     boxes: Rects, *, by: Annotated[float, Field(gt=-1, le=100)] = 0.0, square: bool = False
 ) -> Rects:
@@ -92,12 +96,14 @@ def grow_boxes(
 
 
 @op("clip_boxes", roles="boxes")
+@Traits(same_boxes=True)
 def clip_boxes(boxes: Rects, size: OneSize) -> Rects:
     """Clip each box to a picture of `size`. One outside it stays as (0, 0, 0, 0)."""
     return Array(of="rect", length=boxes.length)
 
 
-@op("crops")
+@op("crops", geometry="moves")
+@Traits(cuts=True)
 def crops(image: Image | VideoFrame, boxes: Rects) -> Images:
     """Cut out each box, clipped to the picture. A frame gives BGR images.
 

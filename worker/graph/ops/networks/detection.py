@@ -4,16 +4,19 @@
 no box in the network's coordinates reaches the graph, and each is rounded once, in source pixels.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from skerry._internal.validation import quote
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
 from skerry.worker.graph.ir.frames import VideoFrame
-from skerry.worker.graph.ir.registry import op, require
-from skerry.worker.graph.ir.sizes import known, spell
+from skerry.worker.graph.ir.registry import Params, op, require
+from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import Array, Floats, Image, Ints, Rects, Tensor
 from skerry.worker.graph.ops.rules import (
     FLOATS,
@@ -31,6 +34,8 @@ Units = Literal["pixels", "fraction"]
 Detections = tuple[Rects, Floats, Ints]
 DETECTED: tuple[Role, ...] = ("boxes", "scores", "labels")
 YUNET_STRIDES = (8, 16, 32)
+# By Ultralytics' name for the task.
+_AFTER_THE_CLASSES = {"pose": "key points", "segment": "mask weights", "obb": "an angle"}
 END_TO_END = (
     "If its rows are corners, score and class, cut them apart with slice (stop=4; start=4, stop=5; "
     'start=5, stop=6), give the three to decode_boxes with units="pixels", and leave out nms'
@@ -94,7 +99,16 @@ def _table(name: str, output: Tensor, layout: str) -> tuple[int, int]:
     return shape[-2], shape[-1]
 
 
-@op("letterbox")
+def _letterboxed(params: Params, source: Size) -> tuple[Size, Size]:
+    width, height = params["size"]
+    scale = min(width / source[0], height / source[1])
+    inner = max(1, round(source[0] * scale)), max(1, round(source[1] * scale))
+    centred = (width - inner[0]) // 2, (height - inner[1]) // 2
+    return inner, centred if params["align"] == "center" else (0, 0)
+
+
+@op("letterbox", geometry="moves")
+@Traits(copies=True, resizes=True, place=_letterboxed, pads=True, any_size=always)
 def letterbox(
     image: Image | VideoFrame,
     *,
@@ -112,7 +126,10 @@ def letterbox(
     return _fitted(image, size)
 
 
-@op("stretch")
+@op("stretch", geometry="stretches")
+@Traits(
+    copies=True, resizes=True, place=lambda params, _: (params["size"], (0, 0)), any_size=always
+)
 def stretch(
     image: Image | VideoFrame, *, size: Size, interpolation: Interpolation = "linear"
 ) -> tuple[Image, Tensor]:
@@ -121,6 +138,7 @@ def stretch(
 
 
 @op("restore_boxes", roles="boxes")
+@Traits(same_boxes=True, in_model_pixels=always)
 def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
     """Map boxes from the result of `letterbox` or `stretch` to the source, and clip them to it.
 
@@ -132,6 +150,7 @@ def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
 
 
 @op("decode_ssd", roles=DETECTED)
+@Traits(decodes=True)
 def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> Detections:
     """The boxes, scores and classes in an SSD's 1x1xNx7 output, in the source's pixels.
 
@@ -143,7 +162,55 @@ def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> 
     return detections()
 
 
+def _in_pixels(params: Params) -> bool:
+    return bool(params["units"] == "pixels")
+
+
+def _yolo_classes(params: Params, inputs: Sequence[Any]) -> int:
+    if params["class_count"] or not inputs[1].ranked:
+        return params["class_count"] or UNKNOWN
+    shape: tuple[int, ...] = inputs[1].shape
+    return shape[-1] - 5 if params["layout"] == "v5" else shape[-2] - 4
+
+
+def _check_export(params: Params, tag: str, said: Mapping[str, str]) -> dict[str, int]:
+    """Ultralytics says in an export's metadata what its output holds."""
+    network = f"network {quote(tag)}"
+    arguments = _literal(said.get("args"))
+    has_nms = isinstance(arguments, dict) and arguments.get("nms") is True
+    require(
+        not (has_nms or said.get("end2end") == "True"),
+        f"{network} is an end-to-end export. {END_TO_END}",
+    )
+    require(
+        "task" not in said or "stride" not in said or params["layout"] == "v8",
+        f'{network} gives no objectness. Use layout="v8", on its output as it comes',
+    )
+    names = _literal(said.get("names"))
+    count = len(names) if isinstance(names, dict | list) else "the number of its classes"
+    extra = _AFTER_THE_CLASSES.get(said.get("task", ""))
+    require(
+        not extra or params["class_count"],
+        f"{network} gives {extra} after its classes. For its boxes, set class_count to {count}",
+    )
+    require(
+        not (extra and isinstance(count, int)) or params["class_count"] <= count,
+        f"{network} has {count} classes, and then {extra}. Set class_count to {count}",
+    )
+    return {"rotated": True} if said.get("task") == "obb" else {}
+
+
+def _literal(text: str | None) -> Any:
+    try:
+        return ast.literal_eval(text or "None")
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
 @op("decode_yolo", roles=DETECTED)
+@Traits(
+    decodes=True, in_model_pixels=_in_pixels, class_count=_yolo_classes, check_model=_check_export
+)
 def decode_yolo(
     placement: Tensor,
     output: Tensor,
@@ -180,7 +247,14 @@ def decode_yolo(
     return detections()
 
 
+def _score_columns(_: Params, inputs: Sequence[Any]) -> int | None:
+    boxes, scores = inputs[1:3]
+    has_columns = scores.ranked and boxes.ranked and len(scores.shape) == len(boxes.shape)
+    return scores.shape[-1] if has_columns and len(inputs) == 3 else None
+
+
 @op("decode_boxes", roles=DETECTED)
+@Traits(decodes=True, in_model_pixels=_in_pixels, class_count=_score_columns)
 def decode_boxes(
     placement: Tensor,
     boxes: Tensor,
@@ -227,6 +301,7 @@ def decode_boxes(
 
 
 @op("decode_yunet", roles=DETECTED)
+@Traits(decodes=True, in_model_pixels=always)
 def decode_yunet(placement: Tensor, *outputs: Tensor, threshold: float = 0.7) -> Detections:
     """The faces in YuNet's outputs, in the source's pixels, all of class 0. Follow with `nms`.
 

@@ -9,6 +9,7 @@ from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.signature import NETWORK
 from skerry.worker.graph.ir.sizes import UNKNOWN, known
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import (
     Array,
     Image,
@@ -41,7 +42,7 @@ def region_of(image: Image | VideoFrame) -> Value:
     )
 
 
-@op("infer", count=_count)
+@op("infer", count=_count, geometry="stretches")
 def infer(network: Tag, /, *inputs: Tensor | VideoFrame, outputs: Outputs = 1) -> EachOutput:
     """Run a network on one value for each of its inputs.
 
@@ -51,7 +52,8 @@ def infer(network: Tag, /, *inputs: Tensor | VideoFrame, outputs: Outputs = 1) -
     return tuple(network.describe(inputs, outputs))
 
 
-@op("infer_roi", count=_count)
+@op("infer_roi", count=_count, geometry="moves")
+@Traits(cuts=True)
 def infer_roi(
     network: Tag, /, image: Image | VideoFrame, roi: OneRect, *, outputs: Outputs = 1
 ) -> EachOutput:
@@ -63,7 +65,8 @@ def infer_roi(
     return tuple(network.describe([region_of(image)], outputs))
 
 
-@op("infer_list", count=_count)
+@op("infer_list", count=_count, geometry="moves")
+@Traits(cuts=True)
 def infer_list(
     network: Tag, /, image: Image | VideoFrame, regions: Rects, *, outputs: Outputs = 1
 ) -> ArrayForEachOutput:
@@ -72,7 +75,8 @@ def infer_list(
     return tuple(Array(of=result, length=regions.length) for result in results)
 
 
-@op("infer_list2", count=_count)
+@op("infer_list2", count=_count, geometry="moves")
+@Traits(cuts=True)
 def infer_list2(
     network: Tag, /, image: Image | VideoFrame, *arrays: Rects | Tensors, outputs: Outputs = 1
 ) -> ArrayForEachOutput:

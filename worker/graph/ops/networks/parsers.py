@@ -7,6 +7,7 @@ from pydantic import Field
 
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.sizes import spell
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import Array, Ints, OneSize, Rects, Tensor
 from skerry.worker.graph.ops.networks.detection import ClassIndex, Overlap, require_ssd
 from skerry.worker.graph.ops.rules import FLOATS, require_dtype
@@ -16,6 +17,7 @@ _COCO = (0.57273, 0.677385, 1.87446, 2.06253, 3.33843, 5.47434, 7.88282, 3.52778
 
 
 @op("parse_ssd", roles=("boxes", "labels"))
+@Traits(rescales=True)
 def parse_ssd(
     detections: Tensor,
     size: OneSize,
@@ -37,6 +39,7 @@ def parse_ssd(
 
 
 @op("parse_yolo", roles=("boxes", "labels"))
+@Traits(rescales=True)
 def parse_yolo(
     detections: Tensor,
     size: OneSize,

@@ -1,12 +1,14 @@
 """Ops that turn a classifier's scores into answers."""
 
 import math
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from skerry.worker.graph.ir.registry import op, require
+from skerry.worker.graph.ir.registry import Params, op, require
 from skerry.worker.graph.ir.sizes import UNKNOWN, known, smallest, spell
+from skerry.worker.graph.ir.traits import Traits
 from skerry.worker.graph.ir.values import (
     Array,
     Floats,
@@ -33,7 +35,8 @@ def require_label_count(labels: int, classes: int) -> None:
     require(labels == classes, f"there are {labels} labels for {classes} classes. {fix}")
 
 
-@op("softmax")
+@op("softmax", geometry="keeps")
+@Traits(activation=True)
 def softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     """Turn scores into probabilities that sum to 1 along `axis`.
 
@@ -44,7 +47,8 @@ def softmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     return scores
 
 
-@op("sigmoid")
+@op("sigmoid", geometry="keeps")
+@Traits(activation=True)
 def sigmoid(scores: Tensor) -> Tensor:
     """Turn each score by itself into a probability: 1 / (1 + exp(-score)).
 
@@ -54,7 +58,7 @@ def sigmoid(scores: Tensor) -> Tensor:
     return scores
 
 
-@op("l2_normalize", roles="embedding")
+@op("l2_normalize", roles="embedding", geometry="keeps")
 def l2_normalize(tensor: Tensor, *, axis: int = -1) -> Tensor:
     """Scale each vector along `axis`, such as an embedding, to length 1. Zeros stay zeros."""
     require_dtype("tensor", tensor, *FLOATS)
@@ -62,7 +66,7 @@ def l2_normalize(tensor: Tensor, *, axis: int = -1) -> Tensor:
     return tensor
 
 
-@op("argmax")
+@op("argmax", geometry="keeps")
 def argmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     """The int32 index of the highest score along `axis`, which is removed; of equals, the first.
 
@@ -74,7 +78,15 @@ def argmax(scores: Tensor, *, axis: int = -1) -> Tensor:
     return Tensor(shape=shape, dtype="int32")
 
 
+def _vector_length(_: Params, inputs: Sequence[Any]) -> int:
+    if not inputs[0].ranked:
+        return UNKNOWN
+    long: list[int] = [size for size in inputs[0].shape if known(size) and size != 1]
+    return long[0] if long else 1 if known(*inputs[0].shape) else UNKNOWN
+
+
 @op("top_k", roles=("scores", "labels"))
+@Traits(class_count=_vector_length)
 def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     """The `k` highest scores and their indices, best first; of equal scores, the first.
 
@@ -86,7 +98,8 @@ def top_k(scores: Tensor, *, k: Count = 5) -> tuple[Floats, Ints]:
     return Array(of="float", length=length), Array(of="int", length=length)
 
 
-@op("best_class", roles=("scores", "labels"))
+@op("best_class", roles=("scores", "labels"), geometry="keeps")
+@Traits(class_count=_vector_length)
 def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
     """The highest of one vector of scores, and its index; NaN and -1 for an empty region.
 
@@ -97,6 +110,7 @@ def best_class(scores: Tensor) -> tuple[OneFloat, OneInt]:
 
 
 @op("lookup", roles="labels")
+@Traits(names_classes=True)
 def lookup(indices: Ints, *, labels: Annotated[tuple[str, ...], Field(min_length=1)]) -> Strings:
     """The label of each index. An empty region's -1 gives ""; any other without one is an error.
 

@@ -7,14 +7,16 @@ from pydantic import Field
 
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.sizes import UNKNOWN, known, spell
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import Image, Tensor
-from skerry.worker.graph.ops.rules import require_axis, require_image
+from skerry.worker.graph.ops.rules import keeps_role, require_axis, require_image
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 Layout = Literal["chw", "hwc"]
 
 
 @op("reshape")
+@Traits(role=keeps_role("embedding"), keeps_numbers=always, axes="moved")
 def reshape(
     tensor: Tensor,
     *,
@@ -33,6 +35,7 @@ def reshape(
 
 
 @op("slice")
+@Traits(keeps_numbers=always, axes="cut")
 def slice(
     tensor: Tensor,
     *,
@@ -49,7 +52,8 @@ def slice(
     return Tensor(shape=shape, dtype=tensor.dtype)
 
 
-@op("squeeze")
+@op("squeeze", geometry="keeps")
+@Traits(role=keeps_role("embedding"), keeps_numbers=always, axes="moved")
 def squeeze(tensor: Tensor, *, axis: int | tuple[int, ...] = 0) -> Tensor:
     """Remove an axis of length 1, or several. By default the first, a network's batch axis."""
     axes = (axis,) if isinstance(axis, int) else axis
@@ -63,6 +67,7 @@ def squeeze(tensor: Tensor, *, axis: int | tuple[int, ...] = 0) -> Tensor:
 
 
 @op("permute")
+@Traits(keeps_numbers=always, axes="moved")
 def permute(tensor: Tensor, *, axes: tuple[int, ...]) -> Tensor:
     """Reorder the axes: `axes=(1, 2, 0)` turns channels x height x width into an image's order."""
     fits = sorted(axes) == list(range(len(tensor.shape)))
@@ -88,7 +93,7 @@ def _classes_and_mask(scores: Tensor, like: Image | None, layout: Layout) -> tup
     return classes, Image(width=width, height=height, channels=1, dtype="uint8")
 
 
-@op("class_mask", roles="mask")
+@op("class_mask", roles="mask", geometry="keeps")
 def class_mask(scores: Tensor, like: Image | None = None, *, layout: Layout = "chw") -> Image:
     """The best class of each pixel as a uint8 image, stretched to the size of `like` if given.
 
@@ -104,7 +109,7 @@ def class_mask(scores: Tensor, like: Image | None = None, *, layout: Layout = "c
     return mask
 
 
-@op("score_mask", roles="mask")
+@op("score_mask", roles="mask", geometry="keeps")
 def score_mask(
     scores: Tensor,
     like: Image | None = None,
@@ -123,7 +128,7 @@ def score_mask(
     return mask
 
 
-@op("mask_of_classes", roles="mask")
+@op("mask_of_classes", roles="mask", geometry="keeps")
 def mask_of_classes(
     mask: Image, *, classes: Annotated[tuple[Index, ...], Field(min_length=1)]
 ) -> Image:

@@ -1,6 +1,5 @@
 """Works out between which numbers a value lies, so that kernels can drop their guards."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,10 +8,9 @@ import numpy as np
 from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.graph import IR, Node
+from skerry.worker.graph.ir.traits import Bounds
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.passes.memory.buffers import SMALLEST, large_images
-
-Bounds = tuple[float, float]  # A value that has them holds no NaN.
 
 # Far enough below 2**31, where OpenCV's rounding fails, to leave room for float32's own.
 _LARGEST = 2.0**30
@@ -49,26 +47,13 @@ def _is_float(name: str, graph: IR) -> bool:
     return isinstance(value := graph.shapes[name], Image) and value.dtype == "float32"
 
 
-def _bounds_of(node: Node, known: Mapping[str, Bounds]) -> Bounds | None:
+def is_unscaled(node: Node) -> bool:
     params = node.params
-    if (params.get("scale", 1), params.get("offset", 0), params.get("delta", 0)) != (1, 0, 0):
+    return (params.get("scale", 1), params.get("offset", 0), params.get("delta", 0)) == (1, 0, 0)
+
+
+def _bounds_of(node: Node, known: Mapping[str, Bounds]) -> Bounds | None:
+    if not (node.traits.bounds and is_unscaled(node)):
         return None
-    (a, b), (c, d) = known[node.sources[0]], known[node.sources[-1]]
-    match node.op:
-        case "convert":
-            return a, b
-        case "sobel" | "sobel_xy" if params["size"] == 3 and params["border"] != "constant":
-            return -16 * max(-a, b), 16 * max(-a, b)
-        case "add":
-            return a + c, b + d
-        case "subtract":
-            return a - d, b - c
-        case "absdiff":
-            return 0, max(b - c, d - a)
-        case "multiply" if node.sources[0] == node.sources[1]:
-            return 0, max(a * a, b * b)
-        case "multiply":
-            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
-        case "sqrt" if a >= 0:
-            return 0, math.sqrt(b)
-    return None
+    first, last = node.sources[0], node.sources[-1]
+    return node.traits.bounds(node.params, known[first], known[last], first == last)

@@ -7,6 +7,7 @@ from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.values import Image, Value
+from skerry.worker.graph.passes.memory.bounds import is_unscaled
 from skerry.worker.graph.passes.memory.buffers import SMALLEST, large_images
 
 
@@ -40,21 +41,12 @@ def narrow_values(graph: IR, rows: int | None = None) -> IR:
 
 
 def _fits_int16(node: Node, graph: IR) -> bool:
-    """A plain 3x3 derivative of bytes is a whole number within 16 times 255 of zero."""
-    return (
-        node.op in ("sobel", "sobel_xy")
-        and (node.params["size"], node.params["scale"], node.params["delta"]) == (3, 1, 0)
-        and _on_cpu(node, graph, "uint8")
-    )
+    fits = node.traits.fits_int16(node.params)
+    return fits and is_unscaled(node) and _on_cpu(node, graph, "uint8")
 
 
 def _widens(node: Node, graph: IR) -> bool:
-    """Whether it rounds just once, to float32, whatever the types of its operands."""
-    return (
-        node.op in ("add", "subtract", "multiply")
-        and node.params.get("scale", 1) == 1
-        and _on_cpu(node, graph, "float32")
-    )
+    return node.traits.rounds_once and is_unscaled(node) and _on_cpu(node, graph, "float32")
 
 
 def _on_cpu(node: Node, graph: IR, source: str) -> bool:

@@ -13,20 +13,13 @@ from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.graph import IR, Node, blaming
 from skerry.worker.graph.ir.registry import op_of
 
-_KEEP_AXES = ("copy", "desync", "slice", "convert")
-_MOVE_AXES = ("reshape", "squeeze", "permute")
-_SCALING = ("convert", "add", "subtract", "multiply", "divide")
-
 
 def makers_of(graph: IR) -> dict[str, Node]:
     return {name: node for node in graph.nodes for name in node.outputs}
 
 
 def keeps_numbers(node: Node) -> bool:
-    """Whether its result holds nothing but numbers of its first input."""
-    if node.op == "convert":
-        return (node.params["scale"], node.params["offset"]) == (1, 0)
-    return node.op in (*_KEEP_AXES, *_MOVE_AXES)
+    return node.traits.keeps_numbers(node.params)
 
 
 def trace_to_network(name: str, makers: Mapping[str, Node]) -> tuple[Node, int, list[Node]] | None:
@@ -44,8 +37,7 @@ def drop_repeated_activations(graph: IR) -> IR:
     alias: dict[str | None, str] = {}
     nodes, notes = [], []
     for node in graph.nodes:
-        is_activation = node.op in ("softmax", "sigmoid")
-        if is_activation and (traced := trace_to_network(node.sources[0], makers)):
+        if node.traits.activation and (traced := trace_to_network(node.sources[0], makers)):
             host, index, between = traced
             if own := host.network.activation(host.params["outputs"], index):
                 with blaming(node, graph):
@@ -68,11 +60,11 @@ def _require_same(node: Node, own: Activation, host: Node, between: list[Node]) 
     ends = f"network {quote(host.network.tag)} ends in a {own.function}"
     if own.function != node.op:
         raise GraphError(f"{ends}, so its scores are probabilities already. Remove this {node.op}")
-    if node.op == "sigmoid":
+    if "axis" not in node.params:
         return
-    if any(each.op == "slice" for each in between):
+    if any(each.traits.axes == "cut" for each in between):
         raise GraphError(f"{ends} over more scores than this one gets. Remove this softmax")
-    if own.axis is None or any(each.op in _MOVE_AXES for each in between):
+    if own.axis is None or any(each.traits.axes == "moved" for each in between):
         return
     axis, rank = node.params["axis"], own.rank
     comparable = rank or (axis < 0) == (own.axis < 0)
@@ -89,7 +81,7 @@ def restore_integers(graph: IR) -> IR:
             readers.setdefault(name, []).append(node)
     nodes, notes = [], []
     for node in graph.nodes:
-        scaling = node.op in _SCALING and not keeps_numbers(node)
+        scaling = node.traits.factor and not keeps_numbers(node)
         if scaling and (traced := trace_to_network(node.sources[0], makers)):
             host, index, _ = traced
             own = host.network.quantization(host.params["outputs"], index)
@@ -107,15 +99,16 @@ def _factors(first: Node, readers: Mapping[str, list[Node]], graph: IR) -> Itera
     waiting = [(first, 1.0)]
     while waiting:
         node, factor = waiting.pop()
-        factor *= node.params.get("scale", 1)
-        if node.op in ("multiply", "divide"):
-            operand = graph.constants.get(node.sources[1])
-            if operand is None or not (number := float(np.ravel(operand.data)[0])):
+        if node.traits.factor:
+            operand = graph.constants.get(node.sources[1]) if node.sources[1:] else None
+            numbers = np.ravel(operand.data if operand else ())
+            own = node.traits.factor(node.params, float(numbers[0]) if numbers.size else None)
+            if own is None:
                 continue
-            factor *= number if node.op == "multiply" else 1 / number
+            factor *= own
         yield factor
         following = readers.get(node.outputs[0], ())
-        waiting += [(n, factor) for n in following if n.op in _SCALING or keeps_numbers(n)]
+        waiting += [(n, factor) for n in following if n.traits.factor or keeps_numbers(n)]
 
 
 def _quantizer(reader: Node, quantization: Quantization) -> Node:
