@@ -49,11 +49,11 @@ def class_lists(database: Database, digest: str) -> dict[str, ClassList]:
     lists = {}
     for name, value in values.items():
         node = makers.get(value)
-        if node and node.op == "lookup":
+        if node and node.traits.names_classes:
             numbers = outputs.get(_original(node.sources[0], makers))
             lists[name] = ClassList(tuple(node.params["labels"]), numbers)
             continue
-        while node and node.op in ("nms", "filter_boxes"):
+        while node and node.traits.selects:
             node = makers.get(_original(node.sources[2], makers))
         if node and not node.plugin and (count := node.params.get("class_count")):
             lists[name] = ClassList(tuple(map(str, range(count))), name)
@@ -65,7 +65,7 @@ def _stored(database: Database, digest: str) -> IR:
 
 
 def _original(value: str, makers: dict[str, Node]) -> str:
-    while value in makers and makers[value].op in ("copy", "desync"):
+    while value in makers and makers[value].traits.identity:
         value = makers[value].sources[0]
     return value
 
@@ -129,7 +129,7 @@ def image_output(selection: Selection) -> ImageOutput | None:
             if kind is not None or not rows:
                 others.append(ImageOutput(name, not lineage.moved))
         elif size and _is_image(value, kind) and lineage.altered and not lineage.mask:
-            others.append(ImageOutput(name, not (lineage.moved or lineage.plugin)))
+            others.append(ImageOutput(name, not lineage.moved))
     found = whole or others
     if len(found) > 1 and rows:
         raise UsageError(

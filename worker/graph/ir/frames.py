@@ -67,10 +67,12 @@ class Frame:
 
     @property
     def width(self) -> int:
+        """In pixels."""
         return int(self.planes[0].shape[1])
 
     @property
     def height(self) -> int:
+        """In pixels."""
         return int(self.planes[0].shape[0])
 
     def __repr__(self) -> str:

@@ -56,6 +56,9 @@ def island(name: str) -> Iterator[None]:
     Args:
         name: The island's. Several blocks may give the same one.
 
+    Returns:
+        A context manager.
+
     Raises:
         GraphError: The name is empty, or is no string.
 

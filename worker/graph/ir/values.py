@@ -285,10 +285,18 @@ class Image(Tensor):
 
     @property
     def size(self) -> tuple[int, int]:
+        """The (width, height)."""
         return self.width, self.height
 
     def changed(self, **changes: Any) -> Image:
-        """The description of an image that differs in width, height, channels, dtype or planar."""
+        """In a shape rule, describe an image that is like this one.
+
+        Args:
+            **changes: Another `width`, `height`, `channels`, `dtype` or `planar`.
+
+        Returns:
+            The new description.
+        """
         same = {"width": self.width, "height": self.height, "channels": self.channels}
         return Image(**{**same, "dtype": self.dtype, "planar": self.planar, **changes})
 

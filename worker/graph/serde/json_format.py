@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
+from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, ValidationError
 
@@ -13,7 +15,6 @@ from skerry.schema.detections import Role
 from skerry.worker.graph.ir.graph import IR, Constant, Node, check_count, verified
 from skerry.worker.graph.ir.traits import Geometry
 from skerry.worker.graph.ir.values import Value
-from skerry.worker.graph.serde import json_limits
 from skerry.worker.graph.serde.json_values import (
     KindEntry,
     read_data,
@@ -24,7 +25,17 @@ from skerry.worker.graph.serde.json_values import (
 
 FORMAT = "skerry-graph"
 VERSION = 1
-MAX_BYTES = json_limits.MAX_BYTES
+
+# The limits, by which no document costs much time or memory, whatever its shape.
+MAX_BYTES = 64 * 2**20
+# Parsed, `[],` takes twenty times its three bytes, so the size alone bounds too little.
+MAX_ITEMS = 500_000
+MAX_DEPTH = 32
+_MAX_DIGITS = 40  # Reading an integer takes time that is quadratic in its length.
+
+_TOO_MANY = (
+    f"the graph's JSON has more than {MAX_ITEMS:,} items. Hold long lists of numbers as tensors"
+)
 
 T = TypeVar("T")
 _List = Annotated[list[T], Field(fail_fast=True)]  # One finding, however many entries are wrong.
@@ -109,7 +120,7 @@ def _chosen_params(node: Node) -> dict[str, Any]:
 def dumps(graph: IR) -> str:
     """The graph with one entry on each line, which reads and diffs well."""
     document, parts = to_document(graph), []
-    json_limits.check_data(document)  # Nothing is written that could not be read.
+    _check_data(document)  # Nothing is written that could not be read.
     for key, value in document.items():
         if isinstance(value, list) and value:
             lines = ",\n".join(f"    {_encode(entry)}" for entry in value)
@@ -117,7 +128,7 @@ def dumps(graph: IR) -> str:
         else:
             parts.append(f'  "{key}": {_encode(value)}')
     text = "{\n" + ",\n".join(parts) + "\n}\n"
-    json_limits.check_size(text.encode())
+    _check_size(text.encode())
     return text
 
 
@@ -134,7 +145,7 @@ def _encode(data: Any, **options: Any) -> str:
 
 
 def loads(raw: bytes) -> IR:
-    return from_document(json_limits.parse(raw))
+    return from_document(_parse(raw))
 
 
 def from_document(data: Any) -> IR:
@@ -171,7 +182,7 @@ def from_document(data: Any) -> IR:
 def _read_document(data: Any) -> _Document:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise GraphError(f'not a graph: it lacks "format": "{FORMAT}"')
-    json_limits.check_data(data)
+    _check_data(data)
     if data.get("version") != VERSION:
         raise GraphError(
             f"the graph has format version {quote(data.get('version'))}, and this Skerry reads "
@@ -226,3 +237,60 @@ def check_names(graph: IR) -> None:
     for name in names:
         if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
             raise GraphError(f"a name must be 1 to 200 printable characters, got {name!a:.80}")
+
+
+def _parse(raw: bytes) -> Any:
+    _check_size(raw)
+    try:
+        return json.loads(
+            raw, parse_constant=_refuse_constant, parse_int=_integer, object_pairs_hook=_object
+        )
+    except (ValueError, RecursionError) as error:
+        raise GraphError(f"not a graph: it is not valid JSON ({cause(error)})") from None
+
+
+def _check_size(raw: bytes) -> None:
+    if len(raw) > MAX_BYTES:
+        raise GraphError(f"the graph is larger than {MAX_BYTES // 2**20} MB")
+    # Each item follows one of these marks. Those in strings count too, which spares a parse.
+    if sum(map(raw.count, (b",", b"[", b"{"))) > MAX_ITEMS:
+        raise GraphError(_TOO_MANY)
+
+
+def _check_data(data: Any) -> None:
+    """The limits on parsed data, which may also come from a request or from a job's YAML."""
+    level, items = [data], 0
+    for _ in range(MAX_DEPTH):
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, dict | list | tuple):
+                items += len(item)
+                if items > MAX_ITEMS:
+                    raise GraphError(_TOO_MANY)
+                below += item.values() if isinstance(item, dict) else item
+            elif isinstance(item, float) and not math.isfinite(item):
+                raise GraphError(
+                    'the graph has a number that a float cannot hold. A constant spells it "inf"'
+                )
+        if not below:
+            return
+        level = below
+    raise GraphError(f"the graph's JSON is nested more than {MAX_DEPTH} deep")
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON number")
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > _MAX_DIGITS:
+        raise GraphError(f"the integer {digits[:12]}... has more than {_MAX_DIGITS} digits")
+    return int(digits)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise GraphError(f"the key {quote(key)} is given twice in one JSON object")
+    return entries

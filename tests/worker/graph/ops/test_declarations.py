@@ -105,7 +105,7 @@ def size_of(image):
 
 def find_spot(name):
     """The size of the op's result, and the edges of what the spot changes in it."""
-    for background, spot, other in ((100, 200, 150), (100, 200, 100), (200, 100, 0), (0, 9, 0)):
+    for background, spot, other in ((100, 200, 150), (100, 200, 100), (200, 100, 0), (0, 9, 2)):
         rest = spotted(other, other)
         with_spot = apply(name, spotted(background, spot), rest)[0]
         without = apply(name, spotted(background, background), rest)[0]

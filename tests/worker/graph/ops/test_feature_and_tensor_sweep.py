@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from skerry import ops
 from skerry.errors import GraphError
-from skerry.worker.graph.ir.drawings import REACH
+from skerry.worker.graph.ir.elements import MAX_COORDINATE
 from skerry.worker.graph.ir.values import DTYPES
 from tests.support.graphs import run_op
 
@@ -21,7 +21,7 @@ maps = arrays(one_of(DTYPES), array_shapes(min_dims=2, max_dims=3, max_side=5))
 greys = arrays(one_of(["uint8", "uint8", "float32"]), st.tuples(side, side))
 pictures = arrays("uint8", st.tuples(side, side, st.just(3)))
 points = arrays(one_of(DTYPES), st.tuples(st.integers(0, 6), st.integers(1, 3)))
-far = small | one_of([-REACH, REACH])
+far = small | one_of([-MAX_COORDINATE, MAX_COORDINATE])
 point, rect = st.tuples(far, far), st.tuples(far, far, far.map(abs), far.map(abs))
 pen = {"thickness": one_of([1, 255]), "line_type": one_of(["4-connected", "antialiased"])}
 figure = pen | {"shift": one_of([0, 16])}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from skerry.worker.graph.ir.drawings import Color, FontScale, Opacity, Thickness
+from skerry.worker.graph.ir.elements import Color, FontScale, Opacity, Thickness
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.values import Array, Floats, Image, Ints, Rects, Strings
 from skerry.worker.graph.ops.rules import require_image
