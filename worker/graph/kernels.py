@@ -56,7 +56,7 @@ def declares(
     says that its result may overwrite an input of the same shape and type.
 
     With an `into` keyword it can write into a given buffer. In one run it either makes all of its
-    results through `into`, in order, or none. It hands over its images untouched, and chooses the
+    results through `into`, in order, or none. It passes on its images untouched, and chooses the
     call without looking at their pixels, so that the call can be repeated for other pixels.
     """
 

@@ -1,4 +1,4 @@
-"""One plan for pictures of every size, since in a data set almost every file has its own."""
+"""One plan for images of every size, since in a data set almost every file has its own."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ def placement_ignores_size(target: Target) -> bool:
 
 
 def without_size(value: Value, declared: Value) -> Value:
-    """An input as it is, but a picture has only those sizes that the graph's author fixed."""
+    """An input as it is, but an image has only those sizes that the graph's author fixed."""
     if isinstance(value, Image) and isinstance(declared, Image):
         return value.changed(width=declared.width, height=declared.height)
     return value
 
 
 def family_of(shapes: Mapping[str, Value]) -> Hashable:
-    """Is the same for inputs that differ in nothing but the sizes of pictures."""
+    """Is the same for inputs that differ in nothing but the sizes of images."""
     return tuple(
         (value.channels, value.dtype, value.planar) if isinstance(value, Image) else str(value)
         for value in shapes.values()
@@ -37,7 +37,7 @@ def family_of(shapes: Mapping[str, Value]) -> Hashable:
 
 @dataclass(frozen=True)
 class AnySize:
-    """A plan with unknown sizes. Its head is the nodes whose inputs change with the picture's."""
+    """A plan with unknown sizes. Its head is the nodes whose inputs change with the image's."""
 
     executable: Executable
     head: tuple[Node, ...]
@@ -65,18 +65,18 @@ class AnySize:
 
 
 class Shortcut:
-    """Leads a run of colour photos to a plan that has no head, without describing each photo."""
+    """Leads a run of colour images to a plan that has no head, without describing each one."""
 
-    def __init__(self, executable: Executable, name: str, picture: Any, most_pixels: int) -> None:
+    def __init__(self, executable: Executable, name: str, image: Any, most_pixels: int) -> None:
         self.executable, self._name, self._most_pixels = executable, name, most_pixels
-        self._dtype, self._last = picture.dtype, picture.shape
+        self._dtype, self._last = image.dtype, image.shape
 
     def takes(self, inputs: Mapping[str, Any]) -> bool:
         """A size that repeats is refused, since it may deserve a plan of its own."""
-        picture, last = inputs.get(self._name), self._last
-        if type(picture) is not np.ndarray or picture.dtype is not self._dtype or len(inputs) != 1:
+        image, last = inputs.get(self._name), self._last
+        if type(image) is not np.ndarray or image.dtype is not self._dtype or len(inputs) != 1:
             return False
-        shape = picture.shape
+        shape = image.shape
         if shape[2:] != last[2:] or not 0 < shape[0] * shape[1] < self._most_pixels:
             return False
         self._last = shape
@@ -96,15 +96,15 @@ def any_size(executable: Executable) -> AnySize:
                     varying.add(name)
                 else:
                     settled[name] = str(plan.shapes[name])
-    if all(_takes_any_picture(node, plan) for node in head):
+    if all(_takes_any_image(node, plan) for node in head):
         head = []
     return AnySize(executable, tuple(head), settled)
 
 
-def _takes_any_picture(node: Node, plan: IR) -> bool:
-    """Whether its rule passes any picture that is not empty, and gives no empty one."""
+def _takes_any_image(node: Node, plan: IR) -> bool:
+    """Whether its rule passes any image that is not empty, and gives no empty one."""
     given = plan.shapes[node.sources[0]]
-    fits = node.op in ("center_crop", "letterbox", "stretch") or ignores_size(node, plan)
+    fits = node.traits.any_size(node.params)
     return fits and isinstance(given, Image) and given.described
 
 

@@ -83,7 +83,7 @@ class Strips:
 
 @dataclass(frozen=True, eq=False)
 class Island:
-    """Nodes that one backend runs together. Data changes hands only at its border."""
+    """Nodes that one backend runs together. Data moves between backends only at its border."""
 
     name: str
     backend: str
@@ -187,12 +187,12 @@ def _makers(graph: IR) -> dict[str, Node | None]:
 
 
 def _in_order(nodes: tuple[Node, ...], makers: Mapping[str, Node | None]) -> tuple[Node, ...]:
-    needs = {node: [m for name in node.sources if (m := makers[name])] for node in nodes}
+    sources = {node: [m for name in node.sources if (m := makers[name])] for node in nodes}
     position = {node: index for index, node in enumerate(nodes)}
-    if all(position[maker] < position[node] for node in nodes for maker in needs[node]):
+    if all(position[maker] < position[node] for node in nodes for maker in sources[node]):
         return nodes  # Keeping a valid order keeps the digest.
     try:
-        return tuple(TopologicalSorter(needs).static_order())
+        return tuple(TopologicalSorter(sources).static_order())
     except CycleError as error:
         names = [quote(node.name) for node in error.args[1]]
         shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]

@@ -39,14 +39,14 @@ class Demand:
         if self.obstacle:
             return 1
         whole = self._sizes(width, height)
-        needs = [
+        wanted = [
             (name, place(node.params, whole[name])[0] if (place := node.traits.place) else size)
             for node, name, size in self.consumers
         ]
         for divisor in DIVISORS:
             if min(width, height) >= 2 * divisor:
                 left = self._sizes(width // divisor, height // divisor)
-                if all(left[name][0] >= w and left[name][1] >= h for name, (w, h) in needs):
+                if all(left[name][0] >= w and left[name][1] >= h for name, (w, h) in wanted):
                     return divisor
         return 1
 
@@ -68,8 +68,8 @@ class Demand:
     def words(self) -> str:
         if self.obstacle:
             return f"pictures are decoded whole, since {self.obstacle}"
-        needs = ", ".join(f"{w}x{h} for {node}" for node, _, (w, h) in self.consumers[:5])
-        return f"a JPEG is decoded at 1/2, 1/4 or 1/8 if that leaves {needs or 'any pixels'}"
+        wanted = ", ".join(f"{w}x{h} for {node}" for node, _, (w, h) in self.consumers[:5])
+        return f"a JPEG is decoded at 1/2, 1/4 or 1/8 if that leaves {wanted or 'any pixels'}"
 
     def _sizes(self, width: int, height: int) -> dict[str, Size]:
         sizes = {self.media: (width, height)}

@@ -87,9 +87,9 @@ def _interleaved(image: Image) -> Image:
 @op("resize_planar", geometry="stretches")
 def resize_planar(image: Image, *, size: Size, interpolation: Interpolation = "linear") -> Image:
     """Stretch each plane to `size`. A one-channel image is taken as three stacked planes."""
-    picture = _interleaved(image)
-    require_image("image", picture, *PIXEL_DTYPES)
-    return sized(picture, *size).changed(planar=True)
+    pixels = _interleaved(image)
+    require_image("image", pixels, *PIXEL_DTYPES)
+    return sized(pixels, *size).changed(planar=True)
 
 
 @op("to_planar", geometry="keeps")
@@ -102,9 +102,9 @@ def to_planar(image: Image) -> Image:
 @op("to_interleaved", geometry="keeps")
 def to_interleaved(image: Image) -> Image:
     """Undo `to_planar`. A one-channel image is taken as three stacked planes."""
-    picture = _interleaved(image)
-    require_image("image", picture)
-    return picture
+    pixels = _interleaved(image)
+    require_image("image", pixels)
+    return pixels
 
 
 @op("crop", geometry="moves")
