@@ -99,7 +99,7 @@ def test_a_remote_archive_that_is_replaced_while_open_is_opened_again(bench, web
 def test_chmod_or_a_faithful_copy_costs_one_read_and_no_computing(bench, monkeypatch, touch):
     bench.run()
     opened, real = [], fingerprints.open_allowed
-    monkeypatch.setattr(fingerprints, "open_in_reach", lambda p: opened.append(str(p)) or real(p))
+    monkeypatch.setattr(fingerprints, "open_allowed", lambda p: opened.append(str(p)) or real(p))
     touch(touched := min(bench.means))
 
     for expected in ([touched], []):
