@@ -1,4 +1,7 @@
-"""Places boxes in rows, so that every arrow points down and passes between the boxes."""
+"""Places boxes in rows, so that every arrow points down and passes between the boxes.
+
+No library fits: Graphviz is a system program, and fast-sugiyama takes no sizes for its nodes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
