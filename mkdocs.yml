@@ -1,29 +1,22 @@
-# `make docs` builds the site into build/site, and `python -m mkdocs serve` previews it.
+# `make docs` builds the site into build/site, and `zensical serve` previews it.
 site_name: Skerry
 site_dir: build/site
 use_directory_urls: false
 exclude_docs: |
   tools/
   __pycache__/
-hooks: [docs/tools/mkdocs_hook.py]
+extra_css: [site.css]
 
 theme:
-  name: material
   font: false  # The theme would load its fonts from another host.
   features: [navigation.sections, navigation.footer, search.highlight, content.code.copy]
   palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
 
 markdown_extensions:
-  - pymdownx.superfences
+  - pymdownx.superfences: {relaxed_headers: true}  # Blocks are marked for the tests: `sh test`.
   - toc: {permalink: true}
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 nav:
   - index.md

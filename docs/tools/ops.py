@@ -59,6 +59,8 @@ def rows_of(op):
     for result in signature.results:
         kind = f"like `{signature.ports[result].name}`" if isinstance(result, int) else str(result)
         yield "", "results" if op.counts_results else "result", kind
+    if op.geometry != "unknown":
+        yield "", "geometry", op.geometry
 
 
 def section_of(op):
