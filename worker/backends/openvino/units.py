@@ -39,7 +39,7 @@ def _wires(host: Node, graph: IR) -> Sequence[Wire]:
 def fed_from_outside(host: Node, graph: IR) -> set[str] | None:
     """The network's inputs that OpenCV must prepare first. None if nothing can join it."""
     inputs = graph.shapes_of(host.inputs)
-    if host.op != "infer" or any(host.rule.spread(inputs)) or not host.network.engine.can_fuse:
+    if host.traits.cuts or any(host.rule.spread(inputs)) or not host.network.engine.can_fuse:
         return None
     if not all(value is not None and value.described for value in inputs):
         return None
