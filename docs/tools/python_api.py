@@ -74,10 +74,11 @@ def _is_ours(thing):
 def _members(cls):
     """Its methods and properties. One without a docstring is no part of the API."""
     for name, member in vars(cls).items():
-        function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+        getter = getattr(member, "fget", None) or getattr(member, "func", None)
+        function = getter or getattr(member, "__func__", member)
         public = name == "__call__" or not name.startswith("_")
         if public and inspect.isfunction(function) and _is_ours(function) and function.__doc__:
-            yield name, function, isinstance(member, property)
+            yield name, function, getter is not None
 
 
 def _fields(cls):
@@ -101,8 +102,8 @@ def entry(name, thing):
     if not inspect.isclass(thing):
         yield from (signature(name, thing), description(thing.__doc__))
         return
-    init = vars(thing).get("__init__")
-    written = inspect.isfunction(init) and not init.__code__.co_filename.startswith("<")
+    init = thing.__init__
+    written = _is_ours(init) and not init.__code__.co_filename.startswith("<")
     if written and name in skerry.__all__:
         yield signature(name, init, result=False)
     yield description(thing.__doc__)

@@ -62,7 +62,7 @@ def routes(resources: Resources) -> APIRouter:
     async def get_picture(
         request: Request, job_id: str, source: Source, frame: Frame = 0, size: Size = None
     ) -> Response:
-        """A row's picture, upright and with nothing drawn on it, if its file has not changed."""
+        """A row's image, upright and with nothing drawn on it, if its file has not changed."""
         return await answer(
             request, source, "image/jpeg", lambda: gallery.picture(job_id, source, frame, size)
         )
@@ -78,7 +78,7 @@ def routes(resources: Resources) -> APIRouter:
         frame: Frame = 0,
         size: Size = None,
     ) -> Response:
-        """A row's mask in colours, to stretch over its picture."""
+        """A row's mask in colours, to stretch over its image."""
         return await answer(
             request, source, "image/png", lambda: gallery.mask(job_id, source, frame, output, size)
         )

@@ -31,7 +31,7 @@ def convert_color(
     """Convert the image from the colour space `source` to the colour space `to`.
 
     Ranges are OpenCV's: a uint8 hue is 0 to 179, and float32 colours are 0 to 1. "i420" is one
-    channel, half as high again as the picture. "yuv422" is two channels, with bytes U Y V Y. A
+    channel, half as high again as the image. "yuv422" is two channels, with bytes U Y V Y. A
     Bayer pattern is named by its top left 2 x 2 pixels, so OpenCV's BayerGR is "bayer_gbrg".
     """
     family = source.partition("_")[0]

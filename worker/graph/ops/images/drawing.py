@@ -47,7 +47,7 @@ def draw_boxes(
     """Outline each box, with its label and score as a caption.
 
     A label is a class's index or name. Without a `color`, each class has its own, the same in
-    every picture.
+    every image.
     """
     require_image("image", image, "uint8", channels=3)
     for name, array in (("labels", labels), ("scores", scores)):

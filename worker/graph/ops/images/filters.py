@@ -156,7 +156,7 @@ def blur(
     return _filtered(image)
 
 
-@lru_cache(256, typed=True)  # The kernel asks for each picture.
+@lru_cache(256, typed=True)  # The kernel asks for each image.
 def gaussian_window(
     size: int | tuple[int, int] | None, sigma: float | tuple[float, float], dtype: str
 ) -> tuple[tuple[int, int], tuple[float, float]]:

@@ -98,14 +98,14 @@ def grow_boxes(
 @op("clip_boxes", roles="boxes")
 @Traits(same_boxes=True)
 def clip_boxes(boxes: Rects, size: OneSize) -> Rects:
-    """Clip each box to a picture of `size`. One outside it stays as (0, 0, 0, 0)."""
+    """Clip each box to an image of `size`. One outside it stays as (0, 0, 0, 0)."""
     return Array(of="rect", length=boxes.length)
 
 
 @op("crops", geometry="moves")
 @Traits(cuts=True)
 def crops(image: Image | VideoFrame, boxes: Rects) -> Images:
-    """Cut out each box, clipped to the picture. A frame gives BGR images.
+    """Cut out each box, clipped to the image. A frame gives BGR images.
 
     Where nothing is left of a box, one black pixel keeps its place, so that later ops still run.
     """

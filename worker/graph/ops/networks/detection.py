@@ -1,4 +1,4 @@
-"""Ops that fit a picture to a detector, and turn its raw output into boxes, scores and classes.
+"""Ops that fit an image to a detector, and turn its raw output into boxes, scores and classes.
 
 `letterbox` and `stretch` return a placement beside the image, and no decoder works without one. So
 no box in the network's coordinates reaches the graph, and each is rounded once, in source pixels.
@@ -117,11 +117,11 @@ def letterbox(
     align: Literal["center", "top_left"] = "center",
     interpolation: Interpolation = "linear",
 ) -> tuple[Image, Tensor]:
-    """Scale the picture to fit `size` with its proportions kept, and pad the rest with `fill`.
+    """Scale the image to fit `size` with its proportions kept, and pad the rest with `fill`.
 
     `size` is the network's (width, height). The second result is the placement, with which a
     decoder maps boxes back. Its rows are the source's size, `size`, and the size and top left
-    corner of the picture within the result.
+    corner of the image within the result.
     """
     return _fitted(image, size)
 
@@ -133,7 +133,7 @@ def letterbox(
 def stretch(
     image: Image | VideoFrame, *, size: Size, interpolation: Interpolation = "linear"
 ) -> tuple[Image, Tensor]:
-    """Resize the picture to `size` with no padding, and give its placement as `letterbox` does."""
+    """Resize the image to `size` with no padding, and give its placement as `letterbox` does."""
     return _fitted(image, size)
 
 

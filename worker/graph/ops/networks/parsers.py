@@ -29,9 +29,9 @@ def parse_ssd(
 ) -> tuple[Rects, Ints]:
     """The boxes and labels in an SSD's 1x1xNx7 output, as G-API's `parseSSD` gives them.
 
-    `size` is the picture's. A box needs a score of at least `threshold` and, if one is given, the
+    `size` is the image's. A box needs a score of at least `threshold` and, if one is given, the
     `label`. `square` adds a margin that suits faces and makes the box square. Boxes are clipped to
-    the picture, and one outside it stays as (0, 0, 0, 0); `drop_clipped` removes both kinds.
+    the image, and one outside it stays as (0, 0, 0, 0); `drop_clipped` removes both kinds.
     `decode_ssd` gives the scores too.
     """
     require_ssd("detections", detections)
@@ -50,7 +50,7 @@ def parse_yolo(
 ) -> tuple[Rects, Ints]:
     """The boxes and labels in YOLOv2's region output, as G-API's `parseYolo` gives them.
 
-    The output is 1x13x13xN or flat, with N = 5 x (5 + classes), and `size` is the picture's.
+    The output is 1x13x13xN or flat, with N = 5 x (5 + classes), and `size` is the image's.
     `anchors` holds five widths and heights, in cells. Boxes come best first and are not clipped.
     One that overlaps a better one of any label by more than `overlap` is dropped. For later YOLOs,
     see `decode_yolo`.
