@@ -18,7 +18,7 @@ import skerry
 from skerry import ops
 from skerry.storage.export import parquet
 from skerry.storage.results.result_rows import NewResult
-from skerry.worker.jobs.outputs import to_json
+from skerry.worker.jobs.run import to_json
 
 
 def rows_of(**outputs):

@@ -12,7 +12,7 @@ from skerry import ops
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.ir.values import Image
-from skerry.worker.jobs.outputs import to_json
+from skerry.worker.jobs.run import to_json
 from tests.scheduler.render.test_exports import export, frames_of, table, unpacked
 from tests.support.shown import decoded, job_with
 from tests.support.videos import write_video

@@ -12,7 +12,7 @@ from PIL import Image
 from skerry.access.policy import AccessPolicy
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir import values
-from skerry.worker.jobs.outputs import to_json
+from skerry.worker.jobs.run import to_json
 from tests.support.samples import EXPECTED, SAMPLES, quadrants, samples
 from tests.support.shown import decoded, job_with
 from tests.support.videos import QUADRANTS, number_in, picture, write_video

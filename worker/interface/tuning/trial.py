@@ -25,9 +25,9 @@ from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.interface.tuning.sample import Part, Sample
-from skerry.worker.jobs.outputs import to_json
 from skerry.worker.jobs.pipeline.job_calibration import SHORTEST_TIMEOUT, Feeder
 from skerry.worker.jobs.pipeline.pipelines import build_pipeline
+from skerry.worker.jobs.run import to_json
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import MediaFile, naming
 from skerry.worker.media.sampling import sample_items
