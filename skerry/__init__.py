@@ -100,6 +100,7 @@ __all__ = [
 ]
 
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
+# lazy_loader could do this, but only from a stub of relative imports that it parses at each start.
 _HOMES = {
     "skerry.analysis.diff.findings": ("Diff",),
     "skerry.schema.detections": ("Detection",),

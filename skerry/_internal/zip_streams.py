@@ -1,6 +1,7 @@
 """Zip archives that are made and unpacked as they flow.
 
-`zipfile` keeps a record of each member in memory, which is too much for a million of them.
+`zipfile` keeps a record of each member in memory, which is too much for a million of them, and it
+cannot unpack an archive before the end has arrived.
 """
 
 import struct
