@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import graphs
+from tests.support import graphs, warm
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Service
 
@@ -41,6 +41,12 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop():
+    with warm.available():
+        return (yield)
 
 
 def _forget_settings(monkeypatch):

@@ -12,6 +12,7 @@ from contextlib import suppress
 import httpx
 import psutil
 
+from tests.support import warm
 from tests.support.paths import ROOT
 
 SKERRY = [sys.executable, "-m", "skerry"]
@@ -27,9 +28,13 @@ def wait_until(condition, what, seconds=90):
 
 
 def skerry(*arguments, status=0, **options):
-    """Run a command to its end. Whatever the user did, it must not print a traceback."""
+    """Run a command to its end. Whatever the user did, it must not print a traceback.
+
+    It is forked from a process that has imported Skerry. To test start-up, run `SKERRY` itself.
+    """
+    program = warm.command(options.get("env")) or SKERRY
     done = subprocess.run(
-        [*SKERRY, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options
+        [*program, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr

@@ -16,7 +16,7 @@ import httpx
 import pytest
 import skimage.data
 
-from tests.support import processes
+from tests.support import processes, warm
 from tests.support.processes import Service, json_lines, skerry
 from tests.support.wheel import ROOT, build_wheel, run
 
@@ -65,6 +65,7 @@ def installed(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def python(installed, tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "SKERRY", [installed.with_name("skerry")])
+    monkeypatch.setattr(warm, "command", lambda env: None)  # It would run the checkout.
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
     return installed
