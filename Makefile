@@ -44,10 +44,10 @@ lint: setup ## Check style, types and import layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: setup ## Write the op reference and the table of ops by backend from the code
-	$(BIN)/python docs/generate_ops.py
-	$(BIN)/python docs/generate_backends.py
+docs: setup ## Regenerate the reference pages, and build the site into build/site
+	$(BIN)/python -m docs.tools.generate
 	$(BIN)/python -m tests.worker.graph.test_op_contracts
+	$(BIN)/zensical build --strict --clean
 
 fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds and --seed
 	$(BIN)/python -m tests.system.fuzz.readers json $(ARGS)
