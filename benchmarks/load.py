@@ -20,7 +20,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.photos import mean_graph, means_of, write_photos
+from tests.support.photos import mean_graph, means_of, write_images
 from tests.support.postgres import Postgres
 from tests.support.processes import Service
 
@@ -40,7 +40,7 @@ class Tally:
 
 
 def hammer(service: Service, folder: Path, clients: int, seconds: float) -> Tally:
-    expected, tally = write_photos(folder, PHOTOS), Tally()
+    expected, tally = write_images(folder, PHOTOS), Tally()
     job = {"graph": json.loads(mean_graph().to_json()), "inputs": [str(folder)], "force": True}
     headers, end = {"Authorization": f"Bearer {service.token}"}, time.monotonic() + seconds
 

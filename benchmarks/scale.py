@@ -21,7 +21,7 @@ import psutil
 import skerry
 from benchmarks import chunk_rate
 from benchmarks.service import peak_megabytes, service
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 LARGEST_RATIO, FIRST_ROW_SECONDS, MEGABYTES = 1.2, 10, 500
 FOLDER_SIZE = 1000
@@ -40,7 +40,7 @@ def write_files(root: Path, count: int) -> None:
     """Hard links, to one picture in each folder: a file system allows only so many to a file."""
     for start in range(0, count, FOLDER_SIZE):
         folder = root / f"{start:08}"
-        (original,) = write_photos(folder, 1)
+        (original,) = write_images(folder, 1)
         for number in range(1, min(FOLDER_SIZE, count - start)):
             os.link(original, f"{folder}/{number:05}.png")
 

@@ -10,7 +10,7 @@ from skerry.storage.queue import planning
 from skerry.storage.results import result_rows
 from skerry.worker.jobs.runner import Runner
 from tests.support.callers import Callers
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 
 class Site:
@@ -18,8 +18,8 @@ class Site:
 
     def __init__(self, folder):
         self.root, self.outside = folder / "media", folder / "media-private"
-        write_photos(self.root / "photos", 1)
-        write_photos(self.outside, 1)
+        write_images(self.root / "photos", 1)
+        write_images(self.outside, 1)
         self.photo, self.private = self.root / "photos/00000.png", self.outside / "00000.png"
         self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
         self.database = self.runner.database
@@ -65,7 +65,7 @@ def site(tmp_path):
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Starts a service in the folder `project`, with the SKERRY_ variables that it is given."""
-    write_photos(tmp_path / "project/photos", 1)
+    write_images(tmp_path / "project/photos", 1)
     monkeypatch.chdir(tmp_path / "project")
     started = []
 

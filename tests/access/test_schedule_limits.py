@@ -9,7 +9,7 @@ from skerry.schema.settings import Settings
 from skerry.storage.db.database import now
 from skerry.storage.schedules import schedules
 from skerry.storage.tables import ScheduleRow
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 
 
 def add(service, http, *inputs, **fields):
@@ -35,7 +35,7 @@ def test_a_beat_with_other_roots_runs_what_the_api_accepted(start, tmp_path):
 
 def test_a_beat_with_wider_roots_opens_nothing_more(start, tmp_path):
     service = start(media_roots="photos")
-    write_photos(tmp_path / "secret", 1)
+    write_images(tmp_path / "secret", 1)
     photos = [Path("photos/00000.png").absolute(), tmp_path / "secret/00000.png"]
     add(service, service.owner, service.upload_list(*photos))
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from skerry.cli import app
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def test_a_graph_goes_to_standard_output(out, capfd):
     ],
 )
 def test_an_export_goes_there_unless_a_file_is_meant(out, path, format, tmp_path, monkeypatch):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     ran = []
     monkeypatch.setattr("skerry.cli.commands.run.on_stop_signals", lambda _: None)
     monkeypatch.setattr("skerry.cli.commands.run._run", lambda _, where, *__: ran.append(where))

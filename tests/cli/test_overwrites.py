@@ -22,7 +22,7 @@ from skerry.storage.db.database import Database
 from skerry.worker.media.listing.inputs import list_inputs
 from tests.support.models import channel_means
 from tests.support.paths import SAMPLES
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 VIDEO = SAMPLES / "videos/plain.mp4"
 JOB = {
@@ -38,8 +38,8 @@ def _in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("skerry.cli.exporting.on_stop_signals", lambda _: None)
     monkeypatch.setattr("skerry.cli.commands.run.on_stop_signals", lambda _: None)
-    write_photos(tmp_path / "photos", 2)
-    write_photos(tmp_path / "listed", 1)
+    write_images(tmp_path / "photos", 2)
+    write_images(tmp_path / "listed", 1)
     Path("list.csv").write_text("path\nlisted/00000.png\n")
     with zipfile.ZipFile("set.zip", "w") as archive:
         archive.write("photos/00000.png", "a.png")
@@ -150,7 +150,7 @@ def test_what_a_range_a_glob_or_a_manifest_names_is_refused(inputs, out, monkeyp
     monkeypatch.setattr("skerry.cli.commands.run._run", lambda *_: pytest.fail("it ran"))
     photo = Path("photos/00000.png").absolute()
     for n in (1, 2):
-        write_photos(Path(f"sets/day{n}"), 1)
+        write_images(Path(f"sets/day{n}"), 1)
         Path(f"sets/list-{n}.csv").write_text(f"path\n{photo}\n")
         pq.write_table(pa.table({"path": [str(photo)]}), f"sets/paths-{n}.parquet")
         image = {"bytes": photo.read_bytes(), "path": "a.png"}

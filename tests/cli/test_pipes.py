@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.photos import mean_graph, means_of, write_photos
+from tests.support.photos import mean_graph, means_of, write_images
 from tests.support.processes import json_lines
 
 SKERRY = [sys.executable, "-m", "skerry"]
@@ -17,7 +17,7 @@ RUN = [*SKERRY, "run", "mean.json", "photos", "--processes=1"]
 def means(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mean_graph().save("mean.json")
-    return write_photos(tmp_path / "photos", 2)
+    return write_images(tmp_path / "photos", 2)
 
 
 def test_rows_alone_are_appended_to_the_file_that_is_standard_output(means, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from skerry.schema.settings import Settings
 from skerry.storage.reader import LocalReader
 from tests.support import poison_plugin
-from tests.support.photos import mean_graph, means_of, write_photos
+from tests.support.photos import mean_graph, means_of, write_images
 from tests.support.poison_plugin import poisoned_graph
 from tests.support.processes import Background, alive, json_lines, skerry, wait_until
 from tests.support.videos import write_video
@@ -45,7 +45,7 @@ def reader(home):
 
 
 def test_each_poisonous_item_fails_alone_with_its_cause(write_job, rows, tmp_path):
-    expected = write_photos(tmp_path / "photos", 40)
+    expected = write_images(tmp_path / "photos", 40)
     faults = {"10": "crash", "17": "hang", "24": "killed", "31": "memory"}
     write_job(poisoned_graph(faults), item_timeout=3)
 
@@ -63,7 +63,7 @@ def test_each_poisonous_item_fails_alone_with_its_cause(write_job, rows, tmp_pat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a parent watches its children through /proc")
 def test_an_item_that_holds_the_gil_beyond_its_lease_keeps_it(write_job, rows, tmp_path):
-    expected = write_photos(tmp_path / "photos", 1)
+    expected = write_images(tmp_path / "photos", 1)
     write_job(poisoned_graph({"0": "busy"}))
 
     skerry(*RUN, env=os.environ | {"SKERRY_LEASE_SECONDS": "3"})
@@ -96,7 +96,7 @@ def test_a_job_that_fails_nearly_everything_stops_early_and_says_why(write_job, 
 
 
 def test_a_store_that_cannot_be_written_pauses_the_job_until_it_can(write_job, rows, reader, home):
-    write_photos(home.parent / "photos", 3)
+    write_images(home.parent / "photos", 3)
     image = poison_plugin.skerry.Image("image")
     write_job(poison_plugin.skerry.Graph([image], {"picture": ~image}))
     (home / "artifacts").write_text("in the way")
@@ -123,10 +123,10 @@ def interrupt(how, reader, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_where_it_stopped(write_job, rows, reader, tmp_path, how):
-    write_photos(tmp_path / "photos", 80)
+    write_images(tmp_path / "photos", 80)
     write_job(poisoned_graph({"all": "slow"}), force=True)
     before = interrupt(how, reader, tmp_path)
-    expected = {**write_photos(tmp_path / "photos/later", 1), **means_in(tmp_path, 80)}
+    expected = {**write_images(tmp_path / "photos/later", 1), **means_in(tmp_path, 80)}
 
     done = skerry(*RUN)
 
@@ -144,10 +144,10 @@ def means_in(tmp_path, count):
 def test_a_run_starts_afresh_if_a_file_changed_since_the_interruption(
     write_job, rows, reader, tmp_path
 ):
-    write_photos(tmp_path / "photos", 60)
+    write_images(tmp_path / "photos", 60)
     write_job(poisoned_graph({"all": "slow"}))
     interrupt(signal.SIGKILL, reader, tmp_path)
-    write_photos(tmp_path / "photos", 1, size=(5, 5))
+    write_images(tmp_path / "photos", 1, size=(5, 5))
 
     skerry(*RUN)
 

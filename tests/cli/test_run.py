@@ -11,20 +11,20 @@ import pytest
 import skerry as library
 from skerry import ops
 from tests.support.models import channel_means
-from tests.support.photos import classify_graph, mean_graph, means_of, slow_mean_graph, write_photos
+from tests.support.photos import classify_graph, mean_graph, means_of, slow_mean_graph, write_images
 from tests.support.processes import Background, alive, json_lines, skerry, wait_until
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_photos(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_photos(tmp_path / "photos", 3)
+    write_images(tmp_path / "photos", 3)
     mean_graph().save("mean.json")
     classify_graph().save("classify.json")
 
 
 def test_a_job_file_runs_from_any_folder_and_its_results_stay(tmp_path):
-    expected = write_photos(tmp_path / "photos/deeper", 2) | write_photos(tmp_path / "photos", 3)
+    expected = write_images(tmp_path / "photos/deeper", 2) | write_images(tmp_path / "photos", 3)
     (tmp_path / "photos/notes.txt").write_text("not media")
     (tmp_path / "job.yaml").write_text("graph: mean.json\ninputs: [photos, photos/00001.png]")
 
@@ -137,7 +137,7 @@ def long_run(tmp_path, home):
     from skerry.schema.settings import Settings
     from skerry.storage.reader import LocalReader
 
-    expected = write_photos(tmp_path / "many", 40 * min(os.cpu_count(), 8))
+    expected = write_images(tmp_path / "many", 40 * min(os.cpu_count(), 8))
     slow_mean_graph().save("slow.json")
     reader = LocalReader(Settings.load())
     with Background(tmp_path / "run.log", "run", "slow.json", "many", "--out", "out.jsonl") as run:
@@ -168,7 +168,7 @@ def test_an_interrupted_run_leaves_no_process(long_run, how, status):
 
 
 def test_one_process_with_all_the_cores_gives_the_same_rows(tmp_path):
-    expected = write_photos(tmp_path / "many", 60)
+    expected = write_images(tmp_path / "many", 60)
 
     skerry("run", "mean.json", "many", "--processes", 1, "--out", "out.jsonl")
 

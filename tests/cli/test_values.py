@@ -8,13 +8,13 @@ import pytest
 import skerry as library
 from skerry import ops
 from tests.support.models import channel_means
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.processes import json_lines, skerry
 
 
 @pytest.fixture
 def write_job(tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     channel_means(tmp_path / "net.onnx")
     np.save(tmp_path / "reference.npy", np.full((2, 2), 9, np.uint8))
     regions, frame = library.Array("regions", of="rect"), library.VideoFrame("frame")

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from skerry.cli import app
 from skerry.errors import ConflictError, JobError, NotFoundError
 from skerry.storage.jobs import jobs
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.web import web  # noqa: F401
 
 
@@ -19,7 +19,7 @@ def _allow_loopback(home, monkeypatch):
 @pytest.fixture
 def cams(client, tmp_path):
     for day in ("2026-03-01", "2026-03-02"):
-        write_photos(tmp_path / "shared" / day, 1)
+        write_images(tmp_path / "shared" / day, 1)
     client.datasets.add("cams", tmp_path / "shared/{date}", exclude="*.tmp")
     return tmp_path / "shared"
 

@@ -7,14 +7,14 @@ from skerry.storage.jobs import jobs
 from skerry.worker.media.listing.inputs import list_inputs
 from skerry.worker.process.broker import queue_of
 from tests.support.models import channel_means
-from tests.support.photos import classify_graph, write_photos
+from tests.support.photos import classify_graph, write_images
 from tests.support.queue import add_sources, claim, commit, new_job
 
 
 @pytest.mark.parametrize("folder", ["shared", "uploaded"])
 @pytest.mark.parametrize("name", ["list.csv", "photos/00000.png", "model.onnx"])
 def test_a_file_of_the_job_is_refused(client, resources, tmp_path, folder, name):
-    write_photos((root := tmp_path / folder) / "photos", 1)
+    write_images((root := tmp_path / folder) / "photos", 1)
     (root / "list.csv").write_text("path\nphotos/00000.png\n")
     networks = {"net": channel_means(root / "model.onnx")}
     job = client.submit({"graph": classify_graph(), "networks": networks}, root / "list.csv")

@@ -2,7 +2,7 @@ import pytest
 
 from skerry.storage.db.database import Database
 from skerry.worker.jobs import runner
-from tests.support.in_process import Bench
+from tests.support.in_process import LocalJobs
 
 
 @pytest.fixture
@@ -13,9 +13,9 @@ def database(database_url):
 
 
 @pytest.fixture
-def bench(tmp_path, database_url, monkeypatch):
+def local_jobs(tmp_path, database_url, monkeypatch):
     monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
     monkeypatch.setattr(runner, "SHORT_SECONDS", 0)
-    made = Bench(tmp_path)
+    made = LocalJobs(tmp_path)
     yield made
     made.database.close()

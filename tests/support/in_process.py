@@ -8,15 +8,15 @@ from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.worker.jobs.runner import Runner
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 
-class Bench:
+class LocalJobs:
     """Runs jobs in this process, a chunk at a time."""
 
     def __init__(self, folder):
         self.folder, self.photos = folder, folder / "photos"
-        self.means = write_photos(self.photos, 5)
+        self.means = write_images(self.photos, 5)
         self.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
         self.database = self.runner.database
 

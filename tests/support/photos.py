@@ -7,8 +7,8 @@ import skerry
 from skerry import ops
 
 
-def write_photos(folder, count, size=(12, 8)):
-    """Flat pictures. Returns each one's path and the mean that it must have."""
+def write_images(folder, count, size=(12, 8)):
+    """Flat images. Returns each one's path and the mean that it must have."""
     folder.mkdir(parents=True, exist_ok=True)
     means = {}
     for number in range(count):

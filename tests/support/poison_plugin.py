@@ -1,4 +1,4 @@
-"""An op that misbehaves on the photos of `write_photos` whose numbers it is given."""
+"""An op that misbehaves on the images of `write_images` whose numbers it is given."""
 
 import ctypes
 import os

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support import warm
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.processes import SKERRY, alive, skerry, wait_until
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -20,7 +20,7 @@ needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 def run_with(tmp_path, monkeypatch):
     """The arguments of a job whose plugin runs the given code."""
     monkeypatch.chdir(tmp_path)
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     mean_graph().save("mean.json")
 
     def arguments(code):

@@ -6,7 +6,7 @@ from jsonschema_rs import validator_for
 
 from skerry.schema.job import JobSpec
 from tests.support.api import open_api
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.system.fuzz.http_api import fuzz
 
 
@@ -57,7 +57,7 @@ def test_the_schema_of_a_job_allows_the_shorthands_that_a_job_may_use(document, 
 
 def test_the_documents_first_example_is_accepted(api, document, monkeypatch):
     body = document["paths"]["/v1/jobs"]["post"]["requestBody"]["content"]["application/json"]
-    write_photos(api.media / "photos", 1)
+    write_images(api.media / "photos", 1)
     monkeypatch.chdir(api.media)
 
     response = api.http.post("/v1/jobs", json=body["examples"]["inline"]["value"])

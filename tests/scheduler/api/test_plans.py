@@ -16,7 +16,7 @@ from skerry.storage.results import plans
 from skerry.worker.graph.execution.compiled import latest_plan
 from skerry.worker.graph.viz.overview import overview
 from tests.support.api import open_api
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.queue import new_job
 
 TAG = "<script>alert(1)</script>"
@@ -52,7 +52,7 @@ def texts(svg):
 
 
 def test_a_job_that_ran_shows_its_islands_with_their_nodes_and_time(service, tmp_path):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     client = skerry.Client()
     graph = chain(3, name=TAG, island="first")
     job = client.wait(client.submit({"graph": graph, "force": True}, tmp_path / "photos"))
@@ -83,7 +83,7 @@ def test_a_job_that_ran_shows_its_islands_with_their_nodes_and_time(service, tmp
 )
 def test_a_job_that_waits_shows_the_graph_as_written(tmp_path, graph, text):
     with open_api(tmp_path) as api:
-        write_photos(api.media, 1)
+        write_images(api.media, 1)
         job = api.http.post("/v1/jobs", json={"graph": graph, "inputs": str(api.media)}).json()
         plan = api.http.get(f"/v1/jobs/{job['id']}/plan").json()
 

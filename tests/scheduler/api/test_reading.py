@@ -13,7 +13,7 @@ from skerry import cli, ops
 from skerry.schema.records import JobState
 from skerry.storage.jobs import jobs
 from tests.support.api import open_api
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.queue import claim, names, new_job
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -125,7 +125,7 @@ def test_nothing_but_an_artifact_can_be_fetched(api, tmp_path):
 
 
 def test_the_client_fetches_an_output_and_sees_the_worker_that_made_it(service, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     image = skerry.Image("image")
     graph = skerry.Graph([image], {"small": ops.resize(image, size=(8, 6))})
 

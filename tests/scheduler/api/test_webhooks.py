@@ -20,7 +20,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.gc import deletion
 from skerry.storage.jobs import deliveries, jobs
 from skerry.storage.queue import control
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.processes import wait_until
 from tests.support.queue import DIGEST
 
@@ -79,7 +79,7 @@ def deliver(database, job_id):
 
 
 def test_the_service_signs_a_message_and_sends_it_again_after_a_failure(service, tmp_path):
-    write_photos(tmp_path / "photos", 3)
+    write_images(tmp_path / "photos", 3)
     with receiver((503, "")) as hook, skerry.Client() as client:
         fields = {"graph": json.loads(mean_graph().to_json()), "webhook": hook.url}
         job = client.submit(fields, tmp_path / "photos")
@@ -163,7 +163,7 @@ def test_a_webhook_must_be_a_web_url(url):
 
 
 def test_a_job_whose_webhook_is_not_allowed_is_refused(service, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     with receiver() as hook, skerry.Client() as client:
         url = hook.url.replace("127.0.0.1", "localhost")
         fields = {"graph": json.loads(mean_graph().to_json()), "webhook": url}

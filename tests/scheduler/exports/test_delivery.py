@@ -23,7 +23,7 @@ from skerry.storage import tokens
 from skerry.storage.export import json_lines
 from skerry.storage.results.result_rows import NewResult
 from tests.support.api import TOKEN
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 ROWS = [NewResult(f"/{n}.jpg", 0, width=8, height=8, outputs={"b": [[0, 0, 4, 4]]}) for n in (1, 2)]
 
@@ -140,7 +140,7 @@ def test_retry_writes_a_job_that_has_nothing_to_retry(api, job_of, command, monk
 
 
 def test_run_refuses_coco_for_a_graph_with_no_boxes_before_it_makes_a_job(command, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     (tmp_path / "graph.json").write_text(mean_graph().to_json())
 
     refused = command("run graph.json photos --out out.json --format coco")

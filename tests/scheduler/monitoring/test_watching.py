@@ -12,7 +12,7 @@ import pytest
 import skerry
 from skerry.scheduler.monitoring import flower
 from skerry.schema.settings import Settings
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.processes import Service, json_lines, wait_until
 from tests.support.processes import skerry as command
 
@@ -20,9 +20,9 @@ FORGED = "bad\n2030-01-01 INFO forged.png"
 
 
 def test_flower_and_the_logs_tell_of_a_job(home, tmp_path):
-    photos = write_photos(tmp_path / "photos", 5)
+    photos = write_images(tmp_path / "photos", 5)
     (tmp_path / "photos" / FORGED).write_bytes(b"\x89PNG\r\n\x1a\nand no more")
-    liveness = tmp_path / "beat-pulse"
+    liveness = tmp_path / "beat-alive"
     env = {"SKERRY_LOG_FORMAT": "json", "SKERRY_HEARTBEAT_FILE": str(liveness)}
     with Service(home, "--processes", "1", env=env, flower=True) as service:
         url = json.loads((home / "service.json").read_text())["flower_url"]
@@ -76,9 +76,11 @@ def test_flower_and_the_logs_tell_of_a_job(home, tmp_path):
         for secret in (password, service.token, httpx.URL(service.broker_url).password):
             assert secret not in "".join(shown)
 
-        for path in (liveness, home / "worker-cpu.pulse"):
+        for path in (liveness, home / "worker-cpu.alive"):
             path.unlink()
-        wait_until(lambda: liveness.exists() and (home / "worker-cpu.pulse").exists(), "new pulses")
+        wait_until(
+            lambda: liveness.exists() and (home / "worker-cpu.alive").exists(), "new heartbeats"
+        )
 
         service.process.terminate()
         assert service.process.wait(60) == 0

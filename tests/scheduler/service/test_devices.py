@@ -11,7 +11,7 @@ import skerry
 from skerry import ops
 from tests.support import models
 from tests.support.graphs import noise
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.processes import Background, wait_until
 from tests.support.processes import skerry as command
 
@@ -100,7 +100,7 @@ def test_each_worker_gets_only_its_own_jobs_and_four_backends_match_the_cpu(serv
 
 
 def test_submit_says_when_no_worker_could_take_the_job(service, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     mean_graph().save(tmp_path / "graph.json")
 
     done = command("submit", "graph.json", "photos", "--device", "npu", cwd=tmp_path)

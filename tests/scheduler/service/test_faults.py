@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 import skerry
-from tests.support.photos import means_of, slow_mean_graph, write_photos
+from tests.support.photos import means_of, slow_mean_graph, write_images
 from tests.support.processes import Service, alive, wait_until
 
 
@@ -41,7 +41,7 @@ def kill_redis_the_api_and_beat(service):
     "fault", [kill_a_child, kill_the_whole_worker, flush_redis, kill_redis_the_api_and_beat]
 )
 def test_each_file_ends_with_one_row_after(fault, victim, tmp_path):
-    expected = write_photos(tmp_path / "photos", 30 * min(os.cpu_count(), 8))
+    expected = write_images(tmp_path / "photos", 30 * min(os.cpu_count(), 8))
     with skerry.Client(victim.url, victim.token) as client:
         states = client.watch(client.submit(slow_mean_graph(), tmp_path / "photos").id)
         next(job for job in states if job.counts.ok)
@@ -69,7 +69,7 @@ def test_a_replacement_child_takes_the_core_of_the_dead_one(victim):
 
 
 def test_sigterm_lets_a_worker_commit_the_chunks_in_hand(home, tmp_path):
-    expected = write_photos(tmp_path / "photos", 30)
+    expected = write_images(tmp_path / "photos", 30)
     with Service(home, "--processes", 1) as victim, skerry.Client() as client:
         states = client.watch(client.submit(slow_mean_graph(), tmp_path / "photos").id)
         next(job for job in states if job.counts.ok)

@@ -10,13 +10,13 @@ import pytest
 
 import skerry
 from tests.support.models import channel_means
-from tests.support.photos import classify_graph, mean_graph, means_of, write_photos
+from tests.support.photos import classify_graph, mean_graph, means_of, write_images
 from tests.support.processes import json_lines, wait_until
 from tests.support.processes import skerry as command
 
 
 def test_a_submitted_job_gives_each_file_a_row_and_survives_a_bad_one(service, tmp_path):
-    expected = write_photos(tmp_path / "photos", 40)
+    expected = write_images(tmp_path / "photos", 40)
     (tmp_path / "photos/broken.jpg").write_text("<html>")
     mean_graph().save(tmp_path / "graph.json")
 
@@ -34,7 +34,7 @@ def test_a_submitted_job_gives_each_file_a_row_and_survives_a_bad_one(service, t
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
 def test_plain_sql_tells_each_result_and_how_it_was_made(service, client, tmp_path, backend):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     network = skerry.Network(channel_means(tmp_path / "net.onnx"), backend=backend)
     graph = classify_graph()
 
@@ -56,7 +56,7 @@ def test_plain_sql_tells_each_result_and_how_it_was_made(service, client, tmp_pa
 
 
 def test_a_model_that_does_not_fit_fails_the_job_once(client, tmp_path):
-    write_photos(tmp_path / "photos", 20)
+    write_images(tmp_path / "photos", 20)
     networks = {"net": channel_means(tmp_path / "gray.onnx", shape=(1, 1, 8, 8))}
 
     job = client.wait(client.submit(classify_graph(), tmp_path / "photos", networks=networks).id)
@@ -68,7 +68,7 @@ def test_a_model_that_does_not_fit_fails_the_job_once(client, tmp_path):
 
 
 def test_a_model_replaced_between_jobs_is_loaded_again(client, tmp_path):
-    write_photos(tmp_path / "photos", 4)
+    write_images(tmp_path / "photos", 4)
     digests = set()
     for side in (4, 6):
         networks = {"net": channel_means(tmp_path / "net.onnx", shape=(1, 3, side, side))}
@@ -79,7 +79,7 @@ def test_a_model_replaced_between_jobs_is_loaded_again(client, tmp_path):
 
 
 def test_an_unbound_network_is_refused_at_submission(client, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     before = len(client.jobs())
 
     with pytest.raises(skerry.GraphError, match=r'node "classify".*--net net=MODEL'):
@@ -89,7 +89,7 @@ def test_an_unbound_network_is_refused_at_submission(client, tmp_path):
 
 
 def test_results_come_whole_across_pages(client, tmp_path):
-    expected = write_photos(tmp_path / "photos", 1100, size=(2, 2))
+    expected = write_images(tmp_path / "photos", 1100, size=(2, 2))
 
     job = client.wait(client.submit(mean_graph(), tmp_path / "photos").id)
 
@@ -98,7 +98,7 @@ def test_results_come_whole_across_pages(client, tmp_path):
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="this system has no affinity")
 def test_each_child_and_all_its_threads_keep_to_a_core_of_their_own(service, client, tmp_path):
-    write_photos(tmp_path / "photos", 8)
+    write_images(tmp_path / "photos", 8)
     networks = {"net": channel_means(tmp_path / "net.onnx")}
     client.wait(client.submit(classify_graph(), tmp_path / "photos", networks=networks).id)
     expected = [[core] for core in sorted(os.sched_getaffinity(0))]

@@ -9,14 +9,14 @@ import pytest
 import skerry
 from skerry import ops
 from tests.support.models import channel_means
-from tests.support.photos import classify_graph, mean_graph, means_of, slow_mean_graph, write_photos
+from tests.support.photos import classify_graph, mean_graph, means_of, slow_mean_graph, write_images
 from tests.support.processes import json_lines, wait_until
 from tests.support.processes import skerry as command
 from tests.support.videos import write_video
 
 
 def test_a_cancelled_job_keeps_its_rows_and_a_retry_adds_the_rest(client, tmp_path):
-    expected = write_photos(tmp_path / "photos", 150)
+    expected = write_images(tmp_path / "photos", 150)
     job = client.submit(slow_mean_graph(), tmp_path / "photos")
     wait_until(lambda: client.job(job.id).counts.ok, "a first row")
 
@@ -51,7 +51,7 @@ def test_retrying_a_mended_video_runs_only_its_missing_frames(client, tmp_path):
 
 
 def test_a_job_that_failed_on_its_model_takes_the_mended_one(client, tmp_path):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     model = tmp_path / "net.onnx"
     channel_means(model)
     model.write_bytes(model.read_bytes()[:40])
@@ -65,7 +65,7 @@ def test_a_job_that_failed_on_its_model_takes_the_mended_one(client, tmp_path):
 
 
 def test_a_key_gives_the_first_job_back_and_refuses_another(service, client, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     mean_graph().save(tmp_path / "graph.json")
     submit = ("submit", "graph.json", "photos", "--key", "nightly-1")
 
@@ -90,7 +90,7 @@ def test_a_key_gives_the_first_job_back_and_refuses_another(service, client, tmp
 
 
 def test_a_job_of_run_is_retried_here_while_a_service_is_up(service, client, tmp_path):
-    expected = write_photos(tmp_path / "photos", 3)
+    expected = write_images(tmp_path / "photos", 3)
     photo = tmp_path / "photos/00001.png"
     whole = photo.read_bytes()
     photo.write_text("<html>")
@@ -107,7 +107,7 @@ def test_a_job_of_run_is_retried_here_while_a_service_is_up(service, client, tmp
 
 
 def test_delete_and_gc_need_no_service(home, tmp_path):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     image = skerry.Image("image")
     skerry.Graph([image], {"small": ops.resize(image, size=(4, 4))}).save(tmp_path / "graph.json")
     command("run", "graph.json", "photos", "--out", "rows.jsonl", cwd=tmp_path)

@@ -17,7 +17,7 @@ from skerry.storage.results import result_rows
 from tests.support.models import channel_means
 from tests.support.namespaces import Network
 from tests.support.paths import ROOT
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Background, wait_until
 
@@ -73,7 +73,7 @@ def fleet(tmp_path):
 
 
 def test_workers_on_two_hosts_finish_a_job_across_a_partition(fleet, tmp_path):
-    expected = write_photos(tmp_path / "photos", PHOTOS)
+    expected = write_images(tmp_path / "photos", PHOTOS)
     model = channel_means(tmp_path / "net.onnx")
     # In a process of its own, so that the plugin's op stays out of the other tests' catalogue.
     code = "from tests.support.gate_plugin import submit; submit()"

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from tests.support.photos import mean_graph, means_of, write_photos
+from tests.support.photos import mean_graph, means_of, write_images
 from tests.support.processes import wait_until
 
 
 def test_a_tick_fires_and_the_next_run_computes_only_what_is_new_or_changed(client, tmp_path):
     folder, schedules = tmp_path / "photos", client.schedules
-    expected = write_photos(folder, 6)
+    expected = write_images(folder, 6)
     client.datasets.add("growing", folder)
     schedules.add("growing", mean_graph(), dataset="growing", cron="@yearly", settle_seconds=0)
 

@@ -23,7 +23,7 @@ from skerry.storage import tokens
 from skerry.storage.db.database import Database
 from tests.support import processes
 from tests.support.api import open_api
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.queue import new_job
 
 
@@ -118,7 +118,7 @@ def test_the_viewer_refuses_an_unknown_job():
 
 def test_view_opens_a_browser_on_the_latest_run_and_ends_with_ctrl_c(database, tmp_path):
     new_job(database, ["/older.jpg"])
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     ran = processes.skerry("run", "examples/edges/graph.json", tmp_path / "photos")
     job = re.search(r"skerry view (\w+)\n$", ran.stderr)[1]
     opened, browser = tmp_path / "opened", tmp_path / "browser"
@@ -150,7 +150,7 @@ def test_view_opens_a_browser_on_the_latest_run_and_ends_with_ctrl_c(database, t
 def test_view_with_a_url_links_to_that_service_without_its_token(service, tmp_path, monkeypatch):
     monkeypatch.setenv("SKERRY_URL", service.url)
     monkeypatch.setattr("skerry.cli.commands.service.on_stop_signals", lambda _: None)
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     job = skerry.Client().submit("examples/edges/graph.json", tmp_path / "photos")
 
     done = CliRunner().invoke(app, ["view", "--no-browser"])

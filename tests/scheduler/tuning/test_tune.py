@@ -20,7 +20,7 @@ from skerry.scheduler.tuning.processes import TrialFailed, TrialProcess
 from skerry.scheduler.tuning.report import Candidate, best_of
 from skerry.schema.job import JobSpec
 from skerry.worker.interface.tuning.sample import draw_sample
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 
 CHANGES = {("decode",): "fast", ("networks", "net", "precision"): "int8"}
 
@@ -94,7 +94,7 @@ def test_several_networks_are_tried_in_int8_together_and_alone():
 
 
 def test_int8_is_judged_on_files_that_it_was_not_calibrated_on(tmp_path):
-    photos = write_photos(tmp_path / "photos", 7)
+    photos = write_images(tmp_path / "photos", 7)
 
     judged, others = draw_sample(JobSpec(graph="g", inputs=tmp_path), 100, calibrating=True)
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import skerry
 from tests.scheduler.web.test_page import names, visit
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.videos import write_video
 
 
@@ -32,7 +32,7 @@ def test_a_video_of_wide_pixels_is_shown_as_a_player_shows_it(page, service, run
 
 def test_a_retry_leaves_each_source_once_with_its_new_row(page, service, run, tmp_path):
     page.expects_refusals = True
-    write_photos(folder := tmp_path / "photos", 3)
+    write_images(folder := tmp_path / "photos", 3)
     good = sorted(folder.iterdir())
     (broken := folder / f"0{good[0].suffix}").write_bytes(b"no picture")
     job = run[1](folder)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import skerry
 from skerry.storage import tokens
 from skerry.storage.db.database import Database
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 
 TAG = "<img src=x onerror=alert(1)>.png"
 
@@ -162,7 +162,7 @@ def test_updates_keep_the_focus_and_stop_in_a_hidden_tab(page, service, client, 
 def test_a_schedule_is_paused_and_run_and_its_history_leads_to_the_job(
     page, service, client, tmp_path, request
 ):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     client.schedules.add(
         "paged", mean_graph(), tmp_path / "photos", cron="0 2 29 2 *", settle_seconds=0
     )
@@ -200,7 +200,7 @@ def test_a_read_only_token_gets_no_controls_and_a_revoked_one_signs_out(page, se
 
 def test_a_lost_picture_an_outage_and_a_deleted_job_are_explained(page, service, client, tmp_path):
     page.expects_refusals = True
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     job = client.wait(client.submit(mean_graph(), tmp_path / "photos").id)
     shutil.rmtree(tmp_path / "photos")
     page.clock.install()

@@ -27,8 +27,12 @@ QUEUE = "skerry.cpu"
 class Fleet:
     """Workers of one process each. Those named `able...` have a backend that the others lack."""
 
-    def __init__(self, bench, monkeypatch):
-        self.bench, self.database, self.monkeypatch = bench, bench.database, monkeypatch
+    def __init__(self, local_jobs, monkeypatch):
+        self.local_jobs, self.database, self.monkeypatch = (
+            local_jobs,
+            local_jobs.database,
+            monkeypatch,
+        )
         self.runners = {}
 
     def start(self, *names):
@@ -42,9 +46,11 @@ class Fleet:
         with skerry.island("blur"):
             blurred = ops.median_blur(image)
         graph = skerry.Graph([image], {"mean": ops.mean(blurred)}) if special else mean_graph()
-        graph.save(path := self.bench.folder / "graph.json")
+        graph.save(path := self.local_jobs.folder / "graph.json")
         pins = {"blur": "turbo_board"} if special else {}
-        spec = JobSpec.parse({"graph": path, "inputs": self.bench.photos, "islands": pins, **more})
+        spec = JobSpec.parse(
+            {"graph": path, "inputs": self.local_jobs.photos, "islands": pins, **more}
+        )
         job_id = submit(self.database, spec, queue=QUEUE).id
         plan(self.database, job_id, spec, 60)
         return job_id
@@ -79,8 +85,8 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(bench, monkeypatch):
-    made = Fleet(bench, monkeypatch)
+def fleet(local_jobs, monkeypatch):
+    made = Fleet(local_jobs, monkeypatch)
     yield made
     for runner in made.runners.values():
         runner.database.close()

@@ -17,7 +17,7 @@ from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
 from skerry.worker.jobs.runner import Runner
 from tests.support import models
-from tests.support.photos import classify_graph, mean_graph, write_photos
+from tests.support.photos import classify_graph, mean_graph, write_images
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
 from tests.worker.backends.inference.test_custom_layers import build, needs_compiler
@@ -56,7 +56,7 @@ def run(folder, *arguments, **env):
 def test_an_edit_to_skerry_ends_reuse_unless_it_is_to_code_that_computes_nothing(
     tmp_path, monkeypatch
 ):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     mean_graph().save(tmp_path / "graph.json")
     copy = shutil.copytree(Path(skerry.__file__).parent, tmp_path / "site/skerry")
     monkeypatch.chdir(tmp_path)
@@ -71,7 +71,7 @@ def test_an_edit_to_skerry_ends_reuse_unless_it_is_to_code_that_computes_nothing
 
 
 def test_another_release_of_a_decoder_ends_reuse_and_one_of_another_library_does_not(tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     mean_graph().save(tmp_path / "graph.json")
 
     def reuses_after_installing(release):
@@ -101,16 +101,19 @@ def test_every_library_that_the_decoders_import_counts():
 
 
 @ON_SQLITE
-def test_the_operators_options_count_for_the_backends_that_a_job_uses(bench, monkeypatch):
-    network = {"model": models.channel_means(bench.folder / "m.onnx"), "backend": "onnxruntime"}
+def test_the_operators_options_count_for_the_backends_that_a_job_uses(local_jobs, monkeypatch):
+    network = {
+        "model": models.channel_means(local_jobs.folder / "m.onnx"),
+        "backend": "onnxruntime",
+    }
 
     def reused(options):
         monkeypatch.setenv("SKERRY_RUNTIME_OPTIONS", options)
-        bench.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
+        local_jobs.runner = Runner(Settings.load(), "worker", parse_device("cpu"), 1)
         try:
-            return bench.reused(classify_graph(), networks={"net": network})
+            return local_jobs.reused(classify_graph(), networks={"net": network})
         finally:
-            bench.runner.database.close()
+            local_jobs.runner.database.close()
 
     assert reused("{}") == 0
     assert reused('{"openvino": {"NUM_STREAMS": 2}}') == 5
@@ -119,7 +122,7 @@ def test_the_operators_options_count_for_the_backends_that_a_job_uses(bench, mon
 
 @needs_compiler
 def test_a_library_of_custom_layers_counts_by_its_content(tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     classify_graph().save(tmp_path / "graph.json")
     network = {"model": str(models.channel_means(tmp_path / "m.onnx")), "backend": "onnxruntime"}
     job = {"graph": "graph.json", "inputs": "photos", "networks": {"net": network}}
@@ -136,27 +139,32 @@ def test_a_library_of_custom_layers_counts_by_its_content(tmp_path):
 
 @ON_SQLITE
 @pytest.mark.parametrize("change", [None, "options", "file"])
-def test_an_interrupted_run_goes_on_only_with_the_same_code_and_files(bench, monkeypatch, change):
-    network = {"model": models.channel_means(bench.folder / "m.onnx"), "backend": "onnxruntime"}
-    job_id = bench.listed(classify_graph(), networks={"net": network})
-    with interruptions.attending(Settings.load(), bench.database, job_id):
-        bench.runner.run_next(job_id=job_id)
+def test_an_interrupted_run_goes_on_only_with_the_same_code_and_files(
+    local_jobs, monkeypatch, change
+):
+    network = {
+        "model": models.channel_means(local_jobs.folder / "m.onnx"),
+        "backend": "onnxruntime",
+    }
+    job_id = local_jobs.listed(classify_graph(), networks={"net": network})
+    with interruptions.attending(Settings.load(), local_jobs.database, job_id):
+        local_jobs.runner.run_next(job_id=job_id)
     if change == "options":
         options = '{"onnxruntime": {"session.set_denormal_as_zero": "1"}}'
         monkeypatch.setenv("SKERRY_RUNTIME_OPTIONS", options)
     elif change == "file":
-        status = (photo := Path(min(bench.means))).stat()
+        status = (photo := Path(min(local_jobs.means))).stat()
         photo.write_bytes(bytes(status.st_size))
         os.utime(photo, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    spec = jobs.spec_of(bench.database, job_id)
-    resumed = interruptions.resume(Settings.load(), bench.database, spec)
+    spec = jobs.spec_of(local_jobs.database, job_id)
+    resumed = interruptions.resume(Settings.load(), local_jobs.database, spec)
 
     assert (resumed and resumed.id) == (None if change else job_id)
 
 
 def test_a_plugin_counts_with_its_imports_and_data_and_only_for_a_graph_that_uses_it(tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     for name in ("used", "idle"):
         rewrite(tmp_path / f"{name}.py", PLUGIN.format(name=name, more=10))
         rewrite(tmp_path / f"{name}_helper.py", "NUMBER = 1")

@@ -60,73 +60,75 @@ def restore(path):
     Path(f"{path}.copy").replace(path)
 
 
-def level_and_reuse(bench, source):
-    job = bench.run(inputs=source)
-    (mean,) = means_of(bench.rows(job)).values()
+def level_and_reuse(local_jobs, source):
+    job = local_jobs.run(inputs=source)
+    (mean,) = means_of(local_jobs.rows(job)).values()
     return mean[0], job.counts.reused
 
 
 @pytest.mark.parametrize("side", [8, 600])  # One is preloaded, and one is not.
 @pytest.mark.parametrize("write", [put, unpack])
 @ON_SQLITE
-def test_other_content_of_the_same_size_and_time_is_computed(bench, tmp_path, write, side):
+def test_other_content_of_the_same_size_and_time_is_computed(local_jobs, tmp_path, write, side):
     path = write(tmp_path / "a.bmp", flat(1, side))
-    assert [level_and_reuse(bench, path) for _ in range(2)] == [(1, 0), (1, 1)]
+    assert [level_and_reuse(local_jobs, path) for _ in range(2)] == [(1, 0), (1, 1)]
 
     write(path, flat(2, side))
 
-    assert [level_and_reuse(bench, path) for _ in range(2)] == [(2, 0), (2, 1)]
+    assert [level_and_reuse(local_jobs, path) for _ in range(2)] == [(2, 0), (2, 1)]
 
 
 @ON_SQLITE
-def test_an_archive_of_the_same_size_and_time_is_computed(bench, tmp_path):
-    levels = [level_and_reuse(bench, put(tmp_path / "a.tar", tar_of(flat(n)))) for n in (1, 2, 2)]
+def test_an_archive_of_the_same_size_and_time_is_computed(local_jobs, tmp_path):
+    levels = [
+        level_and_reuse(local_jobs, put(tmp_path / "a.tar", tar_of(flat(n)))) for n in (1, 2, 2)
+    ]
 
     assert levels == [(1, 0), (2, 0), (2, 1)]
 
 
 @ON_SQLITE
-def test_a_remote_archive_that_is_replaced_while_open_is_opened_again(bench, web):  # noqa: F811
+def test_a_remote_archive_that_is_replaced_while_open_is_opened_again(local_jobs, web):  # noqa: F811
     def publish(level):
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             archive.writestr("a.bmp", flat(level))
         return web.put("a.zip", packed.getvalue())
 
-    assert [level_and_reuse(bench, publish(level)) for level in (1, 2)] == [(1, 0), (2, 0)]
+    assert [level_and_reuse(local_jobs, publish(level)) for level in (1, 2)] == [(1, 0), (2, 0)]
 
 
 @pytest.mark.parametrize("touch", [lambda path: Path(path).chmod(0o640), restore])
-def test_chmod_or_a_faithful_copy_costs_one_read_and_no_computing(bench, monkeypatch, touch):
-    bench.run()
+def test_chmod_or_a_faithful_copy_costs_one_read_and_no_computing(local_jobs, monkeypatch, touch):
+    local_jobs.run()
     opened, real = [], fingerprints.open_allowed
     monkeypatch.setattr(fingerprints, "open_allowed", lambda p: opened.append(str(p)) or real(p))
-    touch(touched := min(bench.means))
+    touch(touched := min(local_jobs.means))
 
     for expected in ([touched], []):
         opened.clear()
         fingerprints._read_checksum.cache_clear()
-        assert (bench.reused(), opened) == (5, expected)
+        assert (local_jobs.reused(), opened) == (5, expected)
 
 
 @ON_SQLITE
-def test_a_video_in_segments_is_reused_after_chmod(bench, tmp_path):
+def test_a_video_in_segments_is_reused_after_chmod(local_jobs, tmp_path):
     write_video(video := tmp_path / "long.mp4", 700)
-    bench.run(inputs=video)
+    local_jobs.run(inputs=video)
     video.chmod(0o640)
 
-    assert bench.reused(inputs=video) == 700
+    assert local_jobs.reused(inputs=video) == 700
 
 
 @ON_SQLITE
-def test_a_large_file_is_never_reused_on_a_sample_of_its_blocks(bench, tmp_path, monkeypatch):
+def test_a_large_file_is_never_reused_on_a_sample_of_its_blocks(local_jobs, tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprints, "CHECKED_WHOLE", 1 << 19)
     data = bytearray(flat(0, 600))
     path = put(tmp_path / "a.bmp", data)
-    assert [bench.reused(inputs=path) for _ in range(2)] == [0, 1]
+    assert [local_jobs.reused(inputs=path) for _ in range(2)] == [0, 1]
 
     data[10_000:30_000] = b"\xff" * 20_000  # Between the first two blocks.
 
-    assert level_and_reuse(bench, put(path, data)) == (round(255 * 20_000 / 1_080_000), 0)
+    assert level_and_reuse(local_jobs, put(path, data)) == (round(255 * 20_000 / 1_080_000), 0)
 
 
 def test_a_fingerprint_leaves_out_what_differs_between_hosts_and_mounts():
@@ -138,7 +140,7 @@ def test_a_fingerprint_leaves_out_what_differs_between_hosts_and_mounts():
 
 @ON_SQLITE
 def test_two_writes_in_one_second_differ_where_times_count_whole_seconds(
-    bench, tmp_path, monkeypatch
+    local_jobs, tmp_path, monkeypatch
 ):
     real, second = fingerprints.of_status, 1_700_000_000 * 10**9
 
@@ -148,7 +150,7 @@ def test_two_writes_in_one_second_differ_where_times_count_whole_seconds(
     monkeypatch.setattr(fingerprints, "of_status", coarse)
     monkeypatch.setattr(fingerprints, "time_ns", lambda: second + 10**8)
 
-    levels = [level_and_reuse(bench, put(tmp_path / "a.bmp", flat(n))) for n in (1, 2, 2)]
+    levels = [level_and_reuse(local_jobs, put(tmp_path / "a.bmp", flat(n))) for n in (1, 2, 2)]
 
     assert levels == [(1, 0), (2, 0), (2, 1)]
 
@@ -163,32 +165,32 @@ def test_a_file_of_the_service_does_not_pass_for_the_clients_by_size_and_time(tm
     assert stamp_of(str(clients)) != stamp_of(str(services))
 
 
-def shown(bench, job, path, side):
-    origin = origins.of_source(bench.database, job.id, str(path))
-    picture = SourceImage.of(origin, Reading.of(bench.database, job.id, None), 0, side, side)
+def shown(local_jobs, job, path, side):
+    origin = origins.of_source(local_jobs.database, job.id, str(path))
+    picture = SourceImage.of(origin, Reading.of(local_jobs.database, job.id, None), 0, side, side)
     return Originals().read(picture).max()
 
 
 @pytest.mark.parametrize("side", [8, 600])
-def test_a_picture_outlives_chmod_but_not_other_content(bench, monkeypatch, side):
+def test_a_picture_outlives_chmod_but_not_other_content(local_jobs, monkeypatch, side):
     monkeypatch.setattr(fingerprints, "CHECKED_WHOLE", 1 << 19)
-    path = put(bench.photos / "last.bmp", flat(1, side))
-    computed, copied = bench.run(), bench.run()
+    path = put(local_jobs.photos / "last.bmp", flat(1, side))
+    computed, copied = local_jobs.run(), local_jobs.run()
 
     path.chmod(0o640)
-    assert [shown(bench, job, path, side) for job in (computed, copied)] == [1, 1]
+    assert [shown(local_jobs, job, path, side) for job in (computed, copied)] == [1, 1]
     put(path, flat(2, side))
     with pytest.raises(ConflictError, match="has changed since the job read it"):
-        shown(bench, computed, path, side)
+        shown(local_jobs, computed, path, side)
 
 
 @ON_SQLITE
-def test_a_picture_opens_for_a_job_that_recorded_only_size_and_time(bench, tmp_path):
-    job = bench.run(inputs=(path := put(tmp_path / "a.bmp", flat(1))))
-    with bench.database.write() as connection:
+def test_a_picture_opens_for_a_job_that_recorded_only_size_and_time(local_jobs, tmp_path):
+    job = local_jobs.run(inputs=(path := put(tmp_path / "a.bmp", flat(1))))
+    with local_jobs.database.write() as connection:
         connection.execute(update(SourceRow).values(fingerprint=f"{len(flat(1))}:0"))
 
-    assert shown(bench, job, path, 8) == 1
+    assert shown(local_jobs, job, path, 8) == 1
     os.utime(path, ns=(5, 5))
     with pytest.raises(ConflictError):
-        shown(bench, job, path, 8)
+        shown(local_jobs, job, path, 8)

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.postgres import Postgres
 from tests.system.chaos.faults import kinds_of_fault, storm
 from tests.system.chaos.fleet import Fleet
@@ -24,7 +24,7 @@ RECOVERY_LIMIT = 30.0
 def recovery_seconds(folder, postgres):
     """With default settings, from a kill until the chunk is claimed again."""
     photos, gates = folder / "photos", folder / "gates"
-    write_photos(photos, 1)
+    write_images(photos, 1)
     gates.mkdir()
     (gates / "0").touch()
     with Fleet(folder, postgres) as fleet:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from skerry.storage.tables import ChunkRow, ChunkState
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.postgres import Postgres, find_programs
 from tests.system.chaos.faults import storm
 from tests.system.chaos.fleet import Fleet
@@ -46,7 +46,7 @@ def test_the_check_fails_when_fencing_is_switched_off(tmp_path):
 def _differences_after_a_stale_commit(folder, *plugins):
     """Freeze a worker on photo 0, let the other finish that photo, and thaw the first."""
     photos, gates = folder / "photos", folder / "gates"
-    items = [(photo, 0) for photo in write_photos(photos, 3)]
+    items = [(photo, 0) for photo in write_images(photos, 3)]
     gates.mkdir()
     for number in "012":
         (gates / number).touch()

@@ -7,7 +7,7 @@ from pathlib import Path
 import skerry
 from skerry import ops
 from skerry.storage.results import result_rows
-from tests.support.photos import write_photos
+from tests.support.photos import write_images
 from tests.support.videos import write_video
 from tests.system.chaos.slow_plugin import linger
 
@@ -20,7 +20,7 @@ def lingering_graph(**params):
 
 def write_media(folder):
     """Returns the source and frame of each row that a job over the folder must have."""
-    items = [(photo, 0) for photo in write_photos(folder, 60)]
+    items = [(photo, 0) for photo in write_images(folder, 60)]
     for number in (20, 21, 50):
         broken = folder / f"{number:05}-broken.png"
         broken.write_bytes((folder / "00000.png").read_bytes()[:40])

@@ -7,7 +7,7 @@ import httpx
 import psycopg
 
 import skerry
-from tests.support.photos import mean_graph, means_of, slow_mean_graph, write_photos
+from tests.support.photos import mean_graph, means_of, slow_mean_graph, write_images
 from tests.support.processes import wait_until
 from tests.system.deploy.files import DEPLOY
 from tests.system.deploy.stack import Stack
@@ -16,8 +16,8 @@ from tests.system.deploy.stack import Stack
 def test_the_compose_stack_gets_healthy_runs_a_job_and_drains(postgres, tmp_path):
     database = postgres.new_database()
     with Stack(tmp_path, database) as stack, psycopg.connect(database, autocommit=True) as sql:
-        expected = write_photos(stack.media / "few", 3)
-        write_photos(stack.media / "many", 300)
+        expected = write_images(stack.media / "few", 3)
+        write_images(stack.media / "many", 300)
         api, token = f"http://127.0.0.1:{stack.ports['8750']}", stack.variables["SKERRY_TOKEN"]
 
         stack.up()

@@ -24,7 +24,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from tests.support.api import AUTHORIZED, open_api
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.system.fuzz.known import Known
 
 CHECKS = [
@@ -52,8 +52,8 @@ def sealed_api(folder):
         patch.setattr(socket, "getaddrinfo", refuse)
         patch.setattr(socket.socket, "connect", refuse)
         api.app.state.stopping = lambda: True  # No job advances here, so no stream would end.
-        write_photos(api.media / "photos", 2)
-        write_photos(folder / "outside", 1)
+        write_images(api.media / "photos", 2)
+        write_images(folder / "outside", 1)
         mean_graph().save(api.media / "graph.json")
         outside = {"graph": "graph.json", "inputs": str(folder / "outside")}
         assert api.http.post("/v1/jobs", json=outside).is_client_error, "the roots do not hold"

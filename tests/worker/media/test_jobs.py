@@ -10,7 +10,7 @@ import pytest
 
 import skerry
 from skerry import ops
-from tests.support.photos import mean_graph, write_photos
+from tests.support.photos import mean_graph, write_images
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
 from tests.support.s3 import s3  # noqa: F401
@@ -75,7 +75,7 @@ def test_a_cut_long_video_keeps_its_frames_and_gets_one_failed_row(run, tmp_path
 
 def test_a_graph_that_takes_a_frame_gets_nv12_from_a_video_and_bgr_from_a_photo(run, tmp_path):
     write_video(tmp_path / "clip.mp4", 2)
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     frame = skerry.VideoFrame("frame")
 
     rows = run(skerry.Graph([frame], {"frame": ops.copy(frame)}), inputs=["clip.mp4", "photos"])
@@ -85,7 +85,7 @@ def test_a_graph_that_takes_a_frame_gets_nv12_from_a_video_and_bgr_from_a_photo(
 
 
 def test_a_manifests_columns_reach_the_rows_and_a_file_named_twice_runs_once(run, tmp_path):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
     lines = [
         "Sightings",
         "",
@@ -107,7 +107,7 @@ def test_a_manifests_columns_reach_the_rows_and_a_file_named_twice_runs_once(run
 
 def test_a_member_of_an_archive_is_read_and_can_be_named_again(run, tmp_path):
     with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
-        archive.write(*write_photos(tmp_path / "photos", 1), "100% é.png")
+        archive.write(*write_images(tmp_path / "photos", 1), "100% é.png")
         archive.write(write_video(tmp_path / "clip.mp4", 3), "deep/clip.mp4")
 
     rows = run(mean_graph(), inputs="set.zip")

@@ -6,7 +6,7 @@ import pytest
 import skerry
 from skerry import ops
 from tests.support import acme_plugin
-from tests.support.photos import means_of, write_photos
+from tests.support.photos import means_of, write_images
 from tests.support.processes import Service, json_lines
 from tests.support.processes import skerry as command
 
@@ -47,7 +47,7 @@ def test_a_plugins_backend_gets_the_shared_preprocessing():
 
 
 def test_run_takes_a_plugin_by_flag_or_by_entry_point(tmp_path):
-    expected = write_photos(tmp_path / "photos", 2)
+    expected = write_images(tmp_path / "photos", 2)
     graph_of(acme_plugin.left_half).save(tmp_path / "graph.json")
     job = ["run", tmp_path / "graph.json", tmp_path / "photos", "--out", tmp_path / "out.jsonl"]
     installed = tmp_path / "site/acme-7.0.dist-info"
@@ -75,7 +75,7 @@ def test_a_plugin_that_does_not_import_is_named():
 
 
 def test_the_service_accepts_a_plugins_op_and_its_worker_says_what_is_missing(service, tmp_path):
-    write_photos(tmp_path / "photos", 2)
+    write_images(tmp_path / "photos", 2)
 
     with skerry.Client() as client:
         job = client.wait(client.submit(graph_of(acme_plugin.left_half), tmp_path / "photos").id)
@@ -86,8 +86,8 @@ def test_the_service_accepts_a_plugins_op_and_its_worker_says_what_is_missing(se
 
 
 def test_a_rule_that_only_some_pictures_break_fails_only_those(home, tmp_path):
-    write_photos(tmp_path / "photos/narrow", 1, size=(4, 4))
-    write_photos(tmp_path / "photos/wide", 1, size=(12, 4))
+    write_images(tmp_path / "photos/narrow", 1, size=(4, 4))
+    write_images(tmp_path / "photos/wide", 1, size=(12, 4))
 
     with Service(home, "--plugin", PLUGIN, "--processes", 1), skerry.Client() as client:
         job = client.submit(graph_of(acme_plugin.left_half, least=5), tmp_path / "photos")
@@ -112,7 +112,7 @@ def _number(image):
 
 
 def test_a_running_service_follows_edits_to_a_plugin_through_a_broken_one(home, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     (tmp_path / "live.py").write_text(NUMBER)
     (helper := tmp_path / "number_helper.py").write_text("NUMBER = 0")
 

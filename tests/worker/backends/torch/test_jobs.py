@@ -71,7 +71,7 @@ def run_job(build, folder, device, **fields):
     return job, {row["source"].rpartition("/")[2]: row for row in rows}
 
 
-def write_photos(folder, count):
+def write_images(folder, count):
     folder.mkdir()
     random, photos = np.random.default_rng(0), {}
     for number in range(count):
@@ -108,7 +108,7 @@ def classifier(models):
 def test_batches_fill_across_sizes_and_chunks_and_a_bad_file_fails_alone(
     models, tmp_path, device, batches
 ):
-    photos = write_photos(tmp_path / "photos", 43)
+    photos = write_images(tmp_path / "photos", 43)
     (tmp_path / "photos/020 cut.bmp").write_bytes((tmp_path / "photos/020.bmp").read_bytes()[:99])
 
     job, rows = run_job(classify, tmp_path / "photos", device, networks=classifier(models))
@@ -124,7 +124,7 @@ def test_batches_fill_across_sizes_and_chunks_and_a_bad_file_fails_alone(
 
 @each_device
 def test_an_item_that_fails_on_the_device_or_by_a_rule_spares_its_batch(models, tmp_path, device):
-    photos = write_photos(tmp_path / "photos", 20)
+    photos = write_images(tmp_path / "photos", 20)
     cv2.imwrite(str(tmp_path / "photos/009 small.bmp"), np.zeros((20, 20, 3), np.uint8))
 
     def build(image):
@@ -153,7 +153,7 @@ def test_an_item_that_fails_on_the_device_or_by_a_rule_spares_its_batch(models, 
 
 @each_device
 def test_running_out_of_memory_halves_the_batch(models, tmp_path, device, batches, monkeypatch):
-    photos, run = write_photos(tmp_path / "photos", 30), IslandProgram._run
+    photos, run = write_images(tmp_path / "photos", 30), IslandProgram._run
 
     def with_little_memory(self, rows):
         if len(rows) > 3:
@@ -242,7 +242,7 @@ def test_decoding_on_the_device_keeps_orientations_and_failures(
     if decoder:
         monkeypatch.setattr(devices.Accelerator, "jpeg_decoder", staticmethod(decoder))
     folder = tmp_path / "photos"
-    photo = Pillow.fromarray(write_photos(folder, 20)["019.bmp"])
+    photo = Pillow.fromarray(write_images(folder, 20)["019.bmp"])
     for orientation in range(1, 9):
         exif = Pillow.Exif()
         exif[0x112] = orientation
@@ -275,7 +275,7 @@ def test_decoding_on_the_device_keeps_orientations_and_failures(
 
 
 def test_a_pt2_file_is_never_uploaded(service, models, tmp_path):
-    write_photos(tmp_path / "photos", 1)
+    write_images(tmp_path / "photos", 1)
     image = skerry.Image("image")
     graph, networks = skerry.Graph([image], classify(image)), {"net": models / "residual.pt2"}
 
@@ -287,7 +287,7 @@ def test_a_pt2_file_is_never_uploaded(service, models, tmp_path):
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="it needs Redis")
 def test_a_celery_worker_on_the_gpu_runs_a_queued_job(models, tmp_path, home, monkeypatch):
     monkeypatch.setenv("SKERRY_CODE_ROOTS", str(models))
-    photos = write_photos(tmp_path / "photos", 40)
+    photos = write_images(tmp_path / "photos", 40)
     image = skerry.Image("image")
     graph = skerry.Graph([image], classify(image))
 
