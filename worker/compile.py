@@ -29,7 +29,7 @@ from skerry.worker.graph.builder import Graph, ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.graph.ir.graph import IR, blaming
 from skerry.worker.graph.passes.networks.binding import refuse_unbound
-from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.passes.shapes import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.machine.cores import usable_threads
 from skerry.worker.models.file_faults import fault_of, refuse_stand_ins

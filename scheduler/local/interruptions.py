@@ -78,7 +78,7 @@ def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) 
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
-    from skerry.scheduler.jobs.listing import SourceNames
+    from skerry.scheduler.jobs.planner import SourceNames
     from skerry.worker.interface.inputs import Found, list_inputs
     from skerry.worker.interface.local_files import model_digest
 

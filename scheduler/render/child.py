@@ -14,7 +14,7 @@ import simplejpeg
 from PIL import Image, ImageOps
 
 from skerry.errors import SkerryError, cause
-from skerry.scheduler.render import drawing, masks
+from skerry.scheduler.render import drawing
 from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect, Request
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.worker.interface.items import UnshowableError, with_square_pixels
@@ -31,8 +31,10 @@ class Renderer:
 
     def render(self, request: Request) -> bytes:
         if isinstance(request, Mask):
-            array = masks.load(request, self._store)
-            image = masks.colored(array, request.name, fitted(array.shape[::-1], request.side))
+            array = drawing.load_mask(request, self._store)
+            image = drawing.colored_mask(
+                array, request.name, fitted(array.shape[::-1], request.side)
+            )
             return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
         if isinstance(request, PixelAspect):
             return str(self.originals.pixel_aspect(request.source)).encode()
@@ -43,7 +45,7 @@ class Renderer:
     def _output_image(self, output: OutputImage, side: int | None) -> Any:
         """In 8-bit RGB, as `Originals.read` gives a source."""
         stored = output.value.get("planes", [output.value])
-        image, *chroma = (masks.stored_array(plane, self._store) for plane in stored)
+        image, *chroma = (drawing.stored_array(plane, self._store) for plane in stored)
         if chroma:
             image = cv2.cvtColorTwoPlane(image, chroma[0], cv2.COLOR_YUV2BGR_NV12)
         elif image.ndim == 3 and image.shape[2] > 4:  # Planar.
@@ -64,7 +66,7 @@ class Renderer:
                 (round(image.width * scale) or 1, round(image.height * scale) or 1)
             )
         overlays = (
-            masks.colored(masks.load(mask, self._store), mask.name, image.size)
+            drawing.colored_mask(drawing.load_mask(mask, self._store), mask.name, image.size)
             for mask in request.masks
         )
         drawing.annotate(image, request.detections, overlays, request.source.size)

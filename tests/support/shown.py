@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from skerry.scheduler.jobs.listing import SourceNames
+from skerry.scheduler.jobs.planner import SourceNames
 from skerry.schema.job import JobSpec
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import commits, planning

@@ -9,9 +9,8 @@ from skerry.worker.graph.ir.registry import is_declared
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
-from skerry.worker.graph.passes.memory.bounds import bound_values
+from skerry.worker.graph.passes.memory.bounds import bound_values, narrow_values
 from skerry.worker.graph.passes.memory.buffers import plan_buffers
-from skerry.worker.graph.passes.memory.narrowing import narrow_values
 from skerry.worker.graph.passes.memory.strips import fuse_strips
 from skerry.worker.graph.passes.networks.binding import (
     Unloaded,
@@ -25,8 +24,7 @@ from skerry.worker.graph.passes.networks.model_results import (
     drop_repeated_activations,
     restore_integers,
 )
-from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.passes.shapes import infer_shapes
+from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
 
 Pass = Callable[[IR, Target], IR]

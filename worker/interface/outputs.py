@@ -16,8 +16,8 @@ from skerry.worker.graph.compiler import kinds_of
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor, Value
-from skerry.worker.graph.passes.restore import restore_ops
 from skerry.worker.graph.passes.roles import Lineage, lineage_of
+from skerry.worker.graph.passes.shapes import restore_ops
 
 _ELEMENTS: dict[str, CellType] = {
     "bool": "bool",

@@ -17,8 +17,7 @@ from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.graph.ir.sizes import known, shrunk
 from skerry.worker.graph.ir.values import Image, Value
 from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks, tags_of
-from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.passes.shapes import infer_shapes
+from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 

@@ -17,7 +17,7 @@ from skerry.errors import SkerryError, UnavailableError, cause
 from skerry.schema.devices import Device
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
-from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.ir.values import Array, Image, Value
 from skerry.worker.jobs.chunk import Work, milliseconds

@@ -6,16 +6,18 @@ import mmap
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from skerry._internal.files import is_file, replacing
 from skerry._internal.validation import quote
+from skerry.access.policy import current_policy
 from skerry.access.urls import redacted
 from skerry.errors import ModelError, cause
-from skerry.worker.models.hub_guard import guarding_hub
 
 # A revision's slashes are written as %2F, but for those of the hub's own references.
 _HUB = re.compile(
@@ -24,6 +26,7 @@ _HUB = re.compile(
 )
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
+_DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends requests for large files.
 
 
 @dataclass(frozen=True)
@@ -152,3 +155,31 @@ def _download(model: str, cache: Path | None) -> ModelFile:
             with path.open("rb") as source, replacing(folder / part) as copy:
                 shutil.copyfileobj(source, copy)
     return ModelFile(folder / name.name, digest)
+
+
+@contextmanager
+def guarding_hub(model: str) -> Iterator[None]:
+    """Holds the hub's library, which follows redirects by itself, to a job's access policy."""
+    from huggingface_hub import constants, get_session
+
+    if (policy := current_policy()) is None:
+        yield
+        return
+    if reason := policy.refusal(model):
+        raise ModelError(reason)
+    hub = urlsplit(constants.ENDPOINT).netloc.rpartition("@")[2].lower()
+    widened = policy.model_copy(update={"hosts": (*policy.hosts, hub, *_DOWNLOAD_HOSTS)})
+
+    def check(request: Any) -> None:
+        if reason := widened.refusal(str(request.url)):
+            raise ModelError(f"the hub redirects out of reach: {reason}")
+
+    hooks = get_session().event_hooks["request"]
+    hooks.append(check)
+    # Xet's downloader makes requests of its own, which no hook sees.
+    without_xet, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_XET = without_xet
+        hooks.remove(check)

@@ -30,7 +30,7 @@ from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.pipelines import Pipelines
 from skerry.worker.jobs.reuse import computation_key
 from skerry.worker.media.items import Item
-from skerry.worker.media.sampling import sample_items, spread
+from skerry.worker.media.reading import sample_items, spread
 from tests.support.models import color_classifier, identity
 from tests.support.videos import number_in, write_video
 

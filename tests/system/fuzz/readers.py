@@ -23,7 +23,7 @@ from skerry.worker.graph import compiler
 from skerry.worker.graph.builder import ir_of
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.passes.networks.binding import tags_of
-from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.passes.shapes import restore_ops
 from tests.support.paths import ROOT
 from tests.support.random_graphs import random_graph
 from tests.system.fuzz.mutations import mutate_blob, mutate_bytes, mutate_document

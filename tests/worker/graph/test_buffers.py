@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import skerry
 from skerry import ops
 from skerry.worker.graph.execution.compiled import latest_plan
-from skerry.worker.graph.execution.planned.pool import Pool
+from skerry.worker.graph.execution.planned.island import Pool
 from tests.support.graphs import noise
 from tests.support.strip_graphs import compiled
 from tests.worker.graph.test_strips import chain, gradient

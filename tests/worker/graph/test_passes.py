@@ -15,8 +15,7 @@ from skerry.worker.graph.ir.graph import IR, Node, verified
 from skerry.worker.graph.ir.registry import find_op
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
 from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks
-from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.passes.shapes import infer_shapes
+from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
 from tests.support.graphs import document, load_document, reloaded
 

@@ -17,7 +17,7 @@ from skerry.worker.graph.execution.compiled import CompiledGraph, plan_of
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.values import Array, Image, Tensor
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
-from skerry.worker.graph.passes.restore import restore_ops
+from skerry.worker.graph.passes.shapes import restore_ops
 from tests.support.graphs import load_document, reloaded
 from tests.support.random_graphs import described, random_graph
 

@@ -5,8 +5,7 @@ import cv2
 from skerry.worker.backends import Context
 from skerry.worker.graph.backend import CPU, Program
 from skerry.worker.graph.execution.interpreter import Interpreter
-from skerry.worker.graph.execution.planned.island import PlannedIsland
-from skerry.worker.graph.execution.planned.pool import Pool
+from skerry.worker.graph.execution.planned.island import PlannedIsland, Pool
 from skerry.worker.graph.execution.planned.strips import Crew
 from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island

@@ -11,7 +11,7 @@ from skerry.errors import OpError, cause
 from skerry.worker.backends import Context
 from skerry.worker.backends.cpu.operands import suits_opencv
 from skerry.worker.backends.opencl import OPENCL, kernels
-from skerry.worker.backends.opencl.activation import activate, require_opencl
+from skerry.worker.backends.opencl.devices import activate, require_opencl
 from skerry.worker.graph.backend import Program
 from skerry.worker.graph.execution.interpreter import Interpreter, Step, planned_shapes
 from skerry.worker.graph.ir.catalog import import_all

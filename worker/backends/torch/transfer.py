@@ -12,7 +12,7 @@ from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
 from skerry.worker.backends.torch.values import Each, Images, Rows
-from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Tensor, Value
 

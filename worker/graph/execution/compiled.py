@@ -32,9 +32,8 @@ from skerry.worker.graph.execution.executor import (
     execute,
 )
 from skerry.worker.graph.execution.streaming import Packet, Stream
-from skerry.worker.graph.ir.data import map_arrays
+from skerry.worker.graph.ir.data import Encoded, map_arrays
 from skerry.worker.graph.ir.elements import sketch
-from skerry.worker.graph.ir.encoded import Encoded
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.sizes import known

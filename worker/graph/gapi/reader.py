@@ -6,8 +6,7 @@ from typing import Any
 
 from skerry.errors import GraphError
 from skerry.worker.graph.gapi.cursor import MisreadError
-from skerry.worker.graph.gapi.records import Blob, Parser, Plain, Ref
-from skerry.worker.graph.gapi.releases import RELEASES, Release
+from skerry.worker.graph.gapi.records import RELEASES, Blob, Parser, Plain, Ref, Release
 from skerry.worker.graph.gapi.table import rule_for
 from skerry.worker.graph.gapi.translate import blaming, translate
 from skerry.worker.graph.ir.graph import IR, verified

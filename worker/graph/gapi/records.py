@@ -11,6 +11,7 @@ A blob has no magic number, version or length. In order, it holds:
 
 A reference is an id and then a shape; each shape counts its own ids. An argument is 1, a kind and
 a reference, or 0, a kind and a plain value of that kind. Ops come in no useful order.
+OpenCV's releases differ in what they write, and a blob does not say which one wrote it.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,6 @@ from typing import Any, NamedTuple
 
 from skerry.errors import GraphError
 from skerry.worker.graph.gapi.cursor import Cursor, Mat
-from skerry.worker.graph.gapi.releases import Release
 from skerry.worker.graph.ir.graph import check_count
 
 SHAPES = ("mat", "scalar", "array", "opaque", "frame")
@@ -37,6 +37,45 @@ _PRIMITIVES = {
     6: ("image", "origin:point alpha:mat pixels:pixels"),
     7: ("polygon", "color:scalar line_type points:points shift thickness"),
 }  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    kinds: tuple[str, ...]  # A kind is written as its position here.
+    has_constants: bool = True  # Whether the values of constants follow the list of outputs.
+    has_elements: bool = True  # Whether a data record says what an array or an opaque holds.
+    channel_step: int = 8  # A matrix's type is depth + step x (channels - 1).
+
+    def kind(self, code: int) -> str | None:
+        return self.kinds[code] if 0 <= code < len(self.kinds) else None
+
+
+_KINDS = (
+    *("unknown", "bool", "int", "int64", "double", "float", "uint64", "string"),
+    *("point", "point2f", "point3f", "size", "rect", "scalar", "mat", "prim"),
+)
+
+
+def _without(*absent: str) -> tuple[str, ...]:
+    """New kinds were put in the middle of the enum, which renumbered all that came after."""
+    return tuple(kind for kind in _KINDS if kind not in absent)
+
+
+RELEASES = (
+    Release("4.7 to 4.13", _KINDS),
+    Release("5.0", _KINDS, channel_step=32),
+    Release("4.5.5 to 4.6", _without("point3f")),
+    Release("4.5.3", _without("point3f"), has_constants=False),
+    Release("4.5.1 to 4.5.2", _without("point3f", "int64"), has_constants=False),
+    Release("4.5.0", _without("point3f", "int64", "point2f"), has_constants=False),
+    Release(
+        "4.4",
+        _without("point3f", "int64", "point2f", "float", "uint64", "string", "prim"),
+        has_constants=False,
+        has_elements=False,
+    ),
+)
 
 
 class Ref(NamedTuple):

@@ -9,9 +9,8 @@ from typing import Any
 from skerry._internal.validation import quote
 from skerry.errors import GraphError
 from skerry.worker.graph.gapi.cursor import Mat
-from skerry.worker.graph.gapi.primitives import primitive
 from skerry.worker.graph.gapi.records import Blob, OpRecord, Ref, Stored
-from skerry.worker.graph.gapi.rules import Draft, constant, plugin_draft
+from skerry.worker.graph.gapi.rules import Draft, constant, named, plugin_draft
 from skerry.worker.graph.gapi.table import rule_for
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.frames import VideoFrame
@@ -26,6 +25,7 @@ _ELEMENTS = {
     "mat": "tensor",
     "prim": "drawing",
 }
+_ITALIC = 16
 
 
 @contextmanager
@@ -160,3 +160,28 @@ def _constant(stored: Stored) -> Constant:
 
     value = list(map(data, stored.value)) if stored.shape == "array" else data(stored.value)
     return constant(value, _kind(stored.shape, stored.element))
+
+
+def primitive(record: dict[str, Any]) -> dict[str, Any]:
+    """One of G-API's drawing primitives as a drawing that the `draw` op takes."""
+    drawing = dict(record)
+    if "color" in drawing:
+        drawing["color"] = [min(max(level, 0.0), 255.0) for level in drawing["color"]]
+        drawing["line_type"] = named("line type", drawing["line_type"])
+        if drawing["thickness"] < 0 and drawing["kind"] in ("rect", "circle"):
+            drawing["filled"] = True
+        drawing["thickness"] = max(drawing["thickness"], 1)
+    match drawing["kind"]:
+        case "text":
+            font = drawing["font"]
+            drawing.update(font=named("font", font & ~_ITALIC), italic=bool(font & _ITALIC))
+        case "polygon":  # G-API fills every polygon, whatever its thickness.
+            drawing.update(filled=True, thickness=1)
+        case "mosaic":
+            del drawing["decimation"]
+        case "image":
+            pixels, alpha = drawing["pixels"], drawing["alpha"]
+            if pixels.dtype != "uint8" or pixels.shape != (*alpha.shape, 3):
+                raise GraphError("an image to draw must be uint8 BGR, with an alpha of its size")
+            drawing.update(pixels=pixels.array(), alpha=alpha.array())
+    return drawing

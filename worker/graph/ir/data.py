@@ -1,12 +1,24 @@
-"""Helpers that reach every NumPy array in a value's data, however it is nested."""
+"""A value's data: a JPEG left for a device to decode, and its arrays, however they are nested."""
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from skerry.worker.graph.ir.frames import Frame
+
+
+@dataclass(eq=False)
+class Encoded:
+    """A baseline JPEG that the CPU's decoder has found whole. It stands for an 8-bit BGR image."""
+
+    data: bytes = field(repr=False)
+    shape: tuple[int, int, int]  # Once it is upright.
+    orientation: int  # As in EXIF.
+    on_host: Callable[[], Any]  # Decodes it upright on the CPU.
+    decoder: str | None = None  # Set by the device that has decoded it.
 
 
 def arrays_in(data: Any) -> Iterator[Any]:

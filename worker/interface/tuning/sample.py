@@ -9,7 +9,7 @@ from skerry.schema.job import JobSpec
 from skerry.worker.backends.calibration import ITEMS
 from skerry.worker.media.listing.found import Found
 from skerry.worker.media.listing.inputs import check_inputs, list_inputs
-from skerry.worker.media.sampling import spread
+from skerry.worker.media.reading import spread
 
 MAX_LISTED = 100_000
 

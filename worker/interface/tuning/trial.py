@@ -29,8 +29,7 @@ from skerry.worker.jobs.pipeline.job_calibration import SHORTEST_TIMEOUT, Feeder
 from skerry.worker.jobs.pipeline.pipelines import build_pipeline
 from skerry.worker.jobs.run import to_json
 from skerry.worker.media.items import Item
-from skerry.worker.media.reading import MediaFile, naming
-from skerry.worker.media.sampling import sample_items
+from skerry.worker.media.reading import MediaFile, naming, sample_items
 from skerry.worker.media.sources.opening import open_source
 from skerry.worker.plugins.loading import load_plugins
 

@@ -9,8 +9,7 @@ from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.networks.binding import bind_networks
 from skerry.worker.graph.passes.resolution import Demand, Size, find_demand, with_measures
-from skerry.worker.graph.passes.restore import restore_ops
-from skerry.worker.graph.passes.shapes import infer_shapes
+from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 
 

@@ -41,7 +41,7 @@ from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest
 from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values, takes_frames
 from skerry.worker.media.items import Item
-from skerry.worker.media.sampling import sample_items, spread
+from skerry.worker.media.reading import sample_items, spread
 from skerry.worker.media.sources import fingerprints
 from skerry.worker.models.files import file_digest, locate
 from skerry.worker.plugins.loading import Plugin

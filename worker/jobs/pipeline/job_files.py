@@ -13,7 +13,7 @@ from skerry.schema.uploads import DIGEST, is_upload
 from skerry.storage.blobs import files, uploads
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
-from skerry.worker.media.sources.uploaded import open_upload
+from skerry.worker.media.sources.fetching import open_upload
 from skerry.worker.models.files import (
     file_digest,
     is_exported_program,

@@ -34,9 +34,8 @@ from skerry.worker.media.manifests.locations import Base
 from skerry.worker.media.manifests.reading import read_listing, read_rows
 from skerry.worker.media.sources import fingerprints
 from skerry.worker.media.sources.archives import member_name
-from skerry.worker.media.sources.fetching import attempt, check_url, locate
-from skerry.worker.media.sources.folders import DEEPEST, Entry, entries, identity
-from skerry.worker.media.sources.index_pages import as_served
+from skerry.worker.media.sources.fetching import attempt, check_url, locate, open_upload
+from skerry.worker.media.sources.folders import DEEPEST, Entry, as_served, entries, identity
 from skerry.worker.media.sources.names import (
     has_files,
     is_archive,
@@ -51,7 +50,6 @@ from skerry.worker.media.sources.names import (
 )
 from skerry.worker.media.sources.object_stores import input_filesystem
 from skerry.worker.media.sources.opening import open_source
-from skerry.worker.media.sources.uploaded import open_upload
 
 Listed = Iterator[Found | Skipped]
 

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 from skerry.access.policy import refusal
 from skerry.access.urls import SCHEMES, fault, is_web, redacted, retried, scheme_of
 from skerry.errors import MediaError
-from skerry.schema.uploads import is_upload
+from skerry.schema.settings import Settings
+from skerry.schema.uploads import digest_in, is_upload
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.upload_store import UploadStore
 from skerry.worker.media.sources.etags import fingerprint_in, note_opened
 from skerry.worker.media.sources.object_stores import input_filesystem
-from skerry.worker.media.sources.uploaded import open_upload, version_of
 
 if TYPE_CHECKING:
     import httpx
@@ -29,6 +31,7 @@ _COMPRESSED = re.compile(r"gzip|deflate|br|zstd", re.IGNORECASE)
 _RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(\d+)", re.IGNORECASE)
 LARGEST_PAGE = 64 << 20
 LARGEST_DOWNLOAD = 64 << 30  # From a server that cannot send ranges, and may never stop sending.
+MALFORMED = "an upload is named upload://DIGEST/NAME, with the 64 hex digits of its SHA-256"
 
 
 class _Ranges(io.RawIOBase):
@@ -91,13 +94,11 @@ def open_url(url: str) -> BinaryIO:
     return attempt(lambda: _open_web(url) if is_web(url) else _open_object(url))
 
 
-def check_web_file(url: str) -> None:
-    """Raises MediaError unless the server has the file. A signed URL would refuse a HEAD."""
-    locate(url)
-
-
 def locate(url: str) -> tuple[str, str | None]:
-    """The address that a web file has after its redirects, and its Content-Disposition."""
+    """The address that a web file has after its redirects, and its Content-Disposition.
+
+    Raises MediaError unless the server has the file. A signed URL would refuse a HEAD.
+    """
 
     def ask() -> tuple[str, str | None]:
         with _request(url, 0, 1) as response:
@@ -273,3 +274,29 @@ def _download(response: "httpx.Response") -> BinaryIO:
         raise
     file.seek(0)
     return cast(BinaryIO, file)
+
+
+def open_upload(source: str) -> BinaryIO:
+    """Opens `upload://DIGEST/NAME`."""
+    if (digest := digest_in(source)) is None:
+        raise MediaError(MALFORMED)
+    try:
+        file = _store(os.getenv("SKERRY_ARTIFACTS"), os.getenv("SKERRY_HOME")).open(digest)
+    except FileNotFoundError:
+        raise MediaError(
+            "there is no such upload. Upload it again, and give the API, beat and the workers "
+            "one SKERRY_ARTIFACTS"
+        ) from None
+    note_opened(source, version_of(source))
+    return file
+
+
+def version_of(source: str) -> dict[str, str | None]:
+    """As a server would tell it."""
+    return {"ETag": digest_in(source)}
+
+
+@lru_cache(1)
+def _store(*_settings: str | None) -> UploadStore:
+    """Loading the settings takes longer than opening a photo."""
+    return UploadStore(ArtifactStore(Settings.load().artifact_root()))

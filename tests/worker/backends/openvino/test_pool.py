@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import skerry
 from skerry import ops
-from skerry.worker.backends.openvino.pool import RequestPool
+from skerry.worker.backends.openvino.device import RequestPool
 from tests.support import models
 from tests.support.graphs import compile_network
 

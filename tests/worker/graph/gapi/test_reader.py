@@ -12,8 +12,7 @@ from skerry._internal.files import is_gapi_blob
 from skerry.errors import GraphError
 from skerry.schema.job_file import read_job_file
 from skerry.worker.graph.builder import ir_of
-from skerry.worker.graph.gapi.records import Parser
-from skerry.worker.graph.gapi.releases import RELEASES
+from skerry.worker.graph.gapi.records import RELEASES, Parser
 from tests.support.blobs import ARRAY, MAT, OPAQUE, SCALAR, blob, doubles, ints, op, plain
 from tests.support.gapi import Tolerance, assert_close, cases, files
 

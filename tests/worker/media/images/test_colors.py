@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import skerry
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.media.images import prepare_item
 from skerry.worker.media.preloading import preload
 from skerry.worker.media.seeking import ItemReader

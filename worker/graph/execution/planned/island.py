@@ -1,17 +1,43 @@
-"""The program of an island that has strips or pooled buffers."""
+"""The program of an island that has strips or pooled buffers, and the memory that plans share."""
 
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skerry.worker.graph.execution.interpreter import Step
-from skerry.worker.graph.execution.planned.pool import Pool
 from skerry.worker.graph.execution.planned.strips import Crew, StripRunner
 from skerry.worker.graph.ir.data import map_arrays
 from skerry.worker.graph.ir.graph import IR, Island, Node, Strips
-from skerry.worker.graph.passes.memory.buffers import turns_of
+from skerry.worker.graph.passes.memory.buffers import LINE, turns_of
+
+_PATIENCE = 64  # Loans in a row that use under a quarter of a block, before it is let go.
+
+
+class Pool:
+    """Lends each run a block of its own, and so holds as many as there were runs at once."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[Any, int]] = []  # Each block, and how long it has been too large.
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self, size: int) -> Iterator[Any]:
+        with self._lock:
+            block, oversized = self._idle.pop() if self._idle else (None, 0)
+        if block is not None:
+            oversized = oversized + 1 if size < len(block) // 4 else 0
+        if block is None or len(block) < size or oversized > _PATIENCE:
+            block = np.empty(size + LINE, np.uint8)
+            block, oversized = block[-block.ctypes.data % LINE :][:size], 0
+        try:
+            yield block
+        finally:
+            with self._lock:
+                self._idle.append((block, oversized))
 
 
 class PlannedIsland:

@@ -12,8 +12,7 @@ from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.graph import IR, Island, Node, Strips
 from skerry.worker.graph.ir.values import Image, Scalar
 from skerry.worker.graph.kernels import Abilities, Shapes, find_kernel
-from skerry.worker.graph.passes.memory.buffers import large_images
-from skerry.worker.graph.passes.memory.layout import bytes_of, lay_out
+from skerry.worker.graph.passes.memory.buffers import bytes_of, large_images, lay_out
 
 _SMALLEST = 2**22  # Bytes of the largest value. Below, whole images stay in the cache anyway.
 _NARROWEST = 8  # OpenCV takes a strip of up to four pixels for a scalar.

@@ -10,7 +10,7 @@ import simplejpeg
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.graph.ir.encoded import Encoded
+from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.sizes import shrunk
 from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.formats import jpeg_markers as markers
