@@ -11,8 +11,7 @@ from skerry.schema.export_formats import Format
 from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
-from skerry.storage.export.selection import Selection
-from skerry.storage.export.snapshot import Snapshot
+from skerry.storage.export.selection import Selection, Snapshot
 from skerry.worker.interface.outputs import class_lists, output_types
 
 _PIECE = 1 << 18

@@ -12,18 +12,17 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from sqlalchemy import select
-
 from skerry.errors import AccessError
 from skerry.storage import tokens
-from skerry.storage.db.database import Clock, Database
+from skerry.storage.db.database import Database
+from skerry.storage.monitoring.health import clock
 
 SECONDS = 60
 
 
 def sign(database: Database, secret: str, grant: dict[str, Any]) -> str:
     key = tokens.digest_of(secret) if tokens.find(database, secret) else _stretched(secret)
-    text = json.dumps([int(_now(database)) + SECONDS, grant], separators=(",", ":"))
+    text = json.dumps([int(clock(database)) + SECONDS, grant], separators=(",", ":"))
     body = base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
     return f"{body}.{_signature(key, body).decode()}"
 
@@ -41,7 +40,7 @@ def redeem(database: Database, link: str, unstored: Iterable[str | None]) -> dic
     """The grant that `sign` was given."""
     verify(database, link, unstored)
     expires, grant = json.loads(base64.urlsafe_b64decode(link.partition(".")[0] + "=="))
-    if _now(database) > expires:
+    if clock(database) > expires:
         raise AccessError("the link has expired. Ask for a new one")
     return dict(grant)
 
@@ -55,8 +54,3 @@ def _signature(key: str, body: str) -> bytes:
 def _stretched(secret: str) -> str:
     """A person chose the operator's token, so a link must not be a quick test of guesses at it."""
     return hashlib.scrypt(secret.encode(errors="replace"), salt=b"skerry", n=2**14, r=8, p=1).hex()
-
-
-def _now(database: Database) -> float:
-    with database.read() as connection:
-        return connection.execute(select(Clock())).scalar_one()

@@ -14,7 +14,7 @@ from skerry.storage.blobs import uploads
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
-from skerry.storage.jobs.idempotency import Key
+from skerry.storage.jobs.jobs import Key
 from skerry.storage.queue import control
 from skerry.worker.interface import models
 from skerry.worker.interface.graphs import JobGraph

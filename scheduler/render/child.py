@@ -32,9 +32,8 @@ class Renderer:
     def render(self, request: Request) -> bytes:
         if isinstance(request, Mask):
             array = drawing.load_mask(request, self._store)
-            image = drawing.colored_mask(
-                array, request.name, fitted(array.shape[::-1], request.side)
-            )
+            size = fitted(array.shape[::-1], request.side)
+            image = drawing.colored_mask(array, request.name, size)
             return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
         if isinstance(request, PixelAspect):
             return str(self.originals.pixel_aspect(request.source)).encode()

@@ -1,4 +1,4 @@
-"""Gives each box the number of its class, for COCO and YOLO."""
+"""What COCO and YOLO share: the images with their boxes, each with the number of its class."""
 
 import re
 from collections.abc import Iterator
@@ -105,3 +105,16 @@ def _labels_of(selection: Selection) -> set[str]:
     counted = ResultCountRow.job_id == selection.job.id, ResultCountRow.kind == "label"
     with selection.database.read() as connection:
         return set(connection.scalars(select(ResultCountRow.name).where(*counted)))
+
+
+def images(selection: Selection, classes: Classes) -> Iterator[tuple[Row, list[dict[str, Any]]]]:
+    """A failed item is left out: with no boxes, it would pass for an image of nothing."""
+    for row in selection.rows():
+        if row["status"] != "ok":
+            continue
+        if not (row["width"] and row["height"]):
+            raise UsageError(
+                f"{row['source']} is not a picture, so its boxes have no frame. "
+                "Export JSON Lines, CSV or Parquet"
+            )
+        yield row, list(classes.of(row))

@@ -8,8 +8,7 @@ from itertools import count
 
 from pydantic_core import to_json
 
-from skerry.storage.export.boxes import images
-from skerry.storage.export.classes import Classes
+from skerry.storage.export.classes import Classes, images
 from skerry.storage.export.selection import Row, Selection
 
 # Models number the 80 classes of the COCO dataset from 0. Its own files have these ids, with gaps.

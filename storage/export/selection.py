@@ -1,7 +1,16 @@
-"""What a writer is given: a job, and those of its rows that were asked for."""
+"""What a writer is given: a job, and those of its rows that were asked for.
 
+The rows are as they were at one moment, whatever is committed or retried afterwards.
+"""
+
+import heapq
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from skerry.access.policy import AccessPolicy
@@ -9,8 +18,60 @@ from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.export.cell_types import CellType
-from skerry.storage.export.snapshot import Row as Row
-from skerry.storage.export.snapshot import Snapshot
+from skerry.storage.jobs import jobs
+from skerry.storage.results import cursors, result_rows, result_search
+from skerry.storage.results.result_search import Position
+
+Row = dict[str, Any]
+
+_FEWEST, _MOST, _DETECTIONS = 16, 250, 20_000  # What a page may hold.
+_IN_MEMORY = 1 << 20
+
+
+class Snapshot:
+    """The failed rows are set aside at once, since a retry drops them. The others stay put.
+
+    One long transaction would do the same, but would hold a connection, and the database's
+    cleaning, for as long as the slowest download.
+    """
+
+    def __init__(self, database: Database, job: Job, only: ResultFilter, limit: int | None) -> None:
+        self._database, self._job_id, self._only, self._limit = database, job.id, only, limit
+        self._start = cursors.start(database, job.id, following=False)
+        if job.state.ended and jobs.get(database, job.id).finished_at != job.finished_at:
+            raise cursors.retried(job.id)
+        self._failed = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._failed.close)
+        if not result_search.wants_ok(only):
+            failed = only.model_copy(update={"status": "failed"})
+            for entry in islice(self._stored(failed, ok_only=False), limit):
+                pickle.dump(entry, self._failed)
+        self._end = self._failed.tell()
+
+    def __iter__(self) -> Iterator[Row]:
+        entries = self._set_aside()
+        if self._only.status != "failed" and self._only.cause is None:
+            succeeded = self._stored(self._only, ok_only=True)
+            entries = iter(heapq.merge(entries, succeeded, key=itemgetter(0)))
+        return (row for _, row in islice(entries, self._limit))
+
+    def _set_aside(self) -> Iterator[tuple[Position, Row]]:
+        offset = 0
+        while offset < self._end:
+            self._failed.seek(offset)  # Another pass may be under way.
+            entry, offset = pickle.load(self._failed), self._failed.tell()
+            yield entry
+
+    def _stored(self, only: ResultFilter, *, ok_only: bool) -> Iterator[tuple[Position, Row]]:
+        cursor, size, more = self._start, _FEWEST, True
+        while more and not (isinstance(cursor.after, int) and not cursor.covers(cursor.after)):
+            rows, cursor, more = result_rows.read_after(
+                self._database, self._job_id, cursor, size, only, ok_only=ok_only
+            )
+            fullest = max((len(row["detections"]) for row in rows.values()), default=0)
+            size = max(_FEWEST, min(_MOST, _DETECTIONS // (fullest + 1)))
+            yield from ((cursor.position_of(row_id, row), row) for row_id, row in rows.items())
+            del rows
 
 
 @dataclass(frozen=True)
@@ -31,9 +92,8 @@ class Selection:
     # What the graph says of its outputs. It is a function, since few formats need to ask.
     output_types: Callable[[], Mapping[str, CellType]] = dict
     class_lists: Callable[[], Mapping[str, ClassList]] = dict  # By output of labels.
-    policy: AccessPolicy | None = (
-        None  # Limits which sources may be read again, beside the job's own.
-    )
+    # Limits which sources may be read again, beside the job's own.
+    policy: AccessPolicy | None = None
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

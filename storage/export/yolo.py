@@ -8,8 +8,7 @@ import yaml
 
 from skerry._internal.zip_streams import Member
 from skerry.storage.export import spreadsheet
-from skerry.storage.export.boxes import images
-from skerry.storage.export.classes import Classes
+from skerry.storage.export.classes import Classes, images
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Selection
 

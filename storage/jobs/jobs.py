@@ -7,19 +7,19 @@ rules out deadlocks, and makes the ids of a job's results follow commit order.
 import logging
 import secrets
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, event, exists, insert, select, update
 
 from skerry._internal.validation import quote
 from skerry.access.policy import AccessPolicy
-from skerry.errors import NotFoundError, UsageError
+from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Counts, Job, JobFilter, JobState
 from skerry.storage.blobs import graphs
 from skerry.storage.db.database import Database, insert_new, now, update_one
 from skerry.storage.jobs import counters, deliveries, runs, url_secrets
-from skerry.storage.jobs.idempotency import Key
 from skerry.storage.jobs.workers import SERVING_THE_JOB
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
 from skerry.storage.tables.encoding import storable
@@ -48,6 +48,30 @@ _LOCKED = (
 _CHANGE = update(JobRow).where(JobRow.id == bindparam("job"))
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), _OPEN))
+
+
+@dataclass(frozen=True)
+class Key:
+    """Makes it safe to submit a job again, when the first answer may have been lost."""
+
+    text: str
+    request: str  # The digest of the job that came with it.
+
+    @classmethod
+    def of(cls, text: str, spec: JobSpec, fingerprint: str | None = None) -> "Key":
+        """A client that has uploaded the job's files gives the `fingerprint` from before that."""
+        return cls(text, fingerprint or spec.fingerprint())
+
+    def holder(self, connection: Connection) -> str | None:
+        """The id of the job that was submitted with this key, if there is one."""
+        query = select(JobRow.id, JobRow.request_digest).where(JobRow.idempotency_key == self.text)
+        first = connection.execute(query).first()
+        if first is not None and first.request_digest != self.request:
+            raise ConflictError(
+                f"the idempotency key {quote(self.text)} belongs to job {first.id}, "
+                "which differs from this one. Use a new key for a new job."
+            )
+        return None if first is None else str(first.id)
 
 
 def create(

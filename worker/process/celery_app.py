@@ -7,8 +7,9 @@ import socket
 import threading
 import time
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,9 @@ from skerry.errors import UnavailableError
 from skerry.schema.devices import Device
 from skerry.schema.records import Worker
 from skerry.schema.settings import Settings
+from skerry.storage.db.background import repeating
 from skerry.storage.db.database import Database, now
+from skerry.storage.jobs import workers
 from skerry.storage.monitoring import logs
 from skerry.storage.queue.leases import Lease
 from skerry.worker.backends.devices import require_device
@@ -34,7 +37,6 @@ from skerry.worker.machine.cores import limit_library_threads, pin, spell_cores,
 from skerry.worker.plugins import sources
 from skerry.worker.process import broker
 from skerry.worker.process.liveness import LivenessFile
-from skerry.worker.process.registration import registered
 
 if TYPE_CHECKING:
     from skerry.worker.jobs.runner import Runner
@@ -176,3 +178,19 @@ def _log_chunk(summary: dict[str, Any], seconds: float) -> None:
 signals.setup_logging.connect(_set_up_logs)
 signals.worker_process_init.connect(_start_child)
 shared_task(name=broker.TASK, resultrepr_maxsize=4096)(_run_chunk)
+
+
+@contextmanager
+def registered(database: Database, worker: Worker, queue: str) -> Iterator[None]:
+    """Keeps a worker's row in the database fresh while the worker lives."""
+    report = partial(workers.report, database, worker, queue)
+    report()
+    with ExitStack() as stack:
+        thread = stack.enter_context(repeating("registration", workers.REPORT_SECONDS, report))
+        try:
+            yield
+        finally:
+            stack.close()
+            thread.join(workers.REPORT_SECONDS)  # A report under way would bring the row back.
+            with suppress(UnavailableError):  # Its row goes stale soon enough.
+                workers.leave(database, worker.name)

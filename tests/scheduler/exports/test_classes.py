@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import skerry
 from skerry import ops
-from skerry.analysis.diff.boxes import match
+from skerry.analysis.diff.outputs import match
 from skerry.schema.detections import detections
 from skerry.storage.results.result_rows import NewResult
 from tests.scheduler.exports.test_boxes import labels_in

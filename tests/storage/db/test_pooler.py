@@ -14,7 +14,7 @@ from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue import leases
 from skerry.storage.results import result_rows
 from skerry.worker.jobs.crash_records import renewing_childrens_leases
-from skerry.worker.process.registration import registered
+from skerry.worker.process.celery_app import registered
 from tests.support.pgbouncer import pooled
 from tests.support.queue import claim, commit, names, new_job
 

@@ -9,7 +9,7 @@ from skerry.errors import ConflictError
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
 from skerry.storage.jobs import jobs
-from skerry.storage.jobs.idempotency import Key
+from skerry.storage.jobs.jobs import Key
 from skerry.storage.queue import commits, control
 from skerry.storage.results import result_rows
 from skerry.storage.results.result_rows import NewResult

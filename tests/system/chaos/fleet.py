@@ -17,9 +17,10 @@ from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import jobs
 from skerry.storage.tables import ChunkRow, ChunkState
 from skerry.worker.process import broker
-from skerry.worker.process.registration import READY
 from tests.support.processes import Background, wait_until
 from tests.system.chaos import slow_plugin
+
+READY = " ready."  # How Celery's log says that a worker takes messages.
 
 
 class Member(Background):
