@@ -51,8 +51,10 @@ def two_islands():
 
 @pytest.fixture(autouse=True)
 def _no_thread_is_left():
+    before = set(threading.enumerate())  # Other modules' tests may have left theirs.
     yield
-    assert [t.name for t in threading.enumerate() if t.name.startswith("skerry-")] == []
+    started = set(threading.enumerate()) - before
+    assert [t.name for t in started if t.name.startswith("skerry-")] == []
 
 
 def test_frames_of_mixed_sizes_come_out_in_order():
