@@ -80,18 +80,6 @@ def test_drawing_on_an_input_changes_no_other_output_nor_the_callers_array():
     assert (result["blurred"].max(), result["mean"][0], image.max()) == (7, 7, 7)
 
 
-def test_an_image_on_an_opencl_device_is_copied_too():
-    from skerry.worker.graph.ir.data import copied
-
-    original = cv2.UMat(np.full((4, 6), 7, np.uint8))
-
-    (copy,) = copied([original])
-    assert copy.get().min() == 7
-    _draw(copy)
-
-    assert (copy.get().min(), original.get().max()) == (255, 7)
-
-
 def test_a_buffer_that_a_kernel_fills_again_does_not_change_earlier_results():
     run = compiled(lambda image: {"out": recycle(image)})
 

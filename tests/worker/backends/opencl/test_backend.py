@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import skerry
 from skerry import ops
 from skerry.worker.graph.execution.compiled import plan_of
+from skerry.worker.graph.ir.data import copied
 from tests.support.graphs import noise
 
 PHOTO = skerry.Image(width=40, height=30, channels=3, dtype="uint8")
@@ -118,3 +119,14 @@ def test_a_result_of_the_wrong_shape_is_blamed_on_its_node(monkeypatch, good_run
 
     with pytest.raises(skerry.SkerryError, match=r'"mirror".*must be image 6x9'):
         run(noise(6, 9))
+
+
+def test_a_users_kernel_gets_a_copy_of_an_image_on_the_device():
+    compiled(ops.transpose)  # A UMat that came first would turn OpenCL off for the process.
+    original = cv2.UMat(np.full((4, 6), 7, np.uint8))
+
+    (copy,) = copied([original])
+    assert copy.get().min() == 7
+    cv2.rectangle(copy, (0, 0), (5, 3), 255, -1)
+
+    assert (copy.get().min(), original.get().max()) == (255, 7)
