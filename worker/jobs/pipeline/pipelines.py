@@ -76,7 +76,12 @@ class Pipeline:
         return outputs
 
     def many(self, items: Sequence[Item]) -> list[dict[str, Any] | Exception]:
-        return self.batcher.run(map(self._inputs, items))
+        """Each item's outputs, or the error that it met."""
+        try:
+            inputs = [*map(self._inputs, items)]
+        except Exception as error:  # An item does not fit the input, and fails alone.
+            return [error] if len(items) == 1 else [self.many([item])[0] for item in items]
+        return self.batcher.run(inputs)
 
     def _inputs(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
