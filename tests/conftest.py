@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import pytest
@@ -61,6 +62,16 @@ def home(tmp_path, monkeypatch):
     _forget_settings(monkeypatch)
     monkeypatch.setenv("SKERRY_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def _warnings_are_logged():
+    """A library that an earlier test used may have silenced them, and `caplog` with them."""
+    logging.disable(logging.NOTSET)
+    logging.root.setLevel(logging.WARNING)
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if name.startswith("skerry") and isinstance(logger, logging.Logger):
+            logger.disabled, logger.propagate = False, True
 
 
 @pytest.fixture
