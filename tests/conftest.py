@@ -65,13 +65,10 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _warnings_are_logged():
-    """A library that an earlier test used may have silenced them, and `caplog` with them."""
-    logging.disable(logging.NOTSET)
-    logging.root.setLevel(logging.WARNING)
-    for name, logger in list(logging.root.manager.loggerDict.items()):
-        if name.startswith("skerry") and isinstance(logger, logging.Logger):
-            logger.disabled, logger.propagate = False, True
+def _warnings_are_captured():
+    """NNCF sets the handlers of its logger to ERROR, and pytest lends it those of the root."""
+    for handler in logging.root.handlers:
+        handler.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

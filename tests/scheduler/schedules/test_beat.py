@@ -1,7 +1,5 @@
 """Celery beat, in a thread of the test."""
 
-import io
-import logging
 import threading
 from contextlib import closing
 
@@ -10,18 +8,13 @@ from celery.signals import beat_init
 from skerry.errors import UnavailableError
 from skerry.scheduler.service.beat import Beat
 from skerry.schema.settings import Settings
-from skerry.storage.db import background
 from skerry.storage.schedules import schedules
 from tests.support.processes import wait_until
 from tests.support.queue import new_job
 from tests.support.schedules import history, new_schedule
 
 
-def test_beat_fires_through_outages_then_stops_and_leaves_no_file(tmp_path, monkeypatch):
-    # A logger outside the shared tree, which no earlier test can have silenced.
-    logged, log = io.StringIO(), logging.Logger("beat")
-    log.addHandler(logging.StreamHandler(logged))
-    monkeypatch.setattr(background, "log", log)
+def test_beat_fires_through_outages_then_stops_and_leaves_no_file(tmp_path, monkeypatch, caplog):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     beat = Beat(Settings(broker_url=f"redis+socket://{tmp_path}/no.sock"))
@@ -42,7 +35,7 @@ def test_beat_fires_through_outages_then_stops_and_leaves_no_file(tmp_path, monk
     with closing(beat.database):
         thread.start()
         try:
-            wait_until(lambda: "cannot use Redis" in logged.getvalue(), "a call to Redis")
+            wait_until(lambda: "cannot use Redis" in caplog.text, "a call to Redis")
             wait_until(lambda: history(beat.database)[-1].state == "empty", "the run's end")
             assert thread.is_alive()
         finally:
@@ -50,5 +43,5 @@ def test_beat_fires_through_outages_then_stops_and_leaves_no_file(tmp_path, monk
             thread.join()
 
     assert started.is_set()
-    assert "the database is away" in logged.getvalue()
+    assert "the database is away" in caplog.text
     assert list((tmp_path / "work").iterdir()) == []
