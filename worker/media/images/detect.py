@@ -20,6 +20,8 @@ _RAW = re.compile(
     rb"|FUJIFILMCCD-RAW|\0MRM|FOVb",
     re.DOTALL,
 )
+# A bare codestream, or a container of any brand but those of video.
+_JPEG_2000 = re.compile(rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  \r\n\x87\n(?!....ftypmj)", re.DOTALL)
 # A format's name, its first bytes, and its reader's module. Readers are imported on first use,
 # so a job of JPEGs never loads the other libraries. A reader's `read` yields each `Page` or tensor,
 # and its `is_single` tells cheaply that there is only one.
@@ -29,6 +31,7 @@ _SIGNATURES = (
     ("WebP", re.compile(rb"RIFF....WEBP", re.DOTALL), "webp"),
     ("raw file", _RAW, "raw"),
     ("JPEG XL", re.compile(rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n"), "jpegxl"),
+    ("JPEG 2000", _JPEG_2000, "jpeg2000"),
     ("TIFF", re.compile(rb"II[*+]\0|MM\0[*+]"), "tiff"),
     ("GIF", re.compile(rb"GIF8[79]a"), "gif"),
     ("BMP", re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL), "bitmaps"),

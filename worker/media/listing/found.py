@@ -31,6 +31,7 @@ _SYSTEM_FOLDERS = frozenset(
 )
 
 _RAW_SUFFIXES = frozenset(f".{name}" for name in _CAMERA_RAW.split())
+_JPEG_2000_SUFFIXES = frozenset({".j2c", ".j2k", ".jp2", ".jpc", ".jpf", ".jph", ".jpx"})
 IMAGE_SUFFIXES = frozenset(f".{name}" for name in _IMAGES.split())
 VIDEO_SUFFIXES = frozenset(f".{name}" for name in _VIDEOS.split())
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
@@ -59,6 +60,8 @@ def why_not_media(name: str) -> str | None:
         return None
     if suffix in _RAW_SUFFIXES:
         return "it is a camera's raw file; develop it to JPEG or TIFF first"
+    if suffix in _JPEG_2000_SUFFIXES:
+        return "it is JPEG 2000, which Skerry does not read; convert it to PNG or TIFF first"
     if suffix in PARQUET_SUFFIXES:
         return "it is a table, which is read only if it is named, or matched by *.parquet"
     return "its extension is not an image's or a video's"

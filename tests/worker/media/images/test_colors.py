@@ -213,6 +213,13 @@ def test_a_pngs_gamma_counts_unless_it_means_srgb_or_lies_on_measurements():
     assert decode(with_chunks(heights, gAMA=linear), depth=16)[0].max() == 5000
 
 
+@pytest.mark.parametrize("gamma", [100_000, 55_556])
+def test_a_gray_pngs_gamma_leaves_a_masks_classes_alone(gamma):
+    mask = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    data = with_chunks(save("PNG", mask), gAMA=gamma.to_bytes(4))
+    assert_array_equal(decode(data)[0][..., 0], mask)
+
+
 def test_transparency_is_blended_after_the_conversion():
     data = save("PNG", np.dstack([IN_P3, np.full((64, 96), 51, np.uint8)]), icc_profile=P3)
     assert_shows(decode(data)[0], np.rint(SCENE * 0.2 + 204).astype(np.uint8), 1)

@@ -115,18 +115,21 @@ def test_pnm_images_may_follow_one_another():
     ("first", "second"),
     [
         ({}, {"subfiletype": 1}),
-        ({"tile": (16, 16)}, {"tile": (16, 16)}),
+        ({"tile": (16, 16)}, {"tile": (16, 16), "subfiletype": 1}),
+        ({"tile": (16, 16), "software": "IndicaLabsImageWriter"}, {"tile": (16, 16)}),
         ({"description": "Aperio Image Library"}, {}),
     ],
-    ids=["thumbnail", "pyramid", "slide"],
+    ids=["thumbnail", "pyramid", "scanner's pyramid", "slide"],
 )
 def test_a_smaller_copy_in_a_tiff_is_no_page(first, second):
     data = directories((PAGES[0], first), (PAGES[1][::2, ::2], second), (PAGES[2], first))
     assert levels(data) == [40, 200]
 
 
-def test_a_scans_smaller_page_is_one():
-    assert levels(directories((PAGES[0], {}), (PAGES[1][::2, ::2], {}))) == [40, 120]
+@pytest.mark.parametrize("layout", [{}, {"tile": (16, 16)}], ids=["strips", "tiles"])
+@pytest.mark.parametrize("by", [2, 3, 4])
+def test_a_smaller_page_that_nothing_marks_as_a_copy_is_a_page(layout, by):
+    assert levels(directories((PAGES[0], layout), (PAGES[1][::by, ::by], layout))) == [40, 120]
 
 
 @pytest.mark.parametrize(

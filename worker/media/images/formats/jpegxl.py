@@ -127,7 +127,7 @@ def _profile(decoder: c_void_p, info: _BasicInfo) -> bytes:
     """The ICC profile of the pixels that will come. libjxl makes one from the file's tags."""
     library, encoding = _library(), (c_uint32 * _ROOM)()
     has_tags = library.JxlDecoderGetColorAsEncodedProfile(decoder, _OF_ORIGINAL, encoding) == _DONE
-    if has_tags and (info.colors, info.bits) == (1, 16) and encoding[_TRANSFER] == _LINEAR:
+    if has_tags and info.colors == 1 and encoding[_TRANSFER] == _LINEAR:
         return b""  # Labels and measurements are tagged so, for want of a tag that says nothing.
     if not has_tags and not info.original_profile:  # It would come as linear light, in 8 bits.
         library.JxlColorEncodingSetToSRGB(encoding, info.colors == 1)

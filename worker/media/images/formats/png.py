@@ -52,7 +52,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         damage = error
         frames.pop()
     depth, is_gray = data[24], not data[25] & 2
-    profile, bits = _profile(tags, measured=is_gray and depth == 16), 16 if depth == 16 else None
+    profile, bits = _profile(tags, is_gray=is_gray), 16 if depth == 16 else None
     if not frames and not damage:
         yield Page(_decode(header, width, height, still), orientation, profile, bits)
     for canvas in _composite(header, width, height, frames):
@@ -65,8 +65,8 @@ def is_single(data: bytes) -> bool:
     return b"acTL" not in data[: data.find(b"IDAT")]
 
 
-def _profile(tags: dict[bytes, bytes], *, measured: bool) -> Profile | None:
-    """In the standard's order. libpng puts a gamma on `measured` values unasked."""
+def _profile(tags: dict[bytes, bytes], *, is_gray: bool) -> Profile | None:
+    """In the standard's order. Writers put a gamma on grey masks and depth maps unasked."""
     try:
         if b"cICP" in tags:
             primaries, transfer, _, full_range = tags[b"cICP"]
@@ -80,7 +80,7 @@ def _profile(tags: dict[bytes, bytes], *, measured: bool) -> Profile | None:
     except (ValueError, zlib.error):
         raise MediaError(DAMAGED) from None
     gamma, points = int.from_bytes(tags.get(b"gAMA", b"")) / 1e5, tags.get(b"cHRM", b"")
-    if b"sRGB" in tags or not gamma or measured:
+    if b"sRGB" in tags or not gamma or is_gray:
         return None
     exponent = None if abs(gamma * 2.2 - 1) < 0.05 else 1 / gamma  # Writers mean sRGB by 2.2.
     stated = tuple(n / 1e5 for n in struct.unpack(">8I", points)) if len(points) == 32 else (0,)

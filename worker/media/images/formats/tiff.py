@@ -100,7 +100,7 @@ def _pages(file: Any, data: bytes) -> Iterator[Any]:
                 continue
             if page.is_reduced:
                 preview = preview or page
-            elif shown is not None and _is_lesser(page, shown, level):
+            elif shown is not None and _is_lesser(page, file.pages.first, shown, level):
                 level = page
             else:
                 shown = level = page
@@ -111,13 +111,13 @@ def _pages(file: Any, data: bytes) -> Iterator[Any]:
         yield preview
 
 
-def _is_lesser(page: Any, shown: Any, level: Any) -> bool:
-    """Whether it is a pyramid's next level or a slide's label, though no tag says so."""
+def _is_lesser(page: Any, first: Any, shown: Any, level: Any) -> bool:
+    """Whether it is a slide's label or next level, which a scanner's format leaves untagged."""
     if page.imagewidth >= shown.imagewidth:
         return False
     if shown.is_svs or shown.is_ndpi or shown.is_qpi or shown.is_philips:
         return True
-    return shown.is_tiled and any(
+    return (first.is_bif or first.is_scn or first.is_indica) and any(
         abs(level.imagewidth / by - page.imagewidth) < 1
         and abs(level.imagelength / by - page.imagelength) < 1
         for by in (2, 3, 4)
