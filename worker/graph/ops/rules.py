@@ -57,9 +57,17 @@ def implied_border(given: Params, _: object = None) -> Params:
 
 
 def drop_idle_border_value(params: Params, default: str = "constant") -> Params:
-    """The upgrade of an op that passed over a `border_value` unless its border was constant."""
+    """The upgrade of an op that passed over a `border_value` unless its border was constant.
+
+    A saved graph leaves defaults out, so a lone value may have stood beside the default border.
+    """
     if params.get("border", default) == "constant":
         return params
+    require(
+        "border" in params or params.get("border_value", 0) == 0,
+        f'its border_value has no effect in version 1, where the border is "{default}". '
+        'Add "border": "constant" to its params in the saved graph, or remove border_value',
+    )
     return {name: value for name, value in params.items() if name != "border_value"}
 
 

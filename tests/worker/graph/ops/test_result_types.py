@@ -132,9 +132,22 @@ def test_a_border_value_with_another_border_is_refused(build):
         ("multiply", {}, 1 / 255, STRIPE // 200),
         ("convert", {"scale": 1 / 255}, None, STRIPE // 200),
         ("normalize", {"high": 1}, None, STRIPE // 200),
-        ("blur", {"border_value": 90}, None, cv2.blur(STRIPE, (3, 3))),
+        ("blur", {"border_value": 0.0}, None, cv2.blur(STRIPE, (3, 3))),
         ("dilate", {"border": "replicate", "border_value": 255}, None, cv2.dilate(STRIPE, None)),
     ],
 )
 def test_a_saved_node_of_version_1_keeps_its_answer(op, params, constant, expected):
     assert_array_equal(run_saved(op, params, STRIPE, constant=constant), expected, strict=True)
+
+
+@pytest.mark.parametrize("op", ["blur", "box_filter", "laplacian"])
+@pytest.mark.parametrize("value", [90, [0, 0, 90]])
+def test_a_lone_border_value_that_version_1_ignored_is_refused(op, value):
+    with pytest.raises(SkerryError, match=r'node "node".*Add "border": "constant"'):
+        run_saved(op, {"border_value": value}, STRIPE)
+
+
+def test_the_advice_for_a_lone_border_value_makes_it_count():
+    params = {"border": "constant", "border_value": 90}
+
+    assert run_saved("blur", params, np.zeros((3, 4), np.uint8))[0].tolist() == [50, 30, 30, 50]
