@@ -20,7 +20,7 @@ _LARGE = 2**16  # A constant from here on can take even an index beyond the limi
 # What they give as integers is a size or an index, whatever they are given.
 _COUNTING = ("ShapeOf", "NonZero", "NonMaxSuppression", "MulticlassNms", "MatrixNms", "Bucketize")
 _SELECTING = ("Gather", "GatherElements", "GatherND", "Reshape", "Slice", "StridedSlice")
-_WITH_BODIES = ("If", "Loop", "TensorIterator")
+_LOOPS = ("Loop", "TensorIterator")
 
 
 def _floats(node: Any, index: int) -> Flow:
@@ -54,23 +54,32 @@ _TWINS: dict[str, Callable[[Any], Flow]] = {
 
 
 def layers_that_may_wrap(model: Any) -> list[Any]:
-    """Those whose wide integers grow with the numbers that the model is fed."""
+    """Those whose wide integers grow with the numbers that the model is fed, or whose bodies do."""
     layers = model.get_ordered_ops()
     wide = {layer.get_instance_id() for layer in layers if _gives_wide_integers(layer)}
     unbounded: set[tuple[int, int]] = set()
     found = []
-    for layer in layers if wide else ():
+    for layer in layers if wide or any(map(_bodies, layers)) else ():
         kind, is_wide = layer.get_type_name(), layer.get_instance_id() in wide
         sources = layer.input_values()
         # Their other inputs only say which numbers to take.
         carried = sources[:1] if kind in _SELECTING else sources
         fed = kind == "Parameter" or any(_key(source) in unbounded for source in carried)
-        if is_wide and _can_grow(layer) and (fed or any(map(_is_large_constant, sources))):
+        if any(map(layers_that_may_wrap, _bodies(layer))):
+            fed = True  # A loop can make any number of small constants.
+            found.append(layer)
+        elif is_wide and _can_grow(layer) and (fed or any(map(_is_large_constant, sources))):
             found.append(layer)
         if fed and kind not in _COUNTING:
             results = layer.outputs()[:1] if kind == "TopK" else layer.outputs()
             unbounded.update(_key(r) for r in results if r.get_element_type() != ov.Type.boolean)
     return found
+
+
+def _bodies(layer: Any) -> list[Any]:
+    if (kind := layer.get_type_name()) == "If":
+        return [layer.get_function(0), layer.get_function(1)]
+    return [layer.get_function()] if kind in _LOOPS else []
 
 
 def _key(output: Any) -> tuple[int, int]:
@@ -86,7 +95,7 @@ def _can_grow(layer: Any) -> bool:
         return bool(layer.get_input_element_type(0).is_real())
     if layer.get_type_name() == "Gather":
         return _is_large_constant(layer.input_value(0), _LIMIT)
-    return layer.get_type_name() in (*_TWINS, *_WITH_BODIES)
+    return layer.get_type_name() in _TWINS
 
 
 def _is_large_constant(source: Any, least: int = _LARGE) -> bool:
@@ -98,14 +107,34 @@ def _is_large_constant(source: Any, least: int = _LARGE) -> bool:
 
 def with_overflow_flag(model: Any) -> Any:
     """The model with one more output, which is true where an integer has wrapped."""
+    results = [*model.get_results(), opset.result(_has_wrapped(model), name="skerry_overflow")]
+    return ov.Model(results, model.get_sinks(), model.get_parameters(), model.get_friendly_name())
+
+
+def _has_wrapped(model: Any) -> Flow:
     flag = opset.constant(np.array(False))
     for layer in layers_that_may_wrap(model):
-        if twin := _TWINS.get(layer.get_type_name()):
-            sizes = opset.reshape(opset.absolute(twin(layer)), np.array([-1]), False)
-            beyond = opset.greater_equal(sizes, np.float32(_LIMIT))
-            flag = opset.logical_or(flag, opset.reduce_logical_or(beyond, np.array(0)))
-    results = [*model.get_results(), opset.result(flag, name="skerry_overflow")]
-    return ov.Model(results, model.get_sinks(), model.get_parameters(), model.get_friendly_name())
+        twin = _TWINS.get(layer.get_type_name(), _alarm_of_bodies)
+        sizes = opset.reshape(opset.absolute(twin(layer)), np.array([-1]), False)
+        beyond = opset.greater_equal(sizes, np.float32(_LIMIT))
+        flag = opset.logical_or(flag, opset.reduce_logical_or(beyond, np.array(0)))
+    return flag
+
+
+def _alarm_of_bodies(layer: Any) -> Flow:
+    """Give the layer one more output, which is beyond the limit if any run of a body wrapped."""
+    alarms = []
+    for body in _bodies(layer):
+        on, off = np.array([[2 * _LIMIT], [0]], np.float32)
+        alarm = opset.select(_has_wrapped(body), on, off)
+        alarms.append(opset.result(alarm))
+        body.add_results(alarms[-1:])
+    if layer.get_type_name() in _LOOPS:
+        output = layer.get_concatenated_slices(alarms[0].output(0), 0, 1, 1, -1, 0)
+    else:
+        output = layer.set_output(*alarms)
+    layer.validate_and_infer_types()
+    return output
 
 
 def refusing_overflow(session: Session) -> Session:

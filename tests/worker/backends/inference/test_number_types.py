@@ -174,6 +174,45 @@ def test_int64_never_wraps(path, op, large, expected, of_small):
         named(large)
 
 
+def with_body(path, kind):
+    """A model that squares an int64 in a body, and gives floats. The loop runs `x[1]` times."""
+    node, info = helper.make_node, helper.make_tensor_value_info
+
+    def branch(name, op):
+        nodes = [node(op, ["wide"] * 2, [name]), node("Cast", [name], [f"{name}_f"], to=1)]
+        return helper.make_graph(nodes, name, [], [info(f"{name}_f", TensorProto.FLOAT, (2,))])
+
+    branches = {"then_branch": branch("square", "Mul"), "else_branch": branch("same", "Max")}
+    nodes = [node("Gather", ["wide", "one"], ["n"]), node("Cast", ["n"], ["go"], to=9)]
+    if kind == "If":
+        nodes.append(node("If", ["go"], ["y"], **branches))
+    else:
+        step = node("Mul", ["so_far", "so_far"], ["next"])
+        steps = [step, node("Identity", ["on"], ["still_on"])]
+        wide, flag = TensorProto.INT64, TensorProto.BOOL
+        given = [info("i", wide, ()), info("on", flag, ()), info("so_far", wide, (2,))]
+        made = [info("still_on", flag, ()), info("next", wide, (2,))]
+        body = helper.make_graph(steps, "body", given, made)
+        nodes.append(node("Loop", ["n", "yes", "wide"], ["last"], body=body))
+        nodes.append(node("Cast", ["last"], ["y"], to=1))
+    ports = {"wide": ("int64", (2,))}, {"y": ("float32", (2,))}
+    return save_model(path, nodes, *ports, {"one": np.int64(1), "yes": np.bool_(True)})
+
+
+@pytest.mark.parametrize(("kind", "power"), [("If", 2), ("Loop", 4)])
+def test_int64_never_wraps_inside_a_body(path, kind, power):
+    model, large = with_body(path, kind), np.int64([2**16, 2])
+    named = compile_network(model, Tensor("x"), backend="openvino")
+
+    assert named(np.int64([3, 2]))["out"].tolist() == [3**power, 2**power]
+    assert named(np.int64([2**16, 0]))["out"].tolist() == [2**16, 0]
+    with pytest.raises(ModelError, match="beyond 32 bits"):
+        named(large)  # In the loop it wraps to 0 at once, so the last round shows nothing.
+    assert named(np.int64([3, 1]))["out"].tolist() == [9, 1]
+    if kind == "If":
+        assert compile_network(model, Tensor("x"))(large)["out"].tolist() == [2**32, 4]
+
+
 def test_a_table_of_large_integers_is_not_cut_to_32_bits(path):
     nodes = [
         helper.make_node("ArgMax", ["x"], ["at"]),
