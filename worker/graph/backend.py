@@ -128,6 +128,7 @@ class Activation(NamedTuple):
     function: str  # "softmax" or "sigmoid".
     axis: int | None = None  # A softmax's, where it is known.
     rank: int = 0  # Of the output, where it is known.
+    amid: bool = False  # It makes only a part of the output, with other numbers before and after.
 
 
 class Quantization(NamedTuple):

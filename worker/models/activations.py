@@ -28,6 +28,28 @@ class Layer(NamedTuple):
 
 def final_activation(value: Any, maker: Callable[[Any], Layer | None]) -> Activation | None:
     """`maker` gives the layer that computes a value of the model, or None for an input."""
+    if whole := _of_all(value, maker):
+        return whole
+    ends = [_of_all(part, maker) for part in _joined_parts(value, maker)]
+    if ends[0] or ends[-1] or not any(end and end.function == "sigmoid" for end in ends):
+        return None
+    return Activation("sigmoid", amid=True)
+
+
+def _joined_parts(value: Any, maker: Callable[[Any], Layer | None]) -> list[Any]:
+    """The values that are concatenated to make this one, in order."""
+    parts, waiting, opened = [], [value], set()
+    while waiting:
+        layer = maker(part := waiting.pop())
+        if layer and layer.inputs and layer.op in _KEEP_AXES | _JOINS and part not in opened:
+            opened.add(part)
+            waiting += reversed(layer.inputs if layer.op in _JOINS else layer.inputs[:1])
+        else:
+            parts.append(part)
+    return parts
+
+
+def _of_all(value: Any, maker: Callable[[Any], Layer | None]) -> Activation | None:
     functions, axis, moved = set(), None, False
     waiting, seen = [value], {value}
     while waiting:

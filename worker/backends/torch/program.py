@@ -101,7 +101,7 @@ class IslandProgram(BatchProgram):
         each = next(filter(None, arrays), None)
         if each and not sum(each.counts):
             return [Each(None, each.counts)] * len(node.outputs)
-        params = dict(node.params)
+        params = {**node.params, **{k: v for k, v in node.proven.items() if kernel.takes(k)}}
         if kernel.wants_shapes:
             results = elements(
                 self._graph.shapes_of(node.outputs), [bool(each)] * len(node.outputs)

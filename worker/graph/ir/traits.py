@@ -62,9 +62,9 @@ class Traits:
     in_model_pixels: Condition = never  # Its second input is in the pixels of the network's input.
     # Among how many classes it chooses, from its inputs' descriptions. None if it does not tell.
     class_count: Callable[[_Params, Sequence[Any]], int | None] | None = None
-    # Given the tag and the metadata of the model behind its second input, raises GraphError if
-    # they do not suit it. Returns keywords for its kernel.
-    check_model: Callable[[_Params, str, Mapping[str, str]], dict[str, int]] | None = None
+    # Given the tag and the metadata of the model behind its second input, and whether other numbers
+    # follow its scores, raises GraphError if they do not suit it. Returns keywords for its kernel.
+    check_model: Callable[[_Params, str, Mapping[str, str], bool], dict[str, int]] | None = None
 
     # Ranges. Neither is asked of a node with a `scale`, an `offset` or a `delta`.
     # Its result's, from those of its first and last inputs, and whether these are one value.

@@ -215,3 +215,41 @@ def test_a_detectors_labels_must_be_as_many_as_its_classes(path):
     assert named(["cat"], only=[0]) == []
     with pytest.raises(GraphError, match="3 labels for 2 classes"):
         named(["background", "cat", "dog"])
+
+
+def joined_head(path, last):
+    """Boxes, the sigmoid of two classes, and a column that the op `last` makes. No metadata."""
+    table = np.float32(yolo_table(np.arctan2(3, 4), box=[20, 30, 10, 5]))[None]
+    logits = np.full((1, 3, CELLS), -20, np.float32)
+    logits[0, 1, 5] = np.log(3)
+    parts = {
+        "a": table[:, :4],
+        "b": logits[:, :2],
+        "c": (logits if last != "Abs" else table)[:, -1:],
+    }
+    nodes = [
+        helper.make_node("ReduceMean", ["image"], ["nothing"], keepdims=0),
+        *(helper.make_node("Add", [name, "nothing"], [name * 2]) for name in parts),
+        helper.make_node("Sigmoid", ["bb"], ["classes"]),
+        helper.make_node(last, ["cc"], ["last"]),
+        helper.make_node("Concat", ["aa", "classes"], ["upright"], axis=1),
+        helper.make_node("Concat", ["upright", "last"], ["out"], axis=1),
+    ]
+    ports = {"image": ("float32", (1, 3, 64, 64))}, {"out": ("float32", table.shape)}
+    return save_model(path, nodes, *ports, parts)
+
+
+def test_angles_from_0_to_1_are_told_from_a_class_by_the_models_last_layers(backend, path):
+    model = joined_head(path, "Abs")
+
+    with pytest.raises(GraphError, match="set class_count"):
+        detect(model, yolo(), backend=backend)
+    boxes, _, classes = detect(model, yolo(class_count=2), backend=backend)
+    assert (boxes, classes) == ([(40 - 11, 60 - 10, 22, 20)], [1])
+
+
+@pytest.mark.parametrize("class_count", [None, 2])
+def test_a_last_column_that_ends_in_a_sigmoid_is_a_class(backend, path, class_count):
+    found = detect(joined_head(path, "Sigmoid"), yolo(class_count=class_count), backend=backend)
+
+    assert found[0] == [(30, 55, 20, 10)]

@@ -96,3 +96,53 @@ def test_boxes_in_other_units_than_those_named_are_refused(device):
 
     with pytest.raises(GraphError, match='Give units="fraction"'):
         on_torch(device, decode, [0.2, 0.3, 0.5, 0.6, 0.75])
+
+
+class Bright(nn.Module):
+    """Its scores are the channels above 1, so their number is not known before it runs."""
+
+    def forward(self, image):
+        means = image.mean((0, 2, 3))
+        return means[means > 1]
+
+
+def test_labels_are_counted_against_scores_of_a_dynamic_shape(tmp_path, device):
+    networks = {"net": export(Bright(), tmp_path / "net.pt2", (3, 8, 8), batch=False)}
+
+    def named(*labels):
+        def build(image):
+            scores = ops.infer("net", image)
+            with skerry.island("best"):
+                return [ops.lookup(ops.top_k(scores, k=1)[1], labels=labels)]
+
+        options = {"networks": networks, "islands": {"best": "torch"}}
+        return run(build, [skerry.Image("image")], [IMAGE], device, **options)[0]
+
+    assert named("green", "red") == [["green"]]
+    with pytest.raises(GraphError, match="3 labels for 2 classes"):
+        named("blue", "green", "red")
+
+
+class Rotated(nn.Module):
+    def forward(self, image):
+        row = image[:, :1, :1, :1].flatten(2).expand(-1, 1, 84) * 0
+        boxes = torch.cat([row + side for side in (20, 30, 10, 5)], 1)
+        return torch.cat([boxes, row.sigmoid(), row + 0.6435], 1)  # Its tangent is 3/4.
+
+
+def test_angles_from_0_to_1_are_told_from_a_class_by_the_models_last_layers(tmp_path, device):
+    networks = {"net": export(Rotated(), tmp_path / "net.pt2", (3, 64, 64))}
+
+    def boxes(**options):
+        def build(image):
+            fitted, placement = ops.letterbox(image, size=(64, 64))
+            output = ops.infer("net", fitted)
+            with skerry.island("decoder"):
+                return ops.decode_yolo(placement, output, **options)
+
+        placed = {"networks": networks, "islands": {"decoder": "torch"}}
+        return run(build, [skerry.Image("image")], [IMAGE], device, **placed)[0][0]
+
+    with pytest.raises(GraphError, match="set class_count"):
+        boxes()
+    assert set(boxes(class_count=1)) == {(29, 50, 22, 20)}

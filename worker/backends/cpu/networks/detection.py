@@ -78,6 +78,7 @@ def decode_yolo(
     strides: tuple[int, ...],
     label_count: int = 0,
     rotated: bool = False,
+    has_more: bool = False,
 ) -> Found:
     table = output.reshape(output.shape[-2:])
     table = table if layout == "v5" else table.T
@@ -92,7 +93,8 @@ def decode_yolo(
         require_label_count(label_count, end - first)
     every_box = np.ascontiguousarray(table[:, :4].T)
     units = checks.yolo_units(_range(every_box), _range(every_box[2:]), units, size)
-    rotated |= layout == "v8" and table.shape[1] == end + 1 and _range(table[:, end]).holds_angles
+    if layout == "v8" and table.shape[1] == end + 1:
+        rotated |= has_more or _range(table[:, end]).holds_angles
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
     checks.require_class_scores(_range(table[:, 4:end]), class_count)

@@ -12,6 +12,7 @@ from skerry.worker.backends.torch.values import Each, Rows, as_rows, picked, sho
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import boxes as ops
 from skerry.worker.graph.ops.networks import detection
+from skerry.worker.graph.ops.networks.scores import require_label_count
 from skerry.worker.graph.ops.rules import pair
 
 Found = tuple[Rows, Rows, Rows]
@@ -90,12 +91,17 @@ def decode_yolo(
     units: str,
     class_count: int | None,
     strides: Sequence[int],
+    label_count: int = 0,
+    rotated: bool = False,
+    has_more: bool = False,
 ) -> Found:
     table = output.reshape(len(output), *output.shape[-2:])
     table = table if layout == "v5" else table.transpose(1, 2)
     size, first = placement[0, 1].tolist(), 5 if layout == "v5" else 4
     checks.require_grid(table.shape[1], table.shape[2], size, layout, strides)
     end = first + class_count if class_count else table.shape[2]
+    if label_count:
+        require_label_count(label_count, end - first)
     chances, extent, sizes, extra = _ranges(
         table[..., 4:end], table[..., :4], table[..., 2:4], table[..., end : end + 1]
     )
@@ -108,8 +114,10 @@ def decode_yolo(
     boxes = table[..., :4]
     if units == "fraction":
         boxes = boxes.double() * placement[:, 1:2].repeat(1, 1, 2)
-    if layout == "v8" and table.shape[2] == end + 1 and extra.holds_angles:
-        angles, sides = table[..., end:].double(), boxes[..., 2:].double()
+    if layout == "v8" and table.shape[2] == end + 1:
+        rotated |= has_more or extra.holds_angles
+    if rotated:
+        angles, sides = table[..., -1:].double(), boxes[..., 2:].double()
         upright = sides * angles.cos().abs() + sides.flip(2) * angles.sin().abs()
         boxes = torch.cat([boxes[..., :2].double(), upright], 2)
     return _found(placement, boxes, scores, classes, kept, "center", "pixels")
@@ -131,9 +139,12 @@ def decode_boxes(
     format: str,
     threshold: float,
     background: int | None,
+    label_count: int = 0,
 ) -> Found:
     table = boxes.reshape(len(boxes), -1, 4)
     columns = scores.reshape(*table.shape[:2], scores.shape[-1] if scores.ndim == boxes.ndim else 1)
+    if label_count and not background == label_count == columns.shape[2] - 1:
+        require_label_count(label_count, columns.shape[2])
     if background is not None:
         columns = columns.clone()
         columns[..., background] = torch.nan

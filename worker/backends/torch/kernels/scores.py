@@ -48,8 +48,10 @@ def descending(scores: Any, wanted: Any) -> Any:
 
 
 @kernel(ops.top_k, on=TORCH, unless=not_floats)
-def top_k(scores: Any, *, k: int) -> tuple[Rows, Rows]:
+def top_k(scores: Any, *, k: int, label_count: int = 0) -> tuple[Rows, Rows]:
     flat = scores.reshape(len(scores), -1)
+    if label_count and flat.shape[1]:
+        ops.require_label_count(label_count, flat.shape[1])
     best = descending(flat, ~flat.isnan())[:, :k]
     values = flat.gather(1, best)
     kept = ~values.isnan()
@@ -57,8 +59,8 @@ def top_k(scores: Any, *, k: int) -> tuple[Rows, Rows]:
 
 
 @kernel(ops.best_class, on=TORCH, unless=not_floats)
-def best_class(scores: Any) -> tuple[Any, Any]:
-    best, indices = top_k(scores, k=1)
+def best_class(scores: Any, *, label_count: int = 0) -> tuple[Any, Any]:
+    best, indices = top_k(scores, k=1, label_count=label_count)
     return best.values[:, 0], indices.values[:, 0].masked_fill(~best.kept[:, 0], -1)
 
 

@@ -173,8 +173,10 @@ def _yolo_classes(params: Params, inputs: Sequence[Any]) -> int:
     return shape[-1] - 5 if params["layout"] == "v5" else shape[-2] - 4
 
 
-def _check_export(params: Params, tag: str, said: Mapping[str, str]) -> dict[str, int]:
-    """Ultralytics says in an export's metadata what its output holds."""
+def _check_export(
+    params: Params, tag: str, said: Mapping[str, str], has_more: bool
+) -> dict[str, int]:
+    """Ultralytics says in an export's metadata what its output holds. Its layers show less."""
     network = f"network {quote(tag)}"
     arguments = _literal(said.get("args"))
     has_nms = isinstance(arguments, dict) and arguments.get("nms") is True
@@ -189,6 +191,9 @@ def _check_export(params: Params, tag: str, said: Mapping[str, str]) -> dict[str
     names = _literal(said.get("names"))
     count = len(names) if isinstance(names, dict | list) else "the number of its classes"
     extra = _AFTER_THE_CLASSES.get(said.get("task", ""))
+    has_more = has_more and params["layout"] == "v8"
+    if has_more and "task" not in said:
+        extra = "an angle, key points or mask weights"
     require(
         not extra or params["class_count"],
         f"{network} gives {extra} after its classes. For its boxes, set class_count to {count}",
@@ -197,7 +202,9 @@ def _check_export(params: Params, tag: str, said: Mapping[str, str]) -> dict[str
         not (extra and isinstance(count, int)) or params["class_count"] <= count,
         f"{network} has {count} classes, and then {extra}. Set class_count to {count}",
     )
-    return {"rotated": True} if said.get("task") == "obb" else {}
+    if said.get("task") == "obb":
+        return {"rotated": True}
+    return {"has_more": True} if has_more else {}
 
 
 def _literal(text: str | None) -> Any:

@@ -20,7 +20,7 @@ Makers = Mapping[str, Node]
 
 
 def check_models(graph: IR) -> IR:
-    """Kernels are told what only they can use: that boxes are `rotated`, or the `label_count`."""
+    """Kernels are told what only they can use: `rotated`, `has_more` or the `label_count`."""
     if not any(node.network for node in graph.nodes):
         return graph
     makers = makers_of(graph)
@@ -42,7 +42,9 @@ def _check_metadata(decoder: Node, makers: Makers) -> dict[str, int]:
     traced = trace_to_network(decoder.sources[1], makers) if check else None
     if not check or not traced or any(node.traits.axes == "cut" for node in traced[2]):
         return {}
-    return check(decoder.params, traced[0].network.tag, traced[0].network.metadata)
+    host, index, _ = traced
+    end = host.network.activation(host.params["outputs"], index)
+    return check(decoder.params, host.network.tag, host.network.metadata, bool(end and end.amid))
 
 
 def _check_size(node: Node, graph: IR, makers: Makers) -> None:

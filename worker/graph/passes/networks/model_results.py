@@ -39,7 +39,8 @@ def drop_repeated_activations(graph: IR) -> IR:
     for node in graph.nodes:
         if node.traits.activation and (traced := trace_to_network(node.sources[0], makers)):
             host, index, between = traced
-            if own := host.network.activation(host.params["outputs"], index):
+            own = host.network.activation(host.params["outputs"], index)
+            if own and not own.amid:
                 with blaming(node, graph):
                     _require_same(node, own, host, between)
                 alias[node.outputs[0]] = node.sources[0]
