@@ -12,9 +12,11 @@ _ENCODINGS = (
     "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp874 cp932 gb18030 "
     "cp949 big5 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258"
 )
-# One or two kinds of accented letter fit many code pages. So the commonest has a lead, which
-# fades with each further kind, and is gone at eight.
-_WESTERN_LEAD = 0.2
+# What other code pages look like in Windows-1252: accents alone, or a symbol inside a word.
+_NOT_WESTERN = re.compile(
+    r"(?i)(?<![a-z])([à-ÿ])(?!\1)[à-ÿ]+(?![a-zà-ÿ])|([¡-ÿ])(?!\2)[¡-ÿ]{3}"
+    r"|[a-zà-ÿ][¡-©¯³¹¼¾¿][a-zà-ÿ]|[¢-©¬-±¶-¹¼-¾][¡-ÿ]|[ƒ¤\ufffd]"
+)
 _STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 _CELL = re.compile(rb'[^\0-\x1f",./;]+')
 
@@ -23,12 +25,14 @@ class TextFile:
     """A seekable file's text, a block at a time.
 
     A byte that the encoding lacks is kept, as `os.fsdecode` keeps it. Iterating raises
-    UnicodeError for UTF-16 or UTF-32 that is cut.
+    UnicodeError for UTF-16 or UTF-32 that is cut. Text that fits several code pages is read as
+    UTF-8, and `doubt` then says how it reads in each: whoever needs its words must refuse it.
     """
 
     def __init__(self, file: BinaryIO, encoding: str | None = None) -> None:
         self._file = file
         self.encoding = encoding  # None for as long as the text is plain ASCII.
+        self.doubt = ""
 
     def __iter__(self) -> Iterator[str]:
         block = self._file.read(_BLOCK)
@@ -37,7 +41,8 @@ class TextFile:
             block = self._file.read(_BLOCK)
         if block:
             ahead = self._file.read(_LOOK_AHEAD)
-            self.encoding = self.encoding or _detect(block + ahead)
+            if not self.encoding:
+                self.encoding, self.doubt = _detect(block + ahead)
             decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
             block += ahead
             while block:
@@ -46,23 +51,57 @@ class TextFile:
             yield decoder.decode(b"", final=True)
 
 
-def _detect(data: bytes) -> str:
-    if b"\0" not in data[:64] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        # chardet weighs all that it is given, and paths and numbers would drown the few words.
-        cells = _CELL.findall(data if len(data) < _LOOK_AHEAD else data.rpartition(b"\n")[0])
-        words = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
-        if 2 * sum(word.decode(errors="ignore").encode() == word for word in words) >= len(words):
-            return "utf-8"  # A stray byte, as from a pasted row, must not garble all the rest.
-        data = b"\n".join(words) + b"\n"
+def _detect(data: bytes) -> tuple[str, str]:
+    """The encoding, and the doubt if there is one."""
+    if b"\0" in data[:64] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return next(iter(_guesses(data)), "utf-8"), ""
+    # chardet weighs all that it is given, and paths and numbers would drown the few words.
+    cells = _CELL.findall(data if len(data) < _LOOK_AHEAD else data.rpartition(b"\n")[0])
+    cells = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
+    words = [cell for cell in cells if not _is_mostly_utf8(cell)]
+    if 2 * len(words) <= len(cells):
+        return "utf-8", ""  # A stray byte, as from a pasted row, must not garble all the rest.
+    scores = _guesses(data := b"\n".join(words) + b"\n")
+    if _is_western(data, scores):
+        return "cp1252" if words == cells else "utf-8", ""  # Stray bytes are shown as cp1252.
+    readings: dict[str, str] = {}  # Code pages that give the same text are no rivals.
+    for name in [*scores, "cp932", "cp1252"]:  # chardet rules out some short Japanese.
+        readings.setdefault(data.decode(name, "replace"), name)
+    names = [*readings.values()][:4]
+    if len(names) == 1 or scores.get(names[0], 0) >= 1.5 * scores.get(names[1], 0) + 0.02:
+        return names[0], ""
+    word = max(words[:99], key=lambda word: len({word.decode(name, "replace") for name in names}))
+    return "utf-8", " or ".join(f"{word.decode(n, 'replace')[:40]!r} in {n}" for n in names)
+
+
+def _is_mostly_utf8(cell: bytes) -> bool:
+    """Allows one stray byte, unless a code page could have made the rest by chance."""
+    kept = cell.decode(errors="ignore")
+    is_telling = len(kept) > 3 and sum(not char.isascii() for char in kept) > 1
+    return len(cell) - len(kept.encode()) <= (1 if is_telling else 0)
+
+
+def _guesses(data: bytes) -> dict[str, float]:
     import chardet  # Only now, since UTF-8 need not wait for it to load.
 
     guesses = chardet.detect_all(
-        data, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS.split()
+        data, True, compat_names=False, include_encodings=_ENCODINGS.split(), no_match_encoding=None
     )
-    lead = round(_WESTERN_LEAD / (len(set(data) - set(range(128))) or 1) ** 3, 3)
-    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
-    scores["cp1252"] = scores.get("cp1252", 0) + lead
-    return max(scores, key=scores.__getitem__)
+    return {guess["encoding"]: guess["confidence"] for guess in guesses if guess["encoding"]}
+
+
+def _is_western(lines: bytes, scores: dict[str, float]) -> bool:
+    """Favours the commonest code page, which chardet cannot: to it "forêt" is rather "foręt"."""
+    text = lines.decode("cp1252", "replace")
+    if 10 * len(_NOT_WESTERN.findall(text)) >= text.count("\n"):
+        return False
+    letters = len(set(lines) - set(range(128)))
+    alike = (score for name, score in scores.items() if lines.decode(name, "replace") == text)
+    score = max(alike, default=0) + 0.015 / letters
+    if re.search("[ðýþ]", text):  # These bytes are common in Turkish, Baltic and Vietnamese too.
+        return score >= max(scores.values(), default=0)
+    rivals = ("cp1250", "cp1254", "cp1257") if letters == 1 else scores.keys() - {"cp1258"}
+    return all(2 * score >= scores.get(rival, 0) for rival in rivals)
 
 
 def without_stray_bytes(text: str) -> str:

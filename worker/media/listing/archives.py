@@ -100,7 +100,12 @@ class _Sample:
             reason = f"it is over {LARGEST_COLUMN >> 20} MiB, and so too large for a column"
             member, is_column = replace(member, refusal=reason), False
         elif is_column:
-            self._columns[storable_text(extension)] = _value(archive, member, kind)
+            value = _value(text := TextFile(archive.open(member.name)), kind)
+            if text.doubt:
+                reason = f"its encoding is unclear, as it may hold {text.doubt}. Save it as UTF-8"
+                member, is_column = replace(member, refusal=reason), False
+            else:
+                self._columns[storable_text(extension)] = value
         self._members.append((member, is_column))
 
     def __iter__(self) -> Iterator[tuple[Member, Columns | None]]:
@@ -110,11 +115,11 @@ class _Sample:
                 yield member, self._columns or None
 
 
-def _value(archive: Archive, member: Member, kind: str) -> Any:
+def _value(file: TextFile, kind: str) -> Any:
     """What is not the number or the JSON that its name promises stays text."""
     text = ""
     try:
-        text = "".join(TextFile(archive.open(member.name))).lstrip("\ufeff").strip()
+        text = "".join(file).lstrip("\ufeff").strip()
         return storable(
             json.loads(text) if kind in _JSON else int(text) if kind in _INTEGERS else text
         )

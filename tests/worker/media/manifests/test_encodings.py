@@ -2,6 +2,8 @@
 
 import io
 import os
+import random
+import tarfile
 
 import pytest
 
@@ -47,7 +49,7 @@ def test_what_excel_saved_is_read(name, word):
         ("cp1252", "città"),
         ("cp1253", "αλεπού λύκος"),
         ("cp1254", "Kızılgerdan değil güneş yağmurlu"),
-        ("cp1255", "שועל זאב"),
+        ("cp1255", "שועל זאב חתול ציפור"),
         ("cp1256", "ثعلب ذئب"),
         ("cp874", "สุนัขจิ้งจอก แมว"),
         ("cp932", "ニホンジカ 表 タヌキ"),
@@ -68,6 +70,86 @@ def test_a_pasted_row_does_not_garble_utf8():
     raw = table(["Größe", "猫"]).encode() + "b.jpg;forêt".encode("cp1252")
 
     assert species(raw) == ["Größe", "猫", "forêt"]
+
+
+def test_a_stray_byte_does_not_garble_its_own_cell():
+    assert species("path;species\na.jpg;Größe ".encode() + b"for\xeat") == ["Größe forêt"]
+
+
+def test_a_row_of_utf8_survives_among_western_ones():
+    raw = table(["España", "forêt"]).encode("cp1252") + "b.jpg;Größe".encode()
+
+    assert species(raw) == ["España", "forêt", "Größe"]
+
+
+WESTERN = (
+    "España forêt Noël città però lunedì Mònaco Tromsø Ærø Größe Möwe São coração Italië Þór "
+    "Jyväskylä smörgås œuf l’été ÉTÉ ¿Qué? à 5°C £5 µg/m³ “fox” 10×20"
+)
+OTHERS = {
+    "cp1251": "кот белка ёж волк лось Москва олень птица",
+    "cp1253": "γάτα λύκος αλεπού Αθήνα ελάφι πουλί",
+    "cp1255": "חתול שועל זאב ציפור כלב ירושלים",
+    "cp1256": "قطة ثعلب ذئب طائر كلب غزال",
+    "cp874": "แมว สุนัข ช้าง กวาง เสือ กระรอก",
+    "cp932": "ねこ 東京 タヌキ キツネ カラス 北海道",
+    "cp949": "개 고양이 너구리 사슴 여우 서울",
+    "gbk": "松鼠 狐狸 北京 老虎 大熊猫 梅花鹿",
+    "cp950": "松鼠 狐狸 臺北 老虎 黑熊 梅花鹿",
+}
+
+
+def outcomes(encoding, vocabulary):
+    rng, words = random.Random(1), vocabulary.split()
+    for sample in [[word] for word in words] + [rng.sample(words, 3) for _ in range(10)]:
+        try:
+            yield "right" if species(table(sample).encode(encoding)) == sample else f"{sample}"
+        except JobError:
+            yield "refused"
+
+
+def test_western_words_are_read():
+    assert set(outcomes("cp1252", WESTERN)) == {"right"}
+
+
+@pytest.mark.parametrize("encoding", OTHERS)
+def test_other_scripts_are_read_or_refused_but_not_garbled(encoding):
+    words = OTHERS[encoding].split()
+
+    assert set(outcomes(encoding, OTHERS[encoding])) <= {"right", "refused"}
+    assert species(table(words).encode(encoding)) == words
+
+
+def test_a_refusal_shows_the_readings_and_the_key_settles_it(tmp_path):
+    (tmp_path / "m.csv").write_bytes(table(["שועל", "זאב"]).encode("cp1255"))
+
+    with pytest.raises(
+        JobError, match=r"m.csv: .*'שועל' in cp1255 or 'щетм' in cp1251.*`encoding:`"
+    ):
+        list(list_inputs(job(tmp_path / "m.csv")))
+    entries = list_inputs(job(tmp_path / "m.csv", encoding="cp1255"))
+    assert [entry.columns["species"] for entry in entries] == ["שועל", "זאב"]
+
+
+def test_unclear_text_stops_a_job_file_unless_it_is_a_comment(tmp_path):
+    (path := tmp_path / "job.yaml").write_bytes("graph: g\nname: x # קטן\n".encode("cp1255"))
+    assert JobSpec.load(path).name == "x"
+
+    path.write_bytes("graph: g\nname: קטן\n".encode("cp1255"))
+    with pytest.raises(JobError, match=r"job.yaml: its encoding is unclear.*UTF-8"):
+        JobSpec.load(path)
+
+
+def test_an_unclear_caption_in_a_tar_is_skipped_with_its_reason(tmp_path):
+    (tmp_path / "7.txt").write_bytes("שועל\nזאב".encode("cp1255"))
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.addfile(tarfile.TarInfo("7.jpg"))
+        tar.add(tmp_path / "7.txt", "7.txt")
+
+    photo, caption = list_inputs(job(tmp_path / "a.tar"))
+
+    assert not photo.columns
+    assert "'שועל' in cp1255" in caption.reason
 
 
 def test_a_character_may_straddle_two_blocks():
