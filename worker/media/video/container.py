@@ -1,6 +1,7 @@
 """Opening a video so that FFmpeg sees nothing but the one file."""
 
 import io
+from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO, TypeAlias
 
@@ -27,6 +28,7 @@ _ANY_TAGS: dict[str, Any] = (
 )
 # These decoders mark no frame as damaged, so they have to raise.
 _STRICT = ("hevc", "mjpeg", "prores", "dnxhd", "png")
+_LIBVPX = "libvpx-vp9"
 _PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
 
 
@@ -63,6 +65,25 @@ def _open(file: _Nameless, options: dict[str, str]) -> InputContainer:
     return opened
 
 
+class _Vp9Check:
+    """libvpx refuses a frame whose codes do not end where its data does. FFmpeg's decoder does not.
+
+    FFmpeg's still makes the pictures, and goes first: it alone keeps to the limit on their size.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._decoder = av.CodecContext.create(_LIBVPX, "r")
+        self._decoder.thread_count = threads
+        self.waiting: deque[tuple[int, bytes]] = deque()
+
+    def check_up_to(self, label: int) -> None:
+        while self.waiting and self.waiting[0][0] <= label:
+            _, data = self.waiting.popleft()
+            packet = av.Packet(len(data))  # Without the side data, which may hold alpha.
+            packet.update(data)
+            self._decoder.decode(packet)  # type: ignore[attr-defined]
+
+
 class Video:
     """A file's main video stream and its decoder. The file may be used by one at a time."""
 
@@ -83,6 +104,7 @@ class Video:
         self.decoder.thread_type = "FRAME"  # Slice threads would hide damage.
         strict = {"err_detect": "explode+crccheck"} if self.decoder.name in _STRICT else {}
         self.decoder.options = limit | strict
+        self._check: _Vp9Check | None = None
 
     def _main_stream(self) -> VideoStream:
         streams = self.container.streams
@@ -116,9 +138,11 @@ class Video:
         return self.decoder.name == "libdav1d"
 
     def be_pedantic(self) -> None:
-        """Before decoding. AV1's decoder then checks that each tile ends where its data does."""
+        """Before decoding. AV1 and VP9 are then checked for codes that end where their data does."""
         if self.has_pedantic_mode:
             self.decoder.options |= {"strict": "strict"}
+        elif self.decoder.name == "vp9" and _LIBVPX in av.codecs_available:
+            self._check = _Vp9Check(self.decoder.thread_count)
 
     @property
     def can_skip(self) -> bool:
@@ -136,7 +160,18 @@ class Video:
         """The frames that are due, or all for None. A frame's pts is its packet's label."""
         if packet is not None:
             packet.pts, packet.dts = label, None
-        return iter(self.decoder.decode(packet))
+        frames = self.decoder.decode(packet)
+        if self._check and packet is not None:
+            self._check.waiting.append((label, bytes(packet)))
+        if self._check and frames:
+            self._check.check_up_to(frames[-1].pts or 0)
+        return iter(frames)
+
+    def flush(self) -> None:
+        """Forget the packets so far, to go on at a keyframe."""
+        self.decoder.flush_buffers()
+        if self._check:
+            self._check.waiting.clear()
 
     def close(self) -> None:
         self.container.close()

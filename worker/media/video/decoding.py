@@ -75,7 +75,7 @@ class Decoder:
                 with suppress(av.FFmpegError):
                     if [*video.decode(key), *video.decode(None)]:
                         return True
-                video.decoder.flush_buffers()
+                video.flush()
         return False
 
     def _needed(self, group: Group, picks: Numbers) -> set[int] | None:
@@ -121,7 +121,7 @@ class Decoder:
         kept, self._kept = self._kept, {}
         if self._seekable and group.key > self._next + _NEAR:
             self._seek(group)
-        self.video.decoder.flush_buffers()
+        self.video.flush()
         for number in range(group.key, group.stop):
             packet = kept.get(number) or self._read(number)
             if packet is None:

@@ -109,6 +109,20 @@ def test_a_few_wrong_bytes_are_found_where_the_format_can_tell(video, name):
     assert_fails_with_no_wrong_frame(damaged, good)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("number", [0, 10, 14])
+def test_foreign_bytes_that_put_vp9_out_of_step_cost_the_rest_of_the_group(video, number, threads):
+    data, good = video("vp9.mp4")
+    start, size = packet_spans(data)[number]
+
+    damaged = overwritten(data, start + size // 2, random.Random(0).randbytes(200))
+    items, error = read_both_ways(damaged, threads)
+
+    assert "damaged" in str(error)
+    assert [item.index for item in items] == [*range(number), *range(number // 10 * 10 + 10, COUNT)]
+    assert all(np.array_equal(item.image, good[item.index]) for item in items)
+
+
 @pytest.mark.parametrize("name", ["vp9.webm", "h264.flv", "mjpeg.avi", "fragments.mp4"])
 def test_a_second_hole_is_found_and_later_frames_keep_their_indices(video, name):
     data, good = video(name)
