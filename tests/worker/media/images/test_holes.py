@@ -3,6 +3,7 @@
 import functools
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -31,6 +32,9 @@ WRITERS = {
     "heif": functools.partial(save, "HEIF"),
     "jpeg xl": functools.partial(save, "JXL"),
     "lossy jpeg xl": functools.partial(save, "JXL", lossless=False, distance=1.5),
+    "quickest jpeg xl": functools.partial(imagecodecs.jpegxl_encode, lossless=True, effort=1),
+    "quickest lossy jpeg xl": functools.partial(imagecodecs.jpegxl_encode, distance=1, effort=1),
+    "zstd tiff": functools.partial(tiff, compression="zstd", predictor=True),
     **{
         f"{name} tiff": functools.partial(save, "TIFF", compression=name)
         for name in ("jpeg", "tiff_lzw", "tiff_adobe_deflate", "packbits")
@@ -57,6 +61,21 @@ def test_a_mostly_flat_image_is_whole(kind, level):
     page = np.full((768, 1024, 3), level, np.uint8)
     page[300:332, :64] = PHOTO[:32, :64]
     assert decode(WRITERS[kind](page))[0].shape == page.shape
+
+
+def test_a_short_hole_in_zstandards_huffman_codes_fails_the_file():
+    data = WRITERS["zstd tiff"](PHOTO)
+    for at in np.linspace(len(data) // 8, len(data) - 900, 12, dtype=int):
+        with pytest.raises(MediaError):
+            decode(data[:at] + bytes(64) + data[at + 64 :])
+
+
+@pytest.mark.parametrize("kind", ["quickest jpeg xl", "quickest lossy jpeg xl"])
+def test_a_hole_is_found_in_a_jpeg_xl_of_several_sections(kind):
+    data = WRITERS[kind](np.tile(PHOTO, (2, 2, 1)))
+    for at in np.linspace(len(data) // 8, len(data) - 2000, 4, dtype=int):
+        with pytest.raises(MediaError):
+            decode(data[:at] + bytes(512) + data[at + 512 :])
 
 
 def test_zeros_that_an_avifs_writer_put_there_are_no_hole():

@@ -5,25 +5,31 @@ all frames at once. So the libjxl that it brings is called directly.
 """
 
 import ctypes
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_size_t, c_uint32, c_void_p
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.holes import hole_in, zero_runs
 from skerry.worker.media.images.pixels import Page, check_size
 
 _DONE, _ERROR, _NEEDS_INPUT, _NEEDS_BUFFER = 0, 1, 2, 5
 _BASIC_INFO, _COLOR, _FULL_IMAGE = 0x40, 0x100, 0x1000
 _OF_ORIGINAL, _OF_PIXELS = 0, 1
-_SAMPLE_TYPES = {"f4": 0, "u1": 2, "u2": 3}
+_SAMPLE_TYPES = {"f4": 0, "u1": 2, "u2": 3, "f2": 5}
 _TRANSFER, _LINEAR = 20, 8  # The word of a colour encoding that names its curve, and one curve.
 _ROOM = 256  # In words: more than any of libjxl's structures takes.
+_TRIALS = 3  # Each costs a decoding, so only the longest runs of zeros are tried.
+_STEP, _TAIL = 4, 8  # Bytes.
+_ON_PIXELS = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_size_t, c_size_t, c_void_p)
 
 
 class _BasicInfo(ctypes.Structure):
@@ -56,6 +62,14 @@ class _PixelFormat(ctypes.Structure):
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     """Each frame as a `Page`. One band of floats is measurements, and comes as it is stored."""
+    spoilt = _first_with_hole(data, options)
+    for number, frame in enumerate(_frames(data, options)):
+        if number == spoilt:
+            raise hole_in("JPEG XL")
+        yield frame
+
+
+def _frames(data: bytes, options: MediaOptions, *, clip: bool = True) -> Iterator[Any]:
     with _decoder(data) as decoder:
         info = _basic_info(decoder)
         check_size(info.width, info.height, options)
@@ -66,6 +80,8 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
         channels = info.colors + bool(info.alpha_bits)
         measured = channels == 1 and info.exponent_bits > 0
         dtype = "f4" if measured else "u2" if info.bits > 8 else "u1"
+        if not (clip or info.original_profile):  # Lossy data may change what is whiter than white.
+            dtype = "f2"
         layout = _PixelFormat(channels, _SAMPLE_TYPES[dtype])
         while _advance(decoder) == _NEEDS_BUFFER:
             pixels = np.empty((info.height, info.width, channels), dtype)
@@ -81,11 +97,75 @@ def is_single(data: bytes) -> bool:
         return not _basic_info(decoder).animation
 
 
+def _first_with_hole(data: bytes, options: MediaOptions) -> int | None:
+    """The lowest efforts use prefix codes, which have no final state for libjxl to check.
+
+    Zeros are the shortest code, so past a hole a section's pixels are done before its data is.
+    """
+    runs = sorted(zero_runs(data), key=lambda run: run[0] - run[1])[:_TRIALS]
+    if not runs:
+        return None
+    digest = cache(lambda number: _digest(data, number, options))
+    with suppress(ValueError, MediaError):  # The reading itself will come to that fault.
+        for number, end in _section_ends(data, sorted(stop for _, stop in runs), options):
+            start, stop = end - _STEP - _TAIL, end - _STEP
+            if any(tail := data[start:stop]):
+                altered = data[:start] + bytes(byte ^ 0xFF for byte in tail) + data[stop:]
+                with suppress(ValueError, MediaError):
+                    if _digest(altered, number, options) == digest(number):
+                        return number
+    return None
+
+
+def _digest(data: bytes, number: int, options: MediaOptions) -> int:
+    frame = next(islice(_frames(data, options, clip=False), number, None), b"")
+    return zlib.crc32(frame.pixels if isinstance(frame, Page) else frame)
+
+
+def _section_ends(
+    data: bytes, offsets: list[int], options: MediaOptions
+) -> Iterator[tuple[int, int]]:
+    """The frame and the end of the section at each offset, late by less than a step.
+
+    libjxl is given the file bit by bit, and hands out pixels as soon as a section is whole.
+    """
+    rows: list[int] = []
+    on_pixels = _ON_PIXELS(lambda _opaque, _x, y, _count, _pixels: rows.append(y))
+    with _decoder(head := data[: offsets[0]]) as decoder:
+        info = _basic_info(decoder)
+        check_size(info.width, info.height, options)
+        if info.extra_channels > bool(info.alpha_bits):  # Their data has no say in the picture.
+            return
+        layout = _PixelFormat(info.colors, _SAMPLE_TYPES["u1"])
+        given, frames = len(head), 0
+
+        def give(stop: int) -> None:
+            nonlocal given, frames
+            start, given = given - _library().JxlDecoderReleaseInput(decoder), stop
+            _call("SetInput", decoder, piece := data[start:stop], c_size_t(len(piece)))
+            while (status := _call("ProcessInput", decoder)) not in (_DONE, _NEEDS_INPUT):
+                frames += status == _FULL_IMAGE
+                if status == _NEEDS_BUFFER:
+                    _call("SetImageOutCallback", decoder, byref(layout), on_pixels, None)
+
+        for offset in offsets:
+            if offset < given:
+                continue
+            give(offset)
+            rows.clear()
+            number = frames
+            while not rows and given < len(data):
+                give(min(given + _STEP, len(data)))
+            if rows:
+                yield number, given
+
+
 @cache
 def _library() -> Any:
     """A library's symbols can be found through any module that is linked to it."""
     library = ctypes.CDLL(import_module("imagecodecs._jpegxl").__file__)
     library.JxlDecoderCreate.restype = c_void_p
+    library.JxlDecoderReleaseInput.restype = c_size_t
     return library
 
 

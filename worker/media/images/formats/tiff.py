@@ -17,7 +17,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images.formats import jpeg, raw
+from skerry.worker.media.images.formats import jpeg, raw, zstd
 from skerry.worker.media.images.holes import has_zeros, hole_in
 from skerry.worker.media.images.pixels import (
     ORIENTATION_TAG,
@@ -210,7 +210,7 @@ def _check_zeros(page: Any, number: int, strip: bytes) -> None:
 
         if has_hole(strip[12:]):
             raise hole_in("TIFF")
-    elif page.compression in _FAXES and has_zeros(strip):  # No code has more than 11 zero bits.
+    elif (page.compression == COMPRESSION.ZSTD and zstd.has_hole(strip)) or (page.compression in _FAXES and has_zeros(strip)):
         raise hole_in("TIFF")
     elif page.compression in _UNCHECKED and page.imagedepth == 1:
         unpacked = bytes(tifffile.TIFF.DECOMPRESSORS[page.compression](strip))
