@@ -76,9 +76,11 @@ class _Vp9Check:
         self._decoder.thread_count = threads
         self.waiting: deque[tuple[int, bytes]] = deque()
 
-    def check_up_to(self, label: int) -> None:
-        while self.waiting and self.waiting[0][0] <= label:
+    def check_up_to(self, frame: VideoFrame) -> None:
+        while self.waiting and self.waiting[0][0] <= (frame.pts or 0):
             _, data = self.waiting.popleft()
+            if frame.format.components[0].bits > 8:  # PyAV's libvpx is built without such depths.
+                continue
             packet = av.Packet(len(data))  # Without the side data, which may hold alpha.
             packet.update(data)
             self._decoder.decode(packet)  # type: ignore[attr-defined]
@@ -138,7 +140,7 @@ class Video:
         return self.decoder.name == "libdav1d"
 
     def be_pedantic(self) -> None:
-        """Before decoding. AV1 and VP9 are then checked for codes that end where their data does."""
+        """Before decoding. AV1 and VP9 must then have codes that end where their data does."""
         if self.has_pedantic_mode:
             self.decoder.options |= {"strict": "strict"}
         elif self.decoder.name == "vp9" and _LIBVPX in av.codecs_available:
@@ -164,7 +166,7 @@ class Video:
         if self._check and packet is not None:
             self._check.waiting.append((label, bytes(packet)))
         if self._check and frames:
-            self._check.check_up_to(frames[-1].pts or 0)
+            self._check.check_up_to(frames[-1])
         return iter(frames)
 
     def flush(self) -> None:

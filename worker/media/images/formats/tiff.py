@@ -210,7 +210,10 @@ def _check_zeros(page: Any, number: int, strip: bytes) -> None:
 
         if has_hole(strip[12:]):
             raise hole_in("TIFF")
-    elif (page.compression == COMPRESSION.ZSTD and zstd.has_hole(strip)) or (page.compression in _FAXES and has_zeros(strip)):
+    elif page.compression == COMPRESSION.ZSTD:
+        if zstd.has_hole(strip):
+            raise hole_in("TIFF")
+    elif page.compression in _FAXES and has_zeros(strip):  # No code has more than 11 zero bits.
         raise hole_in("TIFF")
     elif page.compression in _UNCHECKED and page.imagedepth == 1:
         unpacked = bytes(tifffile.TIFF.DECOMPRESSORS[page.compression](strip))

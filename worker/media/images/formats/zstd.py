@@ -1,6 +1,6 @@
 """Zstandard in a TIFF, whose writers leave the checksum out.
 
-A Huffman stream must end with its last literal (RFC 8878), but libzstd's fast decoder does not check
+A Huffman stream must end with its last literal, but libzstd's fast decoder does not check
 that. Zeros are the longest code, so past a hole it runs out of data and reads what lies beside it.
 """
 
@@ -16,7 +16,7 @@ _MARGIN = 8
 def has_hole(frame: bytes) -> bool:
     """Whether bytes that are put beside the streams have a say in what comes out."""
     try:
-        return imagecodecs.zstd_decode(_with_margins(frame)) != imagecodecs.zstd_decode(frame)
+        return bool(imagecodecs.zstd_decode(_with_margins(frame)) != imagecodecs.zstd_decode(frame))
     except (imagecodecs.ZstdError, IndexError, OverflowError, struct.error):
         return False  # A libzstd that refuses the margins checks the streams' ends itself.
 
