@@ -262,6 +262,7 @@ def test_ten_bit_vp9_is_read_though_libvpx_cannot_check_it(tmp_path):
                 (frame,) = av.CodecContext.create("vp9", "r").decode(av.Packet(changed))
                 assert frame.format.name == "yuv420p10le"
                 return changed
+        raise AssertionError("no header fits")
 
     data = write_video(tmp_path / "a.webm", 3, gop=1, **VP9).read_bytes()
 
