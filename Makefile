@@ -15,7 +15,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,9 @@ test: test-system ## Run the tests; ARGS goes to pytest
 
 test-fast: $(INSTALLED) ## Run a sample of the tests that need no server; ARGS=PATH runs all of them there
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast $(or $(ARGS),--sample)
+
+test-big: setup test-system ## Run the checks on real models, and the long simulations; ARGS goes to pytest
+	$(BIN)/python -m pytest --big $(ARGS)
 
 test-installs: setup examples ## Run real jobs from the wheel, with the newest and the lowest dependencies
 	$(BIN)/python -m pytest -n auto --dist loadgroup tests/system/install/test_installs.py $(ARGS)

@@ -30,11 +30,13 @@ _TESTS = str(ROOT / "tests")
 def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="leave out external and slow tests")
     parser.addoption("--sample", action="store_true", help="run only some cases of each test")
+    parser.addoption("--big", action="store_true", help="run the big tests, and no others")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "external: starts a program or a server; set automatically")
     config.addinivalue_line("markers", "slow: takes seconds, so --fast leaves it out")
+    config.addinivalue_line("markers", "big: needs real models or minutes, so only --big runs it")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -45,7 +47,9 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     for item in filter(_is_external, items):
         item.add_marker("external")
-    chosen = set(filter(_is_fast, items) if config.getoption("fast") else items)
+    chosen = {item for item in items if _is_big(item) == config.getoption("big")}
+    if config.getoption("fast"):
+        chosen = set(filter(_is_fast, chosen))
     if config.getoption("sample"):
         chosen = set(_sample(item for item in items if item in chosen))
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
@@ -60,6 +64,10 @@ def _sample(items):
     for cases in tests.values():
         count = math.isqrt(len(cases))
         yield from (cases[number * len(cases) // count] for number in range(count))
+
+
+def _is_big(item):
+    return item.get_closest_marker("big") is not None
 
 
 def _is_fast(item):
