@@ -25,7 +25,7 @@ from skerry.worker.backends.placement import (
     sole_reader,
 )
 from skerry.worker.graph.backend import CPU, Backend, Target
-from skerry.worker.graph.builder import Graph, ir_of
+from skerry.worker.graph.builder import Graph, as_networks, ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.graph.ir.graph import IR, blaming
 from skerry.worker.graph.passes.networks.binding import refuse_unbound
@@ -54,6 +54,7 @@ def compile(
         device: "cpu", "opencl", "cuda", "intel-gpu" or "npu", perhaps numbered, as in "cuda:1".
             Nothing falls back to another device.
         networks: For each tag, a `Network`, or just its model: a path or an `hf://` address.
+            They outrank the graph's default bindings.
         islands: The backend to which each named island is pinned.
         lower: Which ops may be compiled into a network's runtime: "none", "exact" for those whose
             results stay the same, or "all".
@@ -82,10 +83,7 @@ def compile(
         raise JobError(f"lower cannot be {quote(lower)}{suggest(lower, get_args(Lowering))}")
     if threads is not None and threads < 1:
         raise JobError(f"threads must be at least 1, got {threads}")
-    bound = {
-        tag: network if isinstance(network, Network) else Network(network)
-        for tag, network in (networks or {}).items()
-    }
+    bound = {**ir_of(graph).networks, **as_networks(networks)}
     check_pins(ir_of(graph), islands or {}, wanted)
     settings = Settings.load()
     load_plugins(settings.plugins)

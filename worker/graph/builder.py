@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,24 +11,29 @@ from typing import Any, Self
 from skerry._internal.files import is_gapi_blob, replacing
 from skerry._internal.validation import quote
 from skerry.errors import GraphError, UsageError, cause
+from skerry.schema.job import Network, anchor
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.graph import IR, Constant, Node, verified
+from skerry.worker.graph.ir.registry import BoundCall
 from skerry.worker.graph.ir.values import Call, Fixed, Value
 from skerry.worker.graph.serde import json_format
 
 
 class Graph:
-    """What to compute, from ordered inputs to named outputs. It holds no code and no model.
+    """What to compute, from ordered inputs to named outputs. It holds no code and no weights.
 
     A graph is immutable. `skerry.compile` runs it here, and a job runs it over a data set.
 
     Args:
         inputs: Named placeholders, in the order in which a compiled graph takes their data.
         outputs: The results of ops, by the names that they get in a result.
+        networks: Default bindings: for a tag, a `Network` or just its model. A job's own outrank
+            them. The blocks of `skerry.tasks` bring theirs.
 
     Raises:
-        GraphError: An output needs a placeholder that is not in `inputs`, or a name is used twice.
+        GraphError: An output needs a placeholder that is not in `inputs`, a name is used twice, or
+            no node has a tag of `networks`.
 
     Example:
         >>> image = skerry.Image("image")
@@ -35,9 +41,16 @@ class Graph:
         <Graph (image) -> (edges), 1 nodes>
     """
 
-    def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
-        self._ir = verified(_Tracer(inputs).trace(outputs))
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        outputs: Mapping[str, Value],
+        networks: Mapping[str, Network | str | os.PathLike[str]] | None = None,
+    ) -> None:
+        traced = verified(_Tracer(inputs).trace(outputs))
+        self._ir = replace(traced, networks={**traced.networks, **as_networks(networks)})
         json_format.check_names(self._ir)
+        json_format.check_bindings(self._ir)
 
     @classmethod
     def _of(cls, ir: IR) -> Self:
@@ -54,6 +67,11 @@ class Graph:
     def outputs(self) -> tuple[str, ...]:
         """The names of the outputs, in order."""
         return tuple(self._ir.outputs)
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        """The default bindings, by tag."""
+        return dict(self._ir.networks)
 
     @property
     def deserialized(self) -> bool:
@@ -97,6 +115,13 @@ class Graph:
         return f"<Graph ({inputs}) -> ({outputs}), {len(self._ir.nodes)} nodes>"
 
 
+def as_networks(given: Mapping[str, Network | str | os.PathLike[str]] | None) -> dict[str, Network]:
+    return {
+        tag: network if isinstance(network, Network) else Network(network)
+        for tag, network in (given or {}).items()
+    }
+
+
 def ir_of(graph: Graph) -> IR:
     if not isinstance(graph, Graph):
         raise GraphError(f"expected a skerry.Graph, got {sketch(graph)}; see skerry.load_graph")
@@ -107,7 +132,8 @@ def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
     """Read a saved graph: Skerry's JSON, or a blob that G-API serialized.
 
     Args:
-        source: The file's path, or its bytes. A `str` is a path, never JSON.
+        source: The file's path, or its bytes. A `str` is a path, never JSON. The relative paths
+            of a file's default bindings start from its folder.
 
     Returns:
         The graph. The ops and parameters in JSON are checked when it is compiled or submitted.
@@ -127,10 +153,15 @@ def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
         return Graph._of(reader.loads(source))
     try:
         with Path(source).open("rb") as file:
-            return load_graph(file.read(json_format.MAX_BYTES + 1))
+            graph = load_graph(file.read(json_format.MAX_BYTES + 1))
     except (OSError, ValueError, GraphError) as error:
         text = str(error) if isinstance(error, GraphError) else cause(error)
         raise GraphError(f"{os.fspath(source)}: {text}") from None
+    networks = {
+        tag: network.model_copy(update={"model": anchor(network.model, Path(source).parent)})
+        for tag, network in graph.networks.items()
+    }
+    return Graph._of(replace(graph._ir, networks=networks))
 
 
 class _Tracer:
@@ -150,6 +181,8 @@ class _Tracer:
         self.names: dict[Any, str] = {}
         self.taken = set(self.inputs)
         self.uses: Counter[str] = Counter()
+        self.networks: dict[str, Network] = {}
+        self.unbound: set[str] = set()
 
     def trace(self, outputs: Mapping[str, Value]) -> IR:
         if not isinstance(outputs, Mapping):
@@ -160,12 +193,14 @@ class _Tracer:
                 raise GraphError(f"output {quote(name)} must be the result of an op{fix}")
         calls = _calls_behind(outputs.values())
         self.taken.update(call.name for call in calls if call.name)
+        plain = (call for call in calls if not isinstance(call, BoundCall))
+        self.unbound = {call.params["network"] for call in plain if call.op.signature.takes_network}
         nodes = tuple(self._node(call) for call in calls)
         named = {name: self._name_of(value) for name, value in outputs.items()}
         inputs = {
             name: json_format.input_as_saved(name, kind) for name, kind in self.inputs.items()
         }
-        return IR(inputs, self.constants, nodes, named)
+        return IR(inputs, self.constants, nodes, named, networks=self.networks)
 
     def _node(self, call: Call) -> Node:
         inputs = tuple(None if value is None else self._name_of(value) for value in call.arguments)
@@ -180,11 +215,21 @@ class _Tracer:
             op.version,
             inputs,
             outputs,
-            call.params,
+            call.params | {"network": self._tag(call)}
+            if isinstance(call, BoundCall)
+            else call.params,
             call.island,
             restored=op,
             plugin=plugin,
         )
+
+    def _tag(self, call: BoundCall) -> str:
+        """Two blocks may bind one tag to different models. The later gets a number."""
+        tag, number = call.params["network"], 1
+        while tag in self.unbound or self.networks.setdefault(tag, call.network) != call.network:
+            number += 1
+            tag = f"{call.params['network']}_{number}"
+        return str(tag)
 
     def _name_of(self, value: Value) -> str:
         origin = value.origin

@@ -9,6 +9,7 @@ from typing import Any, Self
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError
 from skerry.schema.detections import Role
+from skerry.schema.job import Network
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.registry import Op
 from skerry.worker.graph.ir.traits import NO_TRAITS, Geometry, Traits
@@ -110,6 +111,7 @@ class IR:
     nodes: tuple[Node, ...]  # Each comes after the nodes that it reads from.
     outputs: Mapping[str, str]  # The name that the caller sees, and the data node behind it.
     deserialized: bool = False
+    networks: Mapping[str, Network] = field(default_factory=dict)  # Default bindings, by tag.
     journal: tuple[Note, ...] = ()
     declared: Mapping[str, Value] = field(default_factory=dict)  # A plan's inputs, as written.
     # The compiler's passes fill these in.

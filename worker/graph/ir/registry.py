@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, cast, get_args
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
+from skerry.schema.job import Network
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.data import frozen
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
@@ -30,6 +32,7 @@ Upgrade = Callable[[Params], Params]
 _OPS: dict[str, dict[int, "Op"]] = {}
 _UPGRADES: dict[tuple[str, int], Upgrade] = {}
 _ISLAND: ContextVar[str | None] = ContextVar("island", default=None)
+_BINDINGS: ContextVar[Mapping[str, Network] | None] = ContextVar("bindings", default=None)
 
 
 def require(condition: object, message: str) -> None:
@@ -72,6 +75,23 @@ def island(name: str) -> Iterator[None]:
         yield
     finally:
         _ISLAND.reset(token)
+
+
+@contextmanager
+def default_bindings(networks: Mapping[str, Network]) -> Iterator[None]:
+    """The inference nodes made in this block bring their tag's binding into any graph."""
+    token = _BINDINGS.set({**(_BINDINGS.get() or {}), **networks})
+    try:
+        yield
+    finally:
+        _BINDINGS.reset(token)
+
+
+@dataclass(eq=False, kw_only=True)
+class BoundCall(Call):
+    """A use of an inference op that has a default binding."""
+
+    network: Network
 
 
 class Op:
@@ -147,6 +167,8 @@ class Op:
         origins = [getattr(value, "origin", None) for value in inputs]
         params = self.read_params(params, [getattr(origin, "data", None) for origin in origins])
         call = Call(self, inputs, params, self.count_results(params), _ISLAND.get())
+        if self.signature.takes_network and params["network"] in (bound := _BINDINGS.get() or {}):
+            call = BoundCall(**vars(call), network=bound[params["network"]])
         kinds = self.kinds_of_results(inputs, call.results)
         return tuple(kind.coming_from((call, index)) for index, kind in enumerate(kinds))
 

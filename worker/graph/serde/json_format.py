@@ -9,9 +9,10 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, ValidationError
 
-from skerry._internal.validation import Strict, explain, quote
+from skerry._internal.validation import Strict, explain, quote, suggest
 from skerry.errors import GraphError, cause
 from skerry.schema.detections import Role
+from skerry.schema.job import Network
 from skerry.worker.graph.ir.graph import IR, Constant, Node, check_count, verified
 from skerry.worker.graph.ir.traits import Geometry
 from skerry.worker.graph.ir.values import Value
@@ -25,6 +26,7 @@ from skerry.worker.graph.serde.json_values import (
 
 FORMAT = "skerry-graph"
 VERSION = 1
+VERSION_WITH_NETWORKS = 2  # Only such a file needs it, so others keep their digests.
 
 # The limits, by which no document costs much time or memory, whatever its shape.
 MAX_BYTES = 64 * 2**20
@@ -74,12 +76,17 @@ class _Document(Strict):
     constants: _List[_ConstantEntry] = []
     nodes: _List[_NodeEntry]
     outputs: _List[_OutputEntry]
+    networks: dict[str, Network] = {}
 
 
 def to_document(graph: IR) -> dict[str, Any]:
+    networks = {
+        tag: network.model_dump(mode="json", exclude_defaults=True)
+        for tag, network in graph.networks.items()
+    }
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION_WITH_NETWORKS if networks else VERSION,
         "inputs": [{"name": name, **write_kind(kind)} for name, kind in graph.inputs.items()],
         "constants": [
             {"name": name, **write_kind(fixed.kind), "value": write_data(fixed.kind, fixed.data)}
@@ -87,6 +94,7 @@ def to_document(graph: IR) -> dict[str, Any]:
         ],
         "nodes": [_write_node(node) for node in graph.nodes],
         "outputs": [{"name": name, "value": value} for name, value in graph.outputs.items()],
+        **({"networks": networks} if networks else {}),
     }
 
 
@@ -125,6 +133,9 @@ def dumps(graph: IR) -> str:
         if isinstance(value, list) and value:
             lines = ",\n".join(f"    {_encode(entry)}" for entry in value)
             parts.append(f'  "{key}": [\n{lines}\n  ]')
+        elif isinstance(value, dict):
+            lines = ",\n".join(f"    {_encode(tag)}: {_encode(value[tag])}" for tag in value)
+            parts.append(f'  "{key}": {{\n{lines}\n  }}')
         else:
             parts.append(f'  "{key}": {_encode(value)}')
     text = "{\n" + ",\n".join(parts) + "\n}\n"
@@ -174,8 +185,10 @@ def from_document(data: Any) -> IR:
         ),
         outputs={entry.name: entry.value for entry in document.outputs},
         deserialized=True,
+        networks=document.networks,
     )
     check_names(graph)
+    check_bindings(graph)
     return verified(graph)
 
 
@@ -183,13 +196,16 @@ def _read_document(data: Any) -> _Document:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise GraphError(f'not a graph: it lacks "format": "{FORMAT}"')
     _check_data(data)
-    if data.get("version") != VERSION:
+    if data.get("version") not in (VERSION, VERSION_WITH_NETWORKS):
         raise GraphError(
             f"the graph has format version {quote(data.get('version'))}, and this Skerry reads "
-            f"version {VERSION}. If a newer release wrote it, upgrade Skerry."
+            f"versions {VERSION} and {VERSION_WITH_NETWORKS}. "
+            "If a newer release wrote it, upgrade Skerry."
         )
     for key, entries in data.items():
-        if key in ("inputs", "constants", "nodes", "outputs") and isinstance(entries, list):
+        if key in ("inputs", "constants", "nodes", "outputs", "networks") and isinstance(
+            entries, list | dict
+        ):
             check_count(key, len(entries))
     try:
         return _Document.model_validate(data)
@@ -237,6 +253,14 @@ def check_names(graph: IR) -> None:
     for name in names:
         if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
             raise GraphError(f"a name must be 1 to 200 printable characters, got {name!a:.80}")
+
+
+def check_bindings(graph: IR) -> None:
+    given = (node.params.get("network") for node in graph.nodes)
+    tags = {tag for tag in given if isinstance(tag, str)}
+    for tag in graph.networks:
+        if tag not in tags:
+            raise GraphError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
 
 
 def _parse(raw: bytes) -> Any:
