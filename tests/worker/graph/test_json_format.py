@@ -117,7 +117,7 @@ def edited(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["version"], 2, 'format version "2".*upgrade Skerry'),
+        (["version"], 3, 'format version "3".*upgrade Skerry'),
         (["nodes", 0, "parms"], {}, 'unknown key "parms"; did you mean "params"'),
         (["nodes", 0, "inputs"], ["imge"], '"shrink".* reads "imge".*did you mean "image"'),
         (["nodes", 0, "inputs"], ["mean"], 'a cycle: "shrink" -> "mean" -> "shrink"'),
