@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.detection import *
     from skerry.worker.graph.ops.networks.inference import *
     from skerry.worker.graph.ops.networks.parsers import *
+    from skerry.worker.graph.ops.networks.queries import *
+    from skerry.worker.graph.ops.networks.resampling import *
     from skerry.worker.graph.ops.networks.scores import *
     from skerry.worker.graph.ops.networks.tensors import *
     from skerry.worker.graph.ops.video.frames import *

@@ -62,7 +62,8 @@ class Demand:
             inner, corner = node.traits.place(node.params, source)
             if node.traits.pads:
                 data[_own(node, "size")] = inner
-            data[node.outputs[1]] = np.array([source, node.params["size"], inner, corner], np.int32)
+            size = node.params["size"] or inner
+            data[node.outputs[1]] = np.array([source, size, inner, corner], np.int32)
         return data
 
     def words(self) -> str:
@@ -103,6 +104,8 @@ def find_demand(graph: IR, media: str, fed_size: FedSize) -> Demand:
         elif traits.reads == "pixels":
             for port in ports:
                 size = node.params["size"] if traits.resizes else None
+                if traits.place and size is None:  # Its size follows the image's proportions.
+                    size = traits.place(node.params, (1, 1))[0]
                 if node.network and not traits.cuts:
                     size = fed_size(node, graph, port)
                 if size is None:

@@ -38,6 +38,7 @@ ARGUMENTS = {
     "normalize": {"high": 255},
     "permute": {"axes": (1, 0)},
     "remap": {"map1": np.float32(np.dstack(np.mgrid[8:HEIGHT, 16:WIDTH][::-1]))},
+    "resample": {"size": (48, 48), "shortest": 48},
     "reshape": {"shape": (-1,)},
     "resize": SIZED,
     "resize_planar": SIZED,
@@ -158,11 +159,12 @@ def test_a_scale_free_op_gives_the_same_image_at_half_the_resolution(name):
 @pytest.mark.parametrize("size", [(96, 64), (31, 77), (500, 1)])
 def test_the_declared_placement_is_the_kernels(name, size):
     op = OPS[name]
+    params = op.read_params(ARGUMENTS[name], [None])
 
     _, placement = apply(name, noise(size[1], size[0]))
 
-    assert_array_equal(placement[2:], op.traits.place(op.read_params(SIZED, [None]), size))
-    assert op.traits.pads == (tuple(placement[2]) != SIZED["size"])
+    assert_array_equal(placement[2:], op.traits.place(params, size))
+    assert op.traits.pads == any(placement[2] < SIZED["size"])
 
 
 @ops_where(lambda op: op.traits.any_size is not never)

@@ -8,7 +8,7 @@ from skerry._internal.validation import quote
 from skerry.worker.graph.ir.graph import IR, Node, blaming
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.ir.sizes import known
-from skerry.worker.graph.ir.values import Array
+from skerry.worker.graph.ir.values import Array, Image
 from skerry.worker.graph.ops.networks.scores import require_label_count
 from skerry.worker.graph.passes.networks.model_results import (
     keeps_numbers,
@@ -54,7 +54,10 @@ def _check_size(node: Node, graph: IR, makers: Makers) -> None:
         fitter = makers.get(fitter.sources[0])
     if fitter is None or not fitter.traits.place:
         return
-    size = tuple(fitter.params["size"])
+    fitted = graph.shapes[fitter.outputs[0]]
+    size = tuple(fitter.params["size"] or (fitted.size if isinstance(fitted, Image) else ()))
+    if not size:
+        return
     for host in _networks_behind(node.sources[1], makers, unscaled=True):
         if not host.traits.cuts and not any(host.rule.spread(graph.shapes_of(host.inputs))):
             fed = host.network.fed_sizes(graph.shapes_of(host.inputs)) or [size]
