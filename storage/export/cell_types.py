@@ -22,6 +22,17 @@ CellType: TypeAlias = ListOf | Struct | str | None
 JSON = "json"  # For cells that share no type.
 LONG = "long"  # Integers that int64 holds, but that float64 would round.
 ARTIFACT = Struct({"artifact": "string", "shape": ListOf("int64"), "dtype": "string"})
+# Of what a graph's arrays and opaques hold.
+ELEMENTS: dict[str, CellType] = {
+    "bool": "bool",
+    "int": "int64",
+    "float": "float64",
+    "string": "string",
+    **dict.fromkeys(("point", "size", "rect"), ListOf("int64")),
+    **dict.fromkeys(("point2f", "point3f"), ListOf("float64")),
+    **dict.fromkeys(("polygon", "keypoints"), ListOf(ListOf("float64"))),
+    "mask": Struct({"size": ListOf("int64"), "counts": "string"}),
+}
 
 _PLAIN = {bool: "bool", float: "float64", str: "string"}
 _WIDER = {frozenset({"int64", "float64"}): "float64", frozenset({"int64", LONG}): LONG}

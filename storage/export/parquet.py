@@ -18,8 +18,10 @@ from pydantic_core import to_json
 
 from skerry._internal.validation import quote
 from skerry.errors import UsageError, cause
+from skerry.schema.detections import EXTRAS
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.export.cell_types import (
+    ELEMENTS,
     JSON,
     LONG,
     CellType,
@@ -40,8 +42,8 @@ _OWN: dict[str, CellType] = {
     "height": "int64",
     "status": "string",
     "error": "string",
-    "detections": ListOf(Struct({"label": "string", "score": "float64", "box": ListOf("float64")})),
 }
+_DETECTION: dict[str, CellType] = {"label": "string", "score": "float64", "box": ListOf("float64")}
 _BATCH_BYTES, _GROUP_BYTES = 1 << 19, 8 << 20
 Packed = tuple[str, int, bytes]  # The dtype, how many vectors there are, and their numbers.
 
@@ -142,7 +144,10 @@ Columns = list[_Column | Embeddings]
 
 def pieces(selection: Selection) -> Iterator[bytes]:
     table, declared = Table.of(selection), selection.output_types()
-    columns: Columns = [_Column(_OWN[name], trusted=True) for name in OWN]
+    extras = [extra for role, extra in EXTRAS.items() if role in selection.job.roles.values()]
+    detection = Struct(_DETECTION | {extra.key: ELEMENTS[extra.element] for extra in extras})
+    own = _OWN | {"detections": ListOf(detection)}
+    columns: Columns = [_Column(own[name], trusted=True) for name in OWN]
     for name in table.outputs:
         kind = declared.get(name)
         if selection.job.roles.get(name) == "embedding":

@@ -11,14 +11,14 @@ from sqlalchemy import Connection, Dialect, bindparam, func, select, update
 
 from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
-from skerry.schema.detections import Detection, detections
+from skerry.schema.detections import Detection, detections, extra_keys
 from skerry.schema.records import ResultFilter
 from skerry.storage.db.bulk_insert import Batch
 from skerry.storage.db.database import Database, insert_new
 from skerry.storage.jobs import jobs
 from skerry.storage.results import cursors, result_index, result_search
 from skerry.storage.results.cursors import Cursor
-from skerry.storage.tables import ProvenanceRow, ResultRow
+from skerry.storage.tables import JobRow, ProvenanceRow, ResultRow
 from skerry.storage.tables.encoding import storable
 
 _ROWS = select(
@@ -167,7 +167,7 @@ def read_after(
     """Rows by their ids, the cursor after them, and whether more follow."""
     with database.read() as connection:
         ids = result_search.ids(connection, job_id, only, cursor.after, limit + 1)
-        rows = _read(connection, ids[:limit])
+        rows = _read(connection, job_id, ids[:limit])
         # Only now, or what happens between the check and the reading would go unseen.
         cursors.check(connection, job_id, cursor, ok_only=ok_only or result_search.wants_ok(only))
     if rows:
@@ -205,7 +205,8 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
         # A source that could not be read at all has only the row of frame -1.
         found = one(func.min(number), number >= (-1 if last == -1 else frame))
         at = frame if found is None else found
-        rows = _read(connection, [] if found is None else [one(ResultRow.id, number == found)])
+        ids = [] if found is None else [one(ResultRow.id, number == found)]
+        rows = _read(connection, job_id, ids)
         return {
             "result": next(iter(rows.values()), None),
             "previous_frame": one(func.max(number), number < at),
@@ -215,12 +216,17 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
         }
 
 
-def _read(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
+def _read(connection: Connection, job_id: str, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
     """In the order of `ids`, less the rows that a retry has dropped meanwhile."""
     rows = {row[-1]: row for row in connection.execute(_ROWS, {"ids": ids}).all()}
     used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[-2] for row in rows.values()}))
     made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
-    return {i: _result(rows[i], *made[rows[i][-2]]) for i in ids if i in rows}
+    results = {i: _result(rows[i], *made[rows[i][-2]]) for i in ids if i in rows}
+    roles = connection.scalar(select(JobRow.roles).where(JobRow.id == job_id)) or {}
+    if extra_keys(roles):  # Masks and the like are stored once, in the outputs.
+        for result in results.values():
+            result["detections"] = detections(result["outputs"], roles)
+    return results
 
 
 def _metadata(provenance: Any) -> dict[str, Any]:

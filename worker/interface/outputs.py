@@ -8,7 +8,7 @@ from skerry.errors import SkerryError, UsageError
 from skerry.schema.records import ResultFilter
 from skerry.storage.blobs import graphs
 from skerry.storage.db.database import Database
-from skerry.storage.export.cell_types import ARTIFACT, CellType, ListOf
+from skerry.storage.export.cell_types import ARTIFACT, ELEMENTS, CellType, ListOf
 from skerry.storage.export.selection import ClassList, Row, Selection
 from skerry.storage.results import result_rows
 from skerry.worker.graph.builder import ir_of, load_graph
@@ -18,15 +18,6 @@ from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor, Value
 from skerry.worker.graph.passes.roles import Lineage, lineage_of
 from skerry.worker.graph.passes.shapes import restore_ops
-
-_ELEMENTS: dict[str, CellType] = {
-    "bool": "bool",
-    "int": "int64",
-    "float": "float64",
-    "string": "string",
-    **dict.fromkeys(("point", "size", "rect"), ListOf("int64")),
-    **dict.fromkeys(("point2f", "point3f"), ListOf("float64")),
-}
 
 
 def output_types(database: Database, digest: str) -> dict[str, CellType]:
@@ -90,7 +81,7 @@ def _cell_type(kind: Value) -> CellType:
         case Array():
             return ListOf(_cell_type(kind.item))
         case Opaque():
-            return _ELEMENTS.get(kind.of)
+            return ELEMENTS.get(kind.of)
     return None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from skerry._internal.validation import explain, quote, suggest
+from skerry.schema.masks import read_mask
 
 # The element "drawing" is one shape or text for the `draw` op, as a plain dict.
 
@@ -165,6 +166,11 @@ def _tuple_of(read: Callable[[Any], Any], length: int) -> Callable[[Any], tuple[
     return read_tuple
 
 
+def _points(numbers: int) -> Callable[[Any], tuple[Any, ...]]:
+    read = _tuple_of(_float, numbers)
+    return lambda data: _tuple_of(read, len(data))(data)
+
+
 # Each element's reader, and how a message describes it.
 ELEMENTS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "bool": (_bool, "true or false"),
@@ -176,6 +182,9 @@ ELEMENTS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "point3f": (_tuple_of(_float, 3), "a point (x, y, z)"),
     "size": (_tuple_of(_int, 2), "a size of integers (width, height)"),
     "rect": (_tuple_of(_int, 4), "a rect of integers (x, y, width, height)"),
+    "polygon": (_points(2), "a polygon: a list of corners (x, y)"),
+    "keypoints": (_points(3), "key points: a list of (x, y, score)"),
+    "mask": (read_mask, 'a mask in COCO\'s run lengths: {"size": [height, width], "counts": ...}'),
     "drawing": (read_drawing, 'a drawing such as {"kind": "rect", "rect": [0, 0, 8, 8]}'),
     "any": (lambda data: data, "any value"),
 }

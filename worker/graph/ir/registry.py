@@ -122,17 +122,19 @@ class Op:
                 raise GraphError(f"op {quote(id)}: unknown role {quote(role)}{hint}")
         results = len(self.signature.results)
         require(
-            count or len(roles) in (0, results),
+            count or self.traits.selects or len(roles) in (0, results),
             f"op {quote(id)}: roles must have an entry for each of its {results} results, "
             f"got {len(roles)}. Give None for a result with no role",
         )
 
     @property
     def counts_results(self) -> bool:
-        """Whether the parameters decide how many results there are."""
-        return self._count is not None
+        """Whether the parameters or the inputs decide how many results there are."""
+        return self._count is not None or self.traits.selects
 
-    def count_results(self, params: Params) -> int:
+    def count_results(self, params: Params, inputs: int) -> int:
+        if self.traits.selects:
+            return inputs
         return self._count(params) if self._count else len(self.signature.results)
 
     def read_params(self, given: Params, constants: Sequence[Any]) -> dict[str, Any]:
@@ -166,7 +168,7 @@ class Op:
         inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
         origins = [getattr(value, "origin", None) for value in inputs]
         params = self.read_params(params, [getattr(origin, "data", None) for origin in origins])
-        call = Call(self, inputs, params, self.count_results(params), _ISLAND.get())
+        call = Call(self, inputs, params, self.count_results(params, len(inputs)), _ISLAND.get())
         if self.signature.takes_network and params["network"] in (bound := _BINDINGS.get() or {}):
             call = BoundCall(**vars(call), network=bound[params["network"]])
         kinds = self.kinds_of_results(inputs, call.results)
@@ -192,6 +194,10 @@ class Op:
         flags = self.spread(inputs)
         single = elements(inputs, flags)
         declared = (self.signature.results * count)[:count]
+        if self.traits.selects:
+            fixed = self.signature.ports[:-1]
+            declared = [port.kinds[0] for port in fixed]
+            declared += [cast(Value, value).bare() for value in single[len(fixed) :]]
         kinds = [self._widest(single, kind) if isinstance(kind, int) else kind for kind in declared]
         return [Array(of=kind) for kind in kinds] if any(flags) else kinds
 
@@ -340,8 +346,9 @@ def op(
         version: Raise it when the op's meaning changes, and keep the old one for saved graphs.
         count: Computes from the parameters how many results there are, where they decide that.
         roles: What each result is to queries, pictures and exports: "boxes", "labels", "scores",
-            "mask", "embedding" or None. Boxes are taken to be in the pixels of the op's input, and
-            a mask to cover that input unless `geometry` is "moves".
+            "masks", "keypoints", "polygons" or "parent", with one element for each box; "mask" or
+            "embedding", of the whole image; or None. Boxes and their shapes are taken to be in the
+            pixels of the op's input, and a mask to cover that input unless `geometry` is "moves".
         geometry: Where things lie in its resulting images. "keeps": at the same pixels as in the
             input. "stretches": the whole input fills the result, at another size. "moves":
             elsewhere, as after a crop or a flip. "unknown" never counts as keeping them: boxes

@@ -14,6 +14,7 @@ from skerry._internal.validation import explain, quote, suggest
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.sizes import UNKNOWN
+from skerry.worker.graph.ir.traits import NO_TRAITS
 from skerry.worker.graph.ir.values import Image, Value, dtype_name
 
 # Marks the first argument of an inference op: a tag to the caller, and a model to the shape rule.
@@ -64,6 +65,7 @@ class Signature:
                 kinds = _kinds(hints[name], f"op {function.__name__}: {name}")
                 variadic = argument.kind is argument.VAR_POSITIONAL
                 self.ports.append(Port(name, kinds, has_default, variadic, hints[name]))
+        self.selects = getattr(function, "traits", NO_TRAITS).selects
 
         returned = hints["return"]
         annotations = get_args(returned) if get_origin(returned) is tuple else (returned,)
@@ -83,7 +85,7 @@ class Signature:
         """The port that each of `count` inputs feeds."""
         if count == len(self.ports):
             return self.ports
-        least = sum(not port.optional for port in self.ports)
+        least = sum(not port.optional for port in self.ports) - self.selects
         variadic = bool(self.ports) and self.ports[-1].variadic
         if count < least or (count > len(self.ports) and not variadic):
             names = ", ".join(port.name for port in self.ports) or "no inputs"

@@ -35,7 +35,9 @@ class Traits:
     identity: bool = False  # Its result is its input.
     copies: bool = False  # Its image is a resized or cut copy, and is not otherwise altered.
     same_boxes: bool = False  # It gives one box for each that it gets, in their order.
-    selects: bool = False  # Each result holds some elements of the input at the same position.
+    # Each result holds some elements of the input at the same position. Its last port takes any
+    # number of further arrays, or none, and each gives one more result.
+    selects: bool = False
     names_classes: bool = False  # It turns classes into the names in its parameter `labels`.
     # The role of a result, from the inputs' roles and the result's kind, if that is known.
     role: Callable[[_Params, Sequence[Role | None], Any], Role | None] | None = None

@@ -363,7 +363,9 @@ class Opaque(Value):
     Args:
         name: Makes it an input of a graph. A shape rule gives none.
         of: "bool", "int", "float", "string", "point", "point2f", "point3f", "size", "rect",
-            "drawing" or "any". A size is (width, height), and a rect (x, y, width, height).
+            "polygon", "keypoints", "mask", "drawing" or "any". A size is (width, height), a rect
+            (x, y, width, height), a polygon a list of (x, y), key points a list of (x, y, score),
+            and a mask COCO's run lengths: a dict of "size" (height, width) and "counts".
 
     Raises:
         GraphError: `of` is none of those.
@@ -454,6 +456,9 @@ Rects = Annotated[Array, "rect"]
 Points = Annotated[Array, "point"]
 Points2f = Annotated[Array, "point2f"]
 Points3f = Annotated[Array, "point3f"]
+Polygons = Annotated[Array, "polygon"]
+Keypoints = Annotated[Array, "keypoints"]
+Masks = Annotated[Array, "mask"]
 Images = Annotated[Array, "image"]
 Tensors = Annotated[Array, "tensor"]
 OneInt = Annotated[Opaque, "int"]

@@ -2,7 +2,7 @@
 
 Ops declare the roles of their results, and what they do to geometry. An output keeps its role only
 where that is surely right: boxes must be in the source's pixels, a mask must cover the source, and
-labels and scores must be in step with their boxes.
+labels, scores and extras, such as key points, must be in step with their boxes.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import JobError
-from skerry.schema.detections import Role
+from skerry.schema.detections import EXTRAS, Role
 from skerry.worker.graph.ir.graph import IR, Node
 from skerry.worker.graph.ir.registry import find_op, is_declared
 from skerry.worker.graph.ir.traits import Geometry
@@ -33,6 +33,7 @@ _WANTED = {
     "scores": "numbers",
     "mask": "an image of one channel",
     "embedding": "a tensor or an array of floats",
+    **{role: f"an array of {extra.element}" for role, extra in EXTRAS.items()},
 }
 
 
@@ -110,11 +111,17 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
         role = traits.role(node.params, [each.role for each in inputs], kind)
     lists = next((each.lists for each in inputs if each.lists), ())
     if "boxes" in _roles(node) and not traits.same_boxes:
-        lists = (*lists, node.name)
+        # What is found within other boxes is a set of its own, and does not replace them.
+        lists = (node.name,) if "parent" in _roles(node) else (*lists, node.name)
     elif not (kind is None or isinstance(kind, Array)):
         lists = ()
-    if role == "boxes":
-        return _Facts(role, _view_of_boxes(inputs), lists=lists, maker=node.name)
+    if traits.selects and not declared:
+        return replace(inputs[index], lists=lists, maker=node.name)
+    if _is_placed(role):
+        rulers = inputs[:1] if traits.selects else inputs
+        return _Facts(role, _view_of_boxes(rulers), lists=lists, maker=node.name)
+    if role in EXTRAS:
+        return _Facts(role, lists=lists, maker=node.name)
     if role in ("labels", "scores"):
         named = kind is not None and str(_element(kind)) == "string"
         return _Facts(role, lists=lists, maker=node.name, named=named)
@@ -155,14 +162,18 @@ def _view_of_boxes(inputs: list[_Facts]) -> View:
     return max((each.view for each in rulers if each.view is not None), default=View.UNKNOWN)
 
 
+def _is_placed(role: Role | None) -> bool:
+    return role == "boxes" or (role in EXTRAS and EXTRAS[role].placed)
+
+
 def _is_sure(facts: _Facts) -> bool:
-    if facts.role == "boxes":
+    if _is_placed(facts.role):
         return facts.view is View.EXACT
     return facts.covers if facts.role == "mask" else facts.role is not None
 
 
 def _arranged(given: dict[str, _Facts], sure: dict[str, _Facts]) -> dict[str, Role]:
-    """Each set of boxes, followed by one output of labels and one of scores."""
+    """Each set of boxes, followed by one output of labels, of scores and of each extra."""
     outputs = given | sure
     sets: dict[tuple[str, ...], str] = {}
     boxes = {
@@ -176,7 +187,9 @@ def _arranged(given: dict[str, _Facts], sure: dict[str, _Facts]) -> dict[str, Ro
         elif not refined:
             sets.setdefault(lists, name)
     roles: dict[str, Role] = {}
-    for place, lists in enumerate(sets or [()]):
+    # Parents come first, so that a child's `parent` is also an index into the row's detections.
+    children = {facts.lists for facts in outputs.values() if facts.role == "parent"}
+    for place, lists in enumerate(sorted(sets, key=children.__contains__) or [()]):
         if lists:
             roles[sets[lists]] = "boxes"
         # What the job names goes with the first boxes, unless it is in step with others.
@@ -186,6 +199,8 @@ def _arranged(given: dict[str, _Facts], sure: dict[str, _Facts]) -> dict[str, Ro
             if facts.lists == lists or (name in given and place == 0 and facts.lists not in sets)
         }
         roles |= _label_and_score(mates, given, lists[-1] if lists else "")
+        for role in EXTRAS if lists else ():
+            roles |= dict([(n, f.role) for n, f in mates.items() if f.role and f.role == role][:1])
     return roles | {n: f.role for n, f in outputs.items() if f.role in ("mask", "embedding")}
 
 
@@ -215,9 +230,9 @@ def _element(kind: Value) -> Value:
 def _check(output: str, role: Role, facts: _Facts, kind: Value | None) -> None:
     if kind is not None and not _fits(role, kind):
         raise JobError(f"roles.{output}: {role} must be {_WANTED[role]}, but the output is {kind}")
-    if role == "boxes" and facts.role == "boxes" and facts.view in (View.STRETCHED, View.MOVED):
+    if _is_placed(role) and facts.role == role and facts.view in (View.STRETCHED, View.MOVED):
         raise JobError(
-            f"roles.{output}: these boxes were found on a resized or cropped picture, so they are "
+            f"roles.{output}: these {role} were found on a resized or cropped picture, so they are "
             "not in the source's pixels. Fit the source with letterbox or stretch, and map the "
             "boxes back with restore_boxes"
         )
@@ -225,6 +240,8 @@ def _check(output: str, role: Role, facts: _Facts, kind: Value | None) -> None:
 
 def _fits(role: Role, kind: Value) -> bool:
     element = _element(kind)
+    if role in EXTRAS:
+        return isinstance(element, Opaque) and element.of in (EXTRAS[role].element, "any")
     if isinstance(element, Opaque):
         holds = {"boxes": ("rect",), "labels": ("int", "string"), "scores": ("float", "int")}
         return element.of in (*holds.get(role, ("float",) * (role == "embedding")), "any")

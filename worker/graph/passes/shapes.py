@@ -75,6 +75,6 @@ def _restored(node: Node, graph: IR) -> Node:
     op.signature.ports_for(len(node.inputs))
     constants = [getattr(graph.constants.get(name or ""), "data", None) for name in node.inputs]
     params = op.read_params(upgraded(node.op, node.version, node.params), constants)
-    count = op.count_results(params)
+    count = op.count_results(params, len(node.inputs))
     require(len(node.outputs) == count, f"it makes {count} outputs, not {len(node.outputs)}")
     return replace(node, version=op.version, params=params, restored=op)

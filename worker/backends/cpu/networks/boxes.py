@@ -1,11 +1,12 @@
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.rects import Found, Rect
+from skerry.worker.backends.cpu.rects import Rect
 from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.graph.kernels import kernel
 from skerry.worker.graph.ops.networks import boxes as ops
@@ -17,16 +18,16 @@ def nms(
     boxes: list[Rect],
     scores: list[float],
     classes: list[int],
-    *,
+    *others: list[Any],
     overlap: float,
     per_class: bool,
     limit: int | None,
-) -> Found:
+) -> tuple[list[Any], ...]:
     corners, ranks = rects.corners_of(boxes), np.array(scores)
     sound = np.flatnonzero(rects.filled(corners) & ~np.isnan(ranks))
     groups = np.array(classes)[sound] if per_class else None
     kept = rects.suppress(corners[sound], ranks[sound], overlap, groups, limit)
-    return _take(sound[kept].tolist(), boxes, scores, classes)
+    return _take(sound[kept].tolist(), boxes, scores, classes, *others)
 
 
 @kernel(ops.filter_boxes)
@@ -34,12 +35,12 @@ def filter_boxes(
     boxes: list[Rect],
     scores: list[float],
     classes: list[int],
-    *,
+    *others: list[Any],
     threshold: float | None,
     only: tuple[int, ...] | None,
     min_size: int | tuple[int, int] | None,
     max_size: int | tuple[int, int] | None,
-) -> Found:
+) -> tuple[list[Any], ...]:
     sizes = rects.sizes_of(rects.corners_of(boxes))
     low, high = pair(min_size) if min_size else -math.inf, pair(max_size) if max_size else math.inf
     keep = ((sizes >= low) & (sizes <= high)).all(axis=1)
@@ -49,11 +50,11 @@ def filter_boxes(
             keep &= np.array(scores, np.float32) >= threshold
     if only is not None:
         keep &= np.isin(classes, only)
-    return _take(np.flatnonzero(keep).tolist(), boxes, scores, classes)
+    return _take(np.flatnonzero(keep).tolist(), boxes, scores, classes, *others)
 
 
-def _take(kept: Sequence[int], boxes: list[Rect], scores: list[float], classes: list[int]) -> Found:
-    return [boxes[i] for i in kept], [scores[i] for i in kept], [classes[i] for i in kept]
+def _take(kept: Sequence[int], *arrays: list[Any]) -> tuple[list[Any], ...]:
+    return tuple([array[i] for i in kept] for array in arrays)
 
 
 @kernel(ops.grow_boxes)

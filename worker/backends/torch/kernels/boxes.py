@@ -154,7 +154,11 @@ def decode_boxes(
     return _found(placement, table, best, labels, kept, format, units)
 
 
-@kernel(ops.nms, on=TORCH)
+def _has_others(shapes: Shapes, **_: Any) -> str | None:
+    return "it keeps further arrays in step with the boxes" if len(shapes.inputs) > 3 else None
+
+
+@kernel(ops.nms, on=TORCH, unless=_has_others)
 def nms(
     boxes: Rows,
     scores: Rows | Each,
@@ -207,7 +211,7 @@ def _overlaps(one: Any, other: Any) -> Any:
     return 1 - (1 - shared / union).float()
 
 
-@kernel(ops.filter_boxes, on=TORCH)
+@kernel(ops.filter_boxes, on=TORCH, unless=_has_others)
 def filter_boxes(
     boxes: Rows,
     scores: Rows | Each,

@@ -21,7 +21,6 @@ from skerry.worker.graph.ir.values import (
 from skerry.worker.graph.ops.networks.detection import (
     DETECTED,
     ClassIndex,
-    Detections,
     Overlap,
     detections,
     pixels_of,
@@ -29,12 +28,14 @@ from skerry.worker.graph.ops.networks.detection import (
 from skerry.worker.graph.ops.rules import Count, Side, Size, pair, require_image
 
 
-def _require_in_step(*arrays: Array) -> None:
-    lengths = [array.length for array in arrays]
+def _selected(boxes: Array, scores: Array, classes: Array, *others: Array) -> tuple[Array, ...]:
+    lengths = [array.length for array in (boxes, scores, classes, *others)]
     require(
         len({length for length in lengths if known(length)}) < 2,
-        f"boxes, scores and classes must be equally long, got {lengths}",
+        f"boxes, scores{', classes and others' if others else ' and classes'} must be equally "
+        f"long, got {lengths}",
     )
+    return (*detections(), *(Array(of=other.item) for other in others))
 
 
 @op("nms", roles=DETECTED)
@@ -43,19 +44,19 @@ def nms(
     boxes: Rects,
     scores: Floats,
     classes: Ints,
-    *,
+    *others: Array,
     overlap: Overlap = 0.45,
     per_class: bool = True,
     limit: Count | None = None,
-) -> Detections:
+) -> tuple[Array, ...]:
     """Non-maximum suppression: the boxes, scores and classes that stay, best first.
 
     A box goes if its intersection over union with a better one that stays exceeds `overlap`. With
     `per_class`, only boxes of one class compete. At most `limit` stay, and none that is empty or
-    whose score is NaN.
+    whose score is NaN. Each of `others`, such as masks or key points, gives one more result, in
+    step with the boxes.
     """
-    _require_in_step(boxes, scores, classes)
-    return detections()
+    return _selected(boxes, scores, classes, *others)
 
 
 @op("filter_boxes", roles=DETECTED)
@@ -64,22 +65,22 @@ def filter_boxes(
     boxes: Rects,
     scores: Floats,
     classes: Ints,
-    *,
+    *others: Array,
     threshold: float | None = None,
     only: tuple[ClassIndex, ...] | None = None,
     min_size: Side | Size | None = None,
     max_size: Side | Size | None = None,
-) -> Detections:
+) -> tuple[Array, ...]:
     """The boxes, scores and classes that meet every condition given, in their order.
 
     The score is at least `threshold`, the class is among `only`, and width and height are within
-    `min_size` and `max_size`, each of which is one side or (width, height).
+    `min_size` and `max_size`, each of which is one side or (width, height). Each of `others`, such
+    as masks or key points, gives one more result, in step with the boxes.
     """
-    _require_in_step(boxes, scores, classes)
     if min_size and max_size:
         fits = all(low <= high for low, high in zip(pair(min_size), pair(max_size), strict=True))
         require(fits, f"min_size must not exceed max_size, got {min_size} and {max_size}")
-    return detections()
+    return _selected(boxes, scores, classes, *others)
 
 
 @op("grow_boxes", roles="boxes")
