@@ -63,8 +63,9 @@ class Referee:
         return Peer(self.command(environment, program, **options), self.scratch)
 
     def job(self, example: str, precision: str = "f32", **keys: Any) -> Job:
-        document = yaml.safe_load((EXAMPLES / example / "job.yaml").read_text())
-        document["graph"] = str(EXAMPLES / example / "graph.json")
+        folder = Path(__file__).with_name("cascade") if example == "faces" else EXAMPLES / example
+        document = yaml.safe_load((folder / "job.yaml").read_text())
+        document["graph"] = str(folder / "graph.json")
         networks = document.get("networks", {})
         if "classifier" in networks:
             networks["classifier"] |= {"model": str(CLASSIFIER), "precision": precision}

@@ -36,7 +36,7 @@ def detect(image=IMAGE, tag="net"):
     ("example", "expected"),
     [
         ("classify", {"labels": "labels", "scores": "scores"}),
-        ("faces", {"boxes": "boxes", "labels": "labels", "scores": "scores"}),
+        ("../benchmarks/peers/cascade", {"boxes": "boxes", "labels": "labels", "scores": "scores"}),
         ("edges", {}),
     ],
 )

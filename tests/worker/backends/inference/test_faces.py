@@ -18,7 +18,7 @@ from tests.support.paths import ROOT
 from tests.support.processes import json_lines
 from tests.support.processes import skerry as command
 
-FACES = ROOT / "examples" / "faces"
+FACES = ROOT / "benchmarks" / "peers" / "cascade"
 # What each model finds in the astronaut's portrait when it is run without Skerry.
 # YuNet's box depends on the side of its input.
 ULTRAFACE = (178, 62, 90, 110)
@@ -78,14 +78,14 @@ def test_yunet_finds_the_astronaut(backend, name, side, outputs):
     assert_finds_the_astronaut_alone(graph, networks, YUNET[side])
 
 
-def test_the_saved_graph_of_the_example_is_what_its_script_builds():
+def test_the_saved_graph_of_the_cascade_is_what_its_script_builds():
     script = runpy.run_path(str(FACES / "build.py"))
     graph = script["build"](script["imagenet_labels"]())
 
     assert graph.to_json() == (FACES / "graph.json").read_text()
 
 
-def test_the_example_finds_and_classifies_the_face_through_the_service(request, backend, path):
+def test_the_cascade_finds_and_classifies_the_face_through_the_service(request, backend, path):
     options = ["--net", f"detector={model('ultraface_rfb_320.onnx')}", "--backend", backend]
     options += ["--net", f"classifier={classifier(path)}", "--wait"]
     request.getfixturevalue("service")

@@ -1,4 +1,7 @@
-"""Build graph.json, which finds faces with UltraFace and gives each its five likeliest classes."""
+"""Build graph.json, a load of two networks: UltraFace, and then ResNet-18 on each face.
+
+ImageNet's classes say nothing about a face. They only give the contenders something to agree on.
+"""
 
 import json
 from collections.abc import Sequence
@@ -25,7 +28,7 @@ def build(labels: Sequence[str]) -> skerry.Graph:
 
 def imagenet_labels() -> list[str]:
     """The classify example's, since both use the same classifier."""
-    graph = json.loads((Path(__file__).parents[1] / "classify/graph.json").read_bytes())
+    graph = json.loads((Path(__file__).parents[3] / "examples/classify/graph.json").read_bytes())
     return next(node["params"]["labels"] for node in graph["nodes"] if node["op"] == "lookup")
 
 

@@ -3,7 +3,7 @@
 # https://github.com/Linzaer/Ultra-Light-Fast-Generic-Face-Detector-1MB
 # and put it in this folder, or name it with `--net detector=PATH`.
 graph: graph.json
-inputs: [../photos]
+inputs: [../../../examples/photos]
 networks:
   detector:
     model: version-RFB-320.onnx
@@ -11,7 +11,7 @@ networks:
     mean: [127, 127, 127]
     std: [128, 128, 128]
   classifier:
-    model: ../classify/resnet18.onnx
+    model: ../../../examples/classify/resnet18.onnx
     precision: auto
     color: rgb
     scale: 1/255
