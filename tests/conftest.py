@@ -9,7 +9,7 @@ from tests.support import graphs, warm
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Service
 
-pytest_plugins = ["tests.support.selection"]
+pytest_plugins = ["tests.support.selection", "tests.support.hub"]
 
 # Tests import the runtimes themselves, for expected values.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
@@ -61,6 +61,7 @@ def home(tmp_path, monkeypatch):
     """Each test has a state folder of its own, and none of the developer's settings."""
     _forget_settings(monkeypatch)
     monkeypatch.setenv("SKERRY_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("SKERRY_MODEL_CACHE", str(tmp_path / "model-cache"))
     return tmp_path / "home"
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
@@ -20,7 +21,7 @@ from pydantic import (
 
 from skerry._internal.text_files import known_encoding
 from skerry._internal.validation import Strict, explain
-from skerry.access.policy import refusal
+from skerry.access.policy import exists, refusal
 from skerry.errors import JobError, UsageError
 from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
@@ -32,6 +33,16 @@ Lowering = Literal["none", "exact", "all"]
 Decoding = Literal["exact", "fast"]
 Color = Literal["bgr", "rgb", "gray"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[^/]+)?", re.ASCII)
+_HUB_PAGE = re.compile(
+    r"https://(?:huggingface|hf)\.co/([\w.-]+/[\w.-]+)"
+    r"(?:/(?:tree|blob|resolve)/([^/?]+)(/[^?]+)?)?/?(?:\?.*)?"
+)
+_MODEL_SUFFIXES = (
+    *(".onnx", ".ort", ".xml", ".tflite", ".pb", ".pdmodel", ".pt2"),
+    *(".pt", ".pth", ".ckpt", ".bin", ".safetensors"),
+)
 
 
 def _path_as_text(value: Any) -> Any:
@@ -127,6 +138,17 @@ def anchor(location: str, folder: Path) -> str:
     return str(path)
 
 
+def anchor_model(model: str, folder: Path) -> str:
+    """As `anchor`, but a bare `owner/repo` that is no path, or a link to its page, is the hub's."""
+    if page := _HUB_PAGE.fullmatch(model):
+        repo, revision, file = page.groups()
+        revision = "" if revision in (None, "main") else f"@{revision}"
+        return f"hf://{repo}{revision}{file or ''}"
+    path = anchor(model, folder)
+    is_name = _HUB_NAME.fullmatch(model) and not model.lower().endswith(_MODEL_SUFFIXES)
+    return f"hf://{model}" if is_name and not exists(path) else path
+
+
 def _followed(path: Path) -> Path:
     """A link that is wholly off limits counts as none, so that no refusal tells its target."""
     if not os.path.islink(path) or (refusal(str(path)) and refusal(str(path.parent))):  # noqa: PTH114
@@ -163,7 +185,13 @@ class Network(Strict):
     names of inputs to their own values.
     """
 
-    model: Location = Field(description="A file, or hf://owner/repo/file.")
+    model: Location = Field(
+        description="A file, or hf://owner/repo/file. With `part`, a folder or hf://owner/repo."
+    )
+    part: Text | None = Field(None, description="Which network of a repository to convert and run.")
+    words: Annotated[Names, Field(min_length=1, max_length=10_000)] | None = Field(
+        None, description="The labels that a zero-shot model's `part` is to look for."
+    )
     backend: Annotated[Text, BeforeValidator(_lower)] | None = Field(
         None, description="By default, the fastest that can run the model on the device."
     )
@@ -221,6 +249,8 @@ class Network(Strict):
     def _options_need_their_backend(self) -> Self:
         if self.providers and self.backend not in (None, "onnxruntime"):
             raise ValueError("`providers` belong to the onnxruntime backend")
+        if self.words and not self.part:
+            raise ValueError("`words` belong to a repository's network, so name its `part` too")
         if self.options and not (self.backend or self.providers):
             raise ValueError("`options` are a backend's own, so name the `backend` too")
         return self
@@ -339,7 +369,7 @@ class JobSpec(MediaOptions):
                     for name, value in self.values.items()
                 },
                 "networks": {
-                    tag: network.model_copy(update={"model": anchor(network.model, folder)})
+                    tag: network.model_copy(update={"model": anchor_model(network.model, folder)})
                     for tag, network in self.networks.items()
                 },
             }

@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     broker_url: str | None = Field(default=None, repr=False)
     artifacts: str | None = Field(default=None, repr=False)
+    model_cache: Path | None = None
     url: str | None = None
     token: str | None = Field(default=None, repr=False)
     media_roots: CommaSeparated = ()
@@ -123,6 +124,16 @@ class Settings(BaseSettings):
             return self.artifacts
         return str(Path(self.artifacts or self.home / "artifacts").expanduser().absolute())
 
+    def model_folder(self) -> Path:
+        """For downloaded and converted models, which all of a user's state folders share."""
+        if self.model_cache:
+            return self.model_cache.expanduser().absolute()
+        caches = Path(_real(os.environ.get("XDG_CACHE_HOME") or "~/.cache"))
+        folder = caches / "skerry" / "models"
+        nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+        # A container's user often has no home to write in.
+        return folder if nearest == folder or os.access(nearest, os.W_OK) else self.home / "models"
+
     def policy(self) -> AccessPolicy:
         """What the owner's own tokens may read. With no roots set, that is the working folder."""
         roots = tuple(map(_real, self.media_roots))
@@ -138,6 +149,7 @@ class Settings(BaseSettings):
     def state_paths(self) -> tuple[str, ...]:
         """Where the service keeps its own data on this machine."""
         paths = [str(self.home), self.artifact_root().removeprefix("file://")]
+        paths.append(str(self.model_folder()))
         if sqlite := re.match(r"sqlite[^:]*:///(?:file:)?([^?]+)", self.database_url or ""):
             paths += [_real(sqlite[1]) + end for end in ("", "-wal", "-shm", "-journal", "-queue")]
         return tuple(_real(path) for path in paths if "://" not in path)

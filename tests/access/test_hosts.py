@@ -4,7 +4,6 @@ import json
 import logging
 
 import pytest
-from huggingface_hub import constants
 
 from skerry.access.policy import confined
 from skerry.errors import JobError, ModelError, PolicyError, UsageError
@@ -80,18 +79,12 @@ def test_a_file_that_begins_to_redirect_is_not_asked_for_its_version(site, web, 
     assert "SKERRY_ALLOWED_HOSTS" in site.run(manifest)[url]["error"]
 
 
-def test_the_hub_is_held_to_the_allowed_owners_and_hosts(site, web, closed, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(constants, "ENDPOINT", web.url)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(site.root / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    template = web.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+def test_the_hub_is_held_to_the_allowed_owners_and_hosts(site, hub, closed):
+    hub.publish("acme/net", {"a.onnx": b"weights"})
     with pytest.raises(PolicyError, match=r"^networks.net.model: .*hf://acme is not in"):
         site.submit(built=classify_graph(), networks={"net": "hf://acme/net/a.onnx"})
     site.allow("hf://acme")
-    web.redirects["/acme/net/resolve/main/a.onnx"] = f"{closed.url}/a.png"
-    web.redirect_headers = {"X-Repo-Commit": "a" * 40, "X-Linked-Etag": "b", "X-Linked-Size": 9}
+    hub.redirects["a.onnx"] = f"{closed.url}/a.png"
     with confined(site.policy), pytest.raises(ModelError, match="SKERRY_ALLOWED_HOSTS"):
         locate("hf://acme/net/a.onnx", None)
 

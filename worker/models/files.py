@@ -5,28 +5,18 @@ import hashlib
 import mmap
 import os
 import re
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from skerry._internal.files import is_file, replacing
-from skerry._internal.validation import quote
-from skerry.access.policy import current_policy
-from skerry.access.urls import redacted
+from skerry._internal.files import is_file
+from skerry._internal.validation import quote, suggest
 from skerry.errors import ModelError, cause
+from skerry.worker.models.hub.addresses import Address
+from skerry.worker.models.hub.downloads import download
+from skerry.worker.models.hub.listings import listing_of
 
-# A revision's slashes are written as %2F, but for those of the hub's own references.
-_HUB = re.compile(
-    r"hf://(?:(?P<kind>model|dataset|space)s/)?+(?P<repo>[\w.-]+/[\w.-]+)"
-    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.+)"
-)
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
-_DOWNLOAD_HOSTS = ("*.hf.co", "*.huggingface.co")  # Where the hub sends requests for large files.
 
 
 @dataclass(frozen=True)
@@ -35,11 +25,9 @@ class ModelFile:
     digest: str  # Covers the weight files too.
 
 
-def locate(model: str, cache: Path | None) -> ModelFile:
+def locate(model: str, cache: Path | None = None) -> ModelFile:
     try:
-        if "://" in model:
-            return _download(model, cache)
-        path = Path(model).expanduser().absolute()
+        path = _download(model) if "://" in model else Path(model).expanduser().absolute()
         return ModelFile(
             path, _digest([path, *(path.parent / name for name in weight_files(path))])
         )
@@ -106,80 +94,43 @@ def _hash(path: Path, stamp: tuple[int, ...]) -> str:
 
 def check_location(model: str) -> None:
     """What can be said of a model's address without reading or fetching it."""
+    refuse_checkpoint(model)
     if "://" in model:
-        _hub_fetcher(model)
+        _address_of(model)
     elif not (model.startswith("sha256:") or is_file(model)):
         raise ModelError(f"there is no file {model}")
 
 
-def _hub_fetcher(model: str) -> tuple[PurePosixPath, Callable[[PurePosixPath], Path]]:
+def refuse_checkpoint(model: str) -> None:
+    """A checkpoint is known by its name, so that none is downloaded or opened."""
+    name = PurePosixPath(model).name
+    if name.lower().endswith((".pt", ".pth", ".ckpt", ".pkl")) or name == "pytorch_model.bin":
+        raise ModelError(
+            f"{name} is a PyTorch checkpoint: a pickle, which can run code, so Skerry does not "
+            "load it. Export the model to ONNX; for Ultralytics, with "
+            f"`yolo export format=onnx model={name}`"
+        )
+    if name.lower().endswith(".safetensors"):
+        raise ModelError(
+            f"{name} holds only weights, and not the network that they belong to. Give the folder "
+            "or the repository that has it beside its config.json, or export the model to ONNX"
+        )
+
+
+def _address_of(model: str) -> Address:
     if is_exported_program(model):
         raise ModelError("a .pt2 file can carry code, so it must be a file on this machine")
-    match = _HUB.fullmatch(model)
-    if match is None or ".." in unquote(model).replace("@", "/").split("/") or "?" in model:
-        raise ModelError(
-            f"a model is a path or hf://owner/repo[@revision]/file, got {quote(redacted(model))}"
-        )
-    repo, revision = match["repo"], match["revision"] and unquote(match["revision"])
-    if revision and revision.startswith("/"):  # The hub's cache makes a path of it.
-        raise ModelError(f"{quote(revision)} is not the name of a revision")
-
-    def fetch(name: PurePosixPath) -> Path:
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        from huggingface_hub import hf_hub_download
-
-        try:
-            with guarding_hub(f"hf://{repo}"):
-                found = hf_hub_download(repo, str(name), repo_type=match["kind"], revision=revision)
-                return Path(found)
-        except Exception as error:
-            problem = cause(Exception(redacted(str(error))))  # The hub redirects to signed URLs.
-            raise ModelError(f"cannot fetch {name} from {repo}: {problem}") from None
-
-    return PurePosixPath(match["file"]), fetch
+    return Address.parse(model)
 
 
-def _download(model: str, cache: Path | None) -> ModelFile:
-    name, fetch = _hub_fetcher(model)
-    parts = {name.name: fetch(name)}
-    parts |= {part: fetch(name.parent / part) for part in weight_files(parts[name.name])}
-    digest = _digest(list(parts.values()))
-    if cache is None:
-        return ModelFile(parts[name.name], digest)
-    # The hub's cache is made of links, which the runtimes refuse for external data.
-    folder = cache / "models" / digest.removeprefix("sha256:")
-    for part, path in parts.items():
-        if not (folder / part).exists():
-            (folder / part).parent.mkdir(parents=True, exist_ok=True)
-            with path.open("rb") as source, replacing(folder / part) as copy:
-                shutil.copyfileobj(source, copy)
-    return ModelFile(folder / name.name, digest)
-
-
-@contextmanager
-def guarding_hub(model: str) -> Iterator[None]:
-    """Holds the hub's library, which follows redirects by itself, to a job's access policy."""
-    from huggingface_hub import constants, get_session
-
-    if (policy := current_policy()) is None:
-        yield
-        return
-    if reason := policy.refusal(model):
-        raise ModelError(reason)
-    hub = urlsplit(constants.ENDPOINT).netloc.rpartition("@")[2].lower()
-    widened = policy.model_copy(update={"hosts": (*policy.hosts, hub, *_DOWNLOAD_HOSTS)})
-
-    def check(request: Any) -> None:
-        if reason := widened.refusal(str(request.url)):
-            raise ModelError(f"the hub redirects out of reach: {reason}")
-
-    hooks = get_session().event_hooks["request"]
-    hooks.append(check)
-    # Xet's downloader makes requests of its own, which no hook sees.
-    without_xet, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_XET = without_xet
-        hooks.remove(check)
+def _download(model: str) -> Path:
+    address = _address_of(model)
+    listing = listing_of(address)
+    if address.file not in listing.files:
+        files = [name for name in listing.files if name.endswith((".onnx", ".xml", ".tflite"))]
+        problem = f"has no file {address.file}" if address.file else "is a whole repository"
+        raise ModelError(f"{address.repo} {problem}{suggest(address.file, files)}")
+    path = download(address := listing.pin(address))
+    for name in weight_files(path):
+        download(address.of_file(str(PurePosixPath(address.file).parent / name)))
+    return path

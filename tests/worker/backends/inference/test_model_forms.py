@@ -1,12 +1,5 @@
 """The many shapes, types and files that models come in."""
 
-import hashlib
-import http.server
-import os
-import subprocess
-import sys
-import threading
-
 import flatbuffers
 import numpy as np
 import onnx
@@ -174,53 +167,16 @@ def test_a_tflite_model_runs_on_openvino(tmp_path):
     assert_allclose(run(FLAT)["out"], np.full((1, 2, 2, 3), (0, 0, 150)))
 
 
-@pytest.fixture
-def hub(tmp_path):
-    """Serves one repository the way Hugging Face does."""
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_model_on_the_hub_comes_with_its_weights(hub, tmp_path, backend):
     with_external_data(tmp_path / "repo", [[1, 2, 0]])
+    hub.publish("acme/tiny", {f"onnx/{p.name}": p for p in (tmp_path / "repo").iterdir()})
 
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            file = tmp_path / "repo" / self.path.removeprefix("/acme/tiny/resolve/main/onnx/")
-            body = file.read_bytes() if file.is_file() else b""
-            self.send_response(200 if body else 404)
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("ETag", hashlib.sha256(body).hexdigest())
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
+    run = compile_network("hf://acme/tiny/onnx/net.onnx", backend=backend)
 
-        do_GET = do_HEAD
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": f"{tmp_path}/hf"}
-        server.shutdown()
-
-
-def test_a_model_on_the_hub_comes_with_its_weights_and_is_cached_by_digest(hub, home, tmp_path):
-    script = """if True:
-        import numpy, skerry
-        from tests.support.graphs import compile_network
-        for backend in ("openvino", "onnxruntime"):
-            run = compile_network("hf://acme/tiny/onnx/net.onnx", backend=backend)
-            print(run(numpy.full((8, 8, 3), 10, "uint8"))["out"].max())
-        try:
-            compile_network("hf://acme/tiny/onnx/other.onnx")
-        except skerry.ModelError as error:
-            print("cannot fetch onnx/other.onnx from acme/tiny" in str(error))
-    """
-
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | hub, capture_output=True, text=True
-    )
-
-    assert done.stdout.split() == ["30.0", "30.0", "True"], done.stderr
-    digest = locate(str(tmp_path / "repo/net.onnx"), None).digest.removeprefix("sha256:")
-    assert (home / "cache/models" / digest / "weights.data").is_file()
+    assert run(np.full((8, 8, 3), 10, "uint8"))["out"].max() == 30
+    with pytest.raises(ModelError, match=r'no file onnx/nets.onnx; did you mean "onnx/net.onnx"'):
+        compile_network("hf://acme/tiny/onnx/nets.onnx")
 
 
 def test_options_reach_onnx_runtime(path, tmp_path):

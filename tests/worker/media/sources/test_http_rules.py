@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
 
 from skerry.access import urls
 from skerry.access.policy import AccessPolicy, confined
@@ -168,22 +167,16 @@ def test_a_redirect_from_gcs_is_followed_only_to_an_allowed_host(web, serve, mon
 
 
 @pytest.mark.parametrize(
-    ("model", "path"),
+    ("model", "repo", "revision"),
     [
-        ("hf://models/acme/net/a.onnx", "/acme/net/resolve/main/a.onnx"),
-        ("hf://acme/net@refs%2Fpr%2F3/x/a.onnx", "/acme/net/resolve/refs%2Fpr%2F3/x/a.onnx"),
-        ("hf://models/acme/net@refs/pr/3/a.onnx", "/acme/net/resolve/refs%2Fpr%2F3/a.onnx"),
-        ("hf://spaces/acme/net@v1/a.onnx", "/spaces/acme/net/resolve/v1/a.onnx"),
+        ("hf://models/acme/net/x/a.onnx", "acme/net", "main"),
+        ("hf://acme/net@refs%2Fpr%2F3/x/a.onnx", "acme/net", "refs/pr/3"),
+        ("hf://models/acme/net@refs/pr/3/x/a.onnx", "acme/net", "refs/pr/3"),
+        ("hf://spaces/acme/net@v1/x/a.onnx", "spaces/acme/net", "v1"),
     ],
 )
-def test_the_hubs_own_spellings_are_fetched(serve, monkeypatch, tmp_path, model, path):
-    found = 200, {"ETag": '"abc"', "X-Repo-Commit": "1" * 40}, b"weights"
-    hub = serve(lambda request: found if request.path == path else (404, {}, b""))
-    template = hub + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "ENDPOINT", hub)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+def test_the_hubs_own_spellings_are_fetched(hub, model, repo, revision):
+    hub.publish(repo, {"x/a.onnx": b"weights"}, revision)
 
     with allowing("hf://acme"):
         assert locate(model, None).path.read_bytes() == b"weights"

@@ -1,0 +1,1 @@
+"""Hugging Face: its addresses, the files of a revision, and downloads."""
