@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.inference import *
     from skerry.worker.graph.ops.networks.parsers import *
     from skerry.worker.graph.ops.networks.queries import *
+    from skerry.worker.graph.ops.networks.regions import *
     from skerry.worker.graph.ops.networks.resampling import *
     from skerry.worker.graph.ops.networks.scores import *
     from skerry.worker.graph.ops.networks.tensors import *

@@ -9,6 +9,7 @@ from skerry.worker.graph.ir.registry import is_declared
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
+from skerry.worker.graph.passes.loops import resolve_loops
 from skerry.worker.graph.passes.memory.bounds import bound_values, narrow_values
 from skerry.worker.graph.passes.memory.buffers import plan_buffers
 from skerry.worker.graph.passes.memory.strips import fuse_strips
@@ -34,6 +35,7 @@ PREPARE: tuple[Pass, ...] = (
     lambda graph, _: restore_ops(graph),
     lambda graph, _: drop_unused(graph),
     lambda graph, _: resolve_intrinsics(graph),
+    lambda graph, _: resolve_loops(graph),
     fold_constants,
     lambda graph, _: merge_duplicates(graph),
     lambda graph, target: bind_networks(graph, target.models),
@@ -61,7 +63,11 @@ def run_passes(passes: Sequence[Pass], graph: IR, target: Target) -> IR:
 
 def check(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> IR:
     """Find what can be found without a runtime: wrong ops, parameters, shapes and tags."""
-    graph = resolve_intrinsics(drop_unused(restore_ops(graph)))
+    graph = resolve_loops(resolve_intrinsics(drop_unused(restore_ops(graph))))
+    return _with_shapes(graph, tags, inputs)
+
+
+def _with_shapes(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> IR:
     graph = bind_networks(graph, {tag: Unloaded(tag) for tag in tags})
     return infer_shapes(replace(graph, inputs={**graph.inputs, **inputs}))
 
@@ -74,6 +80,7 @@ def check_for_workers(graph: IR, tags: Collection[str], inputs: Mapping[str, Val
     graph = _without_foreign(graph)
     refuse_unbound(graph, tags)
     _describe(graph, tags, inputs)
+    resolve_loops(graph)
     return tags_of(graph)
 
 
@@ -96,6 +103,5 @@ def _describe(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> 
         if described.issuperset(node.sources):
             described.update(node.outputs)
             nodes.append(node)
-    everything = {name: name for name in described}
-    checked = check(replace(graph, nodes=tuple(nodes), outputs=everything), tags, inputs)
-    return {name: checked.shapes[value] for name, value in checked.outputs.items()}
+    checked = _with_shapes(resolve_intrinsics(replace(graph, nodes=tuple(nodes))), tags, inputs)
+    return {name: checked.shapes[name] for name in described}

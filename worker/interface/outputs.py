@@ -56,8 +56,9 @@ def _stored(database: Database, digest: str) -> IR:
 
 
 def _original(value: str, makers: dict[str, Node]) -> str:
-    while value in makers and makers[value].traits.identity:
-        value = makers[value].sources[0]
+    """The value whose elements this one passes on."""
+    while (node := makers.get(value)) and (node.traits.identity or node.traits.carries is not None):
+        value = node.sources[(node.traits.carries or 0) + node.outputs.index(value)]
     return value
 
 

@@ -1,13 +1,14 @@
 """The executor: it runs the islands of a plan on a batch. A single item is a batch of one."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from skerry.errors import UnavailableError
-from skerry.worker.graph.backend import Backend, BatchProgram, Program
+from skerry.worker.graph.backend import CPU, Backend, BatchProgram, Program
 from skerry.worker.graph.ir.data import arrays_in, map_arrays
 from skerry.worker.graph.ir.graph import IR, MAIN, Island
 from skerry.worker.graph.ir.values import Scalar
@@ -42,12 +43,12 @@ class Member(Values):
 
 
 class Stage(NamedTuple):
-    """A compiled island."""
+    """A compiled island, or a loop of them."""
 
     island: Island
     program: Program
     batch_program: BatchProgram | None  # The same, if it takes many members at once.
-    timer: tuple[str, str]  # Its key in the timings.
+    timer: tuple[str, str] | None  # Its key in the timings. A loop leaves that to its stages.
 
 
 def execute(members: Sequence[Member]) -> list[Outputs | Exception]:
@@ -67,11 +68,8 @@ class Executable:
     def __init__(self, plan: IR, backends: Mapping[str, Backend], timings: Timings) -> None:
         self.plan, self._timings = plan, timings
         self.paths: dict[str, list[Stage]] = {path: [] for path in (MAIN, *plan.branches)}
-        for island in plan.islands:
-            program = backends[island.backend].compile(island, plan)
-            batch_program = program if isinstance(program, BatchProgram) else None
-            stage = Stage(island, program, batch_program, (island.name, island.backend))
-            self.paths[island.nodes[0].path].append(stage)
+        for stage in self._stages(plan.islands, backends, 0):
+            self.paths[stage.island.nodes[0].path].append(stage)
         self.main = self.paths[MAIN]
         self.lanes = [backends[stage.island.backend].lanes(stage.island) for stage in self.main]
         made_on = {name: node.path for node in plan.nodes for name in node.outputs}
@@ -81,6 +79,19 @@ class Executable:
         kinds = (plan.shapes[name] for name in wanted)
         # Then no output waits for a branch, or needs a copy.
         self._plain = not plan.branches and all(isinstance(kind, Scalar) for kind in kinds)
+
+    def _stages(
+        self, islands: Sequence[Island], backends: Mapping[str, Backend], depth: int
+    ) -> Iterator[Stage]:
+        for loop, some in groupby(islands, lambda island: island.nodes[0].loops[depth:][:1]):
+            if loop:
+                body = Loop(self, [*self._stages([*some], backends, depth + 1)])
+                yield Stage(body.island, body, None, None)
+                continue
+            for island in some:
+                program = backends[island.backend].compile(island, self.plan)
+                batch_program = program if isinstance(program, BatchProgram) else None
+                yield Stage(island, program, batch_program, (island.name, island.backend))
 
     def admit(self, inputs: Values, stamp: Stamp) -> Member:
         member = Member(self._constants, **inputs)
@@ -110,8 +121,9 @@ class Executable:
                     member.fail(error)
                 else:
                     member.update(zip(island.outputs, results, strict=True))
-                    self._timings[timer] += perf_counter() - started
-            if batch_program and waiting:
+                    if timer:
+                        self._timings[timer] += perf_counter() - started
+            if batch_program and timer and waiting:
                 started = perf_counter()
                 _together(island, batch_program, waiting)
                 self._timings[timer] += perf_counter() - started
@@ -166,6 +178,48 @@ class Executable:
                 if not (path == MAIN and batch_program and batch_program.decodes):
                     read.update(island.inputs)
         return read
+
+
+class Loop:
+    """Runs stages on each region. Regions are members of a batch, and only a batch is in memory."""
+
+    def __init__(self, executable: Executable, stages: Sequence[Stage]) -> None:
+        self._executable, self._stages = executable, stages
+        nodes = tuple(node for stage in stages for node in stage.island.nodes)
+        opener, constants = nodes[0], executable.plan.constants
+        _, self._regions, self._turn = opener.sources
+        self._constants = {n: constants[n].data for n in [self._regions] if n in constants}
+        inner = {self._turn, *(name for node in nodes for name in node.outputs)}
+        read = dict.fromkeys(name for stage in stages for name in stage.island.inputs)
+        gathers = (n for n in nodes if n.traits.loop == "closes" and n.loops == opener.loops)
+        leaving = {name for stage in stages for name in stage.island.outputs}
+        self.island = Island(
+            opener.name,
+            CPU,
+            nodes,
+            inputs=tuple(name for name in read if name not in inner),
+            outputs=tuple(name for node in gathers for name in node.outputs if name in leaving),
+        )
+
+    def __call__(self, inputs: Sequence[Any]) -> list[list[Any]]:
+        outer = self._constants | dict(zip(self.island.inputs, inputs, strict=True))
+        gathered: list[list[Any]] = [[] for _ in self.island.outputs]
+        turns = range(len(outer[self._regions]))
+        while turns:
+            size = max((s.batch_program.size for s in self._stages if s.batch_program), default=1)
+            for shares in self._run(outer, turns[:size]):
+                for results, share in zip(gathered, shares, strict=True):
+                    results += share
+            turns = turns[size:]
+        return gathered
+
+    def _run(self, outer: Values, turns: range) -> list[list[Any]]:
+        members = [Member(outer, **{self._turn: turn}) for turn in turns]
+        self._executable.advance(members, self._stages)
+        for member in members:
+            if member.error:
+                raise member.error
+        return [[member[name] for name in self.island.outputs] for member in members]
 
 
 def _together(island: Island, program: BatchProgram, members: Sequence[Member]) -> None:

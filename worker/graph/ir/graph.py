@@ -43,6 +43,7 @@ class Node:
     roles: tuple[Role | None, ...] = ()  # Those of a plugin's op, as the graph's file has them.
     geometry: Geometry = "unknown"  # Likewise.
     path: str = MAIN
+    loops: tuple[str, ...] = ()  # The nodes for whose every region it runs, the outermost first.
     fused_with: str | None = None  # The tag of the network whose model it is compiled into.
     proven: Mapping[str, int] = field(default_factory=dict)  # Keywords, if its kernel has them.
 

@@ -122,7 +122,7 @@ class Op:
                 raise GraphError(f"op {quote(id)}: unknown role {quote(role)}{hint}")
         results = len(self.signature.results)
         require(
-            count or self.traits.selects or len(roles) in (0, results),
+            self.counts_results or len(roles) in (0, results),
             f"op {quote(id)}: roles must have an entry for each of its {results} results, "
             f"got {len(roles)}. Give None for a result with no role",
         )
@@ -130,11 +130,11 @@ class Op:
     @property
     def counts_results(self) -> bool:
         """Whether the parameters or the inputs decide how many results there are."""
-        return self._count is not None or self.traits.selects
+        return self._count is not None or self.signature.carried is not None
 
     def count_results(self, params: Params, inputs: int) -> int:
-        if self.traits.selects:
-            return inputs
+        if self.signature.carried is not None:
+            return inputs - self.signature.carried
         return self._count(params) if self._count else len(self.signature.results)
 
     def read_params(self, given: Params, constants: Sequence[Any]) -> dict[str, Any]:
@@ -198,6 +198,11 @@ class Op:
             fixed = self.signature.ports[:-1]
             declared = [port.kinds[0] for port in fixed]
             declared += [cast(Value, value).bare() for value in single[len(fixed) :]]
+        elif (first := self.traits.carries) is not None:
+            carried = [cast(Value, value).bare() for value in single[first + len(self.roles) :]]
+            declared[len(self.roles) :] = [
+                v if isinstance(v, Array) else Array(of=v) for v in carried
+            ]
         kinds = [self._widest(single, kind) if isinstance(kind, int) else kind for kind in declared]
         return [Array(of=kind) for kind in kinds] if any(flags) else kinds
 

@@ -65,7 +65,9 @@ class Signature:
                 kinds = _kinds(hints[name], f"op {function.__name__}: {name}")
                 variadic = argument.kind is argument.VAR_POSITIONAL
                 self.ports.append(Port(name, kinds, has_default, variadic, hints[name]))
-        self.selects = getattr(function, "traits", NO_TRAITS).selects
+        traits = getattr(function, "traits", NO_TRAITS)
+        # The first of the inputs that each give a result. The last port may then be left empty.
+        self.carried: int | None = 0 if traits.selects else traits.carries
 
         returned = hints["return"]
         annotations = get_args(returned) if get_origin(returned) is tuple else (returned,)
@@ -85,7 +87,7 @@ class Signature:
         """The port that each of `count` inputs feeds."""
         if count == len(self.ports):
             return self.ports
-        least = sum(not port.optional for port in self.ports) - self.selects
+        least = sum(not port.optional for port in self.ports) - (self.carried is not None)
         variadic = bool(self.ports) and self.ports[-1].variadic
         if count < least or (count > len(self.ports) and not variadic):
             names = ", ".join(port.name for port in self.ports) or "no inputs"

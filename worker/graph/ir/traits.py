@@ -38,6 +38,12 @@ class Traits:
     # Each result holds some elements of the input at the same position. Its last port takes any
     # number of further arrays, or none, and each gives one more result.
     selects: bool = False
+    # From this position on, each input gives one array of its kind and role, and these are a list
+    # of their own. A result whose role the op declares is as its signature says instead.
+    carries: int | None = None
+    # The nodes between an op that opens a loop and one that closes it run once for each region.
+    # Results of the one are in the region's pixels, and of the other in the image's again.
+    loop: Literal["opens", "closes"] | None = None
     names_classes: bool = False  # It turns classes into the names in its parameter `labels`.
     # The role of a result, from the inputs' roles and the result's kind, if that is known.
     role: Callable[[_Params, Sequence[Role | None], Any], Role | None] | None = None
@@ -51,6 +57,7 @@ class Traits:
     # Its second result is a placement. This gives the size and the corner of the source within it.
     place: Callable[[_Params, Size], tuple[Size, Size]] | None = None
     pads: bool = False  # Whether the source may fill only a part of its result.
+    maps_back: bool = False  # Its second result tells a decoder where each of its parts came from.
     any_size: Condition = never  # Its rule passes any image that is not empty, and gives none such.
 
     # A network's numbers.

@@ -39,15 +39,20 @@ def form_islands(graph: IR, resident: Collection[str] = ()) -> IR:
     """Group the nodes that belong together, without making a cycle between the groups.
 
     A node's stage rises by one wherever its input crosses from another group. An island is a group
-    within one stage, so every edge between islands leads to a later stage.
+    within one stage, so every edge between islands leads to a later stage. A loop has its stages
+    to itself.
     """
     place: dict[str, tuple[int, str, str, str]] = {}
     members: defaultdict[tuple[int, str, str, str], list[Node]] = defaultdict(list)
+    first_stage = 0
+    loops: tuple[str, ...] = ()
     for node in graph.nodes:
+        if node.loops != loops:
+            first_stage, loops = max((key[0] + 1 for key in members), default=0), node.loops
         assert node.backend is not None, "choose_kernels comes first"
         group = (node.backend, _label(node, resident), node.path)
         before = [place[name] for name in node.sources if name in place]
-        stage = max((key[0] + (key[1:] != group) for key in before), default=0)
+        stage = max([first_stage, *(key[0] + (key[1:] != group) for key in before)])
         members[stage, *group].append(node)
         place.update(dict.fromkeys(node.outputs, (stage, *group)))
 

@@ -104,9 +104,15 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
         return first
     if traits.names_classes:
         return replace(first, role="labels", named=True)
-    if traits.place and index == 1:
+    if (traits.place or traits.maps_back) and index == 1:
         return _Facts(view=first.view, placement=True)
     role = declared = dict(enumerate(_roles(node))).get(index)
+    if traits.loop == "opens":  # Only `gather` leads out, and it undoes the cut.
+        return _Facts(role, first.view, lists=(node.name,) if role else (), maker=node.name)
+    if traits.carries is not None:
+        carried = _Facts(role) if role else inputs[traits.carries + index]
+        role = None if carried.role in ("mask", "embedding") else carried.role
+        return replace(carried, role=role, lists=(node.name,), maker=node.name)
     if traits.role and not declared:
         role = traits.role(node.params, [each.role for each in inputs], kind)
     lists = next((each.lists for each in inputs if each.lists), ())

@@ -64,7 +64,8 @@ def ops_where(condition):
 
 def makes_images(op):
     first = op.signature.results[0]
-    return not op.signature.takes_network and isinstance(first, int | skerry.Image)
+    runs_alone = not (op.signature.takes_network or op.traits.loop)
+    return runs_alone and isinstance(first, int | skerry.Image)
 
 
 def spotted(background, spot, scale=1):

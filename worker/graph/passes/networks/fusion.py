@@ -101,7 +101,7 @@ def _grow(
 
 def _is_free(node: Node, host: Node, target: Target) -> bool:
     """Whether joining would overrule no name, pin or choice of device."""
-    if (node.island, node.path) != (host.island, host.path):
+    if (node.island, node.path, node.loops) != (host.island, host.path, host.loops):
         return False
     unplaced = target.preferred == (CPU,) and node.island not in target.pins
     return unplaced or node.backend == host.backend

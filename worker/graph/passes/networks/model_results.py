@@ -125,4 +125,5 @@ def _quantizer(reader: Node, quantization: Quantization) -> Node:
         island=reader.island,
         restored=convert,
         path=reader.path,
+        loops=reader.loops,
     )
