@@ -23,7 +23,13 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
+from sqlalchemy.exc import (
+    ArgumentError,
+    DatabaseError,
+    DBAPIError,
+    InterfaceError,
+    OperationalError,
+)
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -96,19 +102,35 @@ class Database:
                 upgrade(connection, self.name)
 
     @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self, *, routine: bool = False) -> Iterator[Connection]:
+        """For `routine`, see `write`."""
         with self._reporting(), self._engine.connect() as connection:
+            if self.dialect.name == "postgresql":
+                _begin_on_postgresql(connection, "BEGIN", routine=routine)
             yield connection
+            if routine:
+                connection.commit()  # So that the session's list of statements is kept.
 
     @contextmanager
-    def write(self, *, outlasts_machine: bool = True) -> Iterator[Connection]:
+    def write(
+        self, *, outlasts_machine: bool = True, routine: bool = False
+    ) -> Iterator[Connection]:
         """A transaction. Keep it short: on SQLite it holds up every other writer.
 
         A lease need not outlast SQLite's machine, as its holder does not. Such a transaction does
         not wait for the disk; the next one that does takes it along.
+
+        A `routine` transaction is one that each chunk needs. PostgreSQL plans its statements only
+        once, so they must have fixed texts and find their rows by index. See also `unanswered`.
         """
         with self._reporting(), self._engine.connect() as connection, ExitStack() as stack:
-            if not outlasts_machine and self.dialect.name == "sqlite":
+            if self.dialect.name == "postgresql":
+                limit = f"idle_in_transaction_session_timeout = {round(IDLE_SECONDS * 1000)}"
+                _begin_on_postgresql(connection, f"BEGIN; SET LOCAL {limit}", routine=routine)
+                yield connection
+                connection.commit()
+                return
+            if not outlasts_machine:
                 driver: Any = connection.connection.driver_connection
                 driver.execute("PRAGMA synchronous = NORMAL")
                 stack.callback(driver.execute, "PRAGMA synchronous = FULL")
@@ -119,12 +141,8 @@ class Database:
                     problem = f"cannot use the database {self.name}: database is locked"
                     raise UnavailableError(problem) from None
             stack.enter_context(connection.begin())
-            if connection.dialect.name == "sqlite":
-                # A transaction that reads first and writes later would fail instead of waiting.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                limit = f"idle_in_transaction_session_timeout = {round(IDLE_SECONDS * 1000)}"
-                connection.exec_driver_sql(f"SET LOCAL {limit}")
+            # A transaction that reads first and writes later would fail instead of waiting.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
@@ -172,6 +190,8 @@ def _postgresql_engine(url: URL) -> Engine:
     try:
         from psycopg import ProgrammingError
         from psycopg.conninfo import make_conninfo
+
+        from skerry.storage.db.postgresql import Connection as Driver
     except ImportError:
         raise UnavailableError(
             "PostgreSQL needs a driver: pip install 'skerry[postgres]'"
@@ -184,17 +204,51 @@ def _postgresql_engine(url: URL) -> Engine:
         url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
         json_serializer=encoding.dumps,
         json_deserializer=encoding.loads,
-        # A pooler such as PgBouncer gives each transaction another session, so nothing may rest
-        # on one: no prepared statement, and no setting or lock that outlasts its transaction.
-        connect_args={"prepare_threshold": None},
-        pool_pre_ping=True,
         pool_size=2,  # A worker's process needs one for its work and one for its heartbeat.
         max_overflow=6,
         pool_timeout=10,
     )
+    # A pooler such as PgBouncer gives each transaction another session, so nothing may rest on
+    # one: no lock outlasts its transaction, and the driver prepares nothing by itself.
+    event.listen(engine, "do_connect", lambda _, __, given, named: Driver.open(*given, **named))
     # Otherwise many rows go as a pipeline, and a client that freezes inside one never times out.
     engine.dialect.use_insertmanyvalues_wo_returning = True
     return engine
+
+
+def _begin_on_postgresql(connection: Connection, statements: str, *, routine: bool) -> None:
+    """This also finds out whether the server has closed a connection that lay in the pool."""
+    from skerry.storage.db.postgresql import ROUTINE
+
+    statements = f"{statements}; {ROUTINE}" if routine else statements
+    try:
+        answer = connection.exec_driver_sql(statements)
+    except DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        connection.rollback()
+        answer = connection.exec_driver_sql(statements)
+    if routine:
+        driver: Any = connection.connection.driver_connection
+        driver.begin_routine(answer.scalar())
+
+
+@contextmanager
+def unanswered(connection: Connection) -> Iterator[None]:
+    """The statements in here may wait for the next one outside, or for the commit.
+
+    So they give no rows and no count, and their errors may come later. In a routine transaction on
+    PostgreSQL that saves a round trip for each, and a lock that they take is not held across one.
+    """
+    if connection.dialect.name == "sqlite":
+        yield
+        return
+    driver: Any = connection.connection.driver_connection
+    before, driver.deferring = driver.deferring, True
+    try:
+        yield
+    finally:
+        driver.deferring = before
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
@@ -261,4 +315,21 @@ def _sqlite_clock(*_: Any, **__: Any) -> str:
 
 @compiles(Clock, "postgresql")
 def _postgresql_clock(*_: Any, **__: Any) -> str:
-    return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
+    return "date_part('epoch', clock_timestamp())"
+
+
+class UnixTime(FunctionElement[float]):
+    """The Unix time of a column of moments."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(UnixTime, "sqlite")
+def _sqlite_unix_time(element: UnixTime, compiler: Any, **options: Any) -> str:
+    return f"((julianday({compiler.process(element.clauses, **options)}) - 2440587.5) * 86400.0)"
+
+
+@compiles(UnixTime, "postgresql")
+def _postgresql_unix_time(element: UnixTime, compiler: Any, **options: Any) -> str:
+    return f"date_part('epoch', {compiler.process(element.clauses, **options)})"

@@ -1,7 +1,7 @@
 """Jobs and their states.
 
-Every transaction that changes a job's chunks or results locks the job's row first. That one order
-rules out deadlocks, and makes the ids of a job's results follow commit order.
+A transaction locks chunks first and their job's row last, and never two jobs. That one order rules
+out deadlocks, and keeps the lock that all of a job's workers share as short as can be.
 """
 
 import logging

@@ -9,6 +9,7 @@ from skerry.schema.records import JobState, Queue
 from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import workers
 from skerry.storage.jobs.jobs import ACTIVE
+from skerry.storage.queue.leases import SERVED
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.storage.tables.encoding import storable
 
@@ -24,7 +25,7 @@ _ACTIVE_JOBS = select(
     JobRow.queue,
     JobRow.state,
     JobRow.created_at,
-    JobRow.served,
+    SERVED.label("served"),
     _chunks(ChunkState.PENDING).label("waiting"),
     _chunks(ChunkState.RUNNING).label("running"),
     Clock().label("now"),

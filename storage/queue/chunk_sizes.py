@@ -4,9 +4,10 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Double, bindparam, case, func, select
 
-from skerry.storage.db.database import now
+from skerry.storage.db.database import UnixTime, now
+from skerry.storage.queue import spans
 from skerry.storage.tables import ChunkRow, ChunkState
 
 # A message and a commit cost about 5 ms. A second of work hides that, and is little to lose.
@@ -19,7 +20,11 @@ LONGEST_SECONDS = 3.0
 # Between two chunks a process waits for about four claims' time. That should be a fiftieth.
 CLAIMS_IN_A_CHUNK = 200
 
-_RUNNING = select(ChunkRow.stop - ChunkRow.start, ChunkRow.started_at).where(
+# Another host's clock may be off, which costs no more than some balance.
+_ELAPSED = bindparam("moment", type_=Double) - UnixTime(ChunkRow.started_at)
+_GUESS = _ELAPSED / bindparam("pace", type_=Double)
+_DONE = case((_GUESS > spans.SIZE, spans.SIZE), (_GUESS > 0, _GUESS), else_=0)
+_RUNNING = select(func.count(), func.sum(_DONE, type_=Double)).where(
     ChunkRow.job_id == bindparam("job"), ChunkRow.state == ChunkState.RUNNING
 )
 
@@ -33,28 +38,34 @@ def target_seconds(claims: Collection[float]) -> float:
     return min(max(wanted, TARGET_SECONDS), LONGEST_SECONDS)
 
 
-def sources_to_take(connection: Connection, job: Any, target: float, batch: int) -> int:
-    """How many sources to take: `target` seconds' worth, and fewer as the end nears."""
+def sources_to_take(connection: Connection, job: Any, start: int, target: float, batch: int) -> int:
+    """How many to take from number `start` on: `target` seconds' worth, and fewer near the end."""
     if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
         return max(1, min(batch, job.sources // FIRST_SHARES))
     size = target / job.seconds_per_source
     size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
     size = max(size, batch)
-    if job.listed:
+    if job.listed and not _is_far_from_the_end(job, start, size):
         size = min(size, _share_of_the_end(connection, job))
     return max(1, math.ceil(size))
 
 
+def _is_far_from_the_end(job: Any, start: int, size: float) -> bool:
+    """Spares most claims a look at every other worker's chunk.
+
+    Sources are taken in order, so those before `start` that are not done are in others' hands.
+    """
+    held = start - job.sources_done
+    return bool(held >= 0 and job.sources - start > 2 * (held + 2 * size))
+
+
 def _share_of_the_end(connection: Connection, job: Any) -> float:
     """So many sources that the workers end together, in few chunks."""
-    pace, moment = job.seconds_per_source, now()
-    others = connection.execute(_RUNNING, {"job": job.id}).all()
-    # Another host's clock may be off, which costs no more than some balance.
-    done = 0.0
-    for size, started in others:
-        done += min(max((moment - (started or moment)).total_seconds() / pace, 0), size)
-    left = job.sources - job.sources_done - done
-    fair = left / max(len(others) + 1, 2)  # One who seems alone may have a peer between chunks.
+    pace = job.seconds_per_source
+    given = {"job": job.job_id, "pace": pace, "moment": now().timestamp()}
+    others, done = connection.execute(_RUNNING, given).one()
+    left = job.sources - job.sources_done - (done or 0)
+    fair = left / max(others + 1, 2)  # One who seems alone may have a peer between chunks.
     if fair * pace > LAST_SECONDS:
         return float(fair * 0.8)  # The rest evens out what the pace has got wrong.
     return float(max(round(fair), SHORTEST_SECONDS / pace))

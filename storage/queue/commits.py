@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, exists, insert, select
 
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters, jobs
-from skerry.storage.queue import planning, recovery, reuse, source_columns
+from skerry.storage.queue import planning, recovery, reuse, source_columns, spans
 from skerry.storage.queue.leases import Lease, Segment, change_held
 from skerry.storage.results import result_index, result_rows
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
@@ -32,9 +32,10 @@ class Outcome:
 
 def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     """Finish a chunk. Returns False, writing nothing, if the lease has passed to another."""
-    stop = lease.start + outcome.sources_read
     timings = {"total": outcome.seconds, "parts": list(outcome.timings)}
-    done = {"state": ChunkState.DONE, "stop": stop, "finished_at": now(), "timings": timings}
+    done = {"state": ChunkState.DONE, "finished_at": now(), "timings": timings}
+    if 0 < outcome.sources_read < len(lease.sources):
+        done |= spans.columns_for(lease.numbers[: outcome.sources_read])
     new = _prepared(database, lease, outcome.rows, outcome.provenance)
     whole = reuse.whole(outcome.reused, outcome.rows)
     keys = reuse.keys(outcome.reused, lease.sources[: outcome.sources_read])
@@ -121,9 +122,11 @@ def _stop_if_failing(
 
 def _lock_and_change(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
     """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
-    job = jobs.lock_active(connection, lease.job_id)
-    held = job is not None and change_held(connection, lease.chunk_id, lease.token, **changes)
-    return job if held else None
+    if not change_held(connection, lease.chunk_id, lease.token, **changes):
+        return None
+    if (job := jobs.lock_active(connection, lease.job_id)) is None:
+        connection.rollback()
+    return job
 
 
 def _prepared(
@@ -157,13 +160,13 @@ def _add_rows(
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
     chunks: list[dict[str, Any]] = [
-        {"start": number, "stop": number + 1, "segment": segment, "share": 1 / len(segments)}
+        spans.columns_for([number]) | {"segment": segment, "share": 1 / len(segments)}
         for number, segments in outcome.splits.items()
         for segment in segments
     ]
     if outcome.sources_read < len(lease.sources):
-        start, stop = lease.start + outcome.sources_read, lease.start + len(lease.sources)
-        chunks.append({"start": start, "stop": stop, "segment": None, "share": 1.0})
+        rest = spans.columns_for(lease.numbers[outcome.sources_read :])
+        chunks.append(rest | {"segment": None, "share": 1.0})
     if chunks:
         suspects = {what: list(suspect) for what, suspect in lease.suspects.items()}
         shared = {"job_id": lease.job_id, "suspects": suspects or None}

@@ -1,6 +1,5 @@
 """Cancels jobs, and opens ended ones again."""
 
-from bisect import bisect_right
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
@@ -11,7 +10,7 @@ from skerry.schema.records import Job, JobState
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import planning, source_columns
+from skerry.storage.queue import planning, source_columns, spans
 from skerry.storage.results import result_index
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
 
@@ -48,6 +47,10 @@ def retry(
             f"On the machine that did, say: skerry retry {job_id}"
         )
     with database.write() as connection:
+        # A commit from before the job's end may still hold its chunk, and be about to lock the job.
+        ended = exists().where(JobRow.id == job_id, JobRow.state.not_in(jobs.ACTIVE))
+        unfinished = select(ChunkRow.id).where(ChunkRow.job_id == job_id, _OPEN, ended)
+        connection.execute(unfinished.order_by(ChunkRow.id).with_for_update()).all()
         lacking = (JobRow.state != JobState.SUCCEEDED) | (JobRow.failed > 0)
         afresh = {"error": None, "listing_expires": 0.0, "retries": JobRow.retries + 1}
         if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
@@ -81,7 +84,7 @@ def _reopen(connection: Connection, job: Any) -> None:
     def total(of: ColumnElement[Any], which: ColumnElement[bool]) -> Any:
         return connection.scalar(select(of).where(mine, _OPEN, which)) or 0
 
-    begun = job.sources - total(func.sum(ChunkRow.stop - ChunkRow.start), _WHOLE)
+    begun = job.sources - total(func.sum(spans.SIZE), _WHOLE)
     jobs.change(
         connection,
         job.id,
@@ -135,12 +138,9 @@ def _queue_failed_sources(connection: Connection, job_id: str) -> None:
     )
     # A video is split anew, since its file may have been mended.
     connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(numbers)))
-    spans = select(ChunkRow.start, ChunkRow.stop).where(mine, _OPEN, _WHOLE)
-    waiting = [(-1, -1), *sorted((start, stop) for start, stop in connection.execute(spans))]
-    unqueued = (
-        number
-        for number in connection.scalars(numbers.order_by(SourceRow.number))
-        if number >= waiting[bisect_right(waiting, number, key=lambda span: span[0]) - 1][1]
-    )
-    planning.add_chunks(connection, job_id, unqueued, longest=2000)
+    waiting = select(ChunkRow.start, ChunkRow.stop, ChunkRow.numbers).where(mine, _OPEN, _WHOLE)
+    unqueued = set(connection.scalars(numbers))
+    for chunk in connection.execute(waiting):
+        unqueued.difference_update(spans.numbers_of(chunk))
+    planning.add_chunks(connection, job_id, sorted(unqueued))
     connection.execute(delete(ResultRow).where(*failed))

@@ -3,6 +3,9 @@
 A claim raises the chunk's fencing token, and every change in a worker's name must show that token
 (`change_held`). So of all the workers that ever ran a chunk, only the last one to claim it can
 write its rows.
+
+None of this locks the job's row, but for the claim that starts the job. Workers pass over the
+chunks that others are claiming.
 """
 
 import threading
@@ -19,8 +22,10 @@ from sqlalchemy import (
     and_,
     bindparam,
     exists,
+    func,
     insert,
     select,
+    true,
     update,
 )
 
@@ -28,11 +33,19 @@ from skerry.access.policy import AccessPolicy
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState, ResolvedNetwork
 from skerry.storage.db.background import repeating
-from skerry.storage.db.database import Clock, Database, now, update_one
+from skerry.storage.db.database import Clock, Database, insert_new, now, unanswered, update_one
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import source_columns
+from skerry.storage.queue import source_columns, spans
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
-from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, ResultRow, SourceRow
+from skerry.storage.tables import (
+    ChunkRow,
+    ChunkState,
+    DeclineRow,
+    JobRow,
+    ResultRow,
+    SourceRow,
+    TurnRow,
+)
 
 # A file that takes its whole machine down leaves no trace but leases that expire. After so many,
 # a chunk's sources go one by one; after twice as many, the one that is left fails.
@@ -86,7 +99,7 @@ class Lease:
     chunk_id: int
     token: int
     job: LeasedJob
-    start: int  # The number of its first source.
+    numbers: Sequence[int]  # Of its sources. They rise, with gaps if a retry picked them.
     sources: Sequence[str]
     # By source.
     columns: Mapping[str, source_columns.Columns | None] = field(default_factory=dict)
@@ -101,6 +114,11 @@ class Lease:
     attempts: int = 0
     expiries: int = 0
     suspects: Mapping[str, Suspect] = field(default_factory=dict)  # By `recovery.item_key`.
+
+    @property
+    def start(self) -> int:
+        """The number of its first source."""
+        return self.numbers[0]
 
     def named_frames(self, source: str) -> frozenset[int] | None:
         """The only frames of a source to run, if a manifest names them."""
@@ -129,37 +147,80 @@ _DECLINED = exists().where(
     DeclineRow.worker == bindparam("worker"),
     DeclineRow.until > Clock(),
 )
-_IN_TURN = (JobRow.served, JobRow.created_at)  # Equal jobs take turns.
+_TURN = select(TurnRow.served).where(TurnRow.job_id == JobRow.id)
+SERVED = func.coalesce(_TURN.scalar_subquery(), 0.0)  # For a query on jobs.
+_IN_TURN = (SERVED, JobRow.created_at)  # Equal jobs take turns.
+_OF_THE_CHUNK = (
+    *(ChunkRow.id, ChunkRow.job_id, ChunkRow.start, ChunkRow.stop, ChunkRow.numbers),
+    *(ChunkRow.token, ChunkRow.segment, ChunkRow.share, ChunkRow.next_frame),
+    *(ChunkRow.attempts, ChunkRow.expiries, ChunkRow.suspects),
+)
+_OF_THE_JOB = (
+    *(JobRow.state, JobRow.spec, JobRow.reach, JobRow.networks, JobRow.roles, JobRow.retries),
+    *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source),
+)
 
 
-def _most_urgent(among: ColumnElement[bool]) -> Any:
-    order = (JobRow.priority.desc(), JobRow.id != bindparam("prefer"), *_IN_TURN)
-    return _WAITING.where(among).order_by(*order).limit(1)
+class _Search:
+    """Built once, since building a statement costs more than running it."""
+
+    def __init__(self, among: ColumnElement[bool]) -> None:
+        order = (JobRow.priority.desc(), JobRow.id != bindparam("prefer"), *_IN_TURN)
+        self.any_job = _WAITING.where(among).limit(1)
+        self.jobs = _WAITING.where(among).order_by(*order)
+        job = self.jobs.with_only_columns(JobRow.id.label("best"), *_OF_THE_JOB).limit(1).cte()
+        first = (
+            select(*_OF_THE_CHUNK)
+            .where(ChunkRow.job_id == select(job.c.best).scalar_subquery(), _READY)
+            .order_by(ChunkRow.start, ChunkRow.id)
+            .limit(1)
+        )
+
+        def with_its_job(chunk: Any) -> Any:
+            """No row if no job waits, and one without an `id` if no chunk could be locked."""
+            locked = chunk.subquery()
+            return select(job, locked).select_from(job.outerjoin(locked, true()))
+
+        self.free_chunk = with_its_job(first.with_for_update(skip_locked=True))
+        self.next_chunk = with_its_job(first.with_for_update())
 
 
-# Built once, since building a statement costs more than running it, and most run under the lock.
-_OF_QUEUE = _most_urgent(and_(JobRow.queue == bindparam("among"), ~_DECLINED))
-_OF_JOB = _most_urgent(JobRow.id == bindparam("among"))
+_OF_QUEUE = _Search(and_(JobRow.queue == bindparam("among"), ~_DECLINED))
+_OF_JOB = _Search(JobRow.id == bindparam("among"))
 _BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
-_OURS = ChunkRow.job_id == bindparam("job")
-_NEXT = select(ChunkRow).where(_OURS, _READY).order_by(ChunkRow.start, ChunkRow.id).limit(1)
-_ADD = insert(ChunkRow)
+_ADD = insert(ChunkRow).inline()
+_PROLONGED = {"lease_expires": Clock() + bindparam("seconds", type_=Double)}
 _TAKE = (
     update(ChunkRow)
     .where(ChunkRow.id == bindparam("chunk"))
-    .values(state=ChunkState.RUNNING, lease_expires=Clock() + bindparam("seconds", type_=Double))
+    .values(state=ChunkState.RUNNING, **_PROLONGED)
 )
-_SERVE = update(JobRow).where(JobRow.id == bindparam("job")).values(served=Clock())
+# Whoever has the turn locked is writing the same time.
+_FREE_TURN = select(TurnRow.job_id).where(TurnRow.job_id == bindparam("job")).correlate(None)
+_SERVE = (
+    update(TurnRow)
+    .where(TurnRow.job_id == _FREE_TURN.with_for_update(skip_locked=True).scalar_subquery())
+    .values(served=Clock())
+)
 _FENCED = update(ChunkRow).where(
     ChunkRow.id == bindparam("chunk"),
     ChunkRow.token == bindparam("shown"),
     ChunkRow.state == ChunkState.RUNNING,
 )
-_SOURCES = (
+_IS_ACTIVE = exists().where(JobRow.id == ChunkRow.job_id, JobRow.state.in_(jobs.ACTIVE))
+_RENEW_FOR_CHILD = _FENCED.values(_PROLONGED)
+_RENEW = _RENEW_FOR_CHILD.where(_IS_ACTIVE)
+_SOURCES = spans.Selection(
     select(SourceRow.source, SourceRow.columns, SourceRow.address, SourceRow.fingerprint)
     .where(SourceRow.job_id == bindparam("job"))
-    .where(SourceRow.number.between(bindparam("first"), bindparam("last")))
-    .order_by(SourceRow.number)
+    .order_by(SourceRow.number),
+    SourceRow.number,
+)
+_KEPT = spans.Selection(
+    select(ResultRow.source, ResultRow.frame)
+    .where(SourceRow.job_id == ResultRow.job_id, SourceRow.source == ResultRow.source)
+    .where(SourceRow.job_id == bindparam("job")),
+    SourceRow.number,
 )
 
 
@@ -188,86 +249,89 @@ def claim(
 
     The chunk holds `target` seconds of work or a whole `batch`, whichever is more.
     """
-    waiting = _OF_JOB if job_id else _OF_QUEUE
+    search = _OF_JOB if job_id else _OF_QUEUE
     given = {"among": job_id or queue, "prefer": prefer, "worker": worker_of(worker)}
+    one_lock = database.dialect.name == "sqlite"  # Then only the claim itself is worth holding it.
     while True:
-        with database.read() as connection:  # An idle worker takes no lock.
-            best = connection.execute(waiting, given).first()
-        if best is None:
-            return None
-        with database.write(outlasts_machine=False) as connection:
-            if connection.dialect.name != "sqlite":
-                # Rather than wait for a job that another worker has locked, take an equal one.
-                equal = waiting.where(JobRow.priority >= best.priority)
-                unlocked = equal.with_for_update(key_share=True, skip_locked=True)
-                free = connection.scalar(unlocked, given)
-            else:  # The order may have changed during the wait for the lock.
-                free = connection.scalar(waiting, given)
-            claimed = _claim_from(connection, free or best.id, worker, seconds, target, batch)
-        if claimed:
-            with database.read() as connection:  # Nobody else need wait for this.
-                return _lease(connection, *claimed)
+        if one_lock:
+            with database.read() as connection:
+                if connection.execute(search.any_job, given).first() is None:
+                    return None
+        with database.write(outlasts_machine=False, routine=True) as connection:
+            if (found := connection.execute(search.free_chunk, given).first()) is None:
+                return None
+            if found.id is None and (found := _when_contended(connection, search, given)) is None:
+                continue
+            numbers = _take(connection, found, worker, seconds, target, batch)
+            if not one_lock:
+                return _lease(connection, found, numbers)
+        with database.read() as connection:
+            return _lease(connection, found, numbers)
 
 
-def _claim_from(
-    connection: Connection, job_id: str, worker: str, seconds: float, target: float, batch: int
-) -> tuple[Any, Any, int] | None:
-    """The rows of the job and of the chunk as they were, and where the chunk now stops."""
-    job = jobs.lock_active(connection, job_id)
-    chunk = connection.execute(_NEXT, {"job": job_id}).first()
-    if job is None or chunk is None:
-        return None
-    one_by_one = chunk.expiries >= EXPIRIES_TO_SPLIT
-    size = 1 if one_by_one else sources_to_take(connection, job, target, batch)
-    stop = min(chunk.stop, chunk.start + size)
-    if stop < chunk.stop:
-        rest = {"job_id": job_id, "start": stop, "stop": chunk.stop, "suspects": chunk.suspects}
-        rest["expiries"] = EXPIRIES_TO_SPLIT if one_by_one else 0
-        connection.execute(_ADD, rest)
-    taken = {"stop": stop, "token": chunk.token + 1, "worker": worker, "started_at": now()}
-    connection.execute(_TAKE, {"chunk": chunk.id, "seconds": seconds, **taken})
-    connection.execute(_SERVE, {"job": job_id})
-    if job.state == JobState.QUEUED:
-        jobs.move(connection, job_id, JobState.RUNNING)
-    return job, chunk, stop
+def _when_contended(connection: Connection, search: _Search, given: dict[str, str]) -> Any:
+    """Others are claiming all of the best job's chunks. Take an equal job's, or else wait.
+
+    The wait may end with no chunk, since what the other claim left over is a new one.
+    """
+    waiting = connection.execute(search.jobs, given).all()
+    equal = [job.id for job in waiting if job.priority == waiting[0].priority]
+    tries = [(_OF_JOB.free_chunk, job_id) for job_id in equal[1:]]
+    for statement, job_id in tries + [(_OF_JOB.next_chunk, job_id) for job_id in equal[:1]]:
+        found = connection.execute(statement, {"among": job_id, "prefer": ""}).first()
+        if found is not None and found.id is not None:
+            return found
+    return None
 
 
-def _lease(connection: Connection, job: Any, chunk: Any, stop: int) -> Lease:
-    span = {"job": job.id, "first": chunk.start, "last": stop - 1}
-    rows = connection.execute(_SOURCES, span).all()  # There are none if the job has been deleted.
+def _take(
+    connection: Connection, found: Any, worker: str, seconds: float, target: float, batch: int
+) -> Sequence[int]:
+    """Lease the start of a locked chunk, and queue the rest. Returns the numbers that it took."""
+    numbers = spans.numbers_of(found)
+    one_by_one = found.expiries >= EXPIRIES_TO_SPLIT
+    size = 1
+    if len(numbers) > 1 and not one_by_one:
+        size = sources_to_take(connection, found, found.start, target, batch)
+    taken = {"token": found.token + 1, "worker": worker, "started_at": now()}
+    taken |= spans.columns_for(numbers[:size])
+    with unanswered(connection):
+        if size < len(numbers):
+            rest = {"job_id": found.job_id, "suspects": found.suspects}
+            rest["expiries"] = EXPIRIES_TO_SPLIT if one_by_one else 0
+            connection.execute(_ADD, rest | spans.columns_for(numbers[size:]))
+        connection.execute(_TAKE, {"chunk": found.id, "seconds": seconds, **taken})
+    if found.state == JobState.QUEUED and jobs.move(connection, found.job_id, JobState.RUNNING):
+        connection.execute(insert_new(connection, TurnRow), {"job_id": found.job_id, "served": 0})
+    with unanswered(connection):
+        connection.execute(_SERVE, {"job": found.job_id})
+    return numbers[:size]
+
+
+def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
+    rows = _SOURCES.rows(connection, found.job_id, numbers)  # None, if the job has been deleted.
     sources, columns, addresses, fingerprints = zip(*rows, strict=True) if rows else [()] * 4
+    kept: dict[str, set[int]] = {}
+    for source, frame in _KEPT.rows(connection, found.job_id, numbers) if found.retries else ():
+        kept.setdefault(source, set()).add(frame)
     return Lease(
-        job_id=job.id,
-        chunk_id=chunk.id,
-        token=chunk.token + 1,
-        job=LeasedJob(job),
-        attempts=chunk.attempts,
-        expiries=chunk.expiries,
-        suspects={what: Suspect(*marks) for what, marks in (chunk.suspects or {}).items()},
-        start=chunk.start,
+        job_id=found.job_id,
+        chunk_id=found.id,
+        token=found.token + 1,
+        job=LeasedJob(found),
+        attempts=found.attempts,
+        expiries=found.expiries,
+        suspects={what: Suspect(*marks) for what, marks in (found.suspects or {}).items()},
+        numbers=numbers,
         sources=list(sources),
         columns=dict(zip(sources, columns, strict=True)),
-        segment=chunk.segment,
-        share=chunk.share,
-        next_frame=chunk.next_frame,
-        kept=_kept_frames(connection, job.id, chunk.start, stop) if job.retries else {},
+        segment=found.segment,
+        share=found.share,
+        next_frame=found.next_frame,
+        kept=kept,
         addresses={s: address for s, address in zip(sources, addresses, strict=True) if address},
         fingerprints=dict(zip(sources, fingerprints, strict=True)),
     )
-
-
-def _kept_frames(connection: Connection, job_id: str, start: int, stop: int) -> dict[str, set[int]]:
-    """The frames that have a row already, for each source in a range of numbers."""
-    sources = select(SourceRow.source).where(
-        SourceRow.job_id == job_id, SourceRow.number.between(start, stop - 1)
-    )
-    rows = select(ResultRow.source, ResultRow.frame).where(
-        ResultRow.job_id == job_id, ResultRow.source.in_(sources)
-    )
-    kept: dict[str, set[int]] = {}
-    for source, frame in connection.execute(rows):
-        kept.setdefault(source, set()).add(frame)
-    return kept
 
 
 def change_held(connection: Connection, chunk_id: int, token: int, **values: Any) -> bool:
@@ -283,17 +347,16 @@ def give_back(database: Database, lease: Lease) -> None:
 
 def renew(database: Database, lease: Lease, seconds: float) -> bool:
     """Extend a lease. Returns False once it is lost or its job has ended."""
-    active = exists().where(JobRow.id == lease.job_id, JobRow.state.in_(jobs.ACTIVE))
-    with database.write(outlasts_machine=False) as connection:
-        return bool(connection.scalar(select(active))) and change_held(
-            connection, lease.chunk_id, lease.token, lease_expires=Clock() + seconds
-        )
+    shown = {"chunk": lease.chunk_id, "shown": lease.token, "seconds": seconds}
+    with database.write(outlasts_machine=False, routine=True) as connection:
+        return connection.execute(_RENEW, shown).rowcount == 1
 
 
 def renew_for_child(database: Database, chunk_id: int, token: int, seconds: float) -> None:
     """Renew a lease for a process that is known to be at work."""
-    with database.write(outlasts_machine=False) as connection:
-        change_held(connection, chunk_id, token, lease_expires=Clock() + seconds)
+    shown = {"chunk": chunk_id, "shown": token, "seconds": seconds}
+    with database.write(outlasts_machine=False, routine=True) as connection, unanswered(connection):
+        connection.execute(_RENEW_FOR_CHILD, shown)
 
 
 @contextmanager
@@ -312,7 +375,9 @@ def heartbeat(database: Database, lease: Lease, seconds: float) -> Iterator[thre
 def release_expired(database: Database) -> int:
     """Offer again what silent workers hold. A freeze or an outage looks the same, so blame none."""
     expired = select(ChunkRow.id).where(
-        ChunkRow.state == ChunkState.RUNNING, ChunkRow.lease_expires < Clock()
+        ChunkRow.job_id.in_(select(JobRow.id).where(JobRow.state.in_(jobs.ACTIVE))),
+        ChunkRow.state == ChunkState.RUNNING,
+        ChunkRow.lease_expires < Clock(),
     )
     with database.read() as connection:
         if connection.scalar(expired.limit(1)) is None:

@@ -1,8 +1,8 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
 import hashlib
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
@@ -12,11 +12,13 @@ from skerry.schema.records import SkippedFile
 from skerry.storage.db.bulk_insert import insert_stored, stored
 from skerry.storage.db.database import Clock, Database, follow_indexes, insert_new
 from skerry.storage.jobs import jobs
+from skerry.storage.queue import spans
 from skerry.storage.schedules import run_files
 from skerry.storage.tables import ChunkRow, JobRow, Secrets, SkippedRow, SourceRow
 from skerry.storage.tables.encoding import storable
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
+REQUEUED_AT_ONCE = 500  # Each claim from such a chunk writes the numbers that it leaves.
 _TOO_LONG = f"its name is longer than {MAX_NAME_BYTES:,} bytes"
 _FREE = (
     JobRow.state.in_(jobs.ACTIVE),
@@ -98,16 +100,11 @@ def add_sources(
         return not last
 
 
-def add_chunks(
-    connection: Connection, job_id: str, numbers: Iterable[int], longest: float = math.inf
-) -> None:
-    """Queue the sources with these rising numbers again. Consecutive ones share a chunk."""
-    chunks: list[dict[str, Any]] = []
-    for number in numbers:
-        if chunks and chunks[-1]["stop"] == number and number - chunks[-1]["start"] < longest:
-            chunks[-1]["stop"] += 1
-        else:
-            chunks.append({"job_id": job_id, "start": number, "stop": number + 1})
+def add_chunks(connection: Connection, job_id: str, numbers: Iterable[int]) -> None:
+    """Queue the sources with these rising numbers again. They share chunks, however far apart."""
+    left = iter(numbers)
+    groups = iter(lambda: list(islice(left, REQUEUED_AT_ONCE)), [])
+    chunks = [{"job_id": job_id, **spans.columns_for(group)} for group in groups]
     if chunks:
         connection.execute(insert(ChunkRow), chunks)
 

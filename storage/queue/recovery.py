@@ -71,9 +71,9 @@ def report_death(
     """Offer a dead process's chunk again, with a mark against what it was working on."""
     its = select(ChunkRow).where(ChunkRow.job_id == job_id, ChunkRow.id == chunk_id)
     with database.write() as connection:
-        job = jobs.lock_active(connection, job_id)
         if (chunk := connection.execute(its.with_for_update()).first()) is None:
             return
+        job = jobs.lock_active(connection, job_id)
         suspects: dict[str, Any] = dict(chunk.suspects or {})
         suspects[what] = [suspects.get(what, [0])[0] + 1, cause]
         released = {"state": ChunkState.PENDING, "suspects": suspects, "deaths": chunk.deaths + 1}
@@ -125,9 +125,8 @@ def fail_job(database: Database, lease: Lease, error: str) -> None:
 
 def _release(connection: Connection, lease: Lease, **more: Any) -> Any:
     """Give the chunk back. Returns the job's locked row, if it is active and the lease held."""
-    job = jobs.lock_active(connection, lease.job_id)
     held = change_held(connection, lease.chunk_id, lease.token, state=ChunkState.PENDING, **more)
-    return job if held else None
+    return jobs.lock_active(connection, lease.job_id) if held else None
 
 
 def decline(database: Database, lease: Lease, process: str, reason: str) -> None:

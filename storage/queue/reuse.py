@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import (
@@ -109,7 +110,7 @@ def settle(
     Returns how many rows were copied, and how many sources went back to the queue because their
     earlier rows are gone.
     """
-    numbers = {source: n for n, source in enumerate(lease.sources[:sources_read], lease.start)}
+    numbers = dict(zip(lease.sources[:sources_read], lease.numbers, strict=False))
     taken = {source: reuse.taken[source] for source in numbers if source in reuse.taken}
     for job_id, sources in _by_job(taken).items():
         _copy(connection, job_id, lease.job_id, sources)
@@ -129,7 +130,7 @@ def settle(
         connection.execute(delete(ReusableRow).where(*ours))
     copied = {source: e.fingerprint for source, e in taken.items() if source not in gone}
     _note_fingerprints(connection, lease, {**reuse.read, **copied})
-    _note_checksums(connection, lease, [reuse.checksums.get(source, "") for source in numbers])
+    _note_checksums(connection, lease, {n: reuse.checksums.get(s, "") for s, n in numbers.items()})
     _offer(connection, lease.job_id, keyed, read | copied, reuse.checksums, counts, withdraw=gone)
     return sum(taken[source].items for source in copied), len(gone)
 
@@ -179,7 +180,7 @@ def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, 
     """A file may have changed since it was listed, as one that is mended before a retry has."""
     changes = [
         {"which": number, "version": read[source]}
-        for number, (source, listed) in enumerate(lease.fingerprints.items(), lease.start)
+        for number, (source, listed) in zip(lease.numbers, lease.fingerprints.items(), strict=False)
         if read.get(source, listed) != listed
     ]
     if changes:
@@ -188,11 +189,15 @@ def _note_fingerprints(connection: Connection, lease: Lease, read: Mapping[str, 
         connection.execute(one.values(fingerprint=bindparam("version")), changes)
 
 
-def _note_checksums(connection: Connection, lease: Lease, checksums: Sequence[str]) -> None:
-    if any(checksums):
-        row = (lease.job_id, lease.start, lease.chunk_id, lease.start + len(checksums))
-        names = ("job_id", "start", "chunk_id", "stop", "checksums")
-        insert_stored(connection, ChecksumRow, names, [(*row, ",".join(checksums))])
+def _note_checksums(connection: Connection, lease: Lease, checksums: Mapping[int, str]) -> None:
+    """A row for each run of neighbours."""
+    rows = []
+    for _, run in groupby(enumerate(checksums), lambda pair: pair[1] - pair[0]):
+        numbers = [number for _, number in run]
+        if any(sums := [checksums[number] for number in numbers]):
+            rows.append((lease.job_id, numbers[0], lease.chunk_id, numbers[-1] + 1, ",".join(sums)))
+    names = ("job_id", "start", "chunk_id", "stop", "checksums")
+    insert_stored(connection, ChecksumRow, names, rows)
 
 
 def _by_job(earlier: Mapping[str, Earlier]) -> dict[str, list[str]]:

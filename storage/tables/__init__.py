@@ -20,6 +20,7 @@ from skerry.storage.tables.queue import ChunkState as ChunkState
 from skerry.storage.tables.queue import DeclineRow as DeclineRow
 from skerry.storage.tables.queue import SkippedRow as SkippedRow
 from skerry.storage.tables.queue import SourceRow as SourceRow
+from skerry.storage.tables.queue import TurnRow as TurnRow
 from skerry.storage.tables.results import ProvenanceRow as ProvenanceRow
 from skerry.storage.tables.results import ResultCountRow as ResultCountRow
 from skerry.storage.tables.results import ResultRow as ResultRow

@@ -32,7 +32,6 @@ class JobRow(Base):
     notice: Mapped[str | None]
     crashes: Mapped[int] = mapped_column(default=0)
     priority: Mapped[int] = mapped_column(default=0)
-    served: Mapped[float] = mapped_column(default=0.0)  # When a worker last took a chunk of it.
     device: Mapped[str]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_digest: Mapped[str | None]  # Of the job that came with the key.

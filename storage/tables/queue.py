@@ -38,19 +38,23 @@ class SkippedRow(Base):
 
 
 class ChunkRow(Base):
-    """The sources numbered from `start` up to but not including `stop`, or a segment of one."""
+    """The sources numbered from `start` up to but not including `stop`, or a segment of one.
+
+    It has no foreign key, by which each claim would share a lock on the job's row.
+    """
 
     __tablename__ = "chunks"
     __table_args__ = (
-        Index(None, "job_id", "state", "start"),
-        Index(None, "state", "lease_expires"),
+        Index(None, "job_id", "state", "start", "id"),
         {"sqlite_autoincrement": True},  # An old lease must not fit a new chunk.
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
+    job_id: Mapped[str]
     start: Mapped[int]
     stop: Mapped[int]
+    numbers: Mapped[list[Any] | None]  # If it holds only some of them, as after a retry.
+    gaps: Mapped[int] = mapped_column(server_default="0")  # How many it then leaves out.
     segment: Mapped[dict[str, Any] | None]
     share: Mapped[float] = mapped_column(default=1.0)  # How much of its video a segment is.
     next_frame: Mapped[int] = mapped_column(default=0)  # A segment's earlier frames have rows.
@@ -66,6 +70,15 @@ class ChunkRow(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     timings: Mapped[dict[str, Any] | None]
+
+
+class TurnRow(Base):
+    """When a worker last took a chunk of a job. It is apart so that claims do not lock the job."""
+
+    __tablename__ = "turns"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    served: Mapped[float]  # Unix time on the database's clock.
 
 
 class ChecksumRow(Base):

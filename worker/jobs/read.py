@@ -1,5 +1,6 @@
 """The first step: decodes chunks' items, and sets long videos aside for all workers to share."""
 
+from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ class _ChunkReader:
     def _end_at(self, stop: int) -> None:
         """Forget the sources that were read ahead, from that number on."""
         chunk = self._chunk
-        chunk.sources_read = stop - self._lease.start
+        chunk.sources_read = bisect_left(self._lease.numbers, stop)
         chunk.splits = {number: parts for number, parts in chunk.splits.items() if number < stop}
         for source in self._lease.sources[chunk.sources_read :]:
             chunk.skipped.pop(source, None)
@@ -92,7 +93,7 @@ class _ChunkReader:
         remote = [lease.address(s) for s in lease.sources if s[0] != "/" and s not in reused]
         images: dict[str, PendingImage] = {}
         with closing(prefetch(remote)) as opened:
-            for number, source in enumerate(lease.sources, lease.start):
+            for number, source in zip(lease.numbers, lease.sources, strict=False):
                 if self._ahead and chunk.sources_read % preloading.FILES == 0:
                     images = self._preload(number)
                 if image := images.pop(source, None):
@@ -108,7 +109,8 @@ class _ChunkReader:
         chunk, how = self._chunk, self._decoding
         sources = self._lease.sources[chunk.sources_read : chunk.sources_read + preloading.FILES]
         regular = chunk.reuse.before  # A path with a fingerprint was last seen as a file.
-        numbers = {s: number for number, s in enumerate(sources, first) if regular.get(s)}
+        numbered = zip(self._lease.numbers[chunk.sources_read :], sources, strict=False)
+        numbers = {s: number for number, s in numbered if regular.get(s)}
         numbers = {s: n for s, n in numbers.items() if self._lease.named_frames(s) is None}
         self._guard.reading(first)
         started = perf_counter()

@@ -21,7 +21,7 @@ SEGMENTS = [{"first": first, "frames": 3} for first in (0, 3, 6)]
 def work(database, lease, fails):
     """Commit as a worker would. A video has three segments of three frames."""
     rows, splits = [], {}
-    for number, source in enumerate(lease.sources, lease.start):
+    for number, source in zip(lease.numbers, lease.sources, strict=True):
         if source.endswith(".mp4") and lease.segment is None:
             splits[number] = SEGMENTS
             continue

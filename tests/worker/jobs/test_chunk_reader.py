@@ -24,7 +24,7 @@ def test_slow_items_cut_a_chunk_however_far_it_has_been_read(tmp_path, monkeypat
     sources[1], sources[30] = f"{tmp_path}/early.mp4", f"{tmp_path}/late.mp4"
     for video in ("early.mp4", "late.mp4"):
         write_video(tmp_path / video, frames=SHORT_CLIP_FRAMES + 1)
-    lease = Lease("job", 1, 1, LeasedJob(None), start=100, sources=sources)
+    lease = Lease("job", 1, 1, LeasedJob(None), range(100, 100 + len(sources)), sources)
     reuse = ReusePlan("", taken={}, before=dict.fromkeys(sources, "a file"))
     chunk = Chunk(lease, threading.Event(), Guard(lease, lambda *_: None, 0), reuse, started=0)
     done = []

@@ -9,7 +9,7 @@ from skerry.worker.jobs.chunk import Guard
 
 
 def guard_of(notes=None, **history):
-    lease = Lease("job", 1, 1, LeasedJob(None), start=7, sources=["/a.mp4"], **history)
+    lease = Lease("job", 1, 1, LeasedJob(None), numbers=[7], sources=["/a.mp4"], **history)
     notes = [] if notes is None else notes
     return Guard(lease, lambda *note: notes.append(note), timeout=30)
 
