@@ -16,7 +16,8 @@ from skerry.access.urls import came_from_transient_error, redacted
 from skerry.errors import MediaError, UnavailableError, UsageError, cause
 from skerry.schema.job import anchor
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images import decode_items, is_image, prepare_item
+from skerry.worker.media.images import content_of, decode_items, is_image, prepare_item
+from skerry.worker.media.images.large_files import LARGE, FileBytes
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 from skerry.worker.media.sources.names import member_source, source_of, split_member
 from skerry.worker.media.sources.opening import open_source
@@ -24,7 +25,6 @@ from skerry.worker.media.sources.opening import open_source
 Segment = dict[str, Any]
 
 _HEAD_BYTES = 4096
-_ONE_READ_BYTES = 2**30  # The system cuts a read short at 2 GiB.
 LONGEST_STRIDE = 30  # A video that cannot be split is not decoded to its end for a few frames.
 
 
@@ -155,25 +155,18 @@ class MediaFile:
 
     def prepared(self) -> Prepared | None:
         """Its one item, for a photo. It does not need the file to stay open."""
-        if self.is_video:
+        if self.is_video or not isinstance(content := self._content(), bytes):
             return None
-        return prepare_item(self._content(), self._options, self._divisor, self._defer)
+        return prepare_item(content, self._options, self._divisor, self._defer)
 
-    def _content(self) -> bytes:
+    def _content(self) -> bytes | FileBytes:
         file: Any = self._file
         if type(file) is BufferedReader and type(file.raw) is FileIO:
             # Past the buffer, which would copy the whole file once more to join it to its head.
             size = os.fstat(descriptor := file.fileno()).st_size
-            if size < _ONE_READ_BYTES and len(whole := os.pread(descriptor, size + 1, 0)) == size:
+            if size <= LARGE and len(whole := os.pread(descriptor, size + 1, 0)) == size:
                 return whole
-            position = file.raw.tell()
-            file.raw.seek(0)
-            try:
-                return file.raw.readall()
-            finally:
-                file.raw.seek(position)
-        file.seek(0)
-        return self._file.read()
+        return content_of(file, self._options)
 
 
 def spread(count: int) -> Iterator[int]:

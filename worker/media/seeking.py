@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images import decode_images
+from skerry.worker.media.images import content_of, decode_images
 from skerry.worker.media.images.formats import jpeg
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import MediaFile
@@ -49,14 +49,15 @@ class ItemReader:
 
     def _reduced(self, side: int) -> tuple[Any, int, int] | None:
         self._file.seek(0)
-        if (head := self._file.read(3)) != b"\xff\xd8\xff":
+        if self._file.read(3) != b"\xff\xd8\xff":
             return None
-        return jpeg.read_reduced(head + self._file.read(), self._options, side)
+        data = content_of(self._file, self._options)
+        return jpeg.read_reduced(data[:], self._options, side)
 
     def _turn_to(self, index: int) -> Any:
         if self._page is None or index <= self._page:
-            self._file.seek(0)
-            self._pages = enumerate(decode_images(self._file.read(), self._options, to_show=True))
+            content = content_of(self._file, self._options)
+            self._pages = enumerate(decode_images(content, self._options, to_show=True))
         self._page = None
         for number, image in self._pages:
             if number == index:

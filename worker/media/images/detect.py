@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
-from skerry.errors import MediaError, cause
+from skerry.errors import MediaError, UnavailableError, cause
 from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.large_files import LARGE, FileBytes
 from skerry.worker.media.images.pixels import Page, check_depth, finish
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
@@ -47,7 +48,34 @@ def is_image(head: bytes) -> bool:
     return _identify(head) is not None
 
 
-def decode_images(data: bytes, options: MediaOptions, *, to_show: bool = False) -> Iterator[Any]:
+def content_of(file: BinaryIO, options: MediaOptions) -> bytes | FileBytes:
+    """What `decode_images` needs of a file, which must stay open unless that is `bytes`."""
+    whole = FileBytes(file)
+    if len(whole) <= LARGE:
+        return whole[:]
+    if (known := _identify(head := whole[:4096])) is None:
+        return head
+    try:
+        content: bytes | FileBytes = _reader(known[1]).needed(whole, options)
+    except Exception as error:
+        raise _explained(error, known[0]) from None
+    return content
+
+
+def _explained(error: Exception, name: str, where: str = "") -> Exception:
+    """The decoders raise errors of every type for a damaged file."""
+    if isinstance(error, UnavailableError):
+        return error
+    if isinstance(error, MediaError):
+        return MediaError(f"{where}{error}")
+    if isinstance(error, MemoryError):
+        return MediaError(f"{where}there is not enough memory to decode it")
+    return MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})")
+
+
+def decode_images(
+    data: bytes | FileBytes, options: MediaOptions, *, to_show: bool = False
+) -> Iterator[Any]:
     """Yield each page in turn, or the first, upright and with the pixels that `options` ask for.
 
     A tensor comes as it is. A MediaError gives the cause alone, without the file's name.
@@ -57,7 +85,7 @@ def decode_images(data: bytes, options: MediaOptions, *, to_show: bool = False) 
 
 
 def decode_items(
-    data: bytes,
+    data: bytes | FileBytes,
     options: MediaOptions,
     divisor: Divisor | None = None,
     defer: Defer | None = None,
@@ -81,13 +109,8 @@ def decode_items(
                 check_depth(page, options)
             yield Item(finish(page, options) if isinstance(page, Page) else page, count)
             count += 1
-    except Exception as error:  # The decoders raise errors of every type for a damaged file.
-        where = f"page {count + 1}: " if count else ""
-        if isinstance(error, MediaError):
-            raise MediaError(f"{where}{error}") from None
-        if isinstance(error, MemoryError):
-            raise MediaError(f"{where}there is not enough memory to decode it") from None
-        raise MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})") from None
+    except Exception as error:
+        raise _explained(error, name, f"page {count + 1}: " if count else "") from None
     if not count:
         raise MediaError(f"the {name} holds no picture, or is cut short")
 

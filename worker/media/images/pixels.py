@@ -12,6 +12,7 @@ from skerry.worker.media.images.buffers import borrow
 from skerry.worker.media.images.profiles import Profile, conversion
 
 ORIENTATION_TAG = 274
+_BANDS_OF_A_PIXEL = 8  # Past so many, each further lot counts again towards the size limit.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 # By the channels that there are, and those that are wanted.
 _FROM_RGB = {
@@ -40,6 +41,15 @@ def check_size(width: int, height: int, options: MediaOptions) -> None:
     if width * height / 1e6 > options.max_megapixels:
         raise MediaError(
             f"at {width}x{height} it is over {options.max_megapixels:g} megapixels; "
+            "raise max_megapixels to read it"
+        )
+
+
+def check_values(count: int, described: str, options: MediaOptions) -> None:
+    """The size limit, for what has many bands or is no image at all."""
+    if count / _BANDS_OF_A_PIXEL / 1e6 > options.max_megapixels:
+        raise MediaError(
+            f"{described} it counts as over {options.max_megapixels:g} megapixels; "
             "raise max_megapixels to read it"
         )
 

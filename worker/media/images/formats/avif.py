@@ -8,12 +8,12 @@ from PIL.AvifImagePlugin import AvifImageFile
 
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.color import Cicp
-from skerry.worker.media.images.formats.heif_boxes import Index, av1_depth, is_single
+from skerry.worker.media.images.formats.heif_boxes import Index, av1_depth, is_single, needed
 from skerry.worker.media.images.pillow import pixels_of
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 from skerry.worker.media.images.profiles import conversion, preferred
 
-__all__ = ["is_single", "read"]
+__all__ = ["is_single", "needed", "read"]
 
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Page]:

@@ -10,6 +10,7 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 
 from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.large_files import HEAD, LARGE, FileBytes, most_bytes
 from skerry.worker.media.images.pillow import pixels_of
 from skerry.worker.media.images.pixels import Page, check_size
 
@@ -17,6 +18,7 @@ _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _BINARY_HEADER = re.compile(
     rb"\s*(P(?:4|([56]))%b(\d+)%b(\d+)(?(2)%b(\d+))\s)" % (_GAP, _GAP, _GAP)
 )
+_LONGEST_HEADER = 1 << 16
 _BMP_HEADER, _BMP_V5 = 14, 124
 
 
@@ -26,6 +28,22 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         return
     for place in _pnm_images(data):
         yield _pnm(data[place], options)
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    head = file[:HEAD]
+    if head.startswith(b"BM"):
+        width, height = BmpImageFile(io.BytesIO(head)).size
+        check_size(width, height, options)
+        return file[: int.from_bytes(head[10:14], "little") + 4 * width * height + LARGE]
+    most, end = most_bytes(*PpmImageFile(io.BytesIO(head)).size, options), 0
+    while header := _BINARY_HEADER.match(file[end : end + _LONGEST_HEADER] if end else head):
+        if int(header[3]) * int(header[4]) / 1e6 > options.max_megapixels:
+            return file[: end + header.end()]  # It is refused in its turn.
+        end += header.end() + _pnm_bytes(header)
+        if options.images.pages == "first":
+            break
+    return file[: end or most]
 
 
 def is_single(data: bytes) -> bool:
@@ -48,14 +66,16 @@ def _pnm_images(data: bytes) -> list[slice]:
     """Binary images may follow one another in a file."""
     places, end = [], 0
     while header := _BINARY_HEADER.match(data, end):
-        width, height = int(header[3]), int(header[4])
-        if header[2]:
-            row = width * (3 if header[2] == b"6" else 1) * (2 if int(header[5]) > 255 else 1)
-        else:
-            row = -(-width // 8)
-        end = min(header.end() + row * height, len(data))
+        end = min(header.end() + _pnm_bytes(header), len(data))
         places.append(slice(header.start(1), end))
     return places or [slice(None)]
+
+
+def _pnm_bytes(header: re.Match[bytes]) -> int:
+    width, height = int(header[3]), int(header[4])
+    if not header[2]:
+        return -(-width // 8) * height
+    return width * height * (3 if header[2] == b"6" else 1) * (2 if int(header[5]) > 255 else 1)
 
 
 def _pnm(data: bytes, options: MediaOptions) -> Page:

@@ -4,11 +4,13 @@ import io
 import itertools
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 
 from PIL.GifImagePlugin import GifImageFile
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.large_files import HEAD, FileBytes, most_bytes
 from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import Page, check_size
 
@@ -26,6 +28,23 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         image = image or GifImageFile(io.BytesIO(data))
         image.seek(index)
         yield Page(pixels_of(image), profile=profile)
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    """Only its blocks tell where it ends, so ever more of it is tried."""
+    most, size = most_bytes(*struct.unpack("<HH", file[6:10]), options), HEAD
+    while len(data := file[:size]) < len(file):
+        frames = 0
+        with suppress(MediaError, struct.error):
+            for _ in _frame_corners(data):
+                frames += 1
+                if options.images.pages == "first":
+                    break
+            return data
+        if size > most * (frames + 1) or data.endswith(bytes(256)):  # No block is so long.
+            break
+        size *= 2
+    return data
 
 
 def is_single(data: bytes) -> bool:

@@ -8,11 +8,11 @@ import numpy as np
 import pillow_heif
 
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images.formats.heif_boxes import Index, is_single
+from skerry.worker.media.images.formats.heif_boxes import Index, is_single, needed
 from skerry.worker.media.images.pixels import Page, check_size
 from skerry.worker.media.images.profiles import preferred
 
-__all__ = ["is_single", "read"]
+__all__ = ["is_single", "needed", "read"]
 
 
 def read(data: bytes, options: MediaOptions) -> Iterator[Any]:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from skerry.errors import MediaError
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.color import Cicp
 from skerry.worker.media.images.holes import has_zeros, hole_in
+from skerry.worker.media.images.large_files import HEAD, FileBytes, check_bytes, most_bytes
 
 _CODED = (b"av01", b"hvc1")
 _IMAGES = (*_CODED, b"grid", b"iden", b"iovl", b"avc1", b"jpeg", b"unci")
@@ -85,6 +87,14 @@ class Index:
             and item not in others
             and item != primary
         ]
+
+    def sizes(self) -> list[tuple[int, int]]:
+        """The width and height of each page that states them."""
+        if b"iprp" not in self._meta:
+            return []
+        properties = (each for page in self.pages() for each in self._properties(page))
+        places = (at + 4 for kind, at, _ in properties if kind == b"ispe")
+        return [struct.unpack_from(">II", self._data, at) for at in places]
 
     def with_pages_alone(self) -> bytes:
         """The file with every other image marked as hidden."""
@@ -195,6 +205,22 @@ class _Fields(io.BytesIO):
         return int.from_bytes(field)
 
 
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    """Up to the end of the last box that holds an index or coded images."""
+    top: dict[bytes, tuple[int, int]] = {}
+    for kind, start, end in _boxes(file, 0, len(file)):
+        if not kind.strip().isalnum():
+            break
+        top[kind] = start, min(end, len(file))
+    end = max(top.get(kind, (0, HEAD))[1] for kind in (b"meta", b"moov", b"mdat"))
+    if b"meta" in top and b"moov" not in top:
+        start, stop = top[b"meta"]
+        check_bytes(stop - start, most_bytes(1, 1, options))
+        if sizes := Index(file[start - 8 : stop], "").sizes():
+            check_bytes(end, most_bytes(*sizes[0], options) * len(sizes))
+    return file[:end]
+
+
 def is_single(data: bytes) -> bool:
     index = Index(data, "")
     return not index.is_sequence and len(index.pages()) == 1
@@ -206,7 +232,7 @@ def av1_depth(data: bytes) -> int:
     return {0x40: 10, 0x60: 12}.get(data[at + 6] & 0x60, 8) if at >= 0 else 8
 
 
-def _boxes(data: bytes, at: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+def _boxes(data: bytes | FileBytes, at: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """The type of each box, and where its content starts and ends."""
     while at + 8 <= min(end, len(data)):
         size, start = int.from_bytes(data[at : at + 4]) or end - at, at + 8

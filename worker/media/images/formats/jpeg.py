@@ -16,6 +16,7 @@ from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.formats import jpeg_markers as markers
 from skerry.worker.media.images.formats.jpeg_markers import ENDS_EARLY, Header
 from skerry.worker.media.images.holes import has_zeros, hole_in
+from skerry.worker.media.images.large_files import HEAD, FileBytes, check_bytes, most_bytes
 from skerry.worker.media.images.pixels import Page, check_size, finish, upright
 from skerry.worker.media.images.profiles import conversion
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
@@ -32,6 +33,21 @@ def prepare(
     if header.views and options.images.pages == "all" and markers.further_views(data, header.views):
         return None
     return _prepare(data, header, options, divisor, defer)
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    data = file[: markers.end_of_image(file, 0, options)]
+    index = markers.read_header(data).views
+    if not index or options.images.pages == "first":
+        return data
+    end = len(data)
+    for view in markers.further_views(data, index):
+        check_bytes(view.start - end, most_bytes(1, 1, options))
+        try:
+            end = max(end, markers.end_of_image(file, view.start, options))
+        except MediaError:  # The views before it are read first.
+            end = max(end, view.start + HEAD)
+    return data + file[len(data) : end]
 
 
 def read_views(data: bytes, options: MediaOptions) -> Iterator[Any]:

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skerry.errors import MediaError
+from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.color import ADOBE_RGB
 from skerry.worker.media.images.holes import has_zeros
+from skerry.worker.media.images.large_files import HEAD, FileBytes, most_bytes
 from skerry.worker.media.images.pixels import exif_orientation
 from skerry.worker.media.images.profiles import Profile
 
@@ -69,6 +71,22 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         if end > size:
             break
         yield marker, start, end
+    raise MediaError(ENDS_EARLY)
+
+
+def end_of_image(file: FileBytes, start: int, options: MediaOptions) -> int:
+    """Where the image that starts there ends. It is walked a block at a time."""
+    at, most = start + 2, most_bytes(1, 1, options)
+    while len(block := file[at : at + HEAD]) > 1 and at - start <= most:
+        end = 0
+        while found := _MARKER.search(block, end):
+            if (marker := block[found.start() + 1]) == _END:
+                return at + found.end()
+            fields = file[at + found.end() : at + found.end() + 7]
+            if marker in _FRAMES and len(fields) == 7:
+                most = most_bytes(int.from_bytes(fields[5:]), int.from_bytes(fields[3:5]), options)
+            end = found.end() + max(int.from_bytes(fields[:2]), 2)
+        at += max(end, len(block) - 1)  # A marker may lie across two blocks.
     raise MediaError(ENDS_EARLY)
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.holes import hole_in, zero_runs
+from skerry.worker.media.images.large_files import LARGE, FileBytes, most_bytes
 from skerry.worker.media.images.pixels import Page, check_size
 
 _DONE, _ERROR, _NEEDS_INPUT, _NEEDS_BUFFER = 0, 1, 2, 5
@@ -90,6 +91,15 @@ def _frames(data: bytes, options: MediaOptions, *, clip: bool = True) -> Iterato
             _advance(decoder)
             bits = 16 if info.bits == 16 else None
             yield pixels[..., 0] if measured else Page(pixels, profile=profile, bits=bits)
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    """Only decoding would tell where it ends, but a still image cannot go on for ever."""
+    with _decoder(head := file[:LARGE]) as decoder:  # Metadata may come first.
+        info = _basic_info(decoder)
+    del head
+    most = most_bytes(info.width, info.height, options)
+    return file[:] if info.animation else file[:most]
 
 
 def is_single(data: bytes) -> bool:

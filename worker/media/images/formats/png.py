@@ -12,6 +12,7 @@ import numpy as np
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.color import SRGB_PRIMARIES, Cicp, Gamma
+from skerry.worker.media.images.large_files import FileBytes, check_bytes, most_bytes
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 from skerry.worker.media.images.profiles import DAMAGED, Profile
 
@@ -59,6 +60,23 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         yield Page(canvas[..., 2:] if is_gray else canvas, orientation, profile, bits)
     if damage:
         raise damage
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    """Without the chunks that `read` passes over."""
+    most = most_bytes(*struct.unpack(">II", file[16:24]), options)
+    parts, at, kind, taken = [_SIGNATURE], len(_SIGNATURE), b"", 0
+    while kind != b"IEND":
+        head = file[at : at + 8]
+        kind, end = head[4:], at + 12 + int.from_bytes(head[:4])
+        if end > len(file) or not kind.isalpha():
+            break
+        if kind in _CHECKED or kind in _COLOR or kind in (b"eXIf", b"acTL"):
+            taken = 0 if kind == b"fcTL" else taken
+            check_bytes(taken := taken + end - at, most)
+            parts.append(file[at:end])
+        at = end
+    return b"".join(parts)
 
 
 def is_single(data: bytes) -> bool:

@@ -4,6 +4,7 @@ from typing import NoReturn
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
+from skerry.worker.media.images.large_files import HEAD, FileBytes
 
 REASON = "it is a camera's raw file; develop it to JPEG or TIFF first"
 
@@ -14,3 +15,7 @@ def read(data: bytes, options: MediaOptions) -> NoReturn:
 
 def is_single(data: bytes) -> bool:
     return False
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    return file[:HEAD]

@@ -19,10 +19,12 @@ from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.formats import jpeg, raw, zstd
 from skerry.worker.media.images.holes import has_zeros, hole_in
+from skerry.worker.media.images.large_files import FileBytes, check_bytes, most_bytes
 from skerry.worker.media.images.pixels import (
     ORIENTATION_TAG,
     Page,
     check_size,
+    check_values,
     upright_tensor,
     widen,
 )
@@ -37,7 +39,6 @@ _MAPS = (4, 51177, 52527, 52553)  # Of transparency, depth, regions and gain.
 _CLOSED_BY_A_CODE = (COMPRESSION.LZW, COMPRESSION.CCITTFAX4)
 _FAXES = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
 _UNCHECKED = (COMPRESSION.LZW, COMPRESSION.PACKBITS)  # They have no checksum.
-_BANDS_OF_A_PIXEL = 8  # Past so many, each further lot counts again towards the size limit.
 _COLORS = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
@@ -51,11 +52,12 @@ _MAXIMUM_TAGS, _PROFILE_TAG = (281, 341), 34675
 _WHITES = {2**bits - 1: bits for bits in range(9, 16)}
 _MOST_BANDS = 8  # Of an image in colour. Editors keep selections and spot colours beside it.
 
+Content = bytes | FileBytes
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is checked and raised here.
 
 
-def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
+def read(data: Content, options: MediaOptions) -> Iterator[Any]:
     with _open(data) as file:
         if any(map(_is_raw, itertools.islice(file.pages, _RAW_WITHIN))):
             raise MediaError(raw.REASON)
@@ -68,15 +70,23 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
                 yield _interpret(page, bands, options)
 
 
-def is_single(data: bytes) -> bool:
+def needed(file: FileBytes, options: MediaOptions) -> FileBytes:
+    """A stack may be far larger than memory, so each page is read in its turn."""
+    return file
+
+
+def is_single(data: Content) -> bool:
     with _open(data) as file:
         first, *others = itertools.islice(_directories(file, data), 2)
         return not (others or first.subifds or first.imagedepth > 1 or _stacked(file, first) > 1)
 
 
-def _open(data: bytes) -> Any:
+def _open(data: Content) -> Any:
+    file = io.BytesIO(data) if isinstance(data, bytes) else data.file
     # These flags would have tifffile read ahead, or invent pages, for some microscopes' files.
-    return tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)
+    return tifffile.TiffFile(
+        file, name="", offset=0, is_lsm=False, is_ndpi=False, is_scanimage=False
+    )
 
 
 def _is_raw(page: Any) -> bool:
@@ -90,7 +100,7 @@ def _is_raw(page: Any) -> bool:
     )
 
 
-def _pages(file: Any, data: bytes) -> Iterator[Any]:
+def _pages(file: Any, data: Content) -> Iterator[Any]:
     preview = shown = level = None
     for directory in _directories(file, data):
         # A thumbnail may lead, with the image itself below it.
@@ -124,22 +134,22 @@ def _is_lesser(page: Any, first: Any, shown: Any, level: Any) -> bool:
     )
 
 
-def _directories(file: Any, data: bytes) -> Iterator[Any]:
+def _directories(file: Any, data: Content) -> Iterator[Any]:
     """tifffile passes over unreadable tags and takes a broken link for the last page."""
     form, link, seen = file.tiff, 0, set()
     for page in file.pages:
         if page.offset in seen:
             raise ValueError("its pages form a loop")
         seen.add(page.offset)
-        (count,) = struct.unpack_from(form.tagnoformat, data, page.offset)
+        (count,) = struct.unpack(form.tagnoformat, data[page.offset : page.offset + form.tagnosize])
         end = page.offset + form.tagnosize + count * form.tagsize
         if end + form.offsetsize > len(data):
             raise MediaError(_ENDS_EARLY)
         for at in range(page.offset + form.tagnosize, end, form.tagsize):
-            (code,) = struct.unpack_from(f"{file.byteorder}H", data, at)
+            (code,) = struct.unpack(f"{file.byteorder}H", data[at : at + 2])
             if code not in page.tags and (code == 0 or 256 <= code <= 347):  # The pixels' layout.
                 raise MediaError(_ENDS_EARLY)
-        (link,) = struct.unpack_from(form.offsetformat, data, end)
+        (link,) = struct.unpack(form.offsetformat, data[end : end + form.offsetsize])
         yield page
     if link:
         raise MediaError(_ENDS_EARLY)
@@ -156,14 +166,16 @@ def _stacked(file: Any, page: Any) -> int:
     return int(file.series[0].size // page.size)
 
 
-def _slices(file: Any, page: Any, data: bytes) -> Iterator[Any]:
+def _slices(file: Any, page: Any, data: Content) -> Iterator[Any]:
     """Each image of a directory, as planes, rows, columns and samples."""
     yield from page.asarray(squeeze=False, maxworkers=1).swapaxes(0, 1)
     for number in range(1, _stacked(file, page)):
         start = page.dataoffsets[0] + number * page.nbytes
         if start + page.nbytes > len(data):
             raise MediaError(_ENDS_EARLY)
-        stored = np.frombuffer(data, page.dtype.newbyteorder(file.byteorder), page.size, start)
+        stored = np.frombuffer(
+            data[start : start + page.nbytes], page.dtype.newbyteorder(file.byteorder)
+        )
         yield from stored.astype(page.dtype).reshape(page.shaped).swapaxes(0, 1)
 
 
@@ -173,14 +185,12 @@ def _check_size(page: Any, options: MediaOptions) -> None:
     if page.is_tiled and page.tilewidth * page.tilelength > 2**20:
         check_size(page.tilewidth, page.tilelength, options)
     bands = page.samplesperpixel * page.imagedepth
-    if width * height * bands / _BANDS_OF_A_PIXEL / 1e6 > options.max_megapixels:
-        raise MediaError(
-            f"with {bands} bands of {width}x{height} it counts as over "
-            f"{options.max_megapixels:g} megapixels; raise max_megapixels to read it"
-        )
+    check_values(width * height * bands, f"with {bands} bands of {width}x{height}", options)
+    most = most_bytes(1, 1, options) + 32 * width * height * bands
+    check_bytes(min(sum(page.databytecounts), page.parent.filehandle.size), most)
 
 
-def _check_data(page: Any, data: bytes) -> None:
+def _check_data(page: Any, data: Content) -> None:
     """tifffile leaves a missing strip black, and its codecs fill in some that are incomplete."""
     if len(page.dataoffsets) < np.prod(page.chunked):
         raise MediaError(_ENDS_EARLY)
@@ -192,14 +202,15 @@ def _check_data(page: Any, data: bytes) -> None:
         end = start + size
         if not start or not size or end > len(data):
             raise MediaError(_ENDS_EARLY)
-        if page.compression == COMPRESSION.JPEG and data.find(b"\xff\xd9", start, end) < 0:
+        if page.compression == COMPRESSION.NONE:
+            continue
+        strip = data[start:end]
+        if page.compression == COMPRESSION.JPEG and b"\xff\xd9" not in strip:
             raise MediaError(_ENDS_EARLY)
-        if page.compression in _CLOSED_BY_A_CODE and data.endswith(bytes(8), start, end):
+        if page.compression in _CLOSED_BY_A_CODE and strip.endswith(bytes(8)):
             raise MediaError(_ENDS_EARLY)
-        if page.compression != COMPRESSION.NONE and (
-            has_zeros(data, start, end) or data.endswith(bytes(4), start, end)
-        ):
-            _check_zeros(page, number, data[start:end])
+        if has_zeros(strip) or strip.endswith(bytes(4)):
+            _check_zeros(page, number, strip)
 
 
 def _check_zeros(page: Any, number: int, strip: bytes) -> None:

@@ -10,6 +10,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.holes import has_zeros, hole_in
+from skerry.worker.media.images.large_files import HEAD, FileBytes, check_bytes, most_bytes
 from skerry.worker.media.images.pillow import allow, pixels_of
 from skerry.worker.media.images.pixels import Page, check_size, exif_orientation
 
@@ -55,6 +56,15 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         yield Page(pixels_of(image), orientation, image.info.get("icc_profile"))
     if damaged:
         raise MediaError(_ENDS_EARLY)
+
+
+def needed(file: FileBytes, options: MediaOptions) -> bytes:
+    head = file[:HEAD]
+    most = most_bytes(*_size(head), options)
+    end = min(8 + int.from_bytes(head[4:8], "little"), len(file))
+    if is_single(head):
+        check_bytes(end, most)
+    return file[:end]
 
 
 def is_single(data: bytes) -> bool:
