@@ -10,6 +10,7 @@ from skerry._internal.version import __version__ as __version__
 from skerry.errors import (
     AccessError,
     ConflictError,
+    DiskFullError,
     ForbiddenError,
     GraphError,
     JobError,
@@ -58,6 +59,7 @@ __all__ = [
     "Dataset",
     "Detection",
     "Diff",
+    "DiskFullError",
     "ForbiddenError",
     "Frame",
     "Graph",

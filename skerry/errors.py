@@ -1,5 +1,6 @@
 """Every error that Skerry raises on purpose. The class fixes the code and the statuses."""
 
+import errno
 from typing import ClassVar
 
 
@@ -122,6 +123,13 @@ class UnavailableError(SkerryError):
     http_status = 503
 
 
+class DiskFullError(UnavailableError):
+    """A disk that Skerry writes to is full, or too nearly so to take more work."""
+
+    code = "disk_full"
+    http_status = 507
+
+
 def error_class(code: str) -> type[SkerryError]:
     """The class for a code that came over the wire."""
     classes = [SkerryError]
@@ -132,9 +140,21 @@ def error_class(code: str) -> type[SkerryError]:
     return SkerryError
 
 
+def full_disk(error: BaseException) -> DiskFullError | None:
+    """The error in Skerry's words, if it tells that a write found no room."""
+    if not isinstance(error, OSError) or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        return None
+    where = error.filename or "a temporary file, or the output"
+    return DiskFullError(
+        f"cannot write {where}: {cause(error)}. `skerry doctor` shows where the space is"
+    )
+
+
 def cause(error: BaseException) -> str:
     """A foreign exception as one short line."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror[0].lower() + error.strerror[1:]
+    if isinstance(error, MemoryError) and not str(error):
+        return "there is not enough memory"
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= 500 else f"{text[:200]} ... {text[-300:]}"

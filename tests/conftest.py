@@ -54,6 +54,7 @@ def _forget_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("SKERRY_") and not name.startswith("SKERRY_TEST_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("SKERRY_MIN_FREE_MB", "0")  # Or each test would leave a reserve behind.
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from skerry._internal.validation import explain_findings
-from skerry.errors import JobError, SkerryError, UsageError
+from skerry.errors import JobError, SkerryError, UsageError, full_disk
 from skerry.scheduler.api import operations
 from skerry.schema.schedules import JobRequest
 from skerry.storage.tables.encoding import storable
@@ -98,8 +98,10 @@ def _cut_short(_: Request, __: ClientDisconnect) -> Response:
     return _answer(describe(400, "bad_request", "the connection closed before the body ended"))
 
 
-def _unexpected(_: Request, __: Exception) -> Response:
+def _unexpected(request: Request, error: Exception) -> Response:
     """Starlette raises the error again after this answer, and the server logs it."""
+    if full := full_disk(error):
+        return _ours(request, full)
     detail = "the service failed unexpectedly. Its log has the cause."
     return _answer(describe(500, "internal_error", detail))
 

@@ -38,7 +38,7 @@ def attending(settings: Settings, database: Database, job_id: str) -> Iterator[N
 
 def end_interrupted(settings: Settings, database: Database) -> None:
     for path in (settings.home / "runs").glob("*.running"):
-        with suppress(OSError, NotFoundError), path.open("rb") as file:
+        with suppress(OSError, NotFoundError, UnavailableError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its run lives.
             jobs.get(database, path.stem)  # It may be another database's job.
             if jobs.end(database, path.stem, JobState.CANCELLED, INTERRUPTED):

@@ -51,6 +51,11 @@ class Service:
 
         Flower takes the first of its ports that is free. With none, it is left out.
         """
+        if not os.access(home := self.settings.folder(), os.W_OK):
+            raise UnavailableError(
+                f"the state folder {home} is read-only. Make it writable, or point SKERRY_HOME "
+                "elsewhere. `skerry results` and `skerry view` can read it as it is"
+            )
         try:
             lock = self.settings.service_lock().acquire(timeout=1)
         except Timeout:

@@ -1,6 +1,9 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import errno
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -23,7 +26,7 @@ from skerry.cli.commands import (
 )
 from skerry.cli.options import PlainHelp
 from skerry.cli.terminal import outlast_readers
-from skerry.errors import SkerryError
+from skerry.errors import SkerryError, UnavailableError, cause, full_disk
 
 app = typer.Typer(
     cls=PlainHelp, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -60,10 +63,24 @@ def _options(
     """Run computer-vision graphs over datasets of images and videos, and lose nothing."""
 
 
+@contextmanager
+def _explaining_disks() -> Iterator[None]:
+    """Any command may meet a disk that is full or read-only, at any write."""
+    try:
+        yield
+    except OSError as error:
+        if full := full_disk(error):
+            raise full from None
+        if error.errno not in (errno.EROFS, errno.EACCES) or not error.filename:
+            raise
+        raise UnavailableError(f"cannot use {error.filename}: {cause(error)}") from None
+
+
 def main() -> None:
     outlast_readers()
     try:
-        app(prog_name="skerry")
+        with _explaining_disks():
+            app(prog_name="skerry")
     except SkerryError as error:
         say(f"{error.code}: {error}", style="red")
         sys.exit(error.exit_status)

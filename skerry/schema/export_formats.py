@@ -12,6 +12,9 @@ from skerry._internal.validation import quote, suggest
 from skerry._internal.zip_streams import ends_with, unzip
 from skerry.errors import UsageError, cause
 
+# Ends an export that failed midway, and is followed by the error's code and text. A proxy that
+# speaks HTTP/1.0 cannot tell a cut from an end, but no reader of JSON or CSV takes this.
+BROKEN = b'\n"The export failed here, and this file is incomplete.'
 LEFT_OUT = "errors.csv"  # The last member of an archive that lacks some of its items.
 
 log = logging.getLogger(__name__)

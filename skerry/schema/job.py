@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    FailFast,
     Field,
     JsonValue,
     ValidationError,
@@ -123,8 +124,9 @@ _Channels = Annotated[tuple[Number, ...], Field(min_length=1, max_length=4)]
 PerChannel = Annotated[
     _Channels, BeforeValidator(_listed, json_schema_input_type=_Channels | Number)
 ]
+# A list of any length fails fast, since a finding for each entry could take gigabytes.
 _ONE_TEXT_OR_MORE = BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
-Names = Annotated[tuple[Text, ...], _ONE_TEXT_OR_MORE]
+Names = Annotated[tuple[Text, ...], FailFast(), _ONE_TEXT_OR_MORE]
 
 
 def anchor(location: str, folder: Path) -> str:
@@ -214,6 +216,7 @@ class Network(Strict):
     options: dict[Text, Option] = Field({}, description="Passed on to the backend.")
     providers: Annotated[
         tuple[Provider, ...],
+        FailFast(),
         BeforeValidator(_one_or_more, json_schema_input_type=list[Provider] | Provider),
     ] = Field((), description="ONNX Runtime's execution providers, with their options.")
 
@@ -295,7 +298,7 @@ class JobSpec(MediaOptions):
         None, description="By default the file's name, or its folder's for job.yaml."
     )
     graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
-    inputs: Annotated[tuple[Location, ...], _ONE_TEXT_OR_MORE] = Field(
+    inputs: Annotated[tuple[Location, ...], FailFast(), _ONE_TEXT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."
     )
     include: Names = Field((), description="In folders and archives, only what these match.")

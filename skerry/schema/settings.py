@@ -66,6 +66,8 @@ class Settings(BaseSettings):
     webhook_secret: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15, ge=1)
     memory_limit_mb: int | None = Field(default=None, ge=256)
+    min_free_mb: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    cache_mb: float = Field(default=10_240, ge=0, allow_inf_nan=False)
     max_body_mb: float = Field(default=16, gt=0, allow_inf_nan=False)
     max_upload_mb: float = Field(default=4096, gt=0, allow_inf_nan=False)
     flower_url: str | None = None
@@ -133,6 +135,11 @@ class Settings(BaseSettings):
         nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
         # A container's user often has no home to write in.
         return folder if nearest == folder or os.access(nearest, os.W_OK) else self.home / "models"
+
+    def written_folders(self) -> list[Path]:
+        """The state folder, and the artifacts' if that is on this machine."""
+        artifacts = self.artifact_root().removeprefix("file://")
+        return [self.home] if "://" in artifacts else [self.home, Path(artifacts)]
 
     def policy(self) -> AccessPolicy:
         """What the owner's own tokens may read. With no roots set, that is the working folder."""
