@@ -10,6 +10,7 @@ from skerry.errors import UsageError, cause
 from skerry.scheduler.api import document, problems
 from skerry.scheduler.api.access import authorizer
 from skerry.scheduler.api.bodies import BodyGuard
+from skerry.scheduler.api.downloads import ImpatientProtocol, Places
 from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.routes import (
@@ -40,6 +41,7 @@ def create_app(resources: Resources) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.stopping = lambda: False
+    app.state.export_places = Places()
     app.add_middleware(BodyGuard, settings=resources.settings, authorize=authorize)
     problems.install(app)
     document.install(app)
@@ -97,7 +99,9 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
 def create_server(app: FastAPI) -> uvicorn.Server:
     app.openapi()  # The first request with a query would otherwise wait for it.
-    config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=5)
+    config = uvicorn.Config(
+        app, http=ImpatientProtocol, access_log=False, log_config=None, timeout_graceful_shutdown=5
+    )
     server = uvicorn.Server(config)
     app.state.stopping = lambda: server.should_exit  # The server waits for open event streams.
     return server

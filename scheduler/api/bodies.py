@@ -14,6 +14,9 @@ from skerry.scheduler.api.access import Caller, Permit
 from skerry.schema.settings import Settings
 
 MAX_DEPTH = 64  # What walks a document recurses, and no job comes near this.
+# Parsed, a value takes up to a hundred times its bytes. Parts are lists, objects and keys.
+MAX_VALUES, MAX_PARTS = 2_000_000, 200_000
+_TEXT = re.compile(rb'"[^"]*"')
 _UPLOADS = re.compile(r"/v1/(media|models)(/|$)")
 _JSON = re.compile(r"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
 _BEARER = HTTPBearer(auto_error=False)
@@ -73,8 +76,26 @@ class _Body:
             )
 
 
+def check_counts(text: bytes | bytearray) -> None:
+    """Refuse JSON that would cost too much to parse, without parsing it."""
+
+    def fits(text: bytes | bytearray) -> bool:
+        parts = text.count(b"[") + text.count(b"{") + text.count(b":")
+        return parts <= MAX_PARTS and text.count(b",") < MAX_VALUES
+
+    if fits(text):
+        return
+    plain = text.replace(b"\\\\", b"").replace(b'\\"', b"")  # Those signs may all be in texts.
+    if plain.count(b'"') > 2 * (MAX_VALUES + MAX_PARTS) or not fits(_TEXT.sub(b"", plain)):
+        raise TooLargeError(
+            f"the body has over {MAX_PARTS:,} lists, objects and keys, or over {MAX_VALUES:,} "
+            "values. Put many inputs in a manifest, and a large value in a file"
+        )
+
+
 def _keys_of(text: bytearray) -> list[str]:
     """The keys at the top of a JSON document, which is refused unless it is sound."""
+    check_counts(text)
     too_deep = UsageError(f"the body is nested more than {MAX_DEPTH} levels deep")
     try:
         document = json.loads(text.decode("utf-8-sig"), parse_constant=_refuse_constant)

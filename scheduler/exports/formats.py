@@ -1,5 +1,6 @@
 """Starts an export in any format, for the API and for commands that have no service."""
 
+import time
 from collections.abc import Generator, Iterable, Mapping
 from functools import partial
 from importlib import import_module
@@ -15,6 +16,7 @@ from skerry.storage.export.selection import Selection, Snapshot
 from skerry.worker.interface.outputs import class_lists, output_types
 
 _PIECE = 1 << 18
+_QUIET_SECONDS = 1.0  # For so long, a writer that has yet to write can still refuse.
 
 
 def check(format: Format, roles: Mapping[str, str]) -> None:
@@ -46,7 +48,10 @@ def stream(selection: Selection, format: Format) -> Generator[bytes, None, None]
     selection.filter.check(selection.job)
     module = import_module(f"skerry.{format.writer}")
     pieces = zipped(module.members(selection)) if format.zipped else iter(module.pieces(selection))
-    return _gathered(chain([next(pieces, b"")], pieces), eager=not format.zipped)
+    first, due = next(pieces, b""), time.monotonic() + _QUIET_SECONDS
+    while not first and time.monotonic() < due and (more := next(pieces, None)) is not None:
+        first = more
+    return _gathered(chain([first], pieces), eager=not format.zipped)
 
 
 def _gathered(pieces: Iterable[bytes], *, eager: bool) -> Generator[bytes, None, None]:

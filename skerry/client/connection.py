@@ -7,8 +7,10 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from skerry.errors import AccessError, UnavailableError, UsageError, cause, error_class
+from skerry.schema.export_formats import BROKEN
 from skerry.schema.settings import Settings
 
+_TAIL = 4096  # Of an export, where it may say why it failed.
 LONG = httpx.Timeout(60, read=None)  # For work that grows with the number of rows.
 
 
@@ -54,15 +56,21 @@ class Connection:
     def stream(self, route: str, params: dict[str, Any]) -> Generator[bytes, None, None]:
         """An answer of any size. One that is cut short raises."""
         where = self._http.base_url.copy_with(username=None, password=None)
-        problem = f"cannot reach the service at {where}"
+        problem, tail = f"cannot reach the service at {where}", b""
         try:
             with self._http.stream("GET", route, params=params, timeout=LONG) as response:
                 if not response.is_success:
                     response.read()
                     self._answer(response)
                 problem = f"the service at {where} broke off its answer, and its log may say why"
-                yield from response.iter_bytes()
+                for piece in response.iter_bytes():
+                    tail = (tail + piece[-_TAIL:])[-_TAIL:]
+                    yield piece
         except httpx.RequestError as error:
+            _, broken, why = tail.rpartition(BROKEN)
+            code, _, detail = why.decode(errors="replace").strip().partition(": ")
+            if broken and detail:
+                raise error_class(code)(f"the export failed midway: {detail}") from None
             raise UnavailableError(f"{problem}: {cause(error)}") from None
 
     def _send(self, method: str, route: str, **options: Any) -> httpx.Response:

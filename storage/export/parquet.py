@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from skerry._internal.validation import quote
-from skerry.errors import UsageError, cause
+from skerry.errors import NotFoundError, UsageError, cause
 from skerry.schema.detections import EXTRAS
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.export.cell_types import (
@@ -86,7 +86,14 @@ class Embeddings:
 
     def _numbers(self, cell: Any) -> Any:
         if isinstance(cell, dict):
-            file, _ = self.store.open(cell["artifact"].rpartition("/")[2])
+            name = cell["artifact"].rpartition("/")[2]
+            try:
+                file, _ = self.store.open(name)
+            except NotFoundError:
+                raise NotFoundError(
+                    f"output {quote(self.name)} refers to the artifact {name}, which is gone. "
+                    "Check SKERRY_ARTIFACTS, run the job again with --force, or export JSON Lines"
+                ) from None
             with file:
                 cell = np.load(io.BytesIO(file.read()), allow_pickle=False)
         elif isinstance(cell, list) and cell and isinstance(cell[0], dict):

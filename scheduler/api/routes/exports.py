@@ -1,20 +1,21 @@
 """The routes that export a job's results."""
 
 import re
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Path, Query
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
-from starlette.types import Receive, Scope, Send
 
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized, Bearer, Permit
+from skerry.scheduler.api.downloads import Download, export_threads
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
 from skerry.scheduler.exports import formats, links
@@ -31,10 +32,8 @@ _REFUSALS = {
     401: "The link is wrong or has expired, or its token was revoked.",
     404: "The job has been deleted.",
     422: "The job cannot be exported in this format.",
-    503: "The database, a store or a library is missing.",
+    503: "The database, a store or a library is missing, or too many exports are under way.",
 }
-# A proxy that speaks HTTP/1.0 cannot tell a cut from an end. No reader of JSON or CSV takes this.
-_BROKEN = b'\n"The export failed here, and this file is incomplete.'
 
 
 class ExportQuery(ResultFilter):
@@ -50,11 +49,11 @@ def routes(resources: Resources) -> APIRouter:
     router = APIRouter(prefix="/jobs", tags=["exports"])
 
     @router.get("/{job_id}/export", response_class=StreamingResponse, responses={200: _FILE})
-    def export_results(
-        job_id: str, query: Annotated[ExportQuery, Query()], caller: Authorized
+    async def export_results(
+        request: Request, job_id: str, query: Annotated[ExportQuery, Query()], caller: Authorized
     ) -> StreamingResponse:
         """The rows that match, as one file. `yolo`, `images` and `videos` are zipped."""
-        return _download(resources, job_id, query, caller.permit)
+        return await _download(request, resources, job_id, query, caller.permit)
 
     @router.get("/{job_id}/export-link")
     def get_export_link(
@@ -80,33 +79,44 @@ def download_routes(resources: Resources) -> APIRouter:
         responses[status] = {"description": meaning, "content": _PROBLEM}
 
     @router.get("/{link}", response_class=StreamingResponse, responses=responses)
-    def download_export(
+    async def download_export(
+        request: Request,
         link: Annotated[str, Path(description="The last part of an export link's `url`.")],
     ) -> StreamingResponse:
         """The export that a link was made for."""
         unstored = operator_token(resources.settings), resources.viewer_token
-        grant = links.redeem(resources.database, link, unstored)
+        grant = await to_thread.run_sync(links.redeem, resources.database, link, unstored)
         permit = Permit(partial(links.verify, resources.database, link, unstored))
         query = ExportQuery.model_validate(grant["query"])
-        return _download(resources, grant["job"], query, permit)
+        return await _download(request, resources, grant["job"], query, permit)
 
     return router
 
 
-def _download(
-    resources: Resources, job_id: str, query: ExportQuery, permit: Permit
+async def _download(
+    request: Request, resources: Resources, job_id: str, query: ExportQuery, permit: Permit
 ) -> StreamingResponse:
-    job, format = jobs.get(resources.database, job_id), FORMATS[query.format]
+    format = FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
-    selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
-    selection = replace(selection, policy=resources.policy)
+
+    def start() -> tuple[Job, Generator[bytes, None, None]]:
+        job = jobs.get(resources.database, job_id)
+        selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
+        return job, formats.stream(replace(selection, policy=resources.policy), format)
+
+    # One that draws mostly waits for its process, and must not keep the others from a thread.
+    threads = CapacityLimiter(1) if format.writer.startswith("scheduler.") else export_threads()
+    with ExitStack() as undo:
+        undo.callback(ended := await request.app.state.export_places.take())
+        job, pieces = await to_thread.run_sync(start, limiter=threads)
+        undo.pop_all()
     headers = {
         "Content-Disposition": _attachment(job, format),
         "Cache-Control": "no-store",
         "X-Content-Type-Options": "nosniff",
         "X-Accel-Buffering": "no",
     }
-    return _Download(formats.stream(selection, format), permit, headers, format.media_type)
+    return Download(pieces, permit, threads, ended, headers, format.media_type)
 
 
 def _attachment(job: Job, format: Format) -> str:
@@ -115,26 +125,3 @@ def _attachment(job: Job, format: Format) -> str:
     name += format.suffixes[0]
     plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
-
-
-class _Download(StreamingResponse):
-    def __init__(
-        self,
-        pieces: Generator[bytes, None, None],
-        permit: Permit,
-        headers: dict[str, str],
-        media_type: str,
-    ) -> None:
-        self._pieces, self._permit = pieces, permit
-        super().__init__(self._spoiled_on_failure(), 200, headers, media_type)
-
-    def _spoiled_on_failure(self) -> Iterator[bytes]:
-        try:
-            yield from self._permit.guard(self._pieces)
-        except Exception:
-            yield _BROKEN
-            raise
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with closing(self._pieces):  # A reader who leaves must free the temporary files at once.
-            await super().__call__(scope, receive, send)

@@ -104,7 +104,10 @@ def test_a_stream_that_fails_midway_does_not_look_complete(api, url, job_of, tmp
     job, path = job_of(ROWS), tmp_path / "out.jsonl"
     path.write_text("old")
 
-    with skerry.Client(url, TOKEN) as client, pytest.raises(UnavailableError, match="broke off"):
+    with (
+        skerry.Client(url, TOKEN) as client,
+        pytest.raises(UnavailableError, match="midway: the database is gone"),
+    ):
         client.export(job, path)
 
     assert path.read_text() == "old"
