@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from skerry._internal import caches
 from skerry._internal.files import replacing_folder
 from skerry.errors import ModelError, UnavailableError, cause
 from skerry.schema.job import Network
@@ -162,6 +163,7 @@ class Calibration:
             code = [quantizing.versions(), file_digest(Path(quantizing.__file__))]
             key = json.dumps([model.file.digest, recorder.digest(), code])
             path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32] / MODEL_NAME
+            caches.use(path.parent)
             if not path.is_file():
                 self._folder.mkdir(exist_ok=True)
                 with replacing_folder(path.parent) as draft:

@@ -12,6 +12,7 @@ from skerry.schema.records import Job
 
 _SHOWN_LABEL_CHANGES = 10
 _COUNTED_LABEL_CHANGES = 20_000  # Where labels are free text, every item may bring a new pair.
+_KEPT_CHANGES = 50_000
 
 
 def compare_jobs(
@@ -22,7 +23,7 @@ def compare_jobs(
     limit: int | None,
     each: Callable[[Difference], object] = lambda _: None,
 ) -> Diff:
-    """The report keeps `limit` differences, and `each` is called with every one."""
+    """The report keeps `limit` differences, or fewer large ones. `each` is called with all."""
     for job in (a, b):
         if not job.state.ended:
             raise ConflictError(
@@ -32,11 +33,13 @@ def compare_jobs(
             raise UsageError(f"job {job.id} has no results to compare. See: skerry status {job.id}")
     counts = _Counts(a, b, rules)
     kept: list[Difference] = []
+    changes = 0
     for old, new in _paired(_ordered(a, rows_of(a.id)), _ordered(b, rows_of(b.id))):
         if difference := counts.add(old, new):
             each(difference)
-            if limit is None or len(kept) < limit:
+            if limit is None or (len(kept) < limit and changes < _KEPT_CHANGES):
                 kept.append(difference)
+                changes += len(difference.changes)
     return counts.report(kept)
 
 

@@ -1,5 +1,6 @@
 """`cancel`, `retry`, `delete` and `gc`."""
 
+import json
 import signal
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
@@ -108,20 +109,45 @@ def gc(
         str | None,
         typer.Option(metavar="AGE", help="First delete jobs that ended so long ago, such as 30d."),
     ] = None,
+    cache_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Of this machine's caches, keep so much, such as 2GB."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Remove the artifacts, uploads and records that no job refers to."""
+    """Remove the artifacts, uploads and records that no job refers to, and prune the caches."""
     from rich.filesize import decimal
 
+    pruned = _prune_caches(cache_size, dry_run)  # First, since it needs no room and makes some.
     found = readers.open_reader().gc(older_than, dry_run=dry_run)
     if as_json:
-        print(found.model_dump_json(indent=2))
+        cached = {"cache_entries": len(pruned), "cache_bytes": sum(pruned)}
+        print(json.dumps(found.model_dump(mode="json") | cached, indent=2))
         return
     print(
         f"{'Would remove' if dry_run else 'Removed'}: jobs {found.jobs:,}, "
         f"artifacts {found.artifacts:,} and uploads {found.uploads:,} ({decimal(found.bytes)}), "
         f"provenance records {found.provenance:,}, graphs {found.graphs:,}, "
-        f"stored files {found.files:,}"
+        f"stored files {found.files:,}, "
+        f"cache entries {len(pruned):,} ({decimal(sum(pruned))})"
     )
     say(f"Artifacts stored since {found.spared_since.astimezone():%Y-%m-%d %H:%M} are spared.")
+
+
+def _prune_caches(size: str | None, dry_run: bool) -> list[int]:
+    """Returns the size of each entry that went."""
+    from pydantic import ByteSize, TypeAdapter
+
+    from skerry._internal import caches
+    from skerry.schema.settings import Settings
+
+    settings = Settings.load()
+    try:
+        most = TypeAdapter(ByteSize).validate_python(size) if size else settings.cache_mb * 2**20
+    except ValueError:
+        most = None
+    # A bare number could be meant as megabytes, and would empty the caches.
+    if most is None or (most and size and not size[-1].isalpha()):
+        raise UsageError("--cache-size must be a size such as 500MB or 2GB, or 0")
+    return [entry.bytes for entry in caches.prune(settings.home / "cache", most, dry_run=dry_run)]

@@ -16,7 +16,10 @@ from skerry.schema.uploads import own_name
 
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _SHOWN_ELEMENTS = 5
-_SEARCHED_ROWS = 5000  # How far a table looks for failed rows to show.
+_SEARCHED_ROWS, _SEARCHED_DETECTIONS = (
+    5000,
+    100_000,
+)  # How far a table looks for failed rows to show.
 
 
 def _state(job: Job) -> Text:
@@ -133,10 +136,15 @@ def show_results(
 ) -> None:
     rows: dict[str, list[dict[str, Any]]] = {"ok": [], "failed": []}
     wanted = {"ok": min(limit, job.counts.ok), "failed": min(limit, job.counts.failed)}
+    passed = 0
     for row in islice(results, _SEARCHED_ROWS):
         if len(rows[row["status"]]) < limit:
-            rows[row["status"]].append(row)
-        if all(len(rows[status]) >= count for status, count in wanted.items()):
+            rows[row["status"]].append(_as_shown(row))
+        else:
+            passed += len(row["detections"])
+        if passed > _SEARCHED_DETECTIONS or all(
+            len(rows[status]) >= count for status, count in wanted.items()
+        ):
             break
     _print_results(rows["ok"], rows["failed"], stderr=stderr)
     if (more := job.counts.ok + job.counts.failed - len(rows["ok"]) - len(rows["failed"])) > 0:
@@ -145,13 +153,20 @@ def show_results(
 
 def show_matches(matches: Iterable[dict[str, Any]], *, limit: int) -> None:
     """The rows that a filter keeps. The job's counts do not tell how many there are."""
-    rows = list(islice(matches, limit + 1))
+    rows = list(map(_as_shown, islice(matches, limit + 1)))
     good = [row for row in rows[:limit] if row["status"] == "ok"]
     _print_results(good, [row for row in rows[:limit] if row["status"] == "failed"])
     if not rows:
         say("No item matches.")
     elif len(rows) > limit:
         say("... and more that match. For all, add --out results.jsonl, with no --limit", "dim")
+
+
+def _as_shown(row: dict[str, Any]) -> dict[str, Any]:
+    """Only what a table shows of a row, which may be a thousandth of it."""
+    outputs = row["outputs"] or {}
+    cells = dict(zip(outputs, _cells(list(outputs.values())), strict=True))
+    return {key: row[key] for key in ("source", "frame", "status", "error")} | {"cells": cells}
 
 
 def _print_results(
@@ -161,11 +176,11 @@ def _print_results(
         sources = [own_name(row["source"]) for row in good]
         folder = shared_folder(sources)
         frames = ["frame"] if any(row["frame"] for row in good) else []
-        table = new_table("source", *frames, *good[0]["outputs"])
+        table = new_table("source", *frames, *good[0]["cells"])
         names = [source.removeprefix(folder) for source in sources]
         table.columns[0].min_width = min(max(map(len, names)), 24)
         for name, row in zip(names, good, strict=True):
-            add_row(table, name, *(row[f] for f in frames), *_cells(list(row["outputs"].values())))
+            add_row(table, name, *(row[f] for f in frames), *row["cells"].values())
         print_table(table, stderr=stderr)
     for row in failed:
         console(stderr=stderr).print(plain(f"failed: {row['error']}"), style="red", soft_wrap=True)

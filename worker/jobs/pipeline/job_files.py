@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+from skerry._internal import caches
 from skerry._internal.validation import quote
 from skerry.access.policy import confined, current_policy, require
 from skerry.errors import JobError, MediaError, ModelError, UnavailableError, cause
@@ -78,6 +79,7 @@ def copy_here(database: Database, given: str, parts: dict[str, str], cache: Path
     if cache is None:
         raise UnavailableError(f"cannot keep a copy of {given}: SKERRY_HOME is not writable")
     folder = cache / "files" / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    caches.use(folder)
     for name, digest in parts.items():
         path = folder / name
         try:

@@ -10,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skerry._internal import caches
 from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.validation import quote
 from skerry._internal.version import __version__
@@ -94,6 +95,7 @@ class Pipelines:
     def __init__(self, database: Database, context: Context, plugins: Sequence[str]) -> None:
         self.database, self.context, self.plugins = database, context, plugins
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
+        self._holds: dict[Pipeline, caches.Hold] = {}  # On the cached files of the warm ones.
         self._uncalibrated: dict[str, Uncalibrated] = {}  # That of the last job at int8.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
         note_code(context)
@@ -106,6 +108,18 @@ class Pipelines:
         stopped: Callable[[], bool] = lambda: False,
     ) -> Pipeline:
         """The first worker to get here fixes the backends and precisions for the whole job."""
+        with caches.holding() as hold:
+            pipeline, calibrated = self._for_job(lease, spec, note, stopped)
+        self._holds[pipeline] = hold
+        return _named(pipeline, spec, calibrated)
+
+    def _for_job(
+        self,
+        lease: Lease,
+        spec: JobSpec,
+        note: Callable[[str, float], None],
+        stopped: Callable[[], bool],
+    ) -> tuple[Pipeline, dict[str, dict[str, str]]]:
         given = spec
         copies = job_files.receive(self.database, lease.job_id, self.context.cache)
         spec = job_files.with_copies(given, copies)
@@ -128,7 +142,7 @@ class Pipelines:
                 raise ModelError(
                     f"network {quote(tag)}: {network.model} has changed since the job began"
                 )
-        return _named(pipeline, given, calibrated)
+        return pipeline, calibrated
 
     def keep_plan(self, lease: Lease, pipeline: Pipeline) -> None:
         """Store how an item of this chunk ran, unless the job has a plan with these networks."""
@@ -157,6 +171,7 @@ class Pipelines:
         pipeline = next((warm for warm, keys in self._warm.items() if key in keys), None)
         if pipeline is None:
             if len(self._warm) == MAX_WARM:
+                self._holds.pop(next(iter(self._warm)), None)
                 del self._warm[next(iter(self._warm))]
                 gc.unfreeze()
             with frozen_objects():  # PyTorch has a million, and a search of them takes 0.3 s.
