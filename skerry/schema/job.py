@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    FailFast,
     Field,
     JsonValue,
     ValidationError,
@@ -126,7 +125,7 @@ PerChannel = Annotated[
 ]
 # A list of any length fails fast, since a finding for each entry could take gigabytes.
 _ONE_TEXT_OR_MORE = BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
-Names = Annotated[tuple[Text, ...], FailFast(), _ONE_TEXT_OR_MORE]
+Names = Annotated[tuple[Text, ...], Field(fail_fast=True), _ONE_TEXT_OR_MORE]
 
 
 def anchor(location: str, folder: Path) -> str:
@@ -216,7 +215,7 @@ class Network(Strict):
     options: dict[Text, Option] = Field({}, description="Passed on to the backend.")
     providers: Annotated[
         tuple[Provider, ...],
-        FailFast(),
+        Field(fail_fast=True),
         BeforeValidator(_one_or_more, json_schema_input_type=list[Provider] | Provider),
     ] = Field((), description="ONNX Runtime's execution providers, with their options.")
 
@@ -298,7 +297,7 @@ class JobSpec(MediaOptions):
         None, description="By default the file's name, or its folder's for job.yaml."
     )
     graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
-    inputs: Annotated[tuple[Location, ...], FailFast(), _ONE_TEXT_OR_MORE] = Field(
+    inputs: Annotated[tuple[Location, ...], Field(fail_fast=True), _ONE_TEXT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."
     )
     include: Names = Field((), description="In folders and archives, only what these match.")
