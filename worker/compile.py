@@ -34,6 +34,7 @@ from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.machine.cores import usable_threads
 from skerry.worker.models.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.models.files import ModelFile, locate
+from skerry.worker.models.resolving import as_file
 from skerry.worker.plugins.loading import load_plugins
 
 
@@ -160,7 +161,8 @@ class Loader:
     def _load_model(self, tag: str, network: Network, runtimes: Sequence[str]) -> BoundModel:
         import_module("skerry.worker.backends.inference.kernels")
         try:
-            file = locate(network.model, self.context.cache)
+            network = as_file(network)
+            file = locate(network.model)
             refuse_stand_ins(file)
             return BoundModel(tag, network, file, self._engines(file, network, runtimes))
         except ModelError as error:

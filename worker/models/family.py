@@ -41,7 +41,7 @@ class Wrapper:
 
     Attributes:
         load: The name of a class of transformers, or a function from a folder to a module. The
-            folder has the repository's JSON files and safetensors, and nothing else.
+            folder has the repository's config files and safetensors, and nothing else.
         forward: From that module and a tensor for each input, to a tensor for each output.
         inputs: By name, in the order that `forward` takes them.
         outputs: Their names.
@@ -139,33 +139,11 @@ class Family(ABC):
             tokens = self.tokenize(words) if words else {}
             options["constants"] = {**tokens, **options.get("constants", {})}
             return Network(self.repository.address(file), **options)
-        self.weights(part)
-        return Network(self.repository.location, part=part, words=tuple(words) or None, **options)
-
-    def weights(self, part: str) -> list[str]:
-        """The safetensors files that a part is converted from."""
         repository = self.repository
         if part not in self.wrappers():
-            if files := repository.runnable:
-                raise ModelError(
-                    f"{repository.name} has several models. Name one, such as "
-                    + repository.address(files[0])
-                )
-            raise ModelError(f"{repository.name} has no ONNX or OpenVINO file for its {part} part")
-        if repository.has("model.safetensors"):
-            return ["model.safetensors"]
-        if isinstance(shards := repository.json(INDEX).get("weight_map"), dict):
-            return sorted(set(map(str, shards.values())))
-        if any(name.endswith((".bin", ".pt", ".pth", ".ckpt")) for name in repository.files):
-            raise ModelError(
-                f"{repository.name} has its weights only as a pickle, which can run code, so "
-                "Skerry does not load it. If you trust it, load it with its own library, save it "
-                "as safetensors with `save_pretrained(FOLDER)`, and give that folder"
-            )
-        raise ModelError(f"{repository.name} has no weights: no model.safetensors and no ONNX file")
-
-
-INDEX = "model.safetensors.index.json"
+            raise ModelError(repository.why_no_file())
+        repository.checkpoint()
+        return Network(repository.location, part=part, words=tuple(words) or None, **options)
 
 
 def from_transformers(class_name: str, folder: Path, **options: Any) -> Any:
@@ -175,7 +153,9 @@ def from_transformers(class_name: str, folder: Path, **options: Any) -> Any:
 
     model, found = getattr(transformers, class_name).from_pretrained(
         None if "state_dict" in options else folder,
-        **{"dtype": torch.float32, "output_loading_info": True, **options},
+        # A config may name an attention of its own, which is code on the hub.
+        **{"dtype": torch.float32, "attn_implementation": "eager", **options},
+        output_loading_info=True,
         use_safetensors=True,
         trust_remote_code=False,
         local_files_only=True,

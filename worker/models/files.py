@@ -17,6 +17,7 @@ from skerry.worker.models.hub.listings import listing_of
 
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
+_NAME_A_FILE = "Name a file in it, or give it to a task, as in `skerry run detect --model`"
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,16 @@ def _hash(path: Path, stamp: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_location(model: str) -> None:
+def check_location(model: str, *, repository: bool = False) -> None:
     """What can be said of a model's address without reading or fetching it."""
     refuse_checkpoint(model)
     if "://" in model:
         _address_of(model)
+    elif os.path.isdir(model):  # noqa: PTH112 - it never raises
+        if not repository:
+            raise ModelError(f"{model} is a folder. {_NAME_A_FILE}")
+    elif repository:
+        raise ModelError(f"there is no folder {model}, as a network with a `part` needs")
     elif not (model.startswith("sha256:") or is_file(model)):
         raise ModelError(f"there is no file {model}")
 
@@ -123,14 +129,20 @@ def _address_of(model: str) -> Address:
     return Address.parse(model)
 
 
-def _download(model: str) -> Path:
+def hub_file(model: str) -> Address:
+    """The address of one file, at the commit that its revision stands for."""
     address = _address_of(model)
     listing = listing_of(address)
     if address.file not in listing.files:
         files = [name for name in listing.files if name.endswith((".onnx", ".xml", ".tflite"))]
-        problem = f"has no file {address.file}" if address.file else "is a whole repository"
-        raise ModelError(f"{address.repo} {problem}{suggest(address.file, files)}")
-    path = download(address := listing.pin(address))
+        if not address.file:
+            raise ModelError(f"{address.repo} is a whole repository. {_NAME_A_FILE}")
+        raise ModelError(f"{address.repo} has no file {address.file}{suggest(address.file, files)}")
+    return listing.pin(address)
+
+
+def _download(model: str) -> Path:
+    path = download(address := hub_file(model))
     for name in weight_files(path):
         download(address.of_file(str(PurePosixPath(address.file).parent / name)))
     return path

@@ -1,5 +1,6 @@
 """A model's files, wherever they are: a hub repository, a folder of the same kind, or one file."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -12,15 +13,23 @@ import yaml
 from skerry._internal.validation import quote, suggest
 from skerry.access.policy import exists, open_allowed, refusal
 from skerry.errors import ModelError, cause
+from skerry.worker.models.cache import remembered_digest
 from skerry.worker.models.files import locate, refuse_checkpoint
 from skerry.worker.models.headers import Header, Shape, read_header
 from skerry.worker.models.hub.addresses import Address
-from skerry.worker.models.hub.downloads import download
+from skerry.worker.models.hub.downloads import download, is_downloaded, require_available
 from skerry.worker.models.hub.listings import listing_of
 
 MAX_CONFIG_BYTES = 2**26
 _SUBFOLDERS = ("onnx", "openvino")  # Where exports lie, below the config files.
 _USUAL_FILES = ("onnx/model.onnx", "model.onnx", "inference.onnx", "openvino_model.xml")
+_INDEX = "model.safetensors.index.json"
+# All that converting a model and encoding words may read, beside the weights.
+_CONFIG_FILES = (
+    *("config.json", "preprocessor_config.json", "processor_config.json", _INDEX),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
+    *("vocab.json", "merges.txt"),
+)
 
 
 class Repository:
@@ -105,6 +114,52 @@ class Repository:
             if name.lower().endswith(".onnx")
             or (name.endswith(".xml") and self.has(f"{name.removesuffix('.xml')}.bin"))
         )
+
+    def why_no_file(self) -> str:
+        if files := self.runnable:
+            return f"{self.name} has several models. Name one, such as {self.address(files[0])}"
+        return f"{self.name} has no ONNX or OpenVINO file. Export the model to ONNX"
+
+    def checkpoint(self) -> list[str]:
+        """The safetensors files. Raises ModelError if there are none."""
+        if self.has("model.safetensors"):
+            return ["model.safetensors"]
+        if isinstance(shards := self.json(_INDEX).get("weight_map"), dict):
+            for name in (names := sorted(set(map(str, shards.values())))):
+                if "/" in name or not name.endswith(".safetensors"):
+                    raise ModelError(f"{_INDEX} of {self.name} names the file {quote(name)}")
+                self._require(name)
+            return names
+        if any(name.endswith((".bin", ".pt", ".pth", ".ckpt")) for name in self.files):
+            raise ModelError(
+                f"{self.name} has its weights only as a pickle, which can run code, so Skerry "
+                "does not load it. If you trust it, load it with its own library, save it as "
+                "safetensors with `save_pretrained(FOLDER)`, and give that folder"
+            )
+        raise ModelError(f"{self.name} has no weights: no model.safetensors and no ONNX file")
+
+    def sources(self) -> list[str]:
+        """The files that its parts are converted from."""
+        return [*filter(self.has, _CONFIG_FILES), *self.checkpoint()]
+
+    @property
+    def is_here(self) -> bool:
+        """Whether its weights need no download."""
+        hub = self._hub
+        return hub is None or all(is_downloaded(hub.of_file(name)) for name in self.checkpoint())
+
+    def require_weights(self) -> None:
+        """A gated repository may hand out its config files all the same."""
+        if self._hub:
+            require_available(self._hub.of_file(self.checkpoint()[0]))
+
+    def digest(self) -> str:
+        """Of its `sources`, which this downloads."""
+        try:
+            digests = {name: remembered_digest(self.path(name)) for name in self.sources()}
+        except OSError as error:
+            raise ModelError(f"cannot read {error.filename}: {cause(error)}") from None
+        return f"sha256:{hashlib.sha256(json.dumps(digests).encode()).hexdigest()}"
 
     @property
     def metadata(self) -> Mapping[str, str]:

@@ -53,8 +53,8 @@ def reading(repository: Repository) -> Iterator[None]:
 
 def _unknown(repository: Repository) -> str:
     name, config = repository.name, repository.config
-    if len(files := repository.runnable) > 1 and not repository.model_file:
-        return f"{name} has several models. Name one, such as {repository.address(files[0])}"
+    if repository.runnable and not repository.model_file and not config:
+        return repository.why_no_file()
     if not config and not repository.model_file:
         if checkpoints := sorted(f for f in repository.files if f.endswith((".pt", ".pth"))):
             return (

@@ -21,18 +21,39 @@ if TYPE_CHECKING:
 _SHOWN_BYTES = 2**20  # A config file is there before anyone could read of it.
 
 
+def _place(address: Address) -> Path:
+    return address.folder() / address.revision / address.file
+
+
+def _shared_place(address: Address) -> Path:
+    return address.shared_folder() / "snapshots" / address.revision / address.file
+
+
+def _url(address: Address) -> str:
+    return f"/{address.prefix}{address.repo}/resolve/{address.revision}/{escape(address.file)}"
+
+
+def is_downloaded(address: Address) -> bool:
+    return _place(address).is_file() or _shared_place(address).is_file()
+
+
+def require_available(address: Address) -> None:
+    """Raise what a download would, such as that the model is gated, without making it."""
+    if not is_downloaded(address):
+        with connected(address) as client:
+            require_success(client.head(_url(address)), address)
+
+
 def download(address: Address) -> Path:
     """The file of a pinned address, on this machine. It is whole, or it is not there."""
     address.require_allowed()
-    path = address.folder() / address.revision / address.file
-    if path.is_file():
+    if (path := _place(address)).is_file():
         return path
     waiting = f"waiting for another process to download {address.repo}"
     with progress.shown(), locked(path, waiting):
         if not path.is_file():
             draft = path.with_name(f".{path.name}.part")
-            shared = address.shared_folder() / "snapshots" / address.revision / address.file
-            if shared.is_file():
+            if (shared := _shared_place(address)).is_file():
                 _copy(shared.resolve(), draft, address)
             else:
                 _fetch(address, draft)
@@ -50,7 +71,7 @@ def _copy(source: Path, draft: Path, address: Address) -> None:
 
 
 def _fetch(address: Address, draft: Path) -> None:
-    url = f"/{address.prefix}{address.repo}/resolve/{address.revision}/{escape(address.file)}"
+    url = _url(address)
     with connected(address) as client:
         require_success(head := client.head(url), address)
     answers = [*head.history, head]
