@@ -36,6 +36,8 @@ class AccessPolicy(Strict):
     hidden: tuple[str, ...]  # Folders and files under the roots that are closed all the same.
     hosts: tuple[str, ...]
     code_roots: tuple[str, ...] = ()  # Where a model that can run code may come from.
+    # The tasks' default models, as `hf://owner/repo@commit`. They need no entry in `hosts`.
+    defaults: tuple[str, ...] = ()
     guest: bool = False  # Whether it is that of a token other than the owner's own.
 
     def refusal(self, location: str) -> str | None:
@@ -86,6 +88,7 @@ class AccessPolicy(Strict):
             code_roots=_common_folders(self.code_roots, other.code_roots),
             hidden=self.hiding(other.hidden).hidden,
             hosts=tuple(dict.fromkeys(filter(None, hosts))),
+            defaults=tuple(dict.fromkeys(self.defaults + other.defaults)),
             guest=self.guest or other.guest,
         )
 
@@ -106,14 +109,23 @@ class AccessPolicy(Strict):
         return f"{host}:{port} is not in SKERRY_ALLOWED_HOSTS"
 
     def _store_refusal(self, scheme: str, path: str) -> str | None:
+        is_model = not path.startswith(("datasets/", "spaces/"))
         if scheme == "hf":
             path = re.sub(r"^(model|dataset|space)s/", "", path)
         owner, *key = path.split("/")
         if ".." in map(unquote, key):  # A server may follow it into another bucket.
             return "it has `..` in its path"
+        if scheme == "hf" and is_model and self._is_default(path):
+            return None
         if {"*", f"{scheme}://*", f"{scheme}://{owner.lower()}"}.isdisjoint(self.hosts):
             return f"{redacted(f'{scheme}://{owner}')} is not in SKERRY_ALLOWED_HOSTS"
         return None
+
+    def _is_default(self, path: str) -> bool:
+        """Its name alone may be looked up, but no other commit read: anyone can propose one."""
+        named = "hf://" + "/".join(path.split("/")[:2])
+        pinned = ("/".join(default.split("/")[:4]) for default in self.defaults)
+        return any(named in (each, each.partition("@")[0]) for each in pinned)
 
 
 def host_rule(written: str) -> str:

@@ -21,7 +21,7 @@ def follow(states: Iterable[Job]) -> Job:
         TextColumn(f"{{task.fields[{key}]}}", markup=False) for key in ("name", "detail")
     )
     pace = Pace()
-    logged = time.monotonic()
+    logged, step = time.monotonic(), ""
     with Progress(
         name, BarColumn(24), detail, console=stderr, transient=True, disable=not stderr.is_terminal
     ) as bar:
@@ -32,7 +32,9 @@ def follow(states: Iterable[Job]) -> Job:
             total = job.counts.sources if job.listed else None
             done = job.progress * job.counts.sources
             bar.update(task, total=total, completed=done, name=plain(job.name), detail=text)
-            if not stderr.is_terminal and now - logged > LOG_EVERY_SECONDS:
+            before, step = step, (job.notice or "").partition(":")[0]  # Its figures come after.
+            is_due = now - logged > LOG_EVERY_SECONDS or step not in ("", before)
+            if not stderr.is_terminal and is_due:
                 say(f"{job.name}: {text}")
                 logged = now
     return job

@@ -1,4 +1,4 @@
-"""Holds a job's models to an access policy, more strictly if they can carry code."""
+"""Pins a job's models, and holds them to an access policy: more strictly if they can carry code."""
 
 import mmap
 from contextlib import suppress
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from skerry._internal.files import is_file
 from skerry.access.policy import AccessPolicy
-from skerry.errors import PolicyError
+from skerry.errors import JobError, ModelError, PolicyError
 from skerry.schema.job import JobSpec
 from skerry.worker.backends.placement import check_job_options
 from skerry.worker.models.files import is_exported_program
 from skerry.worker.models.onnx_contents import read_contents
+from skerry.worker.models.resolving import pin
 
 # These hold a program, or the path of one, in place of arithmetic.
 OPS_WITH_CODE = {"EPContext", "PyOp", "PythonOp", "Snpe", "ATen"}
@@ -19,6 +20,21 @@ OPS_WITH_CODE = {"EPContext", "PyOp", "PythonOp", "Snpe", "ATen"}
 def policy_for(path: str, policy: AccessPolicy) -> AccessPolicy:
     """The limits for a file of this name."""
     return policy.for_code() if is_exported_program(path) else policy
+
+
+def pinned(spec: JobSpec, *, here: bool) -> JobSpec:
+    """The job with each hub model at a commit. `here` means that this machine is to run it.
+
+    Raises:
+        JobError: A model is missing or gated, or cannot be converted.
+    """
+    networks = {}
+    for tag, network in spec.networks.items():
+        try:
+            networks[tag] = pin(network, here=here)
+        except ModelError as error:
+            raise JobError(f"networks.{tag}.model: {error}") from None
+    return spec.model_copy(update={"networks": networks})
 
 
 def check_networks(spec: JobSpec, policy: AccessPolicy) -> dict[str, str]:

@@ -35,21 +35,21 @@ def listing_of(address: Address, *, refresh: bool = False) -> Listing:
     """A cached commit needs no hub. A cached branch asks it briefly, and does without an answer."""
     address.require_allowed()
     address = address.of_file("")
-    kept = None if refresh and not address.is_pinned else _kept(address)
-    if kept is None:
+    kept = None if refresh and not address.is_pinned else kept_listing(address)
+    if kept and (address.is_pinned or time.time() < _note(address).stat().st_mtime + FRESH_SECONDS):
+        return kept
+    if refresh or not (kept := kept or _latest_kept(address)):
         try:
             return _keep(address, _ask(address))
         except UnreachableError:
             if refresh or not (shared := _of_shared_cache(address)):
                 raise
             return shared
-    if address.is_pinned or time.time() < _note(address).stat().st_mtime + FRESH_SECONDS:
-        return kept
     news = _ask_briefly(address)
     with suppress(OSError, ModelError):  # The cache may be read-only.
-        if news:
-            return _keep(address, news)
-        os.utime(_note(address), (time.time(), time.time() + QUIET_SECONDS))
+        kept = _keep(address, news or kept)
+        if not news:
+            os.utime(_note(address), (time.time(), time.time() + QUIET_SECONDS))
     return kept
 
 
@@ -57,12 +57,21 @@ def _note(address: Address) -> Path:
     return address.folder() / f"{escape(address.revision, safe='')}.json"
 
 
-def _kept(address: Address) -> Listing | None:
+def kept_listing(address: Address) -> Listing | None:
     try:
         commit, files, license = json.loads(_note(address).read_bytes())
     except (OSError, ValueError, TypeError):
         return None
     return Listing(commit, tuple(files), license)
+
+
+def _latest_kept(address: Address) -> Listing | None:
+    """A model that was fetched by its commit, as a task's default is, answers to its name too."""
+    commits = [path for path in address.folder().glob("*/") if is_commit(path.name)]
+    if address.revision != "main" or not commits:
+        return None
+    latest = max(commits, key=lambda path: path.stat().st_mtime)
+    return kept_listing(replace(address, revision=latest.name))
 
 
 def _keep(address: Address, listing: Listing) -> Listing:
