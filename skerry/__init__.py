@@ -26,7 +26,7 @@ from skerry.errors import (
 )
 
 if TYPE_CHECKING:
-    from skerry import ops
+    from skerry import ops, tasks
     from skerry.analysis.diff.findings import Diff
     from skerry.client import Client
     from skerry.schema.detections import Detection
@@ -99,6 +99,7 @@ __all__ = [
     "ops",
     "read_media",
     "require",
+    "tasks",
 ]
 
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
@@ -131,8 +132,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # A type checker must still see a misspelt name as an error.
 
     def __getattr__(name: str) -> Any:
-        if name == "ops":
-            return import_module("skerry.ops")
+        if name in ("ops", "tasks"):
+            return import_module(f"skerry.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(module), name)

@@ -22,6 +22,7 @@ from skerry.scheduler.api.routes import (
     results,
     schedules,
     service,
+    tasks,
     uploads,
 )
 from skerry.scheduler.api.tokens import ensure_a_token
@@ -62,6 +63,7 @@ def create_app(resources: Resources) -> FastAPI:
         schedules.routes,
         results.plan_routes,
         service.routes,
+        tasks.routes,
     ):
         v1.include_router(routes(resources))
     app.include_router(v1)

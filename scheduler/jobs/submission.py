@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from skerry._internal.validation import check_idempotency_key
 from skerry.access.policy import AccessPolicy, confined, require
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import GraphError, JobError, PolicyError
 from skerry.schema.detections import Role
-from skerry.schema.job import JobSpec, file_of
+from skerry.schema.job import JobSpec, file_of, label_file
 from skerry.schema.records import Job
 from skerry.storage.blobs import uploads
 from skerry.storage.blobs.files import JobFiles
@@ -17,7 +18,7 @@ from skerry.storage.jobs import jobs
 from skerry.storage.jobs.jobs import Key
 from skerry.storage.queue import control
 from skerry.worker.interface import models
-from skerry.worker.interface.graphs import JobGraph
+from skerry.worker.interface.graphs import JobGraph, uploaded_models
 from skerry.worker.interface.inputs import check_inputs, location_of
 
 
@@ -34,15 +35,15 @@ def submit(
 
     With a `policy`, the job is held to it here, in its listing and on the workers.
     """
-    check_access(JobSpec(graph=spec.graph), policy)
-    graph, key = JobGraph.of(database, spec), None
+    graph, key = _graph_of(database, spec, policy) if spec.graph else None, None
     if idempotency_key is not None:  # Before the checks: the first job's files may be gone by now.
-        key = Key.of(check_idempotency_key(idempotency_key), _with_digest(spec, graph), fingerprint)
+        asked = _with_digest(spec, graph) if graph else spec
+        key = Key.of(check_idempotency_key(idempotency_key), asked, fingerprint)
         with database.read() as connection:
             first = key.holder(connection)
         if first is not None:
             return jobs.get(database, first)
-    check_access(spec, policy)
+    spec, graph = complete(database, spec, policy, graph)
     models.check_ops(spec, policy)
     _keep_uploads(database, spec)
     graph.check(spec, queued=queue is not None)
@@ -56,9 +57,42 @@ def submit(
     )
 
 
+def complete(
+    database: Database, spec: JobSpec, policy: AccessPolicy | None, graph: JobGraph | None = None
+) -> tuple[JobSpec, JobGraph]:
+    """Resolve a job's task and add its graph's default bindings, all within the policy.
+
+    A stored job never comes here again, so no later default or revision changes its models.
+    """
+    if spec.graph is None:
+        spec = _resolve_task(database, spec, policy)
+    graph = graph or _graph_of(database, spec, policy)
+    with confined(policy):
+        spec = graph.bind(spec)
+    check_access(spec, policy)
+    return spec, graph
+
+
+def _graph_of(database: Database, spec: JobSpec, policy: AccessPolicy | None) -> JobGraph:
+    check_access(JobSpec(graph=spec.graph), policy)
+    return JobGraph.of(database, spec)
+
+
+def _resolve_task(database: Database, spec: JobSpec, policy: AccessPolicy | None) -> JobSpec:
+    from skerry.tasks.jobs import named_models, resolved
+
+    named = named_models(spec)
+    check_access(spec.model_copy(update={"networks": named}), policy)
+    with uploaded_models(database, (each.model for each in named.values())) as copies:
+        folders = (str(Path(copy).parent) for copy in copies.values())
+        with confined(policy and policy.model_copy(update={"roots": (*policy.roots, *folders)})):
+            return resolved(spec, copies)
+
+
 def check_access(spec: JobSpec, policy: AccessPolicy | None) -> None:
     """Refuse a job that names something outside the policy, without reading any file."""
     files = {"graph": spec.graph if isinstance(spec.graph, str) else None}
+    files |= {"options.labels": label_file(spec.options.get("labels"))}
     files |= {f"values.{name}": file_of(value) for name, value in spec.values.items()}
     for field, file in files.items():
         if file and is_remote(file) and not file.startswith("upload://"):
@@ -87,9 +121,8 @@ def pin(
 
     Returns the job with its graph as a digest, that graph's document, and the files.
     """
-    check_access(spec, policy)
+    spec, graph = complete(database, spec, policy)
     models.check_ops(spec, policy)
-    graph = JobGraph.of(database, spec)
     _keep_uploads(database, spec)
     graph.check(spec, queued=True)
     files = graph.store_files(database, spec, policy)
@@ -98,8 +131,7 @@ def pin(
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
-    check_access(spec, None)
-    return _with_digest(spec, JobGraph.of(database, spec))
+    return _with_digest(*complete(database, spec, None))
 
 
 def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:

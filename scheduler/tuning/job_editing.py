@@ -24,18 +24,21 @@ Keys = tuple[str, ...]  # The way to a value, as ("networks", "faces", "precisio
 
 def edit_job_file(path: Path, changes: Mapping[Keys, str]) -> None:
     """Each value is a plain word. The file is replaced only if it then means what it should."""
-    wanted = _meaning(path)
+    wanted = read_job_file(path, JobSpec)
     try:
         text = path.read_bytes().decode()
         for keys, value in changes.items():
             section = wanted
             for key in keys[:-1]:
-                section = section[key]
+                if isinstance(inner := section.get(key, {}), str):
+                    inner = {"model": inner}
+                section[key] = inner = dict(inner)  # A copy, since an alias may share it.
+                section = inner
             section[keys[-1]] = value
             text = _with_value(text, keys, value)
         with tempfile.TemporaryDirectory() as folder:
             (draft := Path(folder, path.name)).write_bytes(text.encode())
-            if _meaning(draft) != wanted:
+            if _meaning(read_job_file(draft, JobSpec)) != _meaning(wanted):
                 raise ValueError("an alias has spread the change")
         with replacing(path) as file:
             file.write(text.encode())
@@ -46,8 +49,8 @@ def edit_job_file(path: Path, changes: Mapping[Keys, str]) -> None:
         raise JobError(f"{path} cannot be edited safely. Set by hand: {by_hand}") from None
 
 
-def _meaning(path: Path) -> dict[str, Any]:
-    return JobSpec.parse(read_job_file(path, JobSpec), str(path)).model_dump()
+def _meaning(data: dict[str, Any]) -> dict[str, Any]:
+    return JobSpec.parse(data).model_dump()
 
 
 def _with_value(text: str, keys: Keys, value: str) -> str:
@@ -55,10 +58,13 @@ def _with_value(text: str, keys: Keys, value: str) -> str:
     blanked = re.sub(r"(?m)^[ \t]*//[^\r\n]*|\t", lambda found: " " * len(found[0]), text)
     node: Any = yaml.compose(blanked, yaml.SafeLoader)
     write = json.dumps if node.flow_style and node.value[0][0].style == '"' else str
-    for key in keys[:-1]:
-        if (node := _child(node, key)) is None:
-            raise KeyError(key)
     pair = f"{write(keys[-1])}: {write(value)}"
+    for depth, key in enumerate(keys[:-1]):
+        if (child := _child(node, key)) is None:  # A task's job need not list its networks.
+            for outer in reversed(keys[depth:-1]):
+                pair = f"{write(outer)}: {{{pair}}}"
+            return _inserted(text, node, pair)
+        node = child
     if isinstance(node, yaml.ScalarNode):  # A network that is only its model's path.
         model = json.dumps(node.value, ensure_ascii=False)
         return _replaced(text, node, f"{{{write('model')}: {model}, {pair}}}")

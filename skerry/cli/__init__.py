@@ -21,6 +21,7 @@ from skerry.cli.commands import (
     run,
     schedule,
     service,
+    tasks,
     token,
     tune,
 )
@@ -33,7 +34,7 @@ app = typer.Typer(
 )
 
 for panel, members in {
-    "Run jobs": (run.run, run.submit, tune.tune),
+    "Run jobs": (run.run, run.submit, tasks.tasks, tune.tune),
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),

@@ -9,33 +9,95 @@ from skerry.errors import UsageError
 
 if TYPE_CHECKING:
     from skerry.schema.job import JobSpec
+    from skerry.worker.graph.ir.graph import IR
 
 
 def describe_job(
-    path: Path,
+    job: str,
     inputs: list[str] | None = None,
     changes: JobChanges = JobChanges(),  # noqa: B008 - it is immutable
     *,
     force: bool = False,
 ) -> "JobSpec":
-    """The job in a file, with the command line's changes."""
+    """A task or the job in a file, with the command line's changes."""
     from skerry.schema.job import JobSpec
+    from skerry.tasks.registry import task_named
 
-    fields = JobSpec.load(path).model_dump()
+    spec = JobSpec(task=task) if (task := task_named(job)) else JobSpec.load(Path(job))
+    fields = spec.model_dump(exclude={"networks"})
     keys = {"inputs": inputs, "device": changes.device, "force": force, "decode": changes.decode}
     fields |= {key: value for key, value in keys.items() if value}
     if changes.every is not None or changes.fps is not None:
         fields["video"] |= {"every": changes.every, "fps": changes.fps, "keyframes": False}
-    networks: dict[str, dict[str, Any]] = fields["networks"]
+    if (changes.model is not None or changes.sets) and not spec.task:
+        raise UsageError(
+            f"--model and --set go with a task, and {job} has a graph. Give a graph its models "
+            "with --net TAG=MODEL"
+        )
+    fields["model"] = spec.model if changes.model is None else changes.model
+    fields["options"] |= dict(map(_option, changes.sets or ()))
+    fields["networks"] = _networks(spec, changes, fields)
+    return JobSpec.parse(fields, "command line").anchored(Path.cwd())
+
+
+def _option(text: str) -> tuple[str, Any]:
+    """The task parses the value, since it knows the type. No value means the default."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise UsageError(f"--set takes KEY=VALUE, as in threshold=0.7; got {text}")
+    if not value.startswith(("[", "{")):
+        return key, value or None
+    import yaml
+
+    try:
+        return key, yaml.load(value, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise UsageError(f'--set {key}: write a list as a,b or ["a", "b"]; got {value}') from None
+
+
+def _networks(spec: "JobSpec", changes: JobChanges, fields: dict[str, Any]) -> dict[str, Any]:
+    """What the command line names outranks the file, be it `model` or the first tag."""
+    flags = {"backend": changes.backend, "precision": changes.precision}
+    for_every_network = {key: value for key, value in flags.items() if value}
+    is_here = not str(spec.graph).startswith("sha256:")  # Else only the service may have it.
+    if not spec.task and is_here and (for_every_network or changes.net):
+        from skerry.worker.graph.builder import with_bindings
+
+        spec = with_bindings(spec, graph_of(spec))
+    networks = {tag: each.model_dump(exclude_unset=True) for tag, each in spec.networks.items()}
+    main = None
+    if spec.task:
+        from skerry.tasks.registry import find_task
+
+        main, *others = find_task(spec.task).tags
+        networks = {tag: {} for tag in (main, *others)} | networks
+        if changes.model is not None:
+            networks[main].pop("model", None)
     for net in changes.net or ():
         tag, _, model = net.partition("=")
         if not (tag and model):
             raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {net}")
         networks.setdefault(tag, {})["model"] = model
-    for_every_network = {"backend": changes.backend, "precision": changes.precision}
-    for network in networks.values():
-        network |= {key: value for key, value in for_every_network.items() if value}
-    return JobSpec.parse(fields, "command line").anchored(Path.cwd())
+        if tag == main and changes.model is None:
+            fields["model"] = None
+    return {tag: network | for_every_network for tag, network in networks.items()}
+
+
+def graph_of(spec: "JobSpec") -> "IR":
+    """That of a job whose task, if it has one, is resolved."""
+    from skerry.worker.graph.builder import ir_of, load_graph
+    from skerry.worker.graph.serde import json_format
+
+    if isinstance(spec.graph, dict):
+        return json_format.from_document(spec.graph)
+    assert spec.graph is not None
+    if not spec.graph.startswith("sha256:"):
+        return ir_of(load_graph(spec.graph))
+    from skerry.schema.settings import Settings
+    from skerry.storage.blobs import graphs
+    from skerry.storage.reader import LocalReader
+
+    return ir_of(load_graph(graphs.document(LocalReader(Settings.load()).database, spec.graph)))
 
 
 def check_dataset_flags(name: str | None, day: str | None, inputs: list[str] | None) -> None:

@@ -16,7 +16,18 @@ def out_path(text: str) -> Path:
     return Path("/dev/stdout" if text == "-" else text)
 
 
-JobOrGraph = Annotated[Path, Argument(metavar="JOB_OR_GRAPH", help="A job file, or a saved graph.")]
+JobOrGraph = Annotated[
+    str,
+    Argument(metavar="TASK_OR_JOB", help="A task such as detect, a job file, or a saved graph."),
+]
+Model = Annotated[
+    str | None,
+    Option(help="For a task: a hub repository, a folder like one, or an ONNX or OpenVINO file."),
+]
+Sets = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="An option of the task; see `skerry tasks NAME`."),
+]
 Inputs = Annotated[
     list[str] | None,
     Argument(metavar="[INPUT]...", help="Files, folders or globs, in place of the job file's."),
@@ -72,6 +83,8 @@ Port = Annotated[int, Option(min=0, max=65535, help="The port of the API; 0 pick
 class JobChanges(NamedTuple):
     """The options that change a job file's keys. See `with_job_changes`."""
 
+    model: Model = None
+    sets: Sets = None
     net: Nets = None
     backend: Backend = None
     precision: Precision = None

@@ -11,6 +11,7 @@ from skerry._internal.validation import check_idempotency_key
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
 from skerry.schema.job import Decoding, JobSpec, Lowering, Network
+from skerry.tasks.registry import task_named
 from skerry.worker.graph.builder import Graph
 from skerry.worker.graph.serde import json_format
 
@@ -21,6 +22,8 @@ class JobKeys(TypedDict, total=False):
     """A job file's keys. None leaves one as it is."""
 
     name: str | None
+    model: Location | None
+    options: Mapping[str, Any] | None
     include: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
     path_column: str | None
@@ -50,6 +53,8 @@ def describe(
     """The job with its paths absolute."""
     if isinstance(job, Graph) or (isinstance(job, str) and job.startswith("sha256:")):
         fields: dict[str, Any] = {"graph": job}
+    elif isinstance(job, str) and (task := task_named(job)):
+        fields = {"task": task}
     else:
         fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
     fields |= {key: value for key, value in changes.items() if value is not None}
@@ -65,6 +70,6 @@ def idempotency_headers(key: str, spec: JobSpec) -> dict[str, str]:
         if isinstance(spec.graph, dict):
             digest = json_format.digest(json_format.from_document(spec.graph))
             spec = spec.model_copy(update={"graph": digest})
-        if str(spec.graph).startswith("sha256:"):
+        if spec.graph is None or str(spec.graph).startswith("sha256:"):
             headers["Idempotency-Fingerprint"] = spec.fingerprint()
     return headers

@@ -12,9 +12,10 @@ from skerry.access.urls import is_remote
 from skerry.client.connection import Connection
 from skerry.client.transfers import Transfers, batches
 from skerry.errors import JobError, ModelError, UsageError, cause
-from skerry.schema.job import JobSpec, file_of
+from skerry.schema.job import JobSpec, file_of, label_file
 from skerry.schema.uploads import LISTING_SUFFIX, ListingEntry, stamp_of, upload_source
-from skerry.worker.graph.builder import load_graph
+from skerry.worker.graph.builder import ir_of, load_graph, with_bindings
+from skerry.worker.graph.serde import json_format
 from skerry.worker.interface.inputs import (
     Found,
     Skipped,
@@ -44,7 +45,7 @@ def for_service(
     """
     if upload not in get_args(Upload):
         raise UsageError(f"upload must be auto, always or never, got {quote(str(upload))}")
-    spec = with_graph(spec)
+    spec = with_graph(spec) if spec.graph else _for_task(connection, spec, upload)
     values = {name: file for name, value in spec.values.items() if (file := file_of(value))}
     here = {file: [file] for file in values.values() if os.path.isfile(file)}  # noqa: PTH113
     here |= {net.model: paths_of_model(net.model) for net in spec.networks.values()}
@@ -55,6 +56,8 @@ def for_service(
         wanted = _unseen(connection, here)
 
     body, transfers = spec.model_dump(exclude_defaults=True), Transfers(connection, quiet=quiet)
+    if spec.graph is None:  # Here a default that the user wrote out outranks the model's own.
+        body["networks"] = {t: n.model_dump(exclude_unset=True) for t, n in spec.networks.items()}
     found = {
         location: _found_here(spec, location)
         for location in spec.inputs
@@ -78,10 +81,30 @@ def for_service(
 
 
 def with_graph(spec: JobSpec) -> JobSpec:
-    """The job with the graph itself in place of its file, if that is here."""
+    """The job with the graph itself in place of its file, if that is here, and its bindings."""
+    if isinstance(spec.graph, dict) and spec.graph.get("networks"):
+        return with_bindings(spec, json_format.from_document(spec.graph))
     if not isinstance(spec.graph, str) or not os.path.lexists(spec.graph):
         return spec
-    return spec.model_copy(update={"graph": json.loads(load_graph(spec.graph).to_json())})
+    graph = load_graph(spec.graph)
+    return with_bindings(spec, ir_of(graph)).model_copy(
+        update={"graph": json.loads(graph.to_json())}
+    )
+
+
+def _for_task(connection: Connection, spec: JobSpec, upload: Upload) -> JobSpec:
+    """Labels travel in the job. The service resolves it, unless only this side sees a model."""
+    from skerry.tasks.jobs import named_models, resolved, with_checked_options
+
+    if upload == "never":
+        return spec
+    labels = label_file(spec.options.get("labels"))
+    if labels and os.path.isfile(labels):  # noqa: PTH113
+        spec = with_checked_options(spec)
+    here = {each.model: paths_of_model(each.model) for each in named_models(spec).values()}
+    if any(here.values()) and (upload == "always" or _unseen(connection, here)):
+        return resolved(spec)
+    return spec
 
 
 def _send_model(transfers: Transfers, tag: str, model: str) -> str:

@@ -25,7 +25,7 @@ from skerry.access.policy import exists, refusal
 from skerry.errors import JobError, UsageError
 from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
-from skerry.schema.job_file import read_job_file
+from skerry.schema.job_file import AS_TEXT, read_job_file
 from skerry.schema.media_options import MediaOptions
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
@@ -34,6 +34,9 @@ Decoding = Literal["exact", "fast"]
 Color = Literal["bgr", "rgb", "gray"]
 Layout = Literal["nchw", "nhwc", "chw", "hwc", "nhw", "hw"]
 
+TASKS_MODEL = "task://"  # In a network that only says how to run the model that its task takes.
+
+_LABEL_SUFFIXES = (".txt", ".names", ".labels", ".json", ".yaml", ".yml", ".csv")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[^/]+)?", re.ASCII)
 _HUB_PAGE = re.compile(
     r"https://(?:huggingface|hf)\.co/([\w.-]+/[\w.-]+)"
@@ -291,12 +294,24 @@ def _or_a_path(schema: dict[str, Any]) -> None:
 
 
 class JobSpec(MediaOptions):
-    """A graph, the sources to run it on, and the networks for its tags."""
+    """A task or a graph, the sources to run it on, and the networks for its tags."""
 
     name: Annotated[Text, Field(max_length=200)] | None = Field(
         None, description="By default the file's name, or its folder's for job.yaml."
     )
-    graph: Location | dict[str, Any] = Field(description="A path, a digest or the graph itself.")
+    task: Annotated[Text, BeforeValidator(_lower)] | None = Field(
+        None, description="A ready task, such as detect, in place of `graph`."
+    )
+    model: Location | None = Field(
+        None, description="In place of the task's default: a hub repository, a folder or a file."
+    )
+    options: Annotated[dict[Text, Data], AS_TEXT] = Field({}, description="The task's options.")
+    graph: Location | dict[str, Any] | None = Field(
+        None, description="A path, a digest or the graph itself."
+    )
+    resolved: bool = Field(
+        False, description="Set by Skerry once it has made `graph` and `networks` from `task`."
+    )
     inputs: Annotated[tuple[Location, ...], Field(fail_fast=True), _ONE_TEXT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs and manifests."
     )
@@ -339,6 +354,32 @@ class JobSpec(MediaOptions):
         None, description="A URL that the service calls when the job ends.", repr=False
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_task_has_its_own_models(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("task") and isinstance(data.get("networks"), dict):
+            networks = {
+                tag: {"model": TASKS_MODEL, **network} if isinstance(network, dict) else network
+                for tag, network in data["networks"].items()
+            }
+            return data | {"networks": networks}
+        return data
+
+    @model_validator(mode="after")
+    def _has_a_task_or_a_graph(self) -> Self:
+        if self.task is None and self.graph is None:
+            raise ValueError("graph: is missing. Give it, or a `task` such as detect")
+        if self.task is None and (self.model or self.options):
+            raise ValueError(
+                "`model` and `options` go with a `task`. For a graph, did you mean "
+                "`networks: {NAME: {model: ...}}`?"
+            )
+        if self.resolved and not (self.task and self.graph):
+            raise ValueError("`resolved` is Skerry's own key. Leave it out")
+        if self.task and self.graph and not self.resolved:
+            raise ValueError("give either a `task` or a `graph`")
+        return self
+
     @classmethod
     def parse(cls, data: Any, where: str = "job") -> Self:
         try:
@@ -362,9 +403,12 @@ class JobSpec(MediaOptions):
 
     def anchored(self, folder: Path) -> Self:
         """The same job with every relative path made absolute, starting from `folder`."""
+        labels = label_file(self.options.get("labels"))
         return self.model_copy(
             update={
                 "graph": anchor(self.graph, folder) if isinstance(self.graph, str) else self.graph,
+                "model": self.model and anchor_model(self.model, folder),
+                "options": self.options | ({"labels": anchor(labels, folder)} if labels else {}),
                 "inputs": tuple(anchor(location, folder) for location in self.inputs),
                 "values": {
                     name: {"file": anchor(file, folder)} if (file := file_of(value)) else value
@@ -376,6 +420,14 @@ class JobSpec(MediaOptions):
                 },
             }
         )
+
+
+def label_file(value: Any) -> str | None:
+    """The path in a task's option `labels`, if that names a file and not the labels themselves."""
+    if not isinstance(value, str) or "\0" in value:
+        return None
+    is_path = value.lower().endswith(_LABEL_SUFFIXES) or value.startswith(("/", "./", "../", "~/"))
+    return value if is_path else None
 
 
 def file_of(value: Any) -> str | None:

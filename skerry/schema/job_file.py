@@ -15,9 +15,10 @@ from skerry.errors import JobError, cause
 
 _MAX_BYTES = 64 * 2**20
 _MAX_ALIASED_VALUES = 100_000
-_ORDER = "The job file or graph comes first, and the inputs after it."
+_ORDER = "The task, job file or graph comes first, and the inputs after it."
 _JSON_GRAPH = re.compile(r'\A\W*"format"\s*:\s*"skerry-graph"')
 _GRAPH_KEY = re.compile(r"graph[\"'\u201d]?\s*:", re.IGNORECASE)
+AS_TEXT = object()  # Marks a field whose values are parsed later, by whoever knows their types.
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -64,7 +65,7 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
     except (yaml.YAMLError, ValueError, LookupError, OverflowError, RecursionError):
         raise JobError(f"{path} is not a job file or a graph. {_ORDER}") from None
     if not isinstance(data, dict):
-        raise JobError(f"{path} is not a job file: it needs keys such as graph and inputs")
+        raise JobError(f"{path} is not a job file: it needs keys such as task or graph, and inputs")
     if decoded.doubt and "\ufffd" in str(data):
         raise JobError(
             f"{path}: its encoding is unclear, as it may hold {decoded.doubt}. Save it as UTF-8"
@@ -175,6 +176,7 @@ def _mapping(node: yaml.Node, annotation: Any, loader: yaml.SafeLoader) -> dict[
         if key in own:
             raise _mistake(key_node, f"the key {quote(key)} is given twice")
         inner = fields[key].annotation if key in fields else Any if is_section else others
+        inner = str if key in fields and AS_TEXT in fields[key].metadata else inner
         own[key] = _build(value, inner, loader)
     return merged | own
 

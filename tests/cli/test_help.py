@@ -29,7 +29,7 @@ def test_no_help_shows_a_python_type_or_hides_an_option():
 @pytest.mark.parametrize(
     ("key", "hint"),
     [
-        ("tags", None),
+        ("owner", None),
         ("notes", None),
         ("author", None),
         ("page", "pages"),

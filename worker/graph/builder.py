@@ -11,7 +11,7 @@ from typing import Any, Self
 from skerry._internal.files import is_gapi_blob, replacing
 from skerry._internal.validation import quote
 from skerry.errors import GraphError, UsageError, cause
-from skerry.schema.job import Network, anchor
+from skerry.schema.job import JobSpec, Network, anchor_model
 from skerry.worker.graph.ir.catalog import built_in_ops
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.graph import IR, Constant, Node, verified
@@ -157,11 +157,22 @@ def load_graph(source: str | os.PathLike[str] | bytes) -> Graph:
     except (OSError, ValueError, GraphError) as error:
         text = str(error) if isinstance(error, GraphError) else cause(error)
         raise GraphError(f"{os.fspath(source)}: {text}") from None
-    networks = {
-        tag: network.model_copy(update={"model": anchor(network.model, Path(source).parent)})
+    return Graph._of(replace(graph._ir, networks=bindings_of(graph._ir, Path(source).parent)))
+
+
+def bindings_of(graph: IR, folder: Path) -> dict[str, Network]:
+    """The default bindings, with their relative paths made absolute from `folder`."""
+    return {
+        tag: network.model_copy(update={"model": anchor_model(network.model, folder)})
         for tag, network in graph.networks.items()
     }
-    return Graph._of(replace(graph._ir, networks=networks))
+
+
+def with_bindings(spec: JobSpec, graph: IR) -> JobSpec:
+    """The job with its graph's default binding for each tag that it does not bind itself."""
+    if not graph.networks:
+        return spec
+    return spec.model_copy(update={"networks": bindings_of(graph, Path.cwd()) | spec.networks})
 
 
 class _Tracer:

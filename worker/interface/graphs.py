@@ -1,6 +1,9 @@
 """Checks and describes a job's graph, without loading any runtime."""
 
-from collections.abc import Collection, Iterable
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +16,13 @@ from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
-from skerry.storage.blobs import graphs
+from skerry.schema.uploads import DIGEST
+from skerry.storage.blobs import graphs, uploads
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
 from skerry.worker.backends import backend_names, check_backend
 from skerry.worker.backends.placement import check_pins
-from skerry.worker.graph.builder import ir_of, load_graph
+from skerry.worker.graph.builder import ir_of, load_graph, with_bindings
 from skerry.worker.graph.compiler import check_for_workers
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.serde import json_format
@@ -27,6 +31,23 @@ from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, plan_roles
 from skerry.worker.models.files import check_location
 
 _MAX_DRAWN_BYTES = 4 * 2**20  # Parsing holds the interpreter's lock, and so every other request.
+
+
+@contextmanager
+def uploaded_models(database: Database, given: Iterable[str]) -> Iterator[dict[str, str]]:
+    """For each model that is given by its digest, the path of a copy to read its metadata from."""
+    with ExitStack() as stack:
+        copies = {}
+        for digest in {model for model in given if model.startswith("sha256:")}:
+            if not (
+                re.fullmatch(DIGEST, digest) and (parts := uploads.keep_model(database, digest))
+            ):
+                raise JobError(f"there is no model {quote(digest)}. Send it to POST /v1/models")
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skerry-model-")))
+            folder = job_files.copy_here(database, digest, parts, scratch.resolve())
+            name = job_files.IR_NAME if job_files.IR_NAME in parts else job_files.ONNX_NAME
+            copies[digest] = str(folder / name)
+        yield copies
 
 
 class JobGraph:
@@ -40,6 +61,7 @@ class JobGraph:
         """The graph that a job holds, or names by its digest or its file."""
         if isinstance(spec.graph, dict):
             return cls(json_format.from_document(spec.graph))
+        assert spec.graph is not None, "a task is resolved first"
         if spec.graph.startswith("sha256:"):
             return cls(ir_of(load_graph(graphs.document(database, spec.graph))))
         return cls(ir_of(load_graph(spec.graph)))
@@ -61,6 +83,9 @@ class JobGraph:
     @property
     def output_names(self) -> Collection[str]:
         return self._graph.outputs.keys()
+
+    def bind(self, spec: JobSpec) -> JobSpec:
+        return with_bindings(spec, self._graph)
 
     def roles(self, spec: JobSpec) -> dict[str, Role]:
         return plan_roles(self._graph, spec)

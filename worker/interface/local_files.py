@@ -12,7 +12,7 @@ from skerry.access.overwrites import refusal, refuse_among
 from skerry.access.urls import is_remote
 from skerry.errors import ModelError, SkerryError, UsageError
 from skerry.schema.export_formats import Destination
-from skerry.schema.job import JobSpec, anchor, file_of
+from skerry.schema.job import JobSpec, anchor, file_of, label_file
 from skerry.schema.uploads import digest_in, is_upload, stamp_of
 from skerry.worker.interface.inputs import before_wildcards, file_holding
 from skerry.worker.media.listing import globs
@@ -84,6 +84,8 @@ def _named_files(spec: JobSpec) -> Iterator[tuple[str | Path, str]]:
     """The files that a job names outright, each with words for it."""
     if isinstance(spec.graph, str):
         yield spec.graph, "the job's graph"
+    if labels := label_file(spec.options.get("labels")):
+        yield labels, "the job's labels"
     for location in _local_inputs(spec):
         yield file_holding(location), _INPUT
         folder, pattern = _split_glob(location)

@@ -38,6 +38,10 @@ _MEAN = {
     "outputs": [{"name": "color", "value": "m"}],
 }
 _EXAMPLES: dict[str, Example] = {
+    "task": {
+        "summary": "A ready task",
+        "value": {"task": "detect", "options": {"only": ["person"]}, "inputs": "photos"},
+    },
     "inline": {"summary": "A graph in the request", "value": {"graph": _MEAN, "inputs": "photos"}},
     "dataset": {
         "summary": "One day of a named dataset",

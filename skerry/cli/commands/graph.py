@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,7 @@ import typer
 
 from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.job_spec import describe_job
+from skerry.cli.job_spec import describe_job, graph_of
 from skerry.cli.options import use_plugins
 from skerry.cli.terminal import is_stdout
 from skerry.errors import GraphError, UsageError, cause
@@ -57,6 +58,8 @@ def check(
     job: options.JobOrGraph,
     size: Size = None,
     shape: Shapes = None,
+    model: options.Model = None,
+    sets: options.Sets = None,
     net: options.Nets = None,
     device: options.Device = None,
     plugin: options.Plugins = None,
@@ -64,7 +67,8 @@ def check(
     """Check a graph, and print the shape of each node and output."""
     from skerry.worker.graph.viz.text import shapes_as_text
 
-    with _previewing(job, size, shape, net, device, plugin) as (preview, inputs):
+    changes = options.JobChanges(model, sets, net, device=device)
+    with _previewing(*_described(job, changes), size, shape, plugin) as (preview, inputs):
         described = preview.shapes(inputs)
         preview.plan(inputs)  # This finds an op that has no kernel.
         _write(shapes_as_text(described), None)
@@ -75,6 +79,8 @@ def show(
     job: options.JobOrGraph,
     size: Size = None,
     shape: Shapes = None,
+    model: options.Model = None,
+    sets: options.Sets = None,
     net: options.Nets = None,
     format: Annotated[
         Format | None, typer.Option(help="By default, what the extension of --out says, or text.")
@@ -93,8 +99,11 @@ def show(
     if format is None:
         raise UsageError(f"{out} does not end in one of {', '.join(_EXTENSIONS)}. Give --format")
     draw = {Format.text: text.as_text, Format.dot: dot.as_dot, Format.svg: svg.as_svg}[format]
-    _protect(out, job, describe_job(job, changes=options.JobChanges(net=net)))
-    with _previewing(job, size, shape, net, device, plugin, decode) as (preview, inputs):
+    spec, graph = _described(
+        job, options.JobChanges(model, sets, net, device=device, decode=decode)
+    )
+    _protect(out, job, spec)
+    with _previewing(spec, graph, size, shape, plugin) as (preview, inputs):
         _write(draw(preview.plan(inputs)), out)
 
 
@@ -106,61 +115,55 @@ def convert(
         typer.Argument(metavar="[OUT]", parser=options.out_path, help="The same as --out."),
     ] = None,
     out: Out = None,
+    model: options.Model = None,
+    sets: options.Sets = None,
 ) -> None:
-    """Write a graph, such as a G-API blob, as Skerry's JSON."""
+    """Write a graph, such as a task's or a G-API blob, as Skerry's JSON."""
     from skerry.worker.graph.serde import json_format
 
     if to and out:
         raise UsageError("name the file to write once: as OUT, or with --out")
-    spec = describe_job(job)
+    spec, graph = _described(job, options.JobChanges(model, sets))
+    graph = replace(graph, networks=spec.networks) if spec.task else graph
     _protect(to or out, job, spec, writes_graph=True)
-    _write(json_format.dumps(_graph_of(spec)), to or out)
+    _write(json_format.dumps(graph), to or out)
 
 
-def _protect(out: Path | None, job: Path, spec: "JobSpec", *, writes_graph: bool = False) -> None:
+def _protect(out: Path | None, job: str, spec: "JobSpec", *, writes_graph: bool = False) -> None:
     if out:
         from skerry.access.overwrites import refuse_among
         from skerry.schema.own_files import refuse_own_files
         from skerry.worker.interface.local_files import protect_file
 
         protect_file(out, spec)
-        refuse_among(out, [(job, "the job file")])
+        refuse_among(out, [(Path(job), "the job file")])
         refuse_own_files(out, writes_graph=writes_graph)
 
 
-def _graph_of(spec: "JobSpec") -> "IR":
-    from skerry.worker.graph.builder import ir_of, load_graph
-    from skerry.worker.graph.serde import json_format
+def _described(job: str, changes: options.JobChanges) -> tuple["JobSpec", "IR"]:
+    """The job with its task resolved and every tag bound that can be, and its graph."""
+    from skerry.tasks.jobs import resolved
+    from skerry.worker.graph.builder import with_bindings
 
-    if isinstance(spec.graph, dict):
-        return json_format.from_document(spec.graph)
-    if not spec.graph.startswith("sha256:"):
-        return ir_of(load_graph(spec.graph))
-    from skerry.schema.settings import Settings
-    from skerry.storage.blobs import graphs
-    from skerry.storage.reader import LocalReader
-
-    return ir_of(load_graph(graphs.document(LocalReader(Settings.load()).database, spec.graph)))
+    spec = resolved(describe_job(job, changes=changes))
+    graph = graph_of(spec)
+    return with_bindings(spec, graph), graph
 
 
 @contextmanager
 def _previewing(
-    job: Path,
+    spec: "JobSpec",
+    graph: "IR",
     size: str | None,
     shapes: list[str] | None,
-    nets: list[str] | None,
-    device: str | None,
     plugins: list[str] | None,
-    decode: str | None = None,
 ) -> Iterator[tuple["Preview", dict[str, "Value"]]]:
     from skerry._internal.validation import quote
     from skerry.cli.shapes import describe_inputs
     from skerry.worker.interface.preview import Preview
     from skerry.worker.jobs.pipeline.job_inputs import plan_inputs
 
-    spec = describe_job(job, changes=options.JobChanges(net=nets, device=device, decode=decode))
     use_plugins(plugins)
-    graph = _graph_of(spec)
     fed = plan_inputs(graph, spec).shapes if spec.values else {}
     inputs = describe_inputs({**graph.inputs, **fed}, size, shapes or ())
     preview = Preview(graph, spec)

@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -40,7 +41,7 @@ def run(
     processes: options.Processes = None,
     plugin: options.Plugins = None,
 ) -> None:
-    """Run a job here and now, with no service."""
+    """Run a task or a job here and now, with no service."""
     with frozen_objects():
         from skerry.scheduler.local.pool import standing_by
         from skerry.schema.devices import parse_device
@@ -55,7 +56,7 @@ def run(
     with standing_by(spec, len(shares)) as workers:
         spec = on_dataset(spec, dataset, day, inputs)
         if destination:
-            exporting.protect_job(destination, spec, job, plugin or ())
+            exporting.protect_job(destination, spec, Path(job), plugin or ())
         _run(spec, destination, plugin, shares, workers)
 
 
@@ -80,6 +81,7 @@ def _run(
     settings = Settings.load()
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)
+    spec, _ = submission.complete(reader.database, spec, None)
     stored = submission.as_stored(reader.database, spec)
     if destination:
         check_export(destination.format, submission.checked_roles(reader.database, spec))
@@ -94,11 +96,15 @@ def _run(
                 reader,
                 destination,
                 f"Run it again to go on, or see: skerry results {created.id}",
+                task=spec.task,
             )
         except typer.Exit:
             if reader.job(created.id).counts.ok:
                 unset = "SKERRY_URL= " if settings.url else ""  # That service may lack this job.
                 say(f"To see the results on the pictures: {unset}skerry view {created.id}", "dim")
+                if spec.task and {"boxes", "labels"} & set(created.roles.values()):
+                    drawn = f"{unset}skerry results {created.id} --out drawn --format images"
+                    say(f"To save them as pictures: {drawn}", "dim")
             raise
 
 
@@ -134,7 +140,7 @@ def submit(
     check_dataset_flags(dataset, day, inputs)
     if destination:
         read = on_dataset(spec, dataset, day, inputs, to_run=False)
-        exporting.protect_job(destination, read, job)
+        exporting.protect_job(destination, read, Path(job))
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
     created = client.submit(fields, dataset=dataset, day=day, idempotency_key=key, upload=upload)
@@ -151,7 +157,9 @@ def submit(
         say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
-        see_through(client.watch(created.id), client, destination, left, stderr=True)
+        see_through(
+            client.watch(created.id), client, destination, left, stderr=True, task=spec.task
+        )
 
 
 def see_through(
@@ -161,6 +169,7 @@ def see_through(
     left: str,
     *,
     stderr: bool = False,
+    task: str | None = None,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
     from skerry.analysis import progress
@@ -180,6 +189,11 @@ def see_through(
         except (SkerryError, KeyboardInterrupt):
             say(f"The results are kept. To export them: skerry results {job.id} --out FILE")
             raise
-    job_tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
+    if task:
+        from skerry.cli.tables import task_tables
+
+        task_tables.show_findings(task, job, reader, stderr=stderr)
+    else:
+        job_tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
     job_tables.show_outcome(job, destination.path if destination else None)
     raise typer.Exit(1 if job.state != "succeeded" else 3 if job.counts.failed else 0)

@@ -3,10 +3,11 @@
 import math
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from skerry._internal.terminal import say
 from skerry.cli import options
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 
 
 def tune(
-    job: Annotated[Path, Argument(metavar="JOB", help="A job file, or a saved graph.")],
+    job: options.JobOrGraph,
     inputs: options.Inputs = None,
+    model: options.Model = None,
+    sets: options.Sets = None,
     items: Annotated[
         int | None,
         Option(
@@ -50,12 +53,14 @@ def tune(
     from skerry._internal.files import is_file
     from skerry._internal.validation import quote, suggest
     from skerry.analysis.diff.findings import Rules
+    from skerry.scheduler.jobs.submission import complete
     from skerry.scheduler.tuning import tuner
     from skerry.scheduler.tuning.candidates import PRECISIONS, changes_between
     from skerry.scheduler.tuning.job_editing import edit_job_file
     from skerry.scheduler.tuning.report import items_to_show
     from skerry.schema.devices import parse_device
     from skerry.schema.settings import Settings
+    from skerry.storage.db.database import Database
     from skerry.worker.backends.devices import require_device
 
     if math.isnan(min_agreement):
@@ -63,16 +68,23 @@ def tune(
     for name in set(precision or ()) - set(PRECISIONS):
         raise UsageError(f"--precision cannot be {quote(name)}{suggest(name, PRECISIONS)}")
     rules = Rules.parse(outputs=output, tolerance=tolerance)
-    spec = describe_job(job, inputs)
-    if write and isinstance(spec.graph, str) and is_file(spec.graph) and job.samefile(spec.graph):
+    spec, path = describe_job(job, inputs, options.JobChanges(model, sets)), Path(job)
+    if write and not is_file(job):
+        raise UsageError(f"--write needs a job file. Put `task: {job}` into one, and tune that")
+    if write and (model or sets):
+        raise UsageError(f"--write is for the job as {job} has it. Put --model and --set in there")
+    if write and isinstance(spec.graph, str) and is_file(spec.graph) and path.samefile(spec.graph):
         raise UsageError(f"--write needs a job file, and {job} is a graph")
     if write and not os.access(job, os.W_OK):
         raise UsageError(f"--write cannot change {job}: it is read-only")
     require_device(parse_device(spec.device))
     use_plugins(plugin)
     on_stop_signals(signal.default_int_handler)
+    settings = Settings.load()
+    with closing(Database(settings.database())) as database:
+        spec, _ = complete(database, spec, None)
     found = tuner.tune(
-        Settings.load(),
+        settings,
         spec,
         items=items or max(100, items_to_show(min_agreement) if write else 0),
         precisions=precision or PRECISIONS,
@@ -83,11 +95,11 @@ def tune(
     try:
         if write and found.best is not None and found.is_shown:
             current = next(each for each in found.candidates if each.current)
-            edit_job_file(job, changes_between(current, found.candidates[found.best]))
+            edit_job_file(path, changes_between(current, found.candidates[found.best]))
             found.written = True
     finally:
         (print_json if as_json else _show)(found)
-    _conclude(found, job, precision or [])
+    _conclude(found, path, precision or [])
 
 
 def _networks(candidate: "Candidate") -> str:
