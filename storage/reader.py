@@ -63,8 +63,10 @@ class LocalReader:
         return control.cancel(self.database, job_id)
 
     def delete(self, job_id: str) -> None:
+        self.database.make_room()
         deletion.delete_job(self.database, job_id)
 
     def gc(self, older_than: str | None, *, dry_run: bool) -> Collected:
+        self.database.make_room()
         store = ArtifactStore(self._settings.artifact_root())
         return collection.collect(self.database, store, older_than, dry_run=dry_run)

@@ -63,6 +63,8 @@ def _plan(
     names = SourceNames(database, job_id)
 
     def flush(*, last: bool) -> bool:
+        if len(sources) + len(skipped) == LARGEST_CHUNK:  # A long listing could fill the disk.
+            database.require_room()
         more = planning.add_sources(
             database,
             job_id,

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -14,7 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 import httpx
-from sqlalchemy import make_url
+from rich.filesize import decimal
+from sqlalchemy import make_url, text
 from sqlalchemy.exc import ArgumentError
 
 from skerry.access.urls import fault, filesystem, is_remote
@@ -22,16 +22,17 @@ from skerry.errors import SkerryError, cause
 from skerry.scheduler.service import redis_server
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db import disk
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import workers
 from skerry.storage.migrations import is_current, revisions
-from skerry.storage.monitoring import health, queues
+from skerry.storage.monitoring import health, queues, space
 from skerry.storage.monitoring.logs import scrubbed
 from skerry.worker.interface import broker
 
 PATIENCE_SECONDS = 20.0
 BEAT_SILENT_SECONDS = 30.0
-LOW_BYTES, FULL_BYTES = 1_000_000_000, 50_000_000
+LOW_BYTES = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def examine(settings: Settings, seconds: float = PATIENCE_SECONDS) -> list[Findi
         "database": (lambda: _database(settings), "Check SKERRY_DATABASE_URL and its server."),
         "broker": (lambda: _broker(settings), "Check SKERRY_BROKER_URL and its server."),
         "devices": (lambda: _devices(seconds), "Run `skerry devices`, and check the drivers."),
-        "state": (lambda: _writable("state", settings.home, "SKERRY_HOME"), "Check SKERRY_HOME."),
+        "state": (lambda: _writable(settings, "state", settings.home), "Check SKERRY_HOME."),
+        "space": (lambda: _space(settings), "Check SKERRY_HOME."),
         "artifacts": (lambda: _artifacts(settings), "Check SKERRY_ARTIFACTS and its credentials."),
         "media": (lambda: _media(settings), "Check SKERRY_MEDIA_ROOTS and their mounts."),
         "service": (lambda: _service(settings), "Check SKERRY_URL, and the API's log."),
@@ -98,6 +100,15 @@ def _database(settings: Settings) -> Iterator[Finding]:
             yield Finding("database", "failed", detail, "Run: skerry db upgrade")
             return
         yield Finding("database", "ok", f"{database.name}, at {revision}")
+        if shortage := database.shortage():
+            problem = shortage.removesuffix(f". {disk.REMEDY}")
+            fix = "Free some space (skerry gc --older-than 30d)."
+            yield Finding("database", "failed", f"work is paused: {problem}", fix)
+            return  # Workers and beat may be silent for that reason alone.
+        if database.dialect.name == "postgresql":
+            with database.read() as connection:
+                size = connection.scalar(text("SELECT pg_database_size(current_database())"))
+            yield Finding("space", "ok", f"database {decimal(size)}, on its server")
         yield from _parts(database, expected=bool(settings.broker_url or settings.service_url()))
 
 
@@ -152,25 +163,41 @@ def _devices(seconds: float) -> Iterator[Finding]:
         yield Finding("devices", "ok", f"not here: {', '.join(missing)}; `skerry devices` says why")
 
 
-def _writable(check: str, folder: Path, variable: str) -> Iterator[Finding]:
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+def _writable(settings: Settings, check: str, folder: Path) -> Iterator[Finding]:
+    nearest = disk.nearest(folder)
+    variable = "SKERRY_HOME" if check == "state" else "SKERRY_ARTIFACTS"
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         detail = f"{nearest} is not a folder that this user can write to"
         yield Finding(check, "failed", detail, f"Change its owner, or point {variable} elsewhere.")
         return
-    free = shutil.disk_usage(nearest).free
+    free, least = disk.room(nearest, settings.min_free_mb)
     detail = f"{folder}{'' if nearest == folder else ' (not made yet)'}, {free / 1e9:.2f} GB free"
-    if free < LOW_BYTES:
+    if free < least:
+        detail += f", so work is paused until {least / 1e9:.2f} GB are"
+    if free < max(least, LOW_BYTES):
         fix = f"Free some space (skerry gc --older-than 30d), or point {variable} elsewhere."
-        yield Finding(check, "failed" if free < FULL_BYTES else "warning", detail, fix)
+        yield Finding(check, "failed" if free < least else "warning", detail, fix)
     else:
         yield Finding(check, "ok", detail)
+
+
+def _space(settings: Settings) -> Iterator[Finding]:
+    file: Path | None = settings.home / "skerry.db"
+    if settings.database_url:
+        file = None
+        with (
+            suppress(SkerryError),
+            closing(Database(settings.database_url, prepare=False)) as named,
+        ):
+            file = named.file
+    parts = [f"{name} {decimal(size)}" for name, size in space.usage(settings, file).items()]
+    yield Finding("space", "ok", ", ".join(parts) or "none is taken yet")
 
 
 def _artifacts(settings: Settings) -> Iterator[Finding]:
     root = ArtifactStore(settings.artifact_root()).root
     if not is_remote(root):
-        yield from _writable("artifacts", Path(root), "SKERRY_ARTIFACTS")
+        yield from _writable(settings, "artifacts", Path(root))
         return
     system, path = filesystem(root)
     try:

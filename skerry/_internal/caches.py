@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -77,10 +78,10 @@ class Entry:
     used: float
 
 
-def entries(cache: Path) -> list[Entry]:
-    """The least recently used comes first."""
+def entries(cache: Path, *kinds: Path) -> list[Entry]:
+    """Those of a cache and of further kinds that lie elsewhere, the least recently used first."""
     found = []
-    for path in cache.glob("*/*"):
+    for path in chain(cache.glob("*/*"), *(kind.glob("*") for kind in kinds)):
         if path.parent.name == _MARKS or path.suffix == ".lock":
             continue
         with suppress(FileNotFoundError):
@@ -103,9 +104,9 @@ def size_of(path: Path) -> int:
     return total
 
 
-def prune(cache: Path, size: float, *, dry_run: bool = False) -> list[Entry]:
+def prune(cache: Path, size: float, *kinds: Path, dry_run: bool = False) -> list[Entry]:
     """Remove entries until so many bytes are left, or only those in use. Returns what went."""
-    found, gone = entries(cache), []
+    found, gone = entries(cache, *kinds), []
     left = sum(entry.bytes for entry in found)
     for entry in found:
         if entry.path.suffix == _DRAFT:

@@ -1,10 +1,12 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -35,7 +37,9 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from skerry._internal.files import private_database
-from skerry.errors import UnavailableError, UsageError, cause
+from skerry.errors import DiskFullError, UnavailableError, UsageError, cause
+from skerry.schema.settings import Settings
+from skerry.storage.db import disk
 from skerry.storage.db.write_queue import WriteQueue
 from skerry.storage.migrations import is_current, upgrade
 from skerry.storage.tables import Base, encoding
@@ -55,7 +59,8 @@ _LIBPQ_OPTIONS = {
 }
 # The SQLSTATEs of a transaction that idled too long, and of a standby after a failover.
 _TRANSIENT_STATES = ("25P03", "25006")
-_NO_PRIVILEGE = "42501"
+_NO_PRIVILEGE, _DISK_FULL = "42501", "53100"
+_AFTER_COMMIT = "after_commit"
 
 
 class Database:
@@ -74,14 +79,21 @@ class Database:
         kind = parsed.get_backend_name()
         if kind not in ("sqlite", "postgresql", "postgres"):
             raise UsageError(f"the database must be SQLite or PostgreSQL, got {self.name}")
+        self.file = _file_of(parsed) if kind == "sqlite" else None
+        self._read_only = self.file is not None and _is_read_only(self.file)
+        self._frugal = False
+        if self.file and self._read_only:
+            parsed = _for_reading(self.file)
         self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
         self.dialect = self._engine.dialect
         file = parsed.database if kind == "sqlite" and "uri" not in parsed.query else None
         self._queue = WriteQueue(file) if file and file != ":memory:" else None
         try:
             if prepare:
-                if kind == "sqlite" and (path := _file_of(parsed)):
-                    private_database(path)
+                if self.file:
+                    if disk.is_full(self.file):
+                        disk.Reserve(self.file).give_a_little()
+                    private_database(self.file)
                 self._prepare()
         except BaseException:
             self.close()
@@ -91,7 +103,8 @@ class Database:
         with self.read() as connection:
             current = is_current(connection, self.name)  # It refuses before anything is written.
             if connection.dialect.name == "sqlite":
-                _switch_to_wal(connection)
+                if not self._read_only:
+                    _switch_to_wal(connection)
             elif not current and connection.scalar(text("SHOW server_encoding")) != "UTF8":
                 raise UsageError(
                     f"the database {self.name} cannot hold every file name. Create it with "
@@ -123,7 +136,17 @@ class Database:
         A `routine` transaction is one that each chunk needs. PostgreSQL plans its statements only
         once, so they must have fixed texts and find their rows by index. See also `unanswered`.
         """
+        if self._read_only:
+            raise UnavailableError(
+                f"cannot change the database {self.name}: it or its folder is read-only. "
+                "Make them writable, or work on a copy"
+            )
         with self._reporting(), self._engine.connect() as connection, ExitStack() as stack:
+            stack.enter_context(_calling_afterwards(connection))
+            if self._frugal:  # The log then starts anew after each commit, and does not grow.
+                sqlite_driver: Any = connection.connection.driver_connection
+                sqlite_driver.execute("PRAGMA wal_autocheckpoint = 1")
+                stack.callback(sqlite_driver.execute, "PRAGMA wal_autocheckpoint = 1000")
             if self.dialect.name == "postgresql":
                 limit = f"idle_in_transaction_session_timeout = {round(IDLE_SECONDS * 1000)}"
                 _begin_on_postgresql(connection, f"BEGIN; SET LOCAL {limit}", routine=routine)
@@ -145,6 +168,39 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def shortage(self) -> str | None:
+        """Why no work should be stored now. PostgreSQL does not tell how full its disk is."""
+        if self.file is None or self._read_only:
+            return None
+        return disk.shortage(self.file, self._min_free_mb, self.reusable_bytes)
+
+    def reusable_bytes(self) -> int:
+        """What deleted rows have left free inside SQLite's file."""
+        with self.read() as connection:
+            query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+            return int(connection.exec_driver_sql(query).scalar_one())
+
+    def require_room(self, *folders: Path) -> None:
+        """Call it before taking on work that writes to the database and to these folders."""
+        found = [self.shortage()]
+        own = self.file and disk.nearest(self.file).stat().st_dev
+        apart = (folder for folder in folders if disk.nearest(folder).stat().st_dev != own)
+        found += [disk.shortage(folder, self._min_free_mb) for folder in apart]
+        if problem := next(filter(None, found), None):
+            raise DiskFullError(problem)
+        self._frugal = False
+        if self.file:
+            disk.Reserve(self.file).keep(self._min_free_mb)
+
+    def make_room(self) -> None:
+        """Call it before writes that stop work or free space, which a full disk must not fail."""
+        if self.file:
+            self._frugal = disk.Reserve(self.file).give_up_if_needed()
+
+    @cached_property
+    def _min_free_mb(self) -> float | None:
+        return Settings.load().min_free_mb
+
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
@@ -154,6 +210,15 @@ class Database:
             raise UnavailableError(f"cannot use the database {self.name}: {problem}") from error
         except (DatabaseError, InterfaceError) as error:
             state = getattr(error.orig, "sqlstate", None)
+            name = getattr(error.orig, "sqlite_errorname", "")
+            failed_to_write = name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN"))
+            if (
+                state == _DISK_FULL
+                or name == "SQLITE_FULL"
+                or (failed_to_write and self.file and disk.is_full(self.file))
+            ):
+                problem = f"the disk of the database {self.name} is full. {disk.REMEDY}"
+                raise DiskFullError(problem) from error
             if (
                 type(error) is DatabaseError
                 or isinstance(error, OperationalError | InterfaceError)
@@ -166,6 +231,32 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def after_commit(connection: Connection, call: Callable[[], object]) -> None:
+    """Make a call once this transaction of `Database.write` is stored, and never if it is not."""
+    connection.info[_AFTER_COMMIT].append(call)
+
+
+@contextmanager
+def _calling_afterwards(connection: Connection) -> Iterator[None]:
+    calls: list[Callable[[], object]] = []
+    connection.info[_AFTER_COMMIT] = calls
+    yield
+    for call in calls:
+        call()
+
+
+def _is_read_only(file: Path) -> bool:
+    places = file, file.resolve().parent
+    return os.access(file, os.R_OK) and not all(os.access(place, os.W_OK) for place in places)
+
+
+def _for_reading(file: Path) -> URL:
+    """With no log beside it nobody has it open, and SQLite must not try to make one."""
+    has_log = Path(f"{file.resolve()}-wal").exists()
+    query = {"uri": "true", "mode": "ro", "immutable": str(int(not has_log))}
+    return URL.create("sqlite", database=file.absolute().as_uri(), query=query)
 
 
 def _file_of(url: URL) -> Path | None:

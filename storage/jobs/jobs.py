@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, event, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
 
 from skerry._internal.validation import quote
 from skerry.access.policy import AccessPolicy
@@ -18,7 +18,7 @@ from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Counts, Job, JobFilter, JobState
 from skerry.storage.blobs import graphs
-from skerry.storage.db.database import Database, insert_new, now, update_one
+from skerry.storage.db.database import Database, after_commit, insert_new, now, update_one
 from skerry.storage.jobs import counters, deliveries, runs, url_secrets
 from skerry.storage.jobs.workers import SERVING_THE_JOB
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
@@ -142,7 +142,7 @@ def get(database: Database, job_id: str) -> Job:
             row = connection.execute(_ONE, {"job": job_id}).first()
     if row is None:
         raise NotFoundError(f"there is no job {quote(job_id)}")
-    return _record(row)
+    return _told_of_the_disk(database, [_record(row)])[0]
 
 
 def spec_of(database: Database, job_id: str) -> JobSpec:
@@ -162,7 +162,16 @@ def latest(database: Database, limit: int, only: JobFilter | None = None) -> lis
     query = _REPORT.order_by(JobRow.created_at.desc(), JobRow.id.desc()).limit(limit)
     with database.read() as connection:
         rows = connection.execute(query.where(*_conditions(connection, only or JobFilter())))
-        return [_record(row) for row in rows]
+        found = [_record(row) for row in rows]
+    return _told_of_the_disk(database, found)
+
+
+def _told_of_the_disk(database: Database, found: list[Job]) -> list[Job]:
+    """A full disk comes before any other reason to wait, and could not store its own notice."""
+    if all(job.state.ended for job in found) or not (shortage := database.shortage()):
+        return found
+    paused = {"notice": f"paused: {shortage}"}
+    return [job if job.state.ended else job.model_copy(update=paused) for job in found]
 
 
 def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnElement[bool]]:
@@ -258,7 +267,7 @@ def _note_end(connection: Connection, job_id: str) -> None:
     counters.add(connection, job, {(counters.JOBS_ENDED, job.state): 1})
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
     fields["job"] = job_id
-    event.listen(connection, "commit", lambda _: log.info("job ended", extra=fields))
+    after_commit(connection, lambda: log.info("job ended", extra=fields))
 
 
 def finish_if_done(connection: Connection, job_id: str) -> None:
@@ -269,6 +278,7 @@ def finish_if_done(connection: Connection, job_id: str) -> None:
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:
     """End a job early. Of several workers that find the same error, only the first is heard."""
+    database.make_room()
     with database.write() as connection:
         return move(connection, job_id, state, error=error and storable(error))
 

@@ -71,6 +71,7 @@ class Chunk:
     reuse: ReusePlan
     started: float
     followed: float | None = None  # When the next chunk began. From then on, time is that one's.
+    full: bool = False  # Whether its rows are as many as one transaction should take.
     # The read step fills these in.
     sources_read: int = 0
     splits: dict[int, list[Segment]] = field(default_factory=dict)  # By the source's number.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
+from typing import Any
 
 from skerry.storage.db.database import Database
 from skerry.storage.queue import commits
@@ -13,6 +14,7 @@ from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
 from skerry.worker.jobs.reports import Report
 
 CHECKPOINT_SECONDS = 2.0
+MOST_VALUES = 400_000  # In one transaction: some 5 MB when stored, and ten times that in memory.
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,26 @@ class Committer:
     def commit(self, stream: Iterable[Work]) -> Iterator[Report]:
         """A report as each chunk ends."""
         rows: list[NewResult] = []
-        decode_ms, saved = 0.0, 0.0
+        decode_ms, saved, values = 0.0, 0.0, 0
         for work in stream:
             chunk, row = work.chunk, work.row
             if row is None:
                 yield self._finish(chunk, rows, decode_ms)
-                rows, decode_ms, saved = [], 0.0, 0.0
+                rows, decode_ms, saved, values = [], 0.0, 0.0, 0
                 continue
             rows.append(row)
             decode_ms += row.decode_ms or 0
+            values += _values_in(row.outputs)
+            chunk.full = values >= MOST_VALUES
             # A video that cannot be split may be hours long. Its rows must not pile up.
             is_frame = chunk.lease.segment is not None and row.frame >= 0
-            if is_frame and perf_counter() - (saved or chunk.started) > CHECKPOINT_SECONDS:
+            is_due = perf_counter() - (saved or chunk.started) > CHECKPOINT_SECONDS
+            if is_frame and (is_due or chunk.full):
+                self.database.require_room()
                 chunk.guard.checkpointing()
                 if not commits.checkpoint(self.database, chunk.lease, rows, self.provenance):
                     chunk.lost.set()
-                rows, saved = [], perf_counter()
+                rows, saved, values = [], perf_counter(), 0
 
     def _finish(self, chunk: Chunk, rows: list[NewResult], decode_ms: float) -> Report:
         lease = chunk.lease
@@ -67,3 +73,12 @@ class Committer:
         reused = sum(earlier.items for earlier in outcome.reused.taken.values())
         counts = len(rows) - len(errors), len(errors), reused
         return Report(lease.job_id, lease.job.graph, lease.chunk_id, True, *counts, errors)
+
+
+def _values_in(data: Any) -> int:
+    """About how many numbers it amounts to. A list is judged by its first element."""
+    if isinstance(data, list):
+        return len(data) * _values_in(data[0]) if data else 1
+    if isinstance(data, dict):
+        return sum(map(_values_in, data.values()))
+    return 1 + len(data) // 12 if isinstance(data, str) else 1

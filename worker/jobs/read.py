@@ -75,7 +75,7 @@ class _ChunkReader:
                     opening = open_source(self._lease.address(source))
                     again = self._open(source, number, opening, whole=True)
                     yield from cast(Iterator[Work], again)
-                if entry.started and perf_counter() > last_call:
+                if entry.started and (self._chunk.full or perf_counter() > last_call):
                     self._end_at(number + 1)
                     return
 
@@ -102,7 +102,7 @@ class _ChunkReader:
                     opening = open_source(source) if source[0] == "/" else next(opened)[1]
                     yield from self._open(source, number, opening, whole=not self._decoders)
                 chunk.sources_read += 1
-                if chunk.lost.is_set() or perf_counter() > deadline:
+                if chunk.lost.is_set() or chunk.full or perf_counter() > deadline:
                     return
 
     def _preload(self, first: int) -> dict[str, PendingImage]:

@@ -14,7 +14,7 @@ from time import perf_counter
 
 from skerry.access.policy import AccessPolicy, confined
 from skerry.access.urls import retry_after
-from skerry.errors import UnavailableError, UsageError, cause
+from skerry.errors import UnavailableError, UsageError, cause, full_disk
 from skerry.schema.devices import Device
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
@@ -39,6 +39,7 @@ from skerry.worker.jobs.read import Decoding, read
 from skerry.worker.jobs.read_ahead import Decoders
 from skerry.worker.jobs.reports import Report
 from skerry.worker.jobs.reuse import computation_key, plan_reuse
+from skerry.worker.jobs.room import Room
 from skerry.worker.jobs.run import ItemRunner, Lanes
 from skerry.worker.machine.memory import keep_freed_memory, limit_memory
 
@@ -66,6 +67,7 @@ class Runner:
         self.pipelines = Pipelines(self.database, context, settings.plugins)
         self._record = CrashRecord(settings.folder("workers"))
         self._state_paths = settings.state_paths()
+        self._room = Room(settings, self.database, self.device)
         self._turn = ("", 0.0)  # The job that it is on, and until when.
         self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
         self._held: dict[int, tuple[Lease, ExitStack]] = {}  # With their heartbeats, by chunk.
@@ -105,6 +107,10 @@ class Runner:
                 recovery.put_off(self.database, held, str(error), retry_after(error))
             raise
         except Exception as error:
+            if full := full_disk(error):  # It passes, so it must not fail the job.
+                for held, _ in self._held.values():
+                    recovery.put_off(self.database, held, str(full))
+                raise full from error
             problem = str(error)
             if not isinstance(error, UsageError):
                 log.exception("chunk failed", extra={"job": lease.job_id, "chunk": lease.chunk_id})
@@ -121,6 +127,8 @@ class Runner:
     def _claim(
         self, *, queue: str = "", job_id: str = "", prefer: str = "", batch: int = 1
     ) -> Lease | None:
+        if not self._room.is_enough(job_id):
+            return None
         # Many processes feed a GPU, and each claim and commit holds up all the others.
         usual = LONGEST_SECONDS if self._on_gpu else target_seconds(self._claims)
         started = perf_counter()

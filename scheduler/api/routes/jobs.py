@@ -80,6 +80,7 @@ def routes(resources: Resources) -> APIRouter:
         idempotency_fingerprint: Fingerprint = None,
     ) -> Job:
         """Check a job and queue it. Relative paths start from the service's working folder."""
+        database.require_room()
         spec, policy = Datasets(database).resolve(request, caller.policy)
         job = submit(
             database,
@@ -134,11 +135,13 @@ def control_routes(resources: Resources) -> APIRouter:
     @router.delete("/jobs/{job_id}", status_code=204)
     def delete_job(job_id: str) -> None:
         """Delete an ended job and its rows."""
+        database.make_room()
         deletion.delete_job(database, job_id)
 
     @router.post("/gc")
     def collect_garbage(older_than: str | None = None, dry_run: bool = False) -> Collected:
         """Delete the jobs that ended longer ago than an age such as 30d, then all unused data."""
+        database.make_room()
         return collection.collect(database, artifacts, older_than, dry_run=dry_run)
 
     return router

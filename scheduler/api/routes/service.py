@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from skerry._internal.version import __version__
 from skerry.access.urls import is_web, redacted
-from skerry.errors import SkerryError, UnavailableError
+from skerry.errors import DiskFullError, SkerryError, UnavailableError
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
@@ -76,17 +76,23 @@ def probe_routes(resources: Resources, authorize: Callable[..., Any]) -> APIRout
     router = APIRouter(tags=["operations"])
 
     problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    not_ready = {"description": "The database does not answer.", "content": problem}
+    not_ready = {
+        "description": "The database does not answer, or its disk is full.",
+        "content": problem,
+    }
 
     @router.get("/readyz", responses={503: not_ready})
     def check_readiness() -> dict[str, str]:
-        """Whether the database answers. Jobs are accepted without Redis, so it is not asked."""
+        """Whether the database answers and has room. Jobs need no Redis to be accepted."""
         try:
             health.beat_seen(resources.database)
+            if shortage := resources.database.shortage():
+                raise DiskFullError(shortage)
         except UnavailableError as error:
             log.warning("not ready: %s", error)
             # Anyone may ask, so the database's address stays in the log.
-            raise UnavailableError("the database does not answer; see the API's log") from None
+            problem = "has a full disk" if isinstance(error, DiskFullError) else "does not answer"
+            raise UnavailableError(f"the database {problem}; see the API's log") from None
         return {"status": "ready"}
 
     @router.get("/metrics", dependencies=[Depends(authorize)], response_class=PlainTextResponse)

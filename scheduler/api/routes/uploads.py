@@ -20,9 +20,11 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import ClientDisconnect
 
+from skerry._internal.files import is_gapi_blob
 from skerry._internal.validation import quote
-from skerry.errors import UnavailableError, UsageError, cause
+from skerry.errors import DiskFullError, UnavailableError, UsageError, cause, full_disk
 from skerry.scheduler.api.access import Authorized
+from skerry.scheduler.api.bodies import check_counts
 from skerry.scheduler.api.resources import Resources
 from skerry.schema.uploads import (
     DIGEST,
@@ -38,6 +40,7 @@ from skerry.schema.uploads import (
 )
 from skerry.storage.blobs import graphs, uploads
 from skerry.storage.blobs.upload_store import UploadStore
+from skerry.storage.db.database import Database
 from skerry.worker.interface import uploaded_models
 from skerry.worker.interface.graphs import JobGraph
 from skerry.worker.interface.models import policy_for
@@ -79,11 +82,13 @@ def routes(resources: Resources) -> APIRouter:
         """Check and keep a graph: Skerry's JSON, or a blob from `cv::gapi::serialize`."""
 
         def register(body: Path) -> str:
+            if not is_gapi_blob((text := body.read_bytes())[:64]):
+                check_counts(text)
             graph = JobGraph.uploaded(body)
             graphs.register(database, graph.digest, graph.document)
             return graph.digest
 
-        async with received(request, store.drafts) as body:
+        async with received(request, store.drafts, database) as body:
             digest = await run_in_threadpool(register, body.path)
         response.headers["Location"] = f"/v1/graphs/{digest}"
         return RegisteredGraph(digest=digest)
@@ -96,7 +101,7 @@ def routes(resources: Resources) -> APIRouter:
     @router.post("/models", status_code=201, openapi_extra=_raw_body(_BYTES))
     async def register_model(request: Request, digest: Expected = None) -> RegisteredModel:
         """Keep an ONNX or OpenVINO IR model. One with weights in other files comes as a tar."""
-        async with received(request, store.drafts) as body:
+        async with received(request, store.drafts, database) as body:
             found = await run_in_threadpool(uploaded_models.register, database, body.path, digest)
         return RegisteredModel(digest=found)
 
@@ -107,7 +112,7 @@ def routes(resources: Resources) -> APIRouter:
         digest: Expected = None,
     ) -> Upload:
         """Keep a photo, a video, an archive or a manifest. A form's file brings its own name."""
-        async with received(request, store.drafts) as body:
+        async with received(request, store.drafts, database) as body:
             name, found = name or body.name or "media", body.digest
             if len(name) > _NAME["max_length"] or not re.fullmatch(_NAME["pattern"], name):
                 raise UsageError("name: the form's file has none that a row could have. Give one")
@@ -157,7 +162,7 @@ class Received:
 
 
 @asynccontextmanager
-async def received(request: Request, folder: Path) -> AsyncIterator[Received]:
+async def received(request: Request, folder: Path, database: Database) -> AsyncIterator[Received]:
     """The file lasts for the block."""
     media_type, options = parse_options_header(request.headers.get("content-type"))
     media_type = media_type.lower()
@@ -166,11 +171,16 @@ async def received(request: Request, folder: Path) -> AsyncIterator[Received]:
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise HTTPException(415, "the service does not undo a Content-Encoding. Send none")
     draft, whole = folder / f"{secrets.token_hex(8)}.part", hashlib.sha256()
+    checked = 0
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
 
             def write(piece: bytes) -> None:
+                nonlocal checked
+                if file.tell() >= checked:
+                    database.require_room(folder)
+                    checked += _CHECKED_BYTES
                 whole.update(piece)
                 file.write(piece)
 
@@ -183,10 +193,14 @@ async def received(request: Request, folder: Path) -> AsyncIterator[Received]:
     except FormParserError as error:
         raise UsageError(f"the body is not the form that its Content-Type says: {error}") from None
     except OSError as error:
-        raise UnavailableError(f"cannot keep an upload in {folder}: {cause(error)}") from None
+        kind = DiskFullError if full_disk(error) else UnavailableError
+        raise kind(f"cannot keep an upload in {folder}: {cause(error)}") from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+_CHECKED_BYTES = 4 << 20  # After so many, an upload looks again whether the disk has room.
 
 
 class _Form:

@@ -150,4 +150,6 @@ def _prune_caches(size: str | None, dry_run: bool) -> list[int]:
     # A bare number could be meant as megabytes, and would empty the caches.
     if most is None or (most and size and not size[-1].isalpha()):
         raise UsageError("--cache-size must be a size such as 500MB or 2GB, or 0")
-    return [entry.bytes for entry in caches.prune(settings.home / "cache", most, dry_run=dry_run)]
+    converted = settings.model_folder() / "converted"
+    gone = caches.prune(settings.home / "cache", most, converted, dry_run=dry_run)
+    return [entry.bytes for entry in gone]
