@@ -15,7 +15,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-load bench-results bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -62,8 +62,11 @@ fuzz-api: setup ## Run Schemathesis over every route; ARGS may give --examples a
 chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults and --seed
 	$(BIN)/python -m tests.system.chaos.long $(ARGS)
 
-bench-scale: setup test-system ## Run 100,000 and 1,000,000 items; ARGS=--chunks measures PostgreSQL
+bench-scale: setup test-system ## Run 100,000 and 1,000,000 items
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-fleet: setup test-system ## Measure what chunks, 250 workers and a retry cost; ARGS may give --against CHECKOUT
+	$(BIN)/python -m benchmarks.fleet $(ARGS)
 
 bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.results $(ARGS)

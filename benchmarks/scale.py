@@ -1,7 +1,6 @@
 """Does a job of a million files cost the same for each as one of a hundred thousand?
 
-Runs tiny pictures through a fresh `skerry up` at each size. With --chunks it measures instead how
-many chunks a second one PostgreSQL sustains. Run it as `make bench-scale`.
+Runs tiny pictures through a fresh `skerry up` at each size. Run it as `make bench-scale`.
 """
 
 import argparse
@@ -19,7 +18,6 @@ from pathlib import Path
 import psutil
 
 import skerry
-from benchmarks import chunk_rate
 from benchmarks.service import peak_megabytes, service
 from tests.support.photos import mean_graph, write_images
 
@@ -139,15 +137,10 @@ def compare(sizes: list[int]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, nargs=2, default=[100_000, 1_000_000], metavar="N")
-    parser.add_argument("--chunks", action="store_true", help="measure PostgreSQL instead")
-    parser.add_argument("--processes", type=int, default=4, help="with --chunks")
-    parser.add_argument("--seconds", type=float, default=10, help="for each case of --chunks")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith("SKERRY_")]:
         del os.environ[name]
-    if options.chunks:
-        chunk_rate.report(options.processes, options.seconds)
-    elif misses := compare(sorted(options.items)):
+    if misses := compare(sorted(options.items)):
         sys.exit(f"Missed: {'; '.join(misses)}")
 
 

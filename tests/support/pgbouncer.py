@@ -32,8 +32,8 @@ server_reset_query_always = 1
 
 
 @contextmanager
-def pooled(url):
-    """Yields the URL of the same database, through the pooler."""
+def pooled(url, **settings):
+    """Yields the URL of the same database, through the pooler. Keywords are its settings."""
     program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
     if program is None:
         pytest.skip("PgBouncer is not installed; `make test` installs it")
@@ -41,7 +41,8 @@ def pooled(url):
     # Not in pytest's folder, which another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="skerry-pgbouncer-") as name:
         folder, log = Path(name), Path(name, "log")
-        (folder / "ini").write_text(_CONFIG.format(server=direct.port, port=port))
+        more = "".join(f"{key} = {value}\n" for key, value in settings.items())
+        (folder / "ini").write_text(_CONFIG.format(server=direct.port, port=port) + more)
         (folder / "users").write_text(f'"{direct.username}" "{direct.password}"\n')
         if os.geteuid() == 0:  # PgBouncer refuses to run as root.
             nobody = pwd.getpwnam("nobody")
