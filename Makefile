@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 VALIDATORS := .venv/validators/.installed
 TORCH := .venv/.torch
+CPU_TORCH := torch==2.13.0$(if $(filter Linux,$(shell uname)),+cpu)
 # uv installs in seconds, but reads none of pip's settings. Where it fails, pip takes over.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -20,7 +21,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
-setup: system $(INSTALLED) ## Install missing system packages, and Skerry into .venv
+setup: system $(INSTALLED) $(TORCH) ## Install missing system packages, and Skerry into .venv
 
 examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch the examples' photos and model
 
@@ -29,7 +30,6 @@ demo: setup examples ## Start the service, classify the photos, print the labels
 
 test: test-system ## Run the tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory --silent --jobs 2 setup $(VALIDATORS)
-	@$(MAKE) --no-print-directory --silent $(TORCH)
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
 test-fast: $(INSTALLED) ## Run a sample of the tests that need no server; ARGS=PATH runs all of them there
@@ -88,11 +88,13 @@ $(VALIDATORS): deploy/install-validators.sh
 	@sh $< $(@D)
 	@touch $@
 
-# Only a CPU build: on Linux, PyPI's own brings gigabytes of CUDA. Without one, its tests skip.
+# Only a CPU build: on Linux, PyPI's own brings gigabytes of CUDA. One that is there already stays.
 $(TORCH): | $(INSTALLED)
-	$(BIN)/python -c 'import torch' 2>/dev/null || $(PIP) --no-compile torch==2.13.0+cpu 2>/dev/null \
-		|| echo "No CPU build of PyTorch was found, so its tests will skip. See docs/how-to/contribute.md."
-	@touch $@
+	@$(BIN)/python -c 'import torch' 2>/dev/null || { echo "Installing PyTorch's CPU build."; \
+		$(PIP) --no-compile $(CPU_TORCH) 2>/dev/null \
+		|| $(PIP) --no-compile $(CPU_TORCH) --extra-index-url https://download.pytorch.org/whl/cpu; } \
+		&& touch $@ \
+		|| echo "No CPU build of PyTorch was found, so only ONNX and OpenVINO models will run."
 
 $(INSTALLED): pyproject.toml
 	@echo "Installing Skerry and its libraries into .venv."

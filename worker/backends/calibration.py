@@ -22,6 +22,7 @@ from skerry.worker.graph.backend import Activation, Target
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.models.files import file_digest
+from skerry.worker.models.resolving import as_file
 
 ITEMS = 100
 FEWEST_REQUESTS = 32  # A network that has had fewer by then is given more items.
@@ -96,7 +97,9 @@ def in_f32(networks: Mapping[str, Network], context: Context) -> dict[str, Netwo
 
 def with_models(networks: Mapping[str, Network], models: Mapping[str, Path]) -> dict[str, Network]:
     return {
-        tag: network.model_copy(update={"model": str(models.get(tag, network.model))})
+        tag: as_file(network).model_copy(update={"model": str(models[tag])})
+        if tag in models
+        else network
         for tag, network in networks.items()
     }
 

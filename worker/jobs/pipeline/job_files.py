@@ -20,13 +20,14 @@ from skerry.worker.models.files import (
     is_exported_program,
     weight_files,
 )
+from skerry.worker.models.resolving import source_files
 
 # What the file of an uploaded model is called. None of its weights has either name.
 ONNX_NAME, IR_NAME = "model.onnx", "model.xml"
 
 
 def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobFiles:
-    """Store the files. Workers fetch a model with a URL from that URL."""
+    """Store the files. The first worker fetches a model with a URL."""
     wanted = [(f"values.{name}", file, False) for name, file in value_files.items()]
     wanted += [(f"networks.{tag}.model", net.model, True) for tag, net in spec.networks.items()]
     sent = {}
@@ -40,6 +41,10 @@ def send(database: Database, spec: JobSpec, value_files: dict[str, str]) -> JobF
                 continue
             if given.startswith("sha256:"):
                 sent[given] = _registered(database, given)
+                continue
+            if is_model and path.is_dir():  # It lists only what the policy allows.
+                sources = source_files(given).items()
+                sent[given] = {name: files.store(database, file) for name, file in sources}
                 continue
             names = [path.name, *(weight_files(path) if is_model else ())]
             policy = current_policy()
@@ -68,9 +73,8 @@ def receive(database: Database, job_id: str, cache: Path | None) -> dict[str, st
     for given, parts in files.of_job(database, job_id).items():
         folder = copy_here(database, given, parts, cache)
         uploaded = IR_NAME if IR_NAME in parts else ONNX_NAME
-        copies[given] = str(
-            folder / (uploaded if given.startswith("sha256:") else Path(given).name)
-        )
+        name = uploaded if given.startswith("sha256:") else Path(given).name
+        copies[given] = str(folder / name if name in parts else folder)  # Or it was a folder.
     return copies
 
 

@@ -12,6 +12,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from skerry._internal import caches
+from skerry._internal.files import is_file
 from skerry._internal.validation import quote
 from skerry.access.policy import confined, current_policy
 from skerry.errors import ModelError
@@ -34,6 +36,25 @@ from skerry.worker.models.resolving import Made, make, needs_making, source_dige
 NOTICE_SECONDS = 1.0
 
 
+@dataclass(frozen=True)
+class Obtained:
+    """The networks of a job that needed making, by tag."""
+
+    networks: dict[str, Network]  # As plain files on this machine.
+    sources: dict[str, str]  # The digest of what each was made from.
+    hold: caches.Hold
+
+    @property
+    def is_here(self) -> bool:
+        return all(is_file(network.model) for network in self.networks.values())
+
+    def by_source(self, facts: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        """A job records the digest of the source, which no new converter changes."""
+        return facts | {
+            tag: facts.get(tag, {}) | {"digest": source} for tag, source in self.sources.items()
+        }
+
+
 @dataclass
 class JobModels:
     database: Database
@@ -44,25 +65,25 @@ class JobModels:
     _heard_at: float | None = None
     _announced: bool = False
 
-    def obtain(self, networks: Mapping[str, Network]) -> dict[str, Made]:
-        """For those that need making. A folder among them is this machine's copy."""
-        wanted = {tag: network for tag, network in networks.items() if needs_making(network)}
-        if not wanted:
-            return {}
-        get = make if jobs.get(self.database, self.lease.job_id).local else self._shared
-        made = {}
+    def obtain(self, networks: Mapping[str, Network]) -> Obtained:
+        """A folder among them is this machine's copy."""
         try:
-            for tag, network in wanted.items():
-                # A folder was checked when it was copied, and its copy is in the state folder.
-                policy = current_policy() if "://" in network.model else None
-                with progress.listening(self._hear), confined(policy):
-                    made[tag] = get(network)
-        except ModelError as error:
-            raise ModelError(f"network {quote(tag)}: {error}") from None
+            with caches.holding() as hold, progress.listening(self._hear):
+                made = {tag: self._one(tag, n) for tag, n in networks.items() if needs_making(n)}
         finally:
             if self._announced:
                 recovery.announce(self.database, self.lease.job_id, None)
-        return made
+        bound = {tag: each.bind(networks[tag]) for tag, each in made.items()}
+        return Obtained(bound, {tag: each.source for tag, each in made.items()}, hold)
+
+    def _one(self, tag: str, network: Network) -> Made:
+        is_local = jobs.get(self.database, self.lease.job_id).local
+        try:
+            # A folder was checked when it was copied, and its copy is in the state folder.
+            with confined(current_policy() if "://" in network.model else None):
+                return make(network) if is_local else self._shared(network)
+        except ModelError as error:
+            raise ModelError(f"network {quote(tag)}: {error}") from None
 
     def _carry_on(self) -> None:
         """However long it takes, a process that gets here has not hung."""

@@ -1,7 +1,9 @@
 """Compiles each job's graph from the database, and keeps it warm across chunks and jobs."""
 
 import gc
+import hashlib
 import json
+import marshal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,6 +47,7 @@ from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Uncalibrated, calibrated_in
 from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values
+from skerry.worker.jobs.pipeline.job_models import JobModels, Obtained
 from skerry.worker.machine.memory import release_freed_memory
 from skerry.worker.media.items import Item
 from skerry.worker.models.files import file_digest, locate
@@ -97,6 +100,7 @@ class Pipelines:
         self._warm: dict[Pipeline, set[str]] = {}  # Each with the keys that it answers to.
         self._holds: dict[Pipeline, caches.Hold] = {}  # On the cached files of the warm ones.
         self._uncalibrated: dict[str, Uncalibrated] = {}  # That of the last job at int8.
+        self._obtained: dict[tuple[str, ...], Obtained] = {}  # For the last few jobs.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
         note_code(context)
 
@@ -123,6 +127,10 @@ class Pipelines:
         given = spec
         copies = job_files.receive(self.database, lease.job_id, self.context.cache)
         spec = job_files.with_copies(given, copies)
+        made = self._obtain(
+            JobModels(self.database, self.context.cache, lease, note, stopped), spec
+        )
+        spec = spec.model_copy(update={"networks": spec.networks | made.networks})
         fixed, plugins = lease.job.networks, load_plugins(self.plugins)
         int8 = JobCalibration(self.database, self.context, lease, spec, note, stopped, plugins)
         if fixed is None:
@@ -130,19 +138,31 @@ class Pipelines:
             networks = with_models(spec.networks, int8.fetch(calibrated))
             digests = {tag: self._digest(network) for tag, network in networks.items()}
             pipeline = self._get(spec, networks, digests)
-            proposed = _named(pipeline, given, calibrated).networks
+            proposed = _named(pipeline, given, made.by_source(calibrated)).networks
             fixed = resolved(jobs.fix_networks(self.database, lease.job_id, proposed))
         calibrated = calibrated_in(fixed)
+        for tag, source in made.sources.items():
+            if fixed[tag].digest != source:
+                raise _changed(tag, fixed[tag])
+            loaded = self._digest(spec.networks[tag])
+            fixed = {**fixed, tag: fixed[tag].model_copy(update={"digest": loaded})}
         spec = spec.model_copy(
             update={"networks": with_models(spec.networks, int8.fetch(calibrated))}
         )
         pipeline = self._get(spec, *_as_fixed(spec, fixed))
         for tag, network in fixed.items():
             if pipeline.networks[tag]["digest"] != _digest_run(network):
-                raise ModelError(
-                    f"network {quote(tag)}: {network.model} has changed since the job began"
-                )
-        return pipeline, calibrated
+                raise _changed(tag, network)
+        return pipeline, made.by_source(calibrated)
+
+    def _obtain(self, models: JobModels, spec: JobSpec) -> Obtained:
+        """Once for each job, and not for each chunk."""
+        key = models.lease.job_id, *(network.model for network in spec.networks.values())
+        made = self._obtained.pop(key, None)
+        self._obtained[key] = made = made if made and made.is_here else models.obtain(spec.networks)
+        if len(self._obtained) > MAX_WARM:
+            del self._obtained[next(iter(self._obtained))]
+        return made
 
     def keep_plan(self, lease: Lease, pipeline: Pipeline) -> None:
         """Store how an item of this chunk ran, unless the job has a plan with these networks."""
@@ -191,7 +211,7 @@ class Pipelines:
 
     def _digest(self, network: Network) -> str:
         try:
-            return locate(network.model, self.context.cache).digest
+            return locate(network.model).digest
         except ModelError:
             return ""  # Compiling meets the same fault, and names the node.
 
@@ -260,6 +280,10 @@ def _named(pipeline: Pipeline, spec: JobSpec, calibrated: dict[str, dict[str, st
     return replace(pipeline, networks=networks)
 
 
+def _changed(tag: str, network: ResolvedNetwork) -> ModelError:
+    return ModelError(f"network {quote(tag)}: {network.model} has changed since the job began")
+
+
 def _as_fixed(
     spec: JobSpec, fixed: Mapping[str, ResolvedNetwork]
 ) -> tuple[dict[str, Network], dict[str, str]]:
@@ -284,8 +308,16 @@ def _content_of(file: str) -> str:
         return ""  # Compiling meets the same fault, and names the value.
 
 
+def _constants_digest(network: Network) -> str:
+    """Encoded words may be a million numbers, which JSON would take a second to spell."""
+    return hashlib.sha256(marshal.dumps(network.constants, 2)).hexdigest()
+
+
 def _key(spec: JobSpec, networks: dict[str, Network], digests: dict[str, str]) -> str:
-    bound = {tag: (network.model_dump(), digests[tag]) for tag, network in networks.items()}
+    bound = {
+        tag: (network.model_dump(exclude={"constants"}), _constants_digest(network), digests[tag])
+        for tag, network in networks.items()
+    }
     files = [file_of(value) for value in spec.values.values()]
     stamps = [_content_of(file) for file in files if file]
     chosen = spec.model_dump(include={"graph", "values", "islands", "lower", "images", "decode"})
