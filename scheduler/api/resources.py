@@ -7,6 +7,7 @@ from skerry.access.policy import AccessPolicy
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
+from skerry.tasks.registry import default_models
 
 
 @dataclass(frozen=True)
@@ -31,4 +32,5 @@ class Resources:
     @classmethod
     def open(cls, settings: Settings) -> Self:
         artifacts = ArtifactStore(settings.artifact_root())
-        return cls(settings, Database(settings.database()), artifacts, settings.policy())
+        policy = settings.policy().model_copy(update={"defaults": tuple(default_models())})
+        return cls(settings, Database(settings.database()), artifacts, policy)

@@ -43,7 +43,7 @@ def submit(
             first = key.holder(connection)
         if first is not None:
             return jobs.get(database, first)
-    spec, graph = complete(database, spec, policy, graph)
+    spec, graph = complete(database, spec, policy, graph, here=queue is None)
     models.check_ops(spec, policy)
     _keep_uploads(database, spec)
     graph.check(spec, queued=queue is not None)
@@ -58,11 +58,17 @@ def submit(
 
 
 def complete(
-    database: Database, spec: JobSpec, policy: AccessPolicy | None, graph: JobGraph | None = None
+    database: Database,
+    spec: JobSpec,
+    policy: AccessPolicy | None,
+    graph: JobGraph | None = None,
+    *,
+    here: bool = False,
 ) -> tuple[JobSpec, JobGraph]:
     """Resolve a job's task and add its graph's default bindings, all within the policy.
 
     A stored job never comes here again, so no later default or revision changes its models.
+    `here` means that this machine is to run it, and so must be able to get them.
     """
     if spec.graph is None:
         spec = _resolve_task(database, spec, policy)
@@ -70,7 +76,8 @@ def complete(
     with confined(policy):
         spec = graph.bind(spec)
     check_access(spec, policy)
-    return spec, graph
+    with confined(policy):
+        return models.pinned(spec, here=here), graph
 
 
 def _graph_of(database: Database, spec: JobSpec, policy: AccessPolicy | None) -> JobGraph:
@@ -131,7 +138,7 @@ def pin(
 
 def as_stored(database: Database, spec: JobSpec) -> JobSpec:
     """The job with its graph as a digest."""
-    return _with_digest(*complete(database, spec, None))
+    return _with_digest(*complete(database, spec, None, here=True))
 
 
 def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:

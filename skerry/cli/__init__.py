@@ -18,6 +18,7 @@ from skerry.cli.commands import (
     graph,
     jobs,
     machine,
+    models,
     run,
     schedule,
     service,
@@ -44,6 +45,7 @@ for panel, members in {
         app.command(rich_help_panel=panel)(command)
 app.add_typer(schedule.app, name="schedule", rich_help_panel="Run jobs")
 app.add_typer(dataset.app, name="dataset", rich_help_panel="Run jobs")
+app.add_typer(models.app, name="models", rich_help_panel="Run jobs")
 app.add_typer(token.app, name="token", rich_help_panel="Run the service")
 app.add_typer(database.app, name="db", rich_help_panel="Run the service")
 app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")

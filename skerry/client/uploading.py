@@ -27,6 +27,7 @@ from skerry.worker.interface.inputs import (
     source_of,
 )
 from skerry.worker.interface.local_files import paths_of_input, paths_of_model
+from skerry.worker.models.resolving import as_file
 
 Upload = Literal["auto", "always", "never"]
 
@@ -65,6 +66,9 @@ def for_service(
     }
     for tag, network in spec.networks.items():
         if network.model in wanted:
+            if network.part:  # Only ONNX and OpenVINO files can be sent, so it is converted here.
+                network = as_file(network)
+                body["networks"][tag] = network.model_dump(exclude_defaults=True)
             body["networks"][tag]["model"] = _send_model(transfers, tag, network.model)
     for name, file in values.items():
         if file in wanted and (sent := transfers.media([Path(file)], f"values.{name}")):

@@ -106,7 +106,7 @@ class JobGraph:
             if tag not in tags:
                 raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
             try:
-                check_location(network.model)
+                check_location(network.model, repository=network.part is not None)
             except ModelError as error:
                 raise JobError(f"networks.{tag}.model: {error}") from None
         if spec.roles:

@@ -27,7 +27,8 @@ from skerry.worker.media.sources.names import (
     source_of,
 )
 from skerry.worker.media.sources.opening import open_source
-from skerry.worker.models.files import file_digest, locate, weight_files
+from skerry.worker.models.files import file_digest, weight_files
+from skerry.worker.models.resolving import source_digest, source_files
 
 _INPUT = "one of the job's inputs"
 _TABLES = (".jsonl", ".ndjson", ".csv", ".parquet", ".pq", ".json")
@@ -51,6 +52,8 @@ def paths_of_model(model: str) -> list[str]:
     if "://" in model or model.startswith("sha256:") or stamp_of(model) is None:
         return []
     with suppress(OSError, SkerryError):  # Whoever reads it next tells what is wrong.
+        if Path(model).is_dir():
+            return [model, *map(str, source_files(model).values())]
         return [model, *(str(Path(model).parent / name) for name in weight_files(Path(model)))]
     return [model]
 
@@ -72,7 +75,7 @@ def paths_of_input(location: str, spec: JobSpec) -> list[str]:
 
 
 def model_digest(model: str | Path) -> str:
-    return locate(str(model), None).digest
+    return source_digest(str(model))
 
 
 def model_parts(model: Path) -> dict[str, Path]:
@@ -100,6 +103,8 @@ def _named_files(spec: JobSpec) -> Iterator[tuple[str | Path, str]]:
         with suppress(ModelError, OSError):  # Whoever runs the model reports that.
             for name in weight_files(model) if is_file(model) else ():
                 yield model.parent / name, f"the weights of the network {tag}"
+            for path in source_files(network.model).values() if os.path.isdir(model) else ():  # noqa: PTH112
+                yield path, f"a file of the network {tag}"
 
 
 def protect(destination: Destination, spec: JobSpec, sources: Iterable[str] = ()) -> None:

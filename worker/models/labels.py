@@ -55,8 +55,8 @@ def _parse(text: str, suffix: str) -> tuple[str, ...]:
 
 
 def _of_lines(text: str) -> tuple[str, ...]:
-    lines = [line.strip() for line in re.split(r"\r\n|\r|\n", text.strip())]
-    if "" in lines[1:]:
+    lines = [line.strip() for line in re.split(r"\r\n|\r|\n", text.rstrip())]
+    if len(lines) > 1 and "" in lines:
         raise ValueError(f"line {lines.index('') + 1} is empty, which would shift those after it")
     if len(synsets := [m[1] for m in map(_SYNSET.fullmatch, lines) if m]) == len(lines):
         return tuple(synsets)

@@ -4,14 +4,18 @@ The families and the converter are imported only for a network that has a `part`
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from skerry.errors import ModelError
 from skerry.schema.job import Network
 from skerry.worker.models import progress
 from skerry.worker.models.files import hub_file, locate
 from skerry.worker.models.hub.addresses import Address
 from skerry.worker.models.hub.connection import UnreachableError
 from skerry.worker.models.hub.downloads import require_available
+
+if TYPE_CHECKING:
+    from skerry.worker.models.family import Family
 
 
 class Made(NamedTuple):
@@ -51,9 +55,9 @@ def pin(network: Network, *, here: bool) -> Network:
                 return network
             require_available(address := hub_file(network.model))
             return network.model_copy(update={"model": str(address)})
-        from skerry.worker.models import conversion, families
+        from skerry.worker.models import conversion
 
-        family = families.open_model(network.model)
+        family = _family_of(network)
         conversion.check(family, network.part, network.words, here=here)
         return network.model_copy(update={"model": family.repository.location})
     except UnreachableError:
@@ -68,13 +72,22 @@ def make(network: Network) -> Made:
         if network.part is None:
             file = locate(network.model)
             return Made(file.digest, file.path)
-        from skerry.worker.models import conversion, families
+        from skerry.worker.models import conversion
 
-        family = families.open_model(network.model)
+        family = _family_of(network)
         conversion.check(family, network.part, network.words, here=True)
         model = conversion.converted(family, network.part)
         vectors = conversion.encoded(family, network.words) if network.words else None
         return Made(family.repository.digest(), model, vectors)
+
+
+def _family_of(network: Network) -> "Family":
+    from skerry.worker.models.families import open_model
+
+    family = open_model(network.model)
+    if family.repository.named:
+        raise ModelError(f"{network.model} is one file, and has no parts. Leave `part` out")
+    return family
 
 
 def as_file(network: Network) -> Network:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,7 +152,7 @@ def test_a_worker_with_no_hub_and_no_pytorch_gets_the_model_from_the_fleet(
 ):
     folder = save_tiny(tmp_path / "tiny")
     hub.publish("acme/tiny", folder)
-    hub.publish("acme/onnx", {"net.onnx": channel_means(tmp_path / "net.onnx")})
+    hub.publish("acme/onnx", {"net.onnx": Path(channel_means(tmp_path / "net.onnx"))})
     network = {
         "hub": Network("hf://acme/tiny", part="match", words=["red"]),
         "folder": Network(folder, part="model"),

@@ -62,7 +62,8 @@ def _unknown(repository: Repository) -> str:
                 "one to ONNX; for Ultralytics, with `yolo export format=onnx model=FILE`"
             )
         return f"{name} holds no model: it has no config.json, and no ONNX or OpenVINO file"
-    kind = config.get("model_type") or config.get("architecture")
+    # Reading the file also tells if it is cut short, or no model at all.
+    kind = config.get("model_type") or config.get("architecture") or repository.metadata.get("task")
     what = f"is a {quote(kind)} model" if kind else "does not say what it is"
     if config.get("auto_map"):
         what += " that brings its own code, which Skerry never runs"
