@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.measures.statistics import *
     from skerry.worker.graph.ops.networks.boxes import *
     from skerry.worker.graph.ops.networks.detection import *
+    from skerry.worker.graph.ops.networks.faces import *
     from skerry.worker.graph.ops.networks.inference import *
     from skerry.worker.graph.ops.networks.parsers import *
     from skerry.worker.graph.ops.networks.queries import *
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.resampling import *
     from skerry.worker.graph.ops.networks.scores import *
     from skerry.worker.graph.ops.networks.tensors import *
+    from skerry.worker.graph.ops.networks.ultralytics import *
     from skerry.worker.graph.ops.video.frames import *
     from skerry.worker.graph.ops.video.streaming import *
 else:

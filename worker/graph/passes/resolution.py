@@ -62,7 +62,8 @@ class Demand:
             inner, corner = node.traits.place(node.params, source)
             if node.traits.pads:
                 data[_own(node, "size")] = inner
-            size = node.params["size"] or inner
+            sized = node.traits.result_size
+            size = sized(node.params, source) if sized else node.params["size"] or inner
             data[node.outputs[1]] = np.array([source, size, inner, corner], np.int32)
         return data
 

@@ -18,6 +18,7 @@ SHIFT = np.float32([[1, 0, 30], [0, 1, 20], [0, 0, 1]])
 SIZED = {"size": (48, 48)}
 # What an op needs besides images, by the name of the port or parameter.
 ARGUMENTS = {
+    "pyramid": {"size": (64, 64)},
     "add_weighted": {"alpha": 0.5, "beta": 0.5},
     "bilateral_filter": {"sigma_color": 5, "sigma_space": 1},
     "canny": {"low": 20, "high": 40},

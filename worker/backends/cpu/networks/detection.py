@@ -1,4 +1,6 @@
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,15 +17,12 @@ from skerry.worker.graph.ops.networks.scores import require_label_count
 
 
 @kernel(ops.letterbox)
-def letterbox(
-    image: Mat, *, size: tuple[int, int], fill: float, align: str, interpolation: str
-) -> tuple[Mat, Mat]:
+def letterbox(image: Mat, *, fill: float, interpolation: str, **params: Any) -> tuple[Mat, Mat]:
     pixels = pixels_of(image)
     source = pixels.shape[1::-1]
-    scale = min(size[0] / source[0], size[1] / source[1])
-    inner = [max(1, round(side * scale)) for side in source]
+    size = ops.letterbox_size(params, source)
+    inner, (left, top) = ops.letterbox_place(params, source)
     spare_x, spare_y = size[0] - inner[0], size[1] - inner[1]
-    left, top = (spare_x // 2, spare_y // 2) if align == "center" else (0, 0)
     scaled = cv2.resize(pixels, inner, interpolation=INTERPOLATION[interpolation])
     padded = cv2.copyMakeBorder(
         scaled, top, spare_y - top, left, spare_x - left, cv2.BORDER_CONSTANT, value=(fill,) * 4
@@ -48,8 +47,8 @@ def restore_boxes(placement: Mat, boxes: list[Rect]) -> list[Rect]:
 def decode_ssd(placement: Mat, output: Mat, *, threshold: float) -> Found:
     rows = ssd_rows(output, threshold)
     require(
-        _range(rows[:, 2]).holds_probabilities
-        and _range(rows[:, 3:]).high <= 8
+        range_of(rows[:, 2]).holds_probabilities
+        and range_of(rows[:, 3:]).high <= 8
         and (rows[:, 1] % 1 == 0).all(),
         "output must have rows of image, class, score and corners in 0..1, but its numbers are "
         "others. Cut it apart with slice, and use decode_boxes",
@@ -92,14 +91,14 @@ def decode_yolo(
     if label_count:
         require_label_count(label_count, end - first)
     every_box = np.ascontiguousarray(table[:, :4].T)
-    units = checks.yolo_units(_range(every_box), _range(every_box[2:]), units, size)
+    units = checks.yolo_units(range_of(every_box), range_of(every_box[2:]), units, size)
     if layout == "v8" and table.shape[1] == end + 1:
-        rotated |= has_more or _range(table[:, end]).holds_angles
+        rotated |= has_more or range_of(table[:, end]).holds_angles
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
-    checks.require_class_scores(_range(table[:, 4:end]), class_count)
+    checks.require_class_scores(range_of(table[:, 4:end]), class_count)
     columns = table[:, 5:end] * table[:, 4:5] if layout == "v5" else table[:, 4:end]
-    rows, scores, classes = _best(columns, threshold)
+    rows, scores, classes = best_columns(columns, threshold)
     boxes = table[rows, :4].astype(np.float64) * (size * 2 if units == "fraction" else 1)
     if rotated:
         angles, sides = table[rows, -1:].astype(np.float64), boxes[:, 2:]
@@ -109,17 +108,17 @@ def decode_yolo(
 
 def _is_end_to_end(table: Mat) -> bool:
     """Whether its rows are corners, a score and a whole class, and some have a score."""
-    if table.shape[1] < 6 or not _range(table[:, 4]).holds_probabilities:
+    if table.shape[1] < 6 or not range_of(table[:, 4]).holds_probabilities:
         return False
     found = table[table[:, 4] > 0]
     ordered = len(found) and (found[:, 2:4] >= found[:, :2]).all() and found[:, 2:4].any()
     return bool(ordered and (table[:, 5] % 1 == 0).all())
 
 
-def _range(numbers: Mat) -> checks.Range:
+def range_of(numbers: Mat) -> checks.Range:
     low, high = numbers.min(initial=0), numbers.max(initial=0)
     if not (np.isfinite(low) and np.isfinite(high)):
-        return _range(numbers[np.isfinite(numbers)])
+        return range_of(numbers[np.isfinite(numbers)])
     return checks.Range(float(low), float(high))
 
 
@@ -144,33 +143,40 @@ def decode_boxes(
     if classes is None and background is not None:
         columns = columns.copy()
         columns[:, background] = np.nan
-    rows, best, labels = _best(columns, threshold)
+    rows, best, labels = best_columns(columns, threshold)
     if classes is not None:
         labels = classes.ravel()[rows]
         wanted = _is_index(labels) & (labels != background)
         rows, best, labels = rows[wanted], best[wanted], labels[wanted]
-    checks.require_boxes_and_scores(_range(table[rows]), _range(best), units, threshold)
+    checks.require_boxes_and_scores(range_of(table[rows]), range_of(best), units, threshold)
     return _found(placement, _corners(table[rows], format), best, labels, units)
 
 
 @kernel(ops.decode_yunet)
 @np.errstate(all="ignore")
 def decode_yunet(placement: Mat, *outputs: Mat, threshold: float) -> Found:
-    corners, scores = [], []
+    corners, scores, _ = yunet_faces(placement, outputs[:9], threshold)
+    return _found(placement, corners, scores, np.zeros(len(scores)), "pixels")
+
+
+def yunet_faces(placement: Mat, outputs: Sequence[Mat], threshold: float) -> tuple[Mat, Mat, Mat]:
+    """Corners, scores and, given 12 outputs, 10 numbers of key points, in the network's pixels."""
+    corners, scores, marks = [], [], []
     for level, stride in enumerate(ops.YUNET_STRIDES):
-        face, thing, box = (output.reshape(output.shape[-2:]) for output in outputs[level:9:3])
+        face, thing, *rest = (output.reshape(output.shape[-2:]) for output in outputs[level::3])
         across, down = _grid(placement, stride)
         require(
-            len(box) == across * down,
-            f"the model gave {len(box)} cells at stride {stride}, but {_size_of(placement)} has "
+            len(face) == across * down,
+            f"the model gave {len(face)} cells at stride {stride}, but {_size_of(placement)} has "
             f"{across * down}. Give letterbox the model's input size, in multiples of 32",
         )
-        cells, best, _ = _best(np.sqrt(face * thing), threshold)
-        found, places = box[cells].astype(np.float64), np.stack([cells % across, cells // across])
-        corners.append(rects.around(places.T + found[:, :2], np.exp(found[:, 2:])) * stride)
+        cells, best, _ = best_columns(np.sqrt(face * thing), threshold)
+        found = np.hstack([table[cells] for table in rest], dtype=np.float64)
+        places = np.stack([cells % across, cells // across], axis=1)
+        corners.append(rects.around(places + found[:, :2], np.exp(found[:, 2:4])) * stride)
+        marks.append((found[:, 4:] + np.tile(places, found.shape[1] // 2 - 2)) * stride)
         scores.append(best)
-    joined = np.concatenate(scores)
-    return _found(placement, np.vstack(corners), joined, np.zeros(len(joined)), "pixels")
+    return np.vstack(corners), np.concatenate(scores), np.vstack(marks)
 
 
 def _grid(placement: Mat, stride: int) -> list[int]:
@@ -185,7 +191,7 @@ def _is_index(labels: Mat) -> Mat:
     return np.abs(labels.astype(np.float64)) < 2**31
 
 
-def _best(columns: Mat, threshold: float) -> tuple[Mat, Mat, Mat]:
+def best_columns(columns: Mat, threshold: float | np.float32) -> tuple[Mat, Mat, Mat]:
     """The rows whose best finite score reaches the threshold, with that score and its column."""
     rows = np.flatnonzero((columns >= threshold).any(axis=1))
     few = columns[rows]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.registry import require
-from skerry.worker.graph.ops.networks.detection import END_TO_END, is_grid, layout_advice
+from skerry.worker.graph.ops.networks.detection import END_TO_END, READY, is_grid, layout_advice
 
 _SLACK = 0.02  # Quantization and half floats overshoot a little.
 _LARGEST_FRACTION = 2  # A box may reach well beyond the picture.
@@ -55,14 +55,19 @@ def require_class_scores(scores: Range, class_count: int | None) -> None:
     require(
         scores.holds_probabilities,
         f"output has class scores from {scores.low:.4g} to {scores.high:.4g}, not 0 to 1. A pose, "
-        f"segmentation or rotated-box model has other numbers after its classes. {fix}. A model "
-        "that leaves out its sigmoid must be exported with it",
+        f"segmentation or rotated-box model has other numbers after its classes. {fix}. "
+        f"{READY}. A model that leaves out its sigmoid must be exported with it",
     )
 
 
+def are_fractions(boxes: Range, size: Sequence[int]) -> bool:
+    """If none of a YOLO's boxes is beyond 2, they cannot be in pixels."""
+    return boxes.high <= _LARGEST_FRACTION and min(size) > 4 * _LARGEST_FRACTION
+
+
 def yolo_units(boxes: Range, sizes: Range, units: str, size: Sequence[int]) -> str:
-    """What the boxes are in. If none is beyond 2, they cannot be in pixels."""
-    if boxes.high <= _LARGEST_FRACTION and min(size) > 4 * _LARGEST_FRACTION:
+    """What the boxes are in."""
+    if are_fractions(boxes, size):
         return "fraction"
     require(
         sizes.low >= -1 or boxes.high > min(size) / 4,

@@ -55,7 +55,11 @@ def stretch(image: Images, *, size: Size, **_: Any) -> tuple[Images, Any]:
     return resize(image, size=size), placement.int()
 
 
-@kernel(detection.letterbox, on=TORCH, unless=_not_bilinear)
+def _not_one_size(shapes: Shapes, *, multiple: int | None, **params: Any) -> str | None:
+    return "its results differ in size" if multiple else _not_bilinear(shapes, **params)
+
+
+@kernel(detection.letterbox, on=TORCH, unless=_not_one_size)
 def letterbox(
     image: Images, *, size: Size, fill: float, align: str, **_: Any
 ) -> tuple[Images, Any]:

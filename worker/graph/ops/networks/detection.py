@@ -33,12 +33,15 @@ ClassIndex = Annotated[int, Field(ge=0, lt=2**31)]
 Units = Literal["pixels", "fraction"]
 Detections = tuple[Rects, Floats, Ints]
 DETECTED: tuple[Role, ...] = ("boxes", "scores", "labels")
+_ANY_SIZE = (UNKNOWN, UNKNOWN)
 YUNET_STRIDES = (8, 16, 32)
 # By Ultralytics' name for the task.
 _AFTER_THE_CLASSES = {"pose": "key points", "segment": "mask weights", "obb": "an angle"}
+_DECODERS = {task: f"decode_ultralytics_{task}" for task in _AFTER_THE_CLASSES}
+READY = "An Ultralytics export needs no graph: `skerry run detect INPUTS --model FILE`"
 END_TO_END = (
-    "If its rows are corners, score and class, cut them apart with slice (stop=4; start=4, stop=5; "
-    'start=5, stop=6), give the three to decode_boxes with units="pixels", and leave out nms'
+    f"{READY}. In a graph, rows of corners, score and class go to decode_ultralytics with "
+    'layout="end_to_end" or, cut apart with slice, to decode_boxes'
 )
 
 
@@ -80,14 +83,14 @@ def _fitted(image: Image | VideoFrame, size: Size) -> tuple[Image, Tensor]:
     return pixels.changed(width=size[0], height=size[1]), Tensor(shape=(4, 2), dtype="int32")
 
 
-def _require_placement(placement: Tensor) -> None:
+def require_placement(placement: Tensor) -> None:
     require(
         placement.shape == (4, 2) and placement.dtype == "int32",
         f"placement must be the second result of letterbox or stretch, got {placement}",
     )
 
 
-def _table(name: str, output: Tensor, layout: str) -> tuple[int, int]:
+def table_sizes(name: str, output: Tensor, layout: str) -> tuple[int, int]:
     """The two sizes of an output that is a table, with or without a batch of one."""
     require_dtype(name, output, *FLOATS)
     shape = output.shape
@@ -99,16 +102,35 @@ def _table(name: str, output: Tensor, layout: str) -> tuple[int, int]:
     return shape[-2], shape[-1]
 
 
-def _letterboxed(params: Params, source: Size) -> tuple[Size, Size]:
+def _inner_size(params: Params, source: Size) -> Size:
     width, height = params["size"]
     scale = min(width / source[0], height / source[1])
-    inner = max(1, round(source[0] * scale)), max(1, round(source[1] * scale))
+    return max(1, round(source[0] * scale)), max(1, round(source[1] * scale))
+
+
+def letterbox_size(params: Params, source: Size) -> Size:
+    (width, height), multiple = params["size"], params["multiple"]
+    if not multiple:
+        return width, height
+    across, down = _inner_size(params, source)
+    return across + (width - across) % multiple, down + (height - down) % multiple
+
+
+def letterbox_place(params: Params, source: Size) -> tuple[Size, Size]:
+    inner, (width, height) = _inner_size(params, source), letterbox_size(params, source)
     centred = (width - inner[0]) // 2, (height - inner[1]) // 2
     return inner, centred if params["align"] == "center" else (0, 0)
 
 
 @op("letterbox", geometry="moves")
-@Traits(copies=True, resizes=True, place=_letterboxed, pads=True, any_size=always)
+@Traits(
+    copies=True,
+    resizes=True,
+    place=letterbox_place,
+    result_size=letterbox_size,
+    pads=True,
+    any_size=lambda params: not params["multiple"],
+)
 def letterbox(
     image: Image | VideoFrame,
     *,
@@ -116,13 +138,19 @@ def letterbox(
     fill: float = 114,
     align: Literal["center", "top_left"] = "center",
     interpolation: Interpolation = "linear",
+    multiple: Side | None = None,
 ) -> tuple[Image, Tensor]:
     """Scale the image to fit `size` with its proportions kept, and pad the rest with `fill`.
 
     `size` is the network's (width, height). The second result is the placement, with which a
-    decoder maps boxes back. Its rows are the source's size, `size`, and the size and top left
-    corner of the image within the result.
+    decoder maps boxes back. Its rows are the source's size, the result's, and the size and top
+    left corner of the image within the result. For a network that takes any size, padding is left
+    out in steps of `multiple` pixels.
     """
+    if multiple:
+        source = pixels_of(image).size
+        sized = known(*source) and min(source) > 0
+        size = letterbox_size({"size": size, "multiple": multiple}, source) if sized else _ANY_SIZE
     return _fitted(image, size)
 
 
@@ -145,7 +173,7 @@ def restore_boxes(placement: Tensor, boxes: Rects) -> Rects:
     A box in the padding stays as (0, 0, 0, 0). A decoder's boxes are in the source's pixels
     already.
     """
-    _require_placement(placement)
+    require_placement(placement)
     return Array(of="rect", length=boxes.length)
 
 
@@ -157,7 +185,7 @@ def decode_ssd(placement: Tensor, output: Tensor, *, threshold: float = 0.5) -> 
     A row is image, class, score, and left, top, right and bottom in 0..1. A negative image ends
     the list. Such a model has done its own `nms`.
     """
-    _require_placement(placement)
+    require_placement(placement)
     require_ssd("output", output)
     return detections()
 
@@ -196,7 +224,9 @@ def _check_export(
         extra = "an angle, key points or mask weights"
     require(
         not extra or params["class_count"],
-        f"{network} gives {extra} after its classes. For its boxes, set class_count to {count}",
+        f"{network} gives {extra} after its classes. For its boxes, set class_count to {count}. "
+        f"For those as well, use {_DECODERS.get(said.get('task', ''), 'the op for its task')}. "
+        + READY,
     )
     require(
         not (extra and isinstance(count, int)) or params["class_count"] <= count,
@@ -234,12 +264,12 @@ def decode_yolo(
     with an objectness that multiplies the scores. A box gets its best class. Give `class_count`
     where mask weights, key points or an angle follow the classes; a rotated box gives the upright
     one around it. Boxes that all lie within 0..1 are fractions, whatever `units` says. N is checked
-    against the model's `strides`, unless that is `()`. For an end-to-end export, whose rows are
-    corners, score and class, see `decode_boxes`.
+    against the model's `strides`, unless that is `()`. For end-to-end exports, masks, key points
+    and the corners of rotated boxes, see `decode_ultralytics`.
     """
-    _require_placement(placement)
+    require_placement(placement)
     wanted = "1 x N x (5 + classes)" if layout == "v5" else "1 x (4 + classes) x N"
-    sizes = _table("output", output, wanted)
+    sizes = table_sizes("output", output, wanted)
     (count, entries), first_class = (sizes, 5) if layout == "v5" else (sizes[::-1], 4)
     # No real model has so few boxes for its classes.
     if strides and known(count, entries) and entries > 16 * count:
@@ -282,8 +312,8 @@ def decode_boxes(
     `nms`, unless the model has its own. Where one output holds all three, `slice` it: scores and
     classes may be 1xNx1.
     """
-    _require_placement(placement)
-    count, width = _table("boxes", boxes, "1xNx4")
+    require_placement(placement)
+    count, width = table_sizes("boxes", boxes, "1xNx4")
     require(width == 4, f"boxes must be 1xNx4, got {spell(boxes.shape)}. Boxes come before scores")
     require_dtype("scores", scores, *FLOATS)
     each = boxes.shape[:-1]
@@ -313,14 +343,14 @@ def decode_yunet(placement: Tensor, *outputs: Tensor, threshold: float = 0.7) ->
     """The faces in YuNet's outputs, in the source's pixels, all of class 0. Follow with `nms`.
 
     `outputs` are the model's 12 in order, or the first 9: `cls`, `obj` and `bbox`, each for the
-    strides 8, 16 and 32. The landmarks in the last three are not read.
+    strides 8, 16 and 32. For the key points in the last three, see `decode_faces`.
     """
-    _require_placement(placement)
+    require_placement(placement)
     order = "cls, obj, bbox and optionally kps, each for the strides 8, 16 and 32"
     require(len(outputs) in (9, 12), f"outputs must be 9 or 12 ({order}), got {len(outputs)}")
     for index, output in enumerate(outputs):
         wanted = (1, 1, 4, 10)[index // 3]
-        rows, width = _table(f"output {index}", output, f"1xNx{wanted}")
+        rows, width = table_sizes(f"output {index}", output, f"1xNx{wanted}")
         require(
             width == wanted and rows == outputs[index % 3].shape[-2],
             f"outputs must be in the order {order}; output {index} is {spell(output.shape)}",

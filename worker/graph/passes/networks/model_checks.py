@@ -55,7 +55,7 @@ def _check_size(node: Node, graph: IR, makers: Makers) -> None:
     if fitter is None or not fitter.traits.place:
         return
     fitted = graph.shapes[fitter.outputs[0]]
-    size = tuple(fitter.params["size"] or (fitted.size if isinstance(fitted, Image) else ()))
+    size = tuple(fitted.size if isinstance(fitted, Image) else fitter.params["size"] or ())
     if not size:
         return
     for host in _networks_behind(node.sources[1], makers, unscaled=True):
