@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-heavy bench-load bench-results bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -70,6 +70,9 @@ bench-fleet: setup test-system ## Measure what chunks, 250 workers and a retry c
 
 bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.results $(ARGS)
+
+bench-heavy: setup test-system ## Measure memory with 2,000 boxes a row; ARGS=--postgres uses it
+	$(BIN)/python -m benchmarks.heavy_rows $(ARGS)
 
 bench-load: setup test-system ## Have 50 clients submit and poll for a minute; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.load $(ARGS)

@@ -28,6 +28,7 @@ nav:
       - how-to/speed.md
       - how-to/service.md
       - how-to/deploy.md
+      - how-to/disk-space.md
       - how-to/contribute.md
   - Reference:
       - reference/cli.md
