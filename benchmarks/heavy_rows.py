@@ -51,7 +51,7 @@ def write_model(path: Path, gain: float) -> None:
         helper.make_node("Sub", ["found", "loss"], ["output"]),
     ]
     constants = {"found": found, "gain": np.float32([0, 0, 0, 0, gain / 255]).reshape(1, 5, 1)}
-    ports = {"image": ("float32", (1, 3, 32, 32))}, {"output": ("float32", found.shape)}
+    ports = {"image": ("float32", (1, 3, SIDE, SIDE))}, {"output": ("float32", found.shape)}
     save_model(path, nodes, *ports, constants)
 
 
@@ -64,7 +64,7 @@ def write_job(media: Path, rows: int) -> None:
     write_video(inputs / "video.mp4", rows - rows // 2, size=(SIDE, SIDE), draw=lambda *_: black)
     image = skerry.Image("image")
     boxed, placement = ops.letterbox(image, size=(SIDE, SIDE))
-    output = ops.infer("net", ops.resize(boxed, size=(32, 32)))
+    output = ops.infer("net", boxed)
     boxes, scores, classes = ops.decode_yolo(placement, output, strides=())
     outputs = {"boxes": boxes, "scores": scores, "labels": ops.lookup(classes, labels=["bird"])}
     skerry.Graph([image], outputs).save(media / "graph.json")

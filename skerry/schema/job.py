@@ -122,7 +122,7 @@ _Fraction = Annotated[str, Field(pattern=r"^[-+0-9.eE ]+/[-+0-9.eE ]+$")]
 Number = Annotated[
     float, BeforeValidator(_number_or_fraction, json_schema_input_type=float | _Fraction)
 ]
-_Channels = Annotated[tuple[Number, ...], Field(min_length=1, max_length=4)]
+_Channels = Annotated[tuple[Number, ...], Field(min_length=1, max_length=4, fail_fast=True)]
 PerChannel = Annotated[
     _Channels, BeforeValidator(_listed, json_schema_input_type=_Channels | Number)
 ]

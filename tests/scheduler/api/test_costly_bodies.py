@@ -52,6 +52,7 @@ def test_signs_inside_texts_are_not_counted():
         '"inputs": %s',
         '"include": %s',
         '"networks": {"n": {"model": "m", "providers": %s}}',
+        '"networks": {"n": {"model": "m", "scale": %s}}',
     ],
 )
 def test_a_long_list_of_wrong_entries_costs_one_finding(api, job):
