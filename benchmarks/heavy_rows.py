@@ -106,7 +106,7 @@ def steps(a: str, b: str, scratch: Path) -> dict[str, list[object]]:
     lines: dict[str, list[object]] = {
         "table": ["results", a, "--limit", 5],
         "json": ["results", a, "--json"],
-        "diff": ["diff", a, b],
+        "diff": ["diff", a, b, "--min-agreement", 0],
     }
     for name, suffix in SUFFIXES.items():
         lines[name] = ["results", a, "--format", name, "--out", scratch / f"out{suffix}"]

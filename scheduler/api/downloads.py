@@ -19,9 +19,7 @@ from skerry.storage.monitoring.logs import scrubbed
 STALL_SECONDS = 30.0
 AT_ONCE = 8  # Each holds a page of rows.
 MOST_WAITING, WAIT_SECONDS = 24, 1.5 * STALL_SECONDS
-_THREADS = 2  # Making an export holds the interpreter's lock, so more would only slow the routes.
-
-_threads: RunVar[anyio.CapacityLimiter] = RunVar("export_threads")
+_THREADS = 2  # Reading rows holds the interpreter's lock, so more would only slow the routes.
 
 
 class ImpatientProtocol(H11Protocol):
@@ -70,11 +68,19 @@ class Places:
         raise UnavailableError(f"{AT_ONCE} exports are under way, and more wait. Try again later")
 
 
-def export_threads() -> anyio.CapacityLimiter:
-    """They are apart from the threads that the routes share."""
-    if (threads := _threads.get(None)) is None:
-        _threads.set(threads := anyio.CapacityLimiter(_THREADS))
-    return threads
+class Threads:
+    """A few threads for heavy work, apart from those that the routes share."""
+
+    def __init__(self, name: str) -> None:
+        self._limiter: RunVar[anyio.CapacityLimiter] = RunVar(name)
+
+    def limiter(self) -> anyio.CapacityLimiter:
+        if (limiter := self._limiter.get(None)) is None:
+            self._limiter.set(limiter := anyio.CapacityLimiter(_THREADS))
+        return limiter
+
+
+EXPORT_THREADS, PAGE_THREADS = Threads("exports"), Threads("pages")
 
 
 class Download(StreamingResponse):

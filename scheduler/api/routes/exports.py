@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized, Bearer, Permit
-from skerry.scheduler.api.downloads import Download, export_threads
+from skerry.scheduler.api.downloads import EXPORT_THREADS, Download
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
 from skerry.scheduler.exports import formats, links
@@ -105,7 +105,8 @@ async def _download(
         return job, formats.stream(replace(selection, policy=resources.policy), format)
 
     # One that draws mostly waits for its process, and must not keep the others from a thread.
-    threads = CapacityLimiter(1) if format.writer.startswith("scheduler.") else export_threads()
+    draws = format.writer.startswith("scheduler.")
+    threads = CapacityLimiter(1) if draws else EXPORT_THREADS.limiter()
     with ExitStack() as undo:
         undo.callback(ended := await request.app.state.export_places.take())
         job, pieces = await to_thread.run_sync(start, limiter=threads)

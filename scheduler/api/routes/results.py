@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Path, Query
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from skerry.scheduler.api.access import Authorized
+from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
 from skerry.schema.records import ItemPlace, ResultFilter, ResultPage, Summary
 from skerry.storage.jobs import jobs
@@ -25,11 +28,16 @@ def routes(resources: Resources) -> APIRouter:
     database = resources.database
     router = APIRouter(prefix="/jobs", tags=["jobs"])
 
-    @router.get("/{job_id}/results")
-    def list_results(job_id: str, query: Annotated[ResultQuery, Query()]) -> ResultPage:
+    @router.get("/{job_id}/results", response_model=ResultPage)
+    async def list_results(job_id: str, query: Annotated[ResultQuery, Query()]) -> Response:
         """A page of rows: by source and frame if the job has ended, else in commit order."""
-        found = result_rows.page(database, job_id, query.cursor, query.limit, query)
-        return ResultPage.model_validate(found)
+
+        def page() -> bytes:  # As models, the rows would take thrice the memory and the time.
+            found = result_rows.page(database, job_id, query.cursor, query.limit, query)
+            return to_json(found, inf_nan_mode="null")
+
+        body = await to_thread.run_sync(page, limiter=PAGE_THREADS.limiter())
+        return Response(body, media_type="application/json")
 
     @router.get("/{job_id}/item")
     def get_item(

@@ -32,7 +32,8 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
 
 def needed(file: FileBytes, options: MediaOptions) -> bytes:
     """Only its blocks tell where it ends, so ever more of it is tried."""
-    most, size = most_bytes(*struct.unpack("<HH", file[6:10]), options), HEAD
+    width, height = struct.unpack("<HH", file[6:10])
+    most, size = most_bytes(width, height, options), HEAD
     while len(data := file[:size]) < len(file):
         frames = 0
         with suppress(MediaError, struct.error):

@@ -64,7 +64,8 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
 
 def needed(file: FileBytes, options: MediaOptions) -> bytes:
     """Without the chunks that `read` passes over."""
-    most = most_bytes(*struct.unpack(">II", file[16:24]), options)
+    width, height = struct.unpack(">II", file[16:24])
+    most = most_bytes(width, height, options)
     parts, at, kind, taken = [_SIGNATURE], len(_SIGNATURE), b"", 0
     while kind != b"IEND":
         head = file[at : at + 8]
