@@ -111,3 +111,13 @@ def test_a_small_object_on_a_large_one_stays():
     found = merged((0, (5, 5, 160, 90), 0.9, "person"), (1, (20, 20, 10, 20), 0.8, "person"))
 
     assert len(found) == 2
+
+
+def test_a_tiles_own_double_is_not_added_to_a_better_tiles_answer():
+    sure = ((80, 10, 14, 40), 0.99, "person")
+
+    found = merged(
+        (1, *sure), (2, (80, 10, 14, 41), 0.8, "person"), (2, (81, 12, 14, 40), 0.7, "person")
+    )
+
+    assert found == [sure]

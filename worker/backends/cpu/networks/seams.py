@@ -4,7 +4,6 @@ A *sighting* is one tile's box. It is *cut* on each side that touches a seam, wh
 go on. Sightings from different tiles are of one object if they agree on what both tiles show.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from skerry.worker.graph.ops.networks import regions as ops
 _NEAR = 0.015  # Of a tile's side. A detector's box of a cut object may stop so short of the seam.
 _ALIKE = 0.35  # The intersection over union from which two sightings of one label are one object,
 _ALIKE_ANYWAY = 0.7  # and two whose labels differ.
+_DOUBLE = 0.5  # Likewise, for sightings that were matched with others.
 _INSIDE = 0.7  # The share of a piece that lies in another object, from which it is a part of that.
 
 
@@ -57,9 +57,7 @@ class Sightings:
             np.where(self.cut[b][None], _within(first, self.tiles[other]), first),
             np.where(self.cut[a][:, None], _within(second, self.tiles[tile]), second),
         )
-        shared = _shared(first, second)
-        union = _shared(first, first) + _shared(second, second) - shared
-        overlaps = shared / np.maximum(union, 1)
+        overlaps = _overlap(first, second)
         same = self.labels[a][:, None] == self.labels[b][None]
         for i, j in np.argwhere(overlaps >= np.where(same, _ALIKE, _ALIKE_ANYWAY)):
             yield float(overlaps[i, j] + same[i, j]), int(a[i]), int(b[j])
@@ -92,6 +90,12 @@ def _shared(a: Mat, b: Mat) -> Mat:
     return np.maximum(sides, 0).prod(axis=-1)
 
 
+def _overlap(a: Mat, b: Mat) -> Mat:
+    """Intersection over union."""
+    shared = _shared(a, b)
+    return shared / np.maximum(_shared(a, a) + _shared(b, b) - shared, 1)
+
+
 @kernel(ops.merge_tiles)
 def merge_tiles(
     tiles: list[Rect],
@@ -112,22 +116,35 @@ def merge_tiles(
 
 def _choose(seen: Sightings, scores: Sequence[float]) -> list[list[int]]:
     """For each object, the one sighting that shows it best, or else its pieces. Best first."""
-    entire, stitched = [], []
-    for members in seen.objects():
-        members = sorted(members, key=lambda n: (seen.is_piece[n], seen.from_whole[n], -scores[n]))
-        if not seen.is_piece[members[0]]:
-            entire.append(members[:1])
-        elif not seen.is_open(members):
-            stitched.append(members)
-    kept: defaultdict[int, list[Mat]] = defaultdict(list)
-    for (index,) in entire:
-        kept[seen.labels[index]].append(seen.boxes[index])
-    for members in stitched:
-        box, peers = _around(seen.boxes[members]), kept[seen.labels[members[0]]]
-        if not (_shared(box, np.reshape(peers, (-1, 4))) >= _INSIDE * _shared(box, box)).any():
-            entire.append(members)
-            peers.append(box)
-    return sorted(entire, key=lambda members: (-scores[members[0]], members[0]))
+
+    def rank(index: int) -> tuple[bool, bool, float]:
+        return seen.is_piece[index], seen.from_whole[index], -scores[index]
+
+    objects = sorted((sorted(each, key=rank) for each in seen.objects()), key=lambda o: rank(o[0]))
+    chosen: list[list[int]] = []
+    boxes, firsts = np.zeros((len(objects), 4)), np.zeros(len(objects), int)
+    for members in objects:
+        before, leaders = boxes[: len(chosen)], firsts[: len(chosen)]
+        alike = seen.labels[leaders] == seen.labels[members[0]]
+        if seen.is_piece[members[0]]:
+            box = _around(seen.boxes[members])
+            is_part = alike & (_shared(box, before) >= _INSIDE * _shared(box, box))
+            members = [] if is_part.any() or seen.is_open(members) else members
+        else:
+            # Two boxes on top of each other are two objects only if one tile says so.
+            members = [
+                index
+                for index in members
+                if not seen.is_piece[index]
+                and np.all(
+                    seen.found_in[leaders[alike & (_overlap(seen.boxes[index], before) > _DOUBLE)]]
+                    == seen.found_in[index]
+                )
+            ][:1]
+        if members:
+            boxes[len(chosen)], firsts[len(chosen)] = _around(seen.boxes[members]), members[0]
+            chosen.append(members)
+    return sorted(chosen, key=lambda members: (-scores[members[0]], members[0]))
 
 
 def _joined(element: str, pieces: list[Any]) -> Any:
