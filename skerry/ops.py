@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.faces import *
     from skerry.worker.graph.ops.networks.inference import *
     from skerry.worker.graph.ops.networks.parsers import *
+    from skerry.worker.graph.ops.networks.prompts import *
     from skerry.worker.graph.ops.networks.queries import *
     from skerry.worker.graph.ops.networks.regions import *
     from skerry.worker.graph.ops.networks.resampling import *
     from skerry.worker.graph.ops.networks.scores import *
     from skerry.worker.graph.ops.networks.tensors import *
+    from skerry.worker.graph.ops.networks.text import *
     from skerry.worker.graph.ops.networks.ultralytics import *
     from skerry.worker.graph.ops.video.frames import *
     from skerry.worker.graph.ops.video.streaming import *

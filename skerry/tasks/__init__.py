@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from skerry.tasks.catalog.embed import embed as embed
     from skerry.tasks.catalog.faces import faces as faces
     from skerry.tasks.catalog.segment import segment as segment
+    from skerry.tasks.catalog.text import text as text
 else:
 
     def __getattr__(name: str) -> Any:
