@@ -204,10 +204,14 @@ def _record(connection: Connection, row: Any) -> Schedule:
             notice = "a tick is overdue. Is `skerry beat` or `skerry up` running?"
     except (UsageError, ValueError) as error:
         notice = f"it cannot fire: {error}"
+    job = row.spec.get("job", {})
     return Schedule(
         **{key: value for key, value in row.spec.items() if key != "job"},
         inputs=datasets.shown(inputs),
         graph=row.graph_digest,
+        task=job.get("task"),
+        options=job.get("options", {}),
+        models={tag: each["model"] for tag, each in job.get("networks", {}).items()},
         paused=paused,
         notice=notice,
         upcoming=upcoming,

@@ -83,7 +83,8 @@ class Client:
         """Queue a job, after uploading the files that the service does not see.
 
         Args:
-            job: A job file, a dict with its keys, or a graph: itself, its file or its digest.
+            job: A task's name, a job file, a dict with its keys, or a graph: itself, its file or
+                its digest.
             inputs: Files, folders, globs, manifests or URLs, in place of the job's.
             dataset: The name of a dataset of the service, in place of inputs.
             day: What the dataset's `{date}` stands for.
@@ -91,7 +92,7 @@ class Client:
                 "never" nothing.
             idempotency_key: Submitting the same job with the same key again returns the first.
             quiet: Do not announce uploads on standard error.
-            **keys: A job file's keys, such as `networks` or `device`, in place of the job's.
+            **keys: A job file's keys, such as `model` or `options`, in place of the job's.
 
         Returns:
             The job, which has usually not started yet.
@@ -104,6 +105,7 @@ class Client:
             TooLargeError: An upload is larger than the service allows.
 
         Example:
+            >>> client.submit("detect", "photos/", options={"only": ["person"]})
             >>> client.submit(graph, "photos/", networks={"classifier": "resnet18.onnx"})
         """
         changes = {"inputs": inputs, "dataset": dataset, "day": day, **keys}

@@ -6,10 +6,10 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from skerry.client.connection import LONG, Connection, segment
-from skerry.client.job_keys import Location, describe
+from skerry.client.job_keys import JobKeys, Location, describe
 from skerry.client.uploading import for_service
 from skerry.errors import UsageError
 from skerry.schema.schedules import (
@@ -138,6 +138,7 @@ class Schedules:
         overlap: Overlap | None = None,
         settle_seconds: float | None = None,
         replace: bool = False,
+        **keys: Unpack[JobKeys],
     ) -> Schedule:
         """Check a job, pin its graph and models, and run it at each tick.
 
@@ -156,6 +157,7 @@ class Schedules:
                 "allow".
             settle_seconds: A file modified this recently waits for the next run. By default 60.
             replace: Replace a schedule of this name, and keep its history.
+            **keys: A job file's keys, such as `model` or `options`, in place of the job's.
 
         Returns:
             The stored schedule, with its next ticks.
@@ -172,7 +174,7 @@ class Schedules:
             raise UsageError("give either inputs or a dataset")
         spec = ScheduleSpec.parse(
             name=name,
-            job=describe(job, {"inputs": inputs}),
+            job=describe(job, {"inputs": inputs, **keys}),
             cron=cron,
             tz=tz,
             dataset=dataset,

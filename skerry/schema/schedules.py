@@ -214,6 +214,9 @@ class Schedule(BaseModel):
     dataset: str | None
     inputs: list[str] = Field(description="Its own or its dataset's, with their templates.")
     graph: str = Field(description="The graph's digest.")
+    task: str | None = Field(None, description="The task that the graph was made from, if any.")
+    options: dict[str, Any] = Field({}, description="That task's.")
+    models: dict[str, str] = Field({}, description="By tag. One on the hub is pinned to a commit.")
     days_ago: int
     missed: Missed
     overlap: Overlap

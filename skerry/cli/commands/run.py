@@ -99,12 +99,13 @@ def _run(
                 task=spec.task,
             )
         except typer.Exit:
-            if reader.job(created.id).counts.ok:
+            if (counts := reader.job(created.id).counts).ok:
                 unset = "SKERRY_URL= " if settings.url else ""  # That service may lack this job.
                 say(f"To see the results on the pictures: {unset}skerry view {created.id}", "dim")
                 if spec.task and {"boxes", "labels"} & set(created.roles.values()):
-                    drawn = f"{unset}skerry results {created.id} --out drawn --format images"
-                    say(f"To save them as pictures: {drawn}", "dim")
+                    kind = "videos" if counts.ok > counts.sources else "images"
+                    drawn = f"{unset}skerry results {created.id} --out drawn --format {kind}"
+                    say(f"To save those {kind}: {drawn}", "dim")
             raise
 
 

@@ -1,7 +1,9 @@
 """Datasets, schedules and runs, laid out for people or as JSON."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
+from textwrap import shorten
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from skerry._internal.terminal import plain, say
@@ -67,6 +69,9 @@ def show_schedule(schedule: Schedule, runs: Sequence[Run] | None, as_json: bool)
             "{date}": f"{day} (--days-ago {schedule.days_ago})" if dated else "",
             "policies": f"missed {schedule.missed}, overlap {schedule.overlap}, "
             f"settle {schedule.settle_seconds:g} s",
+            "task": schedule.task or "",
+            "options": shorten(json.dumps(schedule.options), 200) if schedule.options else "",
+            "models": ", ".join(f"{tag}: {model}" for tag, model in schedule.models.items()),
             "graph": schedule.graph,
             "notice": schedule.notice or "",
         }

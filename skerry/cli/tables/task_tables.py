@@ -98,7 +98,7 @@ def _file(task: Task, rows: Sequence[Row], *, is_cut: bool) -> Text:
         said = _cut(" | ".join(dict.fromkeys(chain(*(each["labels"] for each in outputs)))), 100)
     elif task.labels_are == "ranks" and len(rows) == 1:
         ranked = islice(zip(outputs[0]["labels"], outputs[0]["scores"], strict=True), 3)
-        said = ", ".join(f"{_short(label)} {score:.0%}" for label, score in ranked)
+        said = ", ".join(f"{_short(label)} {_percent(score)}" for label, score in ranked)
     elif task.labels_are == "ranks":
         best = Counter(_short(label) for each in outputs for label in each["labels"][:1])
         said = _some(f"{label} in {count:,}" for label, count in best.most_common())
@@ -140,6 +140,11 @@ def _short(label: str | int) -> str:
     """An ImageNet label is a list of synonyms, and a class without a name has only its number."""
     name = str(label).partition(", ")[0]
     return f"class {name}" if name.isdecimal() else _cut(name, 40)
+
+
+def _percent(score: float) -> str:
+    """A model that scores each word by itself may give even the best a tiny share."""
+    return f"{score:.0%}" if score >= 0.01 else f"{score:.2%}"
 
 
 def _cut(text: str, length: int) -> str:
