@@ -25,7 +25,7 @@ setup: system $(INSTALLED) $(TORCH) ## Install missing system packages, and Sker
 
 examples: examples/photos/coffee.png examples/classify/resnet18.onnx ## Fetch the examples' photos and model
 
-demo: setup examples ## Start the service, classify the photos, print the labels and stop
+demo: setup examples/photos/coffee.png ## Start the service, detect the objects in five photos, draw them and stop
 	@$(BIN)/python examples/demo.py
 
 test: test-system ## Run the tests; ARGS goes to pytest

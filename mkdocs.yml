@@ -22,6 +22,7 @@ nav:
   - index.md
   - tutorial.md
   - How-to guides:
+      - how-to/tasks.md
       - how-to/graphs.md
       - how-to/models.md
       - how-to/results.md
@@ -32,6 +33,7 @@ nav:
       - how-to/contribute.md
   - Reference:
       - reference/cli.md
+      - reference/tasks.md
       - reference/python.md
       - reference/ops.md
       - reference/jobs.md

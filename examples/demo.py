@@ -1,10 +1,10 @@
-"""Start a service, classify the example photos through it, print their labels and stop it.
+"""Start a service, detect the objects in the example photos through it, draw them, and stop it.
 
-`make demo` fetches the photos and the model, and then runs this.
+`make demo` fetches the photos, and then runs this.
 """
 
-import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SKERRY = [sys.executable, "-m", "skerry"]
-JOB = Path(__file__).parent / "classify" / "job.yaml"
+PHOTOS, DRAWN = "examples/photos", "build/demo"
 
 
 @contextmanager
@@ -38,38 +38,29 @@ def service() -> Iterator[None]:
             up.communicate()
 
 
-def skerry(*arguments: str) -> str:
-    done = subprocess.run([*SKERRY, *arguments], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout
-
-
-def show(rows: list[dict]) -> None:
-    print(f"{'photo':<22}{'label':<24}{'score':>5}   runner-up")
-    for row in rows:
-        # An ImageNet label is a list of synonyms.
-        best, second = (label.split(",")[0] for label in row["outputs"]["labels"][:2])
-        name, score = Path(row["source"]).name, row["outputs"]["scores"][0]
-        print(f"{name:<22.21}{best:<24.23}{score:>5.0%}   {second:.26}")
-    network = rows[0]["metadata"]["networks"]["classifier"]
-    print(f"\nResNet-18 ran on {network['backend']} at {network['precision']}, ", end="")
-    print("through Redis and Celery.")
+def skerry(*arguments: str) -> None:
+    print("$ skerry", *arguments, flush=True)
+    if status := subprocess.run([*SKERRY, *arguments], stderr=subprocess.STDOUT).returncode:
+        sys.exit(status)
+    print()
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.chdir(Path(__file__).parents[1])
     for name in [name for name in os.environ if name.startswith("SKERRY_")]:
-        del os.environ[name]  # The demo must not touch a service or a database of yours.
+        if name != "SKERRY_MODEL_CACHE":
+            del os.environ[name]  # The demo must not touch a service or a database of yours.
+    shutil.rmtree(DRAWN, ignore_errors=True)
+    Path(DRAWN).parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="skerry-demo-") as home:
         os.environ["SKERRY_HOME"] = home
-        os.environ["SKERRY_MEDIA_ROOTS"] = str(JOB.parent.parent)
+        os.environ["SKERRY_MEDIA_ROOTS"] = str(Path(PHOTOS).resolve())
+        skerry("models", "fetch", "detect")
         with service():
-            job = os.path.relpath(JOB)
-            print(f"$ skerry submit {job} --wait", flush=True)
-            job_id = skerry("submit", job, "--wait").strip()
-            show([json.loads(line) for line in skerry("results", job_id, "--json").splitlines()])
-    print("The service has stopped.")
+            skerry("submit", "detect", PHOTOS, "--out", DRAWN, "--format", "images")
+    print(f"The service has stopped. The photos, with their boxes drawn on, are in {DRAWN}/.")
+    print("Your own photos need no service: .venv/bin/skerry run detect ~/Pictures")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ written by hand.
 import re
 from pathlib import Path
 
-from docs.tools import backends, cli, gapi, http_api, job_file, ops, python_api
+from docs.tools import backends, cli, gapi, http_api, job_file, ops, python_api, tasks
 
 PARTS = {
     "commands": cli.commands,
@@ -17,6 +17,7 @@ PARTS = {
     "ops-by-backend": backends.ops_by_backend,
     "python": python_api.reference,
     "routes": http_api.routes,
+    "tasks": tasks.reference,
 }
 PAGES = sorted((Path(__file__).parents[1] / "reference").glob("*.md"))
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
