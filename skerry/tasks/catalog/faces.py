@@ -75,5 +75,5 @@ TASK = Task(
     models=(YUNET,),
     outputs=("boxes", "labels", "scores"),
     finds=("face", "faces"),
-    examples=("photos/ --out faces.csv", "crowd.jpg --set tile=640"),
+    examples=("photos/ --out faces.csv", "clips/ --fps 2 --set threshold=0.8"),
 )
