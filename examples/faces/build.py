@@ -18,7 +18,9 @@ def build(detector: str | None = None, classifier: str | None = None) -> skerry.
     faces = tasks.faces(image, model=detector)
     heads = ops.grow_boxes(faces.boxes, by=0.4, square=True)
     moods = tasks.classify(image, model=classifier, within=heads, labels=WORDS, top=1)
-    return skerry.Graph([image], {"boxes": moods.boxes, "mood": moods.labels, "score": moods.scores})
+    return skerry.Graph(
+        [image], {"boxes": moods.boxes, "mood": moods.labels, "score": moods.scores}
+    )
 
 
 if __name__ == "__main__":
