@@ -13,7 +13,9 @@ COPY scheduler scheduler
 COPY storage storage
 COPY worker worker
 ARG EXTRAS=postgres,s3,parquet
-RUN python -m venv /opt/skerry && /opt/skerry/bin/pip install ".[${EXTRAS}]"
+# `convert` takes PyTorch's CPU build, which only PyTorch's own index has.
+RUN case "${EXTRAS}" in *convert*) export PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu;; esac \
+    && python -m venv /opt/skerry && /opt/skerry/bin/pip install ".[${EXTRAS}]"
 
 FROM build AS build-gpu
 # Both distributions own the folder onnxruntime/, so one must go first.

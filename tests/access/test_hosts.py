@@ -86,7 +86,7 @@ def test_the_hub_is_held_to_the_allowed_owners_and_hosts(site, hub, closed):
     site.allow("hf://acme")
     hub.redirects["a.onnx"] = f"{closed.url}/a.png"
     with confined(site.policy), pytest.raises(ModelError, match="SKERRY_ALLOWED_HOSTS"):
-        locate("hf://acme/net/a.onnx", None)
+        locate("hf://acme/net/a.onnx")
 
 
 def test_secrets_reach_the_server_and_no_row_or_log(site, web, caplog):  # noqa: F811

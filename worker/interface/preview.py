@@ -20,6 +20,7 @@ from skerry.worker.graph.passes.networks.binding import Unloaded, bind_networks,
 from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
+from skerry.worker.models.resolving import is_ready
 
 
 class _Nowhere(Backend):
@@ -46,6 +47,9 @@ class Preview:
             if tag not in tags:
                 raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
         self.unbound = [tag for tag in tags if tag not in networks]
+        self.unfetched = [tag for tag, network in networks.items() if not is_ready(network)]
+        networks = {tag: each for tag, each in networks.items() if tag not in self.unfetched}
+        unknown = {tag: Unloaded(tag, _Nowhere.name) for tag in tags if tag not in networks}
         bound = tuple(n for n in used.nodes if n.network is None or n.network in networks)
         everything = {name: name for node in bound for name in node.outputs}
         loader = Loader(make_context(Settings.load(), device, threads=1))
@@ -54,7 +58,7 @@ class Preview:
         self._target = replace(
             loaded,
             backends={**loaded.backends, _Nowhere.name: _Nowhere()},
-            models={**loaded.models, **{tag: Unloaded(tag, _Nowhere.name) for tag in self.unbound}},
+            models={**loaded.models, **unknown},
         )
 
     def shapes(self, inputs: Mapping[str, Value]) -> IR:

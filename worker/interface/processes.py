@@ -70,7 +70,7 @@ def _hashing_models(spec: JobSpec) -> Iterator[None]:
         for network in spec.networks.values():
             with suppress(OSError, SkerryError):  # The job meets the same fault.
                 if "://" not in network.model and Path(network.model).is_file():
-                    locate(network.model, None)
+                    locate(network.model)
 
     thread = threading.Thread(target=hash_all, daemon=True)
     thread.start()

@@ -26,7 +26,7 @@ class ModelFile:
     digest: str  # Covers the weight files too.
 
 
-def locate(model: str, cache: Path | None = None) -> ModelFile:
+def locate(model: str) -> ModelFile:
     try:
         path = _download(model) if "://" in model else Path(model).expanduser().absolute()
         return ModelFile(

@@ -66,6 +66,15 @@ def pin(network: Network, *, here: bool) -> Network:
         return network
 
 
+def is_ready(network: Network) -> bool:
+    """Whether a repository's part can be loaded with no conversion. Any other network is."""
+    if network.part is None:
+        return True
+    from skerry.worker.models import conversion
+
+    return conversion.is_converted(_family_of(network), network.part, network.words)
+
+
 def make(network: Network) -> Made:
     """Download, convert and encode whatever is not cached."""
     with progress.shown():

@@ -175,6 +175,8 @@ def _previewing(
         raise GraphError(f"{error}{hint}") from None
     for tag in preview.unbound:
         say(f"The results of the network {quote(tag)} are unknown without --net {tag}=MODEL.")
+    for tag in preview.unfetched:
+        say(f"The results of the network {quote(tag)} are unknown until `skerry models fetch`.")
 
 
 def _write(text: str, out: Path | None) -> None:

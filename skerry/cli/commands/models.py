@@ -61,7 +61,7 @@ def remove(models: Models) -> None:
     from skerry.worker.models import inventory
     from skerry.worker.models.progress import megabytes
 
-    doomed = {}
+    doomed: dict[tuple[str, str | None], inventory.CachedModel] = {}
     for name in models:
         if not (found := [e for model in _locations(name) for e in inventory.matching(model)]):
             raise inventory.not_cached(name)

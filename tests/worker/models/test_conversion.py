@@ -19,7 +19,11 @@ from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.jobs.submission import submit
 from skerry.schema.job import JobSpec, Network
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import recovery
+from skerry.storage.queue import leases, recovery
+from skerry.worker.graph.builder import ir_of
+from skerry.worker.interface.preview import Preview
+from skerry.worker.jobs.pipeline.job_calibration import Abandoned
+from skerry.worker.jobs.pipeline.job_models import JobModels
 from skerry.worker.models import conversion, inventory, progress, resolving
 from skerry.worker.models.conversion import process
 from skerry.worker.models.conversion.agreement import disagreement
@@ -287,3 +291,22 @@ def test_ctrl_c_ends_the_child(child_that):
         child_that(f"echo {json.dumps(json.dumps({'step': '$$'}))}; exec sleep 600", interrupt)
     with pytest.raises(ProcessLookupError):
         os.kill(steps[0], signal.SIGCONT)
+
+
+def test_drawing_a_graph_downloads_and_converts_nothing(hub, tmp_path, conversions):
+    hub.publish("acme/tiny", save_tiny(tmp_path / "tiny"))
+    spec = JobSpec(graph="graph.json", networks={"net": Network("hf://acme/tiny", part="model")})
+
+    assert Preview(ir_of(scores_graph()), spec).unfetched == ["net"]
+    assert (conversions, hub.downloads()) == ([], ["config.json"])
+
+
+def test_a_conversion_stops_when_its_job_does(local_jobs, tmp_path):
+    job_id = queued(local_jobs, Network(save_tiny(tmp_path / "tiny"), part="model"))
+    lease = leases.claim(local_jobs.database, "worker", 60, job_id=job_id)
+    models = JobModels(local_jobs.database, tmp_path, lease, lambda *_: None, lambda: stopped.pop())
+    stopped = [True, False]
+
+    with pytest.raises(Abandoned):
+        models.obtain({"net": Network(tmp_path / "tiny", part="model")})
+    assert not list((tmp_path / "model-cache/converted").iterdir())

@@ -167,7 +167,7 @@ class JobCalibration:
                 parts = {
                     p.name: files.store(self.database, p) for p in sorted(path.parent.iterdir())
                 }
-            models[tag] = {"digest": locate(str(path), None).digest, "files": parts}
+            models[tag] = {"digest": locate(str(path)).digest, "files": parts}
         self._carry_on(recovery.LOADING, LOADING_SECONDS)
         current = fingerprints.current(read.values())
         return Stored(key, models, {s: current[at] for s, at in read.items()}, sources, now())

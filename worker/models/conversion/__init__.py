@@ -28,14 +28,17 @@ def check(family: Family, part: str, words: Sequence[str] | None, *, here: bool 
     _wrapper(family, part, words)
     repository = family.repository
     repository.checkpoint()
-    for name in (part, TEXT) if words else (part,):
-        is_made = repository.is_here and _folder(family, name).is_dir()
-        if here and not is_made:
-            _require_libraries(family, name)
+    if here and not is_converted(family, part, words):
+        _require_libraries(family, part)
     repository.require_weights()
     if words:
         with reading(repository):
             family.tokenize(words)
+
+
+def is_converted(family: Family, part: str, words: Sequence[str] | None) -> bool:
+    parts = (part, TEXT) if words else (part,)
+    return family.repository.is_here and all(_folder(family, name).is_dir() for name in parts)
 
 
 def converted(family: Family, part: str) -> Path:

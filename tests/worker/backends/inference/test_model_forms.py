@@ -121,7 +121,7 @@ def test_the_digest_covers_external_data(tmp_path, location):
     first, second = (with_external_data(tmp_path / str(n), [[n, 1, 1]], location) for n in (1, 2))
     assert (tmp_path / "1/net.onnx").read_bytes() == (tmp_path / "2/net.onnx").read_bytes()
 
-    assert locate(first, None).digest != locate(second, None).digest
+    assert locate(first).digest != locate(second).digest
 
 
 def test_external_data_outside_the_models_folder_is_refused(tmp_path):

@@ -179,12 +179,12 @@ def test_the_hubs_own_spellings_are_fetched(hub, model, repo, revision):
     hub.publish(repo, {"x/a.onnx": b"weights"}, revision)
 
     with allowing("hf://acme"):
-        assert locate(model, None).path.read_bytes() == b"weights"
+        assert locate(model).path.read_bytes() == b"weights"
     with (
         allowing("hf://models", "hf://spaces"),
         pytest.raises(ModelError, match="hf://acme is not"),
     ):
-        locate(model, None)
+        locate(model)
 
 
 @pytest.mark.parametrize("revision", ["..%2F..%2Fx", "a%2F..%2F..", "%2Ftmp%2Fx"])
