@@ -4,12 +4,13 @@ PostgreSQL gets one statement with one parameter. A client that froze inside a C
 locks.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, text
+from sqlalchemy import Connection
 
+from skerry.storage.db.statements import run
 from skerry.storage.tables import Base
 from skerry.storage.tables.encoding import dumps
 
@@ -18,34 +19,20 @@ from skerry.storage.tables.encoding import dumps
 _GROUPS = (128, 16, 1)
 
 
-class Batch:
-    """Rows that are encoded ahead of their transaction, so that it holds its lock only briefly."""
-
-    def __init__(
-        self, dialect: Dialect, table: type[Base], columns: Mapping[str, Sequence[Any]]
-    ) -> None:
-        """Each column has a value for each row, and holds only what JSON can."""
-        self._table, self._names = table.__tablename__, list(columns)
-        self._encoded: Any
-        if dialect.name == "sqlite":
-            bound = (stored(dialect, table, name, values) for name, values in columns.items())
-            self._encoded = _in_groups(list(zip(*bound, strict=True)))
-        else:
-            self._encoded = _as_json(self._names, list(zip(*columns.values(), strict=True)))
-
-    def insert(self, connection: Connection) -> None:
-        _send(connection, self._table, self._names, self._encoded, "")
-
-
-def stored(dialect: Dialect, table: type[Base], name: str, values: Sequence[Any]) -> Sequence[Any]:
-    """The values of a column as SQLite takes them."""
-    bind = table.__table__.c[name].type.dialect_impl(dialect).bind_processor(dialect)
-    if bind is None or not values:
-        return values
-    first = values[0]
-    if all(value is first for value in values):
-        return [bind(first)] * len(values)
-    return list(map(bind, values))
+def new_ids(connection: Connection, table: type[Base], count: int) -> Sequence[int]:
+    """Take rising ids from a table's sequence, for rows that refer to each other."""
+    if not count:
+        return ()
+    name = table.__tablename__
+    if connection.dialect.name != "sqlite":
+        taken = f"SELECT nextval('{name}_id_seq') FROM generate_series(1, :count)"
+        return sorted(run(connection, taken, count=count).scalars())
+    raised = "UPDATE sqlite_sequence SET seq = seq + :count WHERE name = :name RETURNING seq"
+    last = run(connection, raised, name=name, count=count).scalar()
+    if last is None:
+        run(connection, "INSERT INTO sqlite_sequence VALUES (:name, :last)", name=name, last=count)
+        last = count
+    return range(last - count + 1, last + 1)
 
 
 def insert_stored(
@@ -54,11 +41,17 @@ def insert_stored(
     names: Sequence[str],
     rows: list[tuple[Any, ...]],
     conflict: str = "",
+    *,
+    json_columns: int = 0,
 ) -> int:
-    """Insert, in order, values that are as stored already. Returns how many rows were written."""
+    """Insert, in order, values that are as stored already. Returns how many rows were written.
+
+    The last `json_columns` hold the text of their JSON.
+    """
     if not rows:
         return 0
-    encoded = _in_groups(rows) if connection.dialect.name == "sqlite" else _as_json(names, rows)
+    on_sqlite = connection.dialect.name == "sqlite"
+    encoded = _in_groups(rows) if on_sqlite else _as_json(names, rows, json_columns)
     return _send(connection, table.__tablename__, names, encoded, conflict)
 
 
@@ -73,8 +66,16 @@ def _in_groups(rows: Sequence[tuple[Any, ...]]) -> list[tuple[int, list[tuple[An
     return grouped
 
 
-def _as_json(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> str:
-    return dumps([dict(zip(names, row, strict=True)) for row in rows])
+def _as_json(names: Sequence[str], rows: Sequence[tuple[Any, ...]], encoded: int) -> str:
+    if not encoded:
+        return dumps([dict(zip(names, row, strict=True)) for row in rows])
+    plain, last = names[:-encoded], names[-encoded:]
+    objects = (
+        dumps(dict(zip(plain, row, strict=False)))[:-1]
+        + "".join(f', "{n}": {v}' for n, v in zip(last, row[-encoded:], strict=True) if v)
+        for row in rows
+    )
+    return "[" + "}, ".join(objects) + "}]"
 
 
 def _send(
@@ -90,5 +91,5 @@ def _send(
             written += connection.exec_driver_sql(sql, groups).rowcount
         return written
     unpacked = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
-    statement = text(f"{into} SELECT {columns} FROM {unpacked} {conflict}")
-    return connection.execute(statement, {"rows": encoded}).rowcount
+    statement = f"{into} SELECT {columns} FROM {unpacked} {conflict}"
+    return run(connection, statement, rows=encoded).rowcount

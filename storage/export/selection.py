@@ -70,7 +70,7 @@ class Snapshot:
             )
             fullest = max((len(row["detections"]) for row in rows.values()), default=0)
             size = max(_FEWEST, min(_MOST, _DETECTIONS // (fullest + 1)))
-            yield from ((cursor.position_of(row_id, row), row) for row_id, row in rows.items())
+            yield from ((cursor.position_of(place, row), row) for place, row in rows.items())
             del rows
 
 

@@ -1,17 +1,18 @@
 """A job's rows as a flat table, for CSV and Parquet."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from sqlalchemy import select
 
 from skerry.errors import ConflictError
+from skerry.schema.records import ResultFilter
 from skerry.storage.blobs import graphs
 from skerry.storage.export.selection import Selection
-from skerry.storage.queue import source_columns
-from skerry.storage.tables import ResultRow, SourceRow
+from skerry.storage.results import result_rows
+from skerry.storage.tables import JobRow, JobSourceRow, SourceEntryRow
 
 OWN = ("source", "frame", "time", "width", "height", "status", "error", "detections")
 
@@ -67,20 +68,26 @@ def _outputs(selection: Selection) -> list[str]:
 
 
 def _of_a_row(selection: Selection) -> list[str]:
-    succeeded = ResultRow.job_id == selection.job.id, ResultRow.status == "ok"
-    with selection.database.read() as connection:
-        return list(connection.scalar(select(ResultRow.outputs).where(*succeeded).limit(1)) or ())
+    page = result_rows.page(
+        selection.database, selection.job.id, None, 1, ResultFilter(status="ok")
+    )
+    return [name for row in page["results"] for name in row["outputs"] or ()]
 
 
 def _manifest_columns(selection: Selection) -> list[str]:
+    listed, entry = JobSourceRow, SourceEntryRow
+    key = select(JobRow.key).where(JobRow.id == selection.job.id).scalar_subquery()
     query = (
-        select(SourceRow.columns)
-        .where(SourceRow.job_id == selection.job.id, SourceRow.columns.is_not(None))
-        .order_by(SourceRow.number)
+        select(entry.columns, entry.frames)
+        .join_from(listed, entry, entry.id == listed.entry_id)
+        .where(listed.job_key == key, entry.columns.is_not(None) | entry.frames.is_not(None))
+        .order_by(listed.number)
         .execution_options(yield_per=1000)
     )
     with selection.database.read() as connection:
-        found: Iterable[dict[str, Any] | None] = connection.scalars(query)
-        return list(
-            dict.fromkeys(name for columns in found for name in source_columns.headings(columns))
+        groups = (
+            group
+            for columns, frames in connection.execute(query)
+            for group in (frames.values() if frames else [columns])
         )
+        return list(dict.fromkeys(name for group in groups for name in group or ()))

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select
+from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select, true
 
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
@@ -21,7 +21,16 @@ from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database, now
 from skerry.storage.gc import deletion, references
 from skerry.storage.gc.artifact_sweep import sweep
-from skerry.storage.tables import GraphRow, JobRow, ProvenanceRow, ResultRow, ScheduleRow
+from skerry.storage.results import result_index
+from skerry.storage.tables import (
+    GraphRow,
+    JobPartRow,
+    JobRow,
+    ProvenanceRow,
+    ResultLinkRow,
+    ResultRow,
+    ScheduleRow,
+)
 
 # The clocks of this machine, the workers and the store may disagree.
 MARGIN = timedelta(hours=1)
@@ -72,8 +81,7 @@ def _collect(
     spared_since = _spared_since([database, *others])
     with _in_use(database, doomed, others) as in_use:
         artifacts, size = sweep(store, in_use, spared_since.timestamp(), dry_run=dry_run, busy=busy)
-    kept = ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
-    unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, kept)
+    unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, _outlasts(doomed))
     provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
     unrun = ~exists().where(JobRow.graph_digest == GraphRow.digest, doomed.is_not(True))
     unrun &= GraphRow.digest.not_in(select(ScheduleRow.graph_digest))
@@ -145,12 +153,24 @@ def _oldest_work(database: Database) -> datetime:
         return min(moment, connection.scalar(running) or moment)
 
 
+def _outlasts(doomed: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a result row stays when these jobs go. Each row has a job, or is on its way out."""
+    if doomed.compare(false()):
+        return true()
+    others = select(JobPartRow.job_key).where(
+        JobPartRow.part == ResultRow.set_id // result_index.PART_ROWS,
+        JobPartRow.job_key.not_in(select(JobRow.key).where(doomed)),
+    )
+    link = ResultLinkRow
+    return exists().where(
+        link.set_id == ResultRow.set_id, link.job_key.in_(others.correlate(ResultRow))
+    )
+
+
 def _artifacts_in_use(database: Database, doomed: ColumnElement[bool]) -> Iterator[str]:
     """File names only: workers may know the store by another path."""
     outputs = cast(ResultRow.outputs, Text)
-    query = select(ResultRow.id, outputs).where(
-        outputs.contains('"artifact"'), ResultRow.job_id.not_in(select(JobRow.id).where(doomed))
-    )
+    query = select(ResultRow.id, outputs).where(outputs.contains('"artifact"'), _outlasts(doomed))
     after = 0
     while True:  # In the order of ids, so that a row that is copied meanwhile is still ahead.
         with database.read() as connection:

@@ -1,17 +1,25 @@
-"""Deletes jobs. A job vanishes at once; its rows then go a few at a time."""
+"""Deletes jobs. A job vanishes at once; what only it has then goes a little at a time.
+
+Every step may be repeated, by this process or by another at the same moment.
+"""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 
-from sqlalchemy import Table, delete, select, tuple_, update
+from sqlalchemy import Connection, Table, delete, func, select, tuple_, update
 
 from skerry.errors import ConflictError
 from skerry.storage.db.database import Database
-from skerry.storage.jobs import jobs
-from skerry.storage.tables import Base, JobRow
+from skerry.storage.db.statements import by_index
+from skerry.storage.gc.set_removal import SetRemoval
+from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.tables import Base, JobRow, JobSourceRow
 
 ROWS_AT_ONCE = 2000
+# One short transaction's work on the job with that key. It says whether there may be more.
+Step = Callable[[Connection, int], bool]
 
 
 def delete_job(database: Database, job_id: str) -> None:
@@ -29,26 +37,43 @@ def remove(database: Database, job_id: str, ended_before: datetime | None = None
     with database.write() as connection:
         if not connection.execute(ended.values(deleted=True, idempotency_key=None)).rowcount:
             return False
-    for table in _tables_of_jobs():
-        key = table.primary_key.columns
-        some = select(*key).where(table.c.job_id == job_id).limit(ROWS_AT_ONCE)
-        while True:
-            with database.write() as connection:
-                started = time.monotonic()
-                gone = connection.execute(delete(table).where(tuple_(*key).in_(some))).rowcount
-            if gone < ROWS_AT_ONCE:
-                break
-            # SQLite's writers poll for the lock, and would never find it free.
-            time.sleep(time.monotonic() - started)
+    for step in (SetRemoval(ROWS_AT_ONCE).step, _remove_sources, *_the_rest(job_id)):
+        _repeat(database, job_id, step)
     with database.write() as connection:
         connection.execute(delete(JobRow).where(JobRow.id == job_id))
     return True
 
 
-def _tables_of_jobs() -> list[Table]:
-    """Results go last, so that nothing is left pointing to rows that are gone."""
-    tables = [table for table in reversed(Base.metadata.sorted_tables) if "job_id" in table.c]
-    return sorted(tables, key=lambda table: table.name == "results")
+def _repeat(database: Database, job_id: str, step: Step) -> None:
+    while True:
+        with database.write() as connection:
+            started = time.monotonic()
+            # Asked each time: once another process has finished, the key may be a new job's.
+            key = job_sources.key_of(connection, job_id)
+            by_index(connection)
+            if key is None or not step(connection, key):
+                return
+        # SQLite's writers poll for the lock, and would never find it free.
+        time.sleep(time.monotonic() - started)
+
+
+def _remove_sources(connection: Connection, key: int) -> bool:
+    first = connection.scalar(select(func.min(JobSourceRow.number)).filter_by(job_key=key))
+    if first is not None:
+        job_sources.remove(connection, key, first, first + ROWS_AT_ONCE - 1)
+    return first is not None
+
+
+def _the_rest(job_id: str) -> Iterator[Step]:
+    def remove_some(table: Table, connection: Connection, key: int) -> bool:
+        ours = table.c.job_id == job_id if "job_id" in table.c else table.c.job_key == key
+        some = select(*table.primary_key).where(ours).limit(ROWS_AT_ONCE)
+        gone = connection.execute(delete(table).where(tuple_(*table.primary_key).in_(some)))
+        return gone.rowcount == ROWS_AT_ONCE
+
+    for table in reversed(Base.metadata.sorted_tables):
+        if "job_id" in table.c or "job_key" in table.c:
+            yield partial(remove_some, table)
 
 
 def expired(database: Database, ended_before: datetime | None) -> Iterator[str]:

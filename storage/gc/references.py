@@ -14,7 +14,7 @@ from skerry.errors import UnavailableError
 from skerry.schema.uploads import LISTING_SUFFIX
 from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database
-from skerry.storage.tables import DatasetRow, JobRow, ScheduleRow, SourceRow
+from skerry.storage.tables import DatasetRow, JobRow, JobSourceRow, ScheduleRow, SourceEntryRow
 
 # These describe the jobs that are yet to be submitted.
 _STANDING = (ScheduleRow.spec, ScheduleRow.files, DatasetRow.spec)
@@ -36,8 +36,11 @@ def needed(database: Database, store: UploadStore, doomed: ColumnElement[bool]) 
     for manifest, suffix in manifests:
         names.update(_named_in(store, f"sha256:{manifest}", suffix.lower()))
     # After the jobs, so that one whose listing ends meanwhile is found in one way or the other.
-    kept = SourceRow.job_id.not_in(select(JobRow.id).where(doomed))
-    sources = select(SourceRow.source).where(SourceRow.source.startswith("upload://"), kept)
+    kept = JobSourceRow.job_key.not_in(select(JobRow.key).where(doomed))
+    sources = select(SourceEntryRow.source).where(
+        SourceEntryRow.source.startswith("upload://"),
+        SourceEntryRow.id.in_(select(JobSourceRow.entry_id).where(kept)),
+    )
     with database.read() as connection:
         for source in connection.scalars(sources.execution_options(yield_per=1000)):
             names.update(_NAMED.findall(source))

@@ -12,12 +12,12 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, exists, select, update
+from sqlalchemy import Connection, exists, select, text, update
 
 from skerry.access.url_secrets import hide_all_but_host, hide_in_url
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Database, insert_new, now
-from skerry.storage.tables import DeliveryRow, HashKeyRow, JobRow, ResultRow, Secrets, SourceRow
+from skerry.storage.tables import DeliveryRow, HashKeyRow, JobRow, JobSourceRow, Secrets
 
 RETRY_PERIOD = timedelta(days=7)  # The longest that S3 and Cloud Storage sign a URL for.
 JOBS_AT_ONCE = 20
@@ -25,6 +25,11 @@ SOURCES_AT_ONCE = 5000
 
 _KEY = select(HashKeyRow).where(HashKeyRow.name == "urls")
 _COMPLETE = (JobRow.state == JobState.SUCCEEDED) & (JobRow.failed == 0)
+_NO_FAILURE = """
+    (SELECT 1 FROM result_sets s WHERE s.failed > 0
+        AND s.source = (SELECT e.source FROM source_entries e WHERE e.id = job_sources.entry_id)
+        AND (SELECT 1 FROM result_links l
+            WHERE l.job_key = job_sources.job_key AND l.set_id = s.id) = 1) IS NULL"""
 
 
 def key(database: Database) -> bytes:
@@ -80,22 +85,21 @@ def forget_expired(database: Database, keep_hours: float) -> bool:
 def _forget(database: Database, job: Any, key: bytes) -> None:
     """In short transactions, each of which gives way to a retry that has come meanwhile."""
     everything = job.complete or job.secrets == Secrets.FOR_RETRY
-    unneeded = [SourceRow.job_id == job.id, SourceRow.address.is_not(None)]
+    unneeded: list[Any] = [JobSourceRow.job_key == job.key, JobSourceRow.address.is_not(None)]
     if not everything:
-        failed = (ResultRow.job_id == job.id, ResultRow.source == SourceRow.source)
-        unneeded.append(~exists().where(*failed, ResultRow.status == "failed"))
+        unneeded.append(text(_NO_FAILURE))
     same = update(JobRow).where(JobRow.id == job.id, JobRow.retries == job.retries)
     # A job that ended early may yet need any of its sources.
     count = job.sources if everything or job.state == JobState.SUCCEEDED else 0
     for start in range(0, count, SOURCES_AT_ONCE):
-        some = (*unneeded, SourceRow.number.between(start, start + SOURCES_AT_ONCE - 1))
+        some = (*unneeded, JobSourceRow.number.between(start, start + SOURCES_AT_ONCE - 1))
         with database.read() as connection:
             if not connection.scalar(select(exists().where(*some))):
                 continue
         with database.write() as connection:
             if not connection.execute(same.values(retries=job.retries)).rowcount:  # And locks it.
                 return
-            connection.execute(update(SourceRow).where(*some).values(address=None))
+            connection.execute(update(JobSourceRow).where(*some).values(address=None))
     spec = _without_secrets(job.spec, key) if everything else job.spec
     if everything and spec.get("webhook"):
         spec = spec | {"webhook": hide_all_but_host(spec["webhook"], key)}

@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 
 from skerry.storage.blobs import files
 from skerry.storage.db.database import Database, insert_new
-from skerry.storage.jobs import jobs
+from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue.leases import Lease
-from skerry.storage.tables import CalibrationRow, ChunkRow, ChunkState, JobRow, SourceRow
+from skerry.storage.tables import CalibrationRow, ChunkRow, ChunkState, JobRow
 
 EARLIER_TO_TRY = 50
 
@@ -92,21 +92,19 @@ def adopt(database: Database, job_id: str, stored: Stored) -> bool:
 
 def source_at(database: Database, job_id: str, number: int) -> tuple[str, str]:
     """Its name and its address."""
-    query = select(SourceRow.source, SourceRow.address).where(
-        SourceRow.job_id == job_id, SourceRow.number == number
-    )
     with database.read() as connection:
-        source, address = connection.execute(query).one()
-    return source, address or source
+        key = job_sources.key_of(connection, job_id) or 0
+        entry, address = job_sources.numbered(connection, key, [number])[number]
+    return entry.source, address or entry.source
 
 
 def addresses(database: Database, job_id: str, sources: Collection[str]) -> dict[str, str]:
     """For those of the sources that the job has."""
-    query = select(SourceRow.source, SourceRow.address).where(
-        SourceRow.job_id == job_id, SourceRow.source.in_(sources)
-    )
     with database.read() as connection:
-        return {source: address or source for source, address in connection.execute(query)}
+        key = job_sources.key_of(connection, job_id) or 0
+        numbers = job_sources.numbers_of(connection, key, sources).values()
+        listed = job_sources.numbered(connection, key, numbers).values()
+    return {entry.source: address or entry.source for entry, address in listed}
 
 
 def suspects(database: Database, job_id: str) -> set[str]:

@@ -5,16 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, insert, select
+from sqlalchemy import Connection, exists, insert, select
 
 from skerry.storage.db.database import Database, now
-from skerry.storage.jobs import counters, jobs
-from skerry.storage.queue import planning, recovery, reuse, source_columns, spans
+from skerry.storage.jobs import counters, job_sources, jobs
+from skerry.storage.queue import planning, recovery, reuse, spans
 from skerry.storage.queue.leases import Lease, Segment, change_held
-from skerry.storage.results import result_index, result_rows
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow
-
-_ROLES = select(JobRow.roles).where(JobRow.id == bindparam("job"))
+from skerry.storage.results import result_rows
+from skerry.storage.results.result_writes import Commit, Prepared
+from skerry.storage.tables import ChunkRow, ChunkState
 
 
 @dataclass(frozen=True)
@@ -36,37 +35,33 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     done = {"state": ChunkState.DONE, "finished_at": now(), "timings": timings}
     if 0 < outcome.sources_read < len(lease.sources):
         done |= spans.columns_for(lease.numbers[: outcome.sources_read])
-    new = _prepared(database, lease, outcome.rows, outcome.provenance)
-    whole = reuse.whole(outcome.reused, outcome.rows)
-    keys = reuse.keys(outcome.reused, lease.sources[: outcome.sources_read])
-    with database.write() as connection:
-        if (job := _lock_and_change(connection, lease, done)) is None:
+    new = Prepared(lease.job.roles, outcome.rows, outcome.provenance)
+    with database.write(routine=True) as connection:
+        if not change_held(connection, lease.chunk_id, lease.token, **done):
             return False
         _queue_the_rest(connection, lease, outcome)
-        known = result_index.last_id(connection, job.id)
-        new, counts = _add_rows(connection, job, lease, new, outcome.rows, outcome.provenance)
+        gain = Commit(connection, lease.job_id, lease.job.key, new)
         if lease.segment is None:
-            copied, requeued = reuse.settle(
-                connection, lease, outcome.reused, outcome.sources_read, outcome.splits, whole, keys
-            )
-            counts |= {"ok": counts["ok"] + copied, "reused": job.reused + copied}
-            finished: float = outcome.sources_read - len(outcome.splits) - requeued
-            changes = {
-                "sources_done": job.sources_done + finished,
-                "seconds_per_source": _pace(job, outcome),
-            }
+            finished = _add_sources(connection, lease, outcome, gain)
+            work: float = finished
         else:
-            finished = lease.share
-            last = _was_last_segment(connection, lease)
-            reuse.settle_segment(connection, lease, outcome.reused, last=last)
-            changes = {"sources_done": job.sources_done + last}
-        counts["skipped"] = job.skipped + planning.add_skipped(connection, job.id, outcome.skipped)
-        changes |= counts | result_index.add(connection, job, known, new.filing)
-        summed = _summed([*(job.timings or ()), *outcome.timings])
-        jobs.change(
-            connection, job.id, work_done=job.work_done + finished, timings=summed, **changes
+            finished, work = _add_segment(connection, lease, outcome, gain), lease.share
+        skipped = planning.add_skipped(connection, lease.job_id, outcome.skipped)
+        gain.close()
+        if (job := _lock_job(connection, lease)) is None:
+            return False
+        pace = {} if lease.segment else {"seconds_per_source": _pace(job, outcome)}
+        _record(
+            connection,
+            job,
+            gain,
+            outcome.timings,
+            sources_done=job.sources_done + finished,
+            work_done=job.work_done + work,
+            skipped=job.skipped + skipped,
+            timings=_summed([*(job.timings or ()), *outcome.timings]),
+            **pace,
         )
-        _add_to_counters(connection, job, counts, outcome.timings)
         jobs.finish_if_done(connection, job.id)
         _stop_if_failing(connection, lease, outcome.rows)
         return True
@@ -79,17 +74,73 @@ def checkpoint(
     made: result_rows.Provenance,
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
-    new = _prepared(database, lease, rows, made)
-    with database.write() as connection:
-        if (job := _lock_and_change(connection, lease, {"next_frame": rows[-1].frame + 1})) is None:
+    new = Prepared(lease.job.roles, rows, made)
+    with database.write(routine=True) as connection:
+        if not change_held(connection, lease.chunk_id, lease.token, next_frame=rows[-1].frame + 1):
             return False
-        known = result_index.last_id(connection, job.id)
-        new, counts = _add_rows(connection, job, lease, new, rows, made)
-        index = result_index.add(connection, job, known, new.filing)
-        jobs.change(connection, job.id, **counts, **index)
-        _add_to_counters(connection, job, counts, ())
+        gain = Commit(connection, lease.job_id, lease.job.key, new)
+        job_sources.lock(connection, lease.job.key, lease.start)
+        gain.add(_numbers(lease), reuse.versions(lease, reuse.Reuse()), begun=lease.sources)
+        gain.close()
+        if (job := _lock_job(connection, lease)) is None:
+            return False
+        _record(connection, job, gain, ())
         _stop_if_failing(connection, lease, rows)
         return True
+
+
+def _numbers(lease: Lease) -> dict[str, int]:
+    return dict(zip(lease.sources, lease.numbers, strict=False))
+
+
+def _add_sources(connection: Connection, lease: Lease, outcome: Outcome, gain: Commit) -> int:
+    """Returns how many are finished. One whose earlier set has gone meanwhile is queued again."""
+    numbers, reused = _numbers(lease), outcome.reused
+    gain.add(numbers, reuse.versions(lease, reused), begun=lease.kept)
+    taken = {
+        numbers[source]: (earlier.set_id, earlier.fingerprint)
+        for source in lease.sources[: outcome.sources_read]
+        if (earlier := reused.taken.get(source))
+    }
+    gone = gain.link(taken)
+    planning.add_chunks(connection, lease.job_id, sorted(gone))
+    for number in outcome.splits:
+        reuse.note_split(connection, lease, reused, number)
+    return outcome.sources_read - len(outcome.splits) - len(gone)
+
+
+def _add_segment(connection: Connection, lease: Lease, outcome: Outcome, gain: Commit) -> int:
+    """Returns 1 if it finishes its video. The lock lets exactly one segment see that it does."""
+    split_as = job_sources.lock(connection, lease.job.key, lease.start)
+    gain.add(_numbers(lease), reuse.versions(lease, outcome.reused), begun=lease.sources)
+    last = _was_last_segment(connection, lease)
+    reuse.settle_segment(connection, lease, outcome.reused, split_as, last=last)
+    return int(last)
+
+
+def _lock_job(connection: Connection, lease: Lease) -> Any:
+    """The job's row. If the job has ended, it undoes the transaction and gives None."""
+    if (job := jobs.lock_active(connection, lease.job_id)) is None:
+        connection.rollback()
+    return job
+
+
+def _record(
+    connection: Connection,
+    job: Any,
+    gain: Commit,
+    parts: Sequence[dict[str, Any]],
+    **changes: Any,
+) -> None:
+    counts = {
+        "ok": job.ok + gain.ok + gain.reused,
+        "failed": job.failed + gain.failed,
+        "reused": job.reused + gain.reused,
+        "indexed": job.indexed + gain.items,
+    }
+    jobs.change(connection, job.id, commits=job.commits + 1, notice=None, **counts, **changes)
+    gain.publish()
+    _add_to_counters(connection, job, counts, parts)
 
 
 def _pace(job: Any, outcome: Outcome) -> float:
@@ -118,44 +169,6 @@ def _stop_if_failing(
     if failure := next((row.error for row in reversed(rows) if row.error), None):
         limit = lease.job.spec.max_failure_rate
         recovery.stop_if_failing(connection, lease.job_id, limit, failure)
-
-
-def _lock_and_change(connection: Connection, lease: Lease, changes: dict[str, Any]) -> Any:
-    """Lock the job and change the chunk. Returns the job's row, or None if the lease is void."""
-    if not change_held(connection, lease.chunk_id, lease.token, **changes):
-        return None
-    if (job := jobs.lock_active(connection, lease.job_id)) is None:
-        connection.rollback()
-    return job
-
-
-def _prepared(
-    database: Database,
-    lease: Lease,
-    rows: Sequence[result_rows.NewResult],
-    made: result_rows.Provenance,
-) -> result_rows.Prepared:
-    for row in rows:
-        row.columns = source_columns.of_frame(lease.columns.get(row.source), row.frame)
-    with database.read() as connection:
-        roles = connection.scalar(_ROLES, {"job": lease.job_id})
-    return result_rows.Prepared(database.dialect, lease.job_id, roles, rows, made)
-
-
-def _add_rows(
-    connection: Connection,
-    job: Any,
-    lease: Lease,
-    new: result_rows.Prepared,
-    rows: Sequence[result_rows.NewResult],
-    made: result_rows.Provenance,
-) -> tuple[result_rows.Prepared, dict[str, Any]]:
-    """Returns what was added, and the job's new counts."""
-    ends_in_failure = lease.segment is not None and rows and rows[-1].frame == -1
-    if ends_in_failure and result_rows.merge_source_failure(connection, job, rows[-1]):
-        new = result_rows.Prepared(connection.dialect, job.id, job.roles, rows[:-1], made)
-    new.insert(connection)
-    return new, {"ok": job.ok + new.ok, "failed": job.failed + new.failed, "notice": None}
 
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:

@@ -9,10 +9,10 @@ from skerry.errors import ConflictError
 from skerry.schema.records import Job, JobState
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.db.database import Database
-from skerry.storage.jobs import jobs
-from skerry.storage.queue import planning, source_columns, spans
-from skerry.storage.results import result_index
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow, ResultRow, SourceRow
+from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.queue import planning, spans
+from skerry.storage.results import result_sets
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _WHOLE = ChunkRow.segment.is_(None)
@@ -71,9 +71,9 @@ def retry(
 def _reopen(connection: Connection, job: Any) -> None:
     mine = ChunkRow.job_id == job.id
     if job.failed:
-        job = _list_failed_folders_again(connection, job)
-        _queue_failed_sources(connection, job.id)
-        result_index.drop_failures(connection, job)
+        failed = set(result_sets.drop_failures(connection, job))
+        job = _list_failed_folders_again(connection, job, failed)
+        _queue_again(connection, job.id, failed)
     connection.execute(
         update(ChunkRow)
         .where(mine, _OPEN)
@@ -99,48 +99,48 @@ def _reopen(connection: Connection, job: Any) -> None:
     jobs.finish_if_done(connection, job.id)
 
 
-def _list_failed_folders_again(connection: Connection, job: Any) -> Any:
-    """Drop the failed sources that stand for folders and archives. Returns the job's new row.
+def _list_failed_folders_again(connection: Connection, job: Any, failed: set[int]) -> Any:
+    """Drop the sources that stand for folders and archives, from the job and from `failed`.
 
-    One that fails again is new to the job, and so gets a row again.
+    One that fails again is new to the job, and so gets a row again. Returns the job's new row.
     """
-    ours = SourceRow.job_id == job.id
-    failed = select(ResultRow.source).where(
-        ResultRow.job_id == job.id, ResultRow.status == "failed"
-    )
-    candidates = select(SourceRow.number, SourceRow.columns).where(
-        ours, SourceRow.columns.is_not(None), SourceRow.source.in_(failed)
-    )
     numbers = [
-        n for n, stored in connection.execute(candidates) if source_columns.is_unlisted(stored)
+        number
+        for some in _in_groups(failed)
+        for number, (entry, _) in job_sources.numbered(connection, job.key, some).items()
+        if entry.unlisted
     ]
     if not numbers:
         return job
     unfinished = exists().where(ChunkRow.job_id == job.id, ChunkRow.state != ChunkState.DONE)
     can_renumber = not connection.scalar(select(unfinished))  # Chunks name sources by number.
     count = job.sources
-    for number in sorted(numbers, reverse=True):
-        connection.execute(delete(SourceRow).where(ours, SourceRow.number == number))
-        if can_renumber:
-            count -= 1
-            last = update(SourceRow).where(ours, SourceRow.number == count)
-            connection.execute(last.values(number=number))
+    for number in reversed(numbers):
+        job_sources.remove(connection, job.key, number, number)
+        failed.remove(number)
+        count -= can_renumber
+        for entry, _ in job_sources.numbered(connection, job.key, [count]).values():
+            job_sources.renumber(connection, job.key, count, number)
+            result_sets.renumber(connection, job.key, entry.source, number)
+            if count in failed:
+                failed ^= {count, number}
     jobs.change(connection, job.id, listed=False, sources=count)
     return jobs.lock_active(connection, job.id)
 
 
-def _queue_failed_sources(connection: Connection, job_id: str) -> None:
-    """Drop the failed rows, and give their sources new chunks."""
+def _queue_again(connection: Connection, job_id: str, numbers: set[int]) -> None:
     mine = ChunkRow.job_id == job_id
-    failed = (ResultRow.job_id == job_id, ResultRow.status == "failed")
-    numbers = select(SourceRow.number).where(
-        SourceRow.job_id == job_id, SourceRow.source.in_(select(ResultRow.source).where(*failed))
-    )
     # A video is split anew, since its file may have been mended.
-    connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(numbers)))
+    split = numbers.intersection(connection.scalars(select(ChunkRow.start).where(mine, ~_WHOLE)))
+    for some in _in_groups(split):
+        connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(some)))
     waiting = select(ChunkRow.start, ChunkRow.stop, ChunkRow.numbers).where(mine, _OPEN, _WHOLE)
-    unqueued = set(connection.scalars(numbers))
+    unqueued = set(numbers)
     for chunk in connection.execute(waiting):
         unqueued.difference_update(spans.numbers_of(chunk))
     planning.add_chunks(connection, job_id, sorted(unqueued))
-    connection.execute(delete(ResultRow).where(*failed))
+
+
+def _in_groups(numbers: set[int]) -> list[list[int]]:
+    rising = sorted(numbers)
+    return [rising[start : start + 2000] for start in range(0, len(rising), 2000)]

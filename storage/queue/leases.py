@@ -34,16 +34,15 @@ from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState, ResolvedNetwork
 from skerry.storage.db.background import repeating
 from skerry.storage.db.database import Clock, Database, insert_new, now, unanswered, update_one
-from skerry.storage.jobs import jobs
+from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue import source_columns, spans
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
+from skerry.storage.results import result_sets
 from skerry.storage.tables import (
     ChunkRow,
     ChunkState,
     DeclineRow,
     JobRow,
-    ResultRow,
-    SourceRow,
     TurnRow,
 )
 
@@ -72,6 +71,14 @@ class LeasedJob:
     def graph(self) -> str:
         """The graph's digest."""
         return str(self._row.spec["graph"])
+
+    @property
+    def key(self) -> int:
+        return int(self._row.key)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return self._row.roles or {}
 
     @property
     def name(self) -> str:
@@ -157,7 +164,7 @@ _OF_THE_CHUNK = (
 )
 _OF_THE_JOB = (
     *(JobRow.state, JobRow.spec, JobRow.reach, JobRow.networks, JobRow.roles, JobRow.retries),
-    *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source),
+    *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source, JobRow.key),
 )
 
 
@@ -210,18 +217,6 @@ _FENCED = update(ChunkRow).where(
 _IS_ACTIVE = exists().where(JobRow.id == ChunkRow.job_id, JobRow.state.in_(jobs.ACTIVE))
 _RENEW_FOR_CHILD = _FENCED.values(_PROLONGED)
 _RENEW = _RENEW_FOR_CHILD.where(_IS_ACTIVE)
-_SOURCES = spans.Selection(
-    select(SourceRow.source, SourceRow.columns, SourceRow.address, SourceRow.fingerprint)
-    .where(SourceRow.job_id == bindparam("job"))
-    .order_by(SourceRow.number),
-    SourceRow.number,
-)
-_KEPT = spans.Selection(
-    select(ResultRow.source, ResultRow.frame)
-    .where(SourceRow.job_id == ResultRow.job_id, SourceRow.source == ResultRow.source)
-    .where(SourceRow.job_id == bindparam("job")),
-    SourceRow.number,
-)
 
 
 def resolved(networks: Mapping[str, Any]) -> dict[str, ResolvedNetwork]:
@@ -309,11 +304,8 @@ def _take(
 
 
 def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
-    rows = _SOURCES.rows(connection, found.job_id, numbers)  # None, if the job has been deleted.
-    sources, columns, addresses, fingerprints = zip(*rows, strict=True) if rows else [()] * 4
-    kept: dict[str, set[int]] = {}
-    for source, frame in _KEPT.rows(connection, found.job_id, numbers) if found.retries else ():
-        kept.setdefault(source, set()).add(frame)
+    listed = job_sources.numbered(connection, found.key, numbers).values()  # Empty, once deleted.
+    sources = [each.entry.source for each in listed]
     return Lease(
         job_id=found.job_id,
         chunk_id=found.id,
@@ -323,14 +315,14 @@ def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
         expiries=found.expiries,
         suspects={what: Suspect(*marks) for what, marks in (found.suspects or {}).items()},
         numbers=numbers,
-        sources=list(sources),
-        columns=dict(zip(sources, columns, strict=True)),
+        sources=sources,
+        columns={entry.source: source_columns.of_entry(entry) for entry, _ in listed},
         segment=found.segment,
         share=found.share,
         next_frame=found.next_frame,
-        kept=kept,
-        addresses={s: address for s, address in zip(sources, addresses, strict=True) if address},
-        fingerprints=dict(zip(sources, fingerprints, strict=True)),
+        kept=result_sets.frames(connection, found.key, sources) if found.retries else {},
+        addresses={entry.source: address for entry, address in listed if address},
+        fingerprints={entry.source: entry.fingerprint for entry, _ in listed},
     )
 
 

@@ -1,7 +1,7 @@
 """Writes a job's sources and chunks as they are listed. It is safe to list a job twice."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -9,12 +9,20 @@ from sqlalchemy import Connection, insert, select, update
 
 from skerry.schema.job import JobSpec
 from skerry.schema.records import SkippedFile
-from skerry.storage.db.bulk_insert import insert_stored, stored
 from skerry.storage.db.database import Clock, Database, follow_indexes, insert_new
-from skerry.storage.jobs import jobs
-from skerry.storage.queue import spans
+from skerry.storage.db.statements import by_index, run
+from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.queue import source_columns, spans
+from skerry.storage.results import result_sets
 from skerry.storage.schedules import run_files
-from skerry.storage.tables import ChunkRow, JobRow, Secrets, SkippedRow, SourceRow
+from skerry.storage.tables import (
+    ChunkRow,
+    JobRow,
+    JobSourceRow,
+    Secrets,
+    SkippedRow,
+    SourceEntryRow,
+)
 from skerry.storage.tables.encoding import storable
 
 MAX_NAME_BYTES = 2600  # An entry in PostgreSQL's indexes holds 2,704 bytes.
@@ -63,24 +71,18 @@ def add_sources(
     too_long = dict.fromkeys((name for name in sources if _indexable(name) != name), _TOO_LONG)
     sources = {name: columns for name, columns in sources.items() if name not in too_long}
     skipped = {_indexable(name): reason for name, reason in {**skipped, **too_long}.items()}
-    columns: dict[str, Sequence[Any]] = {
-        "job_id": [job_id] * len(sources),
-        "source": list(sources),
-        "columns": list(sources.values()),
-        "fingerprint": list(map((fingerprints or {}).get, sources)),
-        "address": list(map((addresses or {}).get, sources)),
-    }
-    encoded = _encoded(database, columns)
+    entries = [
+        source_columns.as_entry(name, (fingerprints or {}).get(name), columns)
+        for name, columns in sources.items()
+    ]
     with database.write() as connection:
-        job = jobs.lock_active(connection, job_id)
-        if job is None or job.listed:
+        if (before := _among_listers(connection, job_id)) is None:
             return False
-        if encoded and _add_if_all_new(connection, encoded, job.sources):
-            new: Collection[str] = encoded["source"]
-        else:
-            values = zip(*columns.values(), strict=True)
-            rows = [dict(zip(columns, row, strict=True)) for row in values]
-            new = _add_numbered(connection, rows, job.sources)
+        new = job_sources.add(connection, before.key, before.sources, entries, addresses or {})
+        job = jobs.lock_active(connection, job_id)  # Only now, as each commit waits for it.
+        if job is None or job.retries != before.retries:
+            connection.rollback()
+            return False
         start, stop = job.sources, job.sources + len(new)
         if job.schedule is not None:
             listed = {source: (fingerprints or {}).get(source) for source in new}
@@ -100,6 +102,15 @@ def add_sources(
         return not last
 
 
+def _among_listers(connection: Connection, job_id: str) -> Any:
+    """Wait for any other lister of the job. Returns its row, if it is still to be listed."""
+    if connection.dialect.name == "postgresql":
+        run(connection, "SELECT pg_advisory_xact_lock(hashtextextended(:job, 0))", job=job_id)
+    unlisted = JobRow.id == job_id, JobRow.state.in_(jobs.ACTIVE), ~JobRow.listed
+    columns = select(JobRow.key, JobRow.sources, JobRow.retries)
+    return connection.execute(columns.where(*unlisted)).first()
+
+
 def add_chunks(connection: Connection, job_id: str, numbers: Iterable[int]) -> None:
     """Queue the sources with these rising numbers again. They share chunks, however far apart."""
     left = iter(numbers)
@@ -112,7 +123,8 @@ def add_chunks(connection: Connection, job_id: str, numbers: Iterable[int]) -> N
 def add_skipped(connection: Connection, job_id: str, reasons: Mapping[str, str]) -> int:
     """Returns how many of the files are new to the job."""
     rows = [{"job_id": job_id, "source": name, "reason": why} for name, why in reasons.items()]
-    return len(_add_new(connection, SkippedRow, rows))
+    adding = insert_new(connection, SkippedRow).returning(SkippedRow.source)
+    return len(connection.scalars(adding, rows).all()) if rows else 0
 
 
 def _indexable(name: str) -> str:
@@ -123,75 +135,45 @@ def _indexable(name: str) -> str:
     return f"{name[:200]}...{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
-def _encoded(database: Database, columns: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
-    """The sources as SQLite stores them, whose one write lock should not wait for this."""
-    if database.dialect.name != "sqlite":
-        return {}
-    return {name: stored(database.dialect, SourceRow, name, c) for name, c in columns.items()}
-
-
-def _add_if_all_new(
-    connection: Connection, columns: Mapping[str, Sequence[Any]], start: int
-) -> bool:
-    numbers = range(start, start + len(columns["source"]))
-    names, rows = ["number", *columns], list(zip(numbers, *columns.values(), strict=True))
-    with connection.begin_nested() as attempt:
-        if insert_stored(connection, SourceRow, names, rows, "ON CONFLICT DO NOTHING") == len(rows):
-            return True
-        attempt.rollback()
-    return False
-
-
-def _add_numbered(connection: Connection, rows: Sequence[dict[str, Any]], start: int) -> set[str]:
-    """Add the sources that are new, numbered from `start` without a gap. Returns their names."""
-    with connection.begin_nested() as attempt:
-        numbered = [row | {"number": number} for number, row in enumerate(rows, start)]
-        new = _add_new(connection, SourceRow, numbered)
-        if len(new) in (0, len(rows)):
-            return new
-        attempt.rollback()
-    return _add_numbered(connection, [row for row in rows if row["source"] in new], start)
-
-
-def _add_new(
-    connection: Connection, table: type[SourceRow | SkippedRow], rows: Sequence[dict[str, Any]]
-) -> set[str]:
-    """Returns the names that were new.
-
-    The unique key finds the old ones. For a SELECT, PostgreSQL would read all the job's names, as
-    its statistics take a young job to be tiny.
-    """
-    adding = insert_new(connection, table).returning(table.source)
-    return set(connection.scalars(adding, rows)) if rows else set()
-
-
 def list_again(database: Database, job_id: str) -> None:
     with database.write() as connection:
         jobs.change(connection, job_id, listed=False)
 
 
-def known_sources(database: Database, job_id: str, among: Sequence[str]) -> Sequence[Any]:
-    """The number, name and fingerprint of those of these sources that the job has."""
-    known = select(SourceRow.number, SourceRow.source, SourceRow.fingerprint).where(
-        SourceRow.job_id == job_id, SourceRow.source.in_(among)
-    )
+def known_sources(
+    database: Database, job_id: str, among: Sequence[str]
+) -> list[tuple[int, str, str | None]]:
+    """The number, name and fingerprint of those of these sources that the job has.
+
+    The fingerprint is as read or, until then, as listed.
+    """
     with database.read() as connection:
-        return connection.execute(known).all()
+        by_index(connection)
+        key = job_sources.key_of(connection, job_id) or 0
+        numbers = job_sources.numbers_of(connection, key, among).values()
+        read = result_sets.of_sources(connection, key, among)
+        return [
+            (number, entry.source, read.get(entry.source, entry).fingerprint)
+            for number, (entry, _) in job_sources.numbered(connection, key, numbers).items()
+        ]
 
 
 def names_of_urls(database: Database, job_id: str) -> dict[str, str]:
     """The name of each of the job's sources that is a URL, by its address."""
-    query = select(SourceRow.address, SourceRow.source).where(
-        SourceRow.job_id == job_id, SourceRow.source.contains("://")
+    query = select(JobSourceRow.address, SourceEntryRow.source).where(
+        JobSourceRow.job_key == select(JobRow.key).where(JobRow.id == job_id).scalar_subquery(),
+        SourceEntryRow.id == JobSourceRow.entry_id,
+        SourceEntryRow.source.contains("://"),
     )
     with database.read() as connection:
         return {address or source: source for address, source in connection.execute(query)}
 
 
 def first_sources(database: Database, job_id: str, count: int) -> Sequence[str]:
-    first = select(SourceRow.source).where(SourceRow.job_id == job_id, SourceRow.number < count)
     with database.read() as connection:
-        return connection.scalars(first).all()
+        key = job_sources.key_of(connection, job_id) or 0
+        first = job_sources.numbered(connection, key, range(count))
+    return [entry.source for entry, _ in first.values()]
 
 
 def skipped_page(database: Database, job_id: str, after: str, limit: int) -> list[SkippedFile]:

@@ -1,7 +1,9 @@
 """What listing stores beside a source: its columns, or those of each frame that is named."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from skerry.storage.jobs.job_sources import Entry
 
 Columns = dict[str, Any]
 
@@ -52,7 +54,13 @@ def rewritten(stored: Columns | None, change: Callable[[Columns], Columns]) -> C
     return ((change(own) if own else {}) | (for_unlisted() if is_unlisted(stored) else {})) or None
 
 
-def headings(stored: Columns | None) -> Iterator[str]:
-    """The name of every column that one of the source's rows may have."""
-    for columns in (stored or {}).get(_FRAMES, {"": stored}).values():
-        yield from (name for name in columns or () if name != _UNLISTED)
+def as_entry(source: str, fingerprint: str | None, stored: Columns | None) -> Entry:
+    frames = (stored or {}).get(_FRAMES)
+    for_all = None if frames and len(frames) > 1 else of_frame(stored, WHOLE_FILE)
+    return Entry(source, fingerprint, is_unlisted(stored), for_all, frames)
+
+
+def of_entry(entry: Entry) -> Columns | None:
+    if entry.frames is not None:
+        return {_FRAMES: entry.frames}
+    return (entry.columns or {}) | for_unlisted() if entry.unlisted else entry.columns

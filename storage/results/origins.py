@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
 from skerry.storage.db.database import Database
-from skerry.storage.tables import ChecksumRow, ResultRow, SourceRow
-from skerry.storage.tables.encoding import storable
+from skerry.storage.db.statements import by_index
+from skerry.storage.jobs import job_sources
+from skerry.storage.results import result_sets
+from skerry.storage.tables import ResultRow
 
 
 @dataclass(frozen=True)
@@ -21,35 +23,29 @@ class Origin:
 
 
 def of_source(database: Database, job_id: str, source: str) -> Origin:
-    query = select(SourceRow.address, SourceRow.fingerprint, SourceRow.number).where(
-        SourceRow.job_id == job_id, SourceRow.source == storable(source)
-    )
+    """In the version that the job read or, until it has, that it listed."""
     with database.read() as connection:
-        row = connection.execute(query).first()
-        if row is None:
-            raise NotFoundError(f"source: job {job_id} has no source {quote(source)}")
-        checksum = _checksum(connection, job_id, row.number)
-    return Origin(source, row.address or source, row.fingerprint, checksum)
-
-
-def _checksum(connection: Connection, job_id: str, number: int) -> str | None:
-    """A chunk that runs a source again lies within the one that ran it before."""
-    noted = ChecksumRow
-    query = select(noted.start, noted.checksums).where(
-        noted.job_id == job_id, noted.start <= number, noted.stop > number
+        by_index(connection)
+        key = job_sources.key_of(connection, job_id) or 0
+        numbers = job_sources.numbers_of(connection, key, [source]).values()
+        listed = next(iter(job_sources.numbered(connection, key, numbers).values()), None)
+        read = result_sets.of_source(connection, key, source)
+    if listed is None:
+        raise NotFoundError(f"source: job {job_id} has no source {quote(source)}")
+    version = (
+        (listed.entry.fingerprint, None) if read is None else (read.fingerprint, read.checksum)
     )
-    latest = query.order_by(noted.start.desc(), noted.chunk_id.desc()).limit(1)
-    row = connection.execute(latest).first()
-    return None if row is None else row.checksums.split(",")[number - row.start] or None
+    return Origin(source, listed.address or source, *version)
 
 
 def item(database: Database, job_id: str, source: str, frame: int) -> Any:
     """The `width`, `height` and `outputs` of exactly this row."""
-    query = select(ResultRow.width, ResultRow.height, ResultRow.outputs).where(
-        ResultRow.job_id == job_id, ResultRow.source == storable(source), ResultRow.frame == frame
-    )
+    query = select(ResultRow.width, ResultRow.height, ResultRow.outputs)
     with database.read() as connection:
-        row = connection.execute(query).first()
+        key = job_sources.key_of(connection, job_id) or 0
+        its_set = result_sets.of_source(connection, key, source)
+        this = ResultRow.set_id == (its_set and its_set.id), ResultRow.frame == frame
+        row = connection.execute(query.where(*this)).first()
     if row is None:
         raise NotFoundError(
             f"job {job_id} has no row for frame {frame} of {quote(source)}. "

@@ -1,39 +1,42 @@
-"""Files each committed row under its status, labels and cause, and keeps the job's counts.
+"""Files each row under its status, labels and cause, and keeps each job's counts.
 
-The index of a job comes in parts, each for a stretch of rows in commit order. A commit writes to
-the last part alone, so it touches few pages however many labels there are. `result_search` reads.
+A row is filed once, however many jobs have it. The index comes in parts, each for a stretch of
+sets' ids, so a commit touches few pages however many labels there are. A job notes which parts
+hold its sets. `result_search` reads.
 """
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, func, select
 
 from skerry.schema.records import FailureCount, LabelCount, Summary
 from skerry.storage.db.bulk_insert import insert_stored
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_terms as terms
-from skerry.storage.tables import ResultCountRow, ResultRow, ResultTermRow
-from skerry.storage.tables.encoding import storable
+from skerry.storage.tables import JobPartRow, ResultCountRow, ResultTermRow
+from skerry.storage.tables.encoding import dumps, loads, storable
 
-PART_ROWS = 16_384
+PART_ROWS = 16_384  # It is part of what is stored.
 SCORE_BINS = 20
 MAX_LABELS, MAX_CAUSES = 2000, 100  # In a summary.
-_AT_ONCE = 2000
-_ENTRY = ("job_id", "part", "term", "source", "frame", "result_id", "score")
+Filed = dict[int, float | None]  # A row's terms, each with its best score.
+
+_ENTRY = ("part", "term", "source", "frame", "set_id", "row_id", "score")
+_BOUNDS = ("first_commit", "last_commit", "first_source", "last_source")
 _label_term = lru_cache(maxsize=4096)(terms.of_label)
-_OURS = ResultRow.job_id == bindparam("job")
-_LAST = select(func.max(ResultRow.id)).where(_OURS)
-_AFTER = ResultRow.id > bindparam("after")
-_NEWER = select(ResultRow.id).where(_OURS, _AFTER).order_by(ResultRow.id)
-_SPAN = select(func.count(), func.min(ResultRow.id), func.max(ResultRow.id)).where(_OURS, _AFTER)
 
 
-class _Counts:
+def part_of(set_id: int) -> int:
+    return set_id // PART_ROWS
+
+
+class Counts:
+    """Of a set, or of what a commit adds to a job."""
+
     def __init__(self) -> None:
         self.labels: Counter[str] = Counter()
         self.bins: Counter[int] = Counter()
@@ -47,9 +50,9 @@ class _Counts:
         self.examples.setdefault(cause, source)
         return terms.of_cause(cause)
 
-    def found(self, packed: Sequence[Sequence[Any]]) -> dict[int, float | None]:
-        """Returns the terms of a row that succeeded, each with its best score."""
-        best: dict[int, float | None] = {terms.OK: None}
+    def found(self, packed: Sequence[Sequence[Any]]) -> Filed:
+        """Count the detections of a row that succeeded."""
+        best: Filed = {terms.OK: None}
         for label, score, *_ in packed:
             if label is not None:
                 label = storable(label)
@@ -62,108 +65,88 @@ class _Counts:
                     best[term] = score
         return best
 
-    def save(self, connection: Connection, job_id: str) -> None:
+    def encoded(self) -> str | None:
+        """As a set keeps them. It needs no causes, since a set that has one is never shared."""
+        if not (self.labels or self.bins):
+            return None
+        return dumps({"labels": self.labels, "scores": {str(n): c for n, c in self.bins.items()}})
+
+    def add_encoded(self, text: str | None) -> None:
+        if text is not None:
+            stored = loads(text)
+            self.labels.update(stored["labels"])
+            self.bins.update({int(number): count for number, count in stored["scores"].items()})
+
+    def save(self, connection: Connection, job_id: str, slot: int) -> None:
         counted = [
             *(("label", _label_term(name), name, n, None) for name, n in self.labels.items()),
             *(("score", number, "", n, None) for number, n in self.bins.items()),
             *(("cause", terms.of_cause(c), c, n, self.examples[c]) for c, n in self.causes.items()),
         ]
-        columns = ("job_id", "kind", "term", "name", "total", "example")
         insert_stored(
             connection,
             ResultCountRow,
-            columns,
-            [(job_id, *row) for row in counted],
-            "ON CONFLICT (job_id, kind, term) "
+            ("job_id", "slot", "kind", "term", "name", "total", "example"),
+            sorted((job_id, slot, *row) for row in counted),  # Or two commits could deadlock.
+            "ON CONFLICT (job_id, kind, term, slot) "
             "DO UPDATE SET total = result_counts.total + excluded.total",
         )
 
 
-class Filing:
-    """The terms of some rows, in the order of their ids."""
-
-    def __init__(self) -> None:
-        self.counts = _Counts()
-        self.rows: list[tuple[str, int, dict[int, float | None]]] = []
-
-    def take(self, rows: Iterable[Sequence[Any]]) -> None:
-        """Each row is its source, frame, error and packed detections."""
-        for source, frame, error, packed in rows:
-            if error is None:
-                filed = self.counts.found(packed or ())
-            else:
-                filed = {terms.FAILED: None, self.counts.failure(error, source): None}
-            self.rows.append((source, frame, filed))
+def file(connection: Connection, rows: Iterable[tuple[str, int, int, int, Filed]]) -> None:
+    """Each row is its source, its frame, its set's id, its own id and its terms."""
+    entries = [
+        (part_of(set_id), term, source, frame, set_id, row_id, score)
+        for source, frame, set_id, row_id, filed in rows
+        for term, score in filed.items()
+    ]
+    insert_stored(connection, ResultTermRow, _ENTRY, entries)
 
 
-def last_id(connection: Connection, job_id: str) -> int:
-    return connection.scalar(_LAST, {"job": job_id}) or 0
-
-
-def add(connection: Connection, job: Any, after: int, filing: Filing) -> dict[str, Any]:
-    """File the rows of a locked job that follow the id `after`. Returns changes to the job.
-
-    `filing` holds the first of them. The rest were copied inside the database, and are read here.
-    """
-    parts, indexed = list(job.parts or ()), job.indexed
-    r = ResultRow
-    ids = _newer_ids(connection, job.id, after)
-    for start in range(0, len(ids), _AT_ONCE):
-        some = ids[start : start + _AT_ONCE]
-        if unread := some[len(filing.rows) :]:
-            copied = select(r.source, r.frame, r.error, r.detections).order_by(r.id)
-            these = (r.job_id == job.id, r.id.between(unread[0], unread[-1]))
-            filing.take(connection.execute(copied.where(*these)).all())
-        entries, job_id = [], job.id
-        for row_id, (source, frame, filed) in zip(some, filing.rows, strict=False):
-            part = indexed // PART_ROWS
-            if part == len(parts):
-                parts.append(row_id)
-            indexed += 1
-            for term, score in filed.items():
-                entries.append((job_id, part, term, source, frame, row_id, score))
-        del filing.rows[: len(some)]
-        insert_stored(connection, ResultTermRow, _ENTRY, entries)
-    filing.counts.save(connection, job.id)
-    return {"parts": parts, "indexed": indexed}
-
-
-def _newer_ids(connection: Connection, job_id: str, after: int) -> Sequence[int]:
-    given = {"job": job_id, "after": after}
-    count, first, last = connection.execute(_SPAN, given).one()
-    if count and last - first + 1 == count:
-        return range(first, last + 1)
-    return connection.scalars(_NEWER, given).all()
-
-
-def change_error(connection: Connection, job: Any, row: Any, error: str) -> None:
-    """Move a failed row to the cause of another error."""
-    counts, entry = _Counts(), ResultTermRow
-    old, new = counts.failure(row.error, row.source, -1), counts.failure(error, row.source)
-    place = (entry.job_id == job.id, entry.part == bisect_right(job.parts, row.id) - 1)
-    this = (entry.term == old, entry.source == row.source, entry.frame == row.frame)
-    connection.execute(update(entry).where(*place, *this).values(term=new))
-    counts.save(connection, job.id)
-
-
-def drop_failures(connection: Connection, job: Any) -> None:
-    entry, count = ResultTermRow, ResultCountRow
-    every_part = entry.part.in_(range(len(job.parts or ())))
-    connection.execute(delete(entry).where(entry.job_id == job.id, every_part, entry.term < 0))
-    connection.execute(delete(count).where(count.job_id == job.id, count.kind == "cause"))
+def note_parts(
+    connection: Connection,
+    job_key: int,
+    slot: int,
+    commit_id: int,
+    gained: Mapping[int, tuple[str, int]],
+) -> None:
+    """`gained` has the source of each set in which the job gains rows, and their number."""
+    parts: dict[int, list[tuple[str, int]]] = {}
+    for set_id, source_and_items in sorted(gained.items()):
+        parts.setdefault(part_of(set_id), []).append(source_and_items)
+    rows = [
+        (job_key, part, slot, sum(n for _, n in s), commit_id, commit_id, min(s)[0], max(s)[0])
+        for part, s in parts.items()
+    ]
+    picks = ("min", "max") if connection.dialect.name == "sqlite" else ("least", "greatest")
+    widened = ", ".join(
+        f"{name} = {pick}(job_parts.{name}, excluded.{name})"
+        for name, pick in zip(_BOUNDS, picks * 2, strict=True)
+    )
+    insert_stored(
+        connection,
+        JobPartRow,
+        ("job_key", "part", "slot", "items", *_BOUNDS),
+        rows,
+        "ON CONFLICT (job_key, part, slot) "
+        f"DO UPDATE SET items = job_parts.items + excluded.items, {widened}",
+    )
 
 
 def summary(database: Database, job_id: str) -> Summary:
     jobs.get(database, job_id)
     count = ResultCountRow
+    total = func.sum(count.total).label("total")
+    name, example = func.min(count.name).label("name"), func.min(count.example).label("example")
+    summed = select(count.term, total, name, example).group_by(count.term).having(total > 0)
     with database.read() as connection:
 
         def commonest(kind: str, limit: int) -> list[Any]:
-            query = select(count).where(count.job_id == job_id, count.kind == kind, count.total > 0)
-            rows = connection.execute(query.order_by(count.total.desc(), count.term).limit(limit))
+            query = summed.where(count.job_id == job_id, count.kind == kind)
+            rows = connection.execute(query.order_by(total.desc(), count.term).limit(limit))
             return sorted(rows, key=lambda row: (-row.total, row.name))
 
-        bins = {row.term: row.total for row in commonest("score", SCORE_BINS)}
+        bins = {row.term: int(row.total) for row in commonest("score", SCORE_BINS)}
         return Summary(
             labels=[
                 LabelCount(label=r.name, count=r.total) for r in commonest("label", MAX_LABELS)

@@ -1,32 +1,38 @@
-"""Result rows, and the record of how they were made."""
+"""Reads a job's result rows, each with the record of how it was made."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, func, select
 
 from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
 from skerry.schema.detections import Detection, detections, extra_keys
 from skerry.schema.records import ResultFilter
-from skerry.storage.db.bulk_insert import Batch
-from skerry.storage.db.database import Database, insert_new
-from skerry.storage.jobs import jobs
-from skerry.storage.results import cursors, result_index, result_search
+from skerry.storage.db.database import Database
+from skerry.storage.db.statements import by_index, run
+from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.results import cursors, result_search, result_sets
 from skerry.storage.results.cursors import Cursor
 from skerry.storage.tables import JobRow, ProvenanceRow, ResultRow
-from skerry.storage.tables.encoding import storable
+from skerry.storage.tables.encoding import loads
 
-_ROWS = select(
-    *(ResultRow.source, ResultRow.frame, ResultRow.time, ResultRow.width, ResultRow.height),
-    *(ResultRow.status, ResultRow.error, ResultRow.outputs, ResultRow.detections),
-    *(ResultRow.columns, ResultRow.decode_ms, ResultRow.run_ms, ResultRow.decode_scale),
-    *(ResultRow.decoder, ResultRow.provenance_id, ResultRow.id),
-).where(ResultRow.id.in_(bindparam("ids", expanding=True)))
+PAGE_BYTES = 4_000_000  # Of stored outputs. A page has at least one row, whatever its size.
+_ROW_BYTES = 200  # What a row weighs apart from its outputs.
+
+_JOB = select(JobRow.key, JobRow.roles).where(JobRow.id == bindparam("job"))
+_SIZES = "SELECT id, size FROM result_rows WHERE id IN :ids[bigint]"
+_ROWS = f"""
+    SELECT r.id, r.set_id, {result_search.commit_number("r.set_id", "r.commit_id")},
+        (SELECT l.number FROM result_links l WHERE l.job_key = :job AND l.set_id = r.set_id),
+        r.provenance_id, r.frame, r.time, r.width, r.height, r.status, r.error,
+        CAST(r.outputs AS text), CAST(r.detections AS text),
+        r.decode_ms, r.run_ms, r.decode_scale, r.decoder
+    FROM result_rows r WHERE r.id IN :ids[bigint]"""
 
 
 @dataclass(frozen=True)
@@ -57,80 +63,8 @@ class NewResult:
     outputs: dict[str, Any] | None = None
     decode_ms: float | None = None
     run_ms: float | None = None
-    columns: dict[str, Any] | None = None
     decode_scale: float | None = None
     decoder: str | None = None
-
-
-class Prepared:
-    """New rows, with all the work done on them that needs no lock."""
-
-    def __init__(
-        self,
-        dialect: Dialect,
-        job_id: str,
-        roles: Mapping[str, str] | None,
-        rows: Sequence[NewResult],
-        provenance: Provenance,
-    ) -> None:
-        names = next((list(row.outputs) for row in rows if row.outputs), None)
-        provenance = replace(provenance, output_names=names)
-        self._provenance = {"id": provenance.id, **asdict(provenance)}
-        columns = {f.name: [getattr(row, f.name) for row in rows] for f in fields(NewResult)}
-        errors = [row.error and storable(row.error) for row in rows]
-        found = [_packed(row.outputs, roles) if row.error is None else None for row in rows]
-        columns |= {
-            "job_id": [job_id] * len(rows),
-            "provenance_id": [provenance.id] * len(rows),
-            "source": [storable(row.source) for row in rows],
-            "status": ["ok" if error is None else "failed" for error in errors],
-            "error": errors,
-            "detections": found,
-        }
-        self._batch = Batch(dialect, ResultRow, columns)
-        self.filing = result_index.Filing()
-        self.filing.take(zip(columns["source"], columns["frame"], errors, found, strict=True))
-        self.ok = errors.count(None)
-        self.failed = len(rows) - self.ok
-
-    def insert(self, connection: Connection) -> None:
-        if self.ok or self.failed:
-            connection.execute(insert_new(connection, ProvenanceRow), self._provenance)
-            self._batch.insert(connection)
-
-
-def _packed(outputs: Any, roles: Mapping[str, str] | None) -> list[Any] | None:
-    found = detections(outputs, roles) if roles else ()
-    return [[each["label"], each["score"], *(each["box"] or ())] for each in found] or None
-
-
-def _unpacked(packed: list[Any] | None) -> list[Detection]:
-    return [{"label": each[0], "score": each[1], "box": each[2:] or None} for each in packed or ()]
-
-
-def detect_again(connection: Connection, which: Any, roles: Mapping[str, str]) -> None:
-    """Read the detections of some rows, which are not in the index yet, by other roles."""
-    ids = connection.scalars(select(ResultRow.id).where(which)).all()
-    change = update(ResultRow).where(ResultRow.id == bindparam("row"))
-    for start in range(0, len(ids), 500):
-        some = ResultRow.id.in_(ids[start : start + 500])
-        rows = connection.execute(select(ResultRow.id, ResultRow.outputs).where(some))
-        found = [{"row": row.id, "detections": _packed(row.outputs, roles)} for row in rows]
-        connection.execute(change, found)
-
-
-def merge_source_failure(connection: Connection, job: Any, failure: NewResult) -> bool:
-    """Several segments of a video may fail, but it has one failed row: the earliest failure's.
-
-    Returns whether it had one already.
-    """
-    row = (ResultRow.job_id == job.id, ResultRow.source == failure.source, ResultRow.frame == -1)
-    known = connection.execute(select(ResultRow).where(*row)).first()
-    if known is not None and (failure.time or 0) < (known.time or 0):
-        error = storable(failure.error or "")
-        connection.execute(update(ResultRow).where(*row).values(time=failure.time, error=error))
-        result_index.change_error(connection, job, known, error)
-    return known is not None
 
 
 def page(
@@ -140,7 +74,7 @@ def page(
     limit: int,
     filter: ResultFilter | None = None,
 ) -> dict[str, Any]:
-    """Some rows, as a `ResultPage`.
+    """Some rows, as a `ResultPage`: up to `limit`, and fewer where they are large.
 
     An ended job's rows sort by source and frame. A cursor that began while the job ran follows
     commit order, so that it misses no row.
@@ -164,21 +98,23 @@ def read_after(
     *,
     ok_only: bool = False,
 ) -> tuple[dict[int, dict[str, Any]], Cursor, bool]:
-    """Rows by their ids, the cursor after them, and whether more follow."""
+    """Rows by their places in commit order, the cursor after them, and whether more follow."""
     with database.read() as connection:
-        ids = result_search.ids(connection, job_id, only, cursor.after, limit + 1)
-        rows = _read(connection, job_id, ids[:limit])
+        by_index(connection)
+        job = _job(connection, job_id)
+        ids = result_search.ids(connection, job.key, only, cursor.after, limit + 1)
+        fitting = _fitting(connection, ids[:limit])
+        rows = _read(connection, job, fitting)
         # Only now, or what happens between the check and the reading would go unseen.
         cursors.check(connection, job_id, cursor, ok_only=ok_only or result_search.wants_ok(only))
     if rows:
-        last_id, last = next(reversed(rows.items()))
-        cursor = cursor._replace(after=cursor.position_of(last_id, last))
+        cursor = cursor._replace(after=cursor.position_of(*next(reversed(rows.items()))))
     kept = {
-        row_id: row
-        for row_id, row in rows.items()
-        if cursor.covers(row_id) and (row["status"] == "ok" or not ok_only)
+        place: row
+        for place, row in rows.items()
+        if cursor.covers(place) and (row["status"] == "ok" or not ok_only)
     }
-    return kept, cursor, len(ids) > limit
+    return kept, cursor, len(ids) > len(fitting)
 
 
 def stream(
@@ -193,11 +129,14 @@ def stream(
 def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, Any]:
     """The row at or just after a frame, as an `ItemPlace`."""
     jobs.get(database, job_id)
-    ours, number = (ResultRow.job_id == job_id, ResultRow.source == source), ResultRow.frame
+    number = ResultRow.frame
     with database.read() as connection:
+        job = _job(connection, job_id)
+        its_set = result_sets.of_source(connection, job.key, source)
 
         def one(column: Any, *conditions: Any) -> Any:
-            return connection.scalar(select(column).where(*ours, *conditions))
+            ours = ResultRow.set_id == (its_set and its_set.id)
+            return connection.scalar(select(column).where(ours, *conditions))
 
         first, last = one(func.min(number)), one(func.max(number))
         if first is None:
@@ -205,8 +144,7 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
         # A source that could not be read at all has only the row of frame -1.
         found = one(func.min(number), number >= (-1 if last == -1 else frame))
         at = frame if found is None else found
-        ids = [] if found is None else [one(ResultRow.id, number == found)]
-        rows = _read(connection, job_id, ids)
+        rows = _read(connection, job, [] if found is None else [one(ResultRow.id, number == found)])
         return {
             "result": next(iter(rows.values()), None),
             "previous_frame": one(func.max(number), number < at),
@@ -216,16 +154,48 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
         }
 
 
-def _read(connection: Connection, job_id: str, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
-    """In the order of `ids`, less the rows that a retry has dropped meanwhile."""
-    rows = {row[-1]: row for row in connection.execute(_ROWS, {"ids": ids}).all()}
-    used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[-2] for row in rows.values()}))
+def _job(connection: Connection, job_id: str) -> Any:
+    if (job := connection.execute(_JOB, {"job": job_id}).first()) is None:
+        raise cursors.deleted(job_id)
+    return job
+
+
+def in_pages(sized: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+    """Group the ids of rows, each given with its size, so that no group is heavier than a page."""
+    ids: list[int] = []
+    total = 0
+    for row_id, size in sized:
+        if ids and total + size + _ROW_BYTES > PAGE_BYTES:
+            yield ids
+            ids, total = [], 0
+        ids.append(row_id)
+        total += size + _ROW_BYTES
+    if ids:
+        yield ids
+
+
+def _fitting(connection: Connection, ids: list[int]) -> list[int]:
+    """As many of the first as fill a page."""
+    sizes: dict[int, int] = dict(run(connection, _SIZES, ids=ids).all())
+    return next(in_pages((row_id, sizes.get(row_id, 0)) for row_id in ids), [])
+
+
+def _read(connection: Connection, job: Any, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
+    """In the order of `ids`, less the rows that a retry or a deletion has dropped meanwhile."""
+    found = run(connection, _ROWS, job=job.key, ids=list(ids))
+    rows = {row[0]: row for row in found if row[2] is not None}
+    listed = job_sources.numbered(connection, job.key, (row[3] for row in rows.values()))
+    used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[4] for row in rows.values()}))
     made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
-    results = {i: _result(rows[i], *made[rows[i][-2]]) for i in ids if i in rows}
-    roles = connection.scalar(select(JobRow.roles).where(JobRow.id == job_id)) or {}
-    if extra_keys(roles):  # Masks and the like are stored once, in the outputs.
-        for result in results.values():
-            result["detections"] = detections(result["outputs"], roles)
+    # A detection's further keys are not stored twice.
+    roles = job.roles if extra_keys(job.roles or {}) else None
+    results = {}
+    for _, set_id, commit, number, provenance, *row in (rows[i] for i in ids if i in rows):
+        if number in listed and provenance in made:
+            result = _result(row, listed[number].entry, *made[provenance])
+            if roles and result["status"] == "ok":
+                result["detections"] = detections(result["outputs"], roles)
+            results[result_search.place(commit, set_id, row[0])] = result
     return results
 
 
@@ -248,20 +218,27 @@ def _in_order(outputs: dict[str, Any] | None, names: list[str] | None) -> dict[s
     return {name: outputs[name] for name in names if name in outputs} | outputs
 
 
-def _result(row: Any, made: dict[str, Any], output_names: list[str] | None) -> dict[str, Any]:
+def _unpacked(text: str | None) -> list[Detection]:
+    packed = loads(text) if text else ()
+    return [{"label": each[0], "score": each[1], "box": each[2:] or None} for each in packed]
+
+
+def _result(
+    row: Any, entry: job_sources.Entry, made: dict[str, Any], output_names: list[str] | None
+) -> dict[str, Any]:
     """A row is unpacked by position, which is several times as quick as by name."""
-    source, frame, time, width, height, status, error, outputs, found, columns, *rest = row
+    frame, time, width, height, status, error, outputs, found, *rest = row
     return {
-        "source": source,
+        "source": entry.source,
         "frame": frame,
         "time": time,
         "width": width,
         "height": height,
         "status": status,
         "error": error,
-        "outputs": _in_order(outputs, output_names),
+        "outputs": _in_order(outputs and loads(outputs), output_names),
         "detections": _unpacked(found),
-        "columns": columns or {},
+        "columns": dict(entry.columns_of(frame) or ()),
         "metadata": {
             **made,
             "decode_scale": rest[2] or 1.0,

@@ -1,52 +1,66 @@
-"""Finds the next rows that pass a filter, at a cost that hardly depends on how many do."""
+"""Finds a job's next rows that pass a filter, at a cost that hardly depends on how many do.
 
-from bisect import bisect_right
-from collections.abc import Callable
-from typing import Any
+The index is shared by all jobs. A search asks only the parts in which the job has sets, in the
+order of their bounds, and passes over the entries of sets to which the job has no link.
+"""
 
-from sqlalchemy import (
-    Connection,
-    Integer,
-    Select,
-    Text,
-    bindparam,
-    func,
-    literal,
-    select,
-    tuple_,
-    union_all,
-)
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
 
 from skerry.schema.records import ResultFilter
-from skerry.storage.db.database import follow_indexes
+from skerry.storage.db.statements import AS_WRITTEN, run
+from skerry.storage.results import result_index, result_sets
 from skerry.storage.results import result_terms as terms
-from skerry.storage.tables import JobRow, ResultRow, ResultTermRow
+from skerry.storage.results.result_sets import linked
 
-# Where a reader stands: after a row id in commit order, or after a (source, frame) in sorted order.
+# Where a reader stands: after a `place` in commit order, or a (source, frame) in sorted order.
 Position = int | tuple[str, int]
 # Up to so many high scores in a part are found by score and sorted. More are met soon in any order.
 _FEW = 500
-_ENTRY = ResultTermRow
+# In commit order, so many rows are tried in turn. If too few of them pass, the index is quicker.
+_TRIED = 4096
+_FIRST_FRAME, _LAST_FRAME = -2, 2**31 - 1
+
+_PARTS = """
+    SELECT part, sum(items) AS items, min(first_commit) AS first_commit,
+        max(last_commit) AS last_commit, min(first_source) AS first_source,
+        max(last_source) AS last_source
+    FROM job_parts WHERE job_key = :job GROUP BY part"""
+_OF_TERM = "FROM result_terms t WHERE t.part = :part AND t.term = :term"
+_HIGH = "t.score >= :least ORDER BY t.score"
+_SCORED = " AND t.score + 0 >= :least"  # The sum keeps the planner off the index of scores.
+_COMMITS = "FROM commits WHERE job_key = :job AND number BETWEEN :first AND :last"
+
+
+def place(commit: int, set_id: int, frame: int) -> int:
+    """A row's place in its job's commit order."""
+    return commit << 95 | set_id << 32 | frame + 1
+
+
+def _unplaced(position: int) -> tuple[int, int, int]:
+    return position >> 95, position >> 32 & 2**63 - 1, min(position & 2**32 - 1, 2**31) - 1
+
+
+def commit_number(set_id: str, computed_by: str) -> str:
+    """SQL for the number of the commit that gave the job a row. NULL if it does not have it."""
+    return (
+        "(SELECT (SELECT c.number FROM commits c "
+        f"WHERE c.id = coalesce(l.commit_id, {computed_by})) "
+        f"FROM result_links l WHERE l.job_key = :job AND l.set_id = {set_id})"
+    )
 
 
 def ids(
-    connection: Connection, job_id: str, only: ResultFilter, after: Position, count: int
+    connection: Connection, job_key: int, only: ResultFilter, after: Position, count: int
 ) -> list[int]:
     """The ids of the first `count` rows after a position, in its order."""
-    follow_indexes(connection)
-    if connection.dialect.name == "postgresql":
-        # Sorts are small here, but the penalty on them would have each query compiled.
-        connection.exec_driver_sql("SET LOCAL jit = off")
-    wanted = _terms(only)
-    if wanted is None:
-        return list(connection.scalars(_unindexed(job_id, only.source, after).limit(count)))
-    if not wanted:
-        return []
-    parts = connection.scalar(select(JobRow.parts).where(JobRow.id == job_id)) or []
-    search = _Search(connection, job_id, wanted, only)
-    if isinstance(after, int):
-        return search.in_commit_order(parts, after, count)
-    return search.in_sorted_order(len(parts), after, count)
+    search = _Search(connection, job_key, only, count)
+    return search.in_commit_order(after) if isinstance(after, int) else search.sorted(after)
 
 
 def wants_ok(only: ResultFilter) -> bool:
@@ -65,106 +79,211 @@ def _terms(only: ResultFilter) -> list[int] | None:
     return (list(set(map(terms.of_label, only.label))) or [terms.OK]) if succeeded else None
 
 
-def _unindexed(job_id: str, source: str | None, after: Position) -> Select[Any]:
-    row = ResultRow
-    query = select(row.id).where(row.job_id == job_id)
-    if source is not None:
-        query = query.where(row.source == source)
-    if isinstance(after, int):
-        # A sum keeps the planner from walking the whole job by id in search of one source.
-        order = row.id if source is None else row.id + 0
-        return query.where(order > after).order_by(order)
-    return query.where(_after(row, source, after)).order_by(row.source, row.frame)
-
-
-def _after(table: Any, source: str | None, position: tuple[str, int]) -> Any:
-    if source is None:
-        return tuple_(table.source, table.frame) > tuple_(*map(literal, position))
-    # Within one source SQLite would not seek to a pair.
-    return table.frame > position[1] if source == position[0] else literal(source > position[0])
-
-
-def _together(queries: list[Any]) -> Any:
-    """SQLite takes a LIMIT inside a UNION only within a subquery."""
-    if len(queries) == 1:
-        return queries[0].subquery()
-    return union_all(*(select(query.subquery()) for query in queries)).subquery()
+class _Part(NamedTuple):
+    number: int
+    items: int  # The job's.
+    first_commit: int
+    last_commit: int
+    first_source: str
+    last_source: str
 
 
 class _Search:
-    """Asks each part of a job's index in turn, with statements that are built once."""
-
     def __init__(
-        self, connection: Connection, job_id: str, wanted: list[int], only: ResultFilter
+        self, connection: Connection, job_key: int, only: ResultFilter, count: int
     ) -> None:
-        self._connection, self._source = connection, only.source
-        entries = select(_ENTRY.source, _ENTRY.frame, _ENTRY.result_id).where(
-            _ENTRY.job_id == job_id, _ENTRY.part == bindparam("part")
-        )
-        if only.source is not None:
-            entries = entries.where(_ENTRY.source == only.source)
-        # A query for each term: given an IN, PostgreSQL may read the whole part.
-        self._filed = [entries.where(_ENTRY.term == term) for term in wanted]
-        self._high = self._count_high = None
-        if (least := only.min_score) is not None:
-            if only.source is None:
-                high = [q.where(_ENTRY.score >= least).order_by(_ENTRY.score) for q in self._filed]
-                self._high = _together([query.limit(_FEW) for query in high])
-                # With the score alone, the index answers and no entry is fetched.
-                scores = [query.with_only_columns(_ENTRY.score).limit(_FEW) for query in high]
-                self._count_high = select(func.count()).select_from(_together(scores))
-            # The sum keeps these off the index of scores.
-            self._filed = [query.where(_ENTRY.score + 0 >= least) for query in self._filed]
+        self._connection, self._job, self._only, self._count = connection, job_key, only, count
+        self._wanted = _terms(only)
+        self._scored = "" if only.min_score is None else _SCORED
 
-    def _ways(self, first_of: Callable[[Any, Any], Any]) -> list[Any]:
-        """A query by score if there is one, and one in order. `first_of` narrows and sorts."""
-        ways = [] if self._high is None else [first_of(select(self._high).distinct(), self._high.c)]
-        each = [first_of(query, _ENTRY) for query in self._filed]
-        if len(each) == 1:
-            return [*ways, *each]
-        together = _together(each)
-        return [*ways, first_of(select(together).distinct(), together.c)]
+    def _run(self, query: str, **values: Any) -> list[Any]:
+        given = {"job": self._job, "least": self._only.min_score, "count": self._count, **values}
+        return list(run(self._connection, query, **given))
 
-    def _ask(self, queries: list[Any], part: int, **values: Any) -> list[tuple[Any, ...]]:
-        """Run whichever is quicker in this part, of one query for each way."""
-        query = queries[-1]
-        if self._count_high is not None:
-            high = self._connection.execute(self._count_high, {"part": part}).scalar_one()
-            if not high:
-                return []
-            query = queries[0] if high < _FEW else query
-        return list(map(tuple, self._connection.execute(query, {"part": part, **values})))
-
-    def in_commit_order(self, parts: list[int], after: int, count: int) -> list[int]:
-        queries = self._ways(
-            lambda query, of: query.where(of.result_id > after).order_by(of.result_id).limit(count)
-        )
-        found: list[int] = []
-        for part in range(max(bisect_right(parts, after) - 1, 0), len(parts)):
-            found += [row_id for _, _, row_id in self._ask(queries, part)]
-            if len(found) >= count:
-                break
-        return found[:count]
-
-    def in_sorted_order(self, parts: int, after: tuple[str, int], count: int) -> list[int]:
+    def sorted(self, after: tuple[str, int]) -> list[int]:
         """Once there are enough rows, a part is asked only for those that would displace one."""
-        name, frame = bindparam("name", type_=Text), bindparam("last", type_=Integer)
-
-        def later(query: Any, entry: Any) -> Any:
-            query = query.where(_after(entry, self._source, after))
-            return query.order_by(entry.source, entry.frame).limit(count)
-
-        def between(query: Any, entry: Any) -> Any:
-            before = tuple_(entry.source, entry.frame) < tuple_(name, frame)
-            return later(query.where(entry.frame < frame if self._source else before), entry)
-
-        first, displacing = self._ways(later), self._ways(between)
+        parts = [part for part in self._parts() if part.last_source >= after[0]]
         found: list[tuple[Any, ...]] = []
-        for part in range(parts):
-            if len(found) < count:
-                rows = self._ask(first, part)
-            else:
-                rows = self._ask(displacing, part, name=found[-1][0], last=found[-1][1])
-            if rows:
-                found = sorted(found + rows)[:count]
-        return [row_id for _, _, row_id in found]
+        for part, ways in self._ways(sorted(parts, key=lambda part: part.first_source)):
+            low, high = (
+                max(after, (part.first_source, _FIRST_FRAME)),
+                (part.last_source, _LAST_FRAME),
+            )
+            if len(found) == self._count:
+                if part.first_source > found[-1][0]:
+                    break
+                high = min(high, found[-1][:2])
+            for entries, given in ways:
+                query = (
+                    f"SELECT t.source, t.frame, t.row_id {entries} "
+                    "AND (t.source, t.frame) > (:source, :frame) "
+                    "AND (t.source, t.frame) <= (:last_source, :last_frame) "
+                    f"AND {linked('t.set_id')} ORDER BY t.source, t.frame LIMIT :count"
+                )
+                given |= {"last_source": high[0], "last_frame": high[1]}
+                found = self._merged(found, self._run(query, source=low[0], frame=low[1], **given))
+        return [row[-1] for row in found]
+
+    def in_commit_order(self, after: int) -> list[int]:
+        # No later commit counts, or one that lands between two statements could be passed over.
+        ((last,),) = self._run("SELECT coalesce(max(number), 0) FROM commits WHERE job_key = :job")
+        if self._only.source is not None:
+            return self._by_commit_from_index(after, last)
+        rows = self._in_turn(after, last)
+        if self._wanted is None:
+            return [row_id for _, row_id in islice(rows, self._count)]
+        found: list[int] = []
+        tried, size = 0, self._count
+        while tried < _TRIED and len(found) < self._count:
+            some = list(islice(rows, size))
+            found += self._passing([row_id for _, row_id in some])
+            if len(some) < size:
+                return found[: self._count]
+            after, tried, size = some[-1][0], tried + size, min(size * 4, _TRIED)
+        if len(found) < self._count:
+            found += self._by_commit_from_index(after, last)
+        return found[: self._count]
+
+    def _in_turn(self, after: int, last: int) -> Iterator[tuple[int, int]]:
+        """The place and id of each row, a few commits at a time."""
+        first = _unplaced(after)[0]
+        later = f"SELECT id, number, items {_COMMITS} ORDER BY number LIMIT 256"
+        computed = "SELECT commit_id, set_id, frame, id FROM result_rows "
+        links = "SELECT commit_id, set_id FROM result_links "
+        these = "WHERE commit_id IN :ids[bigint]"
+        while commits := self._run(later, first=first, last=last):
+            numbers, total = {}, 0
+            for commit_id, number, items in commits:
+                numbers[commit_id], first, total = number, number + 1, total + items
+                if total > max(self._count, 256):
+                    break
+            own = self._run(computed + these, ids=list(numbers))
+            placed = sorted((place(numbers[c], s, frame), row_id) for c, s, frame, row_id in own)
+            sets = sorted((numbers[c], s) for c, s in self._run(links + these, ids=list(numbers)))
+            shared = self._of_sets(sets, after)
+            yield from heapq.merge((row for row in placed if row[0] > after), shared)
+
+    def _of_sets(self, sets: list[tuple[int, int]], after: int) -> Iterator[tuple[int, int]]:
+        """The rows of sets that came whole, each with its commit. One may be a long video."""
+        commit, set_id, frame = _unplaced(after)
+        by_commit = defaultdict(list)
+        for number, each in sets:
+            if (number, each) >= (commit, set_id):
+                by_commit[number].append(each)
+        rows = (
+            "SELECT set_id, frame, id FROM result_rows WHERE {} ORDER BY set_id, frame LIMIT 1000"
+        )
+        of_one = rows.format("set_id = :id AND frame > :frame")
+        of_several = rows.format("set_id IN :ids[bigint]")
+        for number, left in by_commit.items():
+            begun = frame if (number, left[0]) == (commit, set_id) else None
+            while left:
+                if begun is None:
+                    asked, found = left[:500], self._run(of_several, ids=left[:500])
+                else:
+                    asked, found = left[:1], self._run(of_one, id=left[0], frame=begun)
+                yield from ((place(number, s, at), row_id) for s, at, row_id in found)
+                if len(found) < 1000:
+                    left, begun = left[len(asked) :], None
+                else:
+                    left, begun = left[left.index(found[-1][0]) :], found[-1][1]
+
+    def _passing(self, row_ids: list[int]) -> list[int]:
+        query = (
+            "SELECT r.id FROM result_rows r WHERE r.id IN :ids[bigint] AND (SELECT 1 "
+            "FROM result_terms t WHERE t.part = r.set_id / :span AND t.term = :term "
+            "AND t.source = (SELECT s.source FROM result_sets s WHERE s.id = r.set_id) "
+            f"AND t.frame = r.frame AND t.set_id = r.set_id{self._scored}) = 1"
+        )
+        passing = {
+            row_id
+            for term in self._wanted or ()
+            for (row_id,) in self._run(query, ids=row_ids, term=term, span=result_index.PART_ROWS)
+        }
+        return [row_id for row_id in row_ids if row_id in passing]
+
+    def _by_commit_from_index(self, after: int, last: int) -> list[int]:
+        """A part's bounds are ids of commits, whose order is only roughly that of their numbers."""
+        first, set_id, frame = _unplaced(after)
+        ((lowest, highest),) = self._run(
+            f"SELECT min(id), max(id) {_COMMITS}", first=first, last=last
+        )
+        if lowest is None:
+            return []
+        parts = [part for part in self._parts() if part.last_commit >= lowest]
+        number = commit_number(
+            "t.set_id", "(SELECT r.commit_id FROM result_rows r WHERE r.id = t.row_id)"
+        )
+        found: list[tuple[Any, ...]] = []
+        for part, ways in self._ways(sorted(parts, key=lambda part: part.first_commit)):
+            if part.first_commit > highest:
+                break
+            for entries, given in ways:
+                query = (
+                    f"SELECT * FROM (SELECT {number} AS number, t.set_id, t.frame, t.row_id "
+                    f"{entries} AND t.source BETWEEN :first_source AND :last_source "
+                    f"{AS_WRITTEN}) x WHERE (number, set_id, frame) > (:first, :id, :frame) "
+                    "AND number <= :last ORDER BY number, set_id, frame LIMIT :count"
+                )
+                given |= {"first_source": part.first_source, "last_source": part.last_source}
+                rows = self._run(query, first=first, id=set_id, frame=frame, last=last, **given)
+                found = self._merged(found, rows)
+            if len(found) == self._count and found[-1][0] < last:
+                last = found[-1][0]
+                ((highest,),) = self._run(f"SELECT max(id) {_COMMITS}", first=first, last=last)
+        return [row[-1] for row in found]
+
+    def _merged(self, found: list[tuple[Any, ...]], rows: list[Any]) -> list[tuple[Any, ...]]:
+        return sorted({*found, *map(tuple, rows)})[: self._count] if rows else found
+
+    def _parts(self) -> list[_Part]:
+        if (source := self._only.source) is None:
+            return [_Part(*row) for row in self._run(_PARTS)]
+        if (its := result_sets.of_source(self._connection, self._job, source)) is None:
+            return []
+        return [_Part(result_index.part_of(its.id), its.items, 0, 2**63, its.source, its.source)]
+
+    def _ways(self, parts: list[_Part]) -> Iterator[tuple[_Part, list[tuple[str, dict[str, Any]]]]]:
+        """For each part that has a wanted term, the quickest way to the entries of each term."""
+        wanted = [terms.OK, terms.FAILED] if self._wanted is None else self._wanted
+        by_score = self._only.min_score is not None and self._only.source is None
+        start, size = 0, 4
+        while some := parts[start : start + size]:  # The first few parts often fill the page.
+            start, size = start + size, size * 8
+            sizes = {term: self._sizes(some, term, by_score=by_score) for term in wanted}
+            for part in some:
+                present = {term: n for term in wanted if (n := sizes[term].get(part.number))}
+                if not present:
+                    continue
+                given: dict[str, Any] = {"part": part.number}
+                in_order = _OF_TERM + self._scored
+                # Where the job has few of a part's rows, it would meet mostly those of others.
+                sparse = part.items**2 * len(parts) < self._count * result_index.PART_ROWS
+                if sparse and self._only.source is None:
+                    in_order += " AND t.source IN :names[text]"
+                    given["names"] = self._sources_in(part)
+                high = f"FROM (SELECT * {_OF_TERM} AND {_HIGH} {AS_WRITTEN}) t WHERE 1 = 1"
+                ways = {
+                    term: high if by_score and n < _FEW else in_order for term, n in present.items()
+                }
+                yield part, [(entries, given | {"term": term}) for term, entries in ways.items()]
+
+    def _sizes(self, parts: list[_Part], term: int, *, by_score: bool) -> dict[int, int]:
+        """How many entries each part has for a term: up to a few high scores, or else up to one."""
+        entries = _OF_TERM.replace(":part", "p.part")
+        entries += f" AND {_HIGH} LIMIT {_FEW}" if by_score else " ORDER BY t.source LIMIT 1"
+        query = (
+            f"SELECT p.part, (SELECT count(*) FROM (SELECT 1 {entries}) x) FROM (SELECT DISTINCT "
+            "part FROM job_parts WHERE job_key = :job AND part IN :parts[bigint]) p"
+        )
+        return dict(self._run(query, term=term, parts=[part.number for part in parts]))
+
+    def _sources_in(self, part: _Part) -> list[str]:
+        query = (
+            "SELECT (SELECT s.source FROM result_sets s WHERE s.id = l.set_id) FROM result_links l "
+            "WHERE l.job_key = :job AND l.set_id >= :first AND l.set_id < :stop"
+        )
+        first = part.number * result_index.PART_ROWS
+        return [
+            name for (name,) in self._run(query, first=first, stop=first + result_index.PART_ROWS)
+        ]

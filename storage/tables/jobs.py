@@ -4,8 +4,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index
+from sqlalchemy import BigInteger, ForeignKey, Index, Integer, Sequence
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.sql.functions import FunctionElement
 
 from skerry.storage.tables.columns import Base, ExactJson, OrderedJson
 
@@ -17,15 +19,36 @@ class Secrets(StrEnum):
     FOR_RETRY = "for_retry"
 
 
+_KEYS = Sequence("job_keys", metadata=Base.metadata)
+
+
+class _NextKey(FunctionElement[int]):
+    type = Integer()
+    inherit_cache = True
+
+
+@compiles(_NextKey, "sqlite")
+def _next_on_sqlite(*_: Any, **__: Any) -> str:
+    return '(SELECT coalesce(max("key"), 0) + 1 FROM jobs)'
+
+
+@compiles(_NextKey, "postgresql")
+def _next_on_postgresql(*_: Any, **__: Any) -> str:
+    return f"nextval('{_KEYS.name}')"
+
+
 class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         Index(None, "state", "queue"),
         Index(None, "created_at"),
         Index(None, "secrets"),
+        Index(None, "key", unique=True),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
+    # Stands for it in the tables that have a row for each source.
+    key: Mapped[int] = mapped_column(default=_NextKey(), server_default="0")
     name: Mapped[str]
     state: Mapped[str]
     error: Mapped[str | None]
@@ -46,8 +69,8 @@ class JobRow(Base):
     secrets: Mapped[str | None]  # One of `Secrets`. NULL if it has none.
     networks: Mapped[dict[str, Any] | None]  # As the first worker resolved them.
     roles: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
-    parts: Mapped[list[Any] | None]  # The first result id in each part of its index.
-    indexed: Mapped[int] = mapped_column(BigInteger, server_default="0")  # Rows ever filed there.
+    commits: Mapped[int] = mapped_column(BigInteger, server_default="0")  # The last one's number.
+    indexed: Mapped[int] = mapped_column(BigInteger, server_default="0")  # Rows it has ever had.
     listed: Mapped[bool] = mapped_column(default=False)
     listing_expires: Mapped[float] = mapped_column(default=0.0)
     # Kept in step by each commit, so that status costs the same for a job of any size.

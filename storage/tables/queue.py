@@ -1,32 +1,19 @@
-"""A job's sources, the chunks that workers lease, and what workers note about the job."""
+"""The chunks that workers lease, and what workers note about a job."""
 
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base, ExactJson, OrderedJson, Serial, SourceName
+from skerry.storage.tables.columns import Base, ExactJson, Serial, SourceName
 
 
 class ChunkState(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
     DONE = "done"
-
-
-class SourceRow(Base):
-    __tablename__ = "sources"
-    __table_args__ = (UniqueConstraint("job_id", "source"),)
-
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
-    number: Mapped[int] = mapped_column(primary_key=True)
-    source: Mapped[str] = mapped_column(SourceName)
-    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
-    address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
-    fingerprint: Mapped[str | None]  # Size and times, or ETag: as listed, then as read.
-    split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 
 
 class SkippedRow(Base):
@@ -79,18 +66,6 @@ class TurnRow(Base):
 
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     served: Mapped[float]  # Unix time on the database's clock.
-
-
-class ChecksumRow(Base):
-    """Of the local files that a chunk read. One row for them all keeps its commit short."""
-
-    __tablename__ = "checksums"
-
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
-    start: Mapped[int] = mapped_column(primary_key=True)
-    chunk_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
-    stop: Mapped[int]
-    checksums: Mapped[str]  # One for each source, between commas. Empty where there is none.
 
 
 class DeclineRow(Base):

@@ -1,14 +1,12 @@
-"""Result rows, how they were made, and which of them later jobs may copy."""
+"""Result rows, each stored once, and the links by which jobs have them.
+
+Only `result_rows` has a foreign key. Elsewhere one would cost each commit a look-up for every row,
+and each night an index. `gc/deletion.py` keeps the references whole.
+"""
 
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    ForeignKey,
-    Index,
-    UniqueConstraint,
-    text,
-)
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName
@@ -31,81 +29,132 @@ class ProvenanceRow(Base):
     decode_note: Mapped[str | None]
 
 
+class ResultSetRow(Base):
+    """The rows of one source. Until it has a `key`, it belongs to one job, which may add to it.
+
+    With a key its rows never change, and any job may link to it. It goes with its last link.
+    """
+
+    __tablename__ = "result_sets"
+    __table_args__ = (Index(None, "source"),)
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True, autoincrement=False)  # Its 1st row's.
+    original_id: Mapped[int | None] = mapped_column(BigInteger)  # The set it reads by other roles.
+    items: Mapped[int]
+    failed: Mapped[int]  # Among `items`.
+    has_artifacts: Mapped[bool]  # Whether its outputs may name one, so that reuse must read them.
+    source: Mapped[str] = mapped_column(SourceName)
+    key: Mapped[str | None]  # The hash of all that decides its outputs, but for the file.
+    fingerprint: Mapped[str | None]  # The file's version, as read or last found to be the same.
+    checksum: Mapped[str | None]
+    roles: Mapped[str]  # The hash of those by which its detections were read.
+    # What a link adds to its job's counts: `labels`, and the steps of `scores`.
+    counts: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
+
+
 class ResultRow(Base):
-    __tablename__ = "results"
+    __tablename__ = "result_rows"
     __table_args__ = (
-        UniqueConstraint("job_id", "source", "frame"),
-        Index(None, "job_id", "id"),
+        UniqueConstraint("set_id", "frame"),
+        Index(None, "commit_id"),
         Index(None, "provenance_id"),
         {"sqlite_autoincrement": True},
     )
 
-    id: Mapped[int] = mapped_column(Serial, primary_key=True)  # In commit order within a job.
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
-    source: Mapped[str] = mapped_column(SourceName)
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    set_id: Mapped[int] = mapped_column(BigInteger)
+    commit_id: Mapped[int | None] = mapped_column(BigInteger)  # The one that computed it.
     frame: Mapped[int]
+    size: Mapped[int]  # Of `outputs`, as JSON.
     time: Mapped[float | None]
     width: Mapped[int | None]
     height: Mapped[int | None]
-    status: Mapped[str]
-    error: Mapped[str | None]
-    outputs: Mapped[dict[str, Any] | None]
-    detections: Mapped[list[Any] | None]  # Each is [label, score], and then its box if it has one.
-    columns: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     decode_ms: Mapped[float | None]
-    decoder: Mapped[str | None]  # None for the CPU's.
     decode_scale: Mapped[float | None]  # None for an image that was decoded whole.
     run_ms: Mapped[float | None]
+    decoder: Mapped[str | None]  # None for the CPU's.
     provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
+    status: Mapped[str]
+    error: Mapped[str | None]
+    # The large columns come last, as SQLite reads a row from its start.
+    detections: Mapped[list[Any] | None]  # Each is [label, score], and then its box if it has one.
+    outputs: Mapped[dict[str, Any] | None]
+
+
+class ResultLinkRow(Base):
+    """Gives a job the rows of a set. Each night adds one for each file, so every byte counts."""
+
+    __tablename__ = "result_links"
+    __table_args__ = (Index(None, "commit_id"), {"sqlite_with_rowid": False})
+
+    job_key: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int]  # The source's, in `job_sources`.
+    set_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    # The commit that linked a finished set. None if the job computes it: each row then has its own.
+    commit_id: Mapped[int | None] = mapped_column(BigInteger)
+    item_shift: Mapped[int | None] = mapped_column(BigInteger)  # Keeps a migrated `item_id`.
+
+
+class CommitRow(Base):
+    """A transaction that gave a job rows. A job's commits become visible in order of `number`."""
+
+    __tablename__ = "commits"
+    __table_args__ = (UniqueConstraint("job_key", "number"),)
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True, autoincrement=False)
+    number: Mapped[int] = mapped_column(BigInteger)
+    items: Mapped[int] = mapped_column(BigInteger)
+    job_key: Mapped[int]
 
 
 class ResultTermRow(Base):
-    """Says that a result has a status, a label or a cause. See `result_index`.
-
-    It has no foreign keys, which would cost each commit a look-up for every entry.
-    """
+    """Says that a row has a status, a label or a cause. See `result_index`."""
 
     __tablename__ = "result_terms"
     __table_args__ = (
         Index(
             "ix_result_terms_score",
-            *("job_id", "part", "term", "score"),
+            *("part", "term", "score"),
             sqlite_where=text("score IS NOT NULL"),
             postgresql_where=text("score IS NOT NULL"),
         ),
         {"sqlite_with_rowid": False},
     )
 
-    job_id: Mapped[str] = mapped_column(primary_key=True)
-    part: Mapped[int] = mapped_column(primary_key=True)
+    part: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     term: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     source: Mapped[str] = mapped_column(SourceName, primary_key=True)
     frame: Mapped[int] = mapped_column(primary_key=True)
-    result_id: Mapped[int] = mapped_column(BigInteger)
+    set_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    row_id: Mapped[int] = mapped_column(BigInteger)
     score: Mapped[float | None]  # The best among the detections that the term stands for.
 
 
+class JobPartRow(Base):
+    """A job has sets in a part of the index, within these bounds."""
+
+    __tablename__ = "job_parts"
+    __table_args__ = (Index(None, "part"), {"sqlite_with_rowid": False})
+
+    job_key: Mapped[int] = mapped_column(primary_key=True)
+    part: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    slot: Mapped[int] = mapped_column(primary_key=True)  # Commits in two slots share no row.
+    items: Mapped[int] = mapped_column(BigInteger)
+    first_commit: Mapped[int] = mapped_column(BigInteger)
+    last_commit: Mapped[int] = mapped_column(BigInteger)
+    first_source: Mapped[str] = mapped_column(SourceName)
+    last_source: Mapped[str] = mapped_column(SourceName)
+
+
 class ResultCountRow(Base):
-    """How often a job has met a label, a step of the scores or a cause of failure."""
+    """How often a job has met a label, a step of the scores or a cause: the sum of its slots."""
 
     __tablename__ = "result_counts"
 
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    job_id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str] = mapped_column(primary_key=True)
     term: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    slot: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str]
     total: Mapped[int] = mapped_column(BigInteger)
     example: Mapped[str | None]
-
-
-class ReusableRow(Base):
-    """The latest job to finish a source, whole and without a failure, by a certain computation."""
-
-    __tablename__ = "reusable"
-    __table_args__ = (Index(None, "job_id"),)
-
-    key: Mapped[str] = mapped_column(primary_key=True)  # Made of the computation and the source.
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
-    fingerprint: Mapped[str]
-    items: Mapped[int]
-    checksum: Mapped[str | None]

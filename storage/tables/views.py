@@ -1,7 +1,16 @@
 """The views, which are there for those who query the database themselves."""
 
-_PLACE = "r.id AS item_id, r.job_id, j.name AS job_name, r.source, r.frame, r.time"
-_RESULTS = "FROM results r JOIN jobs j ON j.id = r.job_id"
+# A shared row has an id of its own in each job.
+_ID = (
+    "r.id + coalesce(l.item_shift, "
+    "CASE WHEN l.commit_id IS NULL THEN 0 ELSE CAST(l.job_key AS bigint) << 40 END)"
+)
+_PLACE = f"{_ID} AS item_id, j.id AS job_id, j.name AS job_name, s.source, r.frame, r.time"
+_ROWS = (
+    'FROM jobs j JOIN result_links l ON l.job_key = j."key" '
+    "JOIN result_sets s ON s.id = l.set_id JOIN result_rows r ON r.set_id = l.set_id"
+)
+_LIVE = "WHERE NOT j.deleted"
 
 
 def definitions(dialect: str) -> dict[str, str]:
@@ -9,16 +18,31 @@ def definitions(dialect: str) -> dict[str, str]:
     if dialect == "sqlite":
         length, elements, number = "json_array_length", "json_each(r.detections) d", "d.key"
         label, *rest = (f"json_extract(d.value, '$[{place}]')" for place in range(6))
+        of_frame = "json_extract(e.frames, '$.\"' || r.frame || '\"')"
     else:
         length, number = "jsonb_array_length", "d.place - 1"
         elements = "jsonb_array_elements(r.detections) WITH ORDINALITY d(value, place)"
         label, *rest = (f"d.value ->> {place}" for place in range(6))
+        of_frame = "e.frames -> CAST(r.frame AS text)"
     named = zip(rest, ("score", "x", "y", "width", "height"), strict=True)
     numbers = ", ".join(f"CAST({value} AS double precision) AS {name}" for value, name in named)
+    columns = (
+        f'(SELECT coalesce(e."columns", {of_frame}) FROM source_entries e WHERE e.id = '
+        "(SELECT m.entry_id FROM job_sources m WHERE m.job_key = l.job_key AND m.number = l.number)"
+        ') AS "columns"'
+    )
     return {
         "items": f"SELECT {_PLACE}, r.width, r.height, r.status, r.error, "
-        f'coalesce({length}(r.detections), 0) AS detections, r.outputs, r."columns", '
-        f"r.decode_ms, r.run_ms {_RESULTS} WHERE NOT j.deleted",
+        f"coalesce({length}(r.detections), 0) AS detections, r.outputs, {columns}, "
+        f"r.decode_ms, r.run_ms {_ROWS} {_LIVE}",
         "detections": f"SELECT {_PLACE}, {number} AS number, CAST({label} AS text) AS label, "
-        f"{numbers} {_RESULTS} CROSS JOIN {elements} WHERE NOT j.deleted",
+        f"{numbers} {_ROWS} CROSS JOIN {elements} {_LIVE}",
+        "results": f"SELECT {_ID} AS id, j.id AS job_id, s.source, r.frame, r.time, r.width, "
+        f"r.height, r.status, r.error, r.outputs, r.detections, {columns}, r.decode_ms, "
+        f"r.decoder, r.decode_scale, r.run_ms, r.provenance_id {_ROWS} {_LIVE}",
+        "sources": 'SELECT j.id AS job_id, m.number, e.source, e."columns", m.address, '
+        "coalesce((SELECT s.fingerprint FROM result_sets s WHERE s.source = e.source AND "
+        "(SELECT 1 FROM result_links l WHERE l.job_key = m.job_key AND l.set_id = s.id) = 1), "
+        'e.fingerprint) AS fingerprint FROM jobs j JOIN job_sources m ON m.job_key = j."key" '
+        f"JOIN source_entries e ON e.id = m.entry_id {_LIVE}",
     }

@@ -12,7 +12,7 @@ from skerry.scheduler.service.webhooks import Sender
 from skerry.storage.db.database import now
 from skerry.storage.jobs import deliveries, jobs
 from skerry.storage.queue import planning
-from skerry.storage.tables import JobRow, SourceRow
+from skerry.storage.tables import JobRow, JobSourceRow, SourceEntryRow
 from tests.support.web import web  # noqa: F401
 
 
@@ -29,7 +29,8 @@ def service(start, database_url):
 def stored(service):
     """The jobs and their sources, as text."""
     with service.database.read() as connection:
-        return str([connection.execute(select(table)).all() for table in (JobRow, SourceRow)])
+        tables = (JobRow, JobSourceRow, SourceEntryRow)
+        return str([connection.execute(select(table)).all() for table in tables])
 
 
 def wait(service, monkeypatch, **span):

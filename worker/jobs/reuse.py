@@ -18,7 +18,6 @@ from skerry.storage.db.database import Database
 from skerry.storage.queue import reuse
 from skerry.storage.queue.leases import Lease
 from skerry.storage.queue.reuse import Earlier, Reuse
-from skerry.storage.queue.source_columns import named_frames
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.jobs.pipeline.pipelines import Pipeline
 from skerry.worker.media.sources import fingerprints
@@ -43,7 +42,6 @@ class ReusePlan:
             {read[at]: value for at, value in found.items()}
             for found in fingerprints.as_read(read, self.before, after_reading)
         )
-        checksums |= {s: earlier.checksum for s, earlier in self.taken.items() if earlier.checksum}
         return Reuse(self.computation, self.taken, versions, checksums)
 
 
@@ -53,12 +51,10 @@ def plan_reuse(
     address = lease.address
     # Rows from before a retry may be of another version, so their source takes no part.
     apart = set(lease.kept) if lease.segment is None else set()
-    # Nor does one of which a manifest wants only some frames.
-    apart |= {s for s, its in lease.columns.items() if named_frames(its) is not None}
     fresh = [source for source in lease.sources if source not in apart]
     taken: dict[str, Earlier] = {}
     if not force and lease.segment is None:
-        offered = reuse.find(database, computation, fresh)
+        offered = reuse.find(database, reuse.keys(computation, lease, fresh))
         current = fingerprints.current(map(address, offered))
         for source, earlier in offered.items():
             now = current[at := address(source)]

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from sqlalchemy import delete, event
+from sqlalchemy import event
 
 import skerry
 from skerry import ops
@@ -18,7 +18,6 @@ from skerry.storage.gc import deletion
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import control
 from skerry.storage.results import origins
-from skerry.storage.tables import ResultRow
 from skerry.worker.jobs import runner
 from skerry.worker.jobs.reuse import ReusePlan
 from tests.support import models
@@ -219,7 +218,7 @@ def test_what_a_cancelled_job_finished_is_reused(local_jobs):
     assert local_jobs.reused() == 1
 
 
-def test_pages_that_are_deleted_just_before_the_copy_are_computed(
+def test_pages_that_are_deleted_just_before_the_link_are_computed(
     local_jobs, tmp_path, monkeypatch
 ):
     pages = [np.full((8, 12, 3), level, np.uint8) for level in (1, 2, 3)]
@@ -227,13 +226,12 @@ def test_pages_that_are_deleted_just_before_the_copy_are_computed(
     job = {"inputs": tmp_path / "pages.tif", "images": {"pages": "all"}}
     first, finish = local_jobs.run(**job), ReusePlan.finish
 
-    def delete_a_page(*given):
-        with local_jobs.database.write() as connection:
-            page = (ResultRow.job_id == first.id, ResultRow.frame == 1)
-            connection.execute(delete(ResultRow).where(*page))
+    def delete_the_first(*given):
+        monkeypatch.setattr(ReusePlan, "finish", finish)
+        deletion.delete_job(local_jobs.database, first.id)
         return finish(*given)
 
-    monkeypatch.setattr(ReusePlan, "finish", delete_a_page)
+    monkeypatch.setattr(ReusePlan, "finish", delete_the_first)
     second = local_jobs.run(**job)
 
     assert second.counts.reused == 0
@@ -241,7 +239,7 @@ def test_pages_that_are_deleted_just_before_the_copy_are_computed(
     assert local_jobs.reused(**job) == 3
 
 
-def test_deleting_a_job_leaves_the_rows_that_were_copied_from_it(local_jobs):
+def test_deleting_a_job_leaves_the_rows_that_others_share(local_jobs):
     first, second = local_jobs.run(), local_jobs.run()
     rows = local_jobs.rows(first)
 
@@ -250,7 +248,7 @@ def test_deleting_a_job_leaves_the_rows_that_were_copied_from_it(local_jobs):
     assert local_jobs.rows(second) == rows
     third = local_jobs.run()
     deletion.delete_job(local_jobs.database, third.id)
-    assert (third.counts.reused, local_jobs.reused()) == (5, 0)
+    assert (third.counts.reused, local_jobs.reused()) == (5, 5)
 
 
 @pytest.mark.parametrize("computed_elsewhere", [False, True])

@@ -16,7 +16,7 @@ from sqlalchemy import update
 from skerry.errors import ConflictError
 from skerry.schema.uploads import stamp_of
 from skerry.storage.results import origins
-from skerry.storage.tables import SourceRow
+from skerry.storage.tables import ResultSetRow
 from skerry.worker.interface.items import Reading, SourceImage
 from skerry.worker.interface.originals import Originals
 from skerry.worker.media.sources import fingerprints
@@ -188,7 +188,7 @@ def test_a_picture_outlives_chmod_but_not_other_content(local_jobs, monkeypatch,
 def test_a_picture_opens_for_a_job_that_recorded_only_size_and_time(local_jobs, tmp_path):
     job = local_jobs.run(inputs=(path := put(tmp_path / "a.bmp", flat(1))))
     with local_jobs.database.write() as connection:
-        connection.execute(update(SourceRow).values(fingerprint=f"{len(flat(1))}:0"))
+        connection.execute(update(ResultSetRow).values(fingerprint=f"{len(flat(1))}:0"))
 
     assert shown(local_jobs, job, path, 8) == 1
     os.utime(path, ns=(5, 5))

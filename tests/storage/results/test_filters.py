@@ -3,14 +3,10 @@
 import random
 
 import pytest
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
 from sqlalchemy import text
 
-from skerry.errors import UsageError
 from skerry.schema.records import ResultFilter
 from skerry.storage.gc import deletion
-from skerry.storage.migrations.versions import v0008_detections
 from skerry.storage.queue import commits, control, reuse
 from skerry.storage.results import result_index, result_rows, result_search
 from skerry.storage.results.result_rows import NewResult
@@ -141,11 +137,14 @@ def test_a_video_is_filed_at_each_checkpoint_and_under_its_earliest_failure(data
 
 @pytest.mark.parametrize("earlier_roles", [ROLES, {}])
 def test_reused_rows_are_read_by_the_roles_of_the_job_that_takes_them(database, earlier_roles):
-    earlier = new_job(database, ["/a"], roles=earlier_roles)
-    work(database, lambda source: [row(source, ("cat", 0.5))])
+    new_job(database, ["/a"], roles=earlier_roles)
+    work(database, lambda s: [row(s, ("cat", 0.5))], lambda _: reuse.Reuse("r", read={"/a": "f"}))
     job = new_job(database, ["/a"], roles=ROLES)
 
-    work(database, lambda _: [], lambda _: reuse.Reuse("r", {"/a": reuse.Earlier(earlier, "f", 1)}))
+    def take(lease):
+        return reuse.Reuse("r", reuse.find(database, reuse.keys("r", lease, lease.sources)))
+
+    work(database, lambda _: [], take)
 
     (found,) = result_rows.stream(database, job, ResultFilter(label=["cat"]))
     assert found["detections"] == [{"label": "cat", "score": 0.5, "box": BOX}]
@@ -167,22 +166,3 @@ def test_the_views_show_items_and_detections_until_their_job_is_deleted(database
     assert sql(database, "SELECT 1 FROM items UNION SELECT 1 FROM detections") == []
     deletion.delete_job(database, job)
     assert sql(database, "SELECT 1 FROM result_terms UNION SELECT 1 FROM result_counts") == []
-
-
-def test_rows_from_before_the_index_are_found(database):
-    job = new_job(database, ["/a", "/b"])
-    work(database, lambda s: [row(s) if s == "/a" else broken(s)])
-    undo = [f"DROP VIEW {name}" for name in ("items", "detections")]
-    undo += [f"DROP TABLE result_{name}" for name in ("terms", "counts")]
-    undo += [f"ALTER TABLE jobs DROP COLUMN {name}" for name in ("roles", "parts", "indexed")]
-    with database.write() as connection:
-        for statement in [*undo, "ALTER TABLE results DROP COLUMN detections"]:
-            connection.execute(text(statement))
-        with Operations.context(MigrationContext.configure(connection)):
-            v0008_detections.upgrade()
-
-    assert listed(database, job, status="ok") == [("/a", 0)]
-    assert listed(database, job, cause="it is damaged") == [("/b", -1)]
-    assert [each.count for each in result_index.summary(database, job).failures] == [1]
-    with pytest.raises(UsageError, match=r"roles: \{OUTPUT: labels\}"):
-        listed(database, job, label="cat")
