@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-heavy bench-load bench-results bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-heavy bench-load bench-results bench-space bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -67,6 +67,9 @@ bench-scale: setup test-system ## Run 100,000 and 1,000,000 items
 
 bench-fleet: setup test-system ## Measure what chunks, 250 workers and a retry cost; ARGS may give --against CHECKOUT
 	$(BIN)/python -m benchmarks.fleet $(ARGS)
+
+bench-space: setup test-system ## Measure what a run and a rerun of 100,000 files add to each database
+	$(BIN)/python -m benchmarks.space $(ARGS)
 
 bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.results $(ARGS)

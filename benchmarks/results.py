@@ -23,6 +23,7 @@ from pathlib import Path
 import cv2
 import httpx
 import numpy as np
+from sqlalchemy import select
 
 import skerry
 from skerry import ops
@@ -32,7 +33,9 @@ from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import commits, leases, planning
+from skerry.storage.results import result_search
 from skerry.storage.results.result_rows import NewResult, Provenance
+from skerry.storage.tables import JobRow
 from tests.support.models import channel_means
 from tests.support.postgres import Postgres
 
@@ -162,12 +165,19 @@ def time_pages(http: httpx.Client, job_id: str, deep: object, filters: dict) -> 
     return slowest
 
 
+def late_place(database: Database, job_id: str) -> int:
+    """A place near the end of the job's commit order."""
+    with database.read() as connection:
+        commits = connection.scalar(select(JobRow.commits).where(JobRow.id == job_id))
+    return result_search.place(max(int(commits * 0.95), 1), 0, -1)
+
+
 def time_gallery(database: Database, job_id: str, media: Path, rows: int) -> float:
-    deep, source = int(rows * 0.95), source_of(media, int(rows * 0.95))
+    source = source_of(media, int(rows * 0.95))
     filters = FILTERS | {"source": {"source": source}}
     with api() as (http, _):
         print(f"{'running job, seconds':28}{'first':>8}{'deep':>8}")
-        times = [time_pages(http, job_id, deep, filters)]
+        times = [time_pages(http, job_id, late_place(database, job_id), filters)]
         planning.add_sources(database, job_id, {}, {}, last=True, lease_seconds=3600)
         print(f"{jobs.get(database, job_id).state} job")
         times.append(time_pages(http, job_id, [source, 0], filters))

@@ -13,7 +13,7 @@ _LOCK = re.compile(r" FOR (UPDATE|KEY SHARE)( SKIP LOCKED)?")
 AS_WRITTEN = f"LIMIT {2**62}"
 
 
-def run(connection: Connection, sql: str, /, **values: Any) -> CursorResult[Any]:
+def run(connection: Connection, sql: str, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
     """`IN :name[type]` takes a list as one value. SQLite, with its one writer, locks no rows."""
     dialect = connection.dialect.name
     if dialect == "sqlite":

@@ -31,6 +31,7 @@ def delete_job(database: Database, job_id: str) -> None:
 
 def remove(database: Database, job_id: str, ended_before: datetime | None = None) -> bool:
     """Returns False if no such job has ended."""
+    database.make_room()
     ended = update(JobRow).where(JobRow.id == job_id, JobRow.state.not_in(jobs.ACTIVE))
     if ended_before is not None:
         ended = ended.where(JobRow.deleted | (JobRow.finished_at < ended_before))

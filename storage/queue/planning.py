@@ -72,7 +72,7 @@ def add_sources(
     sources = {name: columns for name, columns in sources.items() if name not in too_long}
     skipped = {_indexable(name): reason for name, reason in {**skipped, **too_long}.items()}
     entries = [
-        source_columns.as_entry(name, (fingerprints or {}).get(name), columns)
+        job_sources.Entry(name, (fingerprints or {}).get(name), *source_columns.split(columns))
         for name, columns in sources.items()
     ]
     with database.write() as connection:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from skerry.storage.jobs.job_sources import Entry
-
 Columns = dict[str, Any]
 
 WHOLE_FILE = -1  # The frame of the row that reports a file's failure.
@@ -54,13 +52,15 @@ def rewritten(stored: Columns | None, change: Callable[[Columns], Columns]) -> C
     return ((change(own) if own else {}) | (for_unlisted() if is_unlisted(stored) else {})) or None
 
 
-def as_entry(source: str, fingerprint: str | None, stored: Columns | None) -> Entry:
+def split(stored: Columns | None) -> tuple[bool, Columns | None, Columns | None]:
+    """Whether the source is unlisted, the columns of all its rows, and those of each frame."""
     frames = (stored or {}).get(_FRAMES)
     for_all = None if frames and len(frames) > 1 else of_frame(stored, WHOLE_FILE)
-    return Entry(source, fingerprint, is_unlisted(stored), for_all, frames)
+    return is_unlisted(stored), for_all, frames
 
 
-def of_entry(entry: Entry) -> Columns | None:
-    if entry.frames is not None:
-        return {_FRAMES: entry.frames}
-    return (entry.columns or {}) | for_unlisted() if entry.unlisted else entry.columns
+def joined(unlisted: bool, for_all: Columns | None, frames: Columns | None) -> Columns | None:
+    """Undoes `split`."""
+    if frames is not None:
+        return {_FRAMES: frames}
+    return (for_all or {}) | for_unlisted() if unlisted else for_all

@@ -160,7 +160,7 @@ def _job(connection: Connection, job_id: str) -> Any:
     return job
 
 
-def in_pages(sized: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+def in_pages(sized: Iterable[Sequence[int]]) -> Iterator[list[int]]:
     """Group the ids of rows, each given with its size, so that no group is heavier than a page."""
     ids: list[int] = []
     total = 0
@@ -176,7 +176,7 @@ def in_pages(sized: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
 
 def _fitting(connection: Connection, ids: list[int]) -> list[int]:
     """As many of the first as fill a page."""
-    sizes: dict[int, int] = dict(run(connection, _SIZES, ids=ids).all())
+    sizes = {row.id: row.size for row in run(connection, _SIZES, ids=ids)}
     return next(in_pages((row_id, sizes.get(row_id, 0)) for row_id in ids), [])
 
 

@@ -150,7 +150,7 @@ class _Search:
         later = f"SELECT id, number, items {_COMMITS} ORDER BY number LIMIT 256"
         computed = "SELECT commit_id, set_id, frame, id FROM result_rows "
         links = "SELECT commit_id, set_id FROM result_links "
-        these = "WHERE commit_id IN :ids[bigint]"
+        these = "WHERE commit_id IN :ids[bigint] AND commit_id IS NOT NULL"
         while commits := self._run(later, first=first, last=last):
             numbers, total = {}, 0
             for commit_id, number, items in commits:

@@ -1,7 +1,7 @@
 """Result rows, each stored once, and the links by which jobs have them.
 
-Only `result_rows` has a foreign key. Elsewhere one would cost each commit a look-up for every row,
-and each night an index. `gc/deletion.py` keeps the references whole.
+They have no foreign keys, which would cost each commit a look-up for every row, and each night an
+index. Locks keep the references whole: see `gc/set_removal.py`.
 """
 
 from typing import Any
@@ -73,7 +73,7 @@ class ResultRow(Base):
     decode_scale: Mapped[float | None]  # None for an image that was decoded whole.
     run_ms: Mapped[float | None]
     decoder: Mapped[str | None]  # None for the CPU's.
-    provenance_id: Mapped[str] = mapped_column(ForeignKey("provenance.id"))
+    provenance_id: Mapped[str]
     status: Mapped[str]
     error: Mapped[str | None]
     # The large columns come last, as SQLite reads a row from its start.
@@ -85,7 +85,15 @@ class ResultLinkRow(Base):
     """Gives a job the rows of a set. Each night adds one for each file, so every byte counts."""
 
     __tablename__ = "result_links"
-    __table_args__ = (Index(None, "commit_id"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        Index(
+            None,
+            "commit_id",
+            sqlite_where=text("commit_id IS NOT NULL"),
+            postgresql_where=text("commit_id IS NOT NULL"),
+        ),
+        {"sqlite_with_rowid": False},
+    )
 
     job_key: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int]  # The source's, in `job_sources`.
