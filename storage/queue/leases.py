@@ -316,7 +316,9 @@ def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
         suspects={what: Suspect(*marks) for what, marks in (found.suspects or {}).items()},
         numbers=numbers,
         sources=sources,
-        columns={e.source: source_columns.joined(e.unlisted, e.columns, e.frames) for e, _ in listed},
+        columns={
+            e.source: source_columns.joined(e.unlisted, e.columns, e.frames) for e, _ in listed
+        },
         segment=found.segment,
         share=found.share,
         next_frame=found.next_frame,

@@ -136,33 +136,48 @@ def _create_tables() -> dict[str, sa.Table]:
 
     ordered = sa.JSON(none_as_null=True)
     table(
-        "source_entries", "id", *required(id=SERIAL, source=SOURCE),
-        *optional(fingerprint=_TEXT), *required(unlisted=sa.Boolean),
+        "source_entries",
+        "id",
+        *required(id=SERIAL, source=SOURCE),
+        *optional(fingerprint=_TEXT),
+        *required(unlisted=sa.Boolean),
         *optional(columns=ordered, frames=ordered),
         by="source",
         sqlite_autoincrement=True,
     )
     table(
-        "job_sources", "job_key number", *required(job_key=_INT, number=_INT, entry_id=_BIG),
+        "job_sources",
+        "job_key number",
+        *required(job_key=_INT, number=_INT, entry_id=_BIG),
         *optional(address=_TEXT, split_as=_TEXT),
         by="job_key entry_id",
         sqlite_with_rowid=False,
     )
     table(
-        "source_blocks", "block job_key", *required(block=_BIG, job_key=_INT),
+        "source_blocks",
+        "block job_key",
+        *required(block=_BIG, job_key=_INT),
         by="job_key",
         sqlite_with_rowid=False,
     )
     table(
-        "result_sets", "id", given_id(), *optional(original_id=_BIG),
+        "result_sets",
+        "id",
+        given_id(),
+        *optional(original_id=_BIG),
         *required(items=_INT, failed=_INT, has_artifacts=sa.Boolean, source=SOURCE),
         *optional(key=_TEXT, fingerprint=_TEXT, checksum=_TEXT),
-        *required(roles=_TEXT), *optional(counts=ordered),
+        *required(roles=_TEXT),
+        *optional(counts=ordered),
         by="source",
     )
     table(
-        "result_rows", "id", *required(id=SERIAL, set_id=_BIG), *optional(commit_id=_BIG),
-        *required(frame=_INT, size=_INT), *optional(time=_REAL, width=_INT, height=_INT),
+        "result_rows",
+        "id",
+        *required(id=SERIAL, set_id=_BIG),
+        *optional(commit_id=_BIG),
+        *required(frame=_INT, size=_INT),
+        *optional(time=_REAL, width=_INT, height=_INT),
         *optional(decode_ms=_REAL, decode_scale=_REAL, run_ms=_REAL, decoder=_TEXT),
         *required(provenance_id=_TEXT, status=_TEXT),
         *optional(error=_TEXT, detections=JSON, outputs=JSON),
@@ -171,41 +186,54 @@ def _create_tables() -> dict[str, sa.Table]:
         sqlite_autoincrement=True,
     )
     table(
-        "result_links", "job_key set_id", *required(job_key=_INT, number=_INT, set_id=_BIG),
+        "result_links",
+        "job_key set_id",
+        *required(job_key=_INT, number=_INT, set_id=_BIG),
         *optional(commit_id=_BIG, item_shift=_BIG),
         sqlite_with_rowid=False,
     )
     shared = sa.text("commit_id IS NOT NULL")
     op.create_index(
-        "ix_result_links_commit_id", "result_links", ["commit_id"],
+        "ix_result_links_commit_id",
+        "result_links",
+        ["commit_id"],
         sqlite_where=shared,
         postgresql_where=shared,
     )
     table(
-        "commits", "id", given_id(), *required(number=_BIG, items=_BIG, job_key=_INT),
+        "commits",
+        "id",
+        given_id(),
+        *required(number=_BIG, items=_BIG, job_key=_INT),
         sa.UniqueConstraint("job_key", "number", name="uq_commits_job_key_number"),
     )
     table(
-        "result_terms", "part term source frame set_id",
+        "result_terms",
+        "part term source frame set_id",
         *required(part=_BIG, term=_BIG, source=SOURCE, frame=_INT, set_id=_BIG, row_id=_BIG),
         *optional(score=_REAL),
         sqlite_with_rowid=False,
     )
     scored = sa.text("score IS NOT NULL")
     op.create_index(
-        "ix_result_terms_score", "result_terms", ["part", "term", "score"],
+        "ix_result_terms_score",
+        "result_terms",
+        ["part", "term", "score"],
         sqlite_where=scored,
         postgresql_where=scored,
     )
     table(
-        "job_parts", "job_key part slot", *required(job_key=_INT, part=_BIG, slot=_INT),
+        "job_parts",
+        "job_key part slot",
+        *required(job_key=_INT, part=_BIG, slot=_INT),
         *required(items=_BIG, first_commit=_BIG, last_commit=_BIG),
         *required(first_source=SOURCE, last_source=SOURCE),
         by="part",
         sqlite_with_rowid=False,
     )
     table(
-        "result_counts", "job_id kind term slot",
+        "result_counts",
+        "job_id kind term slot",
         *required(job_id=_TEXT, kind=_TEXT, term=_BIG, slot=_INT, name=_TEXT, total=_BIG),
         *optional(example=_TEXT),
     )
