@@ -58,7 +58,7 @@ def decode_prompted_mask(placement: Mat, logits: Mat, *, side: int) -> Any:
     size, _, inner, _ = placement.tolist()
     square = cv2.resize(logits.reshape(logits.shape[-2:]).astype(np.float32), (side, side))
     placed = square[: inner[1], : inner[0]]
-    x, y, width, height = cv2.boundingRect(np.uint8(placed > 0))
+    x, y, width, height = cv2.boundingRect((placed > 0).view(np.uint8))
     left, before, after, share = _samples(x, width, placed.shape[1], size[0])
     top, above, below, down = _samples(y, height, len(placed), size[1])
     across = placed[:, before] * (1 - share) + placed[:, after] * share

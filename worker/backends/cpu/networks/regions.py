@@ -80,7 +80,7 @@ def each_region(
     if found is None:  # The loop's nodes get one black pixel, and `gather` drops what they find.
         return np.zeros_like(pixels[:1, :1]), None, (0, 0, 1, 1)
     part, matrix = found
-    return part, Region(turn, matrix, pixels.shape[1::-1]), (0, 0, *part.shape[1::-1])
+    return part, Region(turn, matrix, pixels.shape[1::-1]), (0, 0, part.shape[1], len(part))
 
 
 def _cut(pixels: Mat, rect: Rect) -> tuple[Mat, Mat] | None:
@@ -104,7 +104,7 @@ def _rectified(pixels: Mat, polygon: Any) -> tuple[Mat, Mat] | None:
     # A polygon far larger than its image is sampled more coarsely, so that memory stays bounded.
     size *= min(1, min(_LONGEST, 2 * math.hypot(*pixels.shape[:2])) / size.max())
     width, height = np.maximum(rects.rounded(size), 1).astype(int).tolist()
-    matrix = cv2.getPerspectiveTransform(np.float32(_corners(0, 0, width, height)), corners)
+    matrix = cv2.getPerspectiveTransform(_corners(0, 0, width, height).astype("f4"), corners)
     # Points count from the corner of the first pixel, and OpenCV's samples from its centre.
     samples = _shift(-0.5, -0.5) @ np.linalg.inv(around[1]) @ matrix @ _shift(0.5, 0.5)
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP

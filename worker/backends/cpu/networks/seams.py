@@ -44,7 +44,7 @@ class Sightings:
         """Each two that may be of one object, after how well they agree."""
         by_tile = {tile: np.flatnonzero(self.found_in == tile) for tile in set(self.found_in)}
         for tile, mine in by_tile.items():
-            for other in np.flatnonzero(_shared(self.tiles[tile], self.tiles) > 0):
+            for other in np.flatnonzero(_shared(self.tiles[tile], self.tiles) > 0).tolist():
                 if other > tile and other in by_tile:
                     yield from self._pairs(mine, by_tile[other], tile, other)
 
@@ -108,9 +108,10 @@ def merge_tiles(
 ) -> list[list[Any]]:
     require(all(0 <= index < len(tiles) for index in found_in), "found_in must index the tiles")
     chosen = _choose(Sightings(tiles, found_in, boxes, labels), scores) if boxes else []
+    arrays: list[list[Any]] = [boxes, scores, labels, *others]
     return [
         [_joined(str(kind.item), [array[index] for index in members]) for members in chosen]
-        for array, kind in zip((boxes, scores, labels, *others), shapes.outputs, strict=True)
+        for array, kind in zip(arrays, shapes.outputs, strict=True)
     ]
 
 
@@ -120,7 +121,8 @@ def _choose(seen: Sightings, scores: Sequence[float]) -> list[list[int]]:
     def rank(index: int) -> tuple[bool, bool, float]:
         return seen.is_piece[index], seen.from_whole[index], -scores[index]
 
-    objects = sorted((sorted(each, key=rank) for each in seen.objects()), key=lambda o: rank(o[0]))
+    objects = [sorted(members, key=rank) for members in seen.objects()]
+    objects.sort(key=lambda members: rank(members[0]))
     chosen: list[list[int]] = []
     boxes, firsts = np.zeros((len(objects), 4)), np.zeros(len(objects), int)
     for members in objects:

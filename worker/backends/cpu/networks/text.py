@@ -41,7 +41,8 @@ def decode_text_map(
 ) -> tuple[list[Any], list[Any], list[float]]:
     size = shapes.inputs[0].width, shapes.inputs[0].height
     scores = scores.reshape(scores.shape[-2:]).astype(np.float32, copy=False)
-    contours, _ = cv2.findContours(np.uint8(scores > level), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    patches = (scores > level).view(np.uint8)
+    contours, _ = cv2.findContours(patches, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     polygons, means = [], []
     for contour in reversed(contours):
         centre, (width, height), angle = patch = cv2.minAreaRect(contour)
