@@ -1,0 +1,1 @@
+from tests.support.pretrained import transformers  # noqa: F401
