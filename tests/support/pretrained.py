@@ -9,10 +9,12 @@ import pytest
 from PIL import Image
 
 import skerry
+from skerry.errors import ModelError
 from skerry.worker.graph.ir.registry import default_bindings
 from skerry.worker.models import conversion
 from skerry.worker.models.conversion import child
 from skerry.worker.models.families import open_model
+from skerry.worker.models.families.common.timm_weights import import_timm
 from skerry.worker.models.family import Request
 
 ENCODER = {
@@ -33,6 +35,14 @@ def transformers(monkeypatch):
     monkeypatch.setattr(conversion, "run_child", run_here)
     pytest.importorskip("torch").manual_seed(0)
     return pytest.importorskip("transformers")
+
+
+@pytest.fixture
+def timm(transformers):
+    try:
+        return import_timm("it")
+    except ModelError as error:
+        pytest.skip(str(error))
 
 
 def scene(width, height, seed=0):

@@ -1,6 +1,7 @@
 """DETR and its fast successors, which predict a set of boxes and need no suppression."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from skerry.schema.job import Network
 from skerry.worker.graph.ops.networks.inference import infer
+from skerry.worker.graph.ops.networks.queries import decode_query_masks
 from skerry.worker.graph.ops.networks.scores import sigmoid, softmax
 from skerry.worker.models.families.common import timm_weights
 from skerry.worker.models.families.common.preparation import of_transformers
@@ -16,13 +18,16 @@ from skerry.worker.models.family import Family, Request, Wrapper, from_transform
 from skerry.worker.models.repository import Repository
 
 _OUTPUTS = ("logits", "pred_boxes")
+_WITH_MASKS = (*_OUTPUTS, "pred_masks")
+_SEGMENTER = "RfDetrForInstanceSegmentation"
+_THRESHOLD = 0.5  # That of transformers' pipeline.
 
 
 class RtDetr(Family):
     """These score each class by itself."""
 
-    title = "RT-DETR, D-FINE, RF-DETR"
-    kinds: ClassVar[Sequence[str]] = ("rt_detr", "rt_detr_v2", "d_fine", "rf_detr")
+    title = "RT-DETR, D-FINE"
+    kinds: ClassVar[Sequence[str]] = ("rt_detr", "rt_detr_v2", "d_fine")
 
     @classmethod
     def claims(cls, repository: Repository) -> bool:
@@ -48,18 +53,43 @@ class RtDetr(Family):
         pixels, placement = self._preparation.fit(image)
         logits, boxes = infer(tags["model"], pixels, outputs=_OUTPUTS)
         scores, how = self._scores(logits)
-        return found_by_queries(placement, boxes, scores, request, 0.5, **how)
+        return found_by_queries(placement, boxes, scores, request, _THRESHOLD, **how)
 
     def wrappers(self) -> Mapping[str, Wrapper]:
         inputs = {"pixel_values": self._preparation.input}
-        dynamo = self.repository.config["model_type"] == "rf_detr"
-        return {"model": Wrapper(self._load, _forward, inputs, _OUTPUTS, dynamo=dynamo)}
+        return {"model": Wrapper(self._load, _forward, inputs, _OUTPUTS)}
 
     def _scores(self, logits: Any) -> tuple[Any, dict[str, Any]]:
         return sigmoid(logits), {"classes": "each"}
 
     def _load(self, folder: Path) -> Any:
         return from_transformers("AutoModelForObjectDetection", folder)
+
+
+class RfDetr(RtDetr):
+    """Some of its models have masks."""
+
+    title = "RF-DETR"
+    kinds = ("rf_detr",)
+
+    @property
+    def tasks(self) -> Sequence[str]:
+        names = self.repository.config.get("architectures") or ()
+        return ("segment", "detect") if _SEGMENTER in names else ("detect",)
+
+    def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
+        if "segment" not in self.tasks:
+            return super().build(image, tags, request)
+        pixels, placement = self._preparation.fit(image)
+        logits, boxes, masks = infer(tags["model"], pixels, outputs=_WITH_MASKS)
+        threshold = request.options.get("threshold", _THRESHOLD)
+        found = decode_query_masks(placement, boxes, sigmoid(logits), masks, threshold=threshold)
+        return dict(zip(("boxes", "scores", "classes", "masks"), found, strict=True))
+
+    def wrappers(self) -> Mapping[str, Wrapper]:
+        plain = replace(super().wrappers()["model"], dynamo=True)
+        masked = replace(plain, load=_SEGMENTER, forward=_with_masks, outputs=_WITH_MASKS)
+        return {"model": masked if "segment" in self.tasks else plain}
 
 
 class Detr(RtDetr):
@@ -106,6 +136,11 @@ class Detr(RtDetr):
 def _forward(model: Any, pixels: Any) -> tuple[Any, Any]:
     results = model(pixel_values=pixels)
     return results.logits, results.pred_boxes
+
+
+def _with_masks(model: Any, pixels: Any) -> tuple[Any, Any, Any]:
+    results = model(pixel_values=pixels)
+    return results.logits, results.pred_boxes, results.pred_masks
 
 
 def _without_mask(_: Any, args: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

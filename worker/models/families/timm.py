@@ -36,11 +36,8 @@ class Timm(Family):
             raise ValueError("its architecture or model_args name other weights than its own")
         if (side := self._arguments.get("img_size")) and said.get("fixed_input_size"):
             said["input_size"] = (3, side, side) if isinstance(side, int) else (3, *side)
-        if said.get("global_pool"):
-            self._arguments.setdefault("global_pool", said["global_pool"])
         self._preparation = of_timm(said)
-        plain = self._arguments in ({}, {"global_pool": "avg"})
-        self._resnet = timm_weights.RESNETS.get(self._name) if plain else None
+        self._resnet = None if self._arguments else timm_weights.RESNETS.get(self._name)
 
     @property
     def tasks(self) -> Sequence[str]:
@@ -89,7 +86,9 @@ class Timm(Family):
                 f"timm {timm.__version__} has no {self._name}. Run: pip install -U --no-deps timm"
             )
         arguments = {**self._arguments, "num_classes": self._classes, "exportable": True}
-        model = timm.create_model(self._name, pretrained=False, **arguments)
+        # A network of a fixed size is built for that of its weights, which may not be the usual.
+        own = {k: self._said[k] for k in ("input_size", "fixed_input_size") if k in self._said}
+        model = timm.create_model(self._name, pretrained_cfg_overlay=own, **arguments)
         model.load_state_dict(_weights(folder))
         return model
 

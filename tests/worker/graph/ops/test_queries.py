@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from pycocotools import mask as coco_masks
 
 from skerry import ops
 from skerry.errors import GraphError
@@ -29,3 +30,13 @@ def test_no_query_may_reach_the_threshold(run_op):
 def test_scores_before_boxes_are_refused(run_op):
     with pytest.raises(GraphError, match="Boxes come before scores"):
         run_op(ops.decode_queries, PLACEMENT, SCORES, BOXES)
+
+
+def test_a_box_has_the_mask_of_its_query_and_goes_without_one(run_op):
+    maps = np.float32([[[(1, -1)], [(-1, 1)], [(-1, -1)]]])
+    right_half = np.repeat([[0, 1]], 100, axis=1).repeat(100, axis=0)
+
+    boxes, _, classes, masks = run_op(ops.decode_query_masks, PLACEMENT, BOXES, SCORES, maps)
+
+    assert (boxes, classes) == ([SECOND, SECOND], [1, 0])
+    assert [(coco_masks.decode(mask) == right_half).all() for mask in masks] == [True, True]

@@ -1,1 +1,1 @@
-from tests.support.pretrained import transformers  # noqa: F401
+from tests.support.pretrained import timm, transformers  # noqa: F401

@@ -83,19 +83,13 @@ def timm_pixels():
 
 
 @pytest.mark.parametrize("name", ["resnet18", "test_vit", "test_efficientnet"])
-def test_a_model_of_timm_answers_as_in_timm(transformers, tmp_path, name):
+def test_a_model_of_timm_answers_as_in_timm(timm, tmp_path, name):
     from safetensors.torch import save_file
 
-    from skerry.worker.models.families.common.timm_weights import import_timm
-
-    try:
-        timm = import_timm(name)
-    except ModelError as error:
-        pytest.skip(str(error))
     arguments = {"img_size": 32} if "vit" in name else {}
     model = timm.create_model(name, num_classes=3, **arguments).eval()
     save_file(model.state_dict(), tmp_path / "model.safetensors")
-    timm_folder(tmp_path, architecture=name, num_classes=3, model_args=arguments)
+    timm_folder(tmp_path, architecture=name, num_classes=3, fixed_input_size=bool(arguments))
 
     scores = compiled(tmp_path, "classify")(IMAGE)["probabilities"]
     found = compiled(tmp_path, "embed")(IMAGE)["embedding"]

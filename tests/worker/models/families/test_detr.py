@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from pycocotools import mask as coco_masks
 
 from skerry.worker.backends.openvino.device import OpenVinoDevice
 from tests.support.pretrained import as_pillow, assert_same_boxes, compiled, publish, save, scene
@@ -76,6 +77,17 @@ def test_detr_on_timms_resnet_needs_no_timm(transformers, tmp_path):
     assert_same_boxes(found, own_answer(model, processor, IMAGE, 0.05), SIZE)
 
 
+@pytest.mark.big
+def test_a_dilated_detr_runs_on_timm(transformers, timm, tmp_path):
+    config = transformers.DetrConfig(**BOTH, backbone="resnet18", dilation=True)
+    processor = transformers.DetrImageProcessorPil(size={"shortest_edge": 96, "longest_edge": 200})
+    model = save(tmp_path, transformers.DetrForObjectDetection(config), processor)
+
+    found = compiled(tmp_path, "detect", threshold=0.05)(IMAGE)
+
+    assert_same_boxes(found, own_answer(model, processor, IMAGE, 0.05), SIZE)
+
+
 def test_a_published_detr_gets_a_mask_that_hides_nothing(transformers, tmp_path):
     model, processor = tiny_detr(transformers, tmp_path)
     pixels = processor(as_pillow(IMAGE), return_tensors="pt").pixel_values
@@ -87,7 +99,9 @@ def test_a_published_detr_gets_a_mask_that_hides_nothing(transformers, tmp_path)
     assert_same_boxes(found, own_answer(model, processor, IMAGE, 0.05), SIZE)
 
 
-@pytest.mark.parametrize("name", ["RTDetr", pytest.param("RTDetrV2", marks=pytest.mark.big), "DFine"])
+@pytest.mark.parametrize(
+    "name", ["RTDetr", pytest.param("RTDetrV2", marks=pytest.mark.big), "DFine"]
+)
 def test_a_real_time_detr_finds_what_its_processor_does(transformers, tmp_path, name):
     backbone = transformers.RTDetrResNetConfig(**STAGES, out_indices=[2, 3, 4])
     config = getattr(transformers, f"{name}Config")(**HYBRID, backbone_config=backbone)
@@ -100,7 +114,8 @@ def test_a_real_time_detr_finds_what_its_processor_does(transformers, tmp_path, 
 
 
 @pytest.mark.big  # Its exporter takes ten seconds.
-def test_rf_detr_finds_what_its_processor_does(transformers, tmp_path):
+@pytest.mark.parametrize("head", ["ObjectDetection", "InstanceSegmentation"])
+def test_rf_detr_finds_what_its_processor_does(transformers, tmp_path, head):
     pytest.importorskip("onnxscript")
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "image_size": 64, "patch_size": 8}
     backbone = transformers.RfDetrDinov2Config(
@@ -112,9 +127,10 @@ def test_rf_detr_finds_what_its_processor_does(transformers, tmp_path):
         **heads,
         backbone_config=backbone,
         group_detr=1,
+        intermediate_size=32,
         c2f_num_blocks=1,
     )
-    model = save(tmp_path, transformers.RfDetrForObjectDetection(config))
+    model = save(tmp_path, getattr(transformers, f"RfDetrFor{head}")(config))
     settings = {"image_processor_type": "RfDetrImageProcessor", "size": {"height": 64, "width": 64}}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
     image = scene(128, 256) // 4 * 4  # So that no mean of four is rounded.
@@ -129,3 +145,9 @@ def test_rf_detr_finds_what_its_processor_does(transformers, tmp_path):
         outputs = model((pixels - mean) / std)
     decode = transformers.RTDetrImageProcessorPil().post_process_object_detection
     assert_same_boxes(found, decode(outputs, 0.001, [(256, 128)])[0], (128, 256))
+    if head == "InstanceSegmentation":
+        queries = outputs.logits.flatten().topk(20).indices // 3
+        maps = torch.nn.functional.interpolate(outputs.pred_masks, (256, 128), mode="bilinear")
+        expected = (maps[0, queries] > 0).numpy()
+        for mask in found["masks"]:
+            assert (expected != coco_masks.decode(mask)).mean(axis=(1, 2)).min() < 1e-3

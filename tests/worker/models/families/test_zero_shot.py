@@ -93,5 +93,5 @@ def test_owl_vit_finds_what_its_processor_does(transformers, tmp_path, form):
 def test_more_words_than_the_model_reads_are_refused(transformers, tmp_path):
     tiny_clip(transformers, tmp_path, "CLIP")
 
-    with pytest.raises(ModelError, match="reads at most 32. Use fewer words"):
+    with pytest.raises(ModelError, match="reads at most 32"):
         open_model(str(tmp_path)).tokenize(["a very long description of a fox"])
