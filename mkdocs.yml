@@ -34,6 +34,7 @@ nav:
   - Reference:
       - reference/cli.md
       - reference/tasks.md
+      - reference/families.md
       - reference/python.md
       - reference/ops.md
       - reference/jobs.md
