@@ -14,7 +14,7 @@ from skerry.scheduler.api.access import Caller, Permit
 from skerry.schema.settings import Settings
 
 MAX_DEPTH = 64  # What walks a document recurses, and no job comes near this.
-# Parsed, a value takes up to a hundred times its bytes. Parts are lists, objects and keys.
+# Parsed, a value takes up to a hundred times its bytes. Parts are lists, objects and texts.
 MAX_VALUES, MAX_PARTS = 2_000_000, 200_000
 _TEXT = re.compile(rb'"[^"]*"')
 _UPLOADS = re.compile(r"/v1/(media|models)(/|$)")
@@ -79,16 +79,17 @@ class _Body:
 def check_counts(text: bytes | bytearray) -> None:
     """Refuse JSON that would cost too much to parse, without parsing it."""
 
-    def fits(text: bytes | bytearray) -> bool:
-        parts = text.count(b"[") + text.count(b"{") + text.count(b":")
-        return parts <= MAX_PARTS and text.count(b",") < MAX_VALUES
+    plain = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    texts = plain.count(b'"') // 2
 
-    if fits(text):
-        return
-    plain = text.replace(b"\\\\", b"").replace(b'\\"', b"")  # Those signs may all be in texts.
-    if plain.count(b'"') > 2 * (MAX_VALUES + MAX_PARTS) or not fits(_TEXT.sub(b"", plain)):
+    def fits(signs: bytes | bytearray) -> bool:
+        parts = texts + signs.count(b"[") + signs.count(b"{")
+        return parts <= MAX_PARTS and signs.count(b",") < MAX_VALUES
+
+    # The signs may all be inside texts, which takes longer to find out.
+    if texts > MAX_PARTS or not (fits(plain) or fits(_TEXT.sub(b"", plain))):
         raise TooLargeError(
-            f"the body has over {MAX_PARTS:,} lists, objects and keys, or over {MAX_VALUES:,} "
+            f"the body has over {MAX_PARTS:,} lists, objects and texts, or over {MAX_VALUES:,} "
             "values. Put many inputs in a manifest, and a large value in a file"
         )
 

@@ -171,9 +171,9 @@ def _writable(settings: Settings, check: str, folder: Path) -> Iterator[Finding]
         yield Finding(check, "failed", detail, f"Change its owner, or point {variable} elsewhere.")
         return
     free, least = disk.room(nearest, settings.min_free_mb)
-    detail = f"{folder}{'' if nearest == folder else ' (not made yet)'}, {free / 1e9:.2f} GB free"
+    detail = f"{folder}{'' if nearest == folder else ' (not made yet)'}, {decimal(free)} free"
     if free < least:
-        detail += f", so work is paused until {least / 1e9:.2f} GB are"
+        detail += f", so work is paused until {decimal(least)} are"
     if free < max(least, LOW_BYTES):
         fix = f"Free some space (skerry gc --older-than 30d), or point {variable} elsewhere."
         yield Finding(check, "failed" if free < least else "warning", detail, fix)

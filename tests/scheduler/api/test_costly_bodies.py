@@ -25,7 +25,7 @@ def answer_and_memory(api, route, body, kind="application/json"):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("value", [b"[]", b"{}", b"10"])
+@pytest.mark.parametrize("value", [b"[]", b"{}", b"10", b'""'])
 @pytest.mark.parametrize(
     ("route", "kind"),
     [("/v1/jobs", "application/json"), ("/v1/graphs", "application/octet-stream")],
@@ -40,7 +40,7 @@ def test_millions_of_values_are_refused_unparsed(api, value, route, kind):
 
 
 def test_signs_inside_texts_are_not_counted():
-    texts = ['[{:,"\\'] * (MAX_PARTS + 1)
+    texts = ['[{:,"\\'] * (MAX_PARTS - 1)
     check_counts(json.dumps(texts).encode())
     with pytest.raises(TooLargeError):
         check_counts(json.dumps([[text] for text in texts]).encode())

@@ -54,7 +54,7 @@ def test_a_full_disk_is_an_outage_on_sqlite(tmp_path):
 
     with (
         closing(Database(f"sqlite:///{tmp_path / 'small.db'}")) as database,
-        pytest.raises(UnavailableError, match="disk is full"),
+        pytest.raises(UnavailableError, match=r"the disk of the database .* is full"),
     ):
         overfill(database)
 

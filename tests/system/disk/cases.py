@@ -114,6 +114,21 @@ def test_the_remedies_work_with_not_a_byte_free(disk, local, remedy):
         assert list(states) == [waiting]
 
 
+def test_deleting_a_job_far_larger_than_the_reserve_lets_work_go_on(disk, local):
+    local.run()
+    large = queue.new_job(local.database, queue.names(300))
+    while lease := queue.claim(local.database):
+        queue.commit(local.database, lease, text="x" * 100_000)
+    waiting = local.listed(force=True)
+    local.database.close()
+    disk.fill()
+
+    skerry("delete", large)
+    skerry("gc")
+
+    assert local.finish(waiting).counts.ok == 5
+
+
 def test_an_end_that_was_not_stored_is_not_logged(disk, caplog):
     with closing(Database(Settings.load().database())) as database:  # It has no reserve yet.
         job = queue.new_job(database, queue.names(3))
