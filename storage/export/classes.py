@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import select
-
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
 from skerry.schema.detections import detections
 from skerry.storage.export.selection import ClassList, Row, Selection
-from skerry.storage.tables import ResultCountRow
+from skerry.storage.results import result_index
 
 UNLABELLED = "object"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,4}")
@@ -102,9 +100,7 @@ class _Listed(str):
 
 def _labels_of(selection: Selection) -> set[str]:
     """All of the job's, so that a filter changes no number."""
-    counted = ResultCountRow.job_id == selection.job.id, ResultCountRow.kind == "label"
-    with selection.database.read() as connection:
-        return set(connection.scalars(select(ResultCountRow.name).where(*counted)))
+    return result_index.labels(selection.database, selection.job.id)
 
 
 def images(selection: Selection, classes: Classes) -> Iterator[tuple[Row, list[dict[str, Any]]]]:

@@ -5,6 +5,7 @@ sets' ids, so a commit touches few pages however many labels there are. A job no
 hold its sets. `result_search` reads.
 """
 
+import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -15,7 +16,8 @@ from sqlalchemy import Connection, func, select
 from skerry.schema.records import FailureCount, LabelCount, Summary
 from skerry.storage.db.bulk_insert import insert_stored
 from skerry.storage.db.database import Database
-from skerry.storage.jobs import jobs
+from skerry.storage.db.statements import by_index, run
+from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.results import result_terms as terms
 from skerry.storage.tables import JobPartRow, ResultCountRow, ResultTermRow
 from skerry.storage.tables.encoding import dumps, loads, storable
@@ -23,10 +25,21 @@ from skerry.storage.tables.encoding import dumps, loads, storable
 PART_ROWS = 16_384  # It is part of what is stored.
 SCORE_BINS = 20
 MAX_LABELS, MAX_CAUSES = 2000, 100  # In a summary.
+FILES_A_COUNT = 50  # A job that reuses rows may count a label for each so many of its files.
 Filed = dict[int, float | None]  # A row's terms, each with its best score.
 
 _ENTRY = ("part", "term", "source", "frame", "set_id", "row_id", "score")
 _BOUNDS = ("first_commit", "last_commit", "first_source", "last_source")
+_SOURCES = "SELECT sources FROM jobs WHERE id = :job"
+_COUNTED = (
+    "SELECT count(*) FROM (SELECT 1 FROM result_counts WHERE job_id = :job AND kind = 'label' "
+    "AND slot = 0 LIMIT :most) x"
+)
+_UNCOUNTED = "SELECT 1 FROM result_counts WHERE job_id = :job AND kind = 'uncounted' LIMIT 1"
+_OF_SETS = (
+    "SELECT l.set_id, (SELECT CAST(s.counts AS text) FROM result_sets s WHERE s.id = l.set_id) "
+    "FROM result_links l WHERE l.job_key = :job AND l.set_id > :after ORDER BY l.set_id LIMIT 500"
+)
 _label_term = lru_cache(maxsize=4096)(terms.of_label)
 
 
@@ -42,6 +55,7 @@ class Counts:
         self.bins: Counter[int] = Counter()
         self.causes: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
+        self._uncounted = 0
 
     def failure(self, error: str, source: str, step: int = 1) -> int:
         """Returns the term of its cause."""
@@ -77,11 +91,24 @@ class Counts:
             self.labels.update(stored["labels"])
             self.bins.update({int(number): count for number, count in stored["scores"].items()})
 
+    def spare_labels(self, connection: Connection, job_id: str) -> None:
+        """Leave the labels uncounted in a job of very many, such as the texts that it read.
+
+        A count for each would make a rerun cost as much as its labels. Readers then ask the sets.
+        """
+        if not self.labels:
+            return
+        most = max(MAX_LABELS, run(connection, _SOURCES, job=job_id).scalar_one() // FILES_A_COUNT)
+        counted = run(connection, _COUNTED, job=job_id, most=most + 1).scalar_one()
+        if max(counted, len(self.labels)) > most:
+            self.labels, self._uncounted = Counter(), self.labels.total()
+
     def save(self, connection: Connection, job_id: str, slot: int) -> None:
         counted = [
             *(("label", _label_term(name), name, n, None) for name, n in self.labels.items()),
             *(("score", number, "", n, None) for number, n in self.bins.items()),
             *(("cause", terms.of_cause(c), c, n, self.examples[c]) for c, n in self.causes.items()),
+            *([("uncounted", 0, "", self._uncounted, None)] if self._uncounted else ()),
         ]
         insert_stored(
             connection,
@@ -133,6 +160,26 @@ def note_parts(
     )
 
 
+def labels(database: Database, job_id: str) -> set[str]:
+    """Every label that the job has met."""
+    counted = select(ResultCountRow.name).filter_by(job_id=job_id, kind="label")
+    with database.read() as connection:
+        return set(_labels(connection, job_id) or connection.scalars(counted))
+
+
+def _labels(connection: Connection, job_id: str) -> Counter[str] | None:
+    """Added up from its sets, if the job's own counts lack some."""
+    if run(connection, _UNCOUNTED, job=job_id).first() is None:
+        return None
+    by_index(connection)
+    counts, key, after = Counts(), job_sources.key_of(connection, job_id), 0
+    while sets := run(connection, _OF_SETS, job=key, after=after).all():
+        for _, text in sets:
+            counts.add_encoded(text)
+        after = sets[-1][0]
+    return counts.labels
+
+
 def summary(database: Database, job_id: str) -> Summary:
     jobs.get(database, job_id)
     count = ResultCountRow
@@ -147,10 +194,12 @@ def summary(database: Database, job_id: str) -> Summary:
             return sorted(rows, key=lambda row: (-row.total, row.name))
 
         bins = {row.term: int(row.total) for row in commonest("score", SCORE_BINS)}
+        if every := _labels(connection, job_id):
+            found = heapq.nsmallest(MAX_LABELS, every.items(), key=lambda each: (-each[1], each[0]))
+        else:
+            found = [(row.name, row.total) for row in commonest("label", MAX_LABELS)]
         return Summary(
-            labels=[
-                LabelCount(label=r.name, count=r.total) for r in commonest("label", MAX_LABELS)
-            ],
+            labels=[LabelCount(label=label, count=count) for label, count in found],
             scores=[bins.get(number, 0) for number in range(SCORE_BINS)],
             failures=[
                 FailureCount(cause=row.name, count=row.total, example=row.example)

@@ -266,6 +266,8 @@ class Commit:
         # Commits that mostly link are few, and a night must not pay for each label many times.
         spread = connection.dialect.name != "sqlite" and self.reused <= self.ok
         slot = hash((self._id,)) % SLOTS if spread else 0
+        if self.reused:
+            self._counts.spare_labels(connection, self._job_id)
         with unanswered(connection):
             insert_stored(connection, ResultLinkRow, names, links)
             result_index.note_parts(connection, self._job, slot, self._id, self._gained)

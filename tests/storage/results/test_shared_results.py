@@ -270,6 +270,20 @@ def test_other_roles_cost_one_more_set_however_often_they_come(database):
         world.check(job, {"label": ["a"]})
 
 
+def test_a_rerun_keeps_no_count_for_each_of_very_many_labels(database, monkeypatch):
+    world = World(database, {f"/{n:02}": 3 for n in range(10)})
+    first = world.run(list(world.frames))
+    with monkeypatch.context() as patch:
+        patch.setattr(result_index, "MAX_LABELS", 1)
+        second = world.run(list(world.frames))
+
+    counted = "SELECT count(*) FROM result_counts WHERE job_id = :job AND kind = 'label'"
+    with database.read() as connection:
+        assert connection.scalar(text(counted), {"job": second}) <= 1
+    assert result_index.labels(database, second) == {"a", "b"}
+    assert result_index.summary(database, second) == result_index.summary(database, first)
+
+
 def test_a_page_stops_at_its_budget_of_bytes_and_the_next_goes_on(database, monkeypatch):
     monkeypatch.setattr(result_rows, "PAGE_BYTES", 25_000)
     job, weights = new_job(database, ["/a"]), [10_000, 10_000, 90_000, 10_000]
