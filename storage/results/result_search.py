@@ -23,7 +23,7 @@ Position = int | tuple[str, int]
 # Up to so many high scores in a part are found by score and sorted. More are met soon in any order.
 _FEW = 500
 # In commit order, so many rows are tried in turn. If too few of them pass, the index is quicker.
-_TRIED = 4096
+_TRIED = 1024
 _FIRST_FRAME, _LAST_FRAME = -2, 2**31 - 1
 
 _PARTS = """
