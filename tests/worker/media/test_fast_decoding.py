@@ -67,6 +67,8 @@ def small(image, size=(100, 100)):
         (lambda i: small(ops.flip(ops.convert_color(i, to="gray"))), (800, 800), 8),
         (lambda i: ops.letterbox(i, size=(100, 100))[0], (800, 200), 8),
         (lambda i: ops.stretch(i, size=(100, 100))[0], (800, 200), 2),
+        (lambda i: ops.resample(i, shortest=110, size=(90, 90))[0], (1600, 800), 4),
+        (lambda i: ops.resample(i, shortest=200, longest=200)[0], (1600, 800), 8),
         (lambda i: {"a": small(i), "b": small(i, (100, 300))}, (800, 800), 2),
         (lambda i: ops.median_blur(small(i)), (800, 800), 8),
     ],
