@@ -12,7 +12,7 @@ from skerry.schema.records import Job
 
 _SHOWN_LABEL_CHANGES = 10
 _COUNTED_LABEL_CHANGES = 20_000  # Where labels are free text, every item may bring a new pair.
-_KEPT_CHANGES = 50_000
+_KEPT_CHANGES = 25_000
 
 
 def compare_jobs(
