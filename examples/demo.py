@@ -56,9 +56,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="skerry-demo-") as home:
         os.environ["SKERRY_HOME"] = home
         os.environ["SKERRY_MEDIA_ROOTS"] = str(Path(PHOTOS).resolve())
-        skerry("models", "fetch", "detect")
         with service():
-            skerry("submit", "detect", PHOTOS, "--out", DRAWN, "--format", "images")
+            drawn = ("--out", DRAWN, "--format", "images")
+            skerry("submit", "detect", PHOTOS, "--set", "threshold=0.9", *drawn)
     print(f"The service has stopped. The photos, with their boxes drawn on, are in {DRAWN}/.")
     print("Your own photos need no service: .venv/bin/skerry run detect ~/Pictures")
 

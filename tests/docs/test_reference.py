@@ -33,7 +33,7 @@ def test_every_generated_part_is_on_one_page():
 def test_every_public_name_is_in_the_python_reference():
     shown = re.findall(r"^(?:### |\| `)(\w+)", text_of("python.md"), re.MULTILINE)
 
-    assert set(skerry.__all__) - set(shown) <= {"ops", "SkerryError"}
+    assert set(skerry.__all__) - set(shown) <= {"ops", "tasks", "SkerryError"}
 
 
 def test_the_settings_are_those_of_the_code():

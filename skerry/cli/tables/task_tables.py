@@ -106,8 +106,11 @@ def _file(task: Task, rows: Sequence[Row], *, is_cut: bool) -> Text:
         most: Counter[str] = Counter()
         for each in outputs:
             most |= Counter(map(_short, each["labels"]))
-        said = _counted(most.most_common())
-        said = f"up to {said} at once" if said and len(rows) > 1 else said
+        if list(most) == [task.finds[0]]:
+            said = _many(most.total(), *task.finds)
+        else:
+            said = _some(f"{label} ({n:,})" if n > 1 else label for label, n in most.most_common())
+        said += " at the most" if len(rows) > 1 and any(n > 1 for n in most.values()) else ""
     frames = f"{'the first ' * is_cut}{len(rows):,} frames: " if len(rows) > 1 else ""
     return Text.assemble((frames, "dim"), plain(said) if said else ("nothing", "dim"))
 
@@ -152,7 +155,7 @@ def _cut(text: str, length: int) -> str:
 
 
 def _counted(labels: Iterable[tuple[str, int]]) -> str:
-    return _some(f"{count:,} {label}" for label, count in labels)
+    return _some(f"{label} ({count:,})" for label, count in labels)
 
 
 def _some(parts: Iterable[str]) -> str:
