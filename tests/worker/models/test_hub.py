@@ -148,7 +148,9 @@ def test_without_the_hub_only_a_job_for_other_machines_is_accepted(hub, commit):
     hub.down = True
 
     assert pin(Network(MODEL), here=False).model == MODEL
-    with pytest.raises(ModelError, match=r"cannot be reached.* `skerry models fetch acme/net`"):
+    with pytest.raises(
+        ModelError, match=r"cannot be reached.* `skerry models fetch hf://acme/net`"
+    ):
         pin(Network(MODEL), here=True)
 
 

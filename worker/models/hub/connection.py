@@ -94,5 +94,5 @@ def _unreachable(address: Address, reason: str) -> UnreachableError:
     what = f"{address.file} of {address.repo}" if address.file else address.repo
     return UnreachableError(
         f"{what} is not on this machine, and the hub cannot be reached: {reason}. Where it can, "
-        f"run `skerry models fetch {address.prefix}{address.repo}`; or give a folder or a file"
+        f"run `skerry models fetch {address.of_file('')}`; or give a folder or a file"
     )
