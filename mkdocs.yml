@@ -39,6 +39,7 @@ nav:
       - reference/ops.md
       - reference/jobs.md
       - reference/media.md
+      - reference/model-files.md
       - reference/backends.md
       - reference/http.md
       - reference/storage.md

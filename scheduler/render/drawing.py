@@ -1,6 +1,6 @@
-"""Draws boxes, labels, scores and masks, in sizes that follow the image's.
+"""Draws detections and masks, in sizes that follow the image's.
 
-A mask is binary, of class numbers, or of probabilities.
+A mask of the whole image is binary, of class numbers, or of probabilities.
 """
 
 import io
@@ -18,6 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
 from skerry.scheduler.render.requests import Mask
+from skerry.schema import masks, poses
 from skerry.schema.colors import Color, color_of, is_light
 from skerry.schema.detections import Detection
 from skerry.storage.blobs.artifacts import ArtifactStore
@@ -28,7 +29,9 @@ Box = tuple[float, float, float, float]  # Left, top, right and bottom.
 # Pillow looks for these among the system's fonts. Its own has little beyond ASCII.
 _FONTS = ("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "NotoSans-Regular.ttf")
 _LONGEST_LABEL = 48
+_LEAST_TEXT = 11
 OPACITY = 128
+_FAR = 2**17  # Pillow walks along all of a line, also outside the image.
 _MOST_CLASSES = 64  # In one image. Bytes with more values than this are shades.
 
 
@@ -43,20 +46,77 @@ def annotate(
         image.paste(overlay, mask=overlay)
     draw = ImageDraw.Draw(image)
     scale = math.sqrt(image.width * image.height)
-    line, text_size = max(2, round(scale / 300)), max(11, round(scale / 40))
-    tags = []
-    for detection in sorted(detections, key=lambda d: d["score"] or 0):  # The surest on top.
+    line, text_size = max(2, round(scale / 300)), max(_LEAST_TEXT, round(scale / 40))
+    tags, zoom = [], np.divide(image.size, source_size)
+    detections = sorted(detections, key=lambda d: d["score"] or 0)  # The surest on top.
+    for detection in detections:  # Before all boxes, so that no line is tinted.
+        with suppress(ValueError):  # A plugin's run lengths may be none.
+            _shade(image, detection, max(1, line // 2))
+    for detection in detections:
         color, box = _color(detection["label"] or ""), None
         if detection["box"] is not None:
             if (box := _placed(detection["box"], source_size, image.size)) is None:
                 continue
-            draw.rectangle(box, outline=color, width=line)
+            thick = _fitted(line, box, 1 / 12, 2)
+            if polygon := detection.get("polygon"):
+                corners = _points(polygon, zoom)
+                draw.line([*corners, *corners[:2]], color, thick, "curve")
+                # On the left end of its top edge, since its box's corner may be far from it.
+                left, top = min(corners, key=lambda corner: corner[0] + 4 * corner[1])
+                top = max(top, 0)
+                box = left, top, left + box[2] - box[0], top + box[3] - box[1]
+            else:
+                draw.rectangle(box, outline=color, width=thick)
+            _mark(draw, detection, zoom, box, thick)
         tags.append((_caption(detection), color, box))
     below = Counter(box for text, _, box in tags if text)
     for text, color, box in tags:  # After all boxes, so that no line crosses a word.
         if text:
             below[box] -= 1
-            _tag(draw, text, color, box, below[box], text_size, image.size)
+            size = _fitted(text_size, box, 1 / 2, _LEAST_TEXT) if box else text_size
+            _tag(draw, text, color, box, below[box], size, image.size)
+
+
+def _fitted(usual: int, box: Box, share: float, least: int) -> int:
+    """Down to a third for a small box, or the marks of a crowd would hide it."""
+    side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
+    return max(min(usual, round(side * share)), usual // 3, least)
+
+
+def _shade(image: Image.Image, detection: Detection, line: int) -> None:
+    """Its mask, with an edge that parts it from a neighbour of the same colour."""
+    if not (mask := detection.get("mask")):
+        return
+    patch, corner = masks.decode(mask)
+    if not patch.size:
+        return
+    zoom = np.divide(image.size, mask["size"][::-1])
+    start, end = (np.rint(at * zoom) for at in (corner, np.add(corner, patch.shape[::-1])))
+    size = np.maximum(end - start, 1).astype(int).tolist()
+    cover = cv2.resize(patch.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA)
+    square = np.ones((2 * line + 1,) * 2, np.uint8)
+    inner = cv2.erode(cover, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    alpha = cv2.addWeighted(cover, 1, inner, OPACITY / 255 - 1, 0)
+    place = int(start[0]), int(start[1])
+    image.paste(_color(detection["label"] or ""), place, Image.fromarray(alpha))
+
+
+def _mark(draw: ImageDraw.ImageDraw, detection: Detection, zoom: Any, box: Box, line: int) -> None:
+    """The key points that are seen, and a person's limbs between them."""
+    if not (points := detection.get("keypoints")):
+        return
+    color = _color(detection["label"] or "")
+    seen = {n: at for n, at in enumerate(_points(points, zoom)) if points[n][2] >= poses.SEEN}
+    for one, other in poses.LIMBS if poses.is_person(detection["label"], len(points)) else ():
+        if one in seen and other in seen:
+            draw.line([seen[one], seen[other]], color, line)
+    radius = max(1, min(1.5 * line, max(box[2] - box[0], box[3] - box[1]) / 25))
+    for x, y in seen.values():
+        draw.ellipse((x - radius, y - radius, x + radius, y + radius), "white", color, line // 2)
+
+
+def _points(points: list[list[float]], zoom: Any) -> list[tuple[float, float]]:
+    return [(x, y) for x, y in (np.array(points)[:, :2] * zoom).clip(-_FAR, _FAR).tolist()]
 
 
 def _color(label: str) -> Color:
@@ -124,7 +184,7 @@ def _font_for(text: str) -> str:
     return min(_FONTS, key=lacking) if not text.isascii() else _FONTS[0]
 
 
-@lru_cache(32)
+@lru_cache(256)
 def _font(name: str, size: int) -> Font:
     with suppress(OSError):
         return ImageFont.truetype(name, size)

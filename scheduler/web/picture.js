@@ -4,6 +4,7 @@ import { resultFilter } from "./address.js";
 import { Problem, getBlob } from "./api.js";
 import { fill, h } from "./dom.js";
 import { capital } from "./format.js";
+import { shapes } from "./shapes.js";
 import { PALETTE as INKS } from "./tables.js";
 
 const PALETTE = Object.keys(INKS);
@@ -72,7 +73,11 @@ export function picture(context, row, size, signal) {
     return { element, load: async () => {} };
   }
   const image = h("img", { alt: "" });
-  const overlay = h("span.overlay", { "aria-hidden": true }, boxes(row));
+  const kept = row.detections
+    .filter((detection) => detection.box && matches(detection))
+    .slice(0, MOST_BOXES);
+  const drawn = [shapes(row, kept, size, colorOf), boxes(row, kept)];
+  const overlay = h("span.overlay", { "aria-hidden": true }, drawn);
   const frame = h("span.frame", { style: { "--ratio": row.width / row.height } }, image, overlay);
   const which = { source: row.source, frame: row.frame, size };
   const masks = Object.keys(context.job.roles).filter(
@@ -104,11 +109,8 @@ export function picture(context, row, size, signal) {
   return { element, load };
 }
 
-function boxes(row) {
+function boxes(row, kept) {
   const share = (part, whole) => `${(100 * part) / whole}%`;
-  const kept = row.detections
-    .filter((detection) => detection.box && matches(detection))
-    .slice(0, MOST_BOXES);
   return kept.map((detection) => {
     const [x, y, width, height] = detection.box;
     const style = {
@@ -118,6 +120,7 @@ function boxes(row) {
       height: share(height, row.height),
       "--color": colorOf(detection.label),
       "--ink-on-color": INKS[colorOf(detection.label)],
+      ...(detection.polygon && { "border-color": "transparent", "box-shadow": "none" }),
     };
     // A tag moves where the picture's edge would cut it.
     const tag = [

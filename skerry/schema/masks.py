@@ -61,6 +61,16 @@ def area(mask: Mapping[str, Any]) -> int:
     return int(runs_of(mask)[1::2].sum())
 
 
+def overlap(one: Mapping[str, Any], other: Mapping[str, Any]) -> float:
+    """Intersection over union of two masks of one image. Two empty ones are the same."""
+    edges = [np.cumsum(runs_of(mask)) for mask in (one, other)]
+    ends = np.union1d(*edges)
+    first, second = (np.searchsorted(each, ends) % 2 == 1 for each in edges)
+    lengths = np.diff(ends, prepend=0)
+    union = lengths[first | second].sum()
+    return float(lengths[first & second].sum() / union) if union else 1.0
+
+
 def read_mask(data: Any) -> Mask:
     """Accepts what pycocotools does: `counts` as text, as bytes, or as a list of the runs."""
     match data:

@@ -1,13 +1,15 @@
-"""A COCO dataset of boxes, whose annotations also have scores."""
+"""A COCO dataset of boxes and their shapes, whose annotations also have scores."""
 
 import hashlib
 import tempfile
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
+from typing import Any
 
 from pydantic_core import to_json
 
+from skerry.schema import masks, poses
 from skerry.storage.export.classes import Classes, images
 from skerry.storage.export.selection import Row, Selection
 
@@ -29,6 +31,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
     classes, ids = Classes(selection, first=1), count(1)
     is_coco = classes.names == dict(enumerate(_COCO_CATEGORIES.values()))
     category_ids = dict(enumerate(_COCO_CATEGORIES)) if is_coco else {}
+    points: dict[int, int] = {}  # How many key points each class has.
     info = {"description": selection.job.name, "job": selection.job.id}
     yield b'{"info":%b,"licenses":[],\n"images":[' % to_json(info)
     with tempfile.TemporaryFile() as annotations:
@@ -45,13 +48,40 @@ def pieces(selection: Selection) -> Iterator[bytes]:
                     "area": one["box"][2] * one["box"][3],
                     "iscrowd": 0,
                     "score": 1.0 if one["score"] is None else one["score"],
+                    **_shapes(one),
                 }
+                if one.get("keypoints"):
+                    points[one["class"]] = len(one["keypoints"])
                 annotations.write((b",\n" if number > 1 else b"\n") + to_json(annotation))
         yield b'],\n"annotations":['
         annotations.seek(0)
         yield from iter(partial(annotations.read, 1 << 20), b"")
-    categories = [{"id": category_ids.get(n, n), "name": name} for n, name in classes.names.items()]
+    categories = [
+        {"id": category_ids.get(n, n), "name": name, **_skeleton(name, points.get(n, 0))}
+        for n, name in classes.names.items()
+    ]
     yield b'],\n"categories":%b}\n' % to_json(categories)
+
+
+def _shapes(one: dict[str, Any]) -> dict[str, Any]:
+    """`area` becomes that of the shape. A hidden key point keeps its place, which scoring reads."""
+    shapes: dict[str, Any] = {}
+    if mask := one.get("mask"):
+        shapes = {"segmentation": mask, "area": masks.area(mask)}
+    elif corners := one.get("polygon"):
+        edges = zip(corners, [*corners[1:], corners[0]], strict=True)
+        area = abs(sum(x * next_y - next_x * y for (x, y), (next_x, next_y) in edges)) / 2
+        shapes = {"segmentation": [[n for corner in corners for n in corner]], "area": area}
+    if points := one.get("keypoints"):
+        flat = [n for x, y, score in points for n in (x, y, 2 * (score >= poses.SEEN))]
+        shapes |= {"keypoints": flat, "num_keypoints": flat[2::3].count(2)}
+    return shapes
+
+
+def _skeleton(label: str, points: int) -> dict[str, Any]:
+    if poses.is_person(label, points):
+        return {"keypoints": poses.NAMES, "skeleton": [[a + 1, b + 1] for a, b in poses.LIMBS]}
+    return {"keypoints": list(map(str, range(points))), "skeleton": []} if points else {}
 
 
 def _image_id(row: Row) -> int:

@@ -61,3 +61,11 @@ def test_counts_are_read_in_each_of_cocos_spellings(counts):
 def test_counts_that_do_not_fill_the_image_are_refused(counts):
     with pytest.raises(ValueError, match="run lengths"):
         masks.read_mask({"size": [2, 3], "counts": counts})
+
+
+def test_overlap_is_pycocotools_iou():
+    random = np.random.default_rng(1)
+    for _ in range(50):
+        one, other = (by_coco(random.random((5, 7)) < random.uniform(0.2, 1)) for _ in range(2))
+
+        assert masks.overlap(one, other) == pytest.approx(coco.iou([one], [other], [0])[0, 0])

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skerry.analysis.diff.findings import Change, Rules
-from skerry.schema.detections import Detection, detections
+from skerry.schema import masks
+from skerry.schema.detections import EXTRAS, Detection, detections
 
 Row = Mapping[str, Any]
 Roles = Mapping[str, str]
@@ -117,6 +119,12 @@ def _of_values(where: str, a: Any, b: Any, rules: Rules, embedding: bool) -> Cha
     if _artifact(a) and _artifact(b):
         same = (_artifact(a), a.get("shape")) == (_artifact(b), b.get("shape"))
         return None if same else Change(kind="artifact", output=where, a=a, b=b)
+    if all(map(EXTRAS["masks"].fits, (a, b))) and a["size"] == b["size"]:
+        with suppress(ValueError):
+            if (shared := masks.overlap(a, b)) >= rules.iou:
+                return None
+            old, new = (f"a mask of {masks.area(mask):,} pixels" for mask in (a, b))
+            return Change(kind="value", output=where, a=old, b=new, similarity=shared)
     if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
         parts = ((f"{where}.{key}", a[key], b[key]) for key in a)
     elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):

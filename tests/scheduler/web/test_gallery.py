@@ -2,8 +2,10 @@
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
+from pycocotools import mask as coco
 
 import skerry
 from tests.scheduler.web.test_page import names, visit
@@ -44,3 +46,26 @@ def test_a_retry_leaves_each_source_once_with_its_new_row(page, service, run, tm
 
     expect(page.locator(".tile .frame")).to_have_count(4)
     expect(names(page)).to_have_count(4)
+
+
+def test_masks_and_key_points_are_drawn_where_they_lie(page, service):
+    whole = np.zeros((40, 60), np.uint8)
+    whole[5:30, 10:20], whole[:, 30:33], whole[12:15, 12:15] = 1, 1, 0
+    counts = coco.encode(np.asfortranarray(whole))["counts"].decode()
+    mask = {"size": [40, 60], "counts": counts}
+    found = {"box": [0, 0, 60, 40], "mask": mask, "keypoints": [[50, 10, 1], [50, 30, 0.1]]}
+    visit(page, service, "")
+
+    alpha = page.evaluate(
+        """async (found) => {
+            const entry = document.querySelector("script[type=module]").src;
+            const { shapes } = await import(new URL("shapes.js", entry));
+            const canvas = shapes({ width: 60, height: 40 }, [found], 60, () => "red");
+            return [...canvas.getContext("2d").getImageData(0, 0, 60, 40).data];
+        }""",
+        found,
+    )
+
+    drawn = np.reshape(alpha, (40, 60, 4))[..., 3] > 0
+    assert (drawn[:, :40] == whole[:, :40]).all()
+    assert (drawn[10, 50], drawn[30, 50]) == (True, False)

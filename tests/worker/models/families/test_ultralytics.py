@@ -6,6 +6,7 @@ It ran with `retina_masks=True` and, for the dynamic export, with that export's 
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import openvino
 import pytest
@@ -13,6 +14,7 @@ import yaml
 from numpy.testing import assert_allclose
 from pycocotools import mask as coco
 
+import skerry
 from skerry.errors import GraphError, ModelError
 from skerry.worker.models.families import open_model, reading
 from tests.support.families import compiled
@@ -96,3 +98,30 @@ def test_metadata_that_no_task_can_follow_is_refused(tmp_path, said, message):
 
     with pytest.raises(ModelError, match=message), reading(open_model(str(path)).repository):
         compiled(path)
+
+
+@pytest.mark.parametrize("role", ["masks", "keypoints", "polygons"])
+def test_a_job_that_keeps_one_class_keeps_its_shapes(local_jobs, tmp_path, role):
+    task, key = {
+        "masks": ("segment", "mask"),
+        "keypoints": ("pose", "keypoints"),
+        "polygons": ("obb", "polygon"),
+    }[role]
+    cv2.imwrite(str(tmp_path / "a.png"), photo())
+    image, path = skerry.Image("image"), export(tmp_path / "best.onnx", task)
+    found = skerry.tasks.detect(image, model=path, only=["no"])
+    outputs = {name: getattr(found, name) for name in ("boxes", "labels", "scores", role)}
+
+    job = local_jobs.finish(
+        local_jobs.listed(skerry.Graph([image], outputs), inputs=tmp_path / "a.png")
+    )
+
+    [row] = local_jobs.rows(job)
+    kept = [n for n, number in enumerate(EXPECTED[task]["classes"]) if number == 2]
+    columns = {"boxes": "box", "scores": "score", role: key}
+    found = {name: [one[key] for one in row["detections"]] for name, key in columns.items()}
+    assert {one["label"] for one in row["detections"]} == {"no"}
+    assert_agrees(
+        found | {"classes": [2] * len(kept)},
+        {name: [values[n] for n in kept] for name, values in EXPECTED[task].items()},
+    )

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose
 from onnx import helper
@@ -22,7 +23,7 @@ def classifier(path, shape, axes, end="Identity"):
     return save_model(path, nodes, {"x": ("float32", shape)}, {"y": ("float32", (1, 3))})
 
 
-def constant(path, output):
+def constant(path, output, **metadata):
     nodes = [
         helper.make_node("ReduceMean", ["x"], ["mean"], keepdims=0),
         helper.make_node("Mul", ["mean", "zero"], ["nothing"]),
@@ -30,7 +31,10 @@ def constant(path, output):
     ]
     constants = {"zero": np.array(0, np.float32), "table": np.array(output, np.float32)}
     ports = {"x": ("float32", (1, 3, 64, 64))}, {"y": ("float32", np.shape(output))}
-    return save_model(path, nodes, *ports, constants)
+    model = onnx.load(save_model(path, nodes, *ports, constants))
+    helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
 
 
 @pytest.mark.parametrize("end", ["Identity", "Softmax"])
@@ -52,13 +56,28 @@ def test_an_ssd_is_known_by_its_rows_of_seven(tmp_path):
     assert dict(found) == {"boxes": [(30, 10, 30, 10)], "scores": [0.75], "classes": [2]}
 
 
-def test_a_yolov5_is_known_by_three_boxes_for_each_cell(tmp_path):
+@pytest.mark.parametrize("said", [{}, {"stride": "32", "names": "['cat', 'dog']"}])
+def test_a_yolov5_is_known_by_three_boxes_for_each_cell(tmp_path, said):
     rows = np.zeros((3 * (64 + 16 + 4), 7))
     rows[5:7] = [32, 32, 32, 16, 0.5, 0.25, 1], [32, 32, 20, 16, 0.5, 0.25, 0.9]
 
-    found = compiled(constant(tmp_path / "a.onnx", [rows]))(np.zeros((64, 128, 3), np.uint8))
+    run = compiled(constant(tmp_path / "a.onnx", [rows], **said))
+    found = run(np.zeros((64, 128, 3), np.uint8))
 
     assert dict(found) == {"boxes": [(32, 16, 64, 32)], "scores": [0.5], "classes": [1]}
+
+
+@pytest.mark.parametrize("scores", [(0.75, 2), (0.1, 0.2, 0.75)])
+def test_ultralytics_rt_detr_is_not_taken_for_a_yolo(tmp_path, scores):
+    said = {"task": "detect", "stride": "32", "names": "['a', 'b', 'c']"}
+    rows = [[[0.5, 0.25, 0.5, 0.25, *scores]]]
+    path = constant(tmp_path / "a.onnx", rows, description="Ultralytics rtdetr-l model", **said)
+
+    assert dict(compiled(path)(ORANGE)) == {
+        "boxes": [(15, 5, 30, 10)],
+        "scores": [0.75],
+        "classes": [2],
+    }
 
 
 def test_a_shape_that_says_nothing_is_refused(tmp_path):
