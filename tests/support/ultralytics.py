@@ -40,7 +40,8 @@ def _rows(task, end_to_end):
         return np.hstack([boxes, scores, extras]), slice(4, 7)
     if task != "obb":
         boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
-    rows = np.column_stack([boxes, scores.max(axis=1), scores.argmax(axis=1), extras])[::3]
+    rows = np.column_stack([boxes, scores.max(axis=1), scores.argmax(axis=1) + 1e-6, extras])
+    rows = rows[::3]
     return rows[np.argsort(-rows[:, 4])], slice(4, 5)
 
 

@@ -18,9 +18,17 @@ import skerry
 from skerry.errors import GraphError, ModelError
 from skerry.worker.models.families import open_model, reading
 from tests.support.families import compiled
+from tests.support.in_process import LocalJobs
 from tests.support.ultralytics import CASES, NAMES, export, photo
 
 EXPECTED = json.loads(Path(__file__).with_name("ultralytics_results.json").read_text())
+
+
+@pytest.fixture
+def local_jobs(tmp_path):
+    made = LocalJobs(tmp_path)
+    yield made
+    made.database.close()
 
 
 def assert_agrees(found, expected):

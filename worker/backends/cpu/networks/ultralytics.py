@@ -92,9 +92,10 @@ def _chosen(
     above = np.nextafter(np.float32(threshold), np.float32(np.inf))  # Padding has the score 0.
     if layout == "end_to_end":
         rows, scores, _ = best_columns(table[:, 4:5], above)
-        classes = table[rows, 5]
+        classes = np.rint(table[rows, 5])  # They have been through the model's arithmetic.
+        are_whole = np.abs(classes - table[rows, 5]) < 0.05
         require(
-            ((classes % 1 == 0) & (classes >= 0) & (classes < (class_count or 2**31))).all(),
+            (are_whole & (classes >= 0) & (classes < (class_count or 2**31))).all(),
             "output must have rows of corners, score and class, but its numbers are others. "
             "Check layout and class_count",
         )
