@@ -33,7 +33,10 @@ def fill(database, chunks: int) -> None:
 def finish(database, lease, seconds: float) -> bool:
     """Look for earlier results, find none, and commit new ones that later jobs may reuse."""
     reuse, sources = queue.commits.reuse, lease.sources
-    reuse.find(database, COMPUTATION, sources)
+    if hasattr(reuse, "versions"):
+        reuse.find(database, reuse.keys(COMPUTATION, lease, sources))
+    else:  # A release that copies rows.
+        reuse.find(database, COMPUTATION, sources)
     rows = [queue.NewResult(name, 0, outputs={"mean": [1.5] * 4}) for name in sources]
     timings = [
         {"name": "decode", "backend": None, "seconds": seconds / 2},

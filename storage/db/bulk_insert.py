@@ -1,22 +1,30 @@
 """Inserts of many rows. SQLAlchemy's binding of each would cost more than the insert.
 
-PostgreSQL gets one statement with one parameter. A client that froze inside a COPY would keep its
-locks.
+PostgreSQL gets one statement, with an array for each column. A client that froze inside a COPY
+would keep its locks.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.dialects import postgresql
 
 from skerry.storage.db.statements import run
 from skerry.storage.tables import Base
-from skerry.storage.tables.encoding import dumps
+from skerry.storage.tables.encoding import storable
 
 # The rows in one statement of SQLite's. After each, its driver must win the GIL back, while it
 # holds the write lock. The sizes are few, so that the statements stay compiled.
 _GROUPS = (128, 16, 1)
+
+
+def taking_ids(table: type[Base]) -> str:
+    """PostgreSQL's expression for an array of `:count` new ids."""
+    return f"ARRAY(SELECT nextval('{table.__tablename__}_id_seq') FROM generate_series(1, :count))"
 
 
 def new_ids(connection: Connection, table: type[Base], count: int) -> Sequence[int]:
@@ -25,8 +33,7 @@ def new_ids(connection: Connection, table: type[Base], count: int) -> Sequence[i
         return ()
     name = table.__tablename__
     if connection.dialect.name != "sqlite":
-        taken = f"SELECT nextval('{name}_id_seq') FROM generate_series(1, :count)"
-        return sorted(run(connection, taken, count=count).scalars())
+        return sorted(run(connection, f"SELECT {taking_ids(table)}", count=count).scalar_one())
     raised = "UPDATE sqlite_sequence SET seq = seq + :count WHERE name = :name RETURNING seq"
     last = run(connection, raised, name=name, count=count).scalar()
     if last is None:
@@ -41,18 +48,25 @@ def insert_stored(
     names: Sequence[str],
     rows: list[tuple[Any, ...]],
     conflict: str = "",
-    *,
-    json_columns: int = 0,
 ) -> int:
     """Insert, in order, values that are as stored already. Returns how many rows were written.
 
-    The last `json_columns` hold the text of their JSON.
+    A column of JSON is given its text.
     """
     if not rows:
         return 0
-    on_sqlite = connection.dialect.name == "sqlite"
-    encoded = _in_groups(rows) if on_sqlite else _as_json(names, rows, json_columns)
-    return _send(connection, table.__tablename__, names, encoded, conflict)
+    columns = ", ".join(f'"{name}"' for name in names)
+    into = f"INSERT INTO {table.__tablename__} ({columns})"
+    if connection.dialect.name != "sqlite":
+        arrays = {f"c{n}": _array(values) for n, values in enumerate(zip(*rows, strict=True))}
+        unpacked = _unpacking(table, tuple(names))
+        return run(connection, f"{into} SELECT {unpacked} {conflict}", **arrays).rowcount
+    marks = ", ".join("?" * len(names))
+    written = 0
+    for size, groups in _in_groups(rows):
+        sql = f"{into} VALUES {', '.join([f'({marks})'] * size)} {conflict}"
+        written += connection.exec_driver_sql(sql, groups).rowcount
+    return written
 
 
 def _in_groups(rows: Sequence[tuple[Any, ...]]) -> list[tuple[int, list[tuple[Any, ...]]]]:
@@ -66,30 +80,23 @@ def _in_groups(rows: Sequence[tuple[Any, ...]]) -> list[tuple[int, list[tuple[An
     return grouped
 
 
-def _as_json(names: Sequence[str], rows: Sequence[tuple[Any, ...]], encoded: int) -> str:
-    if not encoded:
-        return dumps([dict(zip(names, row, strict=True)) for row in rows])
-    plain, last = names[:-encoded], names[-encoded:]
-    objects = (
-        dumps(dict(zip(plain, row, strict=False)))[:-1]
-        + "".join(f', "{n}": {v}' for n, v in zip(last, row[-encoded:], strict=True) if v)
-        for row in rows
-    )
-    return "[" + "}, ".join(objects) + "}]"
+@cache
+def _unpacking(table: type[Base], names: tuple[str, ...]) -> str:
+    """The arrays are read in step, and an empty one gives NULL in each row."""
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    types = (table.__table__.c[name].type.compile(dialect).split(" COLLATE")[0] for name in names)
+    return ", ".join(f"unnest(CAST(:c{n} AS {kind}[]))" for n, kind in enumerate(types))
 
 
-def _send(
-    connection: Connection, table: str, names: Sequence[str], encoded: Any, conflict: str
-) -> int:
-    columns = ", ".join(f'"{name}"' for name in names)
-    into = f"INSERT INTO {table} ({columns})"
-    if connection.dialect.name == "sqlite":
-        marks = ", ".join("?" * len(names))
-        written = 0
-        for size, groups in encoded:
-            sql = f"{into} VALUES {', '.join([f'({marks})'] * size)} {conflict}"
-            written += connection.exec_driver_sql(sql, groups).rowcount
-        return written
-    unpacked = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
-    statement = f"{into} SELECT {columns} FROM {unpacked} {conflict}"
-    return run(connection, statement, rows=encoded).rowcount
+def _array(values: Sequence[Any]) -> str:
+    """As PostgreSQL spells one. The driver's own way takes several times as long."""
+    if all(value is None for value in values):
+        return "{}"
+    return f"{{{','.join(map(_element, values))}}}"
+
+
+def _element(value: Any) -> str:
+    if isinstance(value, str):
+        escaped = storable(value).replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"'
+    return "NULL" if value is None or not math.isfinite(value) else str(value)

@@ -119,7 +119,7 @@ class Database:
         """For `routine`, see `write`."""
         with self._reporting(), self._engine.connect() as connection:
             if self.dialect.name == "postgresql":
-                _begin_on_postgresql(connection, "BEGIN", routine=routine)
+                _begin_on_postgresql(connection, routine=routine, writes=False)
             yield connection
             if routine:
                 connection.commit()  # So that the session's list of statements is kept.
@@ -148,8 +148,7 @@ class Database:
                 sqlite_driver.execute("PRAGMA wal_autocheckpoint = 1")
                 stack.callback(sqlite_driver.execute, "PRAGMA wal_autocheckpoint = 1000")
             if self.dialect.name == "postgresql":
-                limit = f"idle_in_transaction_session_timeout = {round(IDLE_SECONDS * 1000)}"
-                _begin_on_postgresql(connection, f"BEGIN; SET LOCAL {limit}", routine=routine)
+                _begin_on_postgresql(connection, routine=routine, writes=True)
                 yield connection
                 connection.commit()
                 return
@@ -307,21 +306,33 @@ def _postgresql_engine(url: URL) -> Engine:
     return engine
 
 
-def _begin_on_postgresql(connection: Connection, statements: str, *, routine: bool) -> None:
+def _begin_on_postgresql(connection: Connection, *, routine: bool, writes: bool) -> None:
     """This also finds out whether the server has closed a connection that lay in the pool."""
-    from skerry.storage.db.postgresql import ROUTINE
 
-    statements = f"{statements}; {ROUTINE}" if routine else statements
+    def begin() -> None:
+        driver: Any = connection.connection.driver_connection
+        idle_ms, listed = round(IDLE_SECONDS * 1000) if writes else None, None
+        if opening := driver.opening(routine=routine, idle_ms=idle_ms):
+            answer = connection.exec_driver_sql(opening)
+            listed = answer.scalar() if answer.returns_rows else None
+        else:
+            connection.begin()
+        driver.begun(listed, routine=routine, writes=writes)
+
     try:
-        answer = connection.exec_driver_sql(statements)
+        begin()
     except DBAPIError as error:
         if not error.connection_invalidated:
             raise
         connection.rollback()
-        answer = connection.exec_driver_sql(statements)
-    if routine:
+        begin()
+
+
+def commit_with_next(connection: Connection) -> None:
+    """The next statement is this routine write's last, so the COMMIT may travel with it."""
+    if connection.dialect.name == "postgresql":
         driver: Any = connection.connection.driver_connection
-        driver.begin_routine(answer.scalar())
+        driver.commits_next = True
 
 
 @contextmanager

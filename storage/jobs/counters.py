@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, delete, func, select
 
+from skerry.storage.db.bulk_insert import insert_stored
 from skerry.storage.db.database import Database
 from skerry.storage.tables import CounterRow
 
@@ -59,10 +60,5 @@ def fold(database: Database) -> None:
 
 
 def _insert(connection: Connection, amounts: Mapping[tuple[str, str, str], int]) -> None:
-    rows = [
-        {"counter": name, "device": device, "label": label, "millionths": amount}
-        for (name, device, label), amount in amounts.items()
-        if amount
-    ]
-    if rows:
-        connection.execute(insert(CounterRow), rows)
+    rows = [(*key, amount) for key, amount in amounts.items() if amount]
+    insert_stored(connection, CounterRow, ("counter", "device", "label", "millionths"), rows)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
-from skerry.storage.db.statements import by_index, run
+from skerry.storage.db.statements import AS_WRITTEN, by_index, run
 from skerry.storage.tables import JobSourceRow, SourceBlockRow, SourceEntryRow
 from skerry.storage.tables.encoding import dumps, loads, storable
 
@@ -19,6 +19,12 @@ BLOCK_ENTRIES = 4096  # It is part of what is stored.
 
 _FIELDS = 'e.source, e.fingerprint, e.unlisted, CAST(e."columns" AS text), CAST(e.frames AS text)'
 _NAMED = f"SELECT e.id, {_FIELDS} FROM source_entries e WHERE e.source IN :names[text]"
+_NEIGHBOURS = (
+    f"SELECT m.number, m.address, {_FIELDS} FROM "
+    "(SELECT number, address, entry_id FROM job_sources "
+    f"WHERE job_key = :job AND number BETWEEN :first AND :last ORDER BY number {AS_WRITTEN}) m "
+    f"CROSS JOIN source_entries e WHERE e.id = m.entry_id"
+)
 
 
 def _listed_as(job: str, entry: str) -> str:
@@ -97,7 +103,7 @@ def _intern(connection: Connection, wanted: Mapping[str, Entry]) -> dict[str, in
     new = [name for name in wanted if name not in ids]
     ids.update(zip(new, new_ids(connection, SourceEntryRow, len(new)), strict=True))
     rows = [(ids[name], name, *stored[name]) for name in new]
-    insert_stored(connection, SourceEntryRow, ("id", *Entry._fields), rows, json_columns=2)
+    insert_stored(connection, SourceEntryRow, ("id", *Entry._fields), rows)
     return ids
 
 
@@ -111,16 +117,23 @@ def numbers_of(connection: Connection, job_key: int, names: Iterable[str]) -> di
 
 def numbered(connection: Connection, job_key: int, numbers: Iterable[int]) -> dict[int, Listed]:
     """Those of these sources that exist, by rising number."""
+    wanted = sorted(set(numbers))
+    if wanted and wanted[-1] - wanted[0] < len(wanted):
+        rows = run(connection, _NEIGHBOURS, job=job_key, first=wanted[0], last=wanted[-1])
+    else:
+        rows = run(connection, _scattered(connection.dialect.name), job=job_key, numbers=wanted)
+    return {row[0]: Listed(_entry(*row[2:]), row[1]) for row in sorted(rows)}
+
+
+def _scattered(dialect: str) -> str:
     one = "(SELECT m.{} FROM job_sources m WHERE m.job_key = :job AND m.number = n.value)"
     each = "json_each(:numbers) n"
-    if connection.dialect.name != "sqlite":
+    if dialect != "sqlite":
         each = "unnest(CAST(:numbers AS integer[])) n(value)"
-    query = (
+    return (
         f"SELECT n.value, {one.format('address')}, {_FIELDS} FROM {each} "
         f"CROSS JOIN source_entries e WHERE e.id = {one.format('entry_id')}"
     )
-    rows = run(connection, query, job=job_key, numbers=sorted(set(numbers))).all()
-    return {row[0]: Listed(_entry(*row[2:]), row[1]) for row in sorted(rows)}
 
 
 def _entry(source: str, fingerprint: str | None, unlisted: int, *texts: str | None) -> Entry:

@@ -10,7 +10,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    exists,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 
 from skerry._internal.validation import quote
 from skerry.access.policy import AccessPolicy
@@ -27,6 +36,8 @@ from skerry.storage.tables.encoding import storable
 log = logging.getLogger(__name__)
 
 ACTIVE = (JobState.QUEUED, JobState.RUNNING)
+# Spelled out, since a list is expanded anew each time that its statement runs.
+IS_ACTIVE = JobRow.state.in_([literal_column(f"'{state}'") for state in ACTIVE])
 
 # Each state, and the states from which a job may enter it.
 TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {

@@ -1,6 +1,5 @@
 """Writes what a worker made of a chunk: the rows and the chunk's state, in one transaction."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select
 
 from skerry.storage.db.database import Database, now
-from skerry.storage.jobs import counters, job_sources, jobs
-from skerry.storage.queue import planning, recovery, reuse, spans
-from skerry.storage.queue.leases import Lease, Segment, change_held
+from skerry.storage.jobs import job_sources
+from skerry.storage.queue import planning, reuse, spans
+from skerry.storage.queue.leases import Lease, Segment
+from skerry.storage.queue.progress import Step, advance
 from skerry.storage.results import result_rows
 from skerry.storage.results.result_writes import Commit, Prepared
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -36,35 +36,24 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     if 0 < outcome.sources_read < len(lease.sources):
         done |= spans.columns_for(lease.numbers[: outcome.sources_read])
     new = Prepared(lease.job.roles, outcome.rows, outcome.provenance)
-    with database.write(routine=True) as connection:
-        if not change_held(connection, lease.chunk_id, lease.token, **done):
-            return False
+
+    def write(connection: Connection, gain: Commit) -> Step:
         _queue_the_rest(connection, lease, outcome)
-        gain = Commit(connection, lease.job_id, lease.job.key, new)
         if lease.segment is None:
             finished = _add_sources(connection, lease, outcome, gain)
-            work: float = finished
         else:
-            finished, work = _add_segment(connection, lease, outcome, gain), lease.share
+            finished = _add_segment(connection, lease, outcome, gain)
         skipped = planning.add_skipped(connection, lease.job_id, outcome.skipped)
-        gain.close()
-        if (job := _lock_job(connection, lease)) is None:
-            return False
-        pace = {} if lease.segment else {"seconds_per_source": _pace(job, outcome)}
-        _record(
-            connection,
-            job,
-            gain,
-            outcome.timings,
-            sources_done=job.sources_done + finished,
-            work_done=job.work_done + work,
-            skipped=job.skipped + skipped,
-            timings=_summed([*(job.timings or ()), *outcome.timings]),
-            **pace,
+        return Step(
+            _last_failure(outcome.rows),
+            sources=finished,
+            work=finished if lease.segment is None else lease.share,
+            skipped=skipped,
+            timings=outcome.timings,
+            pace=(outcome.sources_read, outcome.seconds) if lease.segment is None else (0, 0),
         )
-        jobs.finish_if_done(connection, job.id)
-        _stop_if_failing(connection, lease, outcome.rows)
-        return True
+
+    return advance(database, lease, done, new, write)
 
 
 def checkpoint(
@@ -75,18 +64,17 @@ def checkpoint(
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
     new = Prepared(lease.job.roles, rows, made)
-    with database.write(routine=True) as connection:
-        if not change_held(connection, lease.chunk_id, lease.token, next_frame=rows[-1].frame + 1):
-            return False
-        gain = Commit(connection, lease.job_id, lease.job.key, new)
+
+    def write(connection: Connection, gain: Commit) -> Step:
         job_sources.lock(connection, lease.job.key, lease.start)
         gain.add(_numbers(lease), reuse.versions(lease, reuse.Reuse()), begun=lease.sources)
-        gain.close()
-        if (job := _lock_job(connection, lease)) is None:
-            return False
-        _record(connection, job, gain, ())
-        _stop_if_failing(connection, lease, rows)
-        return True
+        return Step(_last_failure(rows))
+
+    return advance(database, lease, {"next_frame": rows[-1].frame + 1}, new, write)
+
+
+def _last_failure(rows: Sequence[result_rows.NewResult]) -> str | None:
+    return next((row.error for row in reversed(rows) if row.error), None)
 
 
 def _numbers(lease: Lease) -> dict[str, int]:
@@ -118,59 +106,6 @@ def _add_segment(connection: Connection, lease: Lease, outcome: Outcome, gain: C
     return int(last)
 
 
-def _lock_job(connection: Connection, lease: Lease) -> Any:
-    """The job's row. If the job has ended, it undoes the transaction and gives None."""
-    if (job := jobs.lock_active(connection, lease.job_id)) is None:
-        connection.rollback()
-    return job
-
-
-def _record(
-    connection: Connection,
-    job: Any,
-    gain: Commit,
-    parts: Sequence[dict[str, Any]],
-    **changes: Any,
-) -> None:
-    counts = {
-        "ok": job.ok + gain.ok + gain.reused,
-        "failed": job.failed + gain.failed,
-        "reused": job.reused + gain.reused,
-        "indexed": job.indexed + gain.items,
-    }
-    jobs.change(connection, job.id, commits=job.commits + 1, notice=None, **counts, **changes)
-    gain.publish()
-    _add_to_counters(connection, job, counts, parts)
-
-
-def _pace(job: Any, outcome: Outcome) -> float:
-    """The past counts for as much as this chunk, unless it is of fewer sources."""
-    past = min(job.sources_done, outcome.sources_read) if job.seconds_per_source else 0
-    seconds = outcome.seconds + past * (job.seconds_per_source or 0)
-    return float(seconds / (outcome.sources_read + past))
-
-
-def _add_to_counters(
-    connection: Connection, job: Any, counts: Mapping[str, Any], timings: Sequence[dict[str, Any]]
-) -> None:
-    reused = counts.get("reused", job.reused) - job.reused
-    amounts: defaultdict[tuple[str, str], float] = defaultdict(float)
-    amounts[counters.ITEMS, "ok"] = counts["ok"] - job.ok - reused
-    amounts[counters.ITEMS, "reused"] = reused
-    amounts[counters.ITEMS, "failed"] = counts["failed"] - job.failed
-    for timing in timings:
-        amounts[counters.ISLAND_SECONDS, timing["backend"] or "decode"] += timing["seconds"]
-    counters.add(connection, job, amounts)
-
-
-def _stop_if_failing(
-    connection: Connection, lease: Lease, rows: Sequence[result_rows.NewResult]
-) -> None:
-    if failure := next((row.error for row in reversed(rows) if row.error), None):
-        limit = lease.job.spec.max_failure_rate
-        recovery.stop_if_failing(connection, lease.job_id, limit, failure)
-
-
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
     chunks: list[dict[str, Any]] = [
         spans.columns_for([number]) | {"segment": segment, "share": 1 / len(segments)}
@@ -193,10 +128,3 @@ def _was_last_segment(connection: Connection, lease: Lease) -> bool:
         ChunkRow.start == lease.start,
     )
     return not connection.scalar(select(others))
-
-
-def _summed(timings: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    totals: defaultdict[tuple[str, str | None], float] = defaultdict(float)
-    for timing in timings:
-        totals[timing["name"], timing["backend"]] += timing["seconds"]
-    return [{"name": n, "backend": b, "seconds": round(s, 6)} for (n, b), s in totals.items()]

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple, cast
 
 from sqlalchemy import (
     ColumnElement,
@@ -33,7 +33,15 @@ from skerry.access.policy import AccessPolicy
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState, ResolvedNetwork
 from skerry.storage.db.background import repeating
-from skerry.storage.db.database import Clock, Database, insert_new, now, unanswered, update_one
+from skerry.storage.db.database import (
+    Clock,
+    Database,
+    commit_with_next,
+    insert_new,
+    now,
+    unanswered,
+    update_one,
+)
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue import source_columns, spans
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
@@ -83,6 +91,15 @@ class LeasedJob:
     @property
     def name(self) -> str:
         return str(self._row.spec.get("name") or "")
+
+    @property
+    def queue(self) -> str | None:
+        """None for a job of `skerry run`."""
+        return cast(str | None, self._row.queue)
+
+    @property
+    def device(self) -> str:
+        return str(self._row.device)
 
     @cached_property
     def spec(self) -> JobSpec:
@@ -147,7 +164,7 @@ class Backlog:
 
 _READY = and_(ChunkRow.state == ChunkState.PENDING, ChunkRow.not_before <= Clock())
 _WAITING = select(JobRow.id, JobRow.priority, JobRow.queue, JobRow.graph_digest).where(
-    JobRow.state.in_(jobs.ACTIVE), exists().where(ChunkRow.job_id == JobRow.id, _READY)
+    jobs.IS_ACTIVE, exists().where(ChunkRow.job_id == JobRow.id, _READY)
 )
 _DECLINED = exists().where(
     DeclineRow.job_id == JobRow.id,
@@ -164,6 +181,7 @@ _OF_THE_CHUNK = (
 )
 _OF_THE_JOB = (
     *(JobRow.state, JobRow.spec, JobRow.reach, JobRow.networks, JobRow.roles, JobRow.retries),
+    *(JobRow.queue, JobRow.device),
     *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source, JobRow.key),
 )
 
@@ -213,10 +231,9 @@ _FENCED = update(ChunkRow).where(
     ChunkRow.id == bindparam("chunk"),
     ChunkRow.token == bindparam("shown"),
     ChunkRow.state == ChunkState.RUNNING,
+    exists().where(JobRow.id == ChunkRow.job_id, jobs.IS_ACTIVE),
 )
-_IS_ACTIVE = exists().where(JobRow.id == ChunkRow.job_id, JobRow.state.in_(jobs.ACTIVE))
-_RENEW_FOR_CHILD = _FENCED.values(_PROLONGED)
-_RENEW = _RENEW_FOR_CHILD.where(_IS_ACTIVE)
+_RENEW = _FENCED.values(_PROLONGED)
 
 
 def resolved(networks: Mapping[str, Any]) -> dict[str, ResolvedNetwork]:
@@ -304,6 +321,8 @@ def _take(
 
 
 def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
+    if not found.retries:
+        commit_with_next(connection)
     listed = job_sources.numbered(connection, found.key, numbers).values()  # Empty, once deleted.
     sources = [each.entry.source for each in listed]
     return Lease(
@@ -329,9 +348,22 @@ def _lease(connection: Connection, found: Any, numbers: Sequence[int]) -> Lease:
 
 
 def change_held(connection: Connection, chunk_id: int, token: int, **values: Any) -> bool:
-    """The fence: change a chunk, unless its lease is void. Returns whether it did."""
+    """The fence: change a chunk, unless its lease is void or its job has ended."""
     shown = {"chunk": chunk_id, "shown": token}
     return update_one(connection, _FENCED, shown, values)
+
+
+def change_and_ask(
+    connection: Connection, lease: Lease, questions: tuple[Any, ...], **values: Any
+) -> Any:
+    """As `change_held`, but gives the values of some expressions, or else None."""
+    shown = {"chunk": lease.chunk_id, "shown": lease.token}
+    return connection.execute(_asking(questions), shown | values).first()
+
+
+@cache
+def _asking(questions: tuple[Any, ...]) -> Any:
+    return _FENCED.returning(*questions)
 
 
 def give_back(database: Database, lease: Lease) -> None:
@@ -343,6 +375,7 @@ def renew(database: Database, lease: Lease, seconds: float) -> bool:
     """Extend a lease. Returns False once it is lost or its job has ended."""
     shown = {"chunk": lease.chunk_id, "shown": lease.token, "seconds": seconds}
     with database.write(outlasts_machine=False, routine=True) as connection:
+        commit_with_next(connection)
         return connection.execute(_RENEW, shown).rowcount == 1
 
 
@@ -350,7 +383,7 @@ def renew_for_child(database: Database, chunk_id: int, token: int, seconds: floa
     """Renew a lease for a process that is known to be at work."""
     shown = {"chunk": chunk_id, "shown": token, "seconds": seconds}
     with database.write(outlasts_machine=False, routine=True) as connection, unanswered(connection):
-        connection.execute(_RENEW_FOR_CHILD, shown)
+        connection.execute(_RENEW, shown)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, Lease, change_held, worker_of
-from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, JobRow, WorkerRow
+from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, WorkerRow
 from skerry.storage.tables.encoding import storable
 
 log = logging.getLogger(__name__)
@@ -166,13 +166,14 @@ def _is_running_elsewhere(connection: Connection, job_id: str) -> bool:
     return bool(connection.scalar(select(running)))
 
 
-def stop_if_failing(connection: Connection, job_id: str, limit: float, last: str) -> None:
-    """Stop a job that fails nearly everything, rather than let it fail a million items."""
-    items = JobRow.ok + JobRow.failed
+def stop_if_failing(connection: Connection, lease: Lease, job: Any, last: str) -> None:
+    """Stop a locked job that fails nearly everything, rather than let it fail a million items."""
+    items, limit = job.ok + job.failed, lease.job.spec.max_failure_rate
     # A retry starts with what failed before, and would otherwise never get past it.
-    failing = (JobRow.retries == 0, items >= ITEMS_TO_JUDGE, JobRow.failed > items * limit)
+    if job.retries or items < ITEMS_TO_JUDGE or job.failed <= items * limit:
+        return
     error = (
         f"stopped early, as more than {limit:.0%} of its items failed (max_failure_rate). "
         f"The last failure: {storable(last)}"
     )
-    jobs.move(connection, job_id, JobState.FAILED, *failing, error=error)
+    jobs.move(connection, lease.job_id, JobState.FAILED, error=error)

@@ -68,7 +68,7 @@ def keys(computation: str, lease: Lease, sources: Iterable[str]) -> dict[str, st
 
 def find(database: Database, keyed: Mapping[str, str]) -> dict[str, Earlier]:
     """The latest set of each source that has one with its key."""
-    with database.read() as connection:
+    with database.read(routine=True) as connection:
         rows = run(connection, _OFFERED, names=list(keyed), keys=list(set(keyed.values())))
         return {source: Earlier(*rest) for source, key, *rest in rows if key == keyed[source]}
 

@@ -67,6 +67,7 @@ class Prepared:
         names = next((list(row.outputs) for row in rows if row.outputs), None)
         made = replace(made, output_names=names)
         self.roles, self.provenance = roles or {}, {"id": made.id, **asdict(made)}
+        self.ids_needed = 1 + len(rows)  # The first is the commit's.
         self.sources: dict[str, _Source] = {}
         by_source: dict[str, list[NewResult]] = {}
         for row in rows:
@@ -110,11 +111,13 @@ class Commit:
     Rows are locked in one order by all: shared sets, the job's parts, its counts, the job.
     """
 
-    def __init__(self, connection: Connection, job_id: str, job_key: int, new: Prepared) -> None:
+    def __init__(
+        self, connection: Connection, job_id: str, job_key: int, new: Prepared, ids: Sequence[int]
+    ) -> None:
+        """`ids` are new ones of result rows, as many as `new` needs."""
         self._connection, self._job_id, self._job, self._new = connection, job_id, job_key, new
         self._roles = _hash_of(new.roles)
-        count = sum(len(source.rows) for source in new.sources.values())
-        self._id, *self._row_ids = new_ids(connection, ResultRow, 1 + count)
+        self._id, *self._row_ids = ids
         self._counts = Counts()
         self._links: list[tuple[int, int, int, int | None]] = []
         self._gained: dict[int, tuple[str, int]] = {}
@@ -158,12 +161,12 @@ class Commit:
 
     def _insert_sets(self, sets: list[tuple[Any, ...]]) -> None:
         names = (*_SET, "roles", "has_artifacts", "counts")
-        insert_stored(self._connection, ResultSetRow, names, sets, json_columns=1)
+        insert_stored(self._connection, ResultSetRow, names, sets)
 
     def _insert_rows(self, rows: list[tuple[str, int, int, _Row]], commit_id: int | None) -> None:
         stored = [(row_id, set_id, commit_id, *row.values) for _, set_id, row_id, row in rows]
         names = ("id", "set_id", "commit_id", *_VALUES)
-        insert_stored(self._connection, ResultRow, names, stored, json_columns=2)
+        insert_stored(self._connection, ResultRow, names, stored)
         filed = ((name, row.frame, set_id, row_id, row.filed) for name, set_id, row_id, row in rows)
         result_index.file(self._connection, filed)
 
