@@ -5,17 +5,18 @@ They are written and read in pieces, which keeps transactions short and memory s
 
 import hashlib
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from sqlalchemy import ColumnElement, Connection, delete, false, select, update
+from sqlalchemy import Connection, select
 
 from skerry._internal.files import replacing
 from skerry.access.policy import open_allowed
 from skerry.errors import JobError
-from skerry.storage.db.database import Clock, Database, insert_new
-from skerry.storage.tables import CalibrationRow, FilePieceRow, FileRow, JobRow, ScheduleRow
+from skerry.storage.blobs import catalog
+from skerry.storage.db.database import Database, insert_new
+from skerry.storage.tables import BlobKind, BlobPieceRow, JobRow
 
 PIECE_BYTES = 1 << 20
 # A submission stores its files before its job, so a file this fresh may be about to be needed.
@@ -34,9 +35,7 @@ def store(database: Database, path: Path) -> str:
             checks.append(whole.digest())
         digest, size = f"sha256:{whole.hexdigest()}", file.tell()
         with database.write() as connection:
-            new = insert_new(connection, FileRow).values(digest=digest, size=size, used=Clock())
-            connection.execute(new)
-            if touch(connection, digest):
+            if catalog.add(connection, BlobKind.FILE, digest, size):
                 return digest
         file.seek(0)
         again = hashlib.sha256()
@@ -46,10 +45,10 @@ def store(database: Database, path: Path) -> str:
                 raise JobError(f"{path} changed while it was being read. Submit the job again")
             with database.write() as connection:
                 touch(connection, digest)
-                row = {"digest": digest, "number": number, "data": piece}
-                connection.execute(insert_new(connection, FilePieceRow), row)
+                row = {"kind": BlobKind.FILE, "digest": digest, "number": number, "data": piece}
+                connection.execute(insert_new(connection, BlobPieceRow), row)
     with database.write() as connection:
-        connection.execute(update(FileRow).where(FileRow.digest == digest).values(complete=True))
+        catalog.complete(connection, BlobKind.FILE, digest)
     return digest
 
 
@@ -59,8 +58,8 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
 
 def touch(connection: Connection, digest: str) -> bool:
     """Keep a file from being collected. Returns whether all its pieces are stored."""
-    renew = update(FileRow).where(FileRow.digest == digest).values(used=Clock())
-    return bool(connection.scalar(renew.returning(FileRow.complete)))
+    found = catalog.renew(connection, BlobKind.FILE, digest)
+    return found is not None and bool(found.complete)
 
 
 def fetch(database: Database, digest: str, path: Path) -> None:
@@ -72,17 +71,17 @@ def fetch(database: Database, digest: str, path: Path) -> None:
             file.write(piece)
         if f"sha256:{whole.hexdigest()}" != digest:
             with database.write() as connection:  # So that the next submission stores it afresh.
-                connection.execute(delete(FileRow).where(FileRow.digest == digest))
+                catalog.forget(connection, BlobKind.FILE, digest)
             raise JobError(
                 f"the database's copy of {path.name} is damaged or gone. Submit the job again"
             )
 
 
 def _stored_pieces(database: Database, digest: str) -> Iterator[bytes]:
-    query = select(FilePieceRow.data).where(FilePieceRow.digest == digest)
+    query = select(BlobPieceRow.data).filter_by(kind=BlobKind.FILE, digest=digest)
     for number in itertools.count():
         with database.read() as connection:
-            piece = connection.scalar(query.where(FilePieceRow.number == number))
+            piece = connection.scalar(query.where(BlobPieceRow.number == number))
         if piece is None:
             return
         yield piece
@@ -91,38 +90,3 @@ def _stored_pieces(database: Database, digest: str) -> Iterator[bytes]:
 def of_job(database: Database, job_id: str) -> JobFiles:
     with database.read() as connection:
         return connection.scalar(select(JobRow.files).where(JobRow.id == job_id)) or {}
-
-
-def unreferenced(
-    database: Database, doomed: ColumnElement[bool], spared: Container[str] = ()
-) -> dict[str, int]:
-    """The size of each stored file that only `doomed` jobs refer to, if any, by digest."""
-    with database.read() as connection:
-        idle = select(FileRow.digest, FileRow.size).where(FileRow.used <= Clock() - GRACE_SECONDS)
-        sizes = {
-            row.digest: row.size for row in connection.execute(idle) if row.digest not in spared
-        }
-        needed = select(JobRow.files).where(JobRow.files.is_not(None), doomed.is_not(True))
-        pinned = connection.scalars(select(ScheduleRow.files)).all()
-        of_jobs = connection.scalars(needed.execution_options(yield_per=1000))
-        for files in itertools.chain(pinned, of_jobs):
-            for parts in (files or {}).values():
-                for digest in parts.values():
-                    sizes.pop(digest, None)
-        calibrated = select(CalibrationRow.models).join(JobRow).where(doomed.is_not(True))
-        for models in connection.scalars(calibrated.execution_options(yield_per=1000)):
-            for model in models.values():
-                for digest in model["files"].values():
-                    sizes.pop(digest, None)
-    return sizes
-
-
-def remove_unreferenced(database: Database, spared: Container[str] = ()) -> dict[str, int]:
-    """Returns the size of each file that went. One that a submission takes up meanwhile stays."""
-    removed = {}
-    for digest, size in unreferenced(database, false(), spared).items():
-        still_idle = (FileRow.digest == digest, FileRow.used <= Clock() - GRACE_SECONDS)
-        with database.write() as connection:
-            if connection.execute(delete(FileRow).where(*still_idle)).rowcount:
-                removed[digest] = size
-    return removed

@@ -10,24 +10,24 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, cast, delete, exists, false, func, select, true
+from sqlalchemy import ColumnElement, delete, exists, false, func, select, true
 
 from skerry._internal.validation import quote
-from skerry.errors import UsageError
+from skerry.errors import ConflictError, UsageError
 from skerry.schema.records import Collected, JobState
-from skerry.storage.blobs import files, store_marks, uploads
-from skerry.storage.blobs.artifacts import NAME, ArtifactStore
+from skerry.storage.blobs import catalog, files, store_marks, uploads
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.blobs.references import artifact
 from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database, now
 from skerry.storage.gc import deletion, references
 from skerry.storage.gc.artifact_sweep import sweep
-from skerry.storage.results import result_index
+from skerry.storage.migrations import is_current
 from skerry.storage.tables import (
+    BlobKind,
     GraphRow,
-    JobPartRow,
     JobRow,
     ProvenanceRow,
-    ResultLinkRow,
     ResultRow,
     ScheduleRow,
 )
@@ -43,9 +43,20 @@ def collect(
 ) -> Collected:
     ended_before = None if older_than is None else now() - _age(older_than)
     with store_marks.users(store, database) as (others, unknown):
+        for other in others:
+            _require_current(other)
         if unknown and _accounts_for_all(database, store, others) and not dry_run:
             store_marks.claim(store, database)
         return _collect(database, store, others, ended_before, dry_run=dry_run)
+
+
+def _require_current(other: Database) -> None:
+    with other.read() as connection:
+        if not is_current(connection, other.name):
+            raise ConflictError(
+                f"nothing was removed: the database {other.name} shares these artifacts, and is of "
+                "an earlier release. Set SKERRY_DATABASE_URL to it and run `skerry db upgrade`"
+            )
 
 
 def _accounts_for_all(database: Database, store: ArtifactStore, others: Sequence[Database]) -> bool:
@@ -87,16 +98,13 @@ def _collect(
     unrun &= GraphRow.digest.not_in(select(ScheduleRow.graph_digest))
     cited = select(ProvenanceRow.graph_digest)
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
-    unrun &= GraphRow.registered.is_(None) | uploads.idle(GraphRow.registered)
-    uploaded = UploadStore(store)
-    needed = references.needed(database, uploaded, doomed)
-    media = uploads.collect_media(database, uploaded, needed, others, dry_run=dry_run)
-    spared = needed | uploads.collect_models(database, needed, dry_run=dry_run)
-    if dry_run:
-        stored = files.unreferenced(database, doomed, spared)
-    else:
-        stored = files.remove_unreferenced(database, spared)
-        uploaded.remove_drafts(now().timestamp() - uploads.GRACE_SECONDS)
+    unrun &= GraphRow.registered.is_(None) | catalog.idle(
+        GraphRow.registered, uploads.GRACE_SECONDS
+    )
+    media = _collect_uploads(database, UploadStore(store), others, doomed, dry_run=dry_run)
+    stored = _collect_files(database, doomed, dry_run=dry_run)
+    if not dry_run:
+        references.drop_void(database)
     return Collected(
         jobs=jobs,
         artifacts=artifacts,
@@ -107,6 +115,42 @@ def _collect(
         graphs=_drop(database, GraphRow.digest, unrun, dry_run=dry_run),
         spared_since=spared_since,
     )
+
+
+def _collect_uploads(
+    database: Database,
+    store: UploadStore,
+    others: Sequence[Database],
+    doomed: ColumnElement[bool],
+    *,
+    dry_run: bool,
+) -> list[int]:
+    """Returns the size of each file that went. One that any of the `others` has too stays."""
+
+    def is_shared(digest: str) -> bool:
+        return any(catalog.has(other, BlobKind.UPLOAD, digest) for other in others)
+
+    def remove(digest: str) -> None:
+        if not is_shared(digest):
+            store.remove(digest)
+
+    needed, grace = references.needed(database, store, doomed), uploads.GRACE_SECONDS
+    gone = catalog.collect(database, BlobKind.UPLOAD, grace, needed, dry_run=dry_run, remove=remove)
+    if not dry_run:
+        store.remove_drafts(now().timestamp() - grace)
+    return [size for digest, size in gone.items() if not is_shared(digest)]
+
+
+def _collect_files(
+    database: Database, doomed: ColumnElement[bool], *, dry_run: bool
+) -> dict[str, int]:
+    """Uploaded models go first, since they refer to files."""
+    needed = set(references.held(database, BlobKind.MODEL, doomed))
+    models = catalog.collect(
+        database, BlobKind.MODEL, uploads.GRACE_SECONDS, needed, dry_run=dry_run
+    )
+    needed = set(references.held(database, BlobKind.FILE, doomed, models))
+    return catalog.collect(database, BlobKind.FILE, files.GRACE_SECONDS, needed, dry_run=dry_run)
 
 
 def _age(text: str) -> timedelta:
@@ -122,14 +166,14 @@ def _in_use(
     database: Database, doomed: ColumnElement[bool], others: Sequence[Database]
 ) -> Iterator[Callable[[str], bool]]:
     """Tells whether a row refers to an artifact, leaving out the `doomed` jobs of `database`."""
-    theirs = (_artifacts_in_use(other, false()) for other in others)
-    names = chain(_artifacts_in_use(database, doomed), *theirs)
+    theirs = (references.held(other, BlobKind.ARTIFACT, false()) for other in others)
+    names = chain(references.held(database, BlobKind.ARTIFACT, doomed), *theirs)
     # A database with no name lives in a temporary file, so any number of names fits.
     with closing(sqlite3.connect("")) as used:
         used.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
         used.executemany("INSERT OR IGNORE INTO names VALUES (?)", zip(names))
         query = "SELECT 1 FROM names WHERE name = ?"
-        yield lambda name: bool(used.execute(query, [name]).fetchone())
+        yield lambda name: bool(used.execute(query, [artifact(name)[1]]).fetchone())
 
 
 def _has_worked(databases: Sequence[Database], since: datetime) -> bool:
@@ -157,30 +201,7 @@ def _outlasts(doomed: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether a result row stays when these jobs go. Each row has a job, or is on its way out."""
     if doomed.compare(false()):
         return true()
-    others = select(JobPartRow.job_key).where(
-        JobPartRow.part == ResultRow.set_id // result_index.PART_ROWS,
-        JobPartRow.job_key.not_in(select(JobRow.key).where(doomed)),
-    )
-    link = ResultLinkRow
-    return exists().where(
-        link.set_id == ResultRow.set_id, link.job_key.in_(others.correlate(ResultRow))
-    )
-
-
-def _artifacts_in_use(database: Database, doomed: ColumnElement[bool]) -> Iterator[str]:
-    """File names only: workers may know the store by another path."""
-    outputs = cast(ResultRow.outputs, Text)
-    query = select(ResultRow.id, outputs).where(outputs.contains('"artifact"'), _outlasts(doomed))
-    after = 0
-    while True:  # In the order of ids, so that a row that is copied meanwhile is still ahead.
-        with database.read() as connection:
-            later = query.where(ResultRow.id > after).order_by(ResultRow.id)
-            rows = connection.execute(later.limit(ROWS_AT_ONCE)).all()
-        if not rows:
-            return
-        for _, text in rows:
-            yield from NAME.findall(text)
-        after = rows[-1].id
+    return references.is_linked(ResultRow, ResultRow.set_id, doomed)
 
 
 def _drop(database: Database, key: Any, unused: ColumnElement[bool], *, dry_run: bool) -> int:

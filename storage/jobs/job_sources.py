@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from skerry.storage.blobs import references
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.statements import AS_WRITTEN, by_index, run
 from skerry.storage.tables import JobSourceRow, SourceBlockRow, SourceEntryRow
@@ -104,6 +105,7 @@ def _intern(connection: Connection, wanted: Mapping[str, Entry]) -> dict[str, in
     ids.update(zip(new, new_ids(connection, SourceEntryRow, len(new)), strict=True))
     rows = [(ids[name], name, *stored[name]) for name in new]
     insert_stored(connection, SourceEntryRow, ("id", *Entry._fields), rows)
+    references.add(connection, references.of_sources({name: ids[name] for name in new}))
     return ids
 
 

@@ -26,11 +26,12 @@ from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Counts, Job, JobFilter, JobState
-from skerry.storage.blobs import graphs
+from skerry.storage.blobs import graphs, references
+from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, after_commit, insert_new, now, update_one
 from skerry.storage.jobs import counters, deliveries, runs, url_secrets
 from skerry.storage.jobs.workers import SERVING_THE_JOB
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow, Secrets
+from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets
 from skerry.storage.tables.encoding import storable
 
 log = logging.getLogger(__name__)
@@ -141,8 +142,11 @@ def add(
             created_at=now(),
         )
     )
-    if key is not None:  # Of two that race, the second's INSERT waits, and then does nothing.
-        job_id = key.holder(connection) or job_id
+    # Of two that race, the second's INSERT waits, and then does nothing.
+    if key is not None and (first := key.holder(connection) or job_id) != job_id:
+        return first
+    holder = Holder(HolderKind.JOB, job_id)
+    references.add(connection, ((holder, blob) for blob in references.in_spec(fields, files)))
     return job_id
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from skerry.storage.blobs import files
+from skerry.storage.blobs import files, references
+from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue.leases import Lease
-from skerry.storage.tables import CalibrationRow, ChunkRow, ChunkState, JobRow
+from skerry.storage.tables import BlobKind, CalibrationRow, ChunkRow, ChunkState, HolderKind, JobRow
 
 EARLIER_TO_TRY = 50
 
@@ -87,6 +88,8 @@ def adopt(database: Database, job_id: str, stored: Stored) -> bool:
         if jobs.lock_active(connection, job_id) is not None:
             row = {"job_id": job_id, **asdict(stored)}
             connection.execute(insert_new(connection, CalibrationRow), row)
+            holder = Holder(HolderKind.CALIBRATION, job_id)
+            references.add(connection, ((holder, (BlobKind.FILE, each)) for each in digests))
     return True
 
 

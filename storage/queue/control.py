@@ -7,12 +7,14 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, 
 from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError
 from skerry.schema.records import Job, JobState
+from skerry.storage.blobs import references
 from skerry.storage.blobs.files import JobFiles
+from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue import planning, spans
 from skerry.storage.results import result_sets
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow
+from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow
 
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _WHOLE = ChunkRow.segment.is_(None)
@@ -57,6 +59,8 @@ def retry(
             row = jobs.lock_active(connection, job_id)
             if files and not row.ok:
                 jobs.change(connection, job_id, files=files)
+                needed = references.in_spec(row.spec, files)
+                references.replace(connection, Holder(HolderKind.JOB, job_id), needed)
             if policy:
                 jobs.change(connection, job_id, reach=policy.model_dump())
             _reopen(connection, row)

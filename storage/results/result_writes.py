@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from skerry.schema.detections import detections
+from skerry.storage.blobs import references
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.database import insert_new, unanswered
 from skerry.storage.db.statements import run
@@ -19,7 +20,12 @@ from skerry.storage.results import result_index, result_rows, result_sets
 from skerry.storage.results import result_terms as terms
 from skerry.storage.results.result_index import Counts, Filed
 from skerry.storage.results.result_rows import NewResult, Provenance
-from skerry.storage.tables import ProvenanceRow, ResultLinkRow, ResultRow, ResultSetRow
+from skerry.storage.tables import (
+    ProvenanceRow,
+    ResultLinkRow,
+    ResultRow,
+    ResultSetRow,
+)
 from skerry.storage.tables.encoding import dumps, loads, storable
 
 SLOTS = 16  # On PostgreSQL, so many commits of one job can add to its counts at once.
@@ -169,6 +175,8 @@ class Commit:
         insert_stored(self._connection, ResultRow, names, stored)
         filed = ((name, row.frame, set_id, row_id, row.filed) for name, set_id, row_id, row in rows)
         result_index.file(self._connection, filed)
+        outputs = ((set_id, row.values[-1]) for _, set_id, _, row in rows)
+        references.add(self._connection, references.of_outputs(outputs))
 
     def _grow(self, known: Any, items: int, failed: int, added: _Source) -> None:
         counts = Counts()

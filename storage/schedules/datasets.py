@@ -10,15 +10,17 @@ from skerry.access.policy import AccessPolicy
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import ConflictError, NotFoundError
 from skerry.schema.schedules import Dataset, DatasetSpec, is_name
+from skerry.storage.blobs import references
+from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new, now
-from skerry.storage.tables import DatasetRow, ScheduleRow
+from skerry.storage.tables import DatasetRow, HolderKind, ScheduleRow
 from skerry.storage.tables.encoding import storable
 
 
 def save(
     database: Database, spec: DatasetSpec, *, policy: AccessPolicy | None, replace: bool
 ) -> Dataset:
-    values = {
+    values: dict[str, Any] = {
         "spec": spec.model_dump(mode="json"),
         "confined": policy is not None,
         "reach": policy and policy.model_dump(),
@@ -29,6 +31,8 @@ def save(
             if not replace:
                 raise ConflictError(f"there is a dataset {spec.name} already. Say --replace")
             connection.execute(update(DatasetRow).filter_by(name=spec.name).values(**values))
+        needed = references.in_spec(values["spec"])
+        references.replace(connection, Holder(HolderKind.DATASET, spec.name), needed)
         return _record(connection, find(connection, spec.name))
 
 

@@ -10,11 +10,12 @@ from skerry._internal.validation import quote, suggest
 from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError, NotFoundError
 from skerry.schema.schedules import RunState, ScheduleSpec, is_name
-from skerry.storage.blobs import graphs
+from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.files import JobFiles
+from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.schedules import datasets
-from skerry.storage.tables import DatasetRow, RunRow, ScheduleRow
+from skerry.storage.tables import DatasetRow, HolderKind, RunRow, ScheduleRow
 
 _ITS_RUN = RunRow.schedule == ScheduleRow.name
 _LAST_SUCCESS = (
@@ -70,14 +71,15 @@ def save(
         new = insert_new(connection, ScheduleRow).values(
             name=spec.name, next_run=start[0], next_day=start[1], created_at=now(), **values
         )
-        if connection.scalar(new.returning(ScheduleRow.name)) is not None:
-            return
-        if not replace:
-            raise ConflictError(f"there is a schedule {spec.name} already. Say --replace")
-        old = lock(connection, spec.name)
-        if (old.spec["cron"], old.spec["tz"]) != (spec.cron, spec.tz):
-            values |= {"next_run": start[0], "next_day": min(old.next_day, start[1])}
-        change(connection, spec.name, **values)
+        if connection.scalar(new.returning(ScheduleRow.name)) is None:
+            if not replace:
+                raise ConflictError(f"there is a schedule {spec.name} already. Say --replace")
+            old = lock(connection, spec.name)
+            if (old.spec["cron"], old.spec["tz"]) != (spec.cron, spec.tz):
+                values |= {"next_run": start[0], "next_day": min(old.next_day, start[1])}
+            change(connection, spec.name, **values)
+        needed = references.in_spec(values["spec"]["job"], files)
+        references.replace(connection, Holder(HolderKind.SCHEDULE, spec.name), needed)
 
 
 def adopt_unclaimed(database: Database, policy: AccessPolicy) -> None:

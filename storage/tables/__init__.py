@@ -1,10 +1,11 @@
 """The tables, a module for each folder that writes them. See docs/reference/storage.md."""
 
-from skerry.storage.tables.blobs import FilePieceRow as FilePieceRow
-from skerry.storage.tables.blobs import FileRow as FileRow
+from skerry.storage.tables.blobs import BlobKind as BlobKind
+from skerry.storage.tables.blobs import BlobPieceRow as BlobPieceRow
+from skerry.storage.tables.blobs import BlobRow as BlobRow
 from skerry.storage.tables.blobs import GraphRow as GraphRow
-from skerry.storage.tables.blobs import ModelRow as ModelRow
-from skerry.storage.tables.blobs import UploadRow as UploadRow
+from skerry.storage.tables.blobs import HolderKind as HolderKind
+from skerry.storage.tables.blobs import ReferenceRow as ReferenceRow
 from skerry.storage.tables.columns import Base as Base
 from skerry.storage.tables.jobs import DeliveryRow as DeliveryRow
 from skerry.storage.tables.jobs import JobRow as JobRow

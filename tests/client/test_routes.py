@@ -14,7 +14,7 @@ from sqlalchemy import literal
 
 import skerry
 from skerry.schema.uploads import stamp_of
-from skerry.storage.blobs import files, uploads
+from skerry.storage.blobs import catalog, files, uploads
 from skerry.storage.gc import references
 from tests.support import gapi
 from tests.support.models import channel_means, mix_channels
@@ -160,9 +160,9 @@ def test_gc_spares_what_is_fresh_or_needed_and_takes_the_rest(client, http, tmp_
 
 
 def test_gc_spares_an_idle_upload_that_a_job_names_while_it_collects(client, http, monkeypatch):
-    monkeypatch.setattr(uploads, "Clock", lambda: literal(0.0))
+    monkeypatch.setattr(catalog, "Clock", lambda: literal(0.0))
     digest = http.post("/v1/media", content=b"idle").json()["digest"]
-    monkeypatch.setattr(uploads, "Clock", lambda: literal(2 * uploads.GRACE_SECONDS))
+    monkeypatch.setattr(catalog, "Clock", lambda: literal(2 * uploads.GRACE_SECONDS))
     assert client.gc(dry_run=True).uploads == 1
     look = references.needed
 

@@ -20,11 +20,11 @@ from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
 from skerry.schema.media_options import MediaOptions
 from skerry.schema.settings import Settings
-from skerry.storage.blobs import files
 from skerry.storage.db.database import Database
+from skerry.storage.gc import references
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import calibrations, leases, recovery
-from skerry.storage.tables import JobRow
+from skerry.storage.tables import BlobKind, JobRow
 from skerry.worker.backends import Context
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.pipelines import Pipelines
@@ -215,12 +215,11 @@ def test_a_file_that_killed_the_calibrating_worker_is_passed_over(site):
     assert site.start(site.claim(job_id)).brightest == pytest.approx(20, abs=3)
 
 
-def test_gc_keeps_a_calibration_as_long_as_its_job(site, monkeypatch):
+def test_gc_keeps_a_calibration_as_long_as_its_job(site):
     site.photos("photos", 10)
     site.start(site.claim(job_id := site.submit("photos")))
     (stored,) = calibrations.of_job(site.database, job_id)
     parts = set(stored.models["net"]["files"].values())
-    monkeypatch.setattr(files, "GRACE_SECONDS", -60)
 
-    assert files.unreferenced(site.database, false()) == {}
-    assert len(parts & set(files.unreferenced(site.database, true()))) == 2
+    assert parts <= set(references.held(site.database, BlobKind.FILE, false()))
+    assert len(parts - set(references.held(site.database, BlobKind.FILE, true()))) == 2

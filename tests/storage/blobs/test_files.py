@@ -56,7 +56,7 @@ def test_content_is_stored_once(database, spec):
     submit(database, spec)
     submit(database, spec)
 
-    assert run_sql(database, "SELECT count(*) FROM file_pieces") == [3 + 1 + 1]
+    assert run_sql(database, "SELECT count(*) FROM blob_pieces") == [3 + 1 + 1]
 
 
 def test_a_damaged_cache_is_fetched_again(database, spec, tmp_path):
@@ -72,7 +72,7 @@ def test_a_damaged_cache_is_fetched_again(database, spec, tmp_path):
 
 def test_a_damaged_copy_in_the_database_is_refused_and_stored_afresh(database, spec, tmp_path):
     job_id = submit(database, spec)
-    run_sql(database, "DELETE FROM file_pieces WHERE number = 2")
+    run_sql(database, "DELETE FROM blob_pieces WHERE number = 2")
 
     with pytest.raises(JobError, match=r"net\.bin is damaged"):
         job_files.receive(database, job_id, tmp_path / "cache")
@@ -91,7 +91,7 @@ def test_missing_weights_are_named_at_submission(database, spec, tmp_path):
 def test_gc_takes_only_old_files_that_no_job_needs(database, spec, tmp_path):
     submit(database, spec)
     for name in ("old", "new"):
-        run_sql(database, "UPDATE files SET used = 0")
+        run_sql(database, "UPDATE blobs SET used = 0")
         (tmp_path / name).write_text(name)
         files.store(database, tmp_path / name)
     store = ArtifactStore(str(tmp_path / "artifacts"))
@@ -99,6 +99,6 @@ def test_gc_takes_only_old_files_that_no_job_needs(database, spec, tmp_path):
     counts = [collection.collect(database, store, None, dry_run=dry).files for dry in (True, False)]
 
     assert counts == [1, 1]
-    left = run_sql(database, "SELECT DISTINCT digest FROM file_pieces")
+    left = run_sql(database, "SELECT DISTINCT digest FROM blob_pieces")
     assert len(left) == 4
     assert f"sha256:{hashlib.sha256(b'old').hexdigest()}" not in left

@@ -1,0 +1,90 @@
+"""The one list of stored content: what is there, how large it is, and when it was last wanted.
+
+A blob is listed before its bytes are stored and before anything refers to it. So each is spared for
+a while after it was last wanted, and whoever is about to refer to one renews it first.
+"""
+
+from collections.abc import Callable, Collection, Container
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
+
+from skerry.storage.db.database import Clock, Database, insert_new
+from skerry.storage.tables import BlobKind, BlobRow
+
+
+def _this(kind: BlobKind, digest: str) -> ColumnElement[bool]:
+    return (BlobRow.kind == kind) & (BlobRow.digest == digest)
+
+
+def add(connection: Connection, kind: BlobKind, digest: str, size: int, **more: Any) -> bool:
+    """List a blob, or renew it. Returns whether all its bytes are stored."""
+    row = {"kind": kind, "digest": digest, "size": size, "used": Clock(), **more}
+    while True:  # A collection may take the old row between the two statements.
+        connection.execute(insert_new(connection, BlobRow).values(row))
+        if (found := renew(connection, kind, digest)) is not None:
+            return bool(found.complete)
+
+
+def renew(connection: Connection, kind: BlobKind, digest: str) -> Any:
+    """Keep a blob from being collected. Returns its row, or None."""
+    renewal = update(BlobRow).where(_this(kind, digest)).values(used=Clock())
+    return connection.execute(renewal.returning(BlobRow.complete, BlobRow.parts)).first()
+
+
+def renew_all(connection: Connection, kind: BlobKind, digests: Collection[str]) -> set[str]:
+    """Renew those of which all bytes are stored, and return them."""
+    these = (BlobRow.kind == kind, BlobRow.digest.in_(digests), BlobRow.complete)
+    # Locked in one order, so that two clients who ask about the same blobs cannot deadlock.
+    locking = select(BlobRow.digest).where(*these).order_by(BlobRow.digest).with_for_update()
+    found = set(connection.scalars(locking))
+    renewal = update(BlobRow).where(BlobRow.kind == kind, BlobRow.digest.in_(found))
+    connection.execute(renewal.values(used=Clock()))
+    return found
+
+
+def complete(connection: Connection, kind: BlobKind, digest: str) -> None:
+    stored = update(BlobRow).where(_this(kind, digest)).values(complete=True, used=Clock())
+    connection.execute(stored)
+
+
+def has(database: Database, kind: BlobKind, digest: str) -> bool:
+    with database.read() as connection:
+        return bool(connection.scalar(select(exists().where(_this(kind, digest)))))
+
+
+def forget(connection: Connection, kind: BlobKind, digest: str, *only_if: Any) -> bool:
+    """Take a blob from the list, with the bytes that the database has of it."""
+    return bool(connection.execute(delete(BlobRow).where(_this(kind, digest), *only_if)).rowcount)
+
+
+def idle(used: Any, grace: float) -> ColumnElement[bool]:
+    """Whether so many seconds have passed since the time in that column."""
+    over: ColumnElement[bool] = used <= Clock() - grace
+    return over
+
+
+def collect(
+    database: Database,
+    kind: BlobKind,
+    grace: float,
+    needed: Container[str],
+    *,
+    dry_run: bool,
+    remove: Callable[[str], None] = lambda _: None,
+) -> dict[str, int]:
+    """Drop the idle blobs that are not `needed`. One that is taken up meanwhile stays.
+
+    `remove` deletes bytes that lie outside the database. Returns the size of each blob that went.
+    """
+    is_idle = idle(BlobRow.used, grace)
+    query = select(BlobRow.digest, BlobRow.size).where(BlobRow.kind == kind, is_idle)
+    with database.read() as connection:
+        sizes = {digest: size for digest, size in connection.execute(query) if digest not in needed}
+    for digest in () if dry_run else list(sizes):
+        with database.write() as connection:  # Whoever stores it again waits until it is gone.
+            if forget(connection, kind, digest, is_idle):
+                remove(digest)
+            else:
+                del sizes[digest]
+    return sizes
