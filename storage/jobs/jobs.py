@@ -15,6 +15,7 @@ from sqlalchemy import (
     Connection,
     bindparam,
     exists,
+    func,
     insert,
     literal_column,
     select,
@@ -31,7 +32,7 @@ from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, after_commit, insert_new, now, update_one
 from skerry.storage.jobs import counters, deliveries, runs, url_secrets
 from skerry.storage.jobs.workers import SERVING_THE_JOB
-from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets
+from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets, TurnRow
 from skerry.storage.tables.encoding import storable
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 ACTIVE = (JobState.QUEUED, JobState.RUNNING)
 # Spelled out, since a list is expanded anew each time that its statement runs.
 IS_ACTIVE = JobRow.state.in_([literal_column(f"'{state}'") for state in ACTIVE])
+_TURN = select(TurnRow.served).where(TurnRow.job_id == JobRow.id)
+SERVED = func.coalesce(_TURN.scalar_subquery(), 0.0)  # When a worker last took a chunk of the job.
 
 # Each state, and the states from which a job may enter it.
 TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {

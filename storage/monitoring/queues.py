@@ -8,8 +8,7 @@ from sqlalchemy import ScalarSelect, func, select, update
 from skerry.schema.records import JobState, Queue
 from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import workers
-from skerry.storage.jobs.jobs import ACTIVE
-from skerry.storage.queue.leases import SERVED
+from skerry.storage.jobs.jobs import ACTIVE, SERVED
 from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.storage.tables.encoding import storable
 

@@ -22,7 +22,6 @@ from sqlalchemy import (
     and_,
     bindparam,
     exists,
-    func,
     insert,
     select,
     true,
@@ -171,9 +170,7 @@ _DECLINED = exists().where(
     DeclineRow.worker == bindparam("worker"),
     DeclineRow.until > Clock(),
 )
-_TURN = select(TurnRow.served).where(TurnRow.job_id == JobRow.id)
-SERVED = func.coalesce(_TURN.scalar_subquery(), 0.0)  # For a query on jobs.
-_IN_TURN = (SERVED, JobRow.created_at)  # Equal jobs take turns.
+_IN_TURN = (jobs.SERVED, JobRow.created_at)  # Equal jobs take turns.
 _OF_THE_CHUNK = (
     *(ChunkRow.id, ChunkRow.job_id, ChunkRow.start, ChunkRow.stop, ChunkRow.numbers),
     *(ChunkRow.token, ChunkRow.segment, ChunkRow.share, ChunkRow.next_frame),
