@@ -85,6 +85,13 @@ def test_lines_are_read_in_order_however_the_page_is_turned(degrees):
 
 
 @pytest.mark.usefixtures("defaults")
+def test_building_the_graph_downloads_only_config_files(hub):
+    skerry.tasks.text(IMAGE)
+
+    assert hub.downloads() == ["inference.yml"] * 2
+
+
+@pytest.mark.usefixtures("defaults")
 def test_a_blank_page_has_no_lines():
     assert read(page()) == {"boxes": [], "polygons": [], "labels": [], "scores": []}
 

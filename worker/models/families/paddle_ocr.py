@@ -42,15 +42,11 @@ def _gives_a_map(repository: Repository) -> bool:
 
 class PaddleOcr(Family):
     title = "PP-OCR"
-    rank = 5
+    rank = -20  # Before those that read a file's metadata, which would download it.
 
     @classmethod
     def claims(cls, repository: Repository) -> bool:
-        return (
-            _has_config(repository)
-            or "character" in repository.metadata
-            or _gives_a_map(repository)
-        )
+        return _has_config(repository)
 
     @cached_property
     def _config(self) -> Mapping[str, Any]:
@@ -102,3 +98,13 @@ class PaddleOcr(Family):
         steps = infer(tags["model"], fit_text_line(image, height=height, width=width))
         text, score = decode_ctc(steps, alphabet=tuple(map(str, alphabet)))
         return {"labels": text, "scores": score}
+
+
+class LonePaddleOcr(PaddleOcr):
+    """A file with no config beside it."""
+
+    rank = 5
+
+    @classmethod
+    def claims(cls, repository: Repository) -> bool:
+        return "character" in repository.metadata or _gives_a_map(repository)
