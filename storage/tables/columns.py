@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Connection,
     DateTime,
     Dialect,
     Double,
@@ -13,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Text,
     TypeDecorator,
+    event,
 )
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase
@@ -76,3 +78,13 @@ class Base(DeclarativeBase):
         dict[str, Any]: Json,
         list[Any]: Json,
     }
+
+
+def fill_pages(table: type[Base], *indexes: str) -> None:
+    """Have PostgreSQL leave no spare room in indexes to which each job only appends."""
+
+    def fill(_: Any, connection: Connection, **__: Any) -> None:
+        for index in indexes if connection.dialect.name == "postgresql" else ():
+            connection.exec_driver_sql(f"ALTER INDEX {index} SET (fillfactor = 100)")
+
+    event.listen(table.__table__, "after_create", fill)

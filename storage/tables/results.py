@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName
+from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName, fill_pages
 
 
 class ProvenanceRow(Base):
@@ -101,6 +101,9 @@ class ResultLinkRow(Base):
     # The commit that linked a finished set. None if the job computes it: each row then has its own.
     commit_id: Mapped[int | None] = mapped_column(BigInteger)
     item_shift: Mapped[int | None] = mapped_column(BigInteger)  # Keeps a migrated `item_id`.
+
+
+fill_pages(ResultLinkRow, "pk_result_links")
 
 
 class CommitRow(Base):

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName
+from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName, fill_pages
 
 
 class SourceEntryRow(Base):
@@ -34,6 +34,9 @@ class JobSourceRow(Base):
     entry_id: Mapped[int] = mapped_column(BigInteger)
     address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
     split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
+
+
+fill_pages(JobSourceRow, "pk_job_sources", "ix_job_sources_job_key_entry_id")
 
 
 class SourceBlockRow(Base):

@@ -237,6 +237,9 @@ def _create_tables() -> dict[str, sa.Table]:
         *required(job_id=_TEXT, kind=_TEXT, term=_BIG, slot=_INT, name=_TEXT, total=_BIG),
         *optional(example=_TEXT),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        for index in ("pk_job_sources", "ix_job_sources_job_key_entry_id", "pk_result_links"):
+            op.execute(f"ALTER INDEX {index} SET (fillfactor = 100)")
     return tables
 
 

@@ -347,3 +347,27 @@ def test_a_deletion_waits_for_a_commit_that_has_found_its_set_and_then_spares_it
         outputs_of("/a", 0, n) for n in (0, 1)
     ]
     assert [job.id for job in jobs.latest(database, 5)] == [second]
+
+
+@pytest.mark.parametrize("last_fails", [False, True])
+def test_a_source_keeps_its_rows_and_columns_when_a_retry_renumbers_it(database, last_fails):
+    def work(failing):
+        while lease := claim(database):
+            rows = [
+                NewResult(s, -1, error="no") if s in failing else NewResult(s, 0, outputs={})
+                for s in lease.sources
+            ]
+            commits.commit(database, lease, commits.Outcome(rows, PROVENANCE, len(rows), 0.1))
+
+    job = new_job(database, [], last=False)
+    listed = {"/folder": source_columns.for_unlisted(), "/a": {"n": 1}, "/z": {"n": 2}}
+    planning.add_sources(database, job, listed, {}, last=True, lease_seconds=60)
+    work({"/folder", "/z" * last_fails})
+
+    control.retry(database, job)
+    listed = {"/folder/b": {"n": 3}, "/a": {"n": 1}, "/z": {"n": 2}}
+    planning.add_sources(database, job, listed, {}, last=True, lease_seconds=60)
+    work(())
+
+    assert {row["source"]: row["columns"] for row in result_rows.stream(database, job)} == listed
+    assert (jobs.get(database, job).counts.ok, sizes(database)["source_entries"]) == (3, 3)
