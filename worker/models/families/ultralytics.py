@@ -7,10 +7,21 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from skerry import ops
 from skerry._internal.validation import quote
 from skerry.errors import ModelError
 from skerry.schema.job import Network
+from skerry.worker.graph.ops.networks import tensors
+from skerry.worker.graph.ops.networks.detection import decode_boxes, letterbox, stretch
+from skerry.worker.graph.ops.networks.inference import infer
+from skerry.worker.graph.ops.networks.resampling import resample
+from skerry.worker.graph.ops.networks.scores import softmax
+from skerry.worker.graph.ops.networks.tensors import squeeze
+from skerry.worker.graph.ops.networks.ultralytics import (
+    decode_ultralytics,
+    decode_ultralytics_obb,
+    decode_ultralytics_pose,
+    decode_ultralytics_segment,
+)
 from skerry.worker.models.family import Family, Request
 from skerry.worker.models.labels import names_by_index
 from skerry.worker.models.repository import Repository
@@ -100,7 +111,7 @@ class Ultralytics(Family):
         # The library pads no more than it must for an export with `dynamic=True`.
         is_dynamic = None in next(iter(self.repository.inputs.values()))[2:]
         multiple = self.said.get("stride") if is_dynamic and self._layout != "v5" else None
-        fitted, placement = ops.letterbox(image, size=self.size, multiple=multiple)
+        fitted, placement = letterbox(image, size=self.size, multiple=multiple)
         params: dict[str, Any] = {
             "class_count": self.class_count,
             "layout": self._layout,
@@ -108,16 +119,16 @@ class Ultralytics(Family):
             "overlap": request.options.get("overlap", 0.45 if self._layout == "v5" else 0.7),
         }
         if task == "segment":
-            outputs = ops.infer(tag, fitted, outputs=self._outputs(2))
-            extra, found = "masks", ops.decode_ultralytics_segment(placement, *outputs, **params)
+            outputs = infer(tag, fitted, outputs=self._outputs(2))
+            extra, found = "masks", decode_ultralytics_segment(placement, *outputs, **params)
         else:
-            output = ops.infer(tag, fitted, outputs=self._outputs(1))
+            output = infer(tag, fitted, outputs=self._outputs(1))
             if task == "pose":
                 params["kpt_shape"] = self.said["kpt_shape"]
             extra, decode = {
-                "detect": ("", ops.decode_ultralytics),
-                "pose": ("keypoints", ops.decode_ultralytics_pose),
-                "obb": ("polygons", ops.decode_ultralytics_obb),
+                "detect": ("", decode_ultralytics),
+                "pose": ("keypoints", decode_ultralytics_pose),
+                "obb": ("polygons", decode_ultralytics_obb),
             }[task]
             found = decode(placement, output, **params)
         return dict(zip(("boxes", "scores", "classes", extra), found, strict=False))
@@ -137,20 +148,20 @@ class Ultralytics(Family):
     def _classify(self, image: Any, tag: str) -> Any:
         width, height = self.size
         shortest = width if width == height else None
-        fitted, _ = ops.resample(image, size=self.size, shortest=shortest, centering="round")
-        scores = ops.squeeze(ops.infer(tag, fitted))
-        return ops.softmax(scores) if self._layout == "v5" else scores
+        fitted, _ = resample(image, size=self.size, shortest=shortest, centering="round")
+        scores = squeeze(infer(tag, fitted))
+        return softmax(scores) if self._layout == "v5" else scores
 
     def _queries(self, image: Any, tag: str, threshold: float) -> tuple[Any, ...]:
         """RT-DETR's rows are a box and then each class's score or, of late, one score and class."""
-        fitted, placement = ops.stretch(image, size=self.size)
-        rows = ops.infer(tag, fitted)
-        columns = [ops.slice(rows, start=4)]
+        fitted, placement = stretch(image, size=self.size)
+        rows = infer(tag, fitted)
+        columns = [tensors.slice(rows, start=4)]
         entries = next(iter(self.repository.outputs.values()))[-1]
         if entries == 6 and (len(self.labels) != 2 or "head" in self.said):
-            columns = [ops.slice(rows, start=n, stop=n + 1) for n in (4, 5)]
-        boxes = ops.slice(rows, stop=4)
-        return ops.decode_boxes(
+            columns = [tensors.slice(rows, start=n, stop=n + 1) for n in (4, 5)]
+        boxes = tensors.slice(rows, stop=4)
+        return decode_boxes(
             placement, boxes, *columns, units="fraction", format="center", threshold=threshold
         )
 

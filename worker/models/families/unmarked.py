@@ -8,8 +8,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from skerry import ops
 from skerry.schema.job import Network
+from skerry.worker.graph.ops.networks.detection import decode_ssd, stretch
+from skerry.worker.graph.ops.networks.inference import infer
+from skerry.worker.graph.ops.networks.resampling import resample
+from skerry.worker.graph.ops.networks.scores import l2_normalize, sigmoid, softmax
+from skerry.worker.graph.ops.networks.tensors import reshape
 from skerry.worker.models.families.ultralytics import Ultralytics
 from skerry.worker.models.family import Family, Request
 from skerry.worker.models.headers import Shape
@@ -71,13 +75,13 @@ class UnmarkedClassifier(_Unmarked):
         width, height = size = _size(self.image, 224)
         # ImageNet's models see the middle 7/8 of a photo. Small or oblong ones see all of it.
         shortest = round(width * 8 / 7) if width == height >= 128 else None
-        fitted, _ = ops.resample(image, size=size, shortest=shortest, centering="round")
-        scores = ops.reshape(ops.infer(tags["model"], fitted), shape=(-1,))
+        fitted, _ = resample(image, size=size, shortest=shortest, centering="round")
+        scores = reshape(infer(tags["model"], fitted), shape=(-1,))
         if request.task == "embed":
-            return {"embedding": ops.l2_normalize(scores)}
+            return {"embedding": l2_normalize(scores)}
         # The compiler drops either where the model ends in it.
         has_one = _ports(self.repository)[1][0][1] == 1
-        return {"probabilities": ops.sigmoid(scores) if has_one else ops.softmax(scores)}
+        return {"probabilities": sigmoid(scores) if has_one else softmax(scores)}
 
 
 class UnmarkedSsd(_Unmarked):
@@ -96,9 +100,9 @@ class UnmarkedSsd(_Unmarked):
         return {"model": self.network(color=self._color("bgr"))}
 
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
-        fitted, placement = ops.stretch(image, size=_size(self.image, 300))
-        output = ops.infer(tags["model"], fitted)
-        found = ops.decode_ssd(placement, output, threshold=request.options.get("threshold", 0.5))
+        fitted, placement = stretch(image, size=_size(self.image, 300))
+        output = infer(tags["model"], fitted)
+        found = decode_ssd(placement, output, threshold=request.options.get("threshold", 0.5))
         return dict(zip(("boxes", "scores", "classes"), found, strict=True))
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skerry import ops
 from skerry.schema.job import Network
+from skerry.worker.graph.ops.networks.faces import decode_faces, pyramid
+from skerry.worker.graph.ops.networks.inference import infer_list
 from skerry.worker.models.family import Family, Request
 from skerry.worker.models.repository import Repository
 
@@ -39,8 +40,8 @@ class YuNet(Family):
 
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
         height, width = next(iter(self.repository.inputs.values()), ())[2:] or (None, None)
-        sheet, layout, windows = ops.pyramid(image, size=(width or _SIZE[0], height or _SIZE[1]))
-        outputs = ops.infer_list(tags["model"], sheet, windows, outputs=_OUTPUTS)
+        sheet, layout, windows = pyramid(image, size=(width or _SIZE[0], height or _SIZE[1]))
+        outputs = infer_list(tags["model"], sheet, windows, outputs=_OUTPUTS)
         given = {key: request.options[key] for key in {"threshold", "overlap"} & {*request.options}}
-        found = ops.decode_faces(layout, *outputs, **given)
+        found = decode_faces(layout, *outputs, **given)
         return dict(zip(("boxes", "scores", "classes", "keypoints"), found, strict=True))
