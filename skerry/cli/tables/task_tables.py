@@ -97,7 +97,8 @@ def _file(task: Task, rows: Sequence[Row], *, is_cut: bool) -> Text:
     elif task.labels_are == "text":
         said = _cut(" | ".join(dict.fromkeys(chain(*(each["labels"] for each in outputs)))), 100)
     elif task.labels_are == "ranks" and len(rows) == 1:
-        ranked = islice(zip(outputs[0]["labels"], outputs[0]["scores"], strict=True), 3)
+        ranked = list(zip(outputs[0]["labels"], outputs[0]["scores"], strict=True))
+        ranked = ranked[:1] + [(label, score) for label, score in ranked[1:3] if score >= 0.01]
         said = ", ".join(f"{_short(label)} {_percent(score)}" for label, score in ranked)
     elif task.labels_are == "ranks":
         best = Counter(_short(label) for each in outputs for label in each["labels"][:1])
@@ -147,7 +148,7 @@ def _short(label: str | int) -> str:
 
 def _percent(score: float) -> str:
     """A model that scores each word by itself may give even the best a tiny share."""
-    return f"{score:.0%}" if score >= 0.01 else f"{score:.2%}"
+    return f"{score:.0%}" if score >= 0.01 else "<1%"
 
 
 def _cut(text: str, length: int) -> str:
