@@ -7,7 +7,6 @@ from typing import Any
 from skerry.errors import JobError, ModelError
 from skerry.schema.job import TASKS_MODEL, Network
 from skerry.schema.tasks import DefaultModel
-from skerry.tasks.registry import task_names
 from skerry.worker.graph.ir.registry import default_bindings
 from skerry.worker.graph.ops.networks.scores import lookup
 from skerry.worker.models.families import open_model, reading
@@ -33,10 +32,10 @@ class Model:
         for task in tasks:
             if task in self.family.tasks:
                 return task
-        own = [task for task in self.family.tasks if task in task_names()] or ["segment"]
+        own = "segment" if "masks" in self.family.tasks else self.family.tasks[0]
         raise ModelError(
-            f"{self.name} is a model for {' and '.join(own)}, not for {tasks[0]}. Run "
-            f"`skerry run {own[0]}` with it, or leave the model out to get the default"
+            f"{self.name} is a model for {own}, not for {tasks[0]}. Run "
+            f"`skerry run {own}` with it, or leave the model out to get the default"
         )
 
     def labels(self, given: Sequence[str] | None) -> tuple[str, ...]:
