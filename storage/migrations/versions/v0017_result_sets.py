@@ -74,7 +74,9 @@ def upgrade() -> None:
 
 
 def _run(sql: str, **values: Any) -> sa.CursorResult[*tuple[Any, ...]]:
-    lists = (sa.bindparam(k, expanding=True) for k, v in values.items() if isinstance(v, list))
+    lists: list[Any] = [
+        sa.bindparam(k, expanding=True) for k, v in values.items() if isinstance(v, list)
+    ]
     return op.get_bind().execute(sa.text(sql).bindparams(*lists), values)
 
 
