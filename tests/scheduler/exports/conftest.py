@@ -20,7 +20,7 @@ def api(tmp_path_factory):
 def job_of(api):
     """Stores rows, one for each source, as those of a job that has ended."""
 
-    def make(rows, roles=None, graph=None, **spec):
+    def make(rows, roles=None, graph=None, columns=None, **spec):
         names = dict.fromkeys(name for row in rows for name in row.outputs or ())
         document = (
             graph.to_json() if graph else json.dumps({"outputs": [{"name": n} for n in names]})
@@ -30,7 +30,7 @@ def job_of(api):
             database, JobSpec(graph=digest, **spec), document, queue="cpu", roles=roles
         )
         by_source = {row.source: row for row in rows}
-        columns = {source: row.columns for source, row in by_source.items()}
+        columns = dict.fromkeys(by_source) | (columns or {})
         planning.add_sources(database, job.id, columns, {}, last=True, lease_seconds=60)
         made = Provenance(digest, True, "cpu", "worker", {}, {})
         while lease := claim(database):

@@ -49,8 +49,8 @@ def test_text_that_starts_like_a_formula_stays_text_and_numbers_stay_numbers(job
 
 def test_no_two_headings_clash_and_a_late_manifest_column_has_one(job_of, export):
     outputs = {"Source": 1, "outputs.Source": 2, "a": 3}
-    late = NewResult("/b", 0, outputs=outputs, columns={"A": "x", "status": "y"})
-    job = job_of([NewResult("/a", 0, outputs=outputs), late])
+    rows = [NewResult(source, 0, outputs=outputs) for source in ("/a", "/b")]
+    job = job_of(rows, columns={"/b": {"A": "x", "status": "y"}})
 
     table = pandas.read_csv(io.BytesIO(export(job, "csv")))
 
