@@ -125,11 +125,12 @@ class Ultralytics(Family):
             output = infer(tag, fitted, outputs=self._outputs(1))
             if task == "pose":
                 params["kpt_shape"] = self.said["kpt_shape"]
-            extra, decode = {
+            decoders: dict[str, tuple[str, Any]] = {
                 "detect": ("", decode_ultralytics),
                 "pose": ("keypoints", decode_ultralytics_pose),
                 "obb": ("polygons", decode_ultralytics_obb),
-            }[task]
+            }
+            extra, decode = decoders[task]
             found = decode(placement, output, **params)
         return dict(zip(("boxes", "scores", "classes", extra), found, strict=False))
 
