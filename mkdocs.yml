@@ -23,6 +23,8 @@ nav:
   - tutorial.md
   - How-to guides:
       - how-to/tasks.md
+      - how-to/text.md
+      - how-to/regions.md
       - how-to/graphs.md
       - how-to/models.md
       - how-to/results.md
