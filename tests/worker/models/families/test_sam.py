@@ -7,10 +7,15 @@ import pytest
 import skerry
 from skerry import ops
 from skerry.schema import masks
+from skerry.tasks.regions import in_regions
+from skerry.worker.graph.builder import ir_of
+from skerry.worker.graph.compiler import kinds_of
 from skerry.worker.graph.ir.registry import default_bindings
+from skerry.worker.graph.passes.roles import roles_of
 from skerry.worker.models.families import open_model
 from skerry.worker.models.family import Request
 from tests.support.graphs import run_op
+from tests.support.lights import ROLES, find_lights
 from tests.support.pretrained import as_pillow, save, scene
 from tests.support.truth import truth
 
@@ -116,3 +121,19 @@ def test_sam_base_gives_transformers_masks(monkeypatch):
     processor = library.SamProcessor(library.SamImageProcessorPil.from_pretrained(name))
     model = library.SamModel.from_pretrained(name)
     assert_same_masks(found, their_masks(model, processor, image, boxes))
+
+
+@pytest.mark.parametrize("how", [{}, {"tile": 64}, {"within": [(0, 0, 9, 9)]}])
+def test_the_masks_belong_to_the_detectors_boxes(how, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "sam"}')
+    (tmp_path / "model.safetensors").touch()
+    image, tags = skerry.Image("image"), {"encoder": "encoder", "decoder": "decoder"}
+    found = in_regions(
+        image, lambda part: dict(zip(ROLES[:3], find_lights(part), strict=False)), **how
+    )
+    request = Request("masks", options={"boxes": found["boxes"]})
+    found |= open_model(str(tmp_path)).build(image, tags, request)
+
+    graph = ir_of(skerry.Graph([image], found))
+
+    assert roles_of(graph, "image", kinds_of(graph, {}), {}) == {name: name for name in found}

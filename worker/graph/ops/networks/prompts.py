@@ -12,7 +12,7 @@ from skerry.worker.graph.ops.networks.regions import require_in_step
 from skerry.worker.graph.ops.rules import FLOATS, Side, require_dtype
 
 
-@op("prompt_windows")
+@op("prompt_windows", geometry="keeps")
 @Traits(cuts=True)
 def prompt_windows(
     image: Image | VideoFrame, boxes: Rects, *, side: Side = 1024
@@ -25,7 +25,7 @@ def prompt_windows(
     return Array(of="rect"), Array(of="int", length=boxes.length)
 
 
-@op("box_prompts")
+@op("box_prompts", geometry="keeps")
 def box_prompts(
     region: Opaque, placement: Tensor, boxes: Rects, windows: Ints
 ) -> tuple[Tensors, Ints]:
@@ -38,7 +38,7 @@ def box_prompts(
     return Array(of=Tensor(shape=(1, 1, 4), dtype="float32")), Array(of="int")
 
 
-@op("decode_prompted_mask")
+@op("decode_prompted_mask", roles="masks")
 def decode_prompted_mask(
     placement: Tensor, logits: Tensor, *, side: Side = 1024
 ) -> Annotated[Opaque, "mask"]:
