@@ -13,6 +13,8 @@ from skerry.storage.tables import ChunkRow, ChunkState
 # A message and a commit cost about 5 ms. A second of work hides that, and is little to lose.
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.05
+# A fleet's last chunks are kept long enough that it claims no more than so many a second.
+MOST_CLAIMS = 100
 LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided again.
 RAMP = 32  # A chunk holds at most so many times the sources that are done.
 FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
@@ -66,6 +68,7 @@ def _share_of_the_end(connection: Connection, job: Any) -> float:
     others, done = connection.execute(_RUNNING, given).one()
     left = job.sources - job.sources_done - (done or 0)
     fair = left / max(others + 1, 2)  # One who seems alone may have a peer between chunks.
+    least = others / MOST_CLAIMS / pace if others > MOST_CLAIMS * LAST_SECONDS else 0
     if fair * pace > LAST_SECONDS:
-        return float(fair * 0.8)  # The rest evens out what the pace has got wrong.
-    return float(max(round(fair), SHORTEST_SECONDS / pace))
+        return float(max(fair * 0.8, least))  # The rest evens out what the pace has got wrong.
+    return float(max(round(fair), SHORTEST_SECONDS / pace, least))

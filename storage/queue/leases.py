@@ -261,15 +261,19 @@ def claim(
     search = _OF_JOB if job_id else _OF_QUEUE
     given = {"among": job_id or queue, "prefer": prefer, "worker": worker_of(worker)}
     one_lock = database.dialect.name == "sqlite"  # Then only the claim itself is worth holding it.
+    contended = False
     while True:
         if one_lock:
             with database.read() as connection:
                 if connection.execute(search.any_job, given).first() is None:
                     return None
         with database.write(outlasts_machine=False, routine=True) as connection:
-            if (found := connection.execute(search.free_chunk, given).first()) is None:
+            if contended:  # In a new transaction, which has kept no lock from its first try.
+                found = _when_contended(connection, search, given)
+            elif (found := connection.execute(search.free_chunk, given).first()) is None:
                 return None
-            if found.id is None and (found := _when_contended(connection, search, given)) is None:
+            if found is None or found.id is None:
+                contended = not contended
                 continue
             numbers = _take(connection, found, worker, seconds, target, batch)
             if not one_lock:
@@ -281,16 +285,21 @@ def claim(
 def _when_contended(connection: Connection, search: _Search, given: dict[str, str]) -> Any:
     """Others are claiming all of the best job's chunks. Take an equal job's, or else wait.
 
-    The wait may end with no chunk, since what the other claim left over is a new one.
+    Those who wait line up for the job's turn, so that a finished claim wakes only one of them. The
+    wait may still end with no chunk, since what another claim leaves over is a new one.
     """
     waiting = connection.execute(search.jobs, given).all()
     equal = [job.id for job in waiting if job.priority == waiting[0].priority]
-    tries = [(_OF_JOB.free_chunk, job_id) for job_id in equal[1:]]
-    for statement, job_id in tries + [(_OF_JOB.next_chunk, job_id) for job_id in equal[:1]]:
-        found = connection.execute(statement, {"among": job_id, "prefer": ""}).first()
+    for job_id in equal[1:]:
+        found = connection.execute(_OF_JOB.free_chunk, {"among": job_id, "prefer": ""}).first()
         if found is not None and found.id is not None:
             return found
-    return None
+    if not equal:
+        return None
+    if len(equal) == 1:  # Or a lock from the tries above could close a circle.
+        with unanswered(connection):
+            connection.execute(_FREE_TURN.with_for_update(), {"job": equal[0]})
+    return connection.execute(_OF_JOB.next_chunk, {"among": equal[0], "prefer": ""}).first()
 
 
 def _take(

@@ -152,6 +152,14 @@ def test_scattered_failures_are_retried_in_chunks_of_the_usual_size(database):
     assert (job.state, job.counts.ok, job.counts.sources_done) == ("succeeded", 3000, 3000)
 
 
+def test_the_last_chunks_of_a_fleet_are_not_tiny(database):
+    new_job(database, names(50))
+    held = [claim(database) for _ in range(41)]
+    commit(database, held[0], seconds_each=0.1)
+
+    assert len(claim(database).sources) == 4  # 40 others: 0.4 s.
+
+
 def test_text_is_stored_as_it_is_whatever_it_holds(database):
     awkward = ["NULL", "{a,b}", 'q"q', "back\\slash\\", "it's; --", "100%s %(x)s $1 :a", " é\n"]
     job_id = new_job(database, awkward)
