@@ -15,7 +15,7 @@ from skerry.schema.detections import Detection, Role
 
 
 class JobState(StrEnum):
-    """Where a job stands. It may succeed though some items failed: see `counts.failed`."""
+    """Where a job stands. It may succeed though some items failed, but not if all did."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -113,6 +113,11 @@ class Job(BaseModel):
     started_at: datetime | None
     finished_at: datetime | None
     seconds: float | None = Field(description="How long the job has run.")
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has ended with a row for each of its items, be that one of failure."""
+        return self.state.ended and self.listed and self.counts.sources_done >= self.counts.sources
 
 
 class JobFilter(BaseModel):

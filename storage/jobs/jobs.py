@@ -289,9 +289,17 @@ def _note_end(connection: Connection, job_id: str) -> None:
 
 
 def finish_if_done(connection: Connection, job_id: str) -> None:
-    if not connection.scalar(_IS_UNFINISHED, {"job": job_id}):
-        unfinished = exists().where(ChunkRow.job_id == job_id, _OPEN)
-        move(connection, job_id, JobState.SUCCEEDED, JobRow.listed.is_(True), ~unfinished)
+    """The one place where a job that has run out of work gets its outcome."""
+    if connection.scalar(_IS_UNFINISHED, {"job": job_id}):
+        return
+    done = JobRow.listed.is_(True), ~exists().where(ChunkRow.job_id == job_id, _OPEN)
+    if (job := lock_active(connection, job_id)) is None:
+        return
+    if job.failed and not job.ok:
+        error = f"every item failed. To see why: skerry results {job_id} --failed"
+        move(connection, job_id, JobState.FAILED, *done, error=error)
+    else:
+        move(connection, job_id, JobState.SUCCEEDED, *done)
 
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:

@@ -31,7 +31,8 @@ class LocalJobs:
         while self.runner.run_next(job_id=job_id):
             pass
         job = jobs.get(self.database, job_id)
-        assert (job.state, job.error, job.progress) == ("succeeded", None, 1)
+        all_failed = job.counts.failed and not job.counts.ok
+        assert (job.state, job.progress) == ("failed" if all_failed else "succeeded", 1), job.error
         assert job.counts.ok + job.counts.failed == len(self.rows(job))
         assert job.counts.sources_done == job.counts.sources
         return job

@@ -182,7 +182,7 @@ def see_through(
         say(f"Interrupted. {left}")
         raise
     stderr = stderr or bool(destination and is_stdout(destination.path))
-    if job.state != "succeeded" and not job.counts.ok:
+    if not (job.counts.ok or job.is_complete):
         destination = None  # The results of an earlier run may be there.
     if destination:
         try:
