@@ -19,10 +19,11 @@ from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
 from skerry.scheduler.schedules.firing import Firing
+from skerry.scheduler.schedules.retention import Retention
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
-from skerry.storage.db.background import surviving
+from skerry.storage.db.background import repeating, surviving
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters, url_secrets
 from skerry.storage.monitoring import health, queues
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25  # A tick costs a few milliseconds, on cores that the workers may share.
 CHORE_SECONDS = 0.9  # Between the ticks that do more than start work.
+RETENTION_SECONDS = 5.0  # It has a thread, since it asks disks and stores that may be slow.
 MAX_LISTINGS = 8  # At once, so that a small job does not wait for a huge folder.
 # A worker answers each message that finds work with a new one. So these spare ones only have to
 # wake idle workers, and to replace what Redis has lost.
@@ -78,7 +80,11 @@ class Beat:
     def run(self, stop: threading.Event) -> None:
         service = Service(self.broker.celery, max_interval=TICK_SECONDS)
         service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
-        with closing(self._wakeup):
+        retention = Retention(self.database)
+        with (
+            closing(self._wakeup),
+            repeating("retention", RETENTION_SECONDS, lambda: retention.apply(now())),
+        ):
             self._wakeup.listen()
             service.start()
 

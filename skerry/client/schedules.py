@@ -137,6 +137,8 @@ class Schedules:
         missed: Missed | None = None,
         overlap: Overlap | None = None,
         settle_seconds: float | None = None,
+        keep: int | str | None = None,
+        keep_strictly: bool = False,
         replace: bool = False,
         **keys: Unpack[JobKeys],
     ) -> Schedule:
@@ -156,6 +158,9 @@ class Schedules:
             overlap: What a tick does while a run is unfinished: "skip" (the default), "queue" or
                 "allow".
             settle_seconds: A file modified this recently waits for the next run. By default 60.
+            keep: Delete the jobs of runs older than an age, such as "30d", or beyond a number of
+                runs. One stays while it has the only result of a file that still exists.
+            keep_strictly: Delete even such a job.
             replace: Replace a schedule of this name, and keep its history.
             **keys: A job file's keys, such as `model` or `options`, in place of the job's.
 
@@ -182,6 +187,8 @@ class Schedules:
             missed=missed,
             overlap=overlap,
             settle_seconds=settle_seconds,
+            keep=keep,
+            keep_strictly=keep_strictly,
         )
         return self.save(spec, replace=replace)
 

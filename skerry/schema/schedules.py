@@ -1,6 +1,7 @@
 """Datasets and schedules: what a user asks for, and what Skerry reports."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 from skerry._internal.validation import Strict, quote, validated
+from skerry.schema.ages import parse_age
 from skerry.schema.cron import check_cron, check_zone
 from skerry.schema.date_templates import check_template
 from skerry.schema.job import JobSpec, Location, Names, anchor
@@ -43,6 +45,20 @@ def _day(value: Any) -> date:
     return date.fromisoformat(str(value))
 
 
+def _keep(value: Any) -> int | str:
+    text = str(value).strip()
+    if re.fullmatch("[0-9]{1,6}", text) and int(text):
+        return int(text)
+    with suppress(ValueError):
+        if parse_age(text):
+            return text
+    raise ValueError(
+        "must be a number of runs from 1, or an age above 0 in s, m, h, d or w, such as 30d; "
+        f"got {quote(value)}"
+    )
+
+
+Keep = Annotated[int | str, BeforeValidator(_keep)]
 Name = Annotated[str, AfterValidator(_name), Field(json_schema_extra={"pattern": _NAME})]
 Day = Annotated[date, BeforeValidator(_day)]
 Missed = Literal["skip", "latest", "all"]
@@ -93,6 +109,19 @@ class ScheduleSpec(_Request):
     settle_seconds: float = Field(
         60, ge=0, le=604_800, description="A file modified this recently waits for the next run."
     )
+    keep: Keep | None = Field(
+        None,
+        description="Delete the jobs of runs older than an age, or beyond a number of runs. "
+        "One stays while it has the only result of a file that still exists.",
+        examples=["30d", 10],
+    )
+    keep_strictly: bool = Field(False, description="Delete even such a job.")
+
+    @model_validator(mode="after")
+    def _strictness_has_a_limit(self) -> Self:
+        if self.keep_strictly and self.keep is None:
+            raise ValueError("`keep_strictly` goes with `keep`")
+        return self
 
     @model_validator(mode="after")
     def _has_inputs(self) -> Self:
@@ -191,6 +220,9 @@ class Run(BaseModel):
     state: RunState
     reason: str | None = Field(description="Why it was skipped or failed, or what it lacked.")
     job: str | None = Field(description="The id of its job, which may since have been deleted.")
+    kept_for: str | None = Field(
+        None, description="If its job outlasts `keep`: a file whose only result it has."
+    )
     counts: RunCounts
     created_at: datetime
     finished_at: datetime | None
@@ -221,6 +253,8 @@ class Schedule(BaseModel):
     missed: Missed
     overlap: Overlap
     settle_seconds: float
+    keep: int | str | None = Field(None, description="An age, or a number of runs. None keeps all.")
+    keep_strictly: bool = False
     paused: bool
     notice: str | None = Field(description="Why it is not firing, if that is known.")
     upcoming: list[Upcoming]

@@ -1,7 +1,6 @@
 """Removes old jobs, and whatever no job refers to. It may run beside working jobs."""
 
 import math
-import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,8 +11,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, false, func, select, true
 
-from skerry._internal.validation import quote
 from skerry.errors import ConflictError, UsageError
+from skerry.schema.ages import parse_age
 from skerry.schema.records import Collected, JobState
 from skerry.storage.blobs import catalog, files, store_marks, uploads
 from skerry.storage.blobs.artifacts import ArtifactStore
@@ -35,7 +34,6 @@ from skerry.storage.tables import (
 # The clocks of this machine, the workers and the store may disagree.
 MARGIN = timedelta(hours=1)
 ROWS_AT_ONCE = 500
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def collect(
@@ -154,11 +152,10 @@ def _collect_files(
 
 
 def _age(text: str) -> timedelta:
-    if match := re.fullmatch(r"([0-9]{1,4}) ?([smhdw])", text.strip()):
-        return timedelta(**{_UNITS[match[2]]: int(match[1])})
-    raise UsageError(
-        f"an age is a number up to 9999 and one of s, m, h, d or w, such as 30d; got {quote(text)}"
-    )
+    try:
+        return parse_age(text)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 @contextmanager

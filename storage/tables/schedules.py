@@ -69,6 +69,7 @@ class RunRow(Base):
     gaps: Mapped[str | None]  # The inputs in which listing found nothing.
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
+    kept_for: Mapped[str | None]  # A source whose only result keeps the job past the retention.
 
 
 class SeenFileRow(Base):

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 from skerry.access.policy import require
@@ -18,7 +19,7 @@ from skerry.worker.media.listing.found import Skipped as Skipped
 from skerry.worker.media.listing.inputs import check_inputs as check_inputs
 from skerry.worker.media.listing.inputs import list_inputs as list_inputs
 from skerry.worker.media.listing.patterns import Patterns, is_glob
-from skerry.worker.media.sources.fetching import check_url
+from skerry.worker.media.sources.fetching import check_url, is_missing
 from skerry.worker.media.sources.fingerprints import of_local
 from skerry.worker.media.sources.names import is_manifest as is_manifest
 from skerry.worker.media.sources.names import path_of as path_of
@@ -59,6 +60,47 @@ def before_wildcards(path: Path) -> Path:
     return path
 
 
+def _root_of(written: str) -> Path:
+    """The part of a local input that is the same on every day."""
+    fixed = location_of(fixed_part(written))
+    path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
+    return before_wildcards(path)
+
+
+def absence_test(inputs: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a source that these inputs once had is surely gone.
+
+    A volume that is not mounted has lost nothing, and looks like a missing or empty folder. So a
+    file is gone only if its input's folder, or failing that its own, has something in it.
+    """
+    roots = {_root_of(written) for written in inputs if not is_remote(written)}
+
+    @cache
+    def has_entries(folder: Path) -> bool:
+        try:
+            with os.scandir(folder) as entries:
+                return any(entries)
+        except OSError:
+            return False
+
+    def is_gone(source: str) -> bool:
+        location = location_of(source)
+        if is_remote(location):
+            # The name of a URL leaves out its secrets, without which a server may deny the file.
+            may_be_signed = "?" in location or "@" in location.split("/")[2]
+            return not may_be_signed and not location.startswith("upload:") and is_missing(location)
+        path = path_of(location)
+        try:
+            path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return has_entries(next((up for up in path.parents if up in roots), path.parent))
+        except OSError:
+            return False
+        return False
+
+    return is_gone
+
+
 def check_future_inputs(spec: JobSpec | DatasetSpec, today: date) -> Path | None:
     """Check inputs that are listed later. Returns a missing path above the days' folders."""
     Patterns("include", spec.include)
@@ -72,9 +114,7 @@ def check_future_inputs(spec: JobSpec | DatasetSpec, today: date) -> Path | None
             except MediaError as error:
                 raise JobError(f"inputs: {error}") from None
             continue
-        fixed = location_of(fixed_part(written))
-        path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
-        path = before_wildcards(path)
+        path = _root_of(written)
         require("inputs", str(path))
         if not os.path.lexists(path):
             return path

@@ -39,6 +39,16 @@ def add(
     settle_seconds: Annotated[
         float, Option(help="A file modified this recently waits for the next run.")
     ] = 60,
+    keep: Annotated[
+        str | None,
+        Option(
+            metavar="AGE|RUNS", help="Delete the jobs of older runs: an age as 30d, or a count."
+        ),
+    ] = None,
+    keep_strictly: Annotated[
+        bool,
+        Option("--keep-strictly", help="Even one with the only result of a file that exists."),
+    ] = False,
     *,
     changes: options.JobChanges,
     plugin: options.Plugins = None,
@@ -63,6 +73,8 @@ def add(
         missed=missed,
         overlap=overlap,
         settle_seconds=settle_seconds,
+        keep=keep,
+        keep_strictly=keep_strictly,
     )
     schedule_tables.show_schedule(open_schedules().save(spec, replace=replace), None, as_json)
 

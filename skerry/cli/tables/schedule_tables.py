@@ -69,6 +69,7 @@ def show_schedule(schedule: Schedule, runs: Sequence[Run] | None, as_json: bool)
             "{date}": f"{day} (--days-ago {schedule.days_ago})" if dated else "",
             "policies": f"missed {schedule.missed}, overlap {schedule.overlap}, "
             f"settle {schedule.settle_seconds:g} s",
+            "keep": _kept(schedule),
             "task": schedule.task or "",
             "options": shorten(json.dumps(schedule.options), 200) if schedule.options else "",
             "models": ", ".join(f"{tag}: {model}" for tag, model in schedule.models.items()),
@@ -101,6 +102,16 @@ def show_runs(schedule: Schedule, runs: Sequence[Run]) -> None:
     for run in runs:
         if run.reason:
             print(plain(f"Run {run.id}: {run.reason}{_remedy(run) if dated else ''}"))
+        if run.kept_for:
+            print(plain(f"Run {run.id}: its job is kept for the only result of {run.kept_for}"))
+
+
+def _kept(schedule: Schedule) -> str:
+    if schedule.keep is None:
+        return ""
+    unit = "" if isinstance(schedule.keep, str) else " run" + "s" * (schedule.keep > 1)
+    rest = "strictly" if schedule.keep_strictly else "and the only results of files that exist"
+    return f"{schedule.keep}{unit}, {rest}"
 
 
 def _remedy(run: Run) -> str:

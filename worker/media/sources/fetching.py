@@ -136,6 +136,24 @@ def ask_fingerprint(url: str) -> str | None:
         return None
 
 
+def is_missing(url: str) -> bool:
+    """Whether the server says that it has no such file. One that cannot be asked does not."""
+    try:
+        check_url(url)
+        if is_web(url):
+            with _request(url, 0, 1) as response:
+                return response.status_code in (404, 410)
+        system, path = input_filesystem(url)
+        system.invalidate_cache()
+        try:
+            system.info(path)
+        except FileNotFoundError:
+            return True
+    except Exception:  # Each of fsspec's backends has errors of its own.
+        return False
+    return False
+
+
 def _in_blocks(size: int, first: bytes, fetch: Callable[[int, int], bytes]) -> BinaryIO:
     def checked(start: int, end: int) -> bytes:
         if not 0 < len(data := fetch(start, end)) <= end - start:
