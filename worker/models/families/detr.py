@@ -125,7 +125,9 @@ class Detr(RtDetr):
             timm_weights.import_timm(f"a DETR on {name}")
             return {}
         config = {key: value for key, value in config.items() if "backbone" not in key}
-        resnet = transformers.ResNetConfig(**timm_weights.RESNETS[name], out_features=["stage4"])
+        resnet = transformers.ResNetConfig(
+            **timm_weights.RESNETS[name] | {"out_features": ["stage4"]}
+        )
         weights = timm_weights.read_weights(folder)
         return {
             "config": transformers.DetrConfig(**config, backbone_config=resnet),

@@ -71,7 +71,7 @@ class Timm(Family):
     def _load_resnet(self, folder: Path) -> Any:
         from transformers import ResNetConfig
 
-        config = ResNetConfig(**self._resnet or {}, num_labels=self._classes)
+        config = ResNetConfig(**(self._resnet or {}) | {"num_labels": self._classes})
         weights = {
             timm_weights.resnet_key(key, "resnet.").replace("fc.", "classifier.1."): tensor
             for key, tensor in _weights(folder).items()

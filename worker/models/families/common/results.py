@@ -18,7 +18,7 @@ def found_by_queries(
 ) -> dict[str, Any]:
     """`threshold` is the library's own. None of these libraries suppresses overlaps unasked."""
     threshold = request.options.get("threshold", threshold)
-    found = decode_queries(placement, boxes, scores, threshold=threshold, **how)
+    found: tuple[Any, ...] = decode_queries(placement, boxes, scores, threshold=threshold, **how)
     if (overlap := request.options.get("overlap")) is not None:
         found = nms(*found, overlap=overlap)
     return dict(zip(("boxes", "scores", "classes"), found, strict=True))
