@@ -12,7 +12,7 @@ from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database
 from skerry.storage.gc import deletion
 from skerry.storage.jobs import jobs, runs
-from skerry.storage.schedules import expiry, schedules
+from skerry.storage.schedules import expiry, run_files, schedules
 from skerry.worker.interface.inputs import absence_test
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,9 @@ class Retention:
             with self._database.read() as connection:
                 if schedules.find(connection, row.name).spec != row.spec:
                     return  # It may keep more now.
+            self._database.make_room()
             self._note(old, None)
+            run_files.forget(self._database, row.name, expiry.only_results(self._database, old))
             # A job that has been retried meanwhile has ended later, or not at all.
             unchanged = old.finished_at + timedelta(microseconds=1)
             if deletion.remove(self._database, old.job, unchanged):

@@ -1,11 +1,11 @@
 """What a schedule remembers of files from one run to the next."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from skerry.storage.db.database import Database
@@ -42,6 +42,15 @@ def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | 
             unchanged=RunRow.unchanged + len(same) + alike,
         )
     )
+
+
+def forget(database: Database, schedule: str, sources: Iterable[str]) -> None:
+    """These have lost their last results. If they are listed again, they are new."""
+    keys = map(_key, sources)
+    while some := sorted(islice(keys, ROWS_AT_ONCE)):
+        with database.write() as connection:
+            theirs = SeenFileRow.schedule == schedule, SeenFileRow.key.in_(some)
+            connection.execute(delete(SeenFileRow).where(*theirs))
 
 
 def settle_seconds(database: Database, job_id: str) -> float | None:

@@ -108,6 +108,20 @@ def test_a_day_stays_until_its_files_are_gone_and_not_just_unmounted(database, c
     assert history(database)[1].kept_for is None
 
 
+def test_a_file_is_forgotten_with_its_last_result(database, cams):
+    schedule(database, cams, cams / "a.jpg", cams / "b.jpg", keep=1)
+    night(database)
+    away = (cams / "b.jpg").rename(cams.with_name("b.jpg"))
+    night(database)
+    assert left(database) == [2]
+
+    away.rename(cams / "b.jpg")
+    night(database)
+
+    counts = history(database)[-1].counts
+    assert (counts.new, counts.unchanged) == (1, 1)
+
+
 def test_strictly_even_an_only_result_goes(database, cams):
     schedule(database, cams, cams / "a.jpg", keep="1d", keep_strictly=True)
     night(database)
