@@ -66,7 +66,9 @@ class LocalReader:
         self.database.make_room()
         deletion.delete_job(self.database, job_id)
 
-    def gc(self, older_than: str | None, *, dry_run: bool) -> Collected:
+    def gc(self, older_than: str | None, *, dry_run: bool, compact: bool = False) -> Collected:
         self.database.make_room()
         store = ArtifactStore(self._settings.artifact_root())
-        return collection.collect(self.database, store, older_than, dry_run=dry_run)
+        return collection.collect(
+            self.database, store, older_than, dry_run=dry_run, compact=compact
+        )

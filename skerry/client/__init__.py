@@ -491,12 +491,15 @@ class Client:
         """
         self._request("DELETE", _route(job), timeout=LONG)
 
-    def gc(self, older_than: str | None = None, *, dry_run: bool = False) -> Collected:
+    def gc(
+        self, older_than: str | None = None, *, dry_run: bool = False, compact: bool = False
+    ) -> Collected:
         """Remove the artifacts, uploads and records that no job refers to.
 
         Args:
             older_than: First delete the jobs that ended longer ago than this, such as "30d".
             dry_run: Count, and remove nothing.
+            compact: Write the database anew to free all it can, even if that holds up other work.
 
         Returns:
             What was removed, or would be.
@@ -504,7 +507,7 @@ class Client:
         Raises:
             UsageError: The age is not a number with one of s, m, h, d or w.
         """
-        params: dict[str, Any] = {"dry_run": dry_run}
+        params: dict[str, Any] = {"dry_run": dry_run, "compact": compact}
         if older_than is not None:
             params["older_than"] = str(older_than).encode(errors="replace").decode()
         answer = self._request("POST", "/v1/gc", params=params, timeout=LONG)

@@ -281,6 +281,10 @@ class Collected(BaseModel):
     artifacts: int
     uploads: int = Field(0, description="Uploaded media.")
     bytes: int = Field(description="The size of those artifacts and uploads.")
+    database_bytes: int = Field(
+        0, description="By how much the database shrank on disk. A dry run cannot tell, and says 0."
+    )
+    notice: str | None = Field(None, description="Why the database keeps unused space, if it does.")
     files: int = Field(description="The database's copies of models and value files.")
     provenance: int
     graphs: int

@@ -365,6 +365,9 @@ def _switch_to_wal(connection: Connection) -> None:
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
+            # So that `gc` can shrink the file in steps. It must be said before the first page.
+            if not connection.exec_driver_sql("PRAGMA page_count").scalar_one():
+                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL").close()
             connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
             return
         except OperationalError as error:

@@ -19,7 +19,7 @@ from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.blobs.references import artifact
 from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database, now
-from skerry.storage.gc import deletion, references
+from skerry.storage.gc import compaction, deletion, references
 from skerry.storage.gc.artifact_sweep import sweep
 from skerry.storage.migrations import is_current
 from skerry.storage.tables import (
@@ -37,15 +37,25 @@ ROWS_AT_ONCE = 500
 
 
 def collect(
-    database: Database, store: ArtifactStore, older_than: str | None, *, dry_run: bool
+    database: Database,
+    store: ArtifactStore,
+    older_than: str | None,
+    *,
+    dry_run: bool,
+    compact: bool = False,
 ) -> Collected:
     ended_before = None if older_than is None else now() - _age(older_than)
+    before = compaction.size(database)
     with store_marks.users(store, database) as (others, unknown):
         for other in others:
             _require_current(other)
         if unknown and _accounts_for_all(database, store, others) and not dry_run:
             store_marks.claim(store, database)
-        return _collect(database, store, others, ended_before, dry_run=dry_run)
+        found = _collect(database, store, others, ended_before, dry_run=dry_run)
+    if not dry_run:
+        found.notice = compaction.shrink(database, rewrite=compact)
+        found.database_bytes = max(before - compaction.size(database), 0)
+    return found
 
 
 def _require_current(other: Database) -> None:

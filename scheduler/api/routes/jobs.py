@@ -139,10 +139,15 @@ def control_routes(resources: Resources) -> APIRouter:
         deletion.delete_job(database, job_id)
 
     @router.post("/gc")
-    def collect_garbage(older_than: str | None = None, dry_run: bool = False) -> Collected:
-        """Delete the jobs that ended longer ago than an age such as 30d, then all unused data."""
+    def collect_garbage(
+        older_than: str | None = None, dry_run: bool = False, compact: bool = False
+    ) -> Collected:
+        """Delete the jobs that ended longer ago than an age such as 30d, then all unused data.
+
+        With `compact`, the database is written anew even if that holds up other work.
+        """
         database.make_room()
-        return collection.collect(database, artifacts, older_than, dry_run=dry_run)
+        return collection.collect(database, artifacts, older_than, dry_run=dry_run, compact=compact)
 
     return router
 

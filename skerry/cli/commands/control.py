@@ -113,6 +113,9 @@ def gc(
         str | None,
         typer.Option(metavar="SIZE", help="Of this machine's caches, keep so much, such as 2GB."),
     ] = None,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Write the database anew, even if that holds up work.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -120,7 +123,7 @@ def gc(
     from rich.filesize import decimal
 
     pruned = _prune_caches(cache_size, dry_run)  # First, since it needs no room and makes some.
-    found = readers.open_reader().gc(older_than, dry_run=dry_run)
+    found = readers.open_reader().gc(older_than, dry_run=dry_run, compact=compact)
     if as_json:
         cached = {"cache_entries": len(pruned), "cache_bytes": sum(pruned)}
         print(json.dumps(found.model_dump(mode="json") | cached, indent=2))
@@ -132,6 +135,13 @@ def gc(
         f"stored files {found.files:,}, "
         f"cache entries {len(pruned):,} ({decimal(sum(pruned))})"
     )
+    if dry_run:
+        print("How far the database would shrink shows only in a real run.")
+    else:
+        freed = found.bytes + found.database_bytes + sum(pruned)
+        print(f"Freed {decimal(freed)}, of which {decimal(found.database_bytes)} in the database.")
+    if found.notice:
+        say(found.notice, "yellow")
     say(f"Artifacts stored since {found.spared_since.astimezone():%Y-%m-%d %H:%M} are spared.")
 
 
