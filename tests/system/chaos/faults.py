@@ -2,15 +2,29 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from random import Random
 from signal import SIGCONT, SIGSTOP
 
 from redis import Redis
 
+from skerry.errors import UnavailableError
+from skerry.scheduler.schedules.retention import Retention
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import now
+from skerry.storage.gc import collection, deletion
 from skerry.storage.tables import ChunkRow
+from tests.system.chaos import disk
 from tests.system.chaos.fleet import Fleet
-from tests.system.chaos.workload import differences, lingering_graph, undisturbed_rows, write_media
+from tests.system.chaos.nightly import Nightly
+from tests.system.chaos.workload import (
+    differences,
+    leftovers,
+    lingering_graph,
+    undisturbed_rows,
+    write_media,
+)
 
 LEASE_SECONDS = 2
 ITEM_SECONDS = 0.015
@@ -84,47 +98,103 @@ def crash_postgresql(fleet, random):
     fleet.postgres.start()
 
 
-def kinds_of_fault(postgres):
+class _Mortal:
+    """A database whose user dies after so many transactions, in the middle of the next."""
+
+    def __init__(self, database, writes):
+        self._database, self.writes = database, writes
+
+    def __getattr__(self, name):
+        return getattr(self._database, name)
+
+    @contextmanager
+    def write(self):
+        with self._database.write() as connection:
+            yield connection
+            self.writes -= 1
+            if self.writes < 0:
+                raise UnavailableError("died in a deletion")
+
+
+def interrupt_retention(fleet, random):
+    """Beat deletes too quickly to be caught at it, so this takes its place. Beat must finish."""
+    writes = random.randint(1, 12)
+
+    def died():
+        fleet.supply()
+        Retention(mortal := _Mortal(fleet.database, writes)).apply(now())
+        return mortal.writes < 0
+
+    fleet.wait(died, "a run to expire")
+
+
+def collect_garbage(fleet, random):
+    store = ArtifactStore(str(fleet.artifacts))
+    collection.collect(fleet.database, store, None, dry_run=False, compact=random.random() < 0.5)
+
+
+def fill_the_disk(fleet, random):
+    """To the last byte, so that writes fail, or only so far that work should pause."""
+    with disk.filled(fleet.disk, random.choice([0, 0, 100_000, 20_000_000])) as take_the_rest:
+        for _ in range(random.randint(5, 25)):
+            time.sleep(0.1)
+            take_the_rest()
+
+
+def kinds_of_fault(postgres, small_disk):
     kinds = [kill_a_child, kill_a_worker, freeze_a_child, freeze_a_worker]
     kinds += [flush_redis, restart_redis, restart_the_scheduler]
+    kinds += [interrupt_retention, collect_garbage, *[fill_the_disk] * small_disk]
     return [*kinds, restart_postgresql, crash_postgresql] if postgres else kinds
 
 
 @dataclass
 class Aftermath:
-    faults: Counter
-    jobs: int
-    rows: int
-    differences: list
+    faults: Counter = field(default_factory=Counter)
+    jobs: int = 0
+    rows: int = 0
+    differences: list = field(default_factory=list)
 
 
-def storm(folder, postgres, *, seed, rounds):
+def storm(folder, postgres, *, seed, rounds, small_disk):
     """Keep jobs running through each kind of fault, `rounds` times over, and check them all."""
-    random, dealt, submitted = Random(seed), Counter(), []
-    faults = kinds_of_fault(postgres) * rounds
+    random, found, running = Random(seed), Aftermath(), []
+    faults = kinds_of_fault(postgres, small_disk) * rounds
     random.shuffle(faults)
     media = folder / "media"
     items = write_media(media)
-    with Fleet(folder, postgres, lease_seconds=LEASE_SECONDS) as fleet:
+    with Fleet(folder, postgres, lease_seconds=LEASE_SECONDS, small_disk=small_disk) as fleet:
         expected = undisturbed_rows(fleet, media, items)
+        nightly = Nightly(fleet, folder / "nightly", expected)
+
+        def check_the_ended():
+            for job_id in [job for job in running if fleet.job(job).state.ended]:
+                running.remove(job_id)
+                found.differences += differences(fleet, job_id, expected)
+                found.jobs, found.rows = found.jobs + 1, found.rows + len(expected)
+                deletion.delete_job(fleet.database, job_id)
+            return not running
 
         def busy():
+            nightly.tend()
             # Whichever chunk is in hand, more work waits behind it.
-            if sum(not fleet.job(job).state.ended for job in submitted[-8:]) < 2:
-                submitted.append(fleet.submit(lingering_graph(seconds=ITEM_SECONDS), media))
+            if sum(not fleet.job(job).state.ended for job in running) < 2:
+                running.append(fleet.submit(lingering_graph(seconds=ITEM_SECONDS), media))
             return fleet.in_hand()
 
         fleet.supply = busy
         for fault in faults:
             # A new claim shows that work went on after the last fault, without help from this one.
             before = fleet.claims()
-            fleet.wait(lambda c=before: busy() and fleet.claims() > c, f"work after {dealt}")
-            time.sleep(random.uniform(0, 0.8))
+            fleet.wait(lambda c=before: busy() and fleet.claims() - c, f"work after {found.faults}")
+            check_the_ended()
+            time.sleep(random.uniform(0, 0.3))
             fleet.wait(busy, "a chunk in hand")
             fault(fleet, random)
-            dealt[fault.__name__] += 1
-        found = []
-        for job_id in submitted:
-            fleet.finish(job_id)
-            found += differences(fleet, job_id, expected)
-    return Aftermath(dealt, len(submitted), len(submitted) * len(expected), found)
+            found.faults[fault.__name__] += 1
+        fleet.wait(check_the_ended, "the last jobs")
+        nightly.finish()
+        found.jobs, found.rows = found.jobs + nightly.runs, found.rows + nightly.rows
+        collection.collect(fleet.database, ArtifactStore(str(fleet.artifacts)), "0s", dry_run=False)
+        found.differences += nightly.differences + leftovers(fleet)
+    return found

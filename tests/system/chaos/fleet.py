@@ -7,7 +7,8 @@ from contextlib import ExitStack, suppress
 from itertools import count
 
 import psutil
-from sqlalchemy import func, select
+import psycopg
+from sqlalchemy import select
 
 from skerry.scheduler.jobs.submission import submit
 from skerry.scheduler.service import redis_server
@@ -15,11 +16,12 @@ from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import jobs
-from skerry.storage.tables import ChunkRow, ChunkState
+from skerry.storage.tables import ChunkRow, ChunkState, JobRow
 from skerry.worker.process import broker
 from tests.support.processes import Background, wait_until
-from tests.system.chaos import slow_plugin
+from tests.system.chaos import disk, slow_plugin
 
+REFUSAL = re.compile("cannot use the database|the disk of the database")
 READY = " ready."  # How Celery's log says that a worker takes messages.
 
 
@@ -47,15 +49,27 @@ class Member(Background):
 
 
 class Fleet:
-    """On SQLite, unless it is given a PostgreSQL server."""
+    """On SQLite, unless it is given a PostgreSQL server.
 
-    def __init__(self, folder, postgres=None, *, lease_seconds=None, plugins=()):
+    With `small_disk`, the artifacts and the tables are on a file system that can be filled.
+    """
+
+    def __init__(self, folder, postgres=None, *, lease_seconds=None, plugins=(), small_disk=False):
         self.folder, self.postgres, self._numbers = folder, postgres, count()
         home = folder / "home"
-        url = postgres.new_database() if postgres else f"sqlite:///{home}/skerry.db"
+        self.disk, where = folder / "disk" if small_disk else None, ""
+        stored = self.disk or home
+        if self.disk:
+            disk.mount(self.disk)
+        if self.disk and postgres:  # Not its log: without room for that, the server stops.
+            (self.disk / "tables").mkdir()
+            with psycopg.connect(postgres.url(), autocommit=True) as connection:
+                connection.execute(f"CREATE TABLESPACE small LOCATION '{self.disk / 'tables'}'")
+            where = "TABLESPACE small"
+        url = postgres.new_database(where) if postgres else f"sqlite:///{stored}/skerry.db"
         settings = Settings(home=home)
         self._redis_command, self.broker_url = redis_server.prepare(settings)
-        self.database, self.artifacts = Database(url), home / "artifacts"
+        self.database, self.artifacts = Database(url), stored / "artifacts"
         self.lease_seconds = lease_seconds
         self._env = {name: "" for name in os.environ if name.startswith("SKERRY_")} | {
             "SKERRY_ARTIFACTS": str(self.artifacts),
@@ -115,7 +129,7 @@ class Fleet:
             for member in list(self.members):
                 if member.process.poll() is not None:
                     said = member.log.read_text()
-                    refused = "cannot use the database" in said and "Traceback" not in said
+                    refused = REFUSAL.search(said) and "Traceback" not in said
                     assert refused, f"{member.log} ended by itself:\n{said[-3000:]}"
                     assert not member.name, f"{member.log} did not outlast an outage"
                     self.replace(member)
@@ -132,6 +146,11 @@ class Fleet:
     def job(self, job_id):
         return jobs.get(self.database, job_id)
 
+    def jobs_of(self, schedule):
+        """With those that are half deleted."""
+        with self.database.read() as connection:
+            return set(connection.scalars(select(JobRow.id).filter_by(schedule=schedule)))
+
     def finish(self, job_id):
         self.wait(lambda: self.job(job_id).state.ended, f"the end of job {job_id}")
 
@@ -146,6 +165,5 @@ class Fleet:
         return {w: running[name] for w in self.all("worker") if (name := w.name) in running}
 
     def claims(self):
-        """A number that rises whenever a chunk is claimed."""
-        with self.database.read() as connection:
-            return connection.scalar(select(func.sum(ChunkRow.token))) or 0
+        """A set that gains a member whenever a chunk is claimed."""
+        return {(chunk.job_id, chunk.id, chunk.token) for chunk in self.chunks(ChunkRow.token > 0)}

@@ -1,5 +1,7 @@
 """The short form of `make chaos`, and the proof that its check can fail."""
 
+import subprocess
+import sys
 from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 
@@ -7,27 +9,29 @@ import psutil
 import pytest
 
 from skerry.storage.tables import ChunkRow, ChunkState
+from tests.support.paths import ROOT
 from tests.support.photos import write_images
-from tests.support.postgres import Postgres, find_programs
-from tests.system.chaos.faults import storm
+from tests.support.postgres import find_programs
+from tests.system.chaos import disk
 from tests.system.chaos.fleet import Fleet
 from tests.system.chaos.workload import differences, lingering_graph, undisturbed_rows
 
 
-def test_no_fault_changes_the_rows_on_sqlite(tmp_path):
-    aftermath = storm(tmp_path, None, seed=1, rounds=1)
+@pytest.mark.parametrize(("database", "kinds"), [("SQLite", 10), ("PostgreSQL", 12)])
+def test_no_fault_changes_the_rows(database, kinds, tmp_path):
+    if database == "PostgreSQL" and not find_programs():
+        pytest.skip("PostgreSQL is not installed")
+    short = ["--faults", "1", "--seed", "1", "--only", database, "--no-recovery"]
 
-    assert aftermath.differences == []
-    assert len(aftermath.faults) == 7
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.system.chaos.long", *short],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+    )
 
-
-@pytest.mark.skipif(not find_programs(), reason="PostgreSQL is not installed")
-def test_no_fault_changes_the_rows_on_postgresql(tmp_path):
-    with Postgres() as server:
-        aftermath = storm(tmp_path, server, seed=2, rounds=1)
-
-    assert aftermath.differences == []
-    assert len(aftermath.faults) == 9
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{kinds if disk.can_be_had(tmp_path) else kinds - 1} faults, 0 problems" in done.stdout
 
 
 def test_a_worker_that_wakes_after_its_chunk_was_finished_changes_nothing(tmp_path):

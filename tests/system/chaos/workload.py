@@ -4,12 +4,17 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
+from sqlalchemy import text
+
 import skerry
 from skerry import ops
 from skerry.storage.results import result_rows
+from skerry.storage.tables import Base
 from tests.support.photos import write_images
 from tests.support.videos import write_video
 from tests.system.chaos.slow_plugin import linger
+
+_OF_JOBS = ("result_", "source_", "job_", "commits", "chunks")
 
 
 def lingering_graph(**params):
@@ -63,6 +68,14 @@ def differences(fleet, job_id, expected):
         if not path.exists() or hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
             found.append(f"the artifact {path} is missing or damaged")
     return [f"job {job_id}: {difference}" for difference in found]
+
+
+def leftovers(fleet):
+    """Once every job is deleted, the tables that should be empty and are not."""
+    names = [name for name in Base.metadata.tables if name.startswith(_OF_JOBS)]
+    with fleet.database.read() as connection:
+        counts = {n: connection.scalar(text(f"SELECT count(*) FROM {n}")) for n in names}
+    return [f"{count} rows of {name} belong to no job" for name, count in counts.items() if count]
 
 
 def _item(row):
