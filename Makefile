@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-heavy bench-detect bench-load bench-results bench-space bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-heavy bench-detect bench-load bench-results bench-space bench-nights bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -60,7 +60,7 @@ fuzz: setup ## Fuzz each graph reader for ten minutes; ARGS may give --seconds a
 fuzz-api: setup ## Run Schemathesis over every route; ARGS may give --examples and --seed
 	$(BIN)/python -m tests.system.fuzz.http_api $(ARGS)
 
-chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults and --seed
+chaos: setup test-system ## Check jobs' rows through 200 faults; ARGS may give --faults, --fleets and --seed
 	$(BIN)/python -m tests.system.chaos.long $(ARGS)
 
 bench-scale: setup test-system ## Run 100,000 and 1,000,000 items
@@ -71,6 +71,9 @@ bench-fleet: setup test-system ## Measure what chunks, 250 workers and a retry c
 
 bench-space: setup test-system ## Measure what a run and a rerun of 100,000 files add to each database
 	$(BIN)/python -m benchmarks.space $(ARGS)
+
+bench-nights: setup test-system ## Measure size and queries over 365 nights of a schedule that keeps 30 days
+	$(BIN)/python -m benchmarks.nights $(ARGS)
 
 bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.results $(ARGS)
