@@ -1,50 +1,43 @@
 """Starts an export in any format, for the API and for commands that have no service."""
 
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from functools import partial
 from importlib import import_module
 from itertools import chain
 
 from skerry._internal.zip_streams import zipped
-from skerry.errors import UnavailableError
 from skerry.schema.export_formats import Format
 from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.export.selection import Selection, Snapshot
+from skerry.storage.results import result_rows
 from skerry.worker.interface.outputs import class_lists, output_types
 
 _PIECE = 1 << 18
 _QUIET_SECONDS = 1.0  # For so long, a writer that has yet to write can still refuse.
 
 
-def check(format: Format, roles: Mapping[str, str]) -> None:
-    """Refuse what can be refused without a look at the rows."""
-    format.check_roles(roles)
-    if format.library:
-        try:
-            import_module(format.library)
-        except ImportError:
-            raise UnavailableError(
-                f"{format.title} needs {format.library.partition('.')[0]} where the export is "
-                f"made, which is on the service if there is one: "
-                f"pip install 'skerry[{format.name}]'"
-            ) from None
-
-
 def select(
-    database: Database, artifacts: ArtifactStore, job: Job, only: ResultFilter, limit: int | None
+    database: Database,
+    artifacts: ArtifactStore,
+    job: Job,
+    only: ResultFilter,
+    limit: int | None,
+    *,
+    whole: bool = False,
 ) -> Selection:
+    result_rows.check_columns(database, job, only)
     types = partial(output_types, database, job.graph)
     classes = partial(class_lists, database, job.graph)
-    snapshot = Snapshot(database, job, only, limit)
+    snapshot = Snapshot(database, job, only, limit, whole=whole)
     return Selection(database, artifacts, job, only, snapshot, types, classes)
 
 
 def stream(selection: Selection, format: Format) -> Generator[bytes, None, None]:
     """Refusals are raised by this call, and not by the first read."""
-    check(format, selection.job.roles)
+    format.check(selection.job.roles)
     selection.filter.check(selection.job)
     module = import_module(f"skerry.{format.writer}")
     pieces = zipped(module.members(selection)) if format.zipped else iter(module.pieces(selection))

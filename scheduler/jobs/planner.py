@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from skerry.access.policy import confined, refusal, require
 from skerry.access.url_secrets import hide_in_data, hide_in_url
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import JobError, SkerryError, UnavailableError, cause
+from skerry.scheduler.jobs.chaining import list_chained
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Database
@@ -80,7 +82,8 @@ def _plan(
 
     try:
         due = time.monotonic() + LONGEST_SILENCE
-        for entry in list_job(database, job_id, spec):
+        files = list_job(database, job_id, spec) if spec.inputs else ()
+        for entry in chain(list_chained(database, spec), files):
             name = names.source(entry.source)
             if isinstance(entry, Skipped):
                 skipped[name] = entry.reason

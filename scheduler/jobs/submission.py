@@ -1,5 +1,6 @@
 """Checks a job, without loading any runtime, and stores it."""
 
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from skerry._internal.validation import check_idempotency_key
 from skerry.access.policy import AccessPolicy, confined, require
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import GraphError, JobError, PolicyError
+from skerry.scheduler.jobs.chaining import check_chained
+from skerry.scheduler.jobs.export_checks import check_export
 from skerry.schema.detections import Role
 from skerry.schema.job import JobSpec, file_of, label_file
 from skerry.schema.records import Job
@@ -49,9 +52,11 @@ def submit(
     graph.check(spec, queued=queue is not None)
     with confined(policy):
         check_inputs(spec)
+    check_chained(database, spec)
+    roles = graph.roles(spec)
+    check_export(spec, roles, policy)
     files = None if queue is None else graph.store_files(database, spec, policy)
     stored, document = _with_digest(spec, graph), graph.document
-    roles = graph.roles(spec)
     return jobs.create(
         database, stored, document, queue=queue, key=key, files=files, policy=policy, roles=roles
     )
@@ -147,6 +152,11 @@ def roles_for(database: Database, spec: JobSpec) -> dict[str, Role]:
         return JobGraph.of(database, spec).roles(spec)
     except (GraphError, JobError):
         return {}
+
+
+def roles_of(database: Database, document: str, spec: JobSpec) -> dict[str, Role]:
+    """Of a job that `pin` has returned with this document, which is not stored yet."""
+    return JobGraph.of(database, JobSpec(graph=json.loads(document))).roles(spec)
 
 
 def checked_roles(database: Database, spec: JobSpec) -> dict[str, Role]:

@@ -53,9 +53,19 @@ def drive(
                 if not pool.replace_dead(job):
                     problem = "the worker processes keep dying before they finish anything"
                     jobs.end(database, job.id, JobState.FAILED, problem)
+                if job.export and job.export.state == "pending":
+                    _deliver(settings, database, job)
                 pool.listen(POLL_SECONDS)
                 job = _refreshed(database, job)
     yield job
+
+
+def _deliver(settings: Settings, database: Database, job: Job) -> None:
+    """In the caller's thread, so that an interruption leaves no draft behind."""
+    from skerry.scheduler.exports.delivering import deliver_due
+
+    with surviving("the export", job=job.id):
+        deliver_due(settings, database, job.id)
 
 
 def _refreshed(database: Database, job: Job) -> Job:

@@ -15,6 +15,7 @@ from typing import Any
 from celery.beat import Scheduler, Service
 
 from skerry.errors import UnavailableError
+from skerry.scheduler.exports.delivering import Deliverer
 from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
@@ -72,6 +73,7 @@ class Beat:
         self.broker = broker.Broker(settings.broker())
         self.health = BeatHealth(settings, self.database)
         self.webhooks = Sender(settings, self.database)
+        self.exports = Deliverer(settings, self.database)
         self.schedules = Firing(self.database, settings.policy())
         self._listings: dict[str, threading.Thread] = {}
         self._wakeup, self._chores_due = WakeUp(settings), 0.0
@@ -102,6 +104,7 @@ class Beat:
 
     def tick(self) -> None:
         self.schedules.tick(now())
+        self.exports.start_due()
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
         report_deaths(self.settings, self.database)

@@ -1,10 +1,12 @@
 """Telling files apart, and writing them so that a crash never leaves half of one."""
 
+import errno
 import os
 import re
 import secrets
 import shutil
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -51,7 +53,7 @@ def replacing(path: Path, *, mode: int | None = None) -> Iterator[BinaryIO]:
         return
     path = Path(os.path.realpath(path)) if path.is_symlink() else path
     inherits = mode is None and path.exists()
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    draft = _draft_of(path)
     first = 0o600 if inherits else mode or 0o666
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first), "wb") as file:
@@ -66,17 +68,60 @@ def replacing(path: Path, *, mode: int | None = None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """Make a folder that takes the name `path`, if that is free or empty, once the block ends."""
+def replacing_folder(path: Path, *, full: bool = False) -> Iterator[Path]:
+    """Make a folder that takes the name `path` once the block ends.
+
+    That must be free or empty, unless it may be `full`.
+    """
     path = Path(os.path.realpath(path))
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    draft = _draft_of(path)
     try:
         draft.mkdir()
         _copy_access(path, draft)
         yield draft
-        draft.replace(path)
+        if full and path.is_dir():
+            _exchange(draft, path)
+        else:
+            draft.replace(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _exchange(new: Path, old: Path) -> None:
+    """In one step where the system can. Elsewhere, as on NFS, the name is free for a moment."""
+    import ctypes
+
+    here, exchange = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE.
+    if rename := getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None):
+        if rename(here, bytes(new), here, bytes(old), exchange) == 0:
+            return
+        if (number := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+            raise OSError(number, os.strerror(number))
+    aside = old.rename(_draft_of(old))
+    try:
+        new.rename(old)
+    except OSError:
+        aside.rename(old)
+        raise
+    aside.rename(new)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(8)}.part")
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def remove_drafts(path: Path) -> None:
+    """Clear what killed writers of `path` have left. One that only stalled can no longer finish."""
+    path = Path(os.path.realpath(path))
+    for draft in path.parent.glob(f"{_draft_prefix(path)}{'?' * 16}.part"):
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
 
 
 def _copy_access(old: Path, new: Path) -> None:

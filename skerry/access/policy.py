@@ -38,6 +38,7 @@ class AccessPolicy(Strict):
     code_roots: tuple[str, ...] = ()  # Where a model that can run code may come from.
     # The tasks' default models, as `hf://owner/repo@commit`. They need no entry in `hosts`.
     defaults: tuple[str, ...] = ()
+    export_roots: tuple[str, ...] = ()  # Folders, and prefixes in buckets, that a job may write in.
     guest: bool = False  # Whether it is that of a token other than the owner's own.
 
     def refusal(self, location: str) -> str | None:
@@ -73,6 +74,16 @@ class AccessPolicy(Strict):
             return "it is part of the service's own state, which SKERRY_MEDIA_ROOTS never opens"
         return None
 
+    def export_refusal(self, location: str) -> str | None:
+        """Why a job may not write at an absolute path or in a bucket, or None."""
+        real = location if scheme_of(location) else resolve(location)
+        if ".." in unquote(real).split("/") or not _under(real, self.export_roots):
+            return "it is outside SKERRY_EXPORT_ROOTS, which the service's operator sets"
+        if _under(real, self.hidden) or _holds(real, self.hidden):
+            return "it is part of the service's own state"
+        # What is read from there may run as code.
+        return "it is in SKERRY_CODE_ROOTS" if _under(real, self.code_roots) else None
+
     def hiding(self, more: tuple[str, ...]) -> Self:
         return self.model_copy(update={"hidden": tuple(dict.fromkeys(self.hidden + more))})
 
@@ -81,7 +92,7 @@ class AccessPolicy(Strict):
         return self.model_copy(update={"roots": self.code_roots})
 
     def within(self, other: "AccessPolicy") -> "AccessPolicy":
-        """What lies in both."""
+        """What may be read in both. The other, such as a dataset's, has no say in exports."""
         hosts = (_common_hosts(mine, theirs) for mine in self.hosts for theirs in other.hosts)
         return AccessPolicy(
             roots=_common_folders(self.roots, other.roots),
@@ -89,6 +100,7 @@ class AccessPolicy(Strict):
             hidden=self.hiding(other.hidden).hidden,
             hosts=tuple(dict.fromkeys(filter(None, hosts))),
             defaults=tuple(dict.fromkeys(self.defaults + other.defaults)),
+            export_roots=self.export_roots,
             guest=self.guest or other.guest,
         )
 
@@ -319,3 +331,8 @@ def require(field: str, location: str) -> None:
     """Refuse a job whose `field` names something that is not allowed."""
     if reason := refusal(location):
         raise PolicyError(f"{field}: cannot use {redacted(location)}: {reason}")
+
+
+def require_export(location: str, policy: AccessPolicy | None) -> None:
+    if policy and (reason := policy.export_refusal(location)):
+        raise PolicyError(f"export.to: cannot write {redacted(location)}: {reason}")

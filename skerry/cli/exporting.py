@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from skerry.storage.reader import LocalReader
 
 
-def destination_of(out: Path | None, format: str | None) -> "Destination | None":
+def destination_of(out: str | None, format: str | None) -> "Destination | None":
     from skerry.schema.export_formats import Destination
 
     if format and not out:
@@ -29,7 +29,8 @@ def destination_of(out: Path | None, format: str | None) -> "Destination | None"
     from skerry.schema.own_files import refuse_own_files
 
     destination = Destination.checked(out, format)
-    refuse_own_files(out)
+    if destination.local:
+        refuse_own_files(destination.local)
     return destination
 
 
@@ -41,9 +42,9 @@ def protect_job(
     from skerry.worker.interface.local_files import protect
 
     protect(destination, spec)
-    refuse_among(
-        destination.path, [(job_file, "the job file"), *((p, "a plugin") for p in plugins)]
-    )
+    if destination.local:
+        named = [(job_file, "the job file"), *((p, "a plugin") for p in plugins)]
+        refuse_among(destination.local, named)
 
 
 def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
@@ -54,7 +55,7 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
 
         with closing(Connection()) as connection:
             protect_files(connection, job.id, reader.results(job.id), destination)
-    elif destination.format.zipped or destination.path.exists():
+    elif destination.local and (destination.format.zipped or destination.local.exists()):
         from skerry.storage.jobs import jobs
         from skerry.worker.interface.local_files import protect
 
@@ -71,9 +72,7 @@ def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination"
             route = f"/v1/jobs/{job.id}/export-link"
             connection.request("GET", route, params={"format": destination.format.name})
     else:
-        from skerry.scheduler.exports import formats
-
-        formats.check(destination.format, job.roles)
+        destination.format.check(job.roles)
 
 
 def write(

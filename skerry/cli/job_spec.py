@@ -27,6 +27,8 @@ def describe_job(
     fields = spec.model_dump(exclude={"networks"})
     keys = {"inputs": inputs, "device": changes.device, "force": force, "decode": changes.decode}
     fields |= {key: value for key, value in keys.items() if value}
+    if inputs:
+        fields["from_jobs"] = ()
     if changes.every is not None or changes.fps is not None:
         fields["video"] |= {"every": changes.every, "fps": changes.fps, "keyframes": False}
     if (changes.model is not None or changes.sets) and not spec.task:
@@ -38,6 +40,24 @@ def describe_job(
     fields["options"] |= dict(map(_option, changes.sets or ()))
     fields["networks"] = _networks(spec, changes, fields)
     return JobSpec.parse(fields, "command line").anchored(Path.cwd())
+
+
+def on_jobs(
+    spec: "JobSpec", ids: list[str] | None, *, has_inputs: bool, **conditions: Any
+) -> "JobSpec":
+    """The job as `--from-job` and its filters change it."""
+    given = {key: value for key, value in conditions.items() if value not in (None, [], ())}
+    if not ids:
+        for key in given:
+            raise UsageError(f"--{key.replace('_', '-')} chooses among the items of --from-job")
+        return spec
+    if has_inputs:
+        raise UsageError("give either --from-job, or inputs or --dataset")
+    from skerry._internal.validation import validated
+    from skerry.schema.selections import JobInput
+
+    chained = tuple(validated(JobInput, {"job": each, **given}) for each in ids)
+    return spec.model_copy(update={"inputs": (), "from_jobs": chained})
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -130,4 +150,5 @@ def on_dataset(
         raise UsageError(f"the dataset {name} has a URL with a secret, which only the service gets")
     listed = expand(found.inputs, wanted, wanted) if wanted else found.inputs
     patterns = {"include": found.include, "exclude": found.exclude}
+    job = job.model_copy(update={"day": wanted, "from_jobs": ()})
     return DatasetSpec.parse(name=name, inputs=listed, **patterns).applied_to(job)

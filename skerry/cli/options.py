@@ -48,11 +48,12 @@ Fps = Annotated[float | None, Option(help="Take so many frames a second of a vid
 Priority = Annotated[int | None, Option(help="From -1000 to 1000. Higher goes first.")]
 Force = Annotated[bool, Option("--force", help="Compute every item; reuse nothing.")]
 Out = Annotated[
-    Path | None,
+    str | None,
     Option(
         metavar="FILE",
-        parser=out_path,
-        help="Export to this .jsonl, .csv, .parquet or .mp4 file, or to - for standard output.",
+        parser=lambda text: str(out_path(text)) if text == "-" else text,
+        help="Export to this .jsonl, .csv, .parquet or .mp4 file, here or in a bucket, or to - "
+        "for standard output.",
     ),
 ]
 Format = Annotated[
@@ -61,6 +62,20 @@ Format = Annotated[
         help="For --out, where its name does not tell: coco (.json), yolo, images or videos "
         "(a folder or .zip), jsonl, csv, parquet or video."
     ),
+]
+FromJob = Annotated[
+    list[str] | None,
+    Option(metavar="ID", help="Run on the items of this job, in place of inputs; repeatable."),
+]
+Labels = Annotated[
+    list[str] | None, Option(help="Only items with this label; repeat it for any of several.")
+]
+MinScore = Annotated[
+    float | None, Option(help="Only items with a detection that scores this or more.")
+]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=VALUE", help="Only items whose column has this value; repeatable."),
 ]
 JobId = Annotated[str, Argument(metavar="ID", help="The job's id, as `skerry jobs` lists it.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]

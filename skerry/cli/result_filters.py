@@ -18,12 +18,14 @@ def checked(
     min_score: float | None,
     source: str | None,
     *,
+    where: list[str] | None = None,
     failed: bool,
     skipped: bool,
 ) -> ResultFilter:
     """The filter, after a hint for each label that the job has not found."""
+    status = "failed" if failed else None
     only = ResultFilter.parse(
-        label=labels, min_score=min_score, source=source, status="failed" if failed else None
+        label=labels, min_score=min_score, source=source, status=status, where=where
     )
     if skipped and only != ResultFilter():
         raise UsageError("skipped files have no results to filter; give --skipped alone")

@@ -15,7 +15,7 @@ from skerry.analysis.diff.jobs import compare_jobs
 from skerry.analysis.progress import follow
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.data_frames import data_frame, require_pandas
-from skerry.client.job_keys import JobKeys, Location, describe, idempotency_headers
+from skerry.client.job_keys import Input, JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
@@ -71,7 +71,7 @@ class Client:
     def submit(
         self,
         job: Location | Graph | Mapping[str, Any],
-        inputs: Location | Sequence[Location] | None = None,
+        inputs: Input | Sequence[Input] | None = None,
         *,
         dataset: str | None = None,
         day: date | str | None = None,
@@ -85,7 +85,8 @@ class Client:
         Args:
             job: A task's name, a job file, a dict with its keys, or a graph: itself, its file or
                 its digest.
-            inputs: Files, folders, globs, manifests or URLs, in place of the job's.
+            inputs: Files, folders, globs, manifests or URLs, in place of the job's. The items of
+                an earlier job are `{"job": ID, "label": "face"}`.
             dataset: The name of a dataset of the service, in place of inputs.
             day: What the dataset's `{date}` stands for.
             upload: "auto" sends what the service does not see, "always" every local file, and
@@ -313,6 +314,7 @@ class Client:
         status: str | None = None,
         source: str | None = None,
         cause: str | None = None,
+        where: Mapping[str, Any] | Sequence[str] | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Read the job's rows so far that meet every condition.
 
@@ -324,6 +326,8 @@ class Client:
             status: "ok" or "failed".
             source: Only the items of this file, spelled as the rows spell it.
             cause: Only the items that failed so, spelled as `summary` spells it.
+            where: Only the items whose columns have these values, as in `{"camera": "north"}`. A
+                list stands for any of its values.
 
         Yields:
             Each row whole, as a dict with the fields of `Result`.
@@ -337,7 +341,7 @@ class Client:
             ...     print(row["source"], row["detections"])
         """
         only = ResultFilter.parse(
-            label=label, min_score=min_score, status=status, source=source, cause=cause
+            label=label, min_score=min_score, status=status, source=source, cause=cause, where=where
         )
         params = only.model_dump(exclude_defaults=True) | {"limit": 1000}
         while True:
@@ -360,7 +364,7 @@ class Client:
 
         Args:
             job: The job, or its id.
-            path: Where to write, on this machine.
+            path: Where to write: on this machine or, with its credentials, in a bucket.
             format: As `skerry results --format` takes it, where the extension does not tell.
             limit: The most rows to write.
             **conditions: Those of `results`.

@@ -16,6 +16,7 @@ from skerry.worker.graph.builder import Graph
 from skerry.worker.graph.serde import json_format
 
 Location = str | os.PathLike[str]
+Input = Location | Mapping[str, Any]
 
 
 class JobKeys(TypedDict, total=False):
@@ -43,6 +44,7 @@ class JobKeys(TypedDict, total=False):
     item_timeout: float | None
     force: bool | None
     webhook: str | None
+    export: Location | Mapping[str, Any] | None
 
 
 def describe(
@@ -57,6 +59,8 @@ def describe(
         fields = {"task": task}
     else:
         fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
+    if changes.get("inputs") is not None:
+        fields.pop("from_jobs", None)
     fields |= {key: value for key, value in changes.items() if value is not None}
     if isinstance(fields.get("graph"), Graph):
         fields["graph"] = json.loads(fields["graph"].to_json())

@@ -13,7 +13,9 @@ from skerry.worker.interface.local_files import protect
 def protect_files(
     connection: Connection, job_id: str, rows: Iterable[dict[str, Any]], destination: Destination
 ) -> None:
-    refuse_own_files(destination.path)
-    if destination.format.zipped or destination.path.exists():
+    if (out := destination.local) is None:
+        return
+    refuse_own_files(out)
+    if destination.format.zipped or out.exists():
         paths = connection.request("GET", f"/v1/jobs/{segment(job_id)}/paths")
         protect(destination, JobSpec.parse(paths), (row["source"] for row in rows))

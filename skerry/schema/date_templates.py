@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date, timedelta
+from typing import Any
 
 from skerry._internal.validation import quote
 
@@ -24,6 +25,13 @@ def check_template(location: str) -> str:
     if miss := _FOREIGN.search(location) or _NEAR_MISS.search(_TEMPLATE.sub("", location)):
         raise ValueError(f"{quote(miss[0])} is no template; write {{date}} or {{date:%Y/%m/%d}}")
     return location
+
+
+def checked_day(value: Any) -> date:
+    """Pydantic would take a number for a Unix time."""
+    if not re.fullmatch(r"(19[7-9]|2\d\d)\d-\d\d-\d\d", str(value)):
+        raise ValueError(f"must be a day such as 2026-03-29, got {quote(value)}")
+    return date.fromisoformat(str(value))
 
 
 def is_dated(inputs: Iterable[str]) -> bool:

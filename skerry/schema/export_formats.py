@@ -1,21 +1,28 @@
-"""The formats that results are exported in, and how an export reaches its file or folder."""
+"""The formats of exports, and how one reaches its file, folder or bucket."""
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Literal, Self
 
-from skerry._internal.files import descriptor_of, replacing, replacing_folder
+from skerry._internal.files import descriptor_of, remove_drafts, replacing, replacing_folder
 from skerry._internal.validation import quote, suggest
 from skerry._internal.zip_streams import ends_with, unzip
-from skerry.errors import UsageError, cause
+from skerry.access.urls import BUCKETS, fault, filesystem, is_remote, redacted, retried, scheme_of
+from skerry.errors import UnavailableError, UsageError, cause
 
 # Ends an export that failed midway, and is followed by the error's code and text. A proxy that
 # speaks HTTP/1.0 cannot tell a cut from an end, but no reader of JSON or CSV takes this.
 BROKEN = b'\n"The export failed here, and this file is incomplete.'
 LEFT_OUT = "errors.csv"  # The last member of an archive that lacks some of its items.
+PARTITION_STEM = "results"  # Of the one file in a folder that a job exports to.
+MARKER = ".skerry-export"  # In a folder of many files that a later job may replace.
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +50,19 @@ class Format:
     def zipped(self) -> bool:
         """Whether it is many files, which travel as an archive and may be saved as a folder."""
         return self.suffixes == (".zip",)
+
+    def check(self, roles: Mapping[str, str]) -> None:
+        """Refuse what can be refused without a look at the rows."""
+        self.check_roles(roles)
+        if self.library:
+            try:
+                import_module(self.library)
+            except ImportError:
+                raise UnavailableError(
+                    f"{self.title} needs {self.library.partition('.')[0]} where the export is "
+                    f"made, which is on the service if there is one: "
+                    f"pip install 'skerry[{self.name}]'"
+                ) from None
 
     def check_roles(self, roles: Mapping[str, str]) -> None:
         if self.requires == "boxes" and "boxes" not in roles.values():
@@ -98,77 +118,190 @@ FORMATS: dict[str, Format] = {
 
 @dataclass(frozen=True)
 class Destination:
-    path: Path
+    path: Path | str  # Text is the URL of an object in a bucket.
     format: Format
+    is_partition: bool = False  # Whether it is a job's `export`, which later jobs replace.
 
     @classmethod
     def checked(cls, path: str | os.PathLike[str], format: str | None = None) -> Self:
         """Refuse before a job runs what could not be written after it."""
-        destination = cls(Path(path), _format_for(Path(path), format))
-        try:
-            problem = destination._problem()
-        except (OSError, ValueError) as error:
-            problem = cause(error)
-        if problem:
-            raise UsageError(f"cannot write {path}: {problem}")
+        place = cls.parse(os.fspath(path))
+        destination = cls(place, _format_for(place, format))
+        if isinstance(place, str) and (place.endswith("/") or not _suffix(place)):
+            destination = cls.partition(place.rstrip("/"), destination.format.name)
+        destination.check()
         return destination
+
+    @classmethod
+    def partition(cls, to: str, name: str | None) -> Self:
+        """A folder gets one file, which is replaced in one step.
+
+        So many files are one archive in a bucket, which has no other way to replace them at once.
+        """
+        format = partition_format(to, name)
+        if not _names_a_file(to) and (is_remote(to) or not format.zipped):
+            to = f"{to}/{PARTITION_STEM}{format.suffixes[0]}"
+        return cls(cls.parse(to), format, is_partition=True)
+
+    @staticmethod
+    def parse(location: str) -> Path | str:
+        return location if is_remote(location) else Path(location.removeprefix("file://"))
+
+    @property
+    def local(self) -> Path | None:
+        return self.path if isinstance(self.path, Path) else None
 
     @property
     def is_folder(self) -> bool:
-        return (
-            self.format.zipped and self.path.suffix.lower() != ".zip" and not _is_stream(self.path)
-        )
+        if not (self.format.zipped and (path := self.local)):
+            return False
+        return path.suffix.lower() != ".zip" and not _is_stream(path)
 
-    def _problem(self) -> str | None:
-        if (descriptor := descriptor_of(self.path)) is not None:
+    def check(self) -> None:
+        try:
+            problem = self._problem(self.local) if self.local else _bucket_problem(str(self.path))
+        except (OSError, ValueError) as error:
+            problem = cause(error)
+        if problem:
+            raise self._refusal(problem)
+
+    def _refusal(self, problem: str) -> UsageError:
+        return UsageError(f"cannot write {redacted(str(self.path))}: {problem}")
+
+    def _problem(self, given: Path) -> str | None:
+        if (descriptor := descriptor_of(given)) is not None:
             os.write(descriptor, b"")  # It fails unless that is open for writing.
-        if _is_stream(self.path):
-            return None
-        path = self.path.resolve()
+        if _is_stream(given):
+            return "it is a pipe or a device" if self.is_partition else None
+        path = given.resolve()
         if not self.is_folder:
             if path.is_dir():
                 return "it is a folder"
         elif path.exists() and not path.is_dir():
             return f"it is a file, and {self.format.name} needs a folder or a name ending in .zip"
-        elif path.exists() and any(path.iterdir()):
+        elif path.exists() and any(path.iterdir()) and not self._is_earlier_export(path):
             return "the folder is not empty. Remove it, or name a new one"
         elif path == Path.cwd() or path.is_mount():
             return "this folder cannot be replaced by the finished one. Name a new one inside it"
-        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            return f"{path.parent} is not a folder that is writable"
-        return None
+        nearest = next(folder for folder in path.parents if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            return f"{nearest} is not a folder that is writable"
+        with tempfile.TemporaryFile(dir=nearest):  # Only a try tells, for root or on a share.
+            return None
 
-    def save(self, pieces: Iterable[bytes]) -> None:
-        """The name is taken only once the last piece is on the disk."""
+    def _is_earlier_export(self, folder: Path) -> bool:
+        return self.is_partition and (folder / MARKER).exists()
+
+    def save(self, pieces: Iterable[bytes], ready: Callable[[], None] = lambda: None) -> None:
+        """The name is taken only once the last piece is written, and `ready` has not raised."""
         try:
-            if self.is_folder:
-                with replacing_folder(self.path) as folder:
-                    unzip(pieces, folder)
-            else:
-                with replacing(self.path) as file:
-                    file.writelines(pieces)
+            if (path := self.local) is None:
+                self._upload(pieces, ready)
+                return
+            self._write(path, pieces, ready)
         except BrokenPipeError:  # A reader such as `head` has had enough.
+            if self.is_partition:
+                raise
             return
         except OSError as error:
-            raise UsageError(f"cannot write {self.path}: {cause(error)}") from None
-        if self._lacks_items():
-            log.warning("Some items are not in %s. Its %s says why.", self.path, LEFT_OUT)
+            raise self._refusal(cause(error)) from None
+        if self._lacks_items(path):
+            log.warning("Some items are not in %s. Its %s says why.", path, LEFT_OUT)
 
-    def _lacks_items(self) -> bool:
+    def _write(self, path: Path, pieces: Iterable[bytes], ready: Callable[[], None]) -> None:
+        if not _is_stream(path):
+            path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        if self.is_partition:
+            self.check()
+            remove_drafts(path)
+        if not self.is_folder:
+            with replacing(path) as file:
+                file.writelines(pieces)
+                ready()
+            return
+        with replacing_folder(path, full=self._is_earlier_export(path)) as folder:
+            unzip(pieces, folder)
+            if self.is_partition:
+                (folder / MARKER).write_text("The next export here replaces this whole folder.\n")
+            ready()
+
+    def _upload(self, pieces: Iterable[bytes], ready: Callable[[], None]) -> None:
+        """From a file, so that a transfer can start again. An object only ever appears whole."""
+        store, key = filesystem(str(self.path))
+        with tempfile.NamedTemporaryFile() as spool:
+            spool.writelines(pieces)
+            spool.flush()
+            ready()
+            self._ask(lambda: store.put_file(spool.name, key))
+
+    def remove(self) -> None:
+        """Take an earlier export away, in one step."""
+        if (path := self.local) is None:
+            store, key = filesystem(str(self.path))
+            self._ask(lambda: store.rm_file(key), missing_ok=True)
+        elif not path.is_dir():
+            path.unlink(missing_ok=True)
+        elif self._is_earlier_export(path):
+            with replacing_folder(path, full=True):
+                pass
+
+    def _ask(self, call: Callable[[], object], *, missing_ok: bool = False) -> None:
+        try:
+            retried(call)
+        except Exception as error:  # The libraries of buckets share no base class.
+            if not (missing_ok and isinstance(error, FileNotFoundError)):
+                raise self._refusal(fault(error)) from None
+
+    def _lacks_items(self, path: Path) -> bool:
         if self.is_folder:
-            return (self.path / LEFT_OUT).exists()
-        return self.format.zipped and not _is_stream(self.path) and ends_with(self.path, LEFT_OUT)
+            return (path / LEFT_OUT).exists()
+        return self.format.zipped and not _is_stream(path) and ends_with(path, LEFT_OUT)
 
 
-def _is_stream(path: Path) -> bool:
+def _bucket_problem(url: str) -> str | None:
+    """Only a write tells whether one is allowed. Readers of tables pass over a name like this."""
+    if scheme_of(url) not in BUCKETS:
+        return "a URL must start with s3:// or gs://"
+    bucket, *names = url.partition("://")[2].split("/")
+    if not (bucket and names) or {"", ".", ".."} & set(names) or "?" in url or "@" in bucket:
+        return "write it as s3://BUCKET/FOLDER/NAME, with no query, password, . or .."
+    store, key = filesystem(url)
+    probe = f"{key.rpartition('/')[0]}/.{secrets.token_hex(8)}.part"
+    try:
+        retried(lambda: store.pipe_file(probe, b""))
+    except Exception as error:
+        return fault(error)
+    with suppress(Exception):  # The right to write may come without the right to delete.
+        store.rm_file(probe)
+    return None
+
+
+def _suffix(location: Path | str) -> str:
+    return Path(location).suffix.lower()
+
+
+def _names_a_file(to: str) -> bool:
+    is_bucket = is_remote(to) and to.count("/") == 2
+    return not is_bucket and any(_suffix(to) in format.suffixes for format in FORMATS.values())
+
+
+def partition_format(to: str, name: str | None) -> Format:
+    """That of a job's `export`, whose `to` is a folder unless it ends as a format's files do."""
+    if _names_a_file(to):
+        return _format_for(to, name)
+    return FORMATS["videos" if name == "video" else name or "jsonl"]
+
+
+def _is_stream(path: Path | str) -> bool:
     """`os.path` says no to a name that is too long, where `Path` raises."""
-    if not os.path.exists(path):  # noqa: PTH110
+    if isinstance(path, str) or not os.path.exists(path):  # noqa: PTH110
         return False
     return descriptor_of(path) is not None or path.is_fifo() or path.is_char_device()
 
 
-def _format_for(path: Path, name: str | None) -> Format:
-    suffix = path.suffix.lower()
+def _format_for(path: Path | str, name: str | None) -> Format:
+    suffix = _suffix(path)
+    path = redacted(path) if isinstance(path, str) else path
     fitting = [format for format in FORMATS.values() if suffix in format.suffixes]
     if name == "video" and suffix in ("", ".zip") and not _is_stream(path):
         name = "videos"

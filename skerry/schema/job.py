@@ -5,7 +5,9 @@ import json
 import math
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 from urllib.parse import urlsplit
@@ -23,10 +25,12 @@ from skerry._internal.text_files import known_encoding
 from skerry._internal.validation import Strict, explain
 from skerry.access.policy import exists, refusal
 from skerry.errors import JobError, UsageError
+from skerry.schema.date_templates import checked_day
 from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
 from skerry.schema.job_file import AS_TEXT, read_job_file
 from skerry.schema.media_options import MediaOptions
+from skerry.schema.selections import ExportSpec, JobInput
 
 Precision = Literal["f32", "bf16", "f16", "int8", "auto"]
 Lowering = Literal["none", "exact", "all"]
@@ -129,6 +133,9 @@ PerChannel = Annotated[
 # A list of any length fails fast, since a finding for each entry could take gigabytes.
 _ONE_TEXT_OR_MORE = BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
 Names = Annotated[tuple[Text, ...], Field(fail_fast=True), _ONE_TEXT_OR_MORE]
+_ONE_INPUT_OR_MORE = BeforeValidator(
+    _listed, json_schema_input_type=list[Text | JobInput] | Text | JobInput
+)
 
 
 def anchor(location: str, folder: Path) -> str:
@@ -312,8 +319,14 @@ class JobSpec(MediaOptions):
     resolved: bool = Field(
         False, description="Set by Skerry once it has made `graph` and `networks` from `task`."
     )
-    inputs: Annotated[tuple[Location, ...], Field(fail_fast=True), _ONE_TEXT_OR_MORE] = Field(
-        (), description="Files, folders, globs, archives, URLs and manifests."
+    inputs: Annotated[tuple[Location, ...], Field(fail_fast=True), _ONE_INPUT_OR_MORE] = Field(
+        (), description="Files, folders, globs, archives, URLs, manifests, and {job: ID}."
+    )
+    from_jobs: tuple[JobInput, ...] = Field(
+        (), max_length=400, description="Those of `inputs` that are {job: ID}, kept apart."
+    )
+    day: Annotated[date, BeforeValidator(checked_day)] | None = Field(
+        None, description="The day that its rows belong to. A schedule sets it."
     )
     include: Names = Field((), description="In folders and archives, only what these match.")
     exclude: Names = Field((), description="Nothing that one of these matches.")
@@ -353,6 +366,24 @@ class JobSpec(MediaOptions):
     webhook: Annotated[Text, Field(max_length=2000), AfterValidator(_web_url)] | None = Field(
         None, description="A URL that the service calls when the job ends.", repr=False
     )
+    export: Annotated[
+        ExportSpec | None,
+        BeforeValidator(_path_as_text, json_schema_input_type=ExportSpec | Text | None),
+        AS_TEXT,
+    ] = Field(None, description="Where to write the rows when it ends, as `to` and `format`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _jobs_apart_from_files(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        given = data.get("inputs")
+        inputs = given if isinstance(given, list | tuple) else [given]
+        chained = [each for each in inputs if _is_job(each)]
+        if not chained or not isinstance(earlier := data.get("from_jobs", ()), list | tuple):
+            return data
+        files = [each for each in inputs if not _is_job(each)]
+        return data | {"inputs": files, "from_jobs": [*earlier, *chained]}
 
     @model_validator(mode="before")
     @classmethod
@@ -410,6 +441,8 @@ class JobSpec(MediaOptions):
                 "model": self.model and anchor_model(self.model, folder),
                 "options": self.options | ({"labels": anchor(labels, folder)} if labels else {}),
                 "inputs": tuple(anchor(location, folder) for location in self.inputs),
+                "export": self.export
+                and self.export.model_copy(update={"to": anchor(self.export.to, folder)}),
                 "values": {
                     name: {"file": anchor(file, folder)} if (file := file_of(value)) else value
                     for name, value in self.values.items()
@@ -420,6 +453,10 @@ class JobSpec(MediaOptions):
                 },
             }
         )
+
+
+def _is_job(value: Any) -> bool:
+    return isinstance(value, JobInput) or (isinstance(value, Mapping) and "job" in value)
 
 
 def label_file(value: Any) -> str | None:

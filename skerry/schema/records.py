@@ -1,7 +1,8 @@
 """What Skerry reports: jobs and result rows, as the API, the client and `--json` give them."""
 
+import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from numbers import Integral
 from pathlib import PurePath
@@ -90,6 +91,19 @@ class Queue(BaseModel):
     messages: int | None = Field(default=None, description="In Redis, if it can be reached.")
 
 
+class Export(BaseModel):
+    """How a job's `export` stands."""
+
+    to: str
+    state: Literal["waiting", "pending", "delivered", "superseded", "failed", "skipped"] = Field(
+        description="It is waiting for the items, and then pending. superseded: a newer job's rows "
+        "are there. skipped: the job ended with nothing to deliver."
+    )
+    attempts: int
+    error: str | None = Field(description="Why the latest attempt failed.")
+    delivered_at: datetime | None
+
+
 class Job(BaseModel):
     """A job as it stood when it was read. `Client.job` reads it anew."""
 
@@ -102,6 +116,9 @@ class Job(BaseModel):
     device: str
     local: bool = Field(description="Whether `skerry run` started it, outside the service.")
     schedule: str | None = Field(None, description="The schedule that started it, if one did.")
+    day: date | None = Field(None, description="The day that its rows belong to, if one is set.")
+    model: str | None = Field(None, description="Its model as pinned. Commas part several.")
+    export: Export | None = Field(None, description="Whether its rows are delivered, and where.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     roles: dict[str, Role] = Field({}, description="What the outputs that have a role are.")
@@ -166,7 +183,9 @@ class Result(BaseModel):
         description="The graph's outputs by name, unless it failed."
     )
     detections: list[Detection] = Field(description="What the outputs say, by their roles.")
-    columns: dict[str, Any] = Field(description="The other columns of its row in a manifest.")
+    columns: dict[str, Any] = Field(
+        description="The fields of its path, and its manifest's columns."
+    )
     metadata: dict[str, Any] = Field(description="How the result was made.")
 
 
@@ -178,6 +197,11 @@ class ResultFilter(BaseModel):
     status: Literal["ok", "failed"] | None = None
     source: str | None = Field(default=None, description="Exactly this source.")
     cause: str | None = Field(default=None, description="A cause of failure, as in the summary.")
+    where: list[str] = Field(
+        default=[],
+        max_length=100,
+        description="COLUMN=VALUE. Each column must have one of the values given for it.",
+    )
 
     @classmethod
     def parse(cls, **conditions: Any) -> Self:
@@ -187,10 +211,13 @@ class ResultFilter(BaseModel):
 
     def check(self, job: Job) -> None:
         """Refuse a filter for which the job has no output."""
+        self.check_roles(job.roles, f"job {job.id}")
+
+    def check_roles(self, roles: Mapping[str, str], job: str) -> None:
         for role, asked in (("labels", bool(self.label)), ("scores", self.min_score is not None)):
-            if asked and role not in job.roles.values():
+            if asked and role not in roles.values():
                 raise UsageError(
-                    f"no output of job {job.id} has the role {role}, so there are none to filter "
+                    f"no output of {job} has the role {role}, so there are none to filter "
                     f"by. Add `roles: {{OUTPUT: {role}}}` to the job file and run it again; "
                     "unchanged files are not computed anew"
                 )
@@ -200,6 +227,36 @@ class ResultFilter(BaseModel):
             return False
         score = detection["score"]
         return self.min_score is None or (score is not None and score >= self.min_score)
+
+    @property
+    def wanted_columns(self) -> dict[str, list[str]]:
+        wanted: dict[str, list[str]] = {}
+        for column, _, value in (condition.partition("=") for condition in self.where):
+            wanted.setdefault(column, []).append(value)
+        return wanted
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _as_conditions(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return [given] if isinstance(given, str) else given
+        conditions = []
+        for column, value in given.items():
+            if not (values := value if isinstance(value, list | tuple | set) else [value]):
+                raise ValueError(f"{quote(column)} needs at least one value")
+            conditions += [f"{column}={cell_text(each)}" for each in values]
+        return conditions
+
+    @field_validator("where")
+    @classmethod
+    def _have_a_column(cls, conditions: list[str]) -> list[str]:
+        tidy = []
+        for condition in conditions:
+            column, equals, value = _as_stored(condition).partition("=")
+            if not (equals and column.strip()):
+                raise ValueError(f"write COLUMN=VALUE, as in camera=north; got {quote(condition)}")
+            tidy.append(f"{column.strip()}={value.strip()}")
+        return tidy
 
     @field_validator("label", mode="before")
     @classmethod
@@ -211,6 +268,15 @@ class ResultFilter(BaseModel):
     @classmethod
     def _as_text(cls, given: Any) -> Any:
         return _as_stored(str(given)) if isinstance(given, str | PurePath) else given
+
+
+def cell_text(cell: Any) -> str:
+    """A column's value as `where` spells it. A missing one is empty."""
+    if cell is None or isinstance(cell, str):
+        return (cell or "").strip()
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return json.dumps(cell) if isinstance(cell, bool | list | dict) else str(cell)
 
 
 def _as_stored(text: str) -> str:

@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from skerry._internal.files import private_folder, replacing
 from skerry._internal.validation import explain
 from skerry.access.policy import AccessPolicy, host_rule
+from skerry.access.urls import BUCKETS, USUAL_NAMES, redacted, scheme_of
 from skerry.errors import UnavailableError, UsageError, cause
 
 
@@ -32,6 +33,14 @@ def _from_json(value: object) -> object:
 
 def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 - this one never raises
+
+
+def _export_root(root: str) -> str:
+    if (scheme := scheme_of(root)) is None:
+        return _real(root)
+    if scheme not in BUCKETS or not (prefix := root.partition("://")[2].strip("/")):
+        raise ValueError(f"{redacted(root)} is neither a folder nor s3://BUCKET or gs://BUCKET")
+    return f"{USUAL_NAMES[scheme]}://{prefix}"
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -61,6 +70,7 @@ class Settings(BaseSettings):
     token: str | None = Field(default=None, repr=False)
     media_roots: CommaSeparated = ()
     code_roots: CommaSeparated = ()
+    export_roots: CommaSeparated = ()
     allowed_hosts: CommaSeparated = ()
     keep_url_secrets_hours: float = Field(default=24, ge=0, le=876_000)
     webhook_secret: str | None = Field(default=None, repr=False)
@@ -89,6 +99,11 @@ class Settings(BaseSettings):
     @classmethod
     def _host_rules(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(host_rule, hosts))
+
+    @field_validator("export_roots")
+    @classmethod
+    def _folders_or_buckets(cls, roots: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(_export_root, roots))
 
     @classmethod
     def load(cls) -> "Settings":
@@ -149,6 +164,7 @@ class Settings(BaseSettings):
         return AccessPolicy(
             roots=roots,
             code_roots=tuple(map(_real, self.code_roots)),
+            export_roots=self.export_roots,
             hidden=self.state_paths(),
             hosts=self.allowed_hosts,
         )

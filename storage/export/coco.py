@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from skerry.schema import masks, poses
 from skerry.storage.export.classes import Classes, images
-from skerry.storage.export.selection import Row, Selection
+from skerry.storage.export.selection import Row, Selection, of_job
 
 # Models number the 80 classes of the COCO dataset from 0. Its own files have these ids, with gaps.
 _COCO_NAMES = (
@@ -32,12 +32,13 @@ def pieces(selection: Selection) -> Iterator[bytes]:
     is_coco = classes.names == dict(enumerate(_COCO_CATEGORIES.values()))
     category_ids = dict(enumerate(_COCO_CATEGORIES)) if is_coco else {}
     points: dict[int, int] = {}  # How many key points each class has.
-    info = {"description": selection.job.name, "job": selection.job.id}
+    info = {"description": selection.job.name, **of_job(selection.job)}
     yield b'{"info":%b,"licenses":[],\n"images":[' % to_json(info)
     with tempfile.TemporaryFile() as annotations:
         for position, (row, detections) in enumerate(images(selection, classes)):
             image = {"id": _image_id(row), "file_name": row["source"], "frame": row["frame"]}
             image |= {"width": row["width"], "height": row["height"]}
+            image |= {key: row[key] for key in ("columns", "day") if row.get(key)}
             yield (b",\n" if position else b"\n") + to_json(image)
             for one in detections:
                 annotation = {

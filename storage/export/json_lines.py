@@ -1,4 +1,4 @@
-"""JSON Lines: each row as the API gives it."""
+"""JSON Lines: each row as the API gives it, and its `job`, `day` and `model`."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -32,7 +32,7 @@ from skerry.storage.export.cell_types import (
     type_of,
 )
 from skerry.storage.export.selection import Selection
-from skerry.storage.export.table import OWN, Table
+from skerry.storage.export.table import OF_JOB, OWN, Table
 
 _OWN: dict[str, CellType] = {
     "source": "string",
@@ -146,7 +146,16 @@ class _Column:
         return pa.array(cells, self.type)
 
 
-Columns = list[_Column | Embeddings]
+class _Repeated:
+    """A dictionary, which is also what pandas makes of a folder's `day=`. The two must agree."""
+
+    type = pa.dictionary(pa.int32(), pa.string())
+
+    def array(self, cells: Sequence[str | None]) -> Any:
+        return pa.array(cells, self.type)
+
+
+Columns = list[_Column | Embeddings | _Repeated]
 
 
 def pieces(selection: Selection) -> Iterator[bytes]:
@@ -163,6 +172,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
         else:
             columns.append(_Column(kind))
     columns += [_Column(None) for _ in table.columns]
+    columns += [_Repeated() for _ in OF_JOB]
     with tempfile.TemporaryFile() as spool:
         yield b""
         for batch in _batches(table, columns):
@@ -194,7 +204,8 @@ def _batches(table: Table, columns: Columns) -> Iterator[list[tuple[Any, ...]]]:
 def _written(spool: IO[bytes], headings: list[str], columns: Columns) -> Iterator[bytes]:
     schema = pa.schema(zip(headings, (column.type for column in columns), strict=True))
     sink, group, size = _Sink(), [], 0
-    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=False) as writer:
+    repeated = headings[-len(OF_JOB) :]
+    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=repeated) as writer:
         while length := int.from_bytes(spool.read(8)):
             batch = marshal.loads(spool.read(length))
             arrays = [column.array(cells) for column, cells in zip(columns, batch, strict=True)]

@@ -7,7 +7,7 @@ import heapq
 import pickle
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -28,6 +28,11 @@ _FEWEST, _MOST, _DETECTIONS = 16, 250, 20_000  # What a page may hold.
 _IN_MEMORY = 1 << 20
 
 
+def of_job(job: Job) -> Row:
+    """What an export adds to each row, so that the rows of many jobs can be read together."""
+    return {"job": job.id, "day": job.day and job.day.isoformat(), "model": job.model}
+
+
 class Snapshot:
     """The failed rows are set aside at once, since a retry drops them. The others stay put.
 
@@ -35,9 +40,21 @@ class Snapshot:
     cleaning, for as long as the slowest download.
     """
 
-    def __init__(self, database: Database, job: Job, only: ResultFilter, limit: int | None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        job: Job,
+        only: ResultFilter,
+        limit: int | None,
+        *,
+        whole: bool = False,
+    ) -> None:
+        """A job that is known to be `whole` is read in sorted order, though it has not ended."""
+        self._of_job = of_job(job)
         self._database, self._job_id, self._only, self._limit = database, job.id, only, limit
         self._start = cursors.start(database, job.id, following=False)
+        if whole:
+            self._start = self._start._replace(after=("", -1))
         if job.state.ended and jobs.get(database, job.id).finished_at != job.finished_at:
             raise cursors.retried(job.id)
         self._failed = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
@@ -53,7 +70,7 @@ class Snapshot:
         if self._only.status != "failed" and self._only.cause is None:
             succeeded = self._stored(self._only, ok_only=True)
             entries = iter(heapq.merge(entries, succeeded, key=itemgetter(0)))
-        return (row for _, row in islice(entries, self._limit))
+        return (row | self._of_job for _, row in islice(entries, self._limit))
 
     def _set_aside(self) -> Iterator[tuple[Position, Row]]:
         offset = 0
@@ -88,12 +105,13 @@ class Selection:
     artifacts: ArtifactStore
     job: Job
     filter: ResultFilter
-    snapshot: Snapshot
+    snapshot: Iterable[Row]  # It gives the same rows each time.
     # What the graph says of its outputs. It is a function, since few formats need to ask.
     output_types: Callable[[], Mapping[str, CellType]] = dict
     class_lists: Callable[[], Mapping[str, ClassList]] = dict  # By output of labels.
     # Limits which sources may be read again, beside the job's own.
     policy: AccessPolicy | None = None
+    others: tuple[str, ...] = ()  # The ids of further jobs that some of the rows come from.
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

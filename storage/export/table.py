@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sqlalchemy import select
-
 from skerry.errors import ConflictError
 from skerry.schema.records import ResultFilter
 from skerry.storage.blobs import graphs
 from skerry.storage.export.selection import Selection
+from skerry.storage.jobs import job_sources
 from skerry.storage.results import result_rows
-from skerry.storage.tables import JobRow, JobSourceRow, SourceEntryRow
 
 OWN = ("source", "frame", "time", "width", "height", "status", "error", "detections")
+OF_JOB = ("job", "day", "model")  # The last columns.
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Table:
 
     selection: Selection
     outputs: list[str]
-    columns: list[str]  # Those of the job's manifests.
+    columns: list[str]  # Those of the job's manifests, and the fields of its inputs.
 
     @classmethod
     def of(cls, selection: Selection) -> Self:
@@ -32,6 +31,9 @@ class Table:
     def headings(self) -> list[str]:
         """No two differ only in case, which SQL and spreadsheets ignore."""
         headings, taken = [*OWN], set(OWN)
+        # A user's own `day` keeps its name. That of an earlier export, as a manifest, gives way.
+        is_export = {"frame", "status", *OF_JOB}.issubset(self.columns)
+        taken.update(OF_JOB if is_export else ())
         wanted = {name.casefold() for name in (*self.outputs, *self.columns)}
         for group, names in (("outputs", self.outputs), ("columns", self.columns)):
             for name in names:
@@ -44,6 +46,10 @@ class Table:
                     heading = f"{group}.{heading}"
                 headings.append(heading)
                 taken.add(heading.casefold())
+        for heading in OF_JOB:
+            while heading in taken and not is_export:
+                heading = f"job.{heading}"
+            headings.append(heading)
         return headings
 
     def records(self) -> Iterator[list[Any]]:
@@ -59,6 +65,7 @@ class Table:
                 *map(row.get, OWN),
                 *map(outputs.get, self.outputs),
                 *map(columns.get, self.columns),
+                *map(row.get, OF_JOB),
             ]
 
 
@@ -75,19 +82,7 @@ def _of_a_row(selection: Selection) -> list[str]:
 
 
 def _manifest_columns(selection: Selection) -> list[str]:
-    listed, entry = JobSourceRow, SourceEntryRow
-    key = select(JobRow.key).where(JobRow.id == selection.job.id).scalar_subquery()
-    query = (
-        select(entry.columns, entry.frames)
-        .join_from(listed, entry, entry.id == listed.entry_id)
-        .where(listed.job_key == key, entry.columns.is_not(None) | entry.frames.is_not(None))
-        .order_by(listed.number)
-        .execution_options(yield_per=1000)
-    )
     with selection.database.read() as connection:
-        groups = (
-            group
-            for columns, frames in connection.execute(query)
-            for group in (frames.values() if frames else [columns])
-        )
-        return list(dict.fromkeys(name for group in groups for name in group or ()))
+        jobs = (selection.job.id, *selection.others)
+        names = (name for job in jobs for name in job_sources.column_names(connection, job))
+        return list(dict.fromkeys(names))

@@ -5,15 +5,15 @@ new file at once may each make one, which is harmless. An entry goes with the la
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from skerry.storage.blobs import references
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.statements import AS_WRITTEN, by_index, run
-from skerry.storage.tables import JobSourceRow, SourceBlockRow, SourceEntryRow
+from skerry.storage.tables import JobRow, JobSourceRow, SourceBlockRow, SourceEntryRow
 from skerry.storage.tables.encoding import dumps, loads, storable
 
 BLOCK_ENTRIES = 4096  # It is part of what is stored.
@@ -141,6 +141,24 @@ def _scattered(dialect: str) -> str:
 def _entry(source: str, fingerprint: str | None, unlisted: int, *texts: str | None) -> Entry:
     columns, frames = (None if text is None else loads(text) for text in texts)
     return Entry(source, fingerprint, bool(unlisted), columns, frames)
+
+
+def column_names(connection: Connection, job_id: str) -> Generator[str, None, None]:
+    """Each once, in the order of the sources, which are read only as far as is asked."""
+    listed, entry, seen = JobSourceRow, SourceEntryRow, set[str]()
+    key = select(JobRow.key).where(JobRow.id == job_id).scalar_subquery()
+    query = (
+        select(entry.columns, entry.frames)
+        .join_from(listed, entry, entry.id == listed.entry_id)
+        .where(listed.job_key == key, entry.columns.is_not(None) | entry.frames.is_not(None))
+        .order_by(listed.number)
+        .execution_options(yield_per=1000)
+    )
+    with connection.execute(query) as entries:
+        for columns, frames in entries:
+            for group in frames.values() if frames else [columns]:
+                yield from (name for name in group or () if name not in seen)
+                seen.update(group or ())
 
 
 def lock(connection: Connection, job_key: int, number: int) -> str | None:

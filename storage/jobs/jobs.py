@@ -24,13 +24,14 @@ from sqlalchemy import (
 
 from skerry._internal.validation import quote
 from skerry.access.policy import AccessPolicy
+from skerry.access.urls import redacted
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.job import JobSpec
-from skerry.schema.records import Counts, Job, JobFilter, JobState
+from skerry.schema.records import Counts, Export, Job, JobFilter, JobState
 from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.references import Holder
-from skerry.storage.db.database import Database, after_commit, insert_new, now, update_one
-from skerry.storage.jobs import counters, deliveries, runs, url_secrets
+from skerry.storage.db.database import Clock, Database, after_commit, insert_new, now, update_one
+from skerry.storage.jobs import counters, deliveries, export_places, runs, url_secrets
 from skerry.storage.jobs.workers import SERVING_THE_JOB
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets, TurnRow
 from skerry.storage.tables.encoding import storable
@@ -125,6 +126,8 @@ def add(
         roles = {output: role for output, role in spec.roles.items() if role}
     job_id = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(10))
     fields = spec.model_dump(mode="json", exclude_defaults=True)
+    place = spec.export and spec.export.filled(job_id, spec.day).to
+    models = dict.fromkeys(redacted(spec.networks[tag].model) for tag in sorted(spec.networks))
     connection.execute(
         (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
             id=job_id,
@@ -136,6 +139,10 @@ def add(
             priority=spec.priority,
             queue=queue,
             schedule=schedule,
+            day=spec.day,
+            model=storable(", ".join(models)) or None,
+            export_to=place,
+            export_turn=place and export_places.draw_turn(connection, place),
             graph_digest=spec.graph,
             files=files or None,
             roles=dict(roles) or None,
@@ -228,6 +235,9 @@ def _record(row: Any) -> Job:
         device=row.device,
         local=row.queue is None,
         schedule=row.schedule,
+        day=row.day,
+        model=row.model,
+        export=_export(row) if row.export_to else None,
         graph=row.graph_digest,
         networks=row.networks or {},
         roles=row.roles or {},
@@ -242,7 +252,19 @@ def _record(row: Any) -> Job:
     )
 
 
+def _export(row: Any) -> Export:
+    return Export(
+        to=row.export_to,
+        state=row.export_state or ("waiting" if row.state in ACTIVE else "skipped"),
+        attempts=row.export_attempts,
+        error=row.export_error,
+        delivered_at=row.exported_at,
+    )
+
+
 def _notice(row: Any) -> str | None:
+    if row.state in ACTIVE and row.export_state:
+        return row.export_error and f"not delivered yet: {row.export_error}"
     if row.state in ACTIVE and row.queue is not None and not row.workers:
         return f"no {row.device} worker is alive. Start one: skerry worker --device {row.device}"
     return row.notice if row.state in ACTIVE else None
@@ -258,16 +280,28 @@ def change(connection: Connection, job_id: str, **values: Any) -> None:
 
 
 def move(
-    connection: Connection, job_id: str, state: JobState, *only_if: ColumnElement[bool], **more: Any
+    connection: Connection,
+    job_id: str,
+    state: JobState,
+    *only_if: ColumnElement[bool],
+    after: tuple[JobState, ...] | None = None,
+    **more: Any,
 ) -> bool:
-    """Change a job's state, if the transition is allowed from where the job is now."""
+    """Change a job's state, if the transition is allowed from where the job is now.
+
+    `after` stands in for the table's states where a late delivery mends a failed job.
+    """
     moment: dict[str, Any] = {"finished_at" if state.ended else "started_at": now()}
     if state == JobState.QUEUED:
         moment = {"started_at": None, "finished_at": None}
         more["secrets"] = Secrets.ALL  # What was kept for a retry is looked at anew after it.
+        more |= {"export_attempts": 0, "export_error": None, "exported_at": None}
+    if state not in (JobState.RUNNING, JobState.SUCCEEDED):
+        more = {"export_state": None, "export_due": None} | more
+    allowed = JobRow.state.in_(after or TRANSITIONS[state])
     moved = connection.execute(
         update(JobRow)
-        .where(JobRow.id == job_id, JobRow.state.in_(TRANSITIONS[state]), ~JobRow.deleted, *only_if)
+        .where(JobRow.id == job_id, allowed, ~JobRow.deleted, *only_if)
         .values(state=state, **moment, **more)
     )
     if moved.rowcount == 1 and state.ended:
@@ -298,8 +332,17 @@ def finish_if_done(connection: Connection, job_id: str) -> None:
     if job.failed and not job.ok:
         error = f"every item failed. To see why: skerry results {job_id} --failed"
         move(connection, job_id, JobState.FAILED, *done, error=error)
+    elif _is_delivered(job):  # Its delivery ends it: see `exports`.
+        waiting = update(JobRow).where(JobRow.id == job_id, JobRow.export_state.is_(None), *done)
+        connection.execute(waiting.values(export_state="pending", export_due=Clock()))
     else:
         move(connection, job_id, JobState.SUCCEEDED, *done)
+
+
+def _is_delivered(job: Any) -> bool:
+    """A night that found no files leaves its partition alone. An empty selection is an answer."""
+    has_answer = job.sources or job.schedule is None or "from_jobs" in job.spec
+    return bool(job.export_to and has_answer)
 
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:

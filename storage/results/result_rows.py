@@ -3,16 +3,17 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from skerry._internal.validation import quote
-from skerry.errors import NotFoundError
+from skerry._internal.validation import quote, suggest
+from skerry.errors import NotFoundError, UsageError
 from skerry.schema.detections import Detection, detections, extra_keys
-from skerry.schema.records import ResultFilter
+from skerry.schema.records import Job, ResultFilter, cell_text
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources, jobs
@@ -26,6 +27,11 @@ _ROW_BYTES = 200  # What a row weighs apart from its outputs.
 
 _JOB = select(JobRow.key, JobRow.roles).where(JobRow.id == bindparam("job"))
 _SIZES = "SELECT id, size FROM result_rows WHERE id IN :ids[bigint]"
+_SCANNED = 500  # At least so many rows have their columns tried at once.
+_NUMBERS = """
+    SELECT r.id, r.frame,
+        (SELECT l.number FROM result_links l WHERE l.job_key = :job AND l.set_id = r.set_id)
+    FROM result_rows r WHERE r.id IN :ids[bigint]"""
 _ROWS = f"""
     SELECT r.id, r.set_id, {result_search.commit_number("r.set_id", "r.commit_id")},
         (SELECT l.number FROM result_links l WHERE l.job_key = :job AND l.set_id = r.set_id),
@@ -83,10 +89,34 @@ def page(
         ConflictError: A retry has replaced rows that the cursor may have passed or not reached.
     """
     only = filter or ResultFilter()
-    only.check(jobs.get(database, job_id))
+    only.check(job := jobs.get(database, job_id))
+    if not cursor:
+        check_columns(database, job, only)
     place = Cursor.decode(cursor) if cursor else cursors.start(database, job_id)
     rows, place, more = read_after(database, job_id, place, limit, only)
+    while only.where and more and not rows:
+        rows, place, more = read_after(database, job_id, place, limit, only)
     return {"results": list(rows.values()), "cursor": place.encode(), "more": more}
+
+
+def check_columns(database: Database, job: Job, only: ResultFilter) -> None:
+    """Refuse a filter on a column that none of the job's sources has."""
+    if not (only.where and job.listed and job.counts.sources):
+        return
+    missing, known = list(only.wanted_columns), []
+    with (
+        database.read() as connection,
+        closing(job_sources.column_names(connection, job.id)) as names,
+    ):
+        for name in names:
+            known.append(name)
+            if not (missing := [each for each in missing if each != name]):
+                return
+    has = f". It has {', '.join(map(quote, known[:12]))}" if known else ""
+    fix = has or ". Columns come from a manifest, or from fields in inputs: cams/{camera}/"
+    raise UsageError(
+        f"where: job {job.id} has no column {quote(missing[0])}{suggest(missing[0], known) or fix}"
+    )
 
 
 def read_after(
@@ -102,8 +132,12 @@ def read_after(
     with database.read() as connection:
         by_index(connection)
         job = _job(connection, job_id)
-        ids = result_search.ids(connection, job.key, only, cursor.after, limit + 1)
-        fitting = _fitting(connection, ids[:limit])
+        count = max(limit, _SCANNED) if only.where else limit
+        ids = result_search.ids(connection, job.key, only, cursor.after, count + 1)
+        tried, wanted = ids[:count], only.wanted_columns
+        if wanted and tried:  # The last is read in any case, as the cursor needs its place.
+            tried = [*_having(connection, job.key, tried[:-1], wanted), tried[-1]][:limit]
+        fitting = _fitting(connection, tried)
         rows = _read(connection, job, fitting)
         # Only now, or what happens between the check and the reading would go unseen.
         cursors.check(connection, job_id, cursor, ok_only=ok_only or result_search.wants_ok(only))
@@ -113,8 +147,27 @@ def read_after(
         place: row
         for place, row in rows.items()
         if cursor.covers(place) and (row["status"] == "ok" or not ok_only)
+        if not wanted or _has(row["columns"], wanted)
     }
-    return kept, cursor, len(ids) > len(fitting)
+    return kept, cursor, fitting[-1:] != ids[-1:]
+
+
+def _having(
+    connection: Connection, job_key: int, ids: list[int], wanted: dict[str, list[str]]
+) -> list[int]:
+    """Those of the rows that have the columns, found without reading their outputs."""
+    rows = list(run(connection, _NUMBERS, job=job_key, ids=ids))
+    listed = job_sources.numbered(connection, job_key, {r[2] for r in rows if r[2] is not None})
+    having = {
+        row_id
+        for row_id, frame, number in rows
+        if number in listed and _has(listed[number].entry.columns_of(frame) or {}, wanted)
+    }
+    return [row_id for row_id in ids if row_id in having]
+
+
+def _has(columns: dict[str, Any], wanted: dict[str, list[str]]) -> bool:
+    return all(cell_text(columns.get(name)) in values for name, values in wanted.items())
 
 
 def stream(

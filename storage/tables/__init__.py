@@ -8,6 +8,7 @@ from skerry.storage.tables.blobs import HolderKind as HolderKind
 from skerry.storage.tables.blobs import ReferenceRow as ReferenceRow
 from skerry.storage.tables.columns import Base as Base
 from skerry.storage.tables.jobs import DeliveryRow as DeliveryRow
+from skerry.storage.tables.jobs import ExportPlaceRow as ExportPlaceRow
 from skerry.storage.tables.jobs import JobRow as JobRow
 from skerry.storage.tables.jobs import PlanRow as PlanRow
 from skerry.storage.tables.jobs import Secrets as Secrets

@@ -1,6 +1,6 @@
 """Jobs, their compiled plans and webhook messages, and the workers that run them."""
 
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 
@@ -43,6 +43,7 @@ class JobRow(Base):
         Index(None, "state", "queue"),
         Index(None, "created_at"),
         Index(None, "secrets"),
+        Index(None, "export_due"),
         Index(None, "key", unique=True),
     )
 
@@ -86,6 +87,30 @@ class JobRow(Base):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    day: Mapped[date | None]
+    model: Mapped[str | None]
+    export_to: Mapped[str | None]  # With its templates filled in.
+    export_turn: Mapped[int | None]  # Among the jobs that export there. A higher one is newer.
+    export_state: Mapped[str | None]  # NULL until its items are done.
+    export_attempts: Mapped[int] = mapped_column(server_default="0")
+    export_due: Mapped[float | None]  # On the database's clock. NULL if no attempt is planned.
+    export_error: Mapped[str | None]
+    exported_at: Mapped[datetime | None]
+
+
+class ExportPlaceRow(Base):
+    """A place that jobs export to. It outlives them, so that an older one never writes there."""
+
+    __tablename__ = "export_places"
+
+    place: Mapped[str] = mapped_column(primary_key=True)
+    drawn: Mapped[int] = mapped_column(server_default="0")  # The last turn that a job drew.
+    begun: Mapped[int] = mapped_column(server_default="0")  # The last that may have written.
+    delivered: Mapped[int] = mapped_column(server_default="0")  # The last that surely has.
+    file: Mapped[str | None]  # What that one wrote.
+    schedule: Mapped[str | None]  # And whose job it was.
+    token: Mapped[int] = mapped_column(server_default="0")  # Of the lease on writing there.
+    expires: Mapped[float] = mapped_column(server_default="0")
 
 
 class WorkerRow(Base):

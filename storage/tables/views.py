@@ -34,9 +34,9 @@ def definitions(dialect: str) -> dict[str, str]:
     return {
         "items": f"SELECT {_PLACE}, r.width, r.height, r.status, r.error, "
         f"coalesce({length}(r.detections), 0) AS detections, r.outputs, {columns}, "
-        f"r.decode_ms, r.run_ms {_ROWS} {_LIVE}",
+        f"r.decode_ms, r.run_ms, j.day, j.model {_ROWS} {_LIVE}",
         "detections": f"SELECT {_PLACE}, {number} AS number, CAST({label} AS text) AS label, "
-        f"{numbers} {_ROWS} CROSS JOIN {elements} {_LIVE}",
+        f"{numbers}, {columns}, j.day, j.model {_ROWS} CROSS JOIN {elements} {_LIVE}",
         "results": f"SELECT {_ID} AS id, j.id AS job_id, s.source, r.frame, r.time, r.width, "
         f"r.height, r.status, r.error, r.outputs, r.detections, {columns}, r.decode_ms, "
         f"r.decoder, r.decode_scale, r.run_ms, r.provenance_id {_ROWS} {_LIVE}",

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
 from skerry._internal.files import is_file
 from skerry.access.overwrites import refusal, refuse_among
@@ -14,11 +15,15 @@ from skerry.errors import ModelError, SkerryError, UsageError
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec, anchor, file_of, label_file
 from skerry.schema.uploads import digest_in, is_upload, stamp_of
-from skerry.worker.interface.inputs import before_wildcards, file_holding
+from skerry.storage.queue.source_columns import WHOLE_FILE, for_frames
+from skerry.worker.interface.inputs import before_wildcards, file_holding, local_fingerprint
 from skerry.worker.media.listing import globs
-from skerry.worker.media.listing.found import Found
+from skerry.worker.media.listing.found import Found, Skipped
 from skerry.worker.media.listing.inputs import list_inputs
-from skerry.worker.media.listing.patterns import Patterns, glob_matches, is_glob, numbered
+from skerry.worker.media.listing.patterns import Patterns, numbered
+from skerry.worker.media.listing.patterns import glob_matches as glob_matches
+from skerry.worker.media.listing.patterns import is_glob as is_glob
+from skerry.worker.media.listing.repeated_rows import is_one_image
 from skerry.worker.media.manifests.reading import read_manifest
 from skerry.worker.media.sources.names import (
     is_manifest,
@@ -74,6 +79,27 @@ def paths_of_input(location: str, spec: JobSpec) -> list[str]:
     return [str(path), *(anchor(folder, path.parent) for folder in folders)]
 
 
+def chosen_frames(spec: JobSpec) -> Callable[[str, dict[int, dict[str, Any]]], Found | Skipped]:
+    """A function that lists a source for only some frames, each given with its columns."""
+    exclude = Patterns("exclude", spec.exclude)
+
+    def listed(source: str, by_frame: dict[int, dict[str, Any]]) -> Found | Skipped:
+        if exclude.match(source.rpartition("://")[2].lstrip("/")):
+            return Skipped(source, "it matches `exclude`")
+        is_whole = WHOLE_FILE in by_frame or is_one_image(source)
+        columns = by_frame[min(by_frame)] or None if is_whole else for_frames(by_frame)
+        return Found(source, columns, local_fingerprint(source))
+
+    return listed
+
+
+def is_excluded(spec: JobSpec, below: Sequence[str]) -> bool:
+    """Whether a listing passes over this path from an input's folder."""
+    is_hidden = any(name.startswith(".") for name in below)
+    exclude, path = Patterns("exclude", spec.exclude), "/".join(below)
+    return is_hidden or (bool(below) and any(exclude.match(path + end) for end in ("", "/")))
+
+
 def model_digest(model: str | Path) -> str:
     return source_digest(str(model))
 
@@ -112,7 +138,9 @@ def protect(destination: Destination, spec: JobSpec, sources: Iterable[str] = ()
 
     `sources` are those of the job's rows, which are looked at only if its files were uploaded.
     """
-    out, suffix = destination.path, destination.format.media_suffix
+    if (out := destination.local) is None:
+        return
+    suffix = destination.format.media_suffix
     if suffix and not is_file(out) and (holder := _input_holding(out, spec, suffix)):
         raise UsageError(
             f"cannot write {out}: it lies among the job's inputs, {holder}, so the next run would "
@@ -173,15 +201,13 @@ def _listed(spec: JobSpec) -> Iterator[str]:
 
 def _input_holding(out: Path, spec: JobSpec, suffix: str | None = None) -> str | None:
     """The folder or glob whose listing would come upon `out`, or its files with that suffix."""
-    real, exclude = Path(os.path.realpath(out)), Patterns("exclude", spec.exclude)
+    real = Path(os.path.realpath(out))
     for location in _local_inputs(spec):
         folder, pattern = _split_glob(location)
         if not real.is_relative_to(root := os.path.realpath(folder)):
             continue
         below = real.relative_to(root).parts
-        if any(name.startswith(".") for name in below) or (
-            below and any(exclude.match("/".join(below) + end) for end in ("", "/"))
-        ):
+        if is_excluded(spec, below):
             continue
         wanted = pattern[-1:] or spec.include
         seen = ".zip" if pattern and real.suffix.lower() == ".zip" else suffix  # No glob opens it.

@@ -62,7 +62,7 @@ def routes(resources: Resources) -> APIRouter:
         """A link to this export alone, for a browser. It dies with the token that asked for it."""
         assert bearer is not None, "the request has been authorized"
         job = jobs.get(resources.database, job_id)
-        formats.check(FORMATS[query.format], job.roles)
+        FORMATS[query.format].check(job.roles)
         query.check(job)
         grant = {"job": job.id, "query": query.model_dump(mode="json", exclude_defaults=True)}
         link = links.sign(resources.database, bearer.credentials, grant)

@@ -96,13 +96,9 @@ def results(
     skipped: Annotated[
         bool, typer.Option("--skipped", help="List the files that were passed over instead.")
     ] = False,
-    label: Annotated[
-        list[str] | None,
-        typer.Option(help="Only items with this label; repeat it for any of several."),
-    ] = None,
-    min_score: Annotated[
-        float | None, typer.Option(help="Only items with a detection that scores this or more.")
-    ] = None,
+    label: options.Labels = None,
+    min_score: options.MinScore = None,
+    where: options.Where = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only the items that failed.")] = False,
     source: Annotated[
         str | None, typer.Option(help="Only the items of this file: its path or URL.")
@@ -117,7 +113,7 @@ def results(
     reader = readers.open_reader()
     job = reader.job(job_id)
     only = result_filters.checked(
-        reader, job, label, min_score, source, failed=failed, skipped=skipped
+        reader, job, label, min_score, source, where=where, failed=failed, skipped=skipped
     )
     found = map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id, **dict(only))
     rows = islice(found, limit)
@@ -138,5 +134,5 @@ def results(
         job_tables.show_matches(found, limit=limit or TABLE_ROWS)
     else:
         job_tables.show_results(job, rows, limit=limit or TABLE_ROWS)
-    if job.state != "succeeded":
+    if not job.is_complete:
         say(f"The job is {job.state}, so rows may be missing. See: skerry status {job.id}")

@@ -12,7 +12,7 @@ import typer
 from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.terminal import say
 from skerry.cli import exporting, options
-from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset
+from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset, on_jobs
 from skerry.cli.options import use_plugins
 from skerry.cli.terminal import is_stdout, on_stop_signals
 from skerry.errors import SkerryError
@@ -32,6 +32,10 @@ def run(
     inputs: options.Inputs = None,
     dataset: options.Dataset = None,
     day: options.Day = None,
+    from_job: options.FromJob = None,
+    label: options.Labels = None,
+    min_score: options.MinScore = None,
+    where: options.Where = None,
     *,
     changes: options.JobChanges,
     force: options.Force = False,
@@ -49,6 +53,8 @@ def run(
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(job, inputs, changes, force=force)
+    conditions = {"label": label, "min_score": min_score, "where": where}
+    spec = on_jobs(spec, from_job, has_inputs=bool(inputs or dataset), **conditions)
     kind = parse_device(spec.device).kind
     shares = share_for(kind, cpus, processes)
     if notice := memory_notice(kind, shares, processes):
@@ -68,7 +74,6 @@ def _run(
     workers: Sequence["WorkerProcess"],
 ) -> None:
     with frozen_objects():
-        from skerry.scheduler.exports.formats import check as check_export
         from skerry.scheduler.jobs import submission
         from skerry.scheduler.local import driver, interruptions
         from skerry.schema.devices import parse_device
@@ -84,7 +89,7 @@ def _run(
     spec, _ = submission.complete(reader.database, spec, None)
     stored = submission.as_stored(reader.database, spec)
     if destination:
-        check_export(destination.format, submission.checked_roles(reader.database, spec))
+        destination.format.check(submission.checked_roles(reader.database, spec))
     if created := interruptions.resume(settings, reader.database, stored):
         say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
     else:
@@ -115,6 +120,10 @@ def submit(
     inputs: options.Inputs = None,
     dataset: options.Dataset = None,
     day: options.Day = None,
+    from_job: options.FromJob = None,
+    label: options.Labels = None,
+    min_score: options.MinScore = None,
+    where: options.Where = None,
     *,
     changes: options.JobChanges,
     force: options.Force = False,
@@ -138,6 +147,8 @@ def submit(
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(job, inputs, changes, force=force)
+    conditions = {"label": label, "min_score": min_score, "where": where}
+    spec = on_jobs(spec, from_job, has_inputs=bool(inputs or dataset), **conditions)
     check_dataset_flags(dataset, day, inputs)
     if destination:
         read = on_dataset(spec, dataset, day, inputs, to_run=False)
@@ -153,7 +164,7 @@ def submit(
                 with suppress(SkerryError):
                     client.cancel(created)
             raise
-    print(created.id, file=sys.stderr if out and is_stdout(out) else sys.stdout, flush=True)
+    print(created.id, file=sys.stderr if _is_stdout(destination) else sys.stdout, flush=True)
     if created.notice:
         say(f"The job is queued, but {created.notice}", "yellow")
     if wait or out:
@@ -161,6 +172,10 @@ def submit(
         see_through(
             client.watch(created.id), client, destination, left, stderr=True, task=spec.task
         )
+
+
+def _is_stdout(destination: "Destination | None") -> bool:
+    return bool(destination and destination.local and is_stdout(destination.local))
 
 
 def see_through(
@@ -181,7 +196,7 @@ def see_through(
     except KeyboardInterrupt:
         say(f"Interrupted. {left}")
         raise
-    stderr = stderr or bool(destination and is_stdout(destination.path))
+    stderr = stderr or _is_stdout(destination)
     if not (job.counts.ok or job.is_complete):
         destination = None  # The results of an earlier run may be there.
     if destination:

@@ -89,6 +89,8 @@ def show_job(job: Job) -> None:
         ("waiting", job.notice and Text(plain(job.notice), style="yellow")),
         ("files", f"{_files(job)} done{skipped}"),
         ("items", f"{_ok(job)}, {job.counts.failed:,} failed"),
+        ("day", job.day and str(job.day)),
+        ("export", job.export and f"{job.export.state}: {job.export.to}"),
         ("created", local_time(job.created_at)),
         ("ran for", _duration(job.seconds)),
         ("device", job.device),
@@ -220,7 +222,7 @@ def brief(value: Any, *, nested: bool = False) -> str:
     return f"[{text}]" if nested else text or "none"
 
 
-def show_outcome(job: Job, out: Path | None) -> None:
+def show_outcome(job: Job, out: Path | str | None) -> None:
     counts = job.counts
     summary = f"{_ok(job)}, {counts.failed:,} failed"
     summary += f", {counts.skipped:,} skipped" if counts.skipped else ""
@@ -230,5 +232,9 @@ def show_outcome(job: Job, out: Path | None) -> None:
     say(f"Job {job.id} {state}: {summary}.", style)
     if job.error:
         say(job.error, "red")
+    if job.export and job.export.state == "delivered":
+        say(f"Delivered to {job.export.to}")
+    elif job.export and job.export.state == "superseded":
+        say(f"A newer job's rows are at {job.export.to}, and stay there.")
     if out:
         say(f"Wrote {out}")

@@ -69,7 +69,7 @@ def test_an_interrupted_export_leaves_things_as_they_were(tmp_path, name, format
         ("out.json", None, "--format coco"),
         ("out.csv", "parquet", "should end in .parquet"),
         ("out", "yollo", "yolo"),
-        ("nowhere/out.csv", None, "not a folder that is writable"),
+        ("full/a.txt/out.csv", None, "not a folder that is writable"),
     ],
 )
 def test_a_destination_that_cannot_work_is_refused(tmp_path, name, format, message):

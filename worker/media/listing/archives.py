@@ -12,6 +12,7 @@ from typing import Any
 
 from skerry._internal.text_files import TextFile
 from skerry.errors import MediaError
+from skerry.schema.path_fields import as_glob
 from skerry.worker.media.listing.found import Found, Skipped, is_media, why_hidden
 from skerry.worker.media.listing.patterns import Patterns, is_glob
 from skerry.worker.media.manifests.values import storable, storable_text
@@ -36,7 +37,7 @@ def list_members(
 
     `refusal` tells why the job leaves out a name.
     """
-    within = Patterns("inputs", [f"/{wanted}"] if _is_pattern(source, wanted) else [])
+    within = Patterns("inputs", [f"/{as_glob(wanted)}"] if _is_pattern(source, wanted) else [])
     with closing(Archive(open_file(source))) as archive:
         for member, columns in with_columns(archive):
             name = member.name
@@ -57,7 +58,7 @@ def list_members(
 
 def _is_pattern(source: str, wanted: str) -> bool:
     """What the archive has by that very name is none."""
-    if "[" not in wanted or "*" in wanted:
+    if not ("[" in wanted or "{" in wanted) or "*" in wanted:
         return is_glob(wanted)
     with closing(Archive(open_file(source))) as archive:
         return not any(f"{member.name}/".startswith(f"{wanted}/") for member in archive)

@@ -24,12 +24,11 @@ def matches(
         return
     deep = parts[0] == "**"
     first, *rest = (parts[1:] or ["*"]) if deep else parts
-    is_name = any(entry.name == first for entry in found)  # Then `img[1].png` is not `img1.png`.
+    # Where `img[1].png` or `{raw}` is there, it stands for nothing else.
+    is_name = ("[" in first or "{" in first) and any(entry.name == first for entry in found)
     for entry in found:
         path = relative + entry.name
-        is_match = (
-            entry.name == first if is_name and "[" in first else glob_matches(first, entry.name)
-        )
+        is_match = entry.name == first if is_name else glob_matches(first, entry.name)
         if entry.refusal and (deep or is_match):
             yield entry, path
         elif is_match:

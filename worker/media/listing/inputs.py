@@ -15,10 +15,12 @@ from skerry.access.urls import BUCKETS, is_remote, is_web, redacted, scheme_of
 from skerry.errors import JobError, MediaError, UnavailableError, cause
 from skerry.schema.date_templates import is_dated
 from skerry.schema.job import JobSpec, anchor
+from skerry.schema.path_fields import fields_in
 from skerry.schema.uploads import LISTING_SUFFIX, is_upload
 from skerry.storage.queue.source_columns import for_unlisted
 from skerry.worker.media.listing import globs
 from skerry.worker.media.listing.archives import list_members
+from skerry.worker.media.listing.fields import with_fields
 from skerry.worker.media.listing.found import (
     MEDIA_SUFFIXES,
     Found,
@@ -75,7 +77,7 @@ def list_inputs(spec: JobSpec) -> Listed:
 
 def check_inputs(spec: JobSpec) -> None:
     """Refuse inputs that name nothing, without listing them all."""
-    if not spec.inputs:
+    if not (spec.inputs or spec.from_jobs):
         raise JobError("the job has no inputs. Name files, folders or globs to run it on.")
     number = 0
     for written in spec.inputs:
@@ -150,7 +152,8 @@ class _Lister:
     def inputs(self, locations: list[str]) -> Listed:
         for written in locations:
             for name in numbered(written):
-                yield from self._input(name, is_numbered=name != written)
+                listed = self._input(name, is_numbered=name != written)
+                yield from with_fields(*self._parse(name), listed) if fields_in([name]) else listed
         yield from self.repeats.named_frames()
 
     def _input(self, written: str, *, is_numbered: bool) -> Listed:

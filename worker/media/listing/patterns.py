@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 from skerry.access.policy import exists
 from skerry.access.urls import is_web, redacted
 from skerry.errors import JobError
+from skerry.schema.path_fields import FIELD, as_glob
 from skerry.schema.uploads import is_upload
 from skerry.worker.media.listing.found import why_hidden
 
@@ -23,7 +24,7 @@ def is_glob(location: str) -> bool:
     if is_web(location):
         return "*" in location and "?" not in location
     has_signs = any(sign in location for sign in "*?[") or bool(_RANGE.search(location))
-    return has_signs and not is_upload(location)
+    return (has_signs or bool(FIELD.search(location))) and not is_upload(location)
 
 
 def numbered(location: str) -> Iterator[str]:
@@ -56,7 +57,7 @@ def glob_matches(pattern: str, name: str) -> bool:
     """For one part of a path. As in a shell, a wildcard does not match what is hidden."""
     if why_hidden(name) and pattern[:1] != name[0]:
         return False
-    return name == pattern or fnmatchcase(name, _any_case(pattern))
+    return name == pattern or fnmatchcase(name, _any_case(as_glob(pattern)))
 
 
 class Patterns:

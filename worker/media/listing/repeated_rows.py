@@ -48,10 +48,7 @@ class RepeatedRows:
         if is_unlisted(found.columns):
             return True
         frame = frame_in(found.columns or {})
-        if (
-            frame is None
-            or posixpath.splitext(name_of(found.source))[1].lower() in _ALWAYS_ONE_IMAGE
-        ):
+        if frame is None or is_one_image(found.source):
             frame = _NO_FRAME
         key = _digest(found.source)
         digest = _digest(json.dumps(found.columns, sort_keys=True))
@@ -86,6 +83,10 @@ class RepeatedRows:
             is_whole = list(by_frame) == [WHOLE_FILE]
             yield Found(source, by_frame[frame] if is_whole else for_frames(by_frame), fingerprint)
         self._rows.execute("DELETE FROM held")
+
+
+def is_one_image(source: str) -> bool:
+    return posixpath.splitext(name_of(source))[1].lower() in _ALWAYS_ONE_IMAGE
 
 
 def _digest(text: str) -> bytes:
