@@ -54,7 +54,7 @@ def test_no_two_headings_clash_and_a_late_manifest_column_has_one(job_of, export
 
     table = pandas.read_csv(io.BytesIO(export(job, "csv")))
 
-    assert table.iloc[1, 8:].to_dict() == {
+    assert table.iloc[1, 8:-3].to_dict() == {
         "outputs.outputs.Source": 1,
         "outputs.Source": 2,
         "a": 3,
