@@ -23,6 +23,7 @@ nav:
   - tutorial.md
   - How-to guides:
       - how-to/tasks.md
+      - how-to/python.md
       - how-to/text.md
       - how-to/regions.md
       - how-to/graphs.md

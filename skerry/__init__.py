@@ -29,11 +29,13 @@ if TYPE_CHECKING:
     from skerry import ops, tasks
     from skerry.analysis.diff.findings import Diff
     from skerry.client import Client
+    from skerry.client.job import Job
+    from skerry.local.running import run
+    from skerry.local.store import load_job
     from skerry.schema.detections import Detection
     from skerry.schema.job import Network
     from skerry.schema.records import (
         Collected,
-        Job,
         JobState,
         Queue,
         Result,
@@ -95,10 +97,12 @@ __all__ = [
     "island",
     "kernel",
     "load_graph",
+    "load_job",
     "op",
     "ops",
     "read_media",
     "require",
+    "run",
     "tasks",
 ]
 
@@ -109,7 +113,6 @@ _HOMES = {
     "skerry.schema.detections": ("Detection",),
     "skerry.schema.records": (
         "Collected",
-        "Job",
         "JobState",
         "Queue",
         "Result",
@@ -119,6 +122,9 @@ _HOMES = {
     ),
     "skerry.schema.schedules": ("Dataset", "Run", "RunState", "Schedule"),
     "skerry.client": ("Client",),
+    "skerry.client.job": ("Job",),
+    "skerry.local.running": ("run",),
+    "skerry.local.store": ("load_job",),
     "skerry.schema.job": ("Network",),
     "skerry.worker.compile": ("compile",),
     "skerry.worker.graph.builder": ("Graph", "load_graph"),

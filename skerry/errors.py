@@ -1,6 +1,8 @@
 """Every error that Skerry raises on purpose. The class fixes the code and the statuses."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -148,6 +150,19 @@ def full_disk(error: BaseException) -> DiskFullError | None:
     return DiskFullError(
         f"cannot write {where}: {cause(error)}. `skerry doctor` shows where the space is"
     )
+
+
+@contextmanager
+def explaining_disks() -> Iterator[None]:
+    """Any command may meet a disk that is full or read-only, at any write."""
+    try:
+        yield
+    except OSError as error:
+        if full := full_disk(error):
+            raise full from None
+        if error.errno not in (errno.EROFS, errno.EACCES) or not error.filename:
+            raise
+        raise UnavailableError(f"cannot use {error.filename}: {cause(error)}") from None
 
 
 def cause(error: BaseException) -> str:

@@ -7,9 +7,11 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import wait
 
+from skerry._internal.terminal import say
 from skerry.errors import UnavailableError
+from skerry.scheduler.jobs import submission
 from skerry.scheduler.jobs.planner import plan
-from skerry.scheduler.local.interruptions import attending
+from skerry.scheduler.local.interruptions import attending, resume
 from skerry.scheduler.local.pool import WorkerProcess, stop
 from skerry.schema.job import JobSpec
 from skerry.schema.records import Job, JobState
@@ -23,6 +25,13 @@ from skerry.worker.interface.processes import Assignment, share_cores, watching_
 
 POLL_SECONDS = 0.2  # For progress alone: a process that ends its work, or dies, is noticed at once.
 MAX_FUTILE_RESTARTS = 30  # For each process, while the job makes no progress.
+
+
+def start(settings: Settings, database: Database, spec: JobSpec) -> Job:
+    """Submit a complete job, unless an interrupted run of it can go on."""
+    if job := resume(settings, database, submission.as_stored(database, spec)):
+        say(f"Going on with job {job.id}, which has {job.counts.ok:,} results already.")
+    return job or submission.submit(database, spec, queue=None)
 
 
 def drive(
@@ -53,7 +62,7 @@ def drive(
                 if not pool.replace_dead(job):
                     problem = "the worker processes keep dying before they finish anything"
                     jobs.end(database, job.id, JobState.FAILED, problem)
-                if job.export and job.export.state == "pending":
+                if job.exported and job.exported.state == "pending":
                     _deliver(settings, database, job)
                 pool.listen(POLL_SECONDS)
                 job = _refreshed(database, job)

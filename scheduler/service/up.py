@@ -11,13 +11,13 @@ from contextlib import closing, contextmanager, suppress
 import httpx
 from filelock import Timeout
 
+from skerry._internal.browser import page_link
 from skerry.errors import UnavailableError, UsageError
 from skerry.scheduler.api.app import listen
 from skerry.scheduler.api.tokens import link_token, local_token
 from skerry.scheduler.monitoring import flower
 from skerry.scheduler.service import redis_server
 from skerry.scheduler.service.supervisor import Part
-from skerry.scheduler.service.viewer import page_link
 from skerry.schema.devices import Device
 from skerry.schema.settings import RunningService, Settings
 from skerry.storage.db.database import Database

@@ -1,21 +1,55 @@
-"""Shows a job's progress: a live bar on a terminal, and a line now and then in a log."""
+"""Shows a job's progress: a live bar on a terminal or in a notebook, and lines in a log."""
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
+from html import escape
+from typing import TypeVar
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from skerry._internal import notebooks
 from skerry._internal.terminal import console, plain, say
 from skerry.schema.records import Job
+
+J = TypeVar("J", bound=Job)
 
 RATE_WINDOW_SECONDS = 10
 LOG_EVERY_SECONDS = 10
 
 
-def follow(states: Iterable[Job]) -> Job:
+def followed(states: Iterable[J], progress: bool | Callable[[J], object] | None) -> J:
+    """Returns the last state. With no `progress`, a bar is shown only where someone sees it."""
+    if progress is None:
+        progress = notebooks.in_notebook() or console(stderr=True).is_terminal
+    if progress is True:
+        return follow(states)
+    for job in states:
+        if progress:
+            progress(job)
+    return job
+
+
+def follow(states: Iterable[J]) -> J:
     """Returns the last state."""
+    return _in_a_cell(states) if notebooks.in_notebook() else _on_standard_error(states)
+
+
+def _in_a_cell(states: Iterable[J]) -> J:
+    handle, pace, shown = notebooks.display(""), Pace(), ""
+    try:
+        for job in states:
+            value = f' value="{job.progress:.3f}"' if job.listed else ""
+            text = escape(f"{job.name}: {pace.describe(job, time.monotonic())}")
+            if (html := f"<progress{value}></progress> {text}") != shown:
+                notebooks.update(handle, shown := html)
+    finally:
+        notebooks.update(handle, "")
+    return job
+
+
+def _on_standard_error(states: Iterable[J]) -> J:
     stderr = console(stderr=True)
     name, detail = (
         TextColumn(f"{{task.fields[{key}]}}", markup=False) for key in ("name", "detail")

@@ -55,12 +55,10 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
 
         with closing(Connection()) as connection:
             protect_files(connection, job.id, reader.results(job.id), destination)
-    elif destination.local and (destination.format.zipped or destination.local.exists()):
-        from skerry.storage.jobs import jobs
-        from skerry.worker.interface.local_files import protect
+    else:
+        from skerry.scheduler.exports import saving
 
-        spec = jobs.spec_of(cast("LocalReader", reader).database, job.id)
-        protect(destination, spec, (row["source"] for row in reader.results(job.id)))
+        saving.protect_files(cast("LocalReader", reader).database, job.id, destination)
 
 
 def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
@@ -89,20 +87,14 @@ def write(
         format = destination.format.name
         reader.export(job, destination.path, format=format, limit=limit, **conditions)
         return
-    from skerry.scheduler.exports import formats
+    from skerry.scheduler.exports import saving
     from skerry.schema.records import ResultFilter
     from skerry.schema.settings import Settings
-    from skerry.storage.blobs.artifacts import ArtifactStore
-    from skerry.storage.reader import LocalReader
 
-    assert isinstance(reader, LocalReader), "there is no third kind of reader"
     if not protected:
         protect_stored(reader, job, destination)
-    artifacts = ArtifactStore(Settings.load().artifact_root())
-    only = ResultFilter.parse(**conditions)
-    selection = formats.select(reader.database, artifacts, job, only, limit)
-    with closing(formats.stream(selection, destination.format)) as pieces:
-        destination.save(pieces)
+    database, only = cast("LocalReader", reader).database, ResultFilter.parse(**conditions)
+    saving.save(Settings.load(), database, job, destination, only, limit)
 
 
 def _is_client(reader: object) -> "TypeGuard[Client]":

@@ -3,27 +3,28 @@
 import json
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from skerry._internal.terminal import console
+from skerry._internal.browser import open_browser, page_link
+from skerry._internal.terminal import say
+from skerry.analysis import data_frames
 from skerry.analysis.diff.findings import Diff, Rules
 from skerry.analysis.diff.jobs import compare_jobs
-from skerry.analysis.progress import follow
+from skerry.analysis.progress import followed
 from skerry.client.connection import LONG, Connection, segment
-from skerry.client.data_frames import data_frame, require_pandas
-from skerry.client.job_keys import Input, JobKeys, Location, describe, idempotency_headers
+from skerry.client.job import Job, Labels, artifact_name
+from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
-from skerry.errors import UnavailableError, UsageError
+from skerry.errors import UnavailableError
+from skerry.schema import records
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import (
     Collected,
-    Job,
     JobFilter,
     Queue,
     ResultFilter,
@@ -32,7 +33,7 @@ from skerry.schema.records import (
     Worker,
 )
 from skerry.schema.schedules import JobRequest
-from skerry.worker.graph.builder import Graph
+from skerry.worker.graph.builder import Graph, load_graph
 
 if TYPE_CHECKING:
     import pandas
@@ -68,10 +69,13 @@ class Client:
         self.datasets = Datasets(self._connection)
         self.schedules = Schedules(self._connection)
 
+    def _job(self, answer: Any) -> Job:
+        return Job._of(records.Job.model_validate(answer), self)
+
     def submit(
         self,
         job: Location | Graph | Mapping[str, Any],
-        inputs: Input | Sequence[Input] | None = None,
+        inputs: Inputs | None = None,
         *,
         dataset: str | None = None,
         day: date | str | None = None,
@@ -85,8 +89,8 @@ class Client:
         Args:
             job: A task's name, a job file, a dict with its keys, or a graph: itself, its file or
                 its digest.
-            inputs: Files, folders, globs, manifests or URLs, in place of the job's. The items of
-                an earlier job are `{"job": ID, "label": "face"}`.
+            inputs: Files, folders, globs, manifests, URLs or a DataFrame, in place of the job's.
+                The items of an earlier job are `{"job": ID, "label": "face"}`.
             dataset: The name of a dataset of the service, in place of inputs.
             day: What the dataset's `{date}` stands for.
             upload: "auto" sends what the service does not see, "always" every local file, and
@@ -119,7 +123,7 @@ class Client:
         body = for_service(self._connection, spec, upload, quiet=quiet)
         text = json.dumps(body, default=date.isoformat)
         answer = self._request("POST", "/v1/jobs", content=text, headers=headers)
-        return Job.model_validate(answer)
+        return self._job(answer)
 
     def job(self, job: Job | str) -> Job:
         """Look up a job.
@@ -133,12 +137,13 @@ class Client:
         Raises:
             NotFoundError: There is no such job.
         """
-        return Job.model_validate(self._request("GET", _route(job)))
+        return self._job(self._request("GET", _route(job)))
 
     def jobs(
         self,
         limit: int = 100,
         *,
+        id: str | None = None,
         state: str | Sequence[str] | None = None,
         name: str | None = None,
         device: str | None = None,
@@ -151,6 +156,7 @@ class Client:
 
         Args:
             limit: The most to return.
+            id: The start of the job's id.
             state: A state, such as "failed", or any of several.
             name: Exactly this name.
             device: Only jobs for this device.
@@ -166,6 +172,7 @@ class Client:
             UsageError: A condition is not valid.
         """
         params = JobFilter.parse(
+            id=id,
             state=state,
             name=name,
             device=device,
@@ -178,7 +185,7 @@ class Client:
         while True:
             params["limit"] = min(limit - len(found), 1000)
             page = self._request("GET", "/v1/jobs", params=params)
-            found += map(Job.model_validate, page)
+            found += map(self._job, page)
             if len(page) < params["limit"] or len(found) >= limit:
                 return found
             params["before"] = found[-1].id
@@ -199,10 +206,33 @@ class Client:
         Example:
             >>> Path("mask.png").write_bytes(client.artifact(row["outputs"]["mask"]))
         """
-        location = output.get("artifact") if isinstance(output, Mapping) else output
-        if not isinstance(location, str):
-            raise UsageError('this output is not an artifact, which has the key "artifact"')
-        return self._connection.download(f"/v1/artifacts/{segment(location.rpartition('/')[2])}")
+        return self._connection.download(f"/v1/artifacts/{segment(artifact_name(output))}")
+
+    def graph(self, job: Job | str) -> Graph:
+        """Fetch the graph that a job runs.
+
+        Args:
+            job: The job, or its id.
+
+        Returns:
+            The graph. For a task, that is the one which it resolved to.
+
+        Raises:
+            NotFoundError: There is no such job.
+        """
+        return load_graph(self._connection.download(f"/v1/graphs/{self.job(job).graph}"))
+
+    def open_page(self, job: Job | str) -> None:
+        """Open the service's web page at a job, and say its link. The page asks for a token.
+
+        Args:
+            job: The job, or its id.
+
+        Raises:
+            NotFoundError: There is no such job.
+        """
+        say(link := page_link(self._connection.url, job=self.job(job).id))
+        open_browser(link)
 
     def workers(self) -> list[Worker]:
         """List the workers.
@@ -264,9 +294,9 @@ class Client:
         Args:
             job: The job, or its id.
             timeout: The most seconds to wait. By default there is no limit.
-            progress: By default a terminal shows a bar. True also gives a log a line now and then,
-                and False shows nothing. A function is called with each state of the job, the last
-                included.
+            progress: By default a terminal or a notebook shows a bar. True also gives a log a line
+                now and then, and False shows nothing. A function is called with each state of the
+                job, the last included.
 
         Returns:
             The job as it ended or, after the timeout, as it then stands.
@@ -278,15 +308,11 @@ class Client:
 
         def states() -> Iterator[Job]:
             for state in self.watch(job):
-                if callable(progress):
-                    progress(state)
                 yield state
                 if timeout is not None and time.monotonic() - started >= timeout:
                     return
 
-        if progress is True or (progress is None and console(stderr=True).is_terminal):
-            return follow(states())
-        return deque(states(), maxlen=1)[0]
+        return followed(states(), progress)
 
     def to_pandas(self, job: Job | str) -> "pandas.DataFrame":
         """Read a job's rows so far into a table.
@@ -295,15 +321,40 @@ class Client:
             job: The job, or its id.
 
         Returns:
-            A row for each item, with a column for each output and each column of a manifest.
+            What `Job.to_pandas` does.
 
         Raises:
             NotFoundError: There is no such job.
             UnavailableError: pandas is not installed.
         """
-        require_pandas()
-        graph = self._request("GET", f"/v1/graphs/{self.job(job).graph}")
-        return data_frame(self.results(job), [output["name"] for output in graph["outputs"]])
+        return self.job(job).to_pandas()
+
+    def detections(
+        self, job: Job | str, *, label: Labels = None, min_score: float | None = None
+    ) -> "pandas.DataFrame":
+        """Read what a job has found so far into a table.
+
+        Args:
+            job: The job, or its id.
+            label: Only detections with this label, or any of several.
+            min_score: Only those that score this or more.
+
+        Returns:
+            What `Job.detections` does.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UnavailableError: pandas is not installed.
+        """
+        only = ResultFilter.parse(label=label, min_score=min_score)
+
+        def pages() -> Iterator[Any]:
+            params = only.model_dump(exclude_defaults=True)
+            while params.get("cursor", True):
+                yield (page := self._request("GET", f"{_route(job)}/detections", params=params))
+                params["cursor"] = page["cursor"]
+
+        return data_frames.of_detections(pages())
 
     def results(
         self,
@@ -378,7 +429,7 @@ class Client:
             >>> client.export(job, "boxes.json", format="coco", min_score=0.5)
         """
         only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
-        job_id = job.id if isinstance(job, Job) else job
+        job_id = job.id if isinstance(job, records.Job) else job
         protect_files(self._connection, job_id, self.results(job), destination)
         params = only.model_dump(exclude_defaults=True) | {"format": destination.format.name}
         if limit is not None:
@@ -466,7 +517,7 @@ class Client:
             NotFoundError: There is no such job.
             ConflictError: It has succeeded or failed already.
         """
-        return Job.model_validate(self._request("POST", f"{_route(job)}/cancel"))
+        return self._job(self._request("POST", f"{_route(job)}/cancel"))
 
     def retry(self, job: Job | str) -> Job:
         """Queue the items of an ended job that failed or never ran.
@@ -481,7 +532,7 @@ class Client:
             NotFoundError: There is no such job.
             ConflictError: It has not ended, or `skerry run` started it.
         """
-        return Job.model_validate(self._request("POST", f"{_route(job)}/retry", timeout=LONG))
+        return self._job(self._request("POST", f"{_route(job)}/retry", timeout=LONG))
 
     def delete(self, job: Job | str) -> None:
         """Delete an ended job and its rows. `gc` then frees its artifacts.
@@ -518,7 +569,7 @@ class Client:
         return Collected.model_validate(answer)
 
     def close(self) -> None:
-        """Close the connections. Jobs go on."""
+        """Close the connections. Jobs go on, and a later call connects again."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -529,4 +580,4 @@ class Client:
 
 
 def _route(job: Job | str) -> str:
-    return f"/v1/jobs/{segment(job.id if isinstance(job, Job) else job)}"
+    return f"/v1/jobs/{segment(job.id if isinstance(job, records.Job) else job)}"

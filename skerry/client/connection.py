@@ -1,6 +1,7 @@
 """Finds the service and its token, sends requests, and turns problems into errors."""
 
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -28,7 +29,8 @@ class Connection:
             raise UsageError("the service's URL must start with http:// or https://")
         try:
             local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-            self._http = httpx.Client(base_url=url, timeout=60, trust_env=not local)
+            self._connect = partial(httpx.Client, timeout=60, trust_env=not local)
+            self._session = self._connect(base_url=url)
         except (ValueError, httpx.InvalidURL) as error:
             raise UsageError(f"the service's URL is not valid: {cause(error)}") from None
         token = token or settings.token
@@ -40,6 +42,17 @@ class Connection:
             if not (token.isascii() and token.strip().isprintable()):
                 raise AccessError("the token has characters that no token has")
             self._http.headers["Authorization"] = f"Bearer {token.strip()}"
+
+    @property
+    def _http(self) -> httpx.Client:
+        """A `Job` may be read after its client was closed."""
+        if (old := self._session).is_closed:
+            self._session = self._connect(base_url=old.base_url, headers=old.headers)
+        return self._session
+
+    @property
+    def url(self) -> str:
+        return str(self._session.base_url)
 
     def request(self, method: str, route: str, **options: Any) -> Any:
         response = self._send(method, route, **options)
@@ -101,7 +114,7 @@ class Connection:
             self._http.base_url = httpx.URL(service.url)
 
     def close(self) -> None:
-        self._http.close()
+        self._session.close()
 
 
 def segment(name: object) -> str:

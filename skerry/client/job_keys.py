@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from skerry._internal.validation import check_idempotency_key
+from skerry.client.input_tables import Table, as_manifest
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
 from skerry.schema.job import Decoding, JobSpec, Lowering, Network
@@ -17,6 +18,7 @@ from skerry.worker.graph.serde import json_format
 
 Location = str | os.PathLike[str]
 Input = Location | Mapping[str, Any]
+Inputs = Input | Sequence[Input] | Table
 
 
 class JobKeys(TypedDict, total=False):
@@ -62,6 +64,8 @@ def describe(
     if changes.get("inputs") is not None:
         fields.pop("from_jobs", None)
     fields |= {key: value for key, value in changes.items() if value is not None}
+    if isinstance(fields.get("inputs"), Table):
+        fields["inputs"] = as_manifest(fields["inputs"], fields.get("path_column"))
     if isinstance(fields.get("graph"), Graph):
         fields["graph"] = json.loads(fields["graph"].to_json())
     return kind.parse(fields).anchored(Path.cwd())

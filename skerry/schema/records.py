@@ -118,7 +118,7 @@ class Job(BaseModel):
     schedule: str | None = Field(None, description="The schedule that started it, if one did.")
     day: date | None = Field(None, description="The day that its rows belong to, if one is set.")
     model: str | None = Field(None, description="Its model as pinned. Commas part several.")
-    export: Export | None = Field(None, description="Whether its rows are delivered, and where.")
+    exported: Export | None = Field(None, description="Whether its rows are delivered, and where.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     roles: dict[str, Role] = Field({}, description="What the outputs that have a role are.")
@@ -140,6 +140,7 @@ class Job(BaseModel):
 class JobFilter(BaseModel):
     """Which jobs to list. A job must meet every condition that is given."""
 
+    id: str | None = Field(default=None, description="The start of the id.")
     state: list[JobState] = Field(default=[], description="Any of these states.")
     name: str | None = Field(default=None, description="Exactly this name.")
     device: str | None = None
@@ -154,7 +155,7 @@ class JobFilter(BaseModel):
             conditions["state"] = [conditions["state"]]
         return validated(cls, conditions)
 
-    @field_validator("name", "device", "schedule", "before")
+    @field_validator("id", "name", "device", "schedule", "before")
     @classmethod
     def _as_stored(cls, text: str | None) -> str | None:
         return text and text.encode(errors="backslashreplace").decode()
@@ -327,6 +328,18 @@ class ResultPage(BaseModel):
     results: list[Result]
     cursor: str | None = Field(description="Pass it back to go on after this page.")
     more: bool = Field(description="Whether further rows are there already.")
+
+
+class DetectionPage(BaseModel):
+    """The detections of some items. Each of its two tables maps a column's name to its cells."""
+
+    items: dict[str, list[Any]] = Field(
+        description="Their `source`, `frame`, `time`, `columns`, and `count` of detections."
+    )
+    detections: dict[str, list[Any]] = Field(
+        description="Item by item: `label`, `score`, `x`, `y`, `width`, `height` and any others."
+    )
+    cursor: str | None = Field(description="Pass it back for the next page. Null after the last.")
 
 
 class Delivery(BaseModel):

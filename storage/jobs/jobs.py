@@ -200,6 +200,8 @@ def _told_of_the_disk(database: Database, found: list[Job]) -> list[Job]:
 
 
 def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnElement[bool]]:
+    if only.id is not None:
+        yield JobRow.id.startswith(only.id, autoescape=True)
     if only.state:
         yield JobRow.state.in_(set(only.state))
     if only.name is not None:
@@ -237,7 +239,7 @@ def _record(row: Any) -> Job:
         schedule=row.schedule,
         day=row.day,
         model=row.model,
-        export=_export(row) if row.export_to else None,
+        exported=_export(row) if row.export_to else None,
         graph=row.graph_digest,
         networks=row.networks or {},
         roles=row.roles or {},

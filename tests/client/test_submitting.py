@@ -13,7 +13,7 @@ import pytest
 
 import skerry
 from skerry.access.policy import confined
-from skerry.client.data_frames import data_frame
+from skerry.analysis.data_frames import of_items
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.jobs import jobs
@@ -186,10 +186,11 @@ def test_an_uploaded_model_runs_with_the_weights_beside_it(service, tmp_path, fo
 
 def test_a_table_keeps_clashing_names_apart_and_counts_whole():
     row = json.loads('{"source": "a", "frame": 0, "time": null, "width": 4, "height": null}')
+    row["detections"] = []
     ok = row | {"status": "ok", "error": None, "outputs": {"n": 3, "time": 0.5}}
     failed = row | {"status": "failed", "error": "cut", "outputs": None, "columns": {}}
 
-    table = data_frame([ok | {"columns": {"n": "x", "source": "y"}}, failed], ["n", "time"])
+    table = of_items([ok | {"columns": {"n": "x", "source": "y"}}, failed], ["n", "time"], {}, list)
 
     assert table.iloc[0, 7:].to_dict() == {
         "n": 3,

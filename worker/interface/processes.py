@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from skerry._internal.gc_freeze import frozen_objects
+from skerry._internal.terminal import say
 from skerry.errors import SkerryError, UnavailableError
 from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
 from skerry.worker.machine.cores import allowed_cores as allowed_cores
 from skerry.worker.machine.cores import limit_library_threads as limit_library_threads
+from skerry.worker.machine.cores import memory_notice, share_for, usable_threads
 from skerry.worker.machine.cores import pin as pin
 from skerry.worker.machine.cores import share_cores as share_cores
-from skerry.worker.machine.cores import usable_threads
 from skerry.worker.process.liveness import LivenessFile as LivenessFile
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ class Assignment(NamedTuple):
     job: "Job"
     cores: Sequence[int]
     processes: int
+
+
+def shares_for(spec: JobSpec, cpus: str | None, processes: int | None) -> Sequence[Sequence[int]]:
+    """The cores of each of a job's local processes. Says so if memory allows fewer than usual."""
+    kind = parse_device(spec.device).kind
+    shares = share_for(kind, cpus, processes)
+    if notice := memory_notice(kind, shares, processes):
+        say(notice)
+    return shares
 
 
 def prepare_to_fork(spec: JobSpec) -> bool:

@@ -1,6 +1,6 @@
 """The routes that read what a job has made: its rows, their artifacts, and its plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import IO, Annotated, Any
 
@@ -13,15 +13,23 @@ from pydantic_core import to_json
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
-from skerry.schema.records import ItemPlace, ResultFilter, ResultPage, Summary
+from skerry.schema.records import DetectionPage, ItemPlace, ResultFilter, ResultPage, Summary
 from skerry.storage.jobs import jobs
-from skerry.storage.results import plans, result_index, result_rows
+from skerry.storage.results import detection_pages, plans, result_index, result_rows
 from skerry.worker.interface.graphs import svg_of
 
 
 class ResultQuery(ResultFilter):
     cursor: str | None = None
     limit: int = Field(100, ge=1, le=1000)
+
+
+async def _page(read: Callable[[], Any]) -> Response:
+    def encoded() -> bytes:  # As models, the rows would take thrice the memory and the time.
+        return to_json(read(), inf_nan_mode="null")
+
+    body = await to_thread.run_sync(encoded, limiter=PAGE_THREADS.limiter())
+    return Response(body, media_type="application/json")
 
 
 def routes(resources: Resources) -> APIRouter:
@@ -31,13 +39,19 @@ def routes(resources: Resources) -> APIRouter:
     @router.get("/{job_id}/results", response_model=ResultPage)
     async def list_results(job_id: str, query: Annotated[ResultQuery, Query()]) -> Response:
         """A page of rows: by source and frame if the job has ended, else in commit order."""
+        read = partial(result_rows.page, database, job_id, query.cursor, query.limit, query)
+        return await _page(read)
 
-        def page() -> bytes:  # As models, the rows would take thrice the memory and the time.
-            found = result_rows.page(database, job_id, query.cursor, query.limit, query)
-            return to_json(found, inf_nan_mode="null")
-
-        body = await to_thread.run_sync(page, limiter=PAGE_THREADS.limiter())
-        return Response(body, media_type="application/json")
+    @router.get("/{job_id}/detections", response_model=DetectionPage)
+    async def list_detections(
+        job_id: str,
+        label: Annotated[list[str], Query(max_length=100)] = [],  # noqa: B006 - FastAPI copies it
+        min_score: Annotated[float | None, Query(allow_inf_nan=False)] = None,
+        cursor: str | None = None,
+    ) -> Response:
+        """A page of the detections so far, column by column and in no set order."""
+        only = ResultFilter.parse(label=label, min_score=min_score)
+        return await _page(partial(detection_pages.page, database, job_id, cursor, only))
 
     @router.get("/{job_id}/item")
     def get_item(

@@ -48,17 +48,13 @@ def run(
     """Run a task or a job here and now, with no service."""
     with frozen_objects():
         from skerry.scheduler.local.pool import standing_by
-        from skerry.schema.devices import parse_device
-        from skerry.worker.machine.cores import memory_notice, share_for
+        from skerry.worker.interface.processes import shares_for
 
     destination = exporting.destination_of(out, format)
     spec = describe_job(job, inputs, changes, force=force)
     conditions = {"label": label, "min_score": min_score, "where": where}
     spec = on_jobs(spec, from_job, has_inputs=bool(inputs or dataset), **conditions)
-    kind = parse_device(spec.device).kind
-    shares = share_for(kind, cpus, processes)
-    if notice := memory_notice(kind, shares, processes):
-        say(notice)
+    shares = shares_for(spec, cpus, processes)
     with standing_by(spec, len(shares)) as workers:
         spec = on_dataset(spec, dataset, day, inputs)
         if destination:
@@ -75,7 +71,7 @@ def _run(
 ) -> None:
     with frozen_objects():
         from skerry.scheduler.jobs import submission
-        from skerry.scheduler.local import driver, interruptions
+        from skerry.scheduler.local import driver
         from skerry.schema.devices import parse_device
         from skerry.schema.settings import Settings
         from skerry.storage.reader import LocalReader
@@ -87,13 +83,9 @@ def _run(
     reader = LocalReader(settings)
     on_stop_signals(signal.default_int_handler)
     spec, _ = submission.complete(reader.database, spec, None)
-    stored = submission.as_stored(reader.database, spec)
     if destination:
         destination.format.check(submission.checked_roles(reader.database, spec))
-    if created := interruptions.resume(settings, reader.database, stored):
-        say(f"Going on with job {created.id}, which has {created.counts.ok:,} results already.")
-    else:
-        created = submission.submit(reader.database, spec, queue=None)
+    created = driver.start(settings, reader.database, spec)
     with closing(driver.drive(settings, reader.database, created, spec, shares, workers)) as states:
         try:
             see_through(

@@ -87,6 +87,7 @@ def view(
 ) -> None:
     """Look at results in a web page, with no service, until Ctrl-C."""
     stop = _stop_on_signals()
+    from skerry._internal.browser import open_browser
     from skerry.scheduler.service import viewer
     from skerry.schema.settings import Settings
 
@@ -96,20 +97,20 @@ def view(
         say("The service at SKERRY_URL has its own page, which asks for your token.")
         print(link, flush=True)
         if browser:
-            viewer.open_browser(link)
+            open_browser(link)
         return
     with viewer.serving(settings, job_id, port) as link:
         say("Results are at this link, which works until you press Ctrl-C:")
         print(link, flush=True)
         if browser:  # A browser that was not running may hold the call until it closes.
-            threading.Thread(target=viewer.open_browser, args=(link,), daemon=True).start()
+            threading.Thread(target=open_browser, args=(link,), daemon=True).start()
         stop.wait()
 
 
 def _service_page(url: str, job_id: str | None) -> str:
     """With no token, since SKERRY_TOKEN lasts and a link stays in the browser's history."""
+    from skerry._internal.browser import page_link
     from skerry.client import Client
-    from skerry.scheduler.service.viewer import page_link
 
     with Client() as client, suppress(AccessError):
         found = client.jobs(1) if job_id is None else [client.job(job_id)]

@@ -90,7 +90,7 @@ def show_job(job: Job) -> None:
         ("files", f"{_files(job)} done{skipped}"),
         ("items", f"{_ok(job)}, {job.counts.failed:,} failed"),
         ("day", job.day and str(job.day)),
-        ("export", job.export and f"{job.export.state}: {job.export.to}"),
+        ("export", job.exported and f"{job.exported.state}: {job.exported.to}"),
         ("created", local_time(job.created_at)),
         ("ran for", _duration(job.seconds)),
         ("device", job.device),
@@ -232,9 +232,9 @@ def show_outcome(job: Job, out: Path | str | None) -> None:
     say(f"Job {job.id} {state}: {summary}.", style)
     if job.error:
         say(job.error, "red")
-    if job.export and job.export.state == "delivered":
-        say(f"Delivered to {job.export.to}")
-    elif job.export and job.export.state == "superseded":
-        say(f"A newer job's rows are at {job.export.to}, and stay there.")
+    if job.exported and job.exported.state == "delivered":
+        say(f"Delivered to {job.exported.to}")
+    elif job.exported and job.exported.state == "superseded":
+        say(f"A newer job's rows are at {job.exported.to}, and stay there.")
     if out:
         say(f"Wrote {out}")

@@ -1,0 +1,209 @@
+"""The public `Job`: a job's record, with the ways to its results."""
+
+import io
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from skerry._internal import notebooks
+from skerry.analysis import data_frames
+from skerry.client import job_html
+from skerry.client.job_keys import Location
+from skerry.errors import UsageError
+from skerry.schema import records
+from skerry.worker.graph.builder import Graph
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+Labels = str | int | Sequence[str | int] | None
+
+
+class JobStore(Protocol):
+    """Where a job's results are: behind a service, or in this machine's database.
+
+    `results` and `export` also take the fields of a `ResultFilter`.
+    """
+
+    def results(self, job: str, /) -> Iterator[dict[str, Any]]: ...
+
+    def detections(
+        self, job: str, /, *, label: Labels, min_score: float | None
+    ) -> "pandas.DataFrame": ...
+
+    def summary(self, job: str, /) -> records.Summary: ...
+
+    def export(
+        self, job: str, path: Location, /, *, format: str | None, limit: int | None
+    ) -> None: ...
+
+    def artifact(self, output: Mapping[str, Any], /) -> bytes: ...
+
+    def graph(self, job: str, /) -> Graph: ...
+
+    def open_page(self, job: str, /) -> None: ...
+
+
+class Job(records.Job):
+    """A job, whether `skerry.run`, `skerry.load_job` or a `Client` gave it.
+
+    Its fields are as they stood then. Its methods read the results that there are now.
+
+    Example:
+        >>> job = skerry.run("detect", "photos/")
+        >>> job.detections().label.value_counts()
+    """
+
+    __slots__ = ("_kept_in",)  # Not a field, so that it is neither compared nor pickled.
+
+    @classmethod
+    def _of(cls, record: records.Job, store: JobStore) -> Self:
+        job = cls.model_construct(**dict(record))
+        object.__setattr__(job, "_kept_in", store)
+        return job
+
+    @property
+    def _store(self) -> JobStore:
+        store: JobStore | None = getattr(self, "_kept_in", None)
+        if store is None:
+            raise UsageError(f"this is a copy of a job. Open it with skerry.load_job({self.id!r})")
+        return store
+
+    def results(self, **conditions: Any) -> Iterator[dict[str, Any]]:
+        """Read the rows that meet every condition.
+
+        Args:
+            **conditions: Those of `Client.results`, such as `label` and `min_score`.
+
+        Yields:
+            Each row whole, as a dict with the fields of `Result`.
+
+        Raises:
+            UsageError: A condition is not valid, or the job has no labels or scores to filter by.
+        """
+        records.ResultFilter.parse(**conditions)
+        yield from self._store.results(self.id, **conditions)
+
+    def to_pandas(self, **conditions: Any) -> "pandas.DataFrame":
+        """Read the rows into a table.
+
+        Args:
+            **conditions: Those of `results`.
+
+        Returns:
+            A row for each item, with a column for each output and each of the inputs' columns, and
+            `detections` if the job has any. An embedding is a flat NumPy vector.
+
+        Raises:
+            UnavailableError: pandas is not installed.
+        """
+        outputs = self._store.graph(self.id).outputs
+        return data_frames.of_items(self.results(**conditions), outputs, self.roles, self._vector)
+
+    def _vector(self, output: Any) -> Any:
+        import numpy as np
+
+        if isinstance(output, Mapping):  # It was too large for its row.
+            output = np.load(io.BytesIO(self._store.artifact(output)))
+        return np.asarray(output, np.float32).reshape(-1)
+
+    def to_arrow(self, **conditions: Any) -> "pyarrow.Table":
+        """Read the rows into an Arrow table.
+
+        Args:
+            **conditions: Those of `results`.
+
+        Returns:
+            The table that an export to Parquet holds.
+
+        Raises:
+            UnavailableError: PyArrow is not installed.
+        """
+        parquet = data_frames.require("pyarrow.parquet", "to_arrow")
+        with tempfile.TemporaryDirectory() as folder:
+            self.export(path := Path(folder, "rows.parquet"), **conditions)
+            return parquet.read_table(path)
+
+    def detections(
+        self, *, label: Labels = None, min_score: float | None = None
+    ) -> "pandas.DataFrame":
+        """Read what was found into a table.
+
+        Args:
+            label: Only detections with this label, or any of several.
+            min_score: Only those that score this or more.
+
+        Returns:
+            A row for each detection: `source`, `frame`, `time`, `label`, `score`, `x`, `y`, `width`
+            and `height`, then `mask` and the like if the job has them, and the inputs' columns.
+
+        Raises:
+            UnavailableError: pandas is not installed.
+            UsageError: The job has no labels or scores to filter by.
+        """
+        return self._store.detections(self.id, label=label, min_score=min_score)
+
+    def summary(self) -> records.Summary:
+        """Count what the job has found.
+
+        Returns:
+            Its labels, scores and causes of failure.
+        """
+        return self._store.summary(self.id)
+
+    def export(
+        self,
+        path: Location,
+        *,
+        format: str | None = None,
+        limit: int | None = None,
+        **conditions: Any,
+    ) -> None:
+        """Write the rows to a file or a folder, whole or not at all.
+
+        Args:
+            path: Where to write.
+            format: As `skerry results --format` takes it, where the extension does not tell.
+            limit: The most rows to write.
+            **conditions: Those of `results`.
+
+        Raises:
+            UsageError: The format is unknown or does not suit the job, or the path is a file that
+                the job reads, a graph, a job file or a database.
+
+        Example:
+            >>> job.export("cats.json", format="coco", label="cat")
+        """
+        self._store.export(self.id, path, format=format, limit=limit, **conditions)
+
+    def show(self, limit: int = 12, **conditions: Any) -> None:
+        """Look at the images with their results: inline in a notebook, and else on the web page.
+
+        For a job with no service, the page is served until Ctrl-C.
+
+        Args:
+            limit: The most images that a notebook shows.
+            **conditions: Those of `results`, for a notebook. The page has filters of its own.
+        """
+        if not notebooks.in_notebook():
+            self._store.open_page(self.id)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            self.export(drawn := Path(folder, "drawn"), format="images", limit=limit, **conditions)
+            notebooks.display(job_html.gallery(drawn))
+
+    def __repr__(self) -> str:
+        counts = f"{self.counts.ok:,} ok, {self.counts.failed:,} failed"
+        return f"<Job {self.id} {self.name!r} {self.state}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        return job_html.card(self, self.summary)
+
+
+def artifact_name(output: Mapping[str, Any] | str) -> str:
+    location = output.get("artifact") if isinstance(output, Mapping) else output
+    if not isinstance(location, str):
+        raise UsageError('this output is not an artifact, which has the key "artifact"')
+    return location.rpartition("/")[2]

@@ -1,0 +1,1 @@
+"""Jobs from Python with no service: `skerry.run` and `skerry.load_job`."""
