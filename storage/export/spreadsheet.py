@@ -7,8 +7,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from skerry.storage.export.detection_table import DetectionTable
 from skerry.storage.export.selection import Selection
 from skerry.storage.export.table import Table
+from skerry.storage.jobs import jobs
 
 # East Asian editions of Excel take the full-width signs for the plain ones.
 _FORMULA = re.compile(r"\s*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]")
@@ -16,7 +18,9 @@ _NEGATIVE = re.compile(r"-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 def pieces(selection: Selection) -> Iterator[bytes]:
-    table = Table.of(selection)
+    job, items = selection.job, Table.of(selection)
+    is_task = "labels" in job.roles.values() and jobs.spec_of(selection.database, job.id).task
+    table = DetectionTable.of(items) if is_task else items
     yield heading(table.headings())
     yield from map(line, table.records())
 
