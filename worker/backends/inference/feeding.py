@@ -68,6 +68,7 @@ class Feed:
     scale: tuple[float, ...]
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    batch: int = 1  # How many images the model insists on at once.
 
     @property
     def changes_numbers(self) -> bool:
@@ -148,11 +149,9 @@ def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing
     if port.shape is not None and len(port.shape) != len(layout):
         raise ModelError(f"the layout {layout} does not fit the model's input {port}")
     sizes = dict(zip(layout, port.shape or [UNKNOWN] * len(layout), strict=True))
-    if not sizes.get("n", 1) == 1:
-        raise ModelError(
-            f"the model's input {port} takes a batch of {sizes['n']}. "
-            "Export it with a batch of 1, or a dynamic one"
-        )
+    batch = 1 if sizes.get("n", 1) == 1 else sizes["n"]
+    if batch > 1 and len(layout) < 4:
+        raise fixed_batch(port)
     if not sizes.get("c", 1) == image.channels:
         raise ModelError(
             f"the model's input {port} takes {sizes.get('c', 1)}-channel images, got {image}. "
@@ -174,6 +173,7 @@ def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing
         scale=_per_channel("scale", wanted.scale, image),
         mean=_per_channel("mean", wanted.mean, image),
         std=_per_channel("std", wanted.std, image),
+        batch=batch,
     )
     if port.quantization:
         return _quantizing(feed, port, port.quantization)
@@ -183,6 +183,14 @@ def plan_feed(port: ModelPort, source: Image | VideoFrame, wanted: Preprocessing
         if not np.can_cast(image.dtype, port.dtype):
             raise ModelError(f"the model's input {port} cannot hold the pixels of {image}")
     return feed
+
+
+def fixed_batch(port: ModelPort) -> ModelError:
+    """For where a batch cannot be filled up, or its results told apart."""
+    return ModelError(
+        f"the model's input {port} takes a batch of {(port.shape or (0,))[0]}. "
+        "Export it with a batch of 1, or a dynamic one"
+    )
 
 
 def _quantizing(feed: Feed, port: ModelPort, quantization: Quantization) -> Feed:

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from skerry._internal.validation import quote, suggest
 from skerry.errors import ModelError
 from skerry.schema.job import Network
-from skerry.worker.backends.inference.feeding import Feed, ModelPort, plan_feed
-from skerry.worker.backends.inference.route import Route, Wire, check_tensor
+from skerry.worker.backends.inference.feeding import Feed, ModelPort, fixed_batch, plan_feed
+from skerry.worker.backends.inference.route import Route, Wire, batch_of, check_tensor, in_batches
 from skerry.worker.backends.inference.runtime import Engine, Session
 from skerry.worker.graph.backend import Activation, Quantization
 from skerry.worker.graph.ir.frames import VideoFrame
@@ -47,6 +48,7 @@ class BoundModel:
         if sorted(self._inputs) != sorted(port.name for port in open_ports):
             raise ModelError(f"`inputs` must name each of these once: {_list(open_ports)}")
         self._outputs = _choose("output", engine.outputs, network.outputs)
+        self._batch = _separable_batch(engine)
         self._sessions: dict[tuple[Feed | None, ...], Session] = {}
         self._routes: dict[Hashable, Route] = {}
 
@@ -100,16 +102,24 @@ class BoundModel:
                         f"the model's output {port} is no tensor of numbers. Name others in "
                         "`outputs`, or export the model without it"
                     )
-            if all(value.described for value in inputs):
-                for wire in self.wires(inputs):
-                    if wire.feed is None and wire.source is not None:
-                        tensor = inputs[wire.source]
-                        assert isinstance(tensor, Tensor)
-                        check_tensor(wire.port, tensor.shape, tensor.dtype)
+            is_described = all(value.described for value in inputs)
+            wires = self.wires(inputs) if is_described else ()
+            for wire in wires:
+                if wire.feed is None and wire.source is not None:
+                    tensor = inputs[wire.source]
+                    assert isinstance(tensor, Tensor)
+                    check_tensor(wire.port, tensor.shape, tensor.dtype)
         except ModelError as error:
             raise ModelError(f"{self.title}: {error}") from None
-        ports = [self.engine.outputs[index] for index in results]
+        ports = self._results(results, inputs)
         return [Tensor(shape=port.shape, dtype=port.graph_dtype) for port in ports]
+
+    def _results(self, results: Sequence[int], inputs: Sequence[Value]) -> tuple[ModelPort, ...]:
+        """As the graph gets them: of a fixed batch of images, the part of one."""
+        ports = tuple(self.engine.outputs[index] for index in results)
+        if not (self._batch > 1 and isinstance(inputs[0], Image | VideoFrame)):
+            return ports
+        return tuple(replace(port, shape=(1, *(port.shape or ())[1:])) for port in ports)
 
     def route(self, inputs: Sequence[Value], outputs: Outputs) -> Route:
         """Sizes play no part here, so a new size never reloads the network."""
@@ -120,13 +130,16 @@ class BoundModel:
                 feeds = tuple(wire.feed for wire in wires)
                 results = self.choose_results(outputs)
                 if feeds not in self._sessions:
-                    self._sessions[feeds] = self.engine.open(feeds)
-                ports = tuple(self.engine.outputs[index] for index in results)
+                    self._sessions[feeds] = in_batches(self.engine.open(feeds), batch_of(wires))
+                ports = self._results(results, inputs)
                 self._routes[key] = Route(self._sessions[feeds], wires, results, ports)
             return self._routes[key]
 
     def wires(self, inputs: Sequence[Value]) -> tuple[Wire, ...]:
-        return tuple(self._wire(port, inputs) for port in self.engine.inputs)
+        wires = tuple(self._wire(port, inputs) for port in self.engine.inputs)
+        if batch_of(wires) > self._batch:
+            raise fixed_batch(next(w.port for w in wires if w.feed and w.feed.batch > 1))
+        return wires
 
     def _wire(self, port: ModelPort, inputs: Sequence[Value]) -> Wire:
         if not port.dtype:
@@ -160,6 +173,14 @@ class BoundModel:
 
     def __repr__(self) -> str:
         return repr(self.tag)
+
+
+def _separable_batch(engine: Engine) -> int:
+    """The fixed batch of a model with one input of images and a row for each in every output."""
+    if len(engine.inputs) != 1 or len(engine.inputs[0].shape or ()) != 4:
+        return 1
+    first, *rest = [port.shape[0] if port.shape else 0 for port in engine.inputs + engine.outputs]
+    return first if known(first, *rest) and set(rest) == {first} else 1
 
 
 def _pixel_type(value: Value) -> Hashable:

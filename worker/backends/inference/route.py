@@ -1,7 +1,8 @@
 """How one node's values reach a model, and which results come back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,27 @@ def check_tensor(port: ModelPort, shape: tuple[int, ...], dtype: Any) -> None:
     else:
         return
     raise ModelError(f"the model's input {port} cannot take tensor {spell(shape)} {dtype}. {fix}")
+
+
+def batch_of(wires: Sequence[Wire]) -> int:
+    return max((wire.feed.batch for wire in wires if wire.feed), default=1)
+
+
+def in_batches(session: Session, size: int) -> Session:
+    """Requests of one image each, for a model that takes `size`. The last image fills the batch."""
+
+    def run(requests: Iterable[Sequence[Any]]) -> list[list[Any]]:
+        images, answers = (image for (image,) in requests), []
+        while group := list(islice(images, size)):
+            filled = group + group[-1:] * (size - len(group))
+            if len({image.shape for image in group}) == 1:
+                (results,) = session([[np.concatenate(filled)]])
+                answers += [[each[n : n + 1] for each in results] for n in range(len(group))]
+            else:
+                answers += [run([[image]])[0] for image in group]
+        return answers
+
+    return run if size > 1 else session
 
 
 def _dequantized(result: Any, port: ModelPort) -> Any:

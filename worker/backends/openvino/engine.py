@@ -70,7 +70,7 @@ class OpenVinoEngine(Engine):
         parameters: list[Any] = []
         for parameter, feed in zip(model.get_parameters(), feeds, strict=True):
             if feed is not None:
-                shape = [1, feed.height or -1, feed.width or -1, feed.channels]
+                shape = [feed.batch, feed.height or -1, feed.width or -1, feed.channels]
                 # The name is part of the disk cache's key, and a default one differs every time.
                 name = f"skerry_image_{len(parameters)}"
                 image = opset.parameter(shape, np.dtype(feed.source_dtype), name=name)

@@ -10,7 +10,7 @@ import numpy as np
 
 from skerry.errors import GraphError, ModelError, OpError
 from skerry.worker.backends.cpu.video.frames import pixels_of
-from skerry.worker.backends.inference.route import Wire
+from skerry.worker.backends.inference.route import Wire, batch_of
 from skerry.worker.backends.inference.runtime import Session
 from skerry.worker.backends.openvino.device import OpenVinoDevice
 from skerry.worker.backends.openvino.engine import substitute
@@ -42,6 +42,8 @@ def fed_from_outside(host: Node, graph: IR) -> set[str] | None:
     if host.traits.cuts or any(host.rule.spread(inputs)) or not host.network.engine.can_fuse:
         return None
     if not all(value is not None and value.described for value in inputs):
+        return None
+    if batch_of(_wires(host, graph)) > 1:
         return None
     outside = set()
     for wire in _wires(host, graph):

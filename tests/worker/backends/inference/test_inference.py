@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import helper
 
 import skerry
 from skerry import Image, ModelError, Tensor, ops
@@ -140,7 +141,6 @@ def test_names_choose_the_order_of_inputs_and_outputs(backend, path, on_node, op
             {},
             "takes 1-channel images.*`color` to gray, or use convert_color",
         ),
-        ({"shape": (2, 3, 8, 8)}, {}, "takes a batch of 2. Export it with a batch of 1"),
         ({"shape": (1, 3, 3, 3)}, {}, "Set the network's `layout` to nchw or nhwc"),
         ({"shape": (5,)}, {}, "does not take an image. Give it a tensor"),
         ({}, {"layout": "hwc"}, "the layout hwc does not fit"),
@@ -156,6 +156,29 @@ def test_a_model_that_does_not_fit_names_the_node_and_fix(backend, path, model, 
 
     with pytest.raises(ModelError, match=f'node "classify".*network "net".*{message}'):
         compile_network(models.identity(path, **model), image, backend=backend, **options)
+
+
+@pytest.mark.parametrize("count", [1, 3, 4])
+def test_a_fixed_batch_is_filled_up_and_each_image_gets_its_own_part(backend, path, count):
+    image, regions = Image("image"), skerry.Array("regions", of="rect")
+    outputs = {"each": ops.infer_list("net", image, regions), "whole": ops.infer("net", image)}
+    network = skerry.Network(models.channel_means(path, (3, 3, 8, 8)), backend=backend)
+    run = skerry.compile(skerry.Graph([image, regions], outputs), networks={"net": network})
+    stripes = np.repeat([10, 20, 30, 40], 2)[:, None, None] * np.ones((8, 8, 3))
+
+    found = run(stripes.astype(np.uint8), [(0, 2 * n, 8, 2) for n in range(count)])
+
+    assert_allclose(found["each"], [[[10 * n + 10] * 3] for n in range(count)])
+    assert_allclose(found["whole"], [[25] * 3])
+
+
+def test_a_fixed_batch_whose_results_are_mixed_is_refused(backend, path):
+    nodes = [helper.make_node("ReduceMean", ["image"], ["mean"], axes=[0, 2, 3], keepdims=0)]
+    ports = {"image": ("float32", (2, 3, 8, 8))}, {"mean": ("float32", (3,))}
+    image = Image("image", channels=3, dtype="uint8")
+
+    with pytest.raises(ModelError, match=r"takes a batch of 2\. Export it with a batch of 1"):
+        compile_network(models.save_model(path, nodes, *ports), image, backend=backend)
 
 
 def test_a_planar_image_is_refused(backend, path):

@@ -176,3 +176,13 @@ def test_a_small_batch_is_recorded_as_a_cuda_graph(models):
         run(PHOTO)
 
     assert len(run._target.models["net"].engine.function._graphs) == 1
+
+
+@each_device
+def test_a_fixed_batch_is_filled_up(tmp_path, device):
+    program = torch.export.export(Echo(), (torch.zeros(3, 3, 12, 16),))
+    torch.export.save(program, tmp_path / "three.pt2")
+
+    got = compiled(whole, tmp_path / "three.pt2", device)(PHOTO)["out"]
+
+    assert_array_equal(got, fed(PHOTO), strict=True)

@@ -3,7 +3,7 @@ from typing import Any
 
 from skerry.worker.backends.inference.feeding import Feed
 from skerry.worker.backends.inference.model import BoundModel, Outputs
-from skerry.worker.backends.inference.route import Wire, check_tensor
+from skerry.worker.backends.inference.route import Wire, batch_of, check_tensor
 from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.engine import TorchEngine
@@ -93,7 +93,8 @@ def _run(
     for start in range(0, count, engine.step):
         part = [data[start : start + engine.step] for data in inputs]
         results = engine.run([_fed(wire, part, engine) for wire in route.wires])
-        parts.append([results[index] for index in route.results])
+        own = slice(1) if batch_of(route.wires) > 1 else ...
+        parts.append([results[index][:, own] for index in route.results])
     return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
@@ -103,7 +104,8 @@ def _fed(wire: Wire, inputs: Sequence[Any], engine: TorchEngine) -> Any:
         return constant.expand(len(inputs[0]), *constant.shape).clone()
     data = inputs[wire.source]
     if wire.feed is not None:
-        return _as_tensor(data, wire.feed, engine)
+        tensor, copies = _as_tensor(data, wire.feed, engine), wire.feed.batch
+        return tensor.repeat_interleave(copies, dim=1) if copies > 1 else tensor
     if isinstance(data, Images):
         data = stack_of(data).squeeze(3)
     check_tensor(wire.port, tuple(data.shape[1:]), str(data.dtype).removeprefix("torch."))
