@@ -12,7 +12,7 @@ COPY skerry skerry
 COPY scheduler scheduler
 COPY storage storage
 COPY worker worker
-ARG EXTRAS=postgres,s3,parquet
+ARG EXTRAS=convert,postgres,s3,parquet
 # `convert` takes PyTorch's CPU build, which only PyTorch's own index has.
 RUN case "${EXTRAS}" in *convert*) export PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu;; esac \
     && python -m venv /opt/skerry && /opt/skerry/bin/pip install ".[${EXTRAS}]"
