@@ -84,6 +84,9 @@ class Known:
     def _media(self):
         return [["photo.png"]]
 
+    def _tasks(self):
+        return [["detect"]]
+
     def _datasets(self):
         return [[self._made("/v1/datasets")["name"]]]
 
