@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from skerry.errors import JobError
 from skerry.schema.tasks import DefaultModel
 from skerry.tasks.models import Models, named
 from skerry.tasks.options import Labels, Options
@@ -31,6 +32,9 @@ class ClassifyOptions(Options):
         description="Your own words to choose from, or a file of them. "
         "For a model with fixed classes, their names.",
     )
+    multi_label: bool = Field(
+        False, description="Score each of your words by itself, where several or none may hold."
+    )
 
 
 def classify(
@@ -50,7 +54,7 @@ def classify(
         within: Boxes, such as another block's. The task then runs on each, and gives one flat
             list, whose `parent` indexes those boxes.
         networks: As in a job file, by the tags that `skerry tasks` shows.
-        **options: `top` and `labels`.
+        **options: `top`, `labels` and `multi_label`.
 
     Returns:
         `labels` and `scores`, best first.
@@ -69,10 +73,15 @@ def _build(image: Any, models: Models, options: ClassifyOptions, within: Any) ->
     model = models.open(ZERO_SHOT if options.labels else FIXED)
     model.serving("classify")
     labels = model.labels(options.labels)
+    if options.multi_label and not model.family.takes_words:
+        raise JobError(
+            f"multi_label is for words of your own, and {model.name} has fixed classes. Leave it "
+            "out, or give labels and no model"
+        )
 
     def find(image: Any) -> dict[str, Any]:
-        probabilities = model.apply(image, "classify", labels)["probabilities"]
-        scores, classes = top_k(probabilities, k=options.top)
+        found = model.apply(image, "classify", labels, multi_label=options.multi_label)
+        scores, classes = top_k(found["probabilities"], k=options.top)
         return {"labels": named(classes, labels), "scores": scores}
 
     return in_regions(image, find, within=within)

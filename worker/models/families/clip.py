@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from skerry.errors import ModelError
 from skerry.schema.job import Network
 from skerry.worker.graph.ops.networks.inference import infer
 from skerry.worker.graph.ops.networks.scores import sigmoid, softmax
@@ -66,7 +67,9 @@ class Clip(Family):
         pixels = self._preparation.pixels(image)
         if request.task == "classify":
             logits = infer(tags["model"], pixels, outputs=("logits_per_image",))
-            return {"probabilities": self._probabilities(logits)}
+            # Among one word, that word would always be certain.
+            is_alone = request.options.get("multi_label") or len(request.labels) == 1
+            return {"probabilities": self._each_alone(logits) if is_alone else softmax(logits)}
         output = "image_embeds" if self._has_both_sides else self.features
         return embedding(infer(tags["image"], pixels, outputs=(output,)))
 
@@ -89,12 +92,15 @@ class Clip(Family):
     def _width(self) -> int:
         return int(self.repository.config.get("projection_dim", 512))
 
-    def _probabilities(self, logits: Any) -> Any:
-        return softmax(logits)
+    def _each_alone(self, logits: Any) -> Any:
+        raise ModelError(
+            f"{self.repository.name} can only choose among words, and cannot score one by itself. "
+            "Give two labels or more and no multi_label, or leave the model out to get SigLIP"
+        )
 
 
 class Siglip(Clip):
-    """It scores each word by itself, so that its scores do not sum to 1."""
+    """It is trained to score each word by itself, and so can do that too."""
 
     title = "SigLIP"
     kind = "siglip"
@@ -106,7 +112,7 @@ class Siglip(Clip):
     def _width(self) -> int:
         return int(self._text.get("projection_size") or self._text.get("hidden_size", 768))
 
-    def _probabilities(self, logits: Any) -> Any:
+    def _each_alone(self, logits: Any) -> Any:
         return sigmoid(logits)
 
 

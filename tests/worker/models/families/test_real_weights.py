@@ -124,7 +124,9 @@ def test_siglip_scores_words_as_its_pipeline_does(run, transformers, photos):
     pytest.importorskip("sentencepiece")
     pipeline = transformers.pipeline("zero-shot-image-classification", SIGLIP)
 
-    for row, photo in zip(run("classify", photos, labels=WORDS), photos, strict=True):
+    rows = run("classify", photos, labels=WORDS, multi_label=True)
+
+    for row, photo in zip(rows, photos, strict=True):
         assert_same_ranking(row, pipeline(opened(photo), candidate_labels=WORDS), slack=1e-2)
 
 

@@ -60,8 +60,24 @@ def test_images_are_scored_against_words_and_embedded(transformers, tmp_path, na
     found = compiled(tmp_path, "embed")(IMAGE)["embedding"]
 
     logits = expected.logits_per_image
-    assert_allclose(scores, logits.softmax(1) if name == "CLIP" else logits.sigmoid(), atol=1e-4)
+    assert_allclose(scores, logits.softmax(1), atol=1e-4)
     assert_allclose(found, expected.image_embeds[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("count", "options"), [(4, {"multi_label": True}), (1, {})])
+def test_only_siglip_scores_a_word_by_itself(transformers, tmp_path, count, options):
+    for name in ("siglip", "clip"):
+        (tmp_path / name).mkdir()
+    model, inputs = tiny_clip(transformers, tmp_path / "siglip", "Siglip")
+    publish(tmp_path / "siglip", model, inputs, ["logits_per_image", "image_embeds"])
+    tiny_clip(transformers, tmp_path / "clip", "CLIP")
+
+    found = compiled(tmp_path / "siglip", "classify", WORDS[:count], **options)(IMAGE)
+
+    expected = model(**inputs).logits_per_image.sigmoid().detach()
+    assert_allclose(found["probabilities"], expected[:, :count], atol=1e-4)
+    with pytest.raises(ModelError, match="can only choose among words"):
+        compiled(tmp_path / "clip", "classify", WORDS[:count], **options)
 
 
 def test_a_published_image_side_embeds_by_itself(transformers, tmp_path):
