@@ -98,7 +98,7 @@ def with_graph(spec: JobSpec) -> JobSpec:
 
 def _for_task(connection: Connection, spec: JobSpec, upload: Upload) -> JobSpec:
     """Labels travel in the job. The service resolves it, unless only this side sees a model."""
-    from skerry.tasks.jobs import named_models, resolved, with_checked_options
+    from skerry.tasks.jobs import named_models, resolved, warn_of, with_checked_options
 
     if upload == "never":
         return spec
@@ -108,6 +108,7 @@ def _for_task(connection: Connection, spec: JobSpec, upload: Upload) -> JobSpec:
     here = {each.model: paths_of_model(each.model) for each in named_models(spec).values()}
     if any(here.values()) and (upload == "always" or _unseen(connection, here)):
         return resolved(spec)
+    warn_of(spec, [model for model, paths in here.items() if paths])
     return spec
 
 

@@ -1,20 +1,33 @@
 """Turns a job that names a task into one with an ordinary graph and its networks."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
+from skerry.errors import ModelError
 from skerry.schema.job import TASKS_MODEL, JobSpec, Network
+from skerry.tasks.models import Models
 from skerry.tasks.registry import find_task
 from skerry.worker.graph.builder import Graph, ir_of
 from skerry.worker.graph.ir.values import Image
 from skerry.worker.graph.serde import json_format
+from skerry.worker.models.families import open_model
 
 
 def named_models(spec: JobSpec) -> dict[str, Network]:
     """The models that a task's job names itself, by tag. It reads nothing."""
     given = find_task(str(spec.task)).given_networks(spec.model, spec.networks)
     return {tag: network for tag, network in given.items() if network.model != TASKS_MODEL}
+
+
+def warn_of(spec: JobSpec, models: Collection[str]) -> None:
+    """Give these models' warnings here, for a job that the service will resolve out of sight."""
+    named = named_models(spec)
+    for tag, network in named.items():
+        if network.model in models:
+            with suppress(ModelError):  # The service judges what it sees.
+                Models(named).under(tag, open_model(network.model)).warn()
 
 
 def with_checked_options(spec: JobSpec) -> JobSpec:

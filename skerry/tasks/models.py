@@ -1,5 +1,6 @@
 """Opens the models of one use of a task, and puts their networks into its graph."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from skerry.worker.graph.ir.registry import default_bindings
 from skerry.worker.graph.ops.networks.scores import lookup
 from skerry.worker.models.families import open_model, reading
 from skerry.worker.models.family import Family, Request
+
+log = logging.getLogger(__name__)
 
 _HOW_IT_RUNS = {"backend", "precision", "options", "providers"}
 
@@ -28,15 +31,24 @@ class Model:
         return self.family.repository.name
 
     def serving(self, *tasks: str) -> str:
-        """The first of `tasks` that the model serves. The first of all is the user's."""
+        """The first of `tasks` that the model serves. The first of all is the user's.
+
+        A model that will serve gives its warnings here.
+        """
         for task in tasks:
             if task in self.family.tasks:
+                self.warn()
                 return task
         own = "segment" if "masks" in self.family.tasks else self.family.tasks[0]
         raise ModelError(
             f"{self.name} is a model for {own}, not for {tasks[0]}. Run "
             f"`skerry run {own}` with it, or leave the model out to get the default"
         )
+
+    def warn(self) -> None:
+        with reading(self.family.repository):
+            for caveat in self.family.caveats(self.settings):
+                log.warning("%s: %s.", self.tag, caveat)
 
     def labels(self, given: Sequence[str] | None) -> tuple[str, ...]:
         """The name of each class. There may be none, for a file without metadata."""

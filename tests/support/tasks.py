@@ -11,17 +11,17 @@ NAMES = ("red", "green", "no")  # YAML would read the last as a boolean.
 BOXES = {"red": [4, 4, 16, 16], "green": [24, 24, 16, 16], "no": [44, 44, 16, 16]}
 
 
-def color_detector(path, names=NAMES):
+def color_detector(path, names=NAMES, batch=1):
     """Class c has a fixed box, and scores the mean of channel c, in RGB."""
-    boxes, cells = np.zeros((1, 4, 84), np.float32), np.eye(3, 84, dtype=np.float32)[None]
-    boxes[0, :, :3] = np.transpose([(x + w / 2, y + h / 2, w, h) for x, y, w, h in BOXES.values()])
+    boxes, cells = np.zeros((batch, 4, 84), np.float32), np.eye(3, 84, dtype=np.float32)[None]
+    boxes[..., :3] = np.transpose([(x + w / 2, y + h / 2, w, h) for x, y, w, h in BOXES.values()])
     nodes = [
         helper.make_node("ReduceMean", ["images"], ["means"], axes=[2, 3], keepdims=0),
         helper.make_node("Unsqueeze", ["means", "last"], ["column"]),
         helper.make_node("Mul", ["column", "cells"], ["scores"]),
         helper.make_node("Concat", ["boxes", "scores"], ["output0"], axis=1),
     ]
-    ports = {"images": ("float32", (1, 3, 64, 64))}, {"output0": ("float32", (1, 7, 84))}
+    ports = {"images": ("float32", (batch, 3, 64, 64))}, {"output0": ("float32", (batch, 7, 84))}
     model = onnx.load(
         save_model(path, nodes, *ports, {"boxes": boxes, "cells": cells, "last": [2]})
     )

@@ -128,6 +128,15 @@ def test_the_client_sends_a_model_and_labels_that_only_it_sees(tmp_path, client,
     assert labels_of(callers, sent.id)[1] == labels_of(callers, seen.id)[1] == ["ruby"]
 
 
+def test_a_submitter_is_told_what_is_assumed(client, folder, caplog):  # noqa: F811
+    color_detector(folder / "bare.onnx", names=None)
+
+    client.submit("detect", "photos", model="bare.onnx")
+
+    here = [each.message for each in caplog.records if each.threadName == "MainThread"]
+    assert sum("does not say how to feed it" in message for message in here) == 1
+
+
 def test_the_client_sends_the_model_of_a_block(tmp_path, client, callers):  # noqa: F811
     image = skerry.Image("image")
     found = skerry.tasks.detect(image, model=color_detector(tmp_path / "mine.onnx"))

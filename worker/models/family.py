@@ -4,7 +4,7 @@ A family imports no PyTorch and no runtime until one of its wrappers is called.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -116,6 +116,10 @@ class Family(ABC):
     @abstractmethod
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
         """The task's outputs by name, from built-in ops. `tags` has the keys of `networks`."""
+
+    def caveats(self, settings: Collection[str]) -> list[str]:
+        """What its user must be told, who has set these keys of its network."""
+        return []
 
     def wrappers(self) -> Mapping[str, Wrapper]:
         """How to convert each part, for a repository that has only safetensors."""

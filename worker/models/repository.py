@@ -59,7 +59,10 @@ class Repository:
             return
         path = Path(model).expanduser().absolute()
         if not exists(path) or not (path.is_dir() or path.is_file()):
-            raise ModelError(f"there is no file or folder {path}")
+            raise ModelError(
+                f"there is no file or folder {path}. Give the path of an ONNX or OpenVINO file, or "
+                "a repository of Hugging Face as OWNER/NAME"
+            )
         folder = path if path.is_dir() else path.parent
         if folder.name in _SUBFOLDERS and not exists(folder / "config.json"):
             folder = folder.parent if exists(folder.parent / "config.json") else folder

@@ -64,6 +64,12 @@ def _unknown(repository: Repository) -> str:
         return f"{name} holds no model: it has no config.json, and no ONNX or OpenVINO file"
     # Reading the file also tells if it is cut short, or no model at all.
     kind = config.get("model_type") or config.get("architecture") or repository.metadata.get("task")
+    if not kind and repository.model_file:
+        return (
+            f"{name} does not say what it is, and its inputs and outputs are not those of a "
+            "classifier, a YOLO, an SSD or YuNet. Build a graph around it with ops.infer, and bind "
+            "it with --net TAG=FILE"
+        )
     what = f"is a {quote(kind)} model" if kind else "does not say what it is"
     if config.get("auto_map"):
         what += " that brings its own code, which Skerry never runs"

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
@@ -99,6 +99,14 @@ class Ultralytics(Family):
         if self.said["task"] == "classify" and self._layout == "v5":
             scaling |= {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
         return {"model": self.network(**scaling)}
+
+    def caveats(self, settings: Collection[str]) -> list[str]:
+        batch = next(iter(self.repository.inputs.values()))[0] or 1
+        slow = (
+            f"{self.repository.name} has a fixed batch of {batch}, so each image costs as much as "
+            f"{batch}. For speed, export it with batch=1 or dynamic=True"
+        )
+        return [slow] if batch > 1 else []
 
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
         task, tag = self.said["task"], tags["model"]

@@ -1,10 +1,11 @@
 """ONNX and OpenVINO files that say nothing of themselves, and are known by their shapes alone.
 
-Each is fed as nearly all models of its shape are. A job's own binding says otherwise.
+Each is fed as most models of its shape are, and its user is told so, until the job's own binding
+says how.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +21,7 @@ from skerry.worker.models.headers import Shape
 from skerry.worker.models.repository import Repository
 
 _STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))
+_NUMBERS = ("color", "scale", "mean", "std")
 
 
 def _ports(repository: Repository) -> tuple[Shape, list[Shape]]:
@@ -41,6 +43,25 @@ def _size(image: Shape, usual: int) -> tuple[int, int]:
     return width or usual, height or usual
 
 
+def _assumption(family: Family, settings: Collection[str]) -> list[str]:
+    """The numbers are written as a job file takes them, so that they can be copied and changed."""
+    if not (open_keys := [key for key in _NUMBERS if key not in settings]):
+        return []
+    [network] = family.networks(Request(family.tasks[0])).values()
+    assumed = ", ".join(f"{key}: {_written(getattr(network, key))}" for key in open_keys)
+    return [
+        f"{family.repository.name} does not say how to feed it, so Skerry assumes {{{assumed}}}. "
+        "If it was trained otherwise, its answers are wrong. To correct or confirm this, put those "
+        "keys under its tag in a job file's `networks`"
+    ]
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, tuple):
+        return _written(value[0]) if len(value) == 1 else f"[{', '.join(map(_written, value))}]"
+    return value if isinstance(value, str) else f"{value:.6g}"
+
+
 class _Unmarked(Family):
     title = "files with no metadata"
     rank = 10
@@ -48,6 +69,9 @@ class _Unmarked(Family):
     @property
     def image(self) -> Shape:
         return _ports(self.repository)[0]
+
+    def caveats(self, settings: Collection[str]) -> list[str]:
+        return _assumption(self, settings)
 
     def _color(self, usual: str) -> str:
         return "gray" if self.image[3 if _channels_last(self.image) else 1] == 1 else usual
@@ -124,6 +148,9 @@ class UnmarkedYolo(Ultralytics):
     def labels(self) -> tuple[str, ...]:
         """An OpenVINO export keeps them in its own file too, with `_` for a space."""
         return tuple(self.repository.metadata.get("labels", "").split())
+
+    def caveats(self, settings: Collection[str]) -> list[str]:
+        return super().caveats(settings) + _assumption(self, settings)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -84,8 +84,9 @@ def require_success(response: "httpx.Response", address: Address) -> None:
         )
     if status == 403:
         raise ModelError(
-            f"the hub, or a proxy before it, refuses {address.repo} (403). Check that HF_TOKEN may "
-            "read it, or download it elsewhere and give its folder"
+            f"the hub, or a proxy before it, refuses {address.repo} (403). Check the spelling "
+            "and that HF_TOKEN may read it, or download it elsewhere and give its folder with "
+            "--model or --net"
         )
     raise _unreachable(address, f"it answers {status}")
 
