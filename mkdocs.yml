@@ -33,6 +33,7 @@ nav:
       - how-to/service.md
       - how-to/deploy.md
       - how-to/disk-space.md
+      - how-to/delivery.md
       - how-to/contribute.md
   - Reference:
       - reference/cli.md
