@@ -1,7 +1,7 @@
 """Merges the sorted rows of two jobs, holding a few at a time, and counts where they disagree."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
 from skerry._internal.validation import quote, suggest
@@ -22,8 +22,13 @@ def compare_jobs(
     rules: Rules,
     limit: int | None,
     each: Callable[[Difference], object] = lambda _: None,
+    *,
+    pairs: Sequence[tuple[Job, Job]] = (),
 ) -> Diff:
-    """The report keeps `limit` differences, or fewer large ones. `each` is called with all."""
+    """The report keeps `limit` differences, or fewer large ones. `each` is called with all.
+
+    With `pairs`, it is their rows that are compared, in the way of `a` and `b`.
+    """
     for job in (a, b):
         if not job.state.ended:
             raise ConflictError(
@@ -34,7 +39,11 @@ def compare_jobs(
     counts = _Counts(a, b, rules)
     kept: list[Difference] = []
     changes = 0
-    for old, new in _paired(_ordered(a, rows_of(a.id)), _ordered(b, rows_of(b.id))):
+    paired = (
+        _paired(_ordered(one, rows_of(one.id)), _ordered(other, rows_of(other.id)))
+        for one, other in pairs or [(a, b)]
+    )
+    for old, new in chain.from_iterable(paired):
         if difference := counts.add(old, new):
             each(difference)
             if limit is None or (len(kept) < limit and changes < _KEPT_CHANGES):
