@@ -12,7 +12,7 @@ from skerry.access.urls import BUCKETS, USUAL_NAMES, is_remote, scheme_of
 from skerry.errors import JobError, UsageError
 from skerry.schema.date_templates import check_template, expand, is_dated
 from skerry.schema.export_formats import FORMATS, partition_format
-from skerry.schema.records import ResultFilter
+from skerry.schema.records import Job, ResultFilter
 
 _OTHER_FIELD = re.compile(r"\{(?!date[:}]|job\})[^{}/]*\}")
 
@@ -109,3 +109,8 @@ class ExportSpec(_Rows):
             )
         to = expand([self.to], day, day)[0] if day else self.to
         return self.model_copy(update={"to": to.replace("{job}", job_id)})
+
+
+def origin_of(job: Job) -> dict[str, str | None]:
+    """What an export adds to each row, so that the rows of many jobs can be read together."""
+    return {"job": job.id, "day": job.day.isoformat() if job.day else None, "model": job.model}

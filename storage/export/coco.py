@@ -10,8 +10,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from skerry.schema import masks, poses
+from skerry.schema.selections import origin_of
 from skerry.storage.export.classes import Classes, images
-from skerry.storage.export.selection import Row, Selection, of_job
+from skerry.storage.export.selection import Row, Selection
 
 # Models number the 80 classes of the COCO dataset from 0. Its own files have these ids, with gaps.
 _COCO_NAMES = (
@@ -32,7 +33,7 @@ def pieces(selection: Selection) -> Iterator[bytes]:
     is_coco = classes.names == dict(enumerate(_COCO_CATEGORIES.values()))
     category_ids = dict(enumerate(_COCO_CATEGORIES)) if is_coco else {}
     points: dict[int, int] = {}  # How many key points each class has.
-    info = {"description": selection.job.name, **of_job(selection.job)}
+    info = {"description": selection.job.name, **origin_of(selection.job)}
     yield b'{"info":%b,"licenses":[],\n"images":[' % to_json(info)
     with tempfile.TemporaryFile() as annotations:
         for position, (row, detections) in enumerate(images(selection, classes)):

@@ -9,12 +9,13 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
 from skerry.access.policy import AccessPolicy
 from skerry.schema.records import Job, ResultFilter
+from skerry.schema.selections import origin_of
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.export.cell_types import CellType
@@ -26,11 +27,6 @@ Row = dict[str, Any]
 
 _FEWEST, _MOST, _DETECTIONS = 16, 250, 20_000  # What a page may hold.
 _IN_MEMORY = 1 << 20
-
-
-def of_job(job: Job) -> Row:
-    """What an export adds to each row, so that the rows of many jobs can be read together."""
-    return {"job": job.id, "day": job.day and job.day.isoformat(), "model": job.model}
 
 
 class Snapshot:
@@ -50,7 +46,7 @@ class Snapshot:
         whole: bool = False,
     ) -> None:
         """A job that is known to be `whole` is read in sorted order, though it has not ended."""
-        self._of_job = of_job(job)
+        self._of_job = origin_of(job)
         self._database, self._job_id, self._only, self._limit = database, job.id, only, limit
         self._start = cursors.start(database, job.id, following=False)
         if whole:
@@ -92,6 +88,17 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Snapshots:
+    """The rows of several jobs, one job after the other."""
+
+    parts: tuple[Iterable[Row], ...]
+    limit: int | None
+
+    def __iter__(self) -> Iterator[Row]:
+        return islice(chain.from_iterable(self.parts), self.limit)
+
+
+@dataclass(frozen=True)
 class ClassList:
     """The classes that an output of labels draws on, in the order of their numbers."""
 
@@ -111,7 +118,7 @@ class Selection:
     class_lists: Callable[[], Mapping[str, ClassList]] = dict  # By output of labels.
     # Limits which sources may be read again, beside the job's own.
     policy: AccessPolicy | None = None
-    others: tuple[str, ...] = ()  # The ids of further jobs that some of the rows come from.
+    others: tuple[Job, ...] = ()  # Further jobs that some of the rows come from.
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

@@ -70,8 +70,10 @@ class Table:
 
 
 def _outputs(selection: Selection) -> list[str]:
-    document = json.loads(graphs.document(selection.database, selection.job.graph))
-    return [output["name"] for output in document.get("outputs", ())] or _of_a_row(selection)
+    digests = dict.fromkeys(job.graph for job in (selection.job, *selection.others))
+    documents = (json.loads(graphs.document(selection.database, each)) for each in digests)
+    names = (output["name"] for document in documents for output in document.get("outputs", ()))
+    return list(dict.fromkeys(names)) or _of_a_row(selection)
 
 
 def _of_a_row(selection: Selection) -> list[str]:
@@ -83,6 +85,6 @@ def _of_a_row(selection: Selection) -> list[str]:
 
 def _manifest_columns(selection: Selection) -> list[str]:
     with selection.database.read() as connection:
-        jobs = (selection.job.id, *selection.others)
-        names = (name for job in jobs for name in job_sources.column_names(connection, job))
+        jobs = (selection.job, *selection.others)
+        names = (name for job in jobs for name in job_sources.column_names(connection, job.id))
         return list(dict.fromkeys(names))
