@@ -121,4 +121,5 @@ def test_a_stored_job_file_and_its_graph_compute_what_they_did(release, name, tm
 
     skerry("run", root / "files" / f"{name}.yaml", "--out", out, status=3 * job["counts"]["failed"])
 
-    assert list(differences(_meaning(rows), _meaning(json_lines(out.read_text())))) == []
+    exported = [{key: row[key] for key in rows[0]} for row in json_lines(out.read_text())]
+    assert list(differences(_meaning(rows), _meaning(exported))) == []

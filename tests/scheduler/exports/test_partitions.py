@@ -81,12 +81,12 @@ def test_a_job_succeeds_only_once_its_rows_are_there(exporting, tmp_path):
     export = {"to": "lake/found/day={date}/", "format": "parquet"}
     job_id = exporting.computed(export, day="2026-03-01")
     waiting = jobs.get(exporting.database, job_id)
-    assert (waiting.state, waiting.export.state) == ("running", "pending")
+    assert (waiting.state, waiting.exported.state) == ("running", "pending")
 
     deliver_due(exporting.settings, exporting.database)
 
     job = jobs.get(exporting.database, job_id)
-    assert (job.state, job.export.state, job.day) == ("succeeded", "delivered", date(2026, 3, 1))
+    assert (job.state, job.exported.state, job.day) == ("succeeded", "delivered", date(2026, 3, 1))
     table = pq.read_table(tmp_path / "lake/found").to_pydict()
     assert table["source"] == sorted(map(str, exporting.jobs.photos.iterdir()))
     assert (table["day"], table["job"]) == (["2026-03-01"] * 5, [job_id] * 5)
@@ -99,14 +99,14 @@ def test_an_older_job_never_replaces_a_newer_one_even_once_that_is_deleted(expor
 
     job = exporting.attempted(older)
 
-    assert (job.state, job.export.state) == ("succeeded", "superseded")
+    assert (job.state, job.exported.state) == ("succeeded", "superseded")
     assert jobs_in(tmp_path / "out/results.jsonl") == [newer] * 5
 
 
 def test_an_attempt_that_was_killed_is_made_again_and_cannot_come_back(exporting, tmp_path):
     older, newer = exporting.computed("out"), exporting.computed("out")
     stalled = exports.claim(exporting.database, 60, older)
-    assert exporting.attempted(newer).export.attempts == 0  # The place is taken.
+    assert exporting.attempted(newer).exported.attempts == 0  # The place is taken.
     exporting.change(update(ExportPlaceRow).values(expires=0))
     assert exporting.attempted(newer).state == "succeeded"
 
@@ -114,7 +114,7 @@ def test_an_attempt_that_was_killed_is_made_again_and_cannot_come_back(exporting
 
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["results.jsonl"]
     assert jobs_in(tmp_path / "out/results.jsonl") == [newer] * 5
-    assert exporting.attempted(older).export.state == "superseded"
+    assert exporting.attempted(older).exported.state == "superseded"
 
 
 def test_a_write_that_outlasted_its_lease_has_the_newest_job_delivered_again(exporting, tmp_path):
@@ -139,16 +139,16 @@ def test_a_long_outage_fails_the_job_and_its_end_mends_it(exporting, tmp_path):
 
     assert {job.state for job in states[:-1]} == {"running"}
     assert states[0].notice.startswith("not delivered yet: cannot write")
-    assert (states[-1].state, states[-1].export.state) == ("failed", "failed")
+    assert (states[-1].state, states[-1].exported.state) == ("failed", "failed")
     (tmp_path / "mount").unlink()
     job = exporting.attempted(job_id)
-    assert (job.state, job.error, job.export.state) == ("succeeded", None, "delivered")
+    assert (job.state, job.error, job.exported.state) == ("succeeded", None, "delivered")
 
 
 def test_a_cancelled_job_delivers_nothing_until_it_is_retried(exporting, tmp_path):
     job_id = exporting.computed("out.csv")
     control.cancel(exporting.database, job_id)
-    assert exporting.attempted(job_id).export.state == "skipped"
+    assert exporting.attempted(job_id).exported.state == "skipped"
     assert not (tmp_path / "out.csv").exists()
 
     control.retry(exporting.database, job_id)
@@ -164,7 +164,7 @@ def test_a_failed_job_leaves_the_earlier_export(exporting, tmp_path):
 
     bad = exporting.run("out")
 
-    assert (bad.state, bad.export.state) == ("failed", "skipped")
+    assert (bad.state, bad.exported.state) == ("failed", "skipped")
     assert jobs_in(tmp_path / "out/results.jsonl") == [good.id] * 5
 
 
@@ -186,7 +186,7 @@ def test_a_bucket_gets_the_export_after_an_outage(exporting, s3, monkeypatch):  
     monkeypatch.setattr("skerry.access.urls.ATTEMPTS", 1)
     job_id = exporting.computed(f"s3://{s3.bucket}/found/")
     s3.failures["PUT"] = 1000
-    assert exporting.attempted(job_id).export.error
+    assert exporting.attempted(job_id).exported.error
 
     s3.failures.clear()
 

@@ -26,8 +26,10 @@ from tests.support.queue import DIGEST, PROVENANCE, claim, commit, new_job
 ROLES = {"labels": "labels", "scores": "scores"}
 FRAMES = {"\ufffeframes": {"0": {"n": 0}, "5": {"n": 5}}}
 QUERIES = [
-    "SELECT * FROM items ORDER BY item_id",
-    "SELECT * FROM detections ORDER BY item_id, number",
+    "SELECT item_id, job_id, job_name, source, frame, time, width, height, status, error, "
+    "detections, outputs, columns, decode_ms, run_ms FROM items ORDER BY item_id",
+    "SELECT item_id, job_id, job_name, source, frame, time, number, label, score, x, y, width, "
+    "height FROM detections ORDER BY item_id, number",
     "SELECT id, job_id, source, frame, run_ms, provenance_id FROM results ORDER BY id",
     "SELECT job_id, number, source, fingerprint, address FROM sources ORDER BY 1, 2",
 ]
