@@ -245,7 +245,7 @@ def _record(row: Any) -> Job:
         roles=row.roles or {},
         counts=Counts.model_validate(row, from_attributes=True),
         timings=row.timings or [],
-        progress=min(round(row.work_done / max(row.sources, 1), 9), 1),
+        progress=min(round(row.work_done / row.sources, 9), 1) if row.sources else int(row.listed),
         listed=row.listed,
         created_at=row.created_at,
         started_at=row.started_at,
