@@ -56,7 +56,7 @@ def _outlasting(doomed: ColumnElement[bool]) -> dict[HolderKind, Any]:
         return dict(references.EXISTS)
     job = exists().where(JobRow.id == ReferenceRow.name, doomed.is_not(True))
     kept = select(JobRow.key).where(doomed.is_not(True))
-    listed = JobSourceRow.job_key.in_(kept), JobSourceRow.entry_id == ReferenceRow.number
+    listed = JobSourceRow.job_key.in_(kept), JobSourceRow.has_entry(ReferenceRow.number)
     return {
         **references.EXISTS,
         HolderKind.JOB: job,

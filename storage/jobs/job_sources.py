@@ -15,6 +15,7 @@ from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.statements import AS_WRITTEN, by_index, run
 from skerry.storage.tables import JobRow, JobSourceRow, SourceBlockRow, SourceEntryRow
 from skerry.storage.tables.encoding import dumps, loads, storable
+from skerry.storage.tables.sources import ENTRY_GROUP
 
 BLOCK_ENTRIES = 4096  # It is part of what is stored.
 
@@ -30,9 +31,10 @@ _NEIGHBOURS = (
 
 def _listed_as(job: str, entry: str) -> str:
     """An entry's number in a job, or NULL. An equality could be sought in the job's other index."""
+    ours, its = f"(m.entry_id {ENTRY_GROUP})", f"({entry} {ENTRY_GROUP})"
     return (
-        f"(SELECT CASE WHEN m.entry_id = {entry} THEN m.number END FROM job_sources m "
-        f"WHERE m.job_key = {job} AND m.entry_id >= {entry} ORDER BY m.entry_id LIMIT 1)"
+        f"(SELECT m.number FROM job_sources m WHERE m.job_key = {job} AND m.entry_id = {entry} "
+        f"AND {ours} BETWEEN {its} AND {its} ORDER BY {ours} LIMIT 1)"
     )
 
 

@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Index
+from sqlalchemy import BigInteger, ColumnElement, Index, literal_column, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName, fill_pages
+
+# A job's sources are indexed by groups of entries, since PostgreSQL stores a repeated key once:
+# 8 bytes a file, not 28. A query must spell the group just so.
+ENTRY_GROUP = ">> 4"
 
 
 class SourceEntryRow(Base):
@@ -27,7 +31,10 @@ class JobSourceRow(Base):
     """Each night adds one for each file, so every byte of it and of its indexes counts."""
 
     __tablename__ = "job_sources"
-    __table_args__ = (Index(None, "job_key", "entry_id"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        Index("ix_job_sources_entries", "job_key", text(f"(entry_id {ENTRY_GROUP})")),
+        {"sqlite_with_rowid": False},
+    )
 
     job_key: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
@@ -35,8 +42,14 @@ class JobSourceRow(Base):
     address: Mapped[str | None]  # The URL to fetch, where `source` leaves out its secrets.
     split_as: Mapped[str | None]  # Of a video in segments: the version that they all have read.
 
+    @classmethod
+    def has_entry(cls, entry_id: Any) -> ColumnElement[bool]:
+        shift, bits = ENTRY_GROUP.split()
+        ours, its = (each.op(shift)(literal_column(bits)) for each in (cls.entry_id, entry_id))
+        return (cls.entry_id == entry_id) & (ours.self_group() == its.self_group())
 
-fill_pages(JobSourceRow, "pk_job_sources", "ix_job_sources_job_key_entry_id")
+
+fill_pages(JobSourceRow, "pk_job_sources", "ix_job_sources_entries")
 
 
 class SourceBlockRow(Base):

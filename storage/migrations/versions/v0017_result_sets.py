@@ -152,9 +152,9 @@ def _create_tables() -> dict[str, sa.Table]:
         "job_key number",
         *required(job_key=_INT, number=_INT, entry_id=_BIG),
         *optional(address=_TEXT, split_as=_TEXT),
-        by="job_key entry_id",
         sqlite_with_rowid=False,
     )
+    op.execute("CREATE INDEX ix_job_sources_entries ON job_sources (job_key, (entry_id >> 4))")
     table(
         "source_blocks",
         "block job_key",
@@ -240,7 +240,7 @@ def _create_tables() -> dict[str, sa.Table]:
         *optional(example=_TEXT),
     )
     if op.get_bind().dialect.name == "postgresql":
-        for index in ("pk_job_sources", "ix_job_sources_job_key_entry_id", "pk_result_links"):
+        for index in ("pk_job_sources", "ix_job_sources_entries", "pk_result_links"):
             op.execute(f"ALTER INDEX {index} SET (fillfactor = 100)")
     return tables
 

@@ -32,6 +32,8 @@ def schema_of(connection):
     if connection.dialect.name == "sqlite":
         counted = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"
         schema["never reuse an id"] = set(connection.scalars(text(counted)))
+        unreflected = "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql LIKE '%))'"
+        schema["by expressions"] = set(connection.scalars(text(unreflected)))
     schema["revision"] = connection.scalar(text("SELECT version_num FROM skerry_version"))
     return schema
 
