@@ -1,4 +1,4 @@
-"""Spares the garbage collector the objects that stay until the process ends."""
+"""Spares the garbage collector the objects that it would search in vain."""
 
 import gc
 from collections.abc import Iterator
@@ -14,3 +14,12 @@ def frozen_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def expect_many_objects() -> None:
+    """For a process that reads rows. Each box is several containers, and none is in a cycle.
+
+    By default the collector searches a page of them again and again, for half of all the time,
+    and no other thread runs meanwhile. Not for workers, where a cycle may hold an image.
+    """
+    gc.set_threshold(20_000)

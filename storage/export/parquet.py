@@ -216,6 +216,8 @@ def _written(spool: IO[bytes], headings: list[str], columns: Columns) -> Iterato
                 yield from sink.taken()
         if group:
             writer.write_table(pa.Table.from_batches(group))
+    del group
+    pa.default_memory_pool().release_unused()  # Or the API would keep it for good.
     yield from sink.taken()
 
 

@@ -22,7 +22,8 @@ from skerry.storage.results.cursors import Cursor
 from skerry.storage.tables import JobRow, ProvenanceRow, ResultRow
 from skerry.storage.tables.encoding import loads
 
-PAGE_BYTES = 2_000_000  # Of stored outputs. A page has at least one row, whatever its size.
+# Of stored outputs, which as objects take some twenty times that. A page has at least one row.
+PAGE_BYTES = 1_000_000
 _ROW_BYTES = 200  # What a row weighs apart from its outputs.
 
 _JOB = select(JobRow.key, JobRow.roles).where(JobRow.id == bindparam("job"))

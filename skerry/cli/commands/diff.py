@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skerry._internal.gc_freeze import expect_many_objects
 from skerry._internal.terminal import say
 from skerry.cli import exporting, options, readers
 from skerry.cli.terminal import print_json
@@ -55,6 +56,7 @@ def diff(
     if math.isnan(min_agreement):  # It would pass every gate.
         raise UsageError("--min-agreement must be a number from 0 to 1")
     rules = Rules.parse(outputs=output, iou=iou, tolerance=tolerance, cosine=cosine)
+    expect_many_objects()
     reader = readers.open_reader()
     jobs = reader.job(a), reader.job(b)
     with _writing(out, reader, jobs) as write:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from skerry._internal.gc_freeze import expect_many_objects
 from skerry._internal.terminal import plain, say
 from skerry.cli import exporting, options, readers
 from skerry.cli.terminal import print_json
@@ -109,6 +110,7 @@ def results(
     from skerry.cli.tables import job_tables
     from skerry.storage.export import json_lines
 
+    expect_many_objects()
     destination = exporting.destination_of(out, format)
     reader = readers.open_reader()
     job = reader.job(job_id)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skerry._internal.gc_freeze import frozen_objects
+from skerry._internal.gc_freeze import expect_many_objects, frozen_objects
 from skerry._internal.terminal import say
 from skerry.cli import options
 from skerry.cli.options import use_plugins
@@ -145,6 +145,7 @@ def api(port: options.Port = DEFAULT_PORT, host: options.Host = "127.0.0.1") -> 
     with frozen_objects():
         from skerry.scheduler.api.app import serve
 
+    expect_many_objects()
     with _part("api") as settings:
         serve(settings, host, port)
 
