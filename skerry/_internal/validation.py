@@ -98,13 +98,14 @@ def _nearest(word: object, choices: Sequence[str]) -> str:
     affordable = 200_000 // max(len(text) ** 2, 200)  # Long words are far dearer to compare.
     for choice in get_close_matches(text, choices[:affordable], n=5):
         ours, theirs = fold_key(text), fold_key(choice)
+        least = 0.75 if ours[:1] == theirs[:1] else 0.85  # A first letter is seldom mistyped.
         if (
             ours in theirs
             or theirs in ours
             or ours[:3] == theirs[:3]
             or sorted(ours) == sorted(theirs)
             or (len(ours) == len(theirs) and sum(map(str.__ne__, ours, theirs)) == 1)
-            or SequenceMatcher(None, ours, theirs).ratio() >= 0.75
+            or SequenceMatcher(None, ours, theirs).ratio() >= least
         ):
             return choice
     return ""
