@@ -104,7 +104,9 @@ def _draw_call(rng, op, pool):
             chosen.append(rng.choice(fitting[-3:] if rng.random() < 0.5 else fitting))
     try:
         params = op.read_params(draw_params(rng, op), [None] * len(ports))
-        shapes = op.infer([shape for _, shape in chosen], params, op.count_results(params))
+        shapes = op.infer(
+            [shape for _, shape in chosen], params, op.count_results(params, len(ports))
+        )
     except skerry.GraphError:
         return None
     return ([value for value, _ in chosen], params, shapes) if all(map(_is_small, shapes)) else None

@@ -72,7 +72,7 @@ def strip_graph(seed, size=None, calls=8):
             values, shapes = zip(*(_draw_argument(rng, noise, p, pool) for p in ports), strict=True)
             try:
                 params = op.read_params(draw_params(rng, op), [None] * len(ports))
-                results = op.infer(shapes, params, op.count_results(params))
+                results = op.infer(shapes, params, op.count_results(params, len(shapes)))
             except skerry.GraphError:
                 continue
             if not isinstance(results[0], Image) or results[0].height <= 2 * size[0]:
