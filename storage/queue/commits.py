@@ -23,7 +23,7 @@ class Outcome:
     sources_read: int  # From the chunk's start. The others go back to the queue.
     seconds: float
     timings: Sequence[dict[str, Any]] = ()
-    # The segments of the videos that were split instead of run, by the source's number.
+    # The segments that remain of the sources that were split, by the source's number.
     splits: Mapping[int, Sequence[Segment]] = field(default_factory=dict)
     reused: reuse.Reuse = field(default_factory=reuse.Reuse)
     skipped: Mapping[str, str] = field(default_factory=dict)  # Sources with no items, and why.
@@ -84,7 +84,11 @@ def _numbers(lease: Lease) -> dict[str, int]:
 def _add_sources(connection: Connection, lease: Lease, outcome: Outcome, gain: Commit) -> int:
     """Returns how many are finished. One whose earlier set has gone meanwhile is queued again."""
     numbers, reused = _numbers(lease), outcome.reused
-    gain.add(numbers, reuse.versions(lease, reused), begun=lease.kept)
+    versions = reuse.versions(lease, reused)
+    for number in outcome.splits:  # It may have its first rows now, but is not on offer yet.
+        source = lease.sources[lease.numbers.index(number)]
+        versions[source] = versions[source]._replace(key=None)
+    gain.add(numbers, versions, begun=lease.kept)
     taken = {
         numbers[source]: (earlier.set_id, earlier.fingerprint)
         for source in lease.sources[: outcome.sources_read]

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from time import perf_counter
 from typing import BinaryIO, cast
 
@@ -20,8 +21,9 @@ from skerry.worker.media.items import Defer, Divisor, Item
 from skerry.worker.media.reading import MediaFile, naming
 from skerry.worker.media.sources.opening import open_source, prefetch
 
-# A clip this short is run on the spot, which saves opening it again.
+# So many frames or pages of one file are run on the spot, which saves opening it again.
 SHORT_CLIP_FRAMES = 64
+_FIRST_PAGE = "first_page"  # The one key of a segment that is the rest of an image's pages.
 # A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
 OVERTIME_SECONDS = 5 * TARGET_SECONDS
 
@@ -137,11 +139,15 @@ class _ChunkReader:
                     if not whole and named is None and (prepared := media.prepared()):
                         yield PendingImage(source, number, prepared, perf_counter() - started)
                         return
+                    segment = self._lease.segment
+                    if segment is not None and media.is_video == (_FIRST_PAGE in segment):
+                        raise MediaError("it was replaced by another kind of file during the job")
                     if media.is_video:
                         items = self._video_frames(file, source, number)
                     else:
                         pages = self._pages(media, number)
-                        items = pages if named is None else _named_pages(pages, named)
+                        pages = pages if named is None else _named_pages(pages, named)
+                        items = self._share_of(pages, number)
                     for item in items:
                         # The others have their rows.
                         if item.index >= self._lease.next_frame and item.index not in kept:
@@ -165,6 +171,15 @@ class _ChunkReader:
         for item in media.items():
             yield item
             self._guard.decoding(number, item.index + 1)
+
+    def _share_of(self, pages: Iterator[Item], number: int) -> Iterator[Item]:
+        """Pages cannot be counted beforehand. Those past the first few become one segment."""
+        if segment := self._lease.segment:
+            yield from (page for page in pages if page.index >= segment[_FIRST_PAGE])
+            return
+        yield from islice(pages, SHORT_CLIP_FRAMES)
+        if page := next(pages, None):
+            self._chunk.splits[number] = [{_FIRST_PAGE: page.index}]
 
     def _video_frames(self, file: BinaryIO, source: str, number: int) -> Iterator[Item]:
         from skerry.worker.media.video import plan_segments, read_video  # Images need no PyAV.
