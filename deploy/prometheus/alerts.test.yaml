@@ -121,3 +121,32 @@ tests:
             exp_annotations: {summary: The schedule broken has not succeeded for 26 hours.}
           - exp_labels: {severity: warning, schedule: never}
             exp_annotations: {summary: The schedule never has not succeeded for 26 hours.}
+
+  - name: a night is wrong, an earlier day has failed, and a run does not start
+    interval: 5m
+    input_series:
+      - {series: 'skerry_schedule_last_day_state{schedule="a", state="succeeded"}', values: 1x20}
+      - {series: 'skerry_schedule_last_day_state{schedule="a", state="failed"}', values: 0x20}
+      - {series: 'skerry_schedule_days{schedule="a", state="failed"}', values: 1x20}
+      - {series: 'skerry_schedule_last_day_state{schedule="b", state="failed"}', values: 0x3 1x17}
+      - {series: 'skerry_schedule_days{schedule="b", state="failed"}', values: 0x3 1x17}
+      - {series: 'skerry_schedule_unstarted_seconds{schedule="a"}', values: 0x20}
+      - {series: 'skerry_schedule_unstarted_seconds{schedule="b"}', values: 0+300x20}
+    alert_rule_test:
+      - {alertname: SkerryNightWrong, eval_time: 10m}
+      - alertname: SkerryNightWrong
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, schedule: b, state: failed}
+            exp_annotations: {summary: The last day of the schedule b ended as failed.}
+      - alertname: SkerryDayFailed
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, schedule: a}
+            exp_annotations: {summary: An earlier day of the schedule a has failed.}
+      - {alertname: SkerryNightNotStarted, eval_time: 55m}
+      - alertname: SkerryNightNotStarted
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, schedule: b}
+            exp_annotations: {summary: A run of the schedule b has not started for an hour.}

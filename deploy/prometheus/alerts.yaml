@@ -73,3 +73,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The schedule {{ $labels.schedule }} has not succeeded for 26 hours.
+
+      - alert: SkerryNightWrong
+        expr: >-
+          max by (schedule, state) (skerry_schedule_last_day_state{state=~"failed|empty|warning"})
+          == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The last day of the schedule {{ $labels.schedule }} ended as {{ $labels.state }}.
+
+      # The last day has the alert above. This is for one that failed when it was run again.
+      - alert: SkerryDayFailed
+        expr: >-
+          max by (schedule) (skerry_schedule_days{state="failed"})
+          > max by (schedule) (skerry_schedule_last_day_state{state="failed"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: An earlier day of the schedule {{ $labels.schedule }} has failed.
+
+      # Its tick was not fired, or was skipped, or its run waits behind one that is stuck.
+      - alert: SkerryNightNotStarted
+        expr: max by (schedule) (skerry_schedule_unstarted_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A run of the schedule {{ $labels.schedule }} has not started for an hour.

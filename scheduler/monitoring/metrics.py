@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 
 from skerry.schema.devices import KINDS
 from skerry.schema.records import JobState
-from skerry.storage.db.database import Database
+from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters
-from skerry.storage.monitoring import health, queues
+from skerry.storage.monitoring import health, queues, schedule_health
 from skerry.worker.interface.broker import queue_of
 
 Samples = Mapping[tuple[str, ...], float]
@@ -64,18 +64,43 @@ class Metrics(Collector):
         yield _gauge("workers", "Live workers.", ["queue"], workers)
 
     def _schedules(self) -> Iterator[Metric]:
-        times = health.schedule_times(self.database)
+        found = schedule_health.of_all(self.database, now())
         yield _gauge(
             "schedule_last_success_timestamp_seconds",
             "When a run of the schedule last succeeded; 0 if none ever has.",
             ["schedule"],
-            {(name,): last.timestamp() if last else 0 for name, last, _ in times},
+            {(s.name,): s.last_success.timestamp() if s.last_success else 0 for s in found},
         )
         yield _gauge(
             "schedule_next_run_timestamp_seconds",
             "When the schedule is due. A paused one is left out.",
             ["schedule"],
-            {(name,): due.timestamp() for name, _, due in times if due},
+            {(s.name,): s.next_run.timestamp() for s in found if s.next_run},
+        )
+        yield _gauge(
+            "schedule_unstarted_seconds",
+            "For how long a run has been due while none has started. A paused one is left out.",
+            ["schedule"],
+            {(s.name,): s.unstarted_seconds for s in found if not s.paused},
+        )
+        outcomes = list(product(found, schedule_health.OUTCOMES))
+        yield _gauge(
+            "schedule_last_day_state",
+            "1 for the state in which the latest run of the schedule's last day ended.",
+            ["schedule", "state"],
+            {(s.name, state): s.last_day_state == state for s, state in outcomes},
+        )
+        yield _gauge(
+            "schedule_days",
+            "The last day and those of its lookback, by the state of their latest runs.",
+            ["schedule", "state"],
+            {(s.name, state): s.days.get(state, 0) for s, state in outcomes},
+        )
+        yield _gauge(
+            "schedule_last_day_items",
+            "The items of that run of the last day.",
+            ["schedule", "status"],
+            {(s.name, status): n for s in found for status, n in s.last_day_items.items()},
         )
 
 

@@ -59,7 +59,7 @@ class Retention:
     def _needed_for(self, row: Any, old: Any) -> str | None:
         """A file that may still exist, and whose only result this run has."""
         with confined(jobs.policy_of(self._database, old.job)):
-            is_gone = absence_test((row.dataset_spec or row.spec["job"])["inputs"])
+            is_gone = absence_test((row.dataset_spec or row.spec["job"]).get("inputs", ()))
             sources = expiry.only_results(self._database, old)
             return next((source for source in sources if not is_gone(source)), None)
 

@@ -9,10 +9,9 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from skerry.schema.cron import Cron
-from skerry.schema.schedules import MAX_DAYS, RunState, ScheduleSpec
+from skerry.schema.schedules import GRACE, MAX_DAYS, RunState, ScheduleSpec
 from skerry.storage.jobs.runs import NewRun
 
-GRACE = timedelta(minutes=5)  # A tick that is noticed any later was missed.
 MAX_MISSED = 100  # Further ticks share one entry in the history.
 MAX_WAITING = 100
 _DAY = timedelta(days=1)
@@ -28,12 +27,12 @@ class Timetable:
 
     @classmethod
     def starting(cls, spec: ScheduleSpec, moment: datetime) -> "Timetable":
-        tick = Cron(spec.cron, spec.tz).after(moment)
+        tick = Cron(str(spec.cron), spec.tz).after(moment)
         return cls(spec, tick, day_of(spec, tick))
 
     @property
     def _cron(self) -> Cron:
-        return Cron(self.spec.cron, self.spec.tz)
+        return Cron(str(self.spec.cron), self.spec.tz)
 
     def due(self, moment: datetime, *, unfinished: int) -> list[NewRun]:
         """An entry for each tick up to `moment`."""
@@ -94,7 +93,7 @@ class Timetable:
 
 
 def _out_of_range(owed: date, run: NewRun) -> list[NewRun]:
-    reason = f"one run covers at most {MAX_DAYS} days; backfill these"
+    reason = f"one tick covers at most {MAX_DAYS} days; backfill these"
     entry = NewRun("cron", None, owed, run.first_day - _DAY, RunState.SKIPPED, reason)
     return [entry] if owed < run.first_day else []
 

@@ -20,6 +20,7 @@ from skerry.scheduler.jobs.planner import plan
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
 from skerry.scheduler.schedules.firing import Firing
+from skerry.scheduler.schedules.lookback import Lookback
 from skerry.scheduler.schedules.retention import Retention
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
@@ -75,6 +76,7 @@ class Beat:
         self.webhooks = Sender(settings, self.database)
         self.exports = Deliverer(settings, self.database)
         self.schedules = Firing(self.database, settings.policy())
+        self.lookback = Lookback(self.database, settings.policy())
         self._listings: dict[str, threading.Thread] = {}
         self._wakeup, self._chores_due = WakeUp(settings), 0.0
         self._fault_noted = True  # An earlier beat may have left a notice.
@@ -104,6 +106,7 @@ class Beat:
 
     def tick(self) -> None:
         self.schedules.tick(now())
+        self.lookback.start_due()
         self.exports.start_due()
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)

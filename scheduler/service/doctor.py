@@ -23,15 +23,16 @@ from skerry.scheduler.service import redis_server
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db import disk
-from skerry.storage.db.database import Database
+from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import workers
 from skerry.storage.migrations import is_current, revisions
-from skerry.storage.monitoring import health, queues, space
+from skerry.storage.monitoring import health, queues, schedule_health, space
 from skerry.storage.monitoring.logs import scrubbed
 from skerry.worker.interface import broker
 
 PATIENCE_SECONDS = 20.0
 BEAT_SILENT_SECONDS = 30.0
+UNSTARTED_SECONDS = 3600
 LOW_BYTES = 1_000_000_000
 
 
@@ -110,6 +111,21 @@ def _database(settings: Settings) -> Iterator[Finding]:
                 size = connection.scalar(text("SELECT pg_database_size(current_database())"))
             yield Finding("space", "ok", f"database {decimal(size)}, on its server")
         yield from _parts(database, expected=bool(settings.broker_url or settings.service_url()))
+        yield from _schedules(database)
+
+
+def _schedules(database: Database) -> Iterator[Finding]:
+    for each in schedule_health.of_all(database, now()):
+        see = f"See: skerry schedule show {each.name}"
+        if each.is_ahead:
+            detail = f"{each.name} last ticked by a clock that was ahead, and waits for that time"
+            yield Finding("schedules", "failed", detail, "Start `skerry beat`; check its clock.")
+        elif each.unstarted_seconds > UNSTARTED_SECONDS:
+            detail = f"{each.name} has had a run due for {each.unstarted_seconds / 3600:.1f} hours"
+            yield Finding("schedules", "warning", detail, see)
+        elif each.last_day_state not in (None, "succeeded") and not each.paused:
+            detail = f"the last day of {each.name} ended as {each.last_day_state}"
+            yield Finding("schedules", "warning", detail, see)
 
 
 def _parts(database: Database, *, expected: bool) -> Iterator[Finding]:

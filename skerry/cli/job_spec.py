@@ -9,6 +9,7 @@ from skerry.errors import UsageError
 
 if TYPE_CHECKING:
     from skerry.schema.job import JobSpec
+    from skerry.schema.schedules import Schedule
     from skerry.worker.graph.ir.graph import IR
 
 
@@ -40,6 +41,43 @@ def describe_job(
     fields["options"] |= dict(map(_option, changes.sets or ()))
     fields["networks"] = _networks(spec, changes, fields)
     return JobSpec.parse(fields, "command line").anchored(Path.cwd())
+
+
+def changed_keys(
+    schedule: "Schedule", inputs: list[str] | None, changes: JobChanges
+) -> dict[str, Any]:
+    """The keys of a schedule's job that the command line changes."""
+    if (changes.model is not None or changes.sets) and not schedule.task:
+        raise UsageError(
+            f"--model and --set go with a task, and {schedule.name} has a graph. Give a graph "
+            "its models with --net TAG=MODEL"
+        )
+    tags = list(schedule.models)
+    if schedule.task:
+        from skerry.tasks.registry import find_task
+
+        tags = list(find_task(schedule.task).tags)
+    flags = {"backend": changes.backend, "precision": changes.precision}
+    for_every_network = {key: value for key, value in flags.items() if value}
+    networks = dict.fromkeys(tags if for_every_network else (), for_every_network)
+    for tag, model in map(_net, changes.net or ()):
+        networks[tag] = for_every_network | {"model": model}
+    keys = {"inputs": inputs, "device": changes.device, "decode": changes.decode}
+    keys |= {"model": changes.model}
+    merged: dict[str, Any] = {
+        "networks": networks,
+        "options": dict(map(_option, changes.sets or ())),
+    }
+    if changes.every is not None or changes.fps is not None:
+        merged["video"] = {"every": changes.every, "fps": changes.fps, "keyframes": False}
+    return {key: value for key, value in (keys | merged).items() if value}
+
+
+def _net(text: str) -> tuple[str, str]:
+    tag, _, model = text.partition("=")
+    if not (tag and model):
+        raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {text}")
+    return tag, model
 
 
 def on_jobs(
@@ -93,10 +131,7 @@ def _networks(spec: "JobSpec", changes: JobChanges, fields: dict[str, Any]) -> d
         networks = {tag: {} for tag in (main, *others)} | networks
         if changes.model is not None:
             networks[main].pop("model", None)
-    for net in changes.net or ():
-        tag, _, model = net.partition("=")
-        if not (tag and model):
-            raise UsageError(f"--net takes TAG=MODEL, as in classifier=resnet18.onnx; got {net}")
+    for tag, model in map(_net, changes.net or ()):
         networks.setdefault(tag, {})["model"] = model
         if tag == main and changes.model is None:
             fields["model"] = None

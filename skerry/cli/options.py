@@ -95,6 +95,9 @@ Host = Annotated[str, Option(help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port of the API; 0 picks a free one.")]
 
 
+_Command = Callable[..., None]
+
+
 class JobChanges(NamedTuple):
     """The options that change a job file's keys. See `with_job_changes`."""
 
@@ -109,21 +112,28 @@ class JobChanges(NamedTuple):
     fps: Fps = None
 
 
-def with_job_changes(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `JobChanges`, in the place of its keyword `changes`."""
+def with_group(keyword: str, group: type[Any]) -> Callable[[_Command], _Command]:
+    """Give a command the options of a named tuple, in the place of its `keyword`."""
 
-    @wraps(command)
-    def spread(**given: Any) -> None:
-        changes = JobChanges(*(given.pop(name) for name in JobChanges._fields))
-        command(**given, changes=changes)
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def spread(**given: Any) -> None:
+            together = group(*(given.pop(name) for name in group._fields))
+            command(**given, **{keyword: together})
 
-    own = inspect.signature(command)
-    group = inspect.signature(JobChanges).parameters.values()
-    parameters = list(own.parameters.values())
-    place = list(own.parameters).index("changes")
-    parameters[place : place + 1] = [each.replace(kind=each.KEYWORD_ONLY) for each in group]
-    vars(spread)["__signature__"] = own.replace(parameters=parameters)  # Typer reads this.
-    return spread
+        own = inspect.signature(command)
+        spelt_out = inspect.signature(group).parameters.values()
+        parameters = list(own.parameters.values())
+        place = list(own.parameters).index(keyword)
+        parameters[place : place + 1] = [each.replace(kind=each.KEYWORD_ONLY) for each in spelt_out]
+        vars(spread)["__signature__"] = own.replace(parameters=parameters)  # Typer reads this.
+        spread.__annotations__ = {each.name: each.annotation for each in parameters}
+        return spread
+
+    return decorate
+
+
+with_job_changes = with_group("changes", JobChanges)
 
 
 def use_plugins(plugins: list[str] | None) -> None:

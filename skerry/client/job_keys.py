@@ -46,6 +46,7 @@ class JobKeys(TypedDict, total=False):
     item_timeout: float | None
     force: bool | None
     webhook: str | None
+    expect: Mapping[str, Any] | None
     export: Location | Mapping[str, Any] | None
 
 

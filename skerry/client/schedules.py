@@ -10,17 +10,23 @@ from typing import Any, Unpack
 
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import JobKeys, Location, describe
+from skerry.client.schedule_changes import changes_for_service
 from skerry.client.uploading import for_service
 from skerry.errors import UsageError
 from skerry.schema.schedules import (
     Backfill,
     Dataset,
     DatasetSpec,
+    DayRange,
     Missed,
     Overlap,
+    Revision,
+    Rollback,
     Run,
     RunRequest,
     Schedule,
+    ScheduleChanges,
+    ScheduleDay,
     ScheduleSpec,
 )
 from skerry.worker.graph.builder import Graph
@@ -130,7 +136,12 @@ class Schedules:
         job: Location | Graph | Mapping[str, Any],
         inputs: Location | Sequence[Location] | None = None,
         *,
-        cron: str,
+        cron: str | None = None,
+        after: str | None = None,
+        label: str | Sequence[str] | None = None,
+        min_score: float | None = None,
+        where: str | Sequence[str] | None = None,
+        lookback: int | str | None = None,
         tz: str | None = None,
         dataset: str | None = None,
         days_ago: int | None = None,
@@ -138,7 +149,7 @@ class Schedules:
         overlap: Overlap | None = None,
         settle_seconds: float | None = None,
         keep: int | str | None = None,
-        keep_strictly: bool = False,
+        keep_strictly: bool | None = None,
         replace: bool = False,
         **keys: Unpack[JobKeys],
     ) -> Schedule:
@@ -151,6 +162,11 @@ class Schedules:
             job: What `Client.submit` takes.
             inputs: In place of the job's. Each may have `{date}` or `{date:%Y/%m/%d}` in it.
             cron: Five fields, or six with the seconds first.
+            after: In place of `cron` and inputs: run on each day that this schedule answers.
+            label: With `after`, only items with this label, or any of these.
+            min_score: With `after`, only items that score this or more.
+            where: With `after`, only items with these columns, such as "camera=north".
+            lookback: How many earlier days each tick lists again. By default "7d".
             tz: The zone of the ticks and days, such as "Europe/Berlin". By default UTC.
             dataset: The name of a dataset, in place of inputs.
             days_ago: The day for `{date}`: 0 is today. By default 1, yesterday.
@@ -161,7 +177,8 @@ class Schedules:
             keep: Delete the jobs of runs older than an age, such as "30d", or beyond a number of
                 runs. One stays while it has the only result of a file that still exists.
             keep_strictly: Delete even such a job.
-            replace: Replace a schedule of this name, and keep its history.
+            replace: Replace a schedule of this name. Its history stays, and so do the settings
+                that are not given.
             **keys: A job file's keys, such as `model` or `options`, in place of the job's.
 
         Returns:
@@ -175,12 +192,17 @@ class Schedules:
         Example:
             >>> client.schedules.add("nightly", "job.yaml", dataset="gate", cron="0 2 * * *")
         """
-        if inputs and dataset:
-            raise UsageError("give either inputs or a dataset")
+        if inputs and (dataset or after):
+            raise UsageError(f"give either inputs or {'a dataset' if dataset else '`after`'}")
         spec = ScheduleSpec.parse(
             name=name,
             job=describe(job, {"inputs": inputs, **keys}),
             cron=cron,
+            after=after,
+            label=label,
+            min_score=min_score,
+            where=where,
+            lookback=lookback,
             tz=tz,
             dataset=dataset,
             days_ago=days_ago,
@@ -203,10 +225,112 @@ class Schedules:
             The stored schedule.
         """
         job = for_service(self._connection, spec.job.anchored(Path.cwd()), inputs=False)
-        body = json.dumps(spec.model_dump(exclude={"job"}) | {"job": job})
+        body = json.dumps(spec.given() | {"name": spec.name, "job": job})
         options = {"headers": _JSON, "params": {"replace": replace}, "timeout": LONG}
         answer = self._request("POST", "/v1/schedules", content=body, **options)
         return Schedule.model_validate(answer)
+
+    def update(self, name: str, **changes: Any) -> Schedule:
+        """Change some of a schedule. All else stays, and so do the answers of earlier days.
+
+        Args:
+            name: The schedule's name.
+            **changes: Settings as for `add`, `inputs`, and a job file's keys. A mapping, such as
+                `options`, is merged into the job's. None removes a key or resets a setting.
+
+        Returns:
+            The schedule, at its new revision.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+            UsageError: A change is not valid.
+
+        Example:
+            >>> client.schedules.update("nightly", model="better.onnx")
+        """
+        return self.revise(name, ScheduleChanges.of(changes))
+
+    def revise(self, name: str, changes: ScheduleChanges) -> Schedule:
+        """As `update`, for changes that are described already.
+
+        Args:
+            name: The schedule's name.
+            changes: The arguments of `update`, validated.
+
+        Returns:
+            The schedule, at its new revision.
+        """
+        job = changes_for_service(self._connection, changes.anchored(Path.cwd()).job)
+        body = json.dumps(changes.given() | {"job": job})
+        answer = self._request("PATCH", _route(name), content=body, headers=_JSON, timeout=LONG)
+        return Schedule.model_validate(answer)
+
+    def history(self, name: str) -> list[Revision]:
+        """List a schedule's revisions.
+
+        Args:
+            name: The schedule's name.
+
+        Returns:
+            Each with its models and what it changed, newest first.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
+        answer = self._request("GET", f"{_route(name)}/revisions")
+        return [Revision.model_validate(each) for each in answer]
+
+    def rollback(self, name: str, to: int | None = None, *, rerun: bool = True) -> Schedule:
+        """Go back to an earlier revision, with the models that it pinned.
+
+        Args:
+            name: The schedule's name.
+            to: The revision's number. By default, that before the one in force.
+            rerun: Run again the days that later revisions computed in another way.
+
+        Returns:
+            The schedule, at a new revision that equals the old.
+
+        Raises:
+            NotFoundError: There is no such schedule or revision.
+            ConflictError: There is no earlier revision.
+        """
+        body = Rollback.parse(to=to, rerun=rerun).model_dump()
+        return Schedule.model_validate(self._request("POST", f"{_route(name)}/rollback", json=body))
+
+    def days(
+        self, name: str, first: date | str | None = None, last: date | str | None = None
+    ) -> list[ScheduleDay]:
+        """List the days that a schedule has covered.
+
+        Args:
+            name: The schedule's name.
+            first: The first day to list, such as "2026-03-01".
+            last: The last, which is included.
+
+        Returns:
+            Each with the job that is its current answer, oldest first.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
+        span = DayRange.parse(first=first, last=last).model_dump(mode="json", exclude_none=True)
+        answer = self._request("GET", f"{_route(name)}/days", params=span)
+        return [ScheduleDay.model_validate(each) for each in answer]
+
+    def cancel(self, name: str) -> Schedule:
+        """Drop the runs that wait, such as a backfill's. A job that has started goes on.
+
+        Args:
+            name: The schedule's name.
+
+        Returns:
+            The schedule.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+        """
+        return Schedule.model_validate(self._request("POST", f"{_route(name)}/cancel"))
 
     def get(self, name: str) -> Schedule:
         """Look up a schedule.
@@ -286,7 +410,7 @@ class Schedules:
         return run
 
     def pause(self, name: str) -> Schedule:
-        """Stop the ticks, and drop the runs that wait. A job that has started goes on.
+        """Stop the ticks, and hold the runs that wait. A job that has started goes on.
 
         Args:
             name: The schedule's name.

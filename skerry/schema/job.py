@@ -28,6 +28,7 @@ from skerry.errors import JobError, UsageError
 from skerry.schema.date_templates import checked_day
 from skerry.schema.detections import Role
 from skerry.schema.devices import parse_device
+from skerry.schema.expectations import Expectations
 from skerry.schema.job_file import AS_TEXT, read_job_file
 from skerry.schema.media_options import MediaOptions
 from skerry.schema.selections import ExportSpec, JobInput
@@ -371,6 +372,9 @@ class JobSpec(MediaOptions):
         BeforeValidator(_path_as_text, json_schema_input_type=ExportSpec | Text | None),
         AS_TEXT,
     ] = Field(None, description="Where to write the rows when it ends, as `to` and `format`.")
+    expect: Expectations | None = Field(
+        None, description="What a schedule's run of it must be like, or end as `warning`."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -28,7 +28,7 @@ from skerry.storage.tables import (
     JobRow,
     ProvenanceRow,
     ResultRow,
-    ScheduleRow,
+    RevisionRow,
 )
 
 # The clocks of this machine, the workers and the store may disagree.
@@ -103,7 +103,7 @@ def _collect(
     unused = ~exists().where(ResultRow.provenance_id == ProvenanceRow.id, _outlasts(doomed))
     provenance = _drop(database, ProvenanceRow.id, unused, dry_run=dry_run)
     unrun = ~exists().where(JobRow.graph_digest == GraphRow.digest, doomed.is_not(True))
-    unrun &= GraphRow.digest.not_in(select(ScheduleRow.graph_digest))
+    unrun &= GraphRow.digest.not_in(select(RevisionRow.graph_digest))
     cited = select(ProvenanceRow.graph_digest)
     unrun &= GraphRow.digest.not_in(cited.where(~unused) if dry_run else cited)
     unrun &= GraphRow.registered.is_(None) | catalog.idle(

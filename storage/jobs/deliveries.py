@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, select, update
 
 from skerry.schema.records import Delivery, Job
+from skerry.schema.schedules import Run
 from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.tables import DeliveryRow, JobRow
 
@@ -26,13 +27,13 @@ class Attempt:
     policy: dict[str, Any] | None
 
 
-def add(connection: Connection, job: Job) -> None:
-    ended = job.model_dump(mode="json")
-    body = {"type": f"job.{job.state}", "timestamp": ended["finished_at"], "data": ended}
+def add(connection: Connection, job_id: str, event: str, subject: Job | Run) -> None:
+    ended = subject.model_dump(mode="json")
+    body = {"type": event, "timestamp": ended["finished_at"], "data": ended}
     connection.execute(
         insert(DeliveryRow).values(
             id=f"msg_{secrets.token_hex(12)}",
-            job_id=job.id,
+            job_id=job_id,
             body=json.dumps(body),
             due=Clock(),
             created_at=now(),

@@ -316,7 +316,7 @@ def move(
 def _note_end(connection: Connection, job_id: str) -> None:
     job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
     if job.queue is not None and job.spec.get("webhook"):
-        deliveries.add(connection, _record(job))
+        deliveries.add(connection, job_id, f"job.{job.state}", _record(job))
     url_secrets.forget_inputs(connection, job)
     counters.add(connection, job, {(counters.JOBS_ENDED, job.state): 1})
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
@@ -334,17 +334,15 @@ def finish_if_done(connection: Connection, job_id: str) -> None:
     if job.failed and not job.ok:
         error = f"every item failed. To see why: skerry results {job_id} --failed"
         move(connection, job_id, JobState.FAILED, *done, error=error)
-    elif _is_delivered(job):  # Its delivery ends it: see `exports`.
+    elif _is_delivered(connection, job):  # Its delivery ends it: see `exports`.
         waiting = update(JobRow).where(JobRow.id == job_id, JobRow.export_state.is_(None), *done)
         connection.execute(waiting.values(export_state="pending", export_due=Clock()))
     else:
         move(connection, job_id, JobState.SUCCEEDED, *done)
 
 
-def _is_delivered(job: Any) -> bool:
-    """A night that found no files leaves its partition alone. An empty selection is an answer."""
-    has_answer = job.sources or job.schedule is None or "from_jobs" in job.spec
-    return bool(job.export_to and has_answer)
+def _is_delivered(connection: Connection, job: Any) -> bool:
+    return bool(job.export_to) and (job.schedule is None or runs.is_answer(connection, job))
 
 
 def end(database: Database, job_id: str, state: JobState, error: str | None = None) -> bool:

@@ -1,12 +1,9 @@
 """What the database knows of the service's health."""
 
-from datetime import datetime
-
 from sqlalchemy import delete, func, select, update
 
-from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, insert_new
-from skerry.storage.tables import BeatRow, JobRow, RunRow, ScheduleRow
+from skerry.storage.tables import BeatRow, JobRow
 
 _FORGOTTEN_SECONDS = 3600.0
 
@@ -35,13 +32,3 @@ def jobs_by_state(database: Database) -> dict[str, int]:
     query = select(JobRow.state, func.count()).where(JobRow.queue.is_not(None))
     with database.read() as connection:
         return {row[0]: row[1] for row in connection.execute(query.group_by(JobRow.state))}
-
-
-def schedule_times(database: Database) -> list[tuple[str, datetime | None, datetime | None]]:
-    """Each schedule's name, the end of its last run that succeeded, and any next tick."""
-    succeeded = (RunRow.state == JobState.SUCCEEDED, RunRow.schedule == ScheduleRow.name)
-    last = select(func.max(RunRow.finished_at)).where(*succeeded).scalar_subquery()
-    with database.read() as connection:
-        query = select(ScheduleRow.name, last, ScheduleRow.next_run, ScheduleRow.paused_at)
-        rows = connection.execute(query)
-        return [(name, end, None if paused else due) for name, end, due, paused in rows]

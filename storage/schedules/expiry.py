@@ -17,6 +17,7 @@ from skerry.storage.results.result_sets import linked
 from skerry.storage.tables import JobRow, RunRow
 
 SETS_AT_ONCE = 2000
+_ANSWERING = (RunState.SUCCEEDED, RunState.WARNING)
 
 _PAGE = (
     "SELECT set_id FROM result_links WHERE job_key = :job AND set_id > :after "
@@ -58,7 +59,7 @@ def expired(connection: Connection, schedule: str, keep: int | str, moment: date
         return list(connection.execute(query.where(JobRow.deleted | old)))
     ended = connection.execute(query).all()
     whole = [row.id for row in ended if not row.deleted]
-    good = [row.id for row in ended if not row.deleted and row.state == RunState.SUCCEEDED]
+    good = [row.id for row in ended if not row.deleted and row.state in _ANSWERING]
     kept = {*whole[-keep:], *good[-keep:]}
     return [row for row in ended if row.id not in kept]
 

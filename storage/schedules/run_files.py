@@ -9,11 +9,10 @@ from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from skerry.storage.db.database import Database
-from skerry.storage.tables import DeferredFileRow, RunRow, ScheduleRow, SeenFileRow
+from skerry.storage.tables import RunRow, ScheduleRow, SeenFileRow
 from skerry.storage.tables.encoding import storable
 
 ROWS_AT_ONCE = 2000
-Deferred = dict[str, dict[str, Any] | None]  # Each source, with its manifest's columns.
 
 
 def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | None]) -> None:
@@ -32,7 +31,7 @@ def note_listed(connection: Connection, job_id: str, listed: Mapping[str, str | 
         {"schedule": schedule, "key": key, "fingerprint": versions[key]}
         for key in sorted(versions.keys() - same)  # In one order, or two runs could deadlock.
     ]
-    _upsert(connection, SeenFileRow, rows)
+    _upsert(connection, rows)
     connection.execute(
         update(RunRow)
         .where(RunRow.job == job_id)
@@ -53,42 +52,6 @@ def forget(database: Database, schedule: str, sources: Iterable[str]) -> None:
             connection.execute(delete(SeenFileRow).where(*theirs))
 
 
-def settle_seconds(database: Database, job_id: str) -> float | None:
-    """None if the job is no run of a schedule."""
-    query = select(ScheduleRow.spec).join(RunRow).where(RunRow.job == job_id)
-    with database.read() as connection:
-        spec = connection.scalar(query)
-    return None if spec is None else float(spec["settle_seconds"])
-
-
-def take_deferred(database: Database, job_id: str) -> Deferred:
-    """The files that earlier runs left. They are forgotten once this job succeeds."""
-    with database.write() as connection:
-        rows = connection.execute(
-            update(DeferredFileRow)
-            .where(DeferredFileRow.schedule == _hold_schedule(connection, job_id))
-            .values(taken_by=job_id)
-            .returning(DeferredFileRow.source, DeferredFileRow.columns)
-        )
-        return dict(sorted((row.source, row.columns) for row in rows))
-
-
-def end_listing(database: Database, job_id: str, deferred: Deferred, gaps: str | None) -> None:
-    remaining = iter(sorted(deferred))
-    while some := list(islice(remaining, ROWS_AT_ONCE)):
-        with database.write() as connection:
-            if (schedule := _hold_schedule(connection, job_id)) is None:
-                return
-            rows = [
-                {"schedule": schedule, "source": s, "columns": deferred[s], "taken_by": None}
-                for s in some
-            ]
-            _upsert(connection, DeferredFileRow, rows)
-    with database.write() as connection:
-        its_run = update(RunRow).where(RunRow.job == job_id)
-        connection.execute(its_run.values(deferred=len(deferred), gaps=gaps))
-
-
 def _hold_schedule(connection: Connection, job_id: str) -> str | None:
     """The name of the job's schedule, which nobody can remove until the transaction ends."""
     query = select(ScheduleRow.name).join(RunRow).where(RunRow.job == job_id)
@@ -99,12 +62,11 @@ def _key(source: str) -> str:
     return hashlib.sha256(storable(source).encode()).hexdigest()[:32]
 
 
-def _upsert(
-    connection: Connection, table: type[SeenFileRow | DeferredFileRow], rows: list[dict[str, Any]]
-) -> None:
+def _upsert(connection: Connection, rows: list[dict[str, Any]]) -> None:
     if not rows:
         return
-    new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
-    key = [column.name for column in table.__table__.primary_key]
-    newest = {name: new.excluded[name] for name in rows[0] if name not in key}
-    connection.execute(new.on_conflict_do_update(index_elements=key, set_=newest), rows)
+    new = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(SeenFileRow)
+    newest = {"fingerprint": new.excluded.fingerprint}
+    connection.execute(
+        new.on_conflict_do_update(index_elements=["schedule", "key"], set_=newest), rows
+    )

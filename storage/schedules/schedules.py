@@ -1,21 +1,22 @@
 """Schedules. Whatever changes one, or adds to its runs, first locks it by raising its revision."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, delete, exists, func, select, update
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from skerry._internal.validation import quote, suggest
 from skerry.access.policy import AccessPolicy
-from skerry.errors import ConflictError, NotFoundError
+from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.schedules import RunState, ScheduleSpec, is_name
 from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.schedules import datasets
-from skerry.storage.tables import DatasetRow, HolderKind, RunRow, ScheduleRow
+from skerry.storage.tables import DatasetRow, HolderKind, RevisionRow, RunRow, ScheduleRow
 
 _ITS_RUN = RunRow.schedule == ScheduleRow.name
 _LAST_SUCCESS = (
@@ -24,7 +25,8 @@ _LAST_SUCCESS = (
     .scalar_subquery()
     .label("last_success")
 )
-_WAITING = exists().where(RunRow.state == RunState.WAITING, _ITS_RUN)
+# One that a pause holds has that as its reason.
+_WAITING = exists().where(RunRow.state == RunState.WAITING, RunRow.reason.is_(None), _ITS_RUN)
 _RUNNING = exists().where(RunRow.state == RunState.RUNNING, _ITS_RUN)
 _WHOLE = (
     select(
@@ -40,52 +42,89 @@ _REPORT = _WHOLE.add_columns(_LAST_SUCCESS)
 _ATTENTION = _WHOLE.add_columns(_WAITING.label("waiting"), _RUNNING.label("running"))
 
 
-def save(
-    database: Database,
-    spec: ScheduleSpec,
-    document: str,
-    files: JobFiles,
-    start: tuple[datetime, date],
-    *,
-    policy: AccessPolicy | None,
-    replace: bool,
-) -> None:
-    """Store a checked schedule, whose graph is the digest of `document`.
+@dataclass(frozen=True)
+class Checked:
+    """A revision that is ready to be stored. Its job's graph is the digest of `document`."""
 
-    `start` is its first tick and that tick's day. One that replaces another keeps the history, the
-    pause, and the days that are owed.
+    spec: ScheduleSpec
+    document: str | None  # None if the graph is stored already.
+    files: JobFiles
+    policy: AccessPolicy | None
+    asked: dict[str, Any] | None = None
+    restores: int | None = None
+
+
+def save(
+    connection: Connection, new: Checked, start: tuple[datetime, date] | None, replaces: Any = None
+) -> None:
+    """`start` is the first tick and its day, and `replaces` the row that `new` was made from.
+
+    A later revision keeps the history, the pause, and the days that are owed.
     """
-    values: dict[str, Any] = {
+    spec, (next_run, next_day) = new.spec, start or (None, None)
+    revision: dict[str, Any] = {
         "spec": spec.model_dump(mode="json", exclude={"job"})
         | {"job": spec.job.model_dump(mode="json", exclude_defaults=True)},
-        "dataset": spec.dataset,
         "graph_digest": spec.job.graph,
-        "files": files or None,
-        "confined": policy is not None,
-        "reach": policy and policy.model_dump(),
+        "files": new.files or None,
+        "confined": new.policy is not None,
+        "reach": new.policy and new.policy.model_dump(mode="json"),
     }
-    with database.write() as connection:
-        if spec.dataset is not None:
-            datasets.find(connection, spec.dataset, lock=True)
-        graphs.add(connection, str(spec.job.graph), document)
-        new = insert_new(connection, ScheduleRow).values(
-            name=spec.name, next_run=start[0], next_day=start[1], created_at=now(), **values
+    values = revision | {"dataset": spec.dataset, "upstream": spec.after, "number": 1}
+    ticks = {"next_run": next_run, "next_day": next_day, "ticked_at": now()}
+    if spec.dataset is not None:
+        datasets.find(connection, spec.dataset, lock=True)
+    _refuse_circle(connection, spec)
+    if new.document is not None:
+        graphs.add(connection, str(spec.job.graph), new.document)
+    if replaces is None:
+        adding = insert_new(connection, ScheduleRow)
+        adding = adding.values(name=spec.name, created_at=now(), **values, **ticks)
+        if connection.scalar(adding.returning(ScheduleRow.name)) is None:
+            raise ConflictError(f"there is a schedule {spec.name} already. Say --replace")
+    else:
+        old = lock(connection, spec.name)
+        if (old.number, old.created_at) != (replaces.number, replaces.created_at):
+            raise ConflictError(f"the schedule {spec.name} has just been changed. Try again")
+        if not new.restores and all(getattr(old, key) == revision[key] for key in revision):
+            return
+        if (old.spec["cron"], old.spec["tz"]) != (spec.cron, spec.tz):
+            values |= ticks | {"next_day": next_day and min(old.next_day or next_day, next_day)}
+        values["number"] = old.number + 1
+        change(connection, spec.name, **values)
+    history = {"asked": new.asked, "restores": new.restores, "created_at": now()}
+    connection.execute(
+        insert(RevisionRow).values(
+            schedule=spec.name, number=values["number"], **revision, **history
         )
-        if connection.scalar(new.returning(ScheduleRow.name)) is None:
-            if not replace:
-                raise ConflictError(f"there is a schedule {spec.name} already. Say --replace")
-            old = lock(connection, spec.name)
-            if (old.spec["cron"], old.spec["tz"]) != (spec.cron, spec.tz):
-                values |= {"next_run": start[0], "next_day": min(old.next_day, start[1])}
-            change(connection, spec.name, **values)
-        needed = references.in_spec(values["spec"]["job"], files)
-        references.replace(connection, Holder(HolderKind.SCHEDULE, spec.name), needed)
+    )
+    holder = Holder(HolderKind.SCHEDULE, spec.name)
+    needed = references.in_spec(revision["spec"]["job"], new.files)
+    if replaces is None:
+        references.replace(connection, holder, needed)
+    else:  # Those of earlier revisions stay, for a rollback.
+        references.add(connection, ((holder, blob) for blob in needed))
+
+
+def _refuse_circle(connection: Connection, spec: ScheduleSpec) -> None:
+    path, after = [spec.name], spec.after
+    while after is not None:
+        if after in path:
+            raise UsageError(f"after: that would make a circle: {' after '.join([*path, after])}")
+        path.append(after)
+        after = lock(connection, after).upstream
+
+
+def revisions(connection: Connection, name: str) -> Sequence[Any]:
+    """Oldest first."""
+    query = select(RevisionRow).where(RevisionRow.schedule == name).order_by(RevisionRow.number)
+    return connection.execute(query).all()
 
 
 def adopt_unclaimed(database: Database, policy: AccessPolicy) -> None:
     """Give these limits to the schedules and datasets that an API accepted without storing its."""
     with database.write() as connection:
-        for table in (ScheduleRow, DatasetRow):
+        for table in (ScheduleRow, RevisionRow, DatasetRow):
             unclaimed = update(table).where(table.confined, table.reach.is_(None))
             connection.execute(unclaimed.values(reach=policy.model_dump()))
 
@@ -101,11 +140,14 @@ def every(connection: Connection) -> Sequence[Any]:
     return connection.execute(_REPORT).all()
 
 
-def needing_attention(database: Database, moment: datetime) -> Sequence[Any]:
-    """Those that have a tick due, or a run that waits."""
-    due = ScheduleRow.paused_at.is_(None) & (ScheduleRow.next_run <= moment)
+def needing_attention(
+    database: Database, moment: datetime, ahead: datetime, named: Collection[str]
+) -> Sequence[Any]:
+    """The `named`, and those that have a tick due, a run that waits, or a last tick `ahead`."""
+    off_time = (ScheduleRow.next_run <= moment) | (ScheduleRow.ticked_at > ahead)
+    wanted = ScheduleRow.paused_at.is_(None) & off_time | _WAITING | ScheduleRow.name.in_(named)
     with database.read() as connection:
-        return connection.execute(_ATTENTION.where(due | _WAITING)).all()
+        return connection.execute(_ATTENTION.where(wanted)).all()
 
 
 def swap(connection: Connection, seen: Any) -> bool:
@@ -129,6 +171,10 @@ def remove(database: Database, name: str) -> None:
     """Its history goes with it. Its jobs stay."""
     with database.write() as connection:
         lock(connection, name)
+        if follower := connection.scalar(select(ScheduleRow.name).filter_by(upstream=name)):
+            raise ConflictError(
+                f"{follower} runs after {name}. First: skerry schedule remove {follower}"
+            )
         connection.execute(delete(ScheduleRow).where(_named(name)))
 
 

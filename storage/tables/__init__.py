@@ -30,7 +30,8 @@ from skerry.storage.tables.results import ResultRow as ResultRow
 from skerry.storage.tables.results import ResultSetRow as ResultSetRow
 from skerry.storage.tables.results import ResultTermRow as ResultTermRow
 from skerry.storage.tables.schedules import DatasetRow as DatasetRow
-from skerry.storage.tables.schedules import DeferredFileRow as DeferredFileRow
+from skerry.storage.tables.schedules import DayRow as DayRow
+from skerry.storage.tables.schedules import RevisionRow as RevisionRow
 from skerry.storage.tables.schedules import RunRow as RunRow
 from skerry.storage.tables.schedules import ScheduleRow as ScheduleRow
 from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow

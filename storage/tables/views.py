@@ -45,4 +45,9 @@ def definitions(dialect: str) -> dict[str, str]:
         "(SELECT 1 FROM result_links l WHERE l.job_key = m.job_key AND l.set_id = s.id) = 1), "
         'e.fingerprint) AS fingerprint FROM jobs j JOIN job_sources m ON m.job_key = j."key" '
         f"JOIN source_entries e ON e.id = m.entry_id {_LIVE}",
+        **{
+            f"current_{view}": "SELECT c.schedule, v.* FROM schedule_days c "
+            f"JOIN {view} v ON v.job_id = c.job"
+            for view in ("items", "detections")
+        },
     }

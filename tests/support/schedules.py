@@ -20,7 +20,9 @@ def new_schedule(database, since, name="cams", *, inputs="/cams/{date}", policy=
     spec = ScheduleSpec.parse(name=name, job=job, **{"cron": "0 2 * * *", **fields})
     table = Timetable.starting(spec, utc(since))
     start = table.next_run, table.next_day
-    schedules.save(database, spec, "{}", {}, start, policy=policy, replace=False)
+    with database.write() as connection:
+        schedules.save(connection, schedules.Checked(spec, "{}", {}, policy), start)
+        schedules.change(connection, name, ticked_at=utc(since))
 
 
 def under(*roots):

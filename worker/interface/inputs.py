@@ -60,7 +60,7 @@ def before_wildcards(path: Path) -> Path:
     return path
 
 
-def _root_of(written: str) -> Path:
+def root_of(written: str) -> Path:
     """The part of a local input that is the same on every day."""
     fixed = location_of(fixed_part(written))
     path = path_of(fixed if fixed_part(written) == written else fixed.rpartition("/")[0] or "/")
@@ -73,7 +73,7 @@ def absence_test(inputs: Iterable[str]) -> Callable[[str], bool]:
     A volume that is not mounted has lost nothing, and looks like a missing or empty folder. So a
     file is gone only if its input's folder, or failing that its own, has something in it.
     """
-    roots = {_root_of(written) for written in inputs if not is_remote(written)}
+    roots = {root_of(written) for written in inputs if not is_remote(written)}
 
     @cache
     def has_entries(folder: Path) -> bool:
@@ -114,7 +114,7 @@ def check_future_inputs(spec: JobSpec | DatasetSpec, today: date) -> Path | None
             except MediaError as error:
                 raise JobError(f"inputs: {error}") from None
             continue
-        path = _root_of(written)
+        path = root_of(written)
         require("inputs", str(path))
         if not os.path.lexists(path):
             return path

@@ -11,9 +11,14 @@ from skerry.schema.schedules import (
     Backfill,
     Dataset,
     DatasetSpec,
+    DayRange,
+    Revision,
+    Rollback,
     Run,
     RunRequest,
     Schedule,
+    ScheduleChanges,
+    ScheduleDay,
     ScheduleSpec,
 )
 
@@ -28,7 +33,8 @@ def routes(resources: Resources) -> APIRouter:
     def add_schedule(spec: ScheduleSpec, caller: Authorized, replace: bool = False) -> Schedule:
         """Check a job, pin its graph and models, and run it at each tick.
 
-        With `replace`, it takes the place and the history of a schedule that has its name.
+        With `replace`, it takes the place and the history of a schedule that has its name, and
+        the settings that it leaves out.
         """
         return schedules.save(spec, replace=replace, policy=caller.policy)
 
@@ -42,6 +48,32 @@ def routes(resources: Resources) -> APIRouter:
         """A schedule, with its next ticks and its last run."""
         return schedules.get(name)
 
+    @router.patch("/{name}")
+    def update_schedule(name: str, changes: ScheduleChanges, caller: Authorized) -> Schedule:
+        """Make a revision with these changes. It holds for the runs that start from now on."""
+        return schedules.revise(name, changes, policy=caller.policy)
+
+    @router.get("/{name}/revisions")
+    def list_revisions(name: str) -> list[Revision]:
+        """The revisions, newest first."""
+        return schedules.history(name)
+
+    @router.post("/{name}/rollback")
+    def roll_back_schedule(name: str, wanted: Rollback | None = None) -> Schedule:
+        """Go back to a revision, and run again the days that later ones computed."""
+        wanted = wanted or Rollback()
+        return schedules.rollback(name, wanted.to, rerun=wanted.rerun)
+
+    @router.get("/{name}/days")
+    def list_days(name: str, span: Annotated[DayRange, Query()]) -> list[ScheduleDay]:
+        """The days that it has covered, oldest first, each with its current answer."""
+        return schedules.days(name, span.first, span.last)
+
+    @router.post("/{name}/cancel")
+    def cancel_waiting_runs(name: str) -> Schedule:
+        """Drop the runs that wait. A job that has started goes on."""
+        return schedules.cancel(name)
+
     @router.delete("/{name}", status_code=204)
     def remove_schedule(name: str) -> None:
         """Remove a schedule and its history. Its jobs stay."""
@@ -49,7 +81,7 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.post("/{name}/pause")
     def pause_schedule(name: str) -> Schedule:
-        """Stop the ticks, and drop the runs that wait."""
+        """Stop the ticks, and hold the runs that wait."""
         return schedules.pause(name)
 
     @router.post("/{name}/resume")

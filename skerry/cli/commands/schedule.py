@@ -1,17 +1,18 @@
 """`skerry schedule`."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from typer import Argument, Option
 
 from skerry._internal.terminal import say
 from skerry.cli import options
-from skerry.cli.job_spec import check_dataset_flags, describe_job
+from skerry.cli.job_spec import changed_keys, check_dataset_flags, describe_job
 from skerry.cli.options import use_plugins
 from skerry.cli.readers import open_schedules
 from skerry.cli.terminal import print_json
+from skerry.errors import UsageError
 
 if TYPE_CHECKING:
     from skerry.client import schedules as remote
@@ -24,36 +25,80 @@ Name = Annotated[str, Argument(metavar="NAME", help="The schedule's name.")]
 Wait = Annotated[bool, Option("--wait", help="Wait for the end, and show the outcome.")]
 
 
+# A setting that is not given takes its default in a new schedule, and stays in an old one.
+Cron = Annotated[str | None, Option(metavar="EXPR", help='When to run, such as "0 2 * * *".')]
+After = Annotated[
+    str | None, Option(metavar="NAME", help="Run on each day of this schedule, in place of ticks.")
+]
+Labels = Annotated[list[str] | None, Option(help="With --after: only items with this label.")]
+MinScore = Annotated[float | None, Option(help="With --after: only items that score this or more.")]
+Where = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="With --after: only such items.")
+]
+Zone = Annotated[str | None, Option(metavar="ZONE", help="Such as Europe/Berlin. At first UTC.")]
+DaysAgo = Annotated[int | None, Option(help="The day for {date}: 0 is today. At first 1.")]
+Missed = Annotated[
+    str | None, Option(help="Which missed ticks run: skip, latest or all. At first latest.")
+]
+Overlap = Annotated[
+    str | None, Option(help="If a run is unfinished: skip, queue or allow. At first skip.")
+]
+Settle = Annotated[
+    float | None, Option(help="A file modified this recently waits for the next run. At first 60.")
+]
+Lookback = Annotated[
+    str | None,
+    Option(metavar="DAYS", help="How far back each tick looks for changes. At first 7d."),
+]
+Keep = Annotated[
+    str | None,
+    Option(
+        metavar="AGE|RUNS", help="Delete the jobs of older runs: an age as 30d, a count or all."
+    ),
+]
+Strictly = Annotated[
+    bool | None, Option(help="Delete even one with the only result of a file that exists.")
+]
+First = Annotated[str | None, Option("--from", metavar="YYYY-MM-DD", help="The first day.")]
+Last = Annotated[str | None, Option("--to", metavar="YYYY-MM-DD", help="The last day, included.")]
+
+
+class Settings(NamedTuple):
+    cron: Cron = None
+    after: After = None
+    label: Labels = None
+    min_score: MinScore = None
+    where: Where = None
+    tz: Zone = None
+    dataset: options.Dataset = None
+    days_ago: DaysAgo = None
+    missed: Missed = None
+    overlap: Overlap = None
+    settle_seconds: Settle = None
+    lookback: Lookback = None
+    keep: Keep = None
+    keep_strictly: Strictly = None
+
+    def checked(self, inputs: list[str] | None) -> dict[str, Any]:
+        check_dataset_flags(self.dataset or None, None, inputs)
+        if self.after and inputs:
+            raise UsageError("give either inputs or --after")
+        return self._asdict()
+
+
 @app.command()
 @options.with_job_changes
+@options.with_group("settings", Settings)
 def add(
     name: Name,
     job: options.JobOrGraph,
-    cron: Annotated[str, Option(metavar="EXPR", help='When to run, such as "0 2 * * *".')],
     inputs: options.Inputs = None,
-    tz: Annotated[str, Option(metavar="ZONE", help="Such as Europe/Berlin.")] = "UTC",
-    dataset: Annotated[str | None, Option(metavar="NAME", help="In place of inputs.")] = None,
-    days_ago: Annotated[int, Option(help="The day for {date}: 1 is yesterday, 0 today.")] = 1,
-    missed: Annotated[str, Option(help="Which missed ticks run: skip, latest or all.")] = "latest",
-    overlap: Annotated[str, Option(help="If a run is unfinished: skip, queue or allow.")] = "skip",
-    settle_seconds: Annotated[
-        float, Option(help="A file modified this recently waits for the next run.")
-    ] = 60,
-    keep: Annotated[
-        str | None,
-        Option(
-            metavar="AGE|RUNS", help="Delete the jobs of older runs: an age as 30d, or a count."
-        ),
-    ] = None,
-    keep_strictly: Annotated[
-        bool,
-        Option("--keep-strictly", help="Even one with the only result of a file that exists."),
-    ] = False,
     *,
+    settings: Settings,
     changes: options.JobChanges,
     plugin: options.Plugins = None,
     replace: Annotated[
-        bool, Option("--replace", help="Replace one of this name, and keep its history.")
+        bool, Option("--replace", help="Replace one of this name. What is not given stays.")
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -61,22 +106,80 @@ def add(
     from skerry.cli.tables import schedule_tables
     from skerry.schema.schedules import ScheduleSpec
 
-    check_dataset_flags(dataset or None, None, inputs)
+    given = settings.checked(inputs)
     use_plugins(plugin)
-    spec = ScheduleSpec.parse(
-        name=name,
-        job=describe_job(job, inputs, changes),
-        cron=cron,
-        tz=tz,
-        dataset=dataset,
-        days_ago=days_ago,
-        missed=missed,
-        overlap=overlap,
-        settle_seconds=settle_seconds,
-        keep=keep,
-        keep_strictly=keep_strictly,
-    )
+    spec = ScheduleSpec.parse(name=name, job=describe_job(job, inputs, changes), **given)
     schedule_tables.show_schedule(open_schedules().save(spec, replace=replace), None, as_json)
+
+
+@app.command()
+@options.with_job_changes
+@options.with_group("settings", Settings)
+def update(
+    name: Name,
+    inputs: options.Inputs = None,
+    *,
+    settings: Settings,
+    changes: options.JobChanges,
+    plugin: options.Plugins = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Change what is named, for the runs to come. For a new job file, say `add --replace`."""
+    from skerry.cli.tables import schedule_tables
+    from skerry.schema.schedules import ScheduleChanges
+
+    given = settings.checked(inputs)
+    use_plugins(plugin)
+    schedules = open_schedules()
+    job = changed_keys(schedules.get(name), inputs, changes)
+    wanted = ScheduleChanges.parse(job=job, **given)
+    if not (job or wanted.given()):
+        raise UsageError("say what to change, as in --model better.onnx or --lookback 14d")
+    schedule_tables.show_schedule(schedules.revise(name, wanted), None, as_json)
+
+
+@app.command()
+def history(name: Name, as_json: options.AsJson = False) -> None:
+    """List a schedule's revisions, and what each changed."""
+    from skerry.cli.tables import schedule_tables
+
+    schedules = open_schedules()
+    schedule_tables.show_revisions(schedules.get(name), schedules.history(name), as_json)
+
+
+@app.command()
+def rollback(
+    name: Name,
+    to: Annotated[
+        int | None, Option(metavar="REVISION", help="By default, that before the one in force.")
+    ] = None,
+    rerun: Annotated[bool, Option(help="Run again the days that later revisions computed.")] = True,
+    as_json: options.AsJson = False,
+) -> None:
+    """Go back to an earlier revision, with the models that it pinned."""
+    from skerry.cli.tables import schedule_tables
+
+    schedules = open_schedules()
+    restored = schedules.rollback(name, to, rerun=rerun)
+    schedule_tables.show_schedule(restored, schedules.runs(name, 20), as_json)
+
+
+@app.command()
+def days(
+    name: Name, first: First = None, last: Last = None, as_json: options.AsJson = False
+) -> None:
+    """List a schedule's days, each with the job that is its current answer."""
+    from skerry.cli.tables import schedule_tables
+
+    schedule_tables.show_days(open_schedules().days(name, first, last), as_json)
+
+
+@app.command()
+def cancel(name: Name, as_json: options.AsJson = False) -> None:
+    """Drop the runs that wait, such as a backfill's. A job that has started goes on."""
+    from skerry.cli.tables import schedule_tables
+
+    schedule_tables.show_schedule(open_schedules().cancel(name), None, as_json)
 
 
 @app.command("list")
@@ -102,7 +205,7 @@ def show(
 
 @app.command()
 def pause(name: Name, as_json: options.AsJson = False) -> None:
-    """Stop the ticks, and drop the runs that wait. A job that has started goes on."""
+    """Stop the ticks, and hold the runs that wait. A job that has started goes on."""
     from skerry.cli.tables import schedule_tables
 
     schedule_tables.show_schedule(open_schedules().pause(name), None, as_json)
@@ -175,4 +278,4 @@ def _ended(schedules: "remote.Schedules | managing.Schedules", run: "Run") -> "R
 def _status(runs: "list[Run]") -> int:
     if any(run.state in ("failed", "cancelled", "skipped") for run in runs):
         return 1
-    return 3 if any(run.counts.failed for run in runs) else 0
+    return 3 if any(run.counts.failed or run.state in ("warning", "empty") for run in runs) else 0

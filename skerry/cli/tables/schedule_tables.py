@@ -10,7 +10,7 @@ from skerry._internal.terminal import plain, say
 from skerry.cli.tables.grid import add_row, new_table, print_table
 from skerry.cli.terminal import print_json
 from skerry.schema.date_templates import is_dated
-from skerry.schema.schedules import Dataset, Run, Schedule, Upcoming
+from skerry.schema.schedules import Dataset, Revision, Run, Schedule, ScheduleDay, Upcoming
 
 _COUNTS = ("new", "changed", "deferred", "reused", "failed")
 _SHOWN_INPUTS = 3
@@ -46,7 +46,8 @@ def show_schedules(schedules: Sequence[Schedule], as_json: bool) -> None:
         for each in schedules:
             tick = _moment(each, each.upcoming[0].tick) if each.upcoming else ""
             last = each.last_run.state if each.last_run else "", _moment(each, each.last_success)
-            add_row(table, each.name, each.cron, each.tz, "paused" if each.paused else tick, *last)
+            when = each.cron or f"after {each.after}"
+            add_row(table, each.name, when, each.tz, "paused" if each.paused else tick, *last)
         print_table(table)
         for each in schedules:
             if each.notice:
@@ -63,16 +64,21 @@ def show_schedule(schedule: Schedule, runs: Sequence[Run] | None, as_json: bool)
     _fields(
         {
             "schedule": schedule.name + " (paused)" * schedule.paused,
-            "cron": f"{schedule.cron} in {schedule.tz}",
+            "revision": str(schedule.revision),
+            "cron": f"{schedule.cron} in {schedule.tz}" if schedule.cron else "",
+            "after": _selection(schedule),
             "dataset": schedule.dataset or "",
             "inputs": _some(schedule.inputs),
             "{date}": f"{day} (--days-ago {schedule.days_ago})" if dated else "",
             "policies": f"missed {schedule.missed}, overlap {schedule.overlap}, "
             f"settle {schedule.settle_seconds:g} s",
+            "lookback": f"{schedule.lookback}d" if dated or schedule.after else "",
+            "export": schedule.export or "",
+            "expect": shorten(json.dumps(schedule.expect), 200) if schedule.expect else "",
             "keep": _kept(schedule),
             "task": schedule.task or "",
             "options": shorten(json.dumps(schedule.options), 200) if schedule.options else "",
-            "models": ", ".join(f"{tag}: {model}" for tag, model in schedule.models.items()),
+            "models": _models(schedule),
             "graph": schedule.graph,
             "notice": schedule.notice or "",
         }
@@ -90,7 +96,7 @@ def show_schedule(schedule: Schedule, runs: Sequence[Run] | None, as_json: bool)
 
 
 def show_runs(schedule: Schedule, runs: Sequence[Run]) -> None:
-    dated = is_dated(schedule.inputs)
+    dated = is_dated(schedule.inputs) or bool(schedule.after)
     table = new_table("run", "tick", *["day"] * dated, "state", "job", *_COUNTS)
     for column in table.columns[2:]:
         column.no_wrap = True
@@ -106,6 +112,43 @@ def show_runs(schedule: Schedule, runs: Sequence[Run]) -> None:
             print(plain(f"Run {run.id}: its job is kept for the only result of {run.kept_for}"))
 
 
+def show_revisions(schedule: Schedule, revisions: Sequence[Revision], as_json: bool) -> None:
+    if as_json:
+        print_json(revisions)
+        return
+    table = new_table("revision", "made", "models", "changes")
+    for each in revisions:
+        back = [f"back to revision {each.restores}"] if each.restores else []
+        changes = "\n".join([*back, *each.changes]) or "added" * (each.number == 1)
+        add_row(table, each.number, _moment(schedule, each.created_at), _models(each), changes)
+    print_table(table)
+
+
+def show_days(days: Sequence[ScheduleDay], as_json: bool) -> None:
+    if as_json:
+        print_json(days)
+    elif not days:
+        say("The schedule has covered no such day.")
+    else:
+        table = new_table("day", "answer", "revision", "latest run", "reason")
+        for each in days:
+            add_row(
+                table, each.day, each.job or "", each.revision or "", each.state, each.reason or ""
+            )
+        print_table(table)
+
+
+def _models(pinned: Schedule | Revision) -> str:
+    digests = {tag: f" ({digest[:19]})" for tag, digest in pinned.model_digests.items()}
+    return ", ".join(f"{t}: {model}{digests.get(t, '')}" for t, model in pinned.models.items())
+
+
+def _selection(schedule: Schedule) -> str:
+    least = [] if schedule.min_score is None else [f"score from {schedule.min_score:g}"]
+    labels = [f"label {' or '.join(schedule.label)}"] if schedule.label else []
+    return ", ".join([schedule.after, *labels, *least, *schedule.where]) if schedule.after else ""
+
+
 def _kept(schedule: Schedule) -> str:
     if schedule.keep is None:
         return ""
@@ -116,6 +159,8 @@ def _kept(schedule: Schedule) -> str:
 
 def _remedy(run: Run) -> str:
     if run.state != "skipped" or run.reason is None:
+        return ""
+    if run.trigger != "cron" or run.reason.startswith("the clock"):
         return ""
     if run.tick and not run.reason.startswith("paused"):
         return ". The next tick to run covers its days."

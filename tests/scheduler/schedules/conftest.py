@@ -1,6 +1,7 @@
 import pytest
 
 from skerry.storage.db.database import Database
+from tests.support.nights import Nights
 
 
 @pytest.fixture
@@ -8,3 +9,10 @@ def database(database_url):
     opened = Database(database_url)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def nights(tmp_path):
+    made = Nights(tmp_path)
+    yield made
+    made.database.close()

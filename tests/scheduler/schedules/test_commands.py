@@ -40,7 +40,8 @@ def test_a_schedule_is_added_backfilled_replaced_and_removed_with_no_service(fol
     shown = json.loads(command("schedule show night --json"))
     assert (shown["cron"], shown["paused"]) == ("0 3 * * *", True)
     assert [run["day"] for run in shown["runs"]] == ["2024-03-01", "2024-02-29", "2024-02-28"]
-    assert "schedule backfill night 2024-02-29 2024-02-29" in command("schedule show night")
+    assert (shown["tz"], {run["state"] for run in shown["runs"]}) == ("Asia/Tokyo", {"waiting"})
+    assert "held until the schedule is resumed" in command("schedule show night")
     assert "paused" in command("schedule list")
     with pytest.raises(ConflictError, match="schedule remove night"):
         command("dataset remove cams")

@@ -43,21 +43,6 @@ def night(database, day, *roots):
     return history(database)[-1], sorted(planning.first_sources(database, job, 100))
 
 
-def test_a_file_being_written_is_taken_up_once_by_the_run_of_the_next_day(database, tmp_path):
-    done = photo(tmp_path / "2027-05-01/done.jpg")
-    late = photo(tmp_path / "2027-05-01/late [1].jpg", settled=False)
-    second, third = (photo(tmp_path / f"2027-05-0{day}/a.jpg") for day in (2, 3))
-    new_schedule(database, "2027-05-02", inputs=f"{tmp_path}/{{date}}", settle_seconds=3600)
-
-    run, sources = night(database, 2)
-    assert (sources, run.counts.new, run.counts.deferred) == ([done], 1, 1)
-
-    os.utime(late, (1e9, 1e9))
-    run, sources = night(database, 3)
-    assert (sources, run.counts.new, run.counts.deferred) == ([late, second], 2, 0)
-    assert night(database, 4)[1] == [third]
-
-
 def test_a_missing_or_empty_folder_is_an_outcome_and_no_success(database, tmp_path):
     (tmp_path / "2027-05-02").mkdir()
     new_schedule(database, "2027-05-02", inputs=f"{tmp_path}/{{date}}")

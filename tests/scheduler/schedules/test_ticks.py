@@ -81,25 +81,24 @@ def test_a_time_of_day_fires_once_and_an_interval_keeps_its_pace_when_clocks_cha
 
 
 @pytest.mark.parametrize(
-    ("missed", "states", "first_covers"),
+    ("missed", "entries"),
     [
-        ("skip", ["skipped", "skipped", "skipped", "running"], [1, 2, 3, 4]),
-        ("latest", ["skipped", "skipped", "running", "skipped"], [1, 2, 3]),
-        ("all", ["running", "waiting", "waiting", "skipped"], [1]),
+        ("skip", "skipped 1, skipped 2, skipped 3, running 1, waiting 2, waiting 3, waiting 4"),
+        ("latest", "skipped 1, skipped 2, running 1, waiting 2, waiting 3, skipped 4"),
+        ("all", "running 1, waiting 2, waiting 3, skipped 4"),
     ],
 )
 @sqlite_only
-def test_ticks_missed_in_downtime_follow_the_policy(database, missed, states, first_covers):
+def test_ticks_missed_in_downtime_follow_the_policy(database, missed, entries):
     new_schedule(database, "2027-05-02", missed=missed)
 
     firing(database).tick(utc("2027-05-04 09:00"))
     firing(database).tick(utc("2027-05-05 02:00"))
 
     runs = history(database)
-    assert [run.state for run in runs] == states
+    assert ", ".join(f"{run.state} {run.day.day}" for run in runs) == entries
     assert all(run.reason for run in runs if run.state == "skipped")
-    started = runs[states.index("running")]
-    assert inputs_of(database, started) == tuple(f"/cams/2027-05-0{day}" for day in first_covers)
+    assert [inputs_of(database, run) for run in runs if run.job] == [("/cams/2027-05-01",)]
 
 
 @sqlite_only
@@ -108,17 +107,18 @@ def test_millions_of_missed_ticks_make_a_short_history(database):
 
     firing(database).tick(utc("2027-08-01 12:00:00.5"))
 
-    *skipped, last = history(database)
+    runs = history(database)
+    skipped, last = runs[:101], runs[-1]
     assert [run.state for run in skipped] == ["skipped"] * 101
     assert skipped[-1].reason == "missed, with all ticks up to 2027-08-01 11:59:59"
-    assert (last.tick, last.state) == (utc("2027-08-01 12:00"), "running")
-    assert (last.first_day, last.day) == (date(2027, 5, 1), date(2027, 7, 31))
+    assert (last.tick, last.day) == (utc("2027-08-01 12:00"), date(2027, 7, 31))
+    assert [run.day for run in runs[101:]] == [date(2027, 5, 1) + timedelta(n) for n in range(92)]
 
 
 @pytest.mark.parametrize(
     ("overlap", "second", "days"),
     [
-        ("skip", "skipped", [[1], [2, 3]]),
+        ("skip", "skipped", [[1], [2]]),
         ("queue", "waiting", [[1], [2]]),
         ("allow", "running", [[1], [2], [3]]),
     ],
@@ -139,8 +139,8 @@ def test_a_tick_during_a_run_follows_the_policy(database, overlap, second, days)
 @pytest.mark.parametrize(
     ("fields", "second_tick", "days"),
     [
-        ({"cron": "0 2 * * MON-FRI"}, "2027-05-10 02:00", ("/07", "/08", "/09")),
-        ({"days_ago": 0}, "2027-05-08 02:00", ("/07", "/08")),
+        ({"cron": "0 2 * * MON-FRI"}, "2027-05-10 02:00", ["/07", "/08", "/09"]),
+        ({"days_ago": 0}, "2027-05-08 02:00", ["/07", "/08"]),
     ],
 )
 @sqlite_only
@@ -150,7 +150,7 @@ def test_a_tick_covers_the_days_that_the_last_left_open(database, fields, second
     firing(database).tick(utc("2027-05-07 02:00"))
     firing(database).tick(utc(second_tick))
 
-    assert inputs_of(database, history(database)[1]) == days
+    assert [inputs_of(database, run) for run in history(database)[1:]] == [(day,) for day in days]
 
 
 def test_a_pause_fires_nothing_and_leaves_its_days_in_the_history(database, monkeypatch):
