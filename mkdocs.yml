@@ -42,6 +42,7 @@ nav:
       - reference/python.md
       - reference/ops.md
       - reference/jobs.md
+      - reference/schedules.md
       - reference/media.md
       - reference/model-files.md
       - reference/backends.md

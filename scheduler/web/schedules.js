@@ -128,10 +128,11 @@ export function showSchedule(view, signal) {
   return refresh;
 }
 
-const cron = (schedule) => [h("code", schedule.cron), " ", schedule.tz];
+const cron = ({ cron, tz, after }) => (after ? `After ${after}` : [h("code", cron), " ", tz]);
 
-function nextRun({ paused, upcoming: [next] }) {
+function nextRun({ paused, after, upcoming: [next] }) {
   if (paused) return badge("paused");
+  if (after) return `When ${after} has an answer`;
   return next ? [when(next.tick), " ", h("span.quiet", `· ${exactly(next.tick)}`)] : "Never";
 }
 

@@ -25,7 +25,7 @@ from skerry.storage.tables import (
     JobSourceRow,
     ReferenceRow,
     ResultLinkRow,
-    ScheduleRow,
+    RevisionRow,
 )
 
 ROWS_AT_ONCE = 2000
@@ -96,7 +96,7 @@ def drop_void(database: Database) -> None:
 def needed(database: Database, store: UploadStore, doomed: ColumnElement[bool]) -> set[str]:
     """The uploads that anything but a `doomed` job needs."""
     unlisted = select(cast(JobRow.spec, Text)).where(~JobRow.listed, doomed.is_not(True))
-    standing = (select(cast(table.spec, Text)) for table in (ScheduleRow, DatasetRow))
+    standing = (select(cast(table.spec, Text)) for table in (RevisionRow, DatasetRow))
     with database.read() as connection:
         specs = (spec for query in (*standing, unlisted) for spec in connection.scalars(query))
         manifests = {found for spec in specs for found in _MANIFEST.findall(spec)}

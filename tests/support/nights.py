@@ -77,19 +77,45 @@ def swapping_model(path):
     return path
 
 
-class Nights:
+class Service:
     """Beat's steps and a worker's, one after the other, on a clock that the test sets."""
 
-    def __init__(self, folder):
-        self.folder, self.cams, self.settings = folder, folder / "cams", Settings.load()
-        self.cams.mkdir()
-        self.job = brightest_channel(folder)
+    STEPS = ("fire", "list", "work", "deliver")
+
+    def __init__(self):
+        self.settings, self.moment = Settings.load(), tick_of(0)
         self.runner = Runner(self.settings, "worker", parse_device("cpu"), 1)
         self.database = self.runner.database
-        self.schedules, self.moment = Schedules(self.database), tick_of(0)
         self.firing = Firing(self.database, self.settings.policy())
         self.lookback = Lookback(self.database, self.settings.policy())
-        self._heard = set()
+
+    def fire(self):
+        self.firing.tick(self.moment)
+        self.lookback.apply()
+        self.firing.tick(self.moment)
+
+    def list(self):
+        while claimed := planning.claim_unlisted(self.database, 60):
+            plan(self.database, *claimed, 60)
+
+    def work(self):
+        while self.runner.run_next(queue="skerry.cpu"):
+            pass
+
+    def deliver(self):
+        deliver_due(self.settings, self.database)
+
+    def step(self):
+        for step in self.STEPS:
+            getattr(self, step)()
+
+
+class Nights(Service):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.cams, self.job = folder, folder / "cams", brightest_channel(folder)
+        self.cams.mkdir()
+        self.schedules, self._heard = Schedules(self.database), set()
 
     def photo(self, number, name="north/a", channel=0, **options):
         camera, stem = name.split("/")
@@ -109,24 +135,12 @@ class Nights:
                 schedules.change(connection, name, ticked_at=tick_of(0), **start)
         return saved
 
-    def step(self):
-        """Returns whether there was anything to do."""
-        self.firing.tick(self.moment)
-        self.lookback.apply()
-        self.firing.tick(self.moment)
-        busy = False
-        while claimed := planning.claim_unlisted(self.database, 60):
-            plan(self.database, *claimed, 60)
-            busy = True
-        while self.runner.run_next(queue="skerry.cpu"):
-            busy = True
-        deliver_due(self.settings, self.database)
-        return busy
-
     def settle(self):
         """Returns the events since the last call, as `state day`, in their order."""
-        while self.step():
-            pass
+        self.step()
+        before = None
+        while before != (before := self.jobs()):
+            self.step()
         return [f"{m['data']['state']} {number_of(m['data']['day'])}" for m in self.news()]
 
     def night(self, number):
