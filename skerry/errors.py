@@ -79,14 +79,14 @@ class ConflictError(UsageError):
 
 
 class AccessError(UsageError):
-    """The token is missing or wrong."""
+    """The token is missing, wrong or expired."""
 
     code = "unauthorized"
     http_status = 401
 
 
 class ForbiddenError(UsageError):
-    """The token is read-only."""
+    """The token's role is too low."""
 
     code = "forbidden"
     http_status = 403

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from skerry.access.projects import DEFAULT, Actor, acting
+from skerry.schema.projects import AuditEntry, AuditFilter, Erased, Project, StoredUpload
 from skerry.schema.records import (
     Collected,
     Job,
@@ -15,11 +17,13 @@ from skerry.schema.records import (
     Worker,
 )
 from skerry.schema.settings import Settings
+from skerry.storage.blobs import uploads
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
-from skerry.storage.gc import collection, deletion
+from skerry.storage.gc import collection, deletion, erasure
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.monitoring import queues
+from skerry.storage.projects import audit, projects
 from skerry.storage.queue import control, planning
 from skerry.storage.results import result_index, result_rows
 
@@ -72,3 +76,27 @@ class LocalReader:
         return collection.collect(
             self.database, store, older_than, dry_run=dry_run, compact=compact
         )
+
+
+class LocalProject:
+    """As the client's `OwnProject`. With no name, the audit trail is that of all projects."""
+
+    def __init__(self, settings: Settings, database: Database, name: str | None) -> None:
+        self._settings, self._database, self._actor = settings, database, Actor(name)
+        self._project = projects.get(database, name or DEFAULT)
+
+    def limits(self) -> Project:
+        return self._project
+
+    def audit(self, **conditions: Any) -> list[AuditEntry]:
+        with acting(self._actor):
+            return audit.entries(self._database, AuditFilter.parse(**conditions))
+
+    def uploads(self) -> list[StoredUpload]:
+        with acting(self._actor):
+            return uploads.listed(self._database, "", None)
+
+    def erase(self, upload: str) -> Erased:
+        with acting(self._actor):
+            store = ArtifactStore(self._settings.artifact_root())
+            return erasure.erase(self._database, store, upload)

@@ -7,11 +7,13 @@ import pytest
 
 import skerry
 from skerry import errors
+from skerry.client.projects import OwnProject
 from skerry.client.schedules import Datasets, Schedules
 from skerry.worker.graph.ir.values import Value
 
 PUBLIC = {name: getattr(skerry, name) for name in skerry.__all__}
 PUBLIC |= {"Client.datasets": Datasets, "Client.schedules": Schedules}
+PUBLIC |= {"Client.project": OwnProject}
 PUBLIC_ON_VALUES = {"changed", "named"}  # Their other methods are the compiler's.
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 import skerry
 from docs.tools.markup import prose, table
+from skerry.client.projects import OwnProject
 from skerry.client.schedules import Datasets, Schedules
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.media.items import Item
@@ -20,6 +21,7 @@ HANDED_OUT = {
     "Item": Item,
     "Client.datasets": Datasets,
     "Client.schedules": Schedules,
+    "Client.project": OwnProject,
 }
 # These take or give private types.
 INTERNAL = {

@@ -1,6 +1,7 @@
 """Assembles the HTTP API, and serves it."""
 
 import socket
+from dataclasses import replace
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
@@ -8,7 +9,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from skerry._internal.version import __version__
 from skerry.errors import UsageError, cause
 from skerry.scheduler.api import document, problems
-from skerry.scheduler.api.access import authorizer
+from skerry.scheduler.api.access import admission, authorizer
 from skerry.scheduler.api.bodies import BodyGuard
 from skerry.scheduler.api.downloads import ImpatientProtocol, Places
 from skerry.scheduler.api.operations import refuse_unknown_parameters
@@ -19,6 +20,7 @@ from skerry.scheduler.api.routes import (
     jobs,
     page,
     pictures,
+    projects,
     results,
     schedules,
     service,
@@ -31,7 +33,9 @@ from skerry.storage.schedules.schedules import adopt_unclaimed
 
 
 def create_app(resources: Resources) -> FastAPI:
+    resources = replace(resources, database=resources.database.for_requests())
     authorize = authorizer(resources)
+    admitted = admission(resources, authorize)
     app = FastAPI(
         title="Skerry",
         version=__version__,
@@ -46,7 +50,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.add_middleware(BodyGuard, settings=resources.settings, authorize=authorize)
     problems.install(app)
     document.install(app)
-    checks = [Depends(authorize), Depends(refuse_unknown_parameters)]
+    checks = [admitted, Depends(refuse_unknown_parameters)]
     v1 = APIRouter(prefix="/v1", dependencies=checks)
     for routes in (
         jobs.routes,
@@ -64,11 +68,12 @@ def create_app(resources: Resources) -> FastAPI:
         results.plan_routes,
         service.routes,
         tasks.routes,
+        projects.routes,
     ):
         v1.include_router(routes(resources))
     app.include_router(v1)
     app.include_router(exports.download_routes(resources))
-    app.include_router(service.probe_routes(resources, authorize))
+    app.include_router(service.probe_routes(resources, admitted))
     app.include_router(page.routes())
 
     @app.get("/healthz", tags=["operations"])

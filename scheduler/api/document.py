@@ -6,15 +6,17 @@ from typing import Any
 from fastapi import FastAPI
 
 from skerry.scheduler.api import problems
+from skerry.scheduler.api.access import role_for
 
 DESCRIPTION = (
     "Run computer-vision graphs over datasets of images and videos. Routes under `/v1` need a "
-    "bearer token, and every error is a `Problem`."
+    "bearer token with at least their `x-role`, and see only its project. "
+    "Every error is a `Problem`."
 )
 
 _ERRORS = {
-    401: ("unauthorized", "The token is missing, wrong or revoked."),
-    403: ("forbidden", "The token is read-only, or the request names a forbidden path or host."),
+    401: ("unauthorized", "The token is missing, wrong, expired or revoked."),
+    403: ("forbidden", "The token's role is too low, or a path, host or priority is forbidden."),
     404: ("not_found", "Something that the request names does not exist."),
     409: ("conflict", "The present state rules the request out, or a name or key is taken."),
     413: ("too_large", "The body is larger than the service allows."),
@@ -53,12 +55,13 @@ def _complete(path: str, method: str, operation: dict[str, Any]) -> None:
         stream["x-itemSchema"] = stream.pop("itemSchema")
     if not operation.get("security"):
         return
+    operation["x-role"] = role_for(method, operation).value
     takes = operation.get("requestBody", {}).get("content", {})
-    statuses = {401, 422, 500, 503} | {status for status in _ERRORS if str(status) in answers}
+    statuses = {401, 403, 422, 500, 503} | {status for status in _ERRORS if str(status) in answers}
     if "{" in path or takes:
         statuses.add(404)
     if method != "get":
-        statuses |= {403, 409}
+        statuses.add(409)
     if takes:
         statuses |= {413, 415}
     for status in sorted(statuses):

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from skerry.access.projects import TokenRole
 from skerry.errors import AccessError
 from skerry.storage import tokens
 from skerry.storage.db.database import Database
@@ -27,18 +28,26 @@ def sign(database: Database, secret: str, grant: dict[str, Any]) -> str:
     return f"{body}.{_signature(key, body).decode()}"
 
 
-def verify(database: Database, link: str, unstored: Iterable[str | None]) -> None:
-    """Refuse a link that no valid token signed. `unstored` are those that have no record."""
+def verify(database: Database, link: str, unstored: Iterable[str | None]) -> tokens.Token | None:
+    """The valid token that signed a link, or None for one of the `unstored`, which have no record.
+
+    Whoever has a token can sign anything, so a link may open only what that token does.
+    """
     body, _, signature = link.partition(".")
-    keys, given = tokens.digests(database), signature.encode(errors="replace")
-    keys += map(_stretched, filter(None, unstored))
-    if not any(hmac.compare_digest(_signature(key, body), given) for key in keys):
-        raise AccessError("the link is wrong, or its token was revoked. Ask for a new one")
+    signers: dict[str, tokens.Token | None] = {
+        key: token
+        for key, token in tokens.by_digest(database).items()
+        if token.role.includes(TokenRole.READ) and not token.has_expired
+    }
+    signers |= dict.fromkeys(map(_stretched, filter(None, unstored)))
+    for key, token in signers.items():
+        if hmac.compare_digest(_signature(key, body), signature.encode(errors="replace")):
+            return token
+    raise AccessError("the link is wrong, or its token was revoked. Ask for a new one")
 
 
-def redeem(database: Database, link: str, unstored: Iterable[str | None]) -> dict[str, Any]:
-    """The grant that `sign` was given."""
-    verify(database, link, unstored)
+def grant_of(database: Database, link: str) -> dict[str, Any]:
+    """What `sign` was given, for a link that has been verified."""
     expires, grant = json.loads(base64.urlsafe_b64decode(link.partition(".")[0] + "=="))
     if clock(database) > expires:
         raise AccessError("the link has expired. Ask for a new one")

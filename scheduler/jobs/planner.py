@@ -20,6 +20,7 @@ from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, url_secrets
+from skerry.storage.projects.projects import acting_for
 from skerry.storage.queue import planning, recovery
 from skerry.worker.interface.inputs import (
     Skipped,
@@ -44,7 +45,7 @@ def plan(
 
     It calls `added` after each chunk.
     """
-    with confined(jobs.policy_of(database, job_id)):
+    with acting_for(database, job_id), confined(jobs.policy_of(database, job_id)):
         _plan(database, job_id, spec, lease_seconds, added)
 
 

@@ -111,6 +111,15 @@ def check_access(spec: JobSpec, policy: AccessPolicy | None) -> None:
             raise JobError(f"{field}: give a file's path, not the URL {redacted(file)}")
     if policy is None:
         return
+    if (
+        policy.max_priority is not None
+        and spec.priority > policy.max_priority
+        and "priority" in spec.model_fields_set
+    ):
+        raise PolicyError(
+            f"priority: the project {policy.project} may give at most {policy.max_priority}, "
+            f"got {spec.priority}"
+        )
     files |= models.check_networks(spec, policy)
     if spec.webhook and (reason := policy.refusal(spec.webhook)):
         raise PolicyError(f"webhook: {reason}")  # Without the URL, whose path is often a secret.

@@ -8,6 +8,7 @@ from time import monotonic
 
 from skerry._internal.validation import quote, suggest
 from skerry.access.policy import AccessPolicy, confined
+from skerry.access.projects import current_project
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.render.processes import DecoderLostError, Pool
 from skerry.scheduler.render.requests import Mask, Request
@@ -25,22 +26,24 @@ _ENTRY_BYTES = 1024  # About what a key takes.
 
 
 class Gallery:
-    def __init__(self, database: Database, artifact_root: str, policy: AccessPolicy | None) -> None:
-        self._database, self._policy = database, policy
+    def __init__(self, database: Database, artifact_root: str) -> None:
+        self._database = database
         self._pool = Pool(artifact_root, PROCESSES, SECONDS)
         self._lock = threading.Lock()
         self._cache: OrderedDict[Hashable, bytes] = OrderedDict()
         self._cached_bytes = 0
         self._shunned: dict[Hashable, tuple[float, str]] = {}
 
-    def picture(self, job_id: str, source: str, frame: int, side: int | None) -> bytes:
+    def picture(
+        self, job_id: str, source: str, frame: int, side: int | None, policy: AccessPolicy | None
+    ) -> bytes:
         job_id = jobs.get(self._database, job_id).id
         row = origins.item(self._database, job_id, source, frame)
         origin = origins.of_source(self._database, job_id, source)
-        reading = Reading.of(self._database, job_id, self._policy)
+        reading = Reading.of(self._database, job_id, policy)
         request = replace(SourceImage.of(origin, reading, frame, row.width, row.height), side=side)
         with confined(reading.policy):
-            file = origin.address, local_fingerprint(origin.address)
+            file = current_project(), origin.address, local_fingerprint(origin.address)
         return self._made(request, (job_id, file, frame, side), file, source)
 
     def mask(self, job_id: str, source: str, frame: int, output: str, side: int | None) -> bytes:
@@ -55,6 +58,12 @@ class Gallery:
         item = job.id, source, frame, output
         request = Mask(output, outputs[output], side)
         return self._made(request, (item, side), item, f"the output {quote(output)}")
+
+    def forget(self) -> None:
+        """Drop every image that is kept, since one may have been erased."""
+        with self._lock:
+            self._cache.clear()
+            self._cached_bytes = 0
 
     def close(self) -> None:
         self._pool.close()

@@ -9,11 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from celery.beat import Scheduler, Service
 
+from skerry.access.projects import acting
 from skerry.errors import UnavailableError
 from skerry.scheduler.exports.delivering import Deliverer
 from skerry.scheduler.jobs.planner import plan
@@ -29,6 +31,7 @@ from skerry.storage.db.background import repeating, surviving
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import counters, url_secrets
 from skerry.storage.monitoring import health, queues
+from skerry.storage.projects import projects
 from skerry.storage.queue import leases, planning
 from skerry.worker.interface import broker
 from skerry.worker.interface.processes import LivenessFile, report_deaths
@@ -87,7 +90,9 @@ class Beat:
         retention = Retention(self.database)
         with (
             closing(self._wakeup),
-            repeating("retention", RETENTION_SECONDS, lambda: retention.apply(now())),
+            repeating(
+                "retention", RETENTION_SECONDS, partial(self._in_each_project, retention.apply)
+            ),
         ):
             self._wakeup.listen()
             service.start()
@@ -105,8 +110,8 @@ class Beat:
         time.sleep(1)
 
     def tick(self) -> None:
-        self.schedules.tick(now())
-        self.lookback.start_due()
+        self._in_each_project(self.schedules.tick)
+        self._in_each_project(lambda _: self.lookback.start_due())
         self.exports.start_due()
         self.webhooks.send_due()
         end_interrupted(self.settings, self.database)
@@ -115,6 +120,11 @@ class Beat:
             log.warning("took back %d chunks whose leases had expired", expired)
         url_secrets.forget_expired(self.database, self.settings.keep_url_secrets_hours)
         self._start_work()
+
+    def _in_each_project(self, step: Callable[[datetime], object]) -> None:
+        for actor in projects.with_schedules(self.database):
+            with acting(actor):
+                step(now())
 
     def _start_work(self) -> None:
         self._start_listings()

@@ -18,6 +18,7 @@ from typing import BinaryIO, ParamSpec, Self, TypeVar
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from skerry._internal.validation import Strict
+from skerry.access.projects import DEFAULT
 from skerry.access.url_secrets import has_stand_in
 from skerry.access.urls import SCHEMES, STORES, USUAL_NAMES, is_web, redacted, scheme_of
 from skerry.errors import PolicyError
@@ -40,6 +41,8 @@ class AccessPolicy(Strict):
     defaults: tuple[str, ...] = ()
     export_roots: tuple[str, ...] = ()  # Folders, and prefixes in buckets, that a job may write in.
     guest: bool = False  # Whether it is that of a token other than the owner's own.
+    project: str = DEFAULT  # Only its uploads can be opened.
+    max_priority: int | None = None
 
     def refusal(self, location: str) -> str | None:
         """Why an absolute path or a URL is not allowed, or None.
@@ -102,6 +105,8 @@ class AccessPolicy(Strict):
             defaults=tuple(dict.fromkeys(self.defaults + other.defaults)),
             export_roots=self.export_roots,
             guest=self.guest or other.guest,
+            project=other.project if self.project == DEFAULT else self.project,
+            max_priority=self.max_priority,
         )
 
     def _web_refusal(self, url: str) -> str | None:

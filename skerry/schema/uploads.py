@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from skerry._internal.validation import Strict
+from skerry._internal.validation import Strict, quote
 from skerry.access.urls import scheme_of
+from skerry.errors import UsageError
 
 DIGEST = "^sha256:[0-9a-f]{64}$"
 LISTING_SUFFIX = ".skerry-listing"
@@ -74,6 +75,14 @@ def digest_in(source: str) -> str | None:
     """None unless the source is a well-formed upload."""
     match = _UPLOAD.match(source)
     return f"sha256:{match[1]}" if match else None
+
+
+def digest_named(upload: str) -> str:
+    """The digest that a person gave, with or without `sha256:`, or as an upload's source."""
+    digest = digest_in(upload) or f"sha256:{upload.removeprefix('sha256:')}"
+    if not re.fullmatch(DIGEST, digest):
+        raise UsageError(f"an upload is sha256:DIGEST or upload://DIGEST/NAME, got {quote(upload)}")
+    return digest
 
 
 def own_name(source: str) -> str:

@@ -43,9 +43,7 @@ class ArtifactStore:
 
     def open(self, name: str) -> tuple[IO[bytes], int]:
         """An artifact and its size. Only a name that `put` could have made finds anything."""
-        missing = NotFoundError(
-            f"there is no artifact {quote(name)}. Give the last part of an output's `artifact`."
-        )
+        missing = no_artifact(name)
         if not NAME.fullmatch(name):
             raise missing
         try:
@@ -56,6 +54,12 @@ class ArtifactStore:
             raise missing from None
         except Exception as error:
             raise UnavailableError(f"cannot read the artifact {name}: {fault(error)}") from None
+
+
+def no_artifact(name: str) -> NotFoundError:
+    return NotFoundError(
+        f"there is no artifact {quote(name)}. Give the last part of an output's `artifact`."
+    )
 
 
 def _open_local(path: Path) -> tuple[IO[bytes], int]:

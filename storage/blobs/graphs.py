@@ -1,16 +1,17 @@
-"""Graphs by digest."""
+"""Graphs by digest. A project sees those that it has sent."""
 
 from sqlalchemy import Connection, select, update
 
 from skerry._internal.validation import quote
 from skerry.errors import NotFoundError
 from skerry.storage.db.database import Clock, Database, insert_new, now
-from skerry.storage.tables import GraphRow
+from skerry.storage.tables import GraphOwnerRow, GraphRow
 
 
 def add(connection: Connection, digest: str, document: str) -> None:
     row = {"digest": digest, "document": document, "created_at": now()}
     connection.execute(insert_new(connection, GraphRow), row)
+    connection.execute(insert_new(connection, GraphOwnerRow), {"digest": digest})
 
 
 def register(database: Database, digest: str, document: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, or_, select
 
+from skerry.access.projects import stored_name
 from skerry.schema.uploads import digest_in
 from skerry.storage.blobs.artifacts import NAME
 from skerry.storage.db.bulk_insert import insert_stored
@@ -59,13 +60,18 @@ def counts(holders: Mapping[HolderKind, Any] = EXISTS) -> ColumnElement[bool]:
     return or_(*((ReferenceRow.holder == kind) & is_there for kind, is_there in holders.items()))
 
 
+def _stored(holder: Holder) -> Holder:
+    is_named = holder.kind in (HolderKind.SCHEDULE, HolderKind.DATASET)
+    return holder._replace(name=stored_name(holder.name)) if is_named else holder
+
+
 def add(connection: Connection, references: Iterable[tuple[Holder, Blob]]) -> None:
-    rows = sorted({(*holder, *blob) for holder, blob in references})
+    rows = sorted({(*_stored(holder), *blob) for holder, blob in references})
     insert_stored(connection, ReferenceRow, _COLUMNS, rows, "ON CONFLICT DO NOTHING")
 
 
 def replace(connection: Connection, holder: Holder, blobs: Iterable[Blob]) -> None:
-    its = dict(zip(_COLUMNS, holder, strict=False))
+    its = dict(zip(_COLUMNS, _stored(holder), strict=False))
     connection.execute(delete(ReferenceRow).filter_by(**its))
     add(connection, ((holder, blob) for blob in blobs))
 

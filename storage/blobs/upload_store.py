@@ -1,4 +1,7 @@
-"""The bytes of uploaded media, by digest, under the artifact root that workers share."""
+"""The bytes of uploaded media, by digest, under the artifact root that workers share.
+
+Each project has a folder, so a digest opens nothing that another has sent, wherever it is named.
+"""
 
 import os
 import tempfile
@@ -7,13 +10,17 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from skerry._internal.files import private_folder
+from skerry.access.policy import current_policy
+from skerry.access.projects import DEFAULT, current_project
 from skerry.access.urls import fault, filesystem, is_remote, redacted, retried
 from skerry.errors import UnavailableError
 from skerry.storage.blobs.artifacts import ArtifactStore, remove
 
 
 class UploadStore:
-    def __init__(self, artifacts: ArtifactStore) -> None:
+    def __init__(self, artifacts: ArtifactStore, project: str | None = None) -> None:
+        """With no project, it follows the policy of the job at hand, or else whoever is acting."""
+        self._project = project
         self.artifacts = artifacts
         self._root = f"{artifacts.root}/uploads"
         self._remote = is_remote(self._root)
@@ -33,7 +40,7 @@ class UploadStore:
                     os.fsync(file.fileno())
                 target = Path(self._location(digest))
                 private_folder(Path(self._root))
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(target)
         except Exception as error:  # Each of fsspec's backends has errors of its own.
             raise self._unavailable("store", error) from None
@@ -63,7 +70,10 @@ class UploadStore:
 
     def _location(self, digest: str) -> str:
         name = digest.removeprefix("sha256:")
-        return f"{self._root}/{name[:2]}/{name}"
+        policy = current_policy()
+        project = self._project or (policy.project if policy else current_project())
+        folder = self._root if project == DEFAULT else f"{self._root}/projects/{project}"
+        return f"{folder}/{name[:2]}/{name}"
 
     def _unavailable(self, verb: str, error: Exception) -> UnavailableError:
         where = redacted(self._root)

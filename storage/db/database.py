@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import copy
 import os
 import sqlite3
 import time
@@ -8,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 from sqlalchemy import (
@@ -37,9 +38,10 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from skerry._internal.files import private_database
+from skerry.access.projects import current_actor
 from skerry.errors import DiskFullError, UnavailableError, UsageError, cause
 from skerry.schema.settings import Settings
-from skerry.storage.db import disk
+from skerry.storage.db import disk, scoping
 from skerry.storage.db.write_queue import WriteQueue
 from skerry.storage.migrations import is_current, upgrade
 from skerry.storage.tables import Base, encoding
@@ -85,7 +87,9 @@ class Database:
         if self.file and self._read_only:
             parsed = _for_reading(self.file)
         self._engine = _sqlite_engine(parsed) if kind == "sqlite" else _postgresql_engine(parsed)
+        scoping.install(self._engine)
         self.dialect = self._engine.dialect
+        self._needs_actor = False
         file = parsed.database if kind == "sqlite" and "uri" not in parsed.query else None
         self._queue = WriteQueue(file) if file and file != ":memory:" else None
         try:
@@ -98,6 +102,17 @@ class Database:
         except BaseException:
             self.close()
             raise
+
+    def for_requests(self) -> Self:
+        """The same, but it refuses a thread that has lost track of who is acting."""
+        guarded = copy.copy(self)
+        guarded._needs_actor = True
+        return guarded
+
+    def _connect(self) -> Connection:
+        if self._needs_actor and current_actor() is None:
+            raise RuntimeError("use the database inside `acting`, or else `across_projects`")
+        return self._engine.connect()
 
     def _prepare(self) -> None:
         with self.read() as connection:
@@ -117,7 +132,7 @@ class Database:
     @contextmanager
     def read(self, *, routine: bool = False) -> Iterator[Connection]:
         """For `routine`, see `write`."""
-        with self._reporting(), self._engine.connect() as connection:
+        with self._reporting(), self._connect() as connection:
             if self.dialect.name == "postgresql":
                 _begin_on_postgresql(connection, routine=routine, writes=False)
             yield connection
@@ -141,7 +156,7 @@ class Database:
                 f"cannot change the database {self.name}: it or its folder is read-only. "
                 "Make them writable, or work on a copy"
             )
-        with self._reporting(), self._engine.connect() as connection, ExitStack() as stack:
+        with self._reporting(), self._connect() as connection, ExitStack() as stack:
             stack.enter_context(_calling_afterwards(connection))
             if self._frugal:  # The log then starts anew after each commit, and does not grow.
                 sqlite_driver: Any = connection.connection.driver_connection

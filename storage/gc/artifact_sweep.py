@@ -46,6 +46,22 @@ def sweep(
     return files, total
 
 
+def remove_artifact(store: ArtifactStore, digest: str, before: float) -> bool:
+    """Remove one that no row has, unless a worker has stored it again since a Unix time."""
+    name, removed = digest.removeprefix("sha256:"), False
+    try:
+        for location in (f"{store.root}/{name[:2]}/{name}{end}" for end in (".png", ".npy")):
+            with suppress(FileNotFoundError):
+                if not is_remote(location):
+                    removed |= _unlink(location, before)
+                elif _is_older(*(found := filesystem(location)), before):
+                    found[0].rm_file(found[1])
+                    removed = True
+    except Exception as error:
+        raise UnavailableError(f"cannot remove the artifact {name}: {fault(error)}") from None
+    return removed
+
+
 def _remove_local(
     root: str, unused: Callable[[str, str], bool], before: float, dry_run: bool
 ) -> Iterator[int]:

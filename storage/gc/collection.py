@@ -11,7 +11,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, false, func, select, true
 
-from skerry.errors import ConflictError, UsageError
+from skerry.access.projects import DEFAULT, across_projects, current_project, scope
+from skerry.errors import ConflictError, ForbiddenError, UsageError
 from skerry.schema.ages import parse_age
 from skerry.schema.records import Collected, JobState
 from skerry.storage.blobs import catalog, files, store_marks, uploads
@@ -22,6 +23,7 @@ from skerry.storage.db.database import Database, now
 from skerry.storage.gc import compaction, deletion, references
 from skerry.storage.gc.artifact_sweep import sweep
 from skerry.storage.migrations import is_current
+from skerry.storage.projects import audit, projects
 from skerry.storage.tables import (
     BlobKind,
     GraphRow,
@@ -44,14 +46,43 @@ def collect(
     dry_run: bool,
     compact: bool = False,
 ) -> Collected:
+    """Only the acting project's jobs go by their age. What is unused goes whoever had it.
+
+    Those figures are the whole service's, so only `default` is told them.
+    """
     ended_before = None if older_than is None else now() - _age(older_than)
+    if current_project() == DEFAULT:
+        found = _collect_all(database, store, ended_before, dry_run=dry_run, compact=compact)
+    elif compact:
+        raise ForbiddenError(f"compact: it holds up every project, so only {DEFAULT} may ask")
+    else:
+        had = projects.get(database, current_project()).uploaded_bytes
+        whole = _collect_all(database, store, ended_before, dry_run=dry_run, compact=False)
+        freed = max(had - projects.get(database, current_project()).uploaded_bytes, 0)
+        untold = dict.fromkeys(("artifacts", "files", "provenance", "graphs"), 0)
+        found = Collected(jobs=whole.jobs, bytes=freed, spared_since=now() - MARGIN, **untold)
+    if not dry_run:
+        with database.write() as connection:
+            audit.note(connection, "gc", "project", current_project(), f"jobs: {found.jobs:,}")
+    return found
+
+
+def _collect_all(
+    database: Database,
+    store: ArtifactStore,
+    ended_before: datetime | None,
+    *,
+    dry_run: bool,
+    compact: bool,
+) -> Collected:
     before = compaction.size(database)
-    with store_marks.users(store, database) as (others, unknown):
+    ours = true() if (project := scope()) is None else JobRow.project == project
+    with across_projects(), store_marks.users(store, database) as (others, unknown):
         for other in others:
             _require_current(other)
         if unknown and _accounts_for_all(database, store, others) and not dry_run:
             store_marks.claim(store, database)
-        found = _collect(database, store, others, ended_before, dry_run=dry_run)
+        found = _collect(database, store, others, ended_before, ours, dry_run=dry_run)
     if not dry_run:
         found.notice = compaction.shrink(database, rewrite=compact)
         found.database_bytes = max(before - compaction.size(database), 0)
@@ -84,18 +115,19 @@ def _collect(
     store: ArtifactStore,
     others: Sequence[Database],
     ended_before: datetime | None,
+    ours: ColumnElement[bool],
     *,
     dry_run: bool,
 ) -> Collected:
     jobs = sum(
         dry_run or deletion.remove(database, job_id, ended_before)
-        for job_id in deletion.expired(database, ended_before)
+        for job_id in deletion.expired(database, ended_before, ours)
     )
     # A dry run leaves the old jobs in place, and has to look past them.
     doomed: ColumnElement[bool] = false()
     if dry_run:
         old = false() if ended_before is None else JobRow.finished_at < ended_before
-        doomed = JobRow.deleted | old
+        doomed = (JobRow.deleted | old) & ours
     busy = partial(_has_worked, [database, *others], now())
     spared_since = _spared_since([database, *others])
     with _in_use(database, doomed, others) as in_use:
@@ -140,8 +172,10 @@ def _collect_uploads(
 
     def remove(digest: str) -> None:
         if not is_shared(digest):
-            store.remove(digest)
+            for each in stores:
+                each.remove(digest)
 
+    stores = [UploadStore(store.artifacts, each.name) for each in projects.listed(database)]
     needed, grace = references.needed(database, store, doomed), uploads.GRACE_SECONDS
     gone = catalog.collect(database, BlobKind.UPLOAD, grace, needed, dry_run=dry_run, remove=remove)
     if not dry_run:

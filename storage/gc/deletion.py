@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
-from sqlalchemy import Connection, Table, delete, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, tuple_, update
 
 from skerry.errors import ConflictError
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index
 from skerry.storage.gc.set_removal import SetRemoval
 from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.projects import audit
 from skerry.storage.tables import Base, JobRow, JobSourceRow
 
 ROWS_AT_ONCE = 2000
@@ -36,8 +37,14 @@ def remove(database: Database, job_id: str, ended_before: datetime | None = None
     if ended_before is not None:
         ended = ended.where(JobRow.deleted | (JobRow.finished_at < ended_before))
     with database.write() as connection:
-        if not connection.execute(ended.values(deleted=True, idempotency_key=None)).rowcount:
+        before = connection.execute(
+            select(JobRow.project, JobRow.deleted).filter_by(id=job_id)
+        ).first()
+        marking = ended.values(deleted=True, idempotency_key=None)
+        if before is None or not connection.execute(marking).rowcount:
             return False
+        if not before.deleted:
+            audit.note(connection, "delete", "job", job_id, project=before.project)
     for step in (SetRemoval(ROWS_AT_ONCE).step, _remove_sources, *_the_rest(job_id)):
         _repeat(database, job_id, step)
     with database.write() as connection:
@@ -77,11 +84,13 @@ def _the_rest(job_id: str) -> Iterator[Step]:
             yield partial(remove_some, table)
 
 
-def expired(database: Database, ended_before: datetime | None) -> Iterator[str]:
+def expired(
+    database: Database, ended_before: datetime | None, *among: ColumnElement[bool]
+) -> Iterator[str]:
     """The ids of the jobs that ended before that moment, and of those that are half deleted."""
     old = JobRow.deleted.is_(True)
     query = select(JobRow.id).where(
-        old if ended_before is None else old | (JobRow.finished_at < ended_before)
+        old if ended_before is None else old | (JobRow.finished_at < ended_before), *among
     )
     after = ""
     while True:

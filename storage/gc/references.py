@@ -15,6 +15,7 @@ from skerry.schema.uploads import LISTING_SUFFIX
 from skerry.storage.blobs import references
 from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database
+from skerry.storage.projects import projects
 from skerry.storage.results import result_index
 from skerry.storage.tables import (
     BlobKind,
@@ -76,6 +77,23 @@ def is_linked(table: Any, set_id: Any, doomed: ColumnElement[bool]) -> ColumnEle
     return exists().where(link.set_id == set_id, link.job_key.in_(others.correlate(table)))
 
 
+def has_artifact(database: Database, name: str) -> bool:
+    """Whether a row of a job that the acting project can see refers to an artifact."""
+    kind, digest = references.artifact(name)
+    its_jobs = select(JobPartRow.job_key).where(
+        JobPartRow.part == ReferenceRow.number // result_index.PART_ROWS,
+        JobPartRow.job_key.in_(select(JobRow.key).where(~JobRow.deleted)),
+    )
+    link = ResultLinkRow
+    has_set = exists().where(
+        link.set_id == ReferenceRow.number, link.job_key.in_(its_jobs.correlate(ReferenceRow))
+    )
+    holders = {HolderKind.RESULT_SET: has_set, HolderKind.JOB: references.EXISTS[HolderKind.JOB]}
+    query = select(ReferenceRow.digest).filter_by(kind=kind, digest=digest)
+    with database.read() as connection:
+        return connection.scalar(query.where(references.counts(holders)).limit(1)) is not None
+
+
 def drop_void(database: Database) -> None:
     """Delete the references whose holders are gone."""
     columns = ReferenceRow.__table__.primary_key
@@ -100,10 +118,12 @@ def needed(database: Database, store: UploadStore, doomed: ColumnElement[bool]) 
     with database.read() as connection:
         specs = (spec for query in (*standing, unlisted) for spec in connection.scalars(query))
         manifests = {found for spec in specs for found in _MANIFEST.findall(spec)}
+    stores = [UploadStore(store.artifacts, each.name) for each in projects.listed(database)]
     digests = {
         f"sha256:{name}"
         for manifest, suffix in manifests
-        for name in _named_in(store, f"sha256:{manifest}", suffix.lower())
+        for its in stores
+        for name in _named_in(its, f"sha256:{manifest}", suffix.lower())
     }
     # After the jobs, so that one whose listing ends meanwhile is found in one way or the other.
     return digests.union(held(database, BlobKind.UPLOAD, doomed))

@@ -20,6 +20,7 @@ _FOLDED_AT_ONCE = 20_000
 # Prometheus would take for a reset.
 _PARTS = 1_000_000
 _KEY = (CounterRow.counter, CounterRow.device, CounterRow.label)
+_FOLDED = (CounterRow.project, *_KEY)
 
 
 def add(connection: Connection, job: Any, amounts: Mapping[tuple[str, str], float]) -> None:
@@ -27,7 +28,10 @@ def add(connection: Connection, job: Any, amounts: Mapping[tuple[str, str], floa
     if job.queue is not None:
         _insert(
             connection,
-            {(name, job.device, label): round(n * _PARTS) for (name, label), n in amounts.items()},
+            {
+                (job.project, name, job.device, label): round(n * _PARTS)
+                for (name, label), n in amounts.items()
+            },
         )
 
 
@@ -43,22 +47,28 @@ def fold(database: Database) -> None:
     with database.read() as connection:
         if (
             connection.scalar(
-                select(1).select_from(CounterRow).group_by(*_KEY).having(func.count() > 1).limit(1)
+                select(1)
+                .select_from(CounterRow)
+                .group_by(*_FOLDED)
+                .having(func.count() > 1)
+                .limit(1)
             )
             is None
         ):
             return
     some = select(CounterRow.id).limit(_FOLDED_AT_ONCE).with_for_update(skip_locked=True)
     taken = (
-        delete(CounterRow).where(CounterRow.id.in_(some)).returning(*_KEY, CounterRow.millionths)
+        delete(CounterRow).where(CounterRow.id.in_(some)).returning(*_FOLDED, CounterRow.millionths)
     )
-    sums: defaultdict[tuple[str, str, str], int] = defaultdict(int)
+    sums: defaultdict[tuple[str, ...], int] = defaultdict(int)
     with database.write() as connection:
-        for name, device, label, amount in connection.execute(taken).all():
-            sums[name, device, label] += amount
+        for *key, amount in connection.execute(taken).all():
+            sums[tuple(key)] += amount
         _insert(connection, sums)
 
 
-def _insert(connection: Connection, amounts: Mapping[tuple[str, str, str], int]) -> None:
+def _insert(connection: Connection, amounts: Mapping[tuple[str, ...], int]) -> None:
     rows = [(*key, amount) for key, amount in amounts.items() if amount]
-    insert_stored(connection, CounterRow, ("counter", "device", "label", "millionths"), rows)
+    insert_stored(
+        connection, CounterRow, ("project", "counter", "device", "label", "millionths"), rows
+    )

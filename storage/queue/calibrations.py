@@ -7,6 +7,8 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from skerry.access.policy import current_policy
+from skerry.access.projects import DEFAULT
 from skerry.storage.blobs import files, references
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new
@@ -61,12 +63,12 @@ def of_job(database: Database, job_id: str) -> list[Stored]:
 
 
 def earlier(database: Database, key: str, schedule: str | None = None) -> Iterator[Stored]:
-    """The latest calibrations with this key, of one schedule or of any job. Oldest first."""
-    matching = [CalibrationRow.recipe == key]
+    """The latest with this key, of one schedule or of the job's project. Oldest first."""
+    project = policy.project if (policy := current_policy()) else DEFAULT
+    theirs = select(JobRow.id).where(JobRow.project == project)
     if schedule is not None:
-        matching += [
-            CalibrationRow.job_id.in_(select(JobRow.id).where(JobRow.schedule == schedule))
-        ]
+        theirs = theirs.where(JobRow.schedule == schedule)
+    matching = CalibrationRow.recipe == key, CalibrationRow.job_id.in_(theirs)
     times = select(CalibrationRow.made_at).where(*matching).group_by(CalibrationRow.made_at)
     with database.read() as connection:
         newest = times.order_by(func.max(CalibrationRow.made_at).desc()).limit(EARLIER_TO_TRY)

@@ -12,6 +12,7 @@ from skerry.storage.blobs.files import JobFiles
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import job_sources, jobs
+from skerry.storage.projects import audit
 from skerry.storage.queue import planning, spans
 from skerry.storage.results import result_sets
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow
@@ -22,8 +23,11 @@ _WHOLE = ChunkRow.segment.is_(None)
 
 def cancel(database: Database, job_id: str) -> Job:
     """From here on no commit is accepted. Each worker drops its chunk at its next heartbeat."""
-    jobs.get(database, job_id)
-    cancelled = jobs.end(database, job_id, JobState.CANCELLED)
+    project = jobs.get(database, job_id).project
+    database.make_room()
+    with database.write() as connection:
+        if cancelled := jobs.move(connection, job_id, JobState.CANCELLED, error=None):
+            audit.note(connection, "cancel", "job", job_id, project=project)
     job = jobs.get(database, job_id)
     if not cancelled and job.state != JobState.CANCELLED:
         raise ConflictError(f"job {job_id} has {job.state} already, so there is nothing to cancel")
@@ -57,6 +61,7 @@ def retry(
         afresh = {"error": None, "listing_expires": 0.0, "retries": JobRow.retries + 1}
         if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
             row = jobs.lock_active(connection, job_id)
+            audit.note(connection, "retry", "job", job_id, project=row.project)
             if files and not row.ok:
                 jobs.change(connection, job_id, files=files)
                 needed = references.in_spec(row.spec, files)

@@ -22,6 +22,7 @@ from sqlalchemy import (
     and_,
     bindparam,
     exists,
+    false,
     insert,
     select,
     true,
@@ -42,7 +43,7 @@ from skerry.storage.db.database import (
     update_one,
 )
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.queue import source_columns, spans
+from skerry.storage.queue import shares, source_columns, spans
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
 from skerry.storage.results import result_sets
 from skerry.storage.tables import (
@@ -82,6 +83,10 @@ class LeasedJob:
     @property
     def key(self) -> int:
         return int(self._row.key)
+
+    @property
+    def project(self) -> str:
+        return str(self._row.project)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -178,7 +183,7 @@ _OF_THE_CHUNK = (
 )
 _OF_THE_JOB = (
     *(JobRow.state, JobRow.spec, JobRow.reach, JobRow.networks, JobRow.roles, JobRow.retries),
-    *(JobRow.queue, JobRow.device),
+    *(JobRow.queue, JobRow.device, JobRow.project),
     *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source, JobRow.key),
 )
 
@@ -186,11 +191,21 @@ _OF_THE_JOB = (
 class _Search:
     """Built once, since building a statement costs more than running it."""
 
-    def __init__(self, among: ColumnElement[bool]) -> None:
-        order = (JobRow.priority.desc(), JobRow.id != bindparam("prefer"), *_IN_TURN)
+    def __init__(self, among: ColumnElement[bool], *, fair: bool = False) -> None:
+        order = (
+            JobRow.priority.desc(),
+            JobRow.id != bindparam("prefer"),
+            *(shares.IN_TURN if fair else ()),
+            *_IN_TURN,
+        )
         self.any_job = _WAITING.where(among).limit(1)
-        self.jobs = _WAITING.where(among).order_by(*order)
-        job = self.jobs.with_only_columns(JobRow.id.label("best"), *_OF_THE_JOB).limit(1).cte()
+        self.jobs = (shares.joined(_WAITING) if fair else _WAITING).where(among).order_by(*order)
+        shared = (shares.IS_SHARED if fair else false()).label("shared")
+        job = (
+            self.jobs.with_only_columns(JobRow.id.label("best"), shared, *_OF_THE_JOB)
+            .limit(1)
+            .cte()
+        )
         first = (
             select(*_OF_THE_CHUNK)
             .where(ChunkRow.job_id == select(job.c.best).scalar_subquery(), _READY)
@@ -207,7 +222,7 @@ class _Search:
         self.next_chunk = with_its_job(first.with_for_update())
 
 
-_OF_QUEUE = _Search(and_(JobRow.queue == bindparam("among"), ~_DECLINED))
+_OF_QUEUE = _Search(and_(JobRow.queue == bindparam("among"), ~_DECLINED), fair=True)
 _OF_JOB = _Search(JobRow.id == bindparam("among"))
 _BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
 _ADD = insert(ChunkRow).inline()
@@ -323,6 +338,8 @@ def _take(
         connection.execute(insert_new(connection, TurnRow), {"job_id": found.job_id, "served": 0})
     with unanswered(connection):
         connection.execute(_SERVE, {"job": found.job_id})
+        if found.shared:
+            connection.execute(shares.SERVE, {"project": found.project})
     return numbers[:size]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from skerry.schema.job import JobSpec
 from skerry.schema.records import SkippedFile
@@ -34,7 +34,11 @@ _FREE = (
     JobRow.listed.is_(False),
     JobRow.listing_expires < Clock(),
 )
-_OLDEST_FREE = select(JobRow.id).where(*_FREE).order_by(JobRow.created_at).limit(1)
+# Of the project with the fewest that wait, so that a thousand of one do not hold up another's.
+_WAITING_IN_ITS_PROJECT = func.count().over(partition_by=JobRow.project)
+_OLDEST_FREE = (
+    select(JobRow.id).where(*_FREE).order_by(_WAITING_IN_ITS_PROJECT, JobRow.created_at).limit(1)
+)
 
 
 def claim_unlisted(database: Database, lease_seconds: float) -> tuple[str, JobSpec] | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from skerry.access.projects import DEFAULT
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import run
 from skerry.storage.jobs import job_sources
@@ -58,6 +59,8 @@ class Reuse:
 
 def keys(computation: str, lease: Lease, sources: Iterable[str]) -> dict[str, str]:
     """For each source, the hash of all but its file that decides its rows."""
+    if lease.job.project != DEFAULT:  # Or `reused` would tell what another project has run.
+        computation = f"{lease.job.project}/{computation}"
     whole = _hash(computation)
     return {
         source: whole if frames is None else _hash(computation, sorted(frames))

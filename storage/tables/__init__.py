@@ -15,6 +15,10 @@ from skerry.storage.tables.jobs import Secrets as Secrets
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow
 from skerry.storage.tables.monitoring import BeatRow as BeatRow
 from skerry.storage.tables.monitoring import CounterRow as CounterRow
+from skerry.storage.tables.projects import AuditRow as AuditRow
+from skerry.storage.tables.projects import BlobOwnerRow as BlobOwnerRow
+from skerry.storage.tables.projects import GraphOwnerRow as GraphOwnerRow
+from skerry.storage.tables.projects import ProjectRow as ProjectRow
 from skerry.storage.tables.queue import CalibrationRow as CalibrationRow
 from skerry.storage.tables.queue import ChunkRow as ChunkRow
 from skerry.storage.tables.queue import ChunkState as ChunkState

@@ -9,7 +9,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped, mapped_column
 from sqlalchemy.sql.functions import FunctionElement
 
-from skerry.storage.tables.columns import Base, ExactJson, OrderedJson
+from skerry.storage.tables.columns import Base, ExactJson, OrderedJson, OwnName, project_column
 
 
 class Secrets(StrEnum):
@@ -42,6 +42,7 @@ class JobRow(Base):
     __table_args__ = (
         Index(None, "state", "queue"),
         Index(None, "created_at"),
+        Index(None, "project", "created_at"),
         Index(None, "secrets"),
         Index(None, "export_due"),
         Index(None, "key", unique=True),
@@ -50,6 +51,8 @@ class JobRow(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     # Stands for it in the tables that have a row for each source.
     key: Mapped[int] = mapped_column(default=_NextKey(), server_default="0")
+    project: Mapped[str] = project_column()
+    created_by: Mapped[str | None]
     name: Mapped[str]
     state: Mapped[str]
     error: Mapped[str | None]
@@ -57,7 +60,7 @@ class JobRow(Base):
     crashes: Mapped[int] = mapped_column(default=0)
     priority: Mapped[int] = mapped_column(default=0)
     device: Mapped[str]
-    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    idempotency_key: Mapped[str | None] = mapped_column(OwnName(" "), unique=True)
     request_digest: Mapped[str | None]  # Of the job that came with the key.
     schedule: Mapped[str | None]  # The name of the schedule that started it.
     retries: Mapped[int] = mapped_column(default=0)

@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base, Serial
+from skerry.storage.tables.columns import Base, Serial, project_column
 
 
 class CounterRow(Base):
@@ -12,6 +12,7 @@ class CounterRow(Base):
     __tablename__ = "tallies"
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    project: Mapped[str] = project_column()
     counter: Mapped[str]
     device: Mapped[str]
     label: Mapped[str]

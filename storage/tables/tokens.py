@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import false
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base
+from skerry.storage.tables.columns import Base, project_column
 
 
 class TokenRow(Base):
@@ -13,7 +13,9 @@ class TokenRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
-    read_only: Mapped[bool]
+    project: Mapped[str] = project_column()
+    role: Mapped[str] = mapped_column(server_default="read")
+    expires_at: Mapped[datetime | None]
     owner: Mapped[bool] = mapped_column(server_default=false())  # The service made it for itself.
     created_at: Mapped[datetime]
 

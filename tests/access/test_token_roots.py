@@ -136,7 +136,7 @@ def test_a_guest_sees_the_owners_job_but_cannot_run_it_again(start):
     service = start()
     Path("photos/torn.png").write_bytes(b"torn")
     job_id, rows = service.run(service.owner, "photos")
-    reader = service.client(service.new_token(read_only=True))
+    reader = service.client(service.new_token(role="read"))
 
     assert service.guest.post(f"/v1/jobs/{job_id}/retry").status_code == 403
 

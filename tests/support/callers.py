@@ -44,6 +44,10 @@ class Callers:
 
     def finish(self, job_id):
         """The job's rows, once it has been listed and run."""
+        self.work_off(job_id)
+        return self.owner.get(f"/v1/jobs/{job_id}/results").json()["results"]
+
+    def work_off(self, job_id):
         plan(self.database, job_id, jobs.spec_of(self.database, job_id), 60)
         runner = Runner(self.settings, "worker", parse_device("cpu"), 1)
         try:
@@ -51,7 +55,6 @@ class Callers:
                 pass
         finally:
             runner.database.close()
-        return self.owner.get(f"/v1/jobs/{job_id}/results").json()["results"]
 
     def run(self, http, *inputs, **job):
         """The job's id, and its rows."""

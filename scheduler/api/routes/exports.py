@@ -13,8 +13,9 @@ from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from skerry.access.projects import Actor, TokenRole, act_as
 from skerry.scheduler.api import problems
-from skerry.scheduler.api.access import Authorized, Bearer, Permit
+from skerry.scheduler.api.access import Authorized, Bearer, Caller, Permit, caller_with
 from skerry.scheduler.api.downloads import EXPORT_THREADS, Download
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
@@ -53,7 +54,7 @@ def routes(resources: Resources) -> APIRouter:
         request: Request, job_id: str, query: Annotated[ExportQuery, Query()], caller: Authorized
     ) -> StreamingResponse:
         """The rows that match, as one file. `yolo`, `images` and `videos` are zipped."""
-        return await _download(request, resources, job_id, query, caller.permit)
+        return await _download(request, resources, job_id, query, caller)
 
     @router.get("/{job_id}/export-link")
     def get_export_link(
@@ -85,16 +86,21 @@ def download_routes(resources: Resources) -> APIRouter:
     ) -> StreamingResponse:
         """The export that a link was made for."""
         unstored = operator_token(resources.settings), resources.viewer_token
-        grant = await to_thread.run_sync(links.redeem, resources.database, link, unstored)
-        permit = Permit(partial(links.verify, resources.database, link, unstored))
+        verify = partial(links.verify, resources.database, link, unstored)
+        if token := await to_thread.run_sync(verify):
+            caller = caller_with(token, resources, Permit(verify))
+        else:
+            caller = Caller("service:link", TokenRole.READ, resources.policy, permit=Permit(verify))
+        act_as(Actor(caller.project, caller.name))
+        grant = await to_thread.run_sync(links.grant_of, resources.database, link)
         query = ExportQuery.model_validate(grant["query"])
-        return await _download(request, resources, grant["job"], query, permit)
+        return await _download(request, resources, grant["job"], query, caller)
 
     return router
 
 
 async def _download(
-    request: Request, resources: Resources, job_id: str, query: ExportQuery, permit: Permit
+    request: Request, resources: Resources, job_id: str, query: ExportQuery, caller: Caller
 ) -> StreamingResponse:
     format = FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
@@ -102,7 +108,9 @@ async def _download(
     def start() -> tuple[Job, Generator[bytes, None, None]]:
         job = jobs.get(resources.database, job_id)
         selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
-        return job, formats.stream(replace(selection, policy=resources.policy), format)
+        return job, formats.stream(
+            replace(selection, policy=caller.limited(resources.policy)), format
+        )
 
     # One that draws mostly waits for its process, and must not keep the others from a thread.
     draws = format.writer.startswith("scheduler.")
@@ -117,7 +125,7 @@ async def _download(
         "X-Content-Type-Options": "nosniff",
         "X-Accel-Buffering": "no",
     }
-    return Download(pieces, permit, threads, ended, headers, format.media_type)
+    return Download(pieces, caller.permit, threads, ended, headers, format.media_type)
 
 
 def _attachment(job: Job, format: Format) -> str:

@@ -7,7 +7,8 @@ from fastapi.openapi.models import Example
 from pydantic import Field
 
 from skerry.access.policy import AccessPolicy
-from skerry.scheduler.api.access import Authorized, Caller
+from skerry.access.projects import TokenRole
+from skerry.scheduler.api.access import Authorized, Caller, needs
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.jobs import submission
 from skerry.scheduler.jobs.submission import submit
@@ -138,7 +139,7 @@ def control_routes(resources: Resources) -> APIRouter:
         database.make_room()
         deletion.delete_job(database, job_id)
 
-    @router.post("/gc")
+    @router.post("/gc", openapi_extra=needs(TokenRole.ADMIN))
     def collect_garbage(
         older_than: str | None = None, dry_run: bool = False, compact: bool = False
     ) -> Collected:
@@ -157,7 +158,7 @@ def _policy_for_retry(resources: Resources, caller: Caller, job_id: str) -> Acce
     job = jobs.get(resources.database, job_id)
     own = jobs.policy_of(resources.database, job.id)
     if own and own.guest:
-        return resources.guest_policy
+        return caller.limited(resources.guest_policy)
     if caller.policy.roots != resources.policy.roots and not job.local:
         # Going on with fewer roots would only fail the owner's items, and hide its images.
         submission.check_access(jobs.spec_of(resources.database, job.id), caller.policy)

@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from contextvars import copy_context
+from functools import partial
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 
+from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.render.gallery import Gallery
 
@@ -33,13 +36,14 @@ def _answers(media_type: str, description: str) -> dict[int | str, dict[str, Any
 
 
 def routes(resources: Resources) -> APIRouter:
-    gallery = Gallery(resources.database, resources.artifacts.root, resources.policy)
+    gallery = Gallery(resources.database, resources.artifacts.root)
     # Not the threads of the other routes, which slow files would use up.
     threads = ThreadPoolExecutor(THREADS, "skerry-pictures")
     turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.forget_pictures = gallery.forget
         yield
         gallery.close()
 
@@ -51,7 +55,7 @@ def routes(resources: Resources) -> APIRouter:
         async with turns.setdefault((loop, source), asyncio.Lock()):
             if await request.is_disconnected():  # Someone has scrolled or stepped on.
                 return Response(status_code=204)
-            data = await loop.run_in_executor(threads, make)
+            data = await loop.run_in_executor(threads, copy_context().run, make)
         return Response(data, headers=_HEADERS, media_type=media_type)
 
     router = APIRouter(prefix="/jobs", tags=["jobs"], lifespan=lifespan)
@@ -60,12 +64,17 @@ def routes(resources: Resources) -> APIRouter:
         "/{job_id}/picture", response_class=Response, responses=_answers("image/jpeg", "A JPEG.")
     )
     async def get_picture(
-        request: Request, job_id: str, source: Source, frame: Frame = 0, size: Size = None
+        request: Request,
+        caller: Authorized,
+        job_id: str,
+        source: Source,
+        frame: Frame = 0,
+        size: Size = None,
     ) -> Response:
         """A row's image, upright and with nothing drawn on it, if its file has not changed."""
-        return await answer(
-            request, source, "image/jpeg", lambda: gallery.picture(job_id, source, frame, size)
-        )
+        policy = caller.limited(resources.policy)
+        make = partial(gallery.picture, job_id, source, frame, size, policy)
+        return await answer(request, source, "image/jpeg", make)
 
     @router.get(
         "/{job_id}/mask", response_class=Response, responses=_answers("image/png", "An RGBA PNG.")

@@ -14,6 +14,8 @@ from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
 from skerry.schema.records import DetectionPage, ItemPlace, ResultFilter, ResultPage, Summary
+from skerry.storage.blobs.artifacts import NAME, no_artifact
+from skerry.storage.gc.references import has_artifact
 from skerry.storage.jobs import jobs
 from skerry.storage.results import detection_pages, plans, result_index, result_rows
 from skerry.worker.interface.graphs import svg_of
@@ -83,10 +85,13 @@ def artifact_routes(resources: Resources) -> APIRouter:
     )
     def get_artifact(name: Name, caller: Authorized) -> StreamingResponse:
         """An output that was too large for its row. A name's content never changes."""
+        if not (NAME.fullmatch(name) and has_artifact(resources.database, name)):
+            raise no_artifact(name)
         file, size = resources.artifacts.open(name)
         headers = {
             "Content-Length": str(size),
             "Cache-Control": "private, max-age=31536000, immutable",
+            "Vary": "Authorization",
             "X-Content-Type-Options": "nosniff",
         }
         pieces = caller.permit.guard(_pieces(file))

@@ -1,21 +1,21 @@
 """The routes that show the service itself: its version, workers, queues, health and metrics."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel, Field
 
 from skerry._internal.version import __version__
+from skerry.access.projects import DEFAULT, TokenRole, across_projects
 from skerry.access.urls import is_web, redacted
 from skerry.errors import DiskFullError, SkerryError, UnavailableError
 from skerry.scheduler.api import problems
-from skerry.scheduler.api.access import Authorized
+from skerry.scheduler.api.access import Authorized, needs
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.monitoring.metrics import Metrics
 from skerry.schema.records import Queue, Worker
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 class ServiceInfo(BaseModel):
     version: str
+    project: str = Field(description="That of the request's token.")
+    role: TokenRole
     read_only: bool = Field(description="Whether the request's token may only read.")
     local: bool = Field(description="Whether this is `skerry view`, with no queue behind it.")
     flower_url: str | None
@@ -39,9 +41,11 @@ def routes(resources: Resources) -> APIRouter:
     @router.get("/service")
     def get_service(caller: Authorized) -> ServiceInfo:
         """The service's version, and what the caller can do with it."""
-        flower = resources.settings.flower_address()
+        flower = resources.settings.flower_address() if caller.project == DEFAULT else None
         return ServiceInfo(
             version=__version__,
+            project=caller.project,
+            role=caller.role,
             read_only=caller.read_only,
             local=resources.local,
             flower_url=redacted(flower) if flower and is_web(flower) else None,
@@ -60,9 +64,11 @@ def fleet_routes(resources: Resources) -> APIRouter:
         return workers.alive(resources.database)
 
     @router.get("/queues")
-    def list_queues() -> list[Queue]:
-        """Each queue that has an unfinished job or a live worker."""
+    def list_queues(caller: Authorized) -> list[Queue]:
+        """Each queue that has a live worker, or an unfinished job of the project."""
         found = queues.overview(resources.database)
+        if caller.project != DEFAULT:  # The messages are for every project's work.
+            return found
         with suppress(SkerryError):  # The rest is most wanted just when Redis is away.
             connected = connect(resources.settings.broker())
             for queue in found:
@@ -72,7 +78,7 @@ def fleet_routes(resources: Resources) -> APIRouter:
     return router
 
 
-def probe_routes(resources: Resources, authorize: Callable[..., Any]) -> APIRouter:
+def probe_routes(resources: Resources, admitted: Any) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
     problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -82,6 +88,7 @@ def probe_routes(resources: Resources, authorize: Callable[..., Any]) -> APIRout
     }
 
     @router.get("/readyz", responses={503: not_ready})
+    @across_projects()
     def check_readiness() -> dict[str, str]:
         """Whether the database answers and has room. Jobs need no Redis to be accepted."""
         try:
@@ -95,10 +102,20 @@ def probe_routes(resources: Resources, authorize: Callable[..., Any]) -> APIRout
             raise UnavailableError(f"the database {problem}; see the API's log") from None
         return {"status": "ready"}
 
-    @router.get("/metrics", dependencies=[Depends(authorize)], response_class=PlainTextResponse)
-    def get_metrics() -> PlainTextResponse:
-        """The whole service's metrics, in Prometheus's text format."""
-        text = generate_latest(Metrics(resources.database))
+    @router.get(
+        "/metrics",
+        dependencies=[admitted],
+        response_class=PlainTextResponse,
+        openapi_extra=needs(TokenRole.METRICS),
+    )
+    def get_metrics(caller: Authorized) -> PlainTextResponse:
+        """The project's metrics, in Prometheus's text format.
+
+        The roles `metrics` and `admin` of the project `default` get the whole service's.
+        """
+        watches = caller.project == DEFAULT and caller.role == TokenRole.METRICS
+        with across_projects() if watches or caller.is_operator else nullcontext():
+            text = generate_latest(Metrics(resources.database))
         return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     return router

@@ -163,7 +163,7 @@ def test_any_job_name_makes_a_safe_file_name(api, job_of):
 
 
 def test_a_link_serves_one_export_on_any_replica_until_its_token_is_revoked(api, job_of, export):
-    job, secret = job_of(ROWS), tokens.create(api.database, "reader", read_only=True)
+    job, secret = job_of(ROWS), tokens.create(api.database, "reader", role="read")
     route, reader = f"/v1/jobs/{job}/export-link?format=csv", {"Authorization": f"Bearer {secret}"}
     link = api.http.get(f"{route}&limit=1", headers=reader).json()["url"]
     wider = api.http.get(route, headers=reader).json()["url"]

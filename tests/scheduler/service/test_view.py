@@ -81,7 +81,7 @@ def test_a_link_outlives_the_start_of_another_state_folder_on_its_database(datab
 
 def test_the_service_tells_a_read_only_token_so_and_hides_flowers_password(tmp_path):
     with open_api(tmp_path, flower_url="https://me:hunter2@flower.example/") as api:
-        secret = tokens.create(api.database, "wall", read_only=True)
+        secret = tokens.create(api.database, "wall", role="read")
         about = api.http.get("/v1/service", headers={"Authorization": f"Bearer {secret}"}).json()
 
     assert about["read_only"]

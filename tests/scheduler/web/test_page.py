@@ -185,7 +185,7 @@ def test_a_schedule_is_paused_and_run_and_its_history_leads_to_the_job(
 def test_a_read_only_token_gets_no_controls_and_a_revoked_one_signs_out(page, service, job):
     page.expects_refusals = True
     database = Database(f"sqlite:///{service.home / 'skerry.db'}")
-    secret = tokens.create(database, "onlooker", read_only=True)
+    secret = tokens.create(database, "onlooker", role="read")
     page.goto(f"/#job={job.id}")
     page.get_by_label("Token").fill(secret)
     page.keyboard.press("Enter")

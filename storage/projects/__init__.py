@@ -1,0 +1,1 @@
+"""Projects: their limits, their tokens, and who did what in them."""
