@@ -32,6 +32,7 @@ nav:
       - how-to/speed.md
       - how-to/service.md
       - how-to/deploy.md
+      - how-to/projects.md
       - how-to/disk-space.md
       - how-to/delivery.md
       - how-to/contribute.md

@@ -7,6 +7,6 @@ rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: skerry  # The alerts look for this name.
     authorization:
-      credentials_file: skerry-token  # From `skerry token create prometheus --read-only`.
+      credentials_file: skerry-token  # From `skerry token create prometheus --role metrics`.
     static_configs:
       - targets: ["127.0.0.1:8750"]
