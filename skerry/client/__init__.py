@@ -18,6 +18,7 @@ from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job import Job, Labels, artifact_name
 from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
+from skerry.client.projects import OwnProject
 from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError
@@ -44,9 +45,10 @@ log = logging.getLogger(__name__)
 class Client:
     """Talks to a Skerry service. As a context manager, it closes its connections at the end.
 
-    `client.datasets` and `client.schedules` manage those. Besides the errors that it lists, any
+    `client.datasets` and `client.schedules` manage those, and `client.project` has the limits,
+    audit trail and uploads of the token's project. Besides the errors that it lists, any
     call raises `UnavailableError` if the service does not answer, and `AccessError` if the token is
-    wrong. One that changes something raises `ForbiddenError` if the token is read-only.
+    wrong. One that changes something raises `ForbiddenError` if the token's role is too low.
 
     Args:
         url: The service's address. By default SKERRY_URL, or else that of the `skerry up` that runs
@@ -68,6 +70,7 @@ class Client:
         self._request = self._connection.request
         self.datasets = Datasets(self._connection)
         self.schedules = Schedules(self._connection)
+        self.project = OwnProject(self._connection)
 
     def _job(self, answer: Any) -> Job:
         return Job._of(records.Job.model_validate(answer), self)

@@ -115,6 +115,10 @@ class Job(BaseModel):
     priority: int
     device: str
     local: bool = Field(description="Whether `skerry run` started it, outside the service.")
+    project: str = Field("default", description="The project that owns it.")
+    created_by: str | None = Field(
+        None, description="Who made it: a token's name, `user:NAME` or `schedule:NAME`."
+    )
     schedule: str | None = Field(None, description="The schedule that started it, if one did.")
     day: date | None = Field(None, description="The day that its rows belong to, if one is set.")
     model: str | None = Field(None, description="Its model as pinned. Commas part several.")

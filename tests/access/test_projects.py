@@ -195,7 +195,12 @@ def test_results_are_reused_only_within_a_project_and_metrics_count_only_its_own
         return float(http.get("/metrics").text.partition(line)[2].split()[0])
 
     assert [reused(http) for http in (retail, farms, retail, teams.owner)] == [0, 0, 1, 0]
-    watchers = [("retail", "metrics"), ("farms", "read"), ("default", "read"), ("default", "metrics")]
+    watchers = [
+        ("retail", "metrics"),
+        ("farms", "read"),
+        ("default", "read"),
+        ("default", "metrics"),
+    ]
     assert [ended(teams.member(*each)) for each in watchers] == [2, 1, 1, 4]
 
 

@@ -26,7 +26,9 @@ class Teams(Callers):
 
     def member(self, project, role="admin", **options):
         name = f"{project}-{role}-{len(tokens.listed(self.database))}"
-        http = self.client(tokens.create(self.database, name, project=project, role=role, **options))
+        http = self.client(
+            tokens.create(self.database, name, project=project, role=role, **options)
+        )
         http.name = name
         return http
 
