@@ -5,8 +5,8 @@ from alembic import op
 
 from skerry.storage.migrations.columns import MOMENT, SERIAL, optional, required
 
-revision = "0021"
-down_revision = "0020"
+revision = "0022"
+down_revision = "0021"
 
 
 def _project() -> sa.Column[str]:
