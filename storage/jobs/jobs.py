@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from skerry._internal.validation import quote
 from skerry.access.policy import AccessPolicy
+from skerry.access.projects import actor_name, project_in, scope, shown_name
 from skerry.access.urls import redacted
 from skerry.errors import ConflictError, NotFoundError, UsageError
 from skerry.schema.job import JobSpec
@@ -33,6 +34,7 @@ from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Clock, Database, after_commit, insert_new, now, update_one
 from skerry.storage.jobs import counters, deliveries, export_places, runs, url_secrets
 from skerry.storage.jobs.workers import SERVING_THE_JOB
+from skerry.storage.projects import audit
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets, TurnRow
 from skerry.storage.tables.encoding import storable
 
@@ -128,15 +130,22 @@ def add(
     fields = spec.model_dump(mode="json", exclude_defaults=True)
     place = spec.export and spec.export.filled(job_id, spec.day).to
     models = dict.fromkeys(redacted(spec.networks[tag].model) for tag in sorted(spec.networks))
+    project = scope() or project_in(schedule or "")
+    maker = f"schedule:{shown_name(schedule)}" if schedule else actor_name()
+    highest = (
+        spec.priority if policy is None or policy.max_priority is None else policy.max_priority
+    )
     connection.execute(
         (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
             id=job_id,
+            project=project,
+            created_by=maker,
             idempotency_key=key and key.text,
             request_digest=key and key.request,
             name=spec.name or job_id,
             state=JobState.QUEUED,
             device=spec.device,
-            priority=spec.priority,
+            priority=min(spec.priority, highest),  # A schedule may be older than the limit.
             queue=queue,
             schedule=schedule,
             day=spec.day,
@@ -155,6 +164,7 @@ def add(
     # Of two that race, the second's INSERT waits, and then does nothing.
     if key is not None and (first := key.holder(connection) or job_id) != job_id:
         return first
+    audit.note(connection, "submit", "job", job_id, project=project, actor=maker)
     holder = Holder(HolderKind.JOB, job_id)
     references.add(connection, ((holder, blob) for blob in references.in_spec(fields, files)))
     return job_id
@@ -236,7 +246,9 @@ def _record(row: Any) -> Job:
         priority=row.priority,
         device=row.device,
         local=row.queue is None,
-        schedule=row.schedule,
+        project=row.project,
+        created_by=row.created_by,
+        schedule=row.schedule and shown_name(row.schedule),
         day=row.day,
         model=row.model,
         exported=_export(row) if row.export_to else None,
