@@ -32,8 +32,8 @@ from skerry.worker.graph.passes.networks.binding import refuse_unbound
 from skerry.worker.graph.passes.shapes import restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused
 from skerry.worker.machine.cores import usable_threads
-from skerry.worker.models.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.models.files import ModelFile, locate
+from skerry.worker.models.formats.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.models.resolving import as_file
 from skerry.worker.plugins.loading import load_plugins
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import skerry
 from skerry.errors import SkerryError
-from skerry.worker.models.headers import read_header
+from skerry.worker.models.formats.headers import read_header
 from tests.support.pages import publish_defaults
 from tests.support.truth import truth
 

@@ -10,7 +10,7 @@ from skerry.errors import JobError, ModelError, PolicyError
 from skerry.schema.job import JobSpec
 from skerry.worker.backends.placement import check_job_options
 from skerry.worker.models.files import is_exported_program
-from skerry.worker.models.onnx_contents import read_contents
+from skerry.worker.models.formats.onnx_contents import read_contents
 from skerry.worker.models.resolving import pin
 
 # These hold a program, or the path of one, in place of arithmetic.

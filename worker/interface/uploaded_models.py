@@ -20,7 +20,7 @@ from skerry.worker.interface.local_files import model_digest, model_parts
 from skerry.worker.interface.models import OPS_WITH_CODE
 from skerry.worker.jobs.pipeline.job_files import IR_NAME, ONNX_NAME
 from skerry.worker.models.files import weight_files
-from skerry.worker.models.onnx_contents import read_contents
+from skerry.worker.models.formats.onnx_contents import read_contents
 
 MOST_FILES = 10_000
 _OTHER_FORMATS = (b"ORTM", b"TFL3")  # From the fifth byte on.

@@ -15,7 +15,7 @@ from skerry.access.policy import exists, open_allowed, refusal
 from skerry.errors import ModelError, cause
 from skerry.worker.models.cache import remembered_digest
 from skerry.worker.models.files import locate, refuse_checkpoint
-from skerry.worker.models.headers import Header, Shape, read_header
+from skerry.worker.models.formats.headers import Header, Shape, read_header
 from skerry.worker.models.hub.addresses import Address
 from skerry.worker.models.hub.downloads import download, is_downloaded, require_available
 from skerry.worker.models.hub.listings import listing_of

@@ -11,7 +11,7 @@ from flatbuffers.table import Table
 
 from skerry.worker.backends.inference.feeding import ModelPort
 from skerry.worker.graph.backend import Quantization
-from skerry.worker.models.onnx_graph import OnnxGraph, read_onnx_graph
+from skerry.worker.models.formats.onnx_graph import OnnxGraph, read_onnx_graph
 
 QUANTIZED_DTYPES = ("uint8", "int8", "uint16", "int16")
 Ports = list[ModelPort]

@@ -22,10 +22,10 @@ from skerry.worker.backends.telemetry import import_silenced
 from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.ir.sizes import UNKNOWN
 from skerry.worker.graph.ir.values import DTYPES
-from skerry.worker.models.activations import final_activation
 from skerry.worker.models.files import ModelFile
-from skerry.worker.models.onnx_contents import read_contents
-from skerry.worker.models.onnx_graph import OnnxGraph, read_onnx_graph
+from skerry.worker.models.formats.activations import final_activation
+from skerry.worker.models.formats.onnx_contents import read_contents
+from skerry.worker.models.formats.onnx_graph import OnnxGraph, read_onnx_graph
 
 ort = import_silenced("onnxruntime")
 

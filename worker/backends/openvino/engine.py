@@ -22,8 +22,8 @@ from skerry.worker.backends.openvino.wide_integers import (
 from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.ir.sizes import UNKNOWN
 from skerry.worker.graph.ir.values import DTYPES
-from skerry.worker.models.activations import Layer, final_activation
 from skerry.worker.models.files import ModelFile
+from skerry.worker.models.formats.activations import Layer, final_activation
 
 # The element types that NumPy has. OpenVINO gives it the bits of others under a false name.
 _NATIVE = {ov.Type(np.dtype(name)).get_type_name() for name in DTYPES}

@@ -16,8 +16,8 @@ from skerry.worker.backends.torch.rewriting import as_module
 from skerry.worker.graph.backend import Activation
 from skerry.worker.graph.ir.sizes import UNKNOWN
 from skerry.worker.graph.ir.values import DTYPES
-from skerry.worker.models.activations import Layer, final_activation
 from skerry.worker.models.files import ModelFile
+from skerry.worker.models.formats.activations import Layer, final_activation
 
 _TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 RUNS_BEFORE = 3  # Recording costs a few runs, so a shape must have come back.

@@ -17,7 +17,7 @@ from skerry.worker.graph.ops.networks.scores import l2_normalize, sigmoid, softm
 from skerry.worker.graph.ops.networks.tensors import reshape
 from skerry.worker.models.families.ultralytics import Ultralytics
 from skerry.worker.models.family import Family, Request
-from skerry.worker.models.headers import Shape
+from skerry.worker.models.formats.headers import Shape
 from skerry.worker.models.repository import Repository
 
 _STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from skerry.worker.models.activations import Layer
-from skerry.worker.models.onnx_contents import read_fields, read_varints
+from skerry.worker.models.formats.activations import Layer
+from skerry.worker.models.formats.onnx_contents import read_fields, read_varints
 
 _FLOAT, _INT8, _INT16 = 1, 3, 5  # Among TensorProto's data types.
 _Fields = dict[int, list[slice]]

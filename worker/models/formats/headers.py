@@ -6,9 +6,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from skerry.errors import ModelError, cause
-from skerry.worker.models.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.models.files import ModelFile
-from skerry.worker.models.onnx_contents import read_fields, read_varints
+from skerry.worker.models.formats.file_faults import fault_of, refuse_stand_ins
+from skerry.worker.models.formats.onnx_contents import read_fields, read_varints
 
 Shape = tuple[int | None, ...]  # None for a size that is free. Empty if not even the rank is known.
 

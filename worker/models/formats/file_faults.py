@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skerry.errors import ModelError
 from skerry.worker.models.files import ModelFile, weight_files
-from skerry.worker.models.onnx_contents import read_contents
+from skerry.worker.models.formats.onnx_contents import read_contents
 
 _CUT = "is cut short or damaged"
 _AGAIN = "Download or copy it again"

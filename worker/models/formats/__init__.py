@@ -1,0 +1,1 @@
+"""Reads what is inside ONNX and OpenVINO files, with no runtime."""
