@@ -50,6 +50,8 @@ def test_a_job_file_keeps_labels_as_they_are_written(folder):
         ({"model": "best.pt"}, "yolo export"),
         ({"model": f"sha256:{'0' * 64}"}, "there is no model"),
         ({"model": "../best.onnx"}, "outside SKERRY_MEDIA_ROOTS"),
+        ({"model": "../"}, "outside SKERRY_MEDIA_ROOTS"),
+        ({"model": "linked"}, "holds no model"),
         ({"networks": {"detector": "../best.onnx"}}, "outside SKERRY_MEDIA_ROOTS"),
         ({"model": "best.onnx", "options": {"labels": "../a.txt"}}, "outside SKERRY_MEDIA_ROOTS"),
         ({"model": "best.onnx", "options": {"labels": "../b.txt"}}, "outside SKERRY_MEDIA_ROOTS"),
@@ -59,6 +61,9 @@ def test_a_job_file_keeps_labels_as_they_are_written(folder):
 def test_a_wrong_job_is_refused_before_it_is_made(folder, callers, hub, job, message):
     shutil.copy(folder / "best.onnx", folder.parent)
     (folder.parent / "a.txt").write_text("a\nb\nc")
+    (folder / "linked").mkdir()
+    (folder / "linked/model.onnx").symlink_to(folder.parent / "best.onnx")
+    (folder / "linked/config.json").symlink_to(folder.parent / "a.txt")
 
     answer = detect(callers, **job)
 
