@@ -4,7 +4,7 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,8 +30,23 @@ from skerry.cli.options import PlainHelp
 from skerry.cli.terminal import outlast_readers
 from skerry.errors import SkerryError, UnavailableError, cause, full_disk
 
+
+class _Commands(PlainHelp):
+    def invoke(self, ctx: Any) -> Any:
+        """People write a task's option as a flag, as other tools have it."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # Typer does not export the class of an unknown option.
+            refusal: Any = error
+            flag = getattr(refusal, "option_name", "")
+            params = refusal.ctx.command.params if flag.startswith("--") and refusal.ctx else ()
+            if hasattr(refusal, "possibilities") and any("--set" in p.opts for p in params):
+                refusal.message += f". For a task's option, say --set {flag[2:]}=VALUE"
+            raise
+
+
 app = typer.Typer(
-    cls=PlainHelp, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
 for panel, members in {

@@ -71,6 +71,14 @@ def test_flags_outrank_the_job_file(folder):
     assert "best" not in spec.networks["detector"].model
 
 
+@pytest.mark.parametrize(("name", "takes_set"), [("run", True), ("jobs", False)])
+def test_an_option_written_as_a_flag_is_pointed_to_set(name, takes_set):
+    said = CliRunner().invoke(app, [name, "--threshold", "0.7"]).output
+
+    assert "No such option" in said
+    assert ("threshold=VALUE" in said) == takes_set
+
+
 def test_a_graph_refuses_the_flags_of_a_task(folder):
     (folder / "job.yaml").write_text("graph: graph.json")
 
