@@ -35,6 +35,7 @@ nav:
       - how-to/projects.md
       - how-to/disk-space.md
       - how-to/delivery.md
+      - how-to/nights.md
       - how-to/contribute.md
   - Reference:
       - reference/cli.md

@@ -65,6 +65,7 @@ def create_app(resources: Resources) -> FastAPI:
         uploads.routes,
         schedules.dataset_routes,
         schedules.routes,
+        exports.schedule_routes,
         results.plan_routes,
         service.routes,
         tasks.routes,

@@ -1,5 +1,6 @@
 """Exports for a caller that has the database at hand, and needs no service."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from skerry.scheduler.exports import formats
@@ -27,7 +28,10 @@ def save(
     destination: Destination,
     only: ResultFilter,
     limit: int | None,
+    earlier: Sequence[Job] = (),
 ) -> None:
-    selection = formats.select(database, ArtifactStore(settings.artifact_root()), job, only, limit)
+    """The rows of `earlier` jobs, such as a schedule's other days, come first."""
+    artifacts = ArtifactStore(settings.artifact_root())
+    selection = formats.select_several(database, artifacts, [*earlier, job], only, limit)
     with closing(formats.stream(selection, destination.format)) as pieces:
         destination.save(pieces)

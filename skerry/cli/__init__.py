@@ -21,6 +21,7 @@ from skerry.cli.commands import (
     models,
     run,
     schedule,
+    schedule_results,
     service,
     tasks,
     token,
@@ -58,6 +59,7 @@ for panel, members in {
 }.items():
     for command in members:
         app.command(rich_help_panel=panel)(command)
+schedule.app.command()(schedule_results.diff)
 app.add_typer(schedule.app, name="schedule", rich_help_panel="Run jobs")
 app.add_typer(dataset.app, name="dataset", rich_help_panel="Run jobs")
 app.add_typer(models.app, name="models", rich_help_panel="Run jobs")

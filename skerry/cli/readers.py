@@ -97,7 +97,7 @@ def open_datasets() -> remote.Datasets | managing.Datasets:
     return Datasets(Database(settings.database()))
 
 
-def open_schedules() -> remote.Schedules | managing.Schedules:
+def open_schedules(*, quiet: bool = False) -> remote.Schedules | managing.Schedules:
     from skerry.schema.settings import Settings
 
     settings = Settings.load()
@@ -108,5 +108,6 @@ def open_schedules() -> remote.Schedules | managing.Schedules:
     from skerry.scheduler.schedules.managing import Schedules
     from skerry.storage.db.database import Database
 
-    say("No service is known here. Runs start only while `skerry up` or `skerry beat` runs.")
+    if not quiet:
+        say("No service is known here. Runs start only while `skerry up` or `skerry beat` runs.")
     return Schedules(Database(settings.database()))

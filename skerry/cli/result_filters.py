@@ -1,6 +1,7 @@
 """The filter options of `skerry results`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from skerry._internal.terminal import say
@@ -21,8 +22,9 @@ def checked(
     where: list[str] | None = None,
     failed: bool,
     skipped: bool,
+    others: Sequence[Job] = (),
 ) -> ResultFilter:
-    """The filter, after a hint for each label that the job has not found."""
+    """The filter, after a hint for each label that neither the job nor `others` have found."""
     status = "failed" if failed else None
     only = ResultFilter.parse(
         label=labels, min_score=min_score, source=source, status=status, where=where
@@ -37,7 +39,8 @@ def checked(
     known = [each.label for each in reader.summary(job.id).labels] if labels else []
     for label in only.label:
         # A summary leaves out the rarest of very many labels.
-        if label not in known and next(reader.results(job.id, label=label), None) is None:
+        firsts = (next(reader.results(each.id, label=label), None) for each in (job, *others))
+        if label not in known and not any(firsts):
             say(f"No item has the label {quote(label)}{_hint(label, known) or '.'}")
     return only
 

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import JobKeys, Location, describe
 from skerry.client.schedule_changes import changes_for_service
+from skerry.client.schedule_results import ScheduleResults
 from skerry.client.uploading import for_service
 from skerry.errors import UsageError
 from skerry.schema.schedules import (
@@ -124,7 +125,7 @@ class Datasets:
         self._request("DELETE", f"/v1/datasets/{segment(name)}")
 
 
-class Schedules:
+class Schedules(ScheduleResults):
     """`client.schedules`: jobs that run at the ticks of a cron expression."""
 
     def __init__(self, connection: Connection) -> None:

@@ -8,7 +8,7 @@ G-API blob `classify.bin`:
     ```sh test          must exit with 0
     ```yaml file=NAME   is saved under that name, whatever its language
 
-A page whose examples use `Client(` or `skerry submit` gets a running service. If they use
+A page whose examples use `Client(`, `skerry submit` or a schedule gets a service. If they use
 `curl` too, its address and token are in SKERRY_URL and SKERRY_TOKEN.
 """
 
@@ -89,7 +89,7 @@ def folder(tmp_path):
 def test_the_examples_of_a_page_run(page, folder, request):
     script = "\n".join([PRELUDE, *steps_of(page)])
     policy = {}
-    if "Client(" in script or "skerry submit" in script:
+    if "Client(" in script or re.search("skerry (submit|schedule)", script):
         service = request.getfixturevalue("service")
         if "curl " in script:
             policy = {"SKERRY_URL": service.url, "SKERRY_TOKEN": service.token, "no_proxy": "*"}

@@ -104,6 +104,7 @@ class Service(Background):
         self.home = home
         roots = f"{home.parent.parent},{ROOT}"  # Every test's folder, and ours.
         policy = {"SKERRY_MEDIA_ROOTS": roots, "SKERRY_ALLOWED_HOSTS": "127.0.0.1"}
+        policy |= {"SKERRY_EXPORT_ROOTS": roots}
         env = {"SKERRY_HOME": str(home), **policy, **(env or {})}
         arguments = arguments if flower else (*arguments, "--no-flower")
         super().__init__(home.with_suffix(".log"), "up", "--port", "0", *arguments, env=env)

@@ -1,7 +1,7 @@
 """The routes that export a job's results."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -14,14 +14,17 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from skerry.access.projects import Actor, TokenRole, act_as
+from skerry.errors import NotFoundError
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized, Bearer, Caller, Permit, caller_with
 from skerry.scheduler.api.downloads import EXPORT_THREADS, Download
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
 from skerry.scheduler.exports import formats, links
+from skerry.scheduler.schedules.managing import Schedules
 from skerry.schema.export_formats import FORMATS, Format
 from skerry.schema.records import Job, ResultFilter
+from skerry.schema.schedules import Day
 from skerry.storage.jobs import jobs
 
 _FILE: dict[str, Any] = {
@@ -40,6 +43,11 @@ _REFUSALS = {
 class ExportQuery(ResultFilter):
     format: Literal[*FORMATS] = "jsonl"  # type: ignore[valid-type]
     limit: int | None = Field(None, ge=1, le=2**31, description="At most so many rows.")
+
+
+class DaysQuery(ExportQuery):
+    first: Day | None = None
+    last: Day | None = Field(None, description="Included.")
 
 
 class ExportLink(BaseModel):
@@ -72,6 +80,23 @@ def routes(resources: Resources) -> APIRouter:
     return router
 
 
+def schedule_routes(resources: Resources) -> APIRouter:
+    router = APIRouter(prefix="/schedules", tags=["exports"])
+
+    @router.get("/{name}/export", response_class=StreamingResponse, responses={200: _FILE})
+    async def export_days(
+        request: Request, name: str, query: Annotated[DaysQuery, Query()], caller: Authorized
+    ) -> StreamingResponse:
+        """The current rows of the schedule's days, oldest day first, as one file."""
+        schedules = Schedules(resources.database)
+        days = await to_thread.run_sync(schedules.days, name, query.first, query.last)
+        if not (answers := [each.job for each in days if each.job]):
+            raise NotFoundError(f"the schedule {name} has no answer for those days")
+        return await _download(request, resources, answers[-1], query, caller, answers[:-1])
+
+    return router
+
+
 def download_routes(resources: Resources) -> APIRouter:
     """They take no bearer token."""
     router = APIRouter(prefix="/v1/downloads", tags=["exports"])
@@ -100,14 +125,22 @@ def download_routes(resources: Resources) -> APIRouter:
 
 
 async def _download(
-    request: Request, resources: Resources, job_id: str, query: ExportQuery, caller: Caller
+    request: Request,
+    resources: Resources,
+    job_id: str,
+    query: ExportQuery,
+    caller: Caller,
+    earlier: Sequence[str] = (),
 ) -> StreamingResponse:
     format = FORMATS[query.format]
-    only = ResultFilter.model_validate(query.model_dump(exclude={"format", "limit"}))
+    only = ResultFilter.model_validate(query.model_dump(include=set(ResultFilter.model_fields)))
 
     def start() -> tuple[Job, Generator[bytes, None, None]]:
         job = jobs.get(resources.database, job_id)
-        selection = formats.select(resources.database, resources.artifacts, job, only, query.limit)
+        several = [*(jobs.get(resources.database, each) for each in earlier), job]
+        selection = formats.select_several(
+            resources.database, resources.artifacts, several, only, query.limit
+        )
         return job, formats.stream(
             replace(selection, policy=caller.limited(resources.policy)), format
         )

@@ -11,7 +11,9 @@ import typer
 from skerry._internal.gc_freeze import expect_many_objects
 from skerry._internal.terminal import plain, say
 from skerry.cli import exporting, options, readers
+from skerry.cli.commands import schedule_results
 from skerry.cli.terminal import print_json
+from skerry.errors import UsageError
 
 TABLE_ROWS = 50
 
@@ -87,7 +89,15 @@ def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:
 
 
 def results(
-    job_id: options.JobId,
+    job_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The job's id, as `skerry jobs` lists it.")
+    ] = None,
+    schedule: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The current rows of its days, in place of a job's."),
+    ] = None,
+    first: schedule_results.First = None,
+    last: schedule_results.Last = None,
     out: options.Out = None,
     format: options.Format = None,
     limit: Annotated[
@@ -108,31 +118,52 @@ def results(
     """Show a job's results, or write them to a file."""
     from skerry.cli import result_filters
     from skerry.cli.tables import job_tables
+    from skerry.schema.selections import origin_of
     from skerry.storage.export import json_lines
 
     expect_many_objects()
     destination = exporting.destination_of(out, format)
+    if (job_id is None) == (schedule is None):
+        raise UsageError("give either a job's id or --schedule")
+    if (skipped or source) if schedule else (first or last):
+        raise UsageError(
+            "--from and --to go with --schedule, and --skipped and --source with an id"
+        )
     reader = readers.open_reader()
-    job = reader.job(job_id)
+    days = {} if schedule is None else schedule_results.answers(reader, schedule, first, last)
+    job = days[max(days)] if job_id is None else reader.job(job_id)
     only = result_filters.checked(
-        reader, job, label, min_score, source, where=where, failed=failed, skipped=skipped
+        reader,
+        job,
+        label,
+        min_score,
+        source,
+        where=where,
+        failed=failed,
+        skipped=skipped,
+        others=list(days.values())[:-1],
     )
-    found = map(dict, reader.skipped(job_id)) if skipped else reader.results(job_id, **dict(only))
+    found = map(dict, reader.skipped(job.id)) if skipped else reader.results(job.id, **dict(only))
+    if days:
+        found = schedule_results.rows(reader, list(days.values()), only)
     rows = islice(found, limit)
     if destination:
         if skipped:
             exporting.protect_stored(reader, job, destination)
             exporting.write_skipped(rows, destination)
+        elif schedule:
+            schedule_results.write(reader, schedule, days, destination, limit, only)
         else:
             exporting.write(reader, job, destination, limit, **dict(only))
         say(f"Wrote {out}")
     elif as_json:  # A reader such as `head` may have had enough.
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-            stdout.writelines(json_lines.lines(rows))
+            origin = {} if skipped or days else origin_of(job)
+            stdout.writelines(json_lines.lines(row | origin for row in rows))
     elif skipped:
         for row in rows:
             print(plain(f"{row['source']}: {row['reason']}"))
-    elif only.model_dump(exclude_defaults=True):
+    elif days or only.model_dump(exclude_defaults=True):
         job_tables.show_matches(found, limit=limit or TABLE_ROWS)
     else:
         job_tables.show_results(job, rows, limit=limit or TABLE_ROWS)
