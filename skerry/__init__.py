@@ -46,11 +46,13 @@ if TYPE_CHECKING:
     from skerry.schema.schedules import Dataset, Run, RunState, Schedule
     from skerry.worker.compile import compile
     from skerry.worker.graph.builder import Graph, load_graph
+    from skerry.worker.graph.ir.conditions import when
     from skerry.worker.graph.ir.frames import Frame, VideoFrame
     from skerry.worker.graph.ir.registry import constant, island, op, require
     from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor
     from skerry.worker.graph.kernels import kernel
     from skerry.worker.media.reading import read_media
+    from skerry.worker.plugins.functions import function
 
 __all__ = [
     "AccessError",
@@ -94,6 +96,7 @@ __all__ = [
     "Worker",
     "compile",
     "constant",
+    "function",
     "island",
     "kernel",
     "load_graph",
@@ -104,6 +107,7 @@ __all__ = [
     "require",
     "run",
     "tasks",
+    "when",
 ]
 
 # Each name loads on first use, so that `import skerry` and `skerry --help` stay instant.
@@ -128,11 +132,13 @@ _HOMES = {
     "skerry.schema.job": ("Network",),
     "skerry.worker.compile": ("compile",),
     "skerry.worker.graph.builder": ("Graph", "load_graph"),
+    "skerry.worker.graph.ir.conditions": ("when",),
     "skerry.worker.graph.ir.frames": ("Frame", "VideoFrame"),
     "skerry.worker.graph.kernels": ("kernel",),
     "skerry.worker.graph.ir.registry": ("constant", "island", "op", "require"),
     "skerry.worker.graph.ir.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
     "skerry.worker.media.reading": ("read_media",),
+    "skerry.worker.plugins.functions": ("function",),
 }
 
 if not TYPE_CHECKING:  # A type checker must still see a misspelt name as an error.

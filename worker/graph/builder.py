@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,7 +77,7 @@ class Graph:
         """Whether the graph was loaded rather than built."""
         return self._ir.deserialized
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """The graph's address: `sha256:` and the hash of its canonical JSON."""
         return json_format.digest(self._ir)
@@ -232,6 +231,7 @@ class _Tracer:
             call.island,
             restored=op,
             plugin=plugin,
+            when=tuple(dict.fromkeys(map(self._name_of, call.when))),
         )
 
     def _tag(self, call: BoundCall) -> str:
@@ -278,5 +278,5 @@ def _calls_behind(values: Iterable[Value]) -> list[Call]:
             ordered.append(call)
         elif call not in seen:
             seen.add(call)
-            stack += [(call, True), *makers(call.arguments)]
+            stack += [(call, True), *makers((*call.when, *call.arguments))]
     return ordered

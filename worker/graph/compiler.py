@@ -7,6 +7,7 @@ from skerry.worker.graph.backend import Target
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.registry import is_declared
 from skerry.worker.graph.ir.values import Value
+from skerry.worker.graph.passes.guards import resolve_guards
 from skerry.worker.graph.passes.intrinsics import resolve_intrinsics
 from skerry.worker.graph.passes.islands import choose_kernels, form_islands
 from skerry.worker.graph.passes.loops import resolve_loops
@@ -41,6 +42,7 @@ PREPARE: tuple[Pass, ...] = (
     lambda graph, target: bind_networks(graph, target.models),
     lambda graph, _: drop_repeated_activations(graph),
     lambda graph, _: restore_integers(graph),
+    lambda graph, _: resolve_guards(graph),
 )
 SPECIALIZE: tuple[Pass, ...] = (
     lambda graph, _: infer_shapes(graph),

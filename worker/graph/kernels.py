@@ -155,6 +155,16 @@ def _isolated(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def add_users_kernel(key: tuple[str, str, int], entry: Kernel, module: str) -> None:
+    """For a backend, an op's id and its version. The kernel must leave its inputs as they are."""
+    _KERNELS[key] = entry
+    KERNEL_MODULES.add((module, *key[:2]))
+
+
+def kernels_of(op: str) -> dict[tuple[str, str, int], Kernel]:
+    return {key: entry for key, entry in _KERNELS.items() if key[1] == op}
+
+
 def find_kernel(backend: str, node: Node) -> Kernel | None:
     return _KERNELS.get((backend, node.op, node.version))
 

@@ -15,6 +15,7 @@ from skerry.worker.graph.ir.tracebacks import explain_failure
 from skerry.worker.plugins import sources
 
 ENTRY_POINTS = "skerry.plugins"
+FAILURES: list[UsageError] = []  # Met while loading the functions that a parent process packed.
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Plugin:
 
 def load_plugins(named: Iterable[str]) -> dict[str, Plugin]:
     """Import the installed plugins and the named ones. Returns each by its module's name."""
+    if FAILURES:
+        raise FAILURES[0].with_traceback(None)
     return _load_installed() | dict(map(_load, named))
 
 
 @functools.cache
 def _load_installed() -> dict[str, Plugin]:
     return {
-        entry.module: _import(entry.module, entry.dist.version if entry.dist else "")
+        entry.module: import_plugin(entry.module, entry.dist.version if entry.dist else "")
         for entry in metadata.entry_points(group=ENTRY_POINTS)
     }
 
@@ -43,7 +46,7 @@ def _load(plugin: str) -> tuple[str, Plugin]:
         folder, module = Path(plugin).absolute().parent, Path(plugin).stem
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that a user's celery.py shadows nothing.
-    loaded = _import(module)
+    loaded = import_plugin(module)
     found = getattr(sys.modules[module], "__file__", None)
     if plugin.endswith(".py") and not (found and Path(found).resolve() == Path(plugin).resolve()):
         raise UsageError(f"plugin {quote(plugin)}: another module has that name. Rename the file.")
@@ -51,7 +54,7 @@ def _load(plugin: str) -> tuple[str, Plugin]:
 
 
 @functools.cache
-def _import(module: str, version: str = "") -> Plugin:
+def import_plugin(module: str, version: str = "") -> Plugin:
     invalidate_caches()  # It may have been missing at an earlier try.
     sources.digests(module)  # First, so that an edit during the import shows as one.
     before = set(sys.modules)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skerry.errors import GraphError, ModelError
 from skerry.worker.graph.backend import Target
 from skerry.worker.graph.execution.executor import Executable
 from skerry.worker.graph.ir.frames import VideoFrame
@@ -55,7 +56,12 @@ class AnySize:
             return True
         shapes = {**plan.shapes, **inputs}
         for node in self.head:
-            results = infer_node(node, shapes, plan)
+            try:
+                results = infer_node(node, shapes, plan)
+            except (GraphError, ModelError):
+                if node.guards:  # The item may never reach it.
+                    return False
+                raise
             for name, result in zip(node.outputs, results, strict=True):
                 settled = self.settled.get(name)
                 if not (str(result) == settled if settled else _is_case_of(result, shapes[name])):

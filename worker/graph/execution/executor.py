@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from skerry.errors import UnavailableError
+from skerry.errors import GraphError, UnavailableError, cause
 from skerry.worker.graph.backend import CPU, Backend, BatchProgram, Program
 from skerry.worker.graph.ir.data import arrays_in, map_arrays
-from skerry.worker.graph.ir.graph import IR, MAIN, Island
+from skerry.worker.graph.ir.graph import IR, MAIN, Guard, Island
 from skerry.worker.graph.ir.values import Scalar
 from skerry.worker.graph.passes.intrinsics import STAMPS
 
@@ -75,7 +75,8 @@ class Executable:
         made_on = {name: node.path for node in plan.nodes for name in node.outputs}
         self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
         wanted = set(plan.outputs.values())
-        self._constants = {n: fixed.data for n, fixed in plan.constants.items() if n in wanted}
+        held = wanted.union(*(node.when for node in plan.nodes))
+        self._constants = {n: fixed.data for n, fixed in plan.constants.items() if n in held}
         kinds = (plan.shapes[name] for name in wanted)
         # Then no output waits for a branch, or needs a copy.
         self._plain = not plan.branches and all(isinstance(kind, Scalar) for kind in kinds)
@@ -89,7 +90,11 @@ class Executable:
                 yield Stage(body.island, body, None, None)
                 continue
             for island in some:
-                program = backends[island.backend].compile(island, self.plan)
+                guards = island.nodes[0].guards
+                errors = [error for some, error in self.plan.unfit.items() if some <= guards]
+                program: Program = partial(_refuse, *errors[:1])
+                if not errors:
+                    program = backends[island.backend].compile(island, self.plan)
                 batch_program = program if isinstance(program, BatchProgram) else None
                 yield Stage(island, program, batch_program, (island.name, island.backend))
 
@@ -107,9 +112,12 @@ class Executable:
     def advance(self, members: Sequence[Member], stages: Sequence[Stage]) -> None:
         """Run islands on the members that have not failed. Nothing else runs an island."""
         for island, program, batch_program, timer in stages:
-            waiting = []
+            waiting, guards = [], island.nodes[0].guards
             for member in members:
                 if member.error:
+                    continue
+                if guards and not _passes(member, guards):
+                    member.update(dict.fromkeys(island.outputs))
                     continue
                 if batch_program:
                     waiting.append(member)
@@ -191,7 +199,13 @@ class Loop:
         self._constants = {n: constants[n].data for n in [self._regions] if n in constants}
         inner = {self._turn, *(name for node in nodes for name in node.outputs)}
         read = dict.fromkeys(name for stage in stages for name in stage.island.inputs)
-        gathers = (n for n in nodes if n.traits.loop == "closes" and n.loops == opener.loops)
+        read |= dict.fromkeys(guard.value for node in nodes for guard in node.guards)
+        gathers = [n for n in nodes if n.traits.loop == "closes" and n.loops == opener.loops]
+        self._outer_guards = {
+            name: [guard for guard in node.guards if guard.value not in inner]
+            for node in gathers
+            for name in node.outputs
+        }
         leaving = {name for stage in stages for name in stage.island.outputs}
         self.island = Island(
             opener.name,
@@ -201,7 +215,7 @@ class Loop:
             outputs=tuple(name for node in gathers for name in node.outputs if name in leaving),
         )
 
-    def __call__(self, inputs: Sequence[Any]) -> list[list[Any]]:
+    def __call__(self, inputs: Sequence[Any]) -> list[list[Any] | None]:
         outer = self._constants | dict(zip(self.island.inputs, inputs, strict=True))
         gathered: list[list[Any]] = [[] for _ in self.island.outputs]
         turns = range(len(outer[self._regions]))
@@ -209,9 +223,12 @@ class Loop:
             size = max((s.batch_program.size for s in self._stages if s.batch_program), default=1)
             for shares in self._run(outer, turns[:size]):
                 for results, share in zip(gathered, shares, strict=True):
-                    results += share
+                    results += share or ()  # A region that was skipped gives nothing.
             turns = turns[size:]
-        return gathered
+        return [
+            results if all(guard.passes(outer) for guard in self._outer_guards[name]) else None
+            for name, results in zip(self.island.outputs, gathered, strict=True)
+        ]
 
     def _run(self, outer: Values, turns: range) -> list[list[Any]]:
         members = [Member(outer, **{self._turn: turn}) for turn in turns]
@@ -220,6 +237,18 @@ class Loop:
             if member.error:
                 raise member.error
         return [[member[name] for name in self.island.outputs] for member in members]
+
+
+def _passes(member: Member, guards: frozenset[Guard]) -> bool:
+    try:
+        return all(guard.passes(member) for guard in guards)
+    except (TypeError, ValueError) as error:  # As from an array, where any value may come.
+        member.fail(GraphError(f"when: the condition is neither true nor false: {cause(error)}"))
+        return False
+
+
+def _refuse(error: Exception, _: Sequence[Any]) -> NoReturn:
+    raise type(error)(str(error))
 
 
 def _together(island: Island, program: BatchProgram, members: Sequence[Member]) -> None:

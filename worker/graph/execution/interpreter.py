@@ -47,7 +47,7 @@ class Step:
         # Where a shape depends on the data, as after a detector, the rule runs with the data.
         exact = all(value is None or value.exact for value in self.inputs)
         self.shapes: Shapes | None = None
-        if exact:
+        if exact or node.traits.fixed_results:
             outputs = elements(
                 graph.shapes_of(node.outputs), [any(self.spread)] * len(node.outputs)
             )
@@ -151,6 +151,8 @@ class Step:
         )
 
     def check(self, result: Any, shape: Value) -> Any:
+        if result is None and self.node.traits.gives_null:
+            return None
         try:
             return shape.read(result)
         except ValueError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError
@@ -26,6 +26,17 @@ class Constant:
     data: Any
 
 
+class Guard(NamedTuple):
+    """A value that must not be null for a node to run. A condition must be true as well."""
+
+    value: str
+    condition: bool
+
+    def passes(self, values: Mapping[str, Any]) -> bool:
+        data = values[self.value]
+        return bool(data) if self.condition else data is not None
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     """An op node. Its inputs and outputs are the names of data nodes, port by port."""
@@ -42,6 +53,9 @@ class Node:
     plugin: bool = False  # Whether its op may be missing where the graph is only checked.
     roles: tuple[Role | None, ...] = ()  # Those of a plugin's op, as the graph's file has them.
     geometry: Geometry = "unknown"  # Likewise.
+    code: str = ""  # Likewise: the digest of the user's code when the file was written.
+    when: tuple[str, ...] = ()  # The conditions under which it was made.
+    guards: frozenset[Guard] = frozenset()  # Those, and all that can make an input null.
     path: str = MAIN
     loops: tuple[str, ...] = ()  # The nodes for whose every region it runs, the outermost first.
     fused_with: str | None = None  # The tag of the network whose model it is compiled into.
@@ -61,6 +75,11 @@ class Node:
     @property
     def sources(self) -> list[str]:
         return [name for name in self.inputs if name is not None]
+
+    @property
+    def reads(self) -> list[str]:
+        """Its sources and its conditions: all that must be computed before it."""
+        return [*self.sources, *self.when]
 
     @property
     def network(self) -> Any:
@@ -117,6 +136,8 @@ class IR:
     declared: Mapping[str, Value] = field(default_factory=dict)  # A plan's inputs, as written.
     # The compiler's passes fill these in.
     shapes: Mapping[str, Value] = field(default_factory=dict)
+    # Why a guarded node cannot take these shapes. That fails only the items that reach it.
+    unfit: Mapping[frozenset[Guard], GraphError | ModelError] = field(default_factory=dict)
     islands: tuple[Island, ...] = ()
     branches: Mapping[str, int] = field(default_factory=dict)  # Each runs on every n-th frame.
 
@@ -169,7 +190,7 @@ def verified(graph: IR) -> IR:
     for node in graph.nodes:
         if nodes.setdefault(node.name, node) is not node:
             raise GraphError(f"two nodes are named {quote(node.name)}")
-    readers: list[tuple[object, str]] = [(n, name) for n in graph.nodes for name in n.sources]
+    readers: list[tuple[object, str]] = [(n, name) for n in graph.nodes for name in n.reads]
     readers += [(f"output {quote(output)}", name) for output, name in graph.outputs.items()]
     for reader, name in readers:
         if name not in makers:
@@ -190,7 +211,7 @@ def _makers(graph: IR) -> dict[str, Node | None]:
 
 
 def _in_order(nodes: tuple[Node, ...], makers: Mapping[str, Node | None]) -> tuple[Node, ...]:
-    sources = {node: [m for name in node.sources if (m := makers[name])] for node in nodes}
+    sources = {node: [m for name in node.reads if (m := makers[name])] for node in nodes}
     position = {node: index for index, node in enumerate(nodes)}
     if all(position[maker] < position[node] for node in nodes for maker in sources[node]):
         return nodes  # Keeping a valid order keeps the digest.

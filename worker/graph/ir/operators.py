@@ -6,8 +6,18 @@ from typing import Any, NoReturn
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.catalog import built_in_ops
 
+_COMPARING = {"greater": ">", "greater_equal": ">=", "less": "<", "less_equal": "<="}
+_COMPARING |= {"equal": "==", "not_equal": "!="}
+_COMBINING = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "bitwise_not": "xor"}
+
 
 def _op(id: str, *operands: Any, **params: Any) -> Any:
+    """Single numbers and conditions have ops of their own, which give true or false."""
+    held = {getattr(operand, "of", type(operand).__name__) for operand in operands}
+    if id in _COMPARING and all(name.startswith(("int", "float")) for name in held):
+        id, params = "compare_numbers", {"test": _COMPARING[id]}
+    elif id in _COMBINING and held == {"bool"}:
+        id, params, operands = "combine_conditions", {"test": _COMBINING[id]}, (*operands, True)[:2]
     return built_in_ops()[id](*operands, **params)
 
 

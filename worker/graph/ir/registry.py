@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, cast, get_args
@@ -12,12 +12,13 @@ from skerry.errors import GraphError
 from skerry.schema.detections import Role
 from skerry.schema.job import Network
 from skerry.worker.graph.ir.catalog import built_in_ops
+from skerry.worker.graph.ir.conditions import CONDITIONS
 from skerry.worker.graph.ir.data import frozen
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.signature import Port, Signature
 from skerry.worker.graph.ir.sizes import known
 from skerry.worker.graph.ir.traits import NO_TRAITS, Geometry, Traits
-from skerry.worker.graph.ir.values import Array, Call, Fixed, Image, Scalar, Tensor, Value
+from skerry.worker.graph.ir.values import Array, Call, Fixed, Image, Opaque, Scalar, Tensor, Value
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -169,10 +170,36 @@ class Op:
         origins = [getattr(value, "origin", None) for value in inputs]
         params = self.read_params(params, [getattr(origin, "data", None) for origin in origins])
         call = Call(self, inputs, params, self.count_results(params, len(inputs)), _ISLAND.get())
+        call.when = CONDITIONS.get()
         if self.signature.takes_network and params["network"] in (bound := _BINDINGS.get() or {}):
             call = BoundCall(**vars(call), network=bound[params["network"]])
         kinds = self.kinds_of_results(inputs, call.results)
+        if not self.rule.__module__.startswith("skerry.") and any(map(_is_vague, kinds)):
+            kinds = self._with_elements(kinds, inputs, params)
         return tuple(kind.coming_from((call, index)) for index, kind in enumerate(kinds))
+
+    def _with_elements(self, kinds: list[Value], inputs: Inputs, params: Params) -> list[Value]:
+        """An annotation such as `Array` does not say what a result holds, but the rule does.
+
+        It is asked about the usual images, and believed where its answers agree.
+        """
+        answers = []
+        for dtype in ("uint8", "float32"):
+            for channels in (1, 3):
+                usual = Image(channels=channels, dtype=dtype)
+                with suppress(Exception):  # The rule is applied in earnest when shapes are known.
+                    answers.append(
+                        self.infer([_or_usual(v, usual) for v in inputs], params, len(kinds))
+                    )
+        said = [{str(a[i].bare()): a[i].bare() for a in answers} for i in range(len(kinds))]
+        return [
+            next(iter(each.values())) if _is_vague(kind) and len(each) == 1 else kind
+            for kind, each in zip(kinds, said, strict=True)
+        ]
+
+    def code(self, params: Params) -> str:
+        """The digest of a user's function as it is now. Other ops have none."""
+        return ""
 
     def spread(self, inputs: Inputs) -> list[bool]:
         """Which inputs are arrays where one value is wanted. The op then runs on each element."""
@@ -263,6 +290,18 @@ def elements(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
         cast(Array, value).item if flag else value
         for value, flag in zip(inputs, flags, strict=True)
     ]
+
+
+def _is_vague(kind: Value) -> bool:
+    if isinstance(kind, Array):
+        return _is_vague(kind.item)
+    return isinstance(kind, Opaque) and kind.of == "any"
+
+
+def _or_usual(value: Value | None, usual: Image) -> Value | None:
+    if isinstance(value, Array):
+        return Array(of=cast(Value, _or_usual(value.item, usual)))
+    return usual if isinstance(value, Tensor) and not value.described else value
 
 
 def _may_be_image(port: Port, value: Value | None) -> bool:
@@ -378,10 +417,10 @@ def op(
         declared = Op(id, version, rule, count, each_role, implies, geometry)
         if not rule.__module__.startswith("skerry.") and id in built_in_ops():
             raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
-        known_op = _OPS.setdefault(id, {}).get(version)
+        known_op = _OPS.get(id, {}).get(version)
         if known_op and known_op.rule.__module__ != rule.__module__:
             raise GraphError(f"op {quote(id)} is already declared in {known_op.rule.__module__}")
-        _OPS[id][version] = declared
+        declare(declared)
 
         @functools.wraps(rule)
         def add_node(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -395,6 +434,11 @@ def op(
         return add_node
 
     return register
+
+
+def declare(op: Op) -> None:
+    """From now on, nodes of its id and version mean this op."""
+    _OPS.setdefault(op.id, {})[op.version] = op
 
 
 def upgrades(*functions: Callable[..., Any], since: int) -> Callable[[Upgrade], Upgrade]:

@@ -77,6 +77,9 @@ class Signature:
             if annotation is not ...
         ]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
     def _result(self, annotation: Any, where: str) -> Value | int:
         """A result's kind or, for a type variable, the index of the port that it takes after."""
         if isinstance(annotation, TypeVar):
@@ -134,6 +137,8 @@ def _as_json(data: Any) -> Any:
 
 
 def _kinds(annotation: Any, where: str) -> tuple[Value, ...]:
+    if isinstance(annotation, Value):
+        return (annotation,)
     if isinstance(annotation, TypeVar):
         return _kinds(annotation.__bound__, where)
     if get_origin(annotation) in (Union, UnionType):

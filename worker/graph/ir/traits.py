@@ -60,6 +60,11 @@ class Traits:
     maps_back: bool = False  # Its second result tells a decoder where each of its parts came from.
     any_size: Condition = never  # Its rule passes any image that is not empty, and gives none such.
 
+    # Users' functions.
+    fixed_results: bool = False  # Its rule accepts all inputs, and says the same of any.
+    takes_null: tuple[int, ...] = ()  # The inputs that may be null without skipping it.
+    gives_null: tuple[int, ...] = ()  # The results that may be null although it ran.
+
     # A network's numbers.
     keeps_numbers: Condition = never  # Its result holds nothing but numbers of its first input.
     axes: Literal["kept", "moved", "cut"] = "kept"  # What it then does to that input's axes.

@@ -38,6 +38,7 @@ class Call:
     results: int
     island: str | None = None
     name: str | None = None
+    when: tuple[Value, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,6 +335,15 @@ class Image(Tensor):
         return " ".join(filter(None, words))
 
 
+class AnyArray(Tensor):
+    """What a user's function returns. Each array shows by its shape and type if it is an image."""
+
+    def describe(self, data: Any) -> Tensor:
+        tensor = super().describe(data)
+        image = tensor.as_image() if tensor.dtype in ("uint8", "uint16") else None
+        return tensor if image is None else image
+
+
 class Scalar(Value):
     """A placeholder for four numbers, one for each channel. A single number stands for all four.
 
@@ -461,6 +471,7 @@ Keypoints = Annotated[Array, "keypoints"]
 Masks = Annotated[Array, "mask"]
 Images = Annotated[Array, "image"]
 Tensors = Annotated[Array, "tensor"]
+OneBool = Annotated[Opaque, "bool"]
 OneInt = Annotated[Opaque, "int"]
 OneFloat = Annotated[Opaque, "float"]
 OnePoint = Annotated[Opaque, "point"]

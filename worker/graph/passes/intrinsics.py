@@ -33,7 +33,10 @@ def resolve_intrinsics(graph: IR) -> IR:
 
 
 def _path_of(node: Node, paths: Mapping[str, str], branches: dict[str, int]) -> str | None:
-    arriving = sorted({paths[name] for name in node.sources if name in paths})
+    # A branch has the main path's values of its own frame, so it may obey a condition from there.
+    conditions = {paths[name] for name in node.when if name in paths}
+    fed = {paths[name] for name in node.sources if name in paths}
+    arriving = sorted(fed | (conditions - {MAIN}) or conditions)
     if len(arriving) > 1:
         raise GraphError(
             f"it joins {_words(arriving[0])} and {_words(arriving[1])}, which may be on different "

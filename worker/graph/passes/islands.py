@@ -7,7 +7,10 @@ from dataclasses import replace
 from skerry._internal.validation import quote
 from skerry.errors import GraphError
 from skerry.worker.graph.backend import CPU, Target
-from skerry.worker.graph.ir.graph import IR, Island, Node
+from skerry.worker.graph.ir.graph import IR, Guard, Island, Node
+
+# A stage, and then what the nodes of a group share: backend, label, path and guards.
+_Place = tuple[int, str, str, str, frozenset[Guard]]
 
 
 def choose_kernels(graph: IR, target: Target) -> IR:
@@ -42,28 +45,29 @@ def form_islands(graph: IR, resident: Collection[str] = ()) -> IR:
     within one stage, so every edge between islands leads to a later stage. A loop has its stages
     to itself.
     """
-    place: dict[str, tuple[int, str, str, str]] = {}
-    members: defaultdict[tuple[int, str, str, str], list[Node]] = defaultdict(list)
+    place: dict[str, _Place] = {}
+    members: defaultdict[_Place, list[Node]] = defaultdict(list)
     first_stage = 0
     loops: tuple[str, ...] = ()
     for node in graph.nodes:
         if node.loops != loops:
             first_stage, loops = max((key[0] + 1 for key in members), default=0), node.loops
         assert node.backend is not None, "choose_kernels comes first"
-        group = (node.backend, _label(node, resident), node.path)
-        before = [place[name] for name in node.sources if name in place]
+        group = (node.backend, _label(node, resident), node.path, node.guards)
+        before = [place[name] for name in node.reads if name in place]
         stage = max([first_stage, *(key[0] + (key[1:] != group) for key in before)])
         members[stage, *group].append(node)
         place.update(dict.fromkeys(node.outputs, (stage, *group)))
 
     crossing = set(graph.outputs.values())
+    crossing.update(guard.value for key in members for guard in key[-1])
     for key, nodes in members.items():
         crossing.update(name for node in nodes for name in node.sources if place.get(name) != key)
 
     islands = []
     uses: Counter[str] = Counter()
     for key in sorted(members, key=lambda key: key[0]):
-        nodes, (_, backend, label, _) = members[key], key
+        nodes, (_, backend, label, *_) = members[key], key
         uses[label] += 1
         read = dict.fromkeys(name for node in nodes for name in node.sources)
         islands.append(

@@ -23,7 +23,7 @@ def resolve_loops(graph: IR) -> IR:
     inputs, nodes = dict(graph.inputs), []
     for node in graph.nodes:
         with blaming(node, graph):
-            loops = _innermost([made_in.get(name, ()) for name in node.sources])
+            loops = _innermost([made_in.get(name, ()) for name in node.reads])
             if node.traits.loop == "opens":
                 require(len(node.sources) == 2, "turn is set by the loop. Leave it out")
                 loops = regions[node.outputs[1]] = (*loops, node.name)
@@ -82,5 +82,5 @@ def _needs(unit: str, nodes: Sequence[Node], makers: Mapping[str, str], depth: i
     """The units that it reads from. A loop that reads what it gathers needs itself."""
     closing = (n for n in nodes if n.traits.loop == "closes" and len(n.loops) == depth + 1)
     gathered = {name for node in closing for name in node.outputs}
-    read = [name for node in nodes for name in node.sources if name in makers]
+    read = [name for node in nodes for name in node.reads if name in makers]
     return [makers[name] for name in read if makers[name] != unit or name in gathered]

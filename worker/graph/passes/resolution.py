@@ -92,12 +92,17 @@ def find_demand(graph: IR, media: str, fed_size: FedSize) -> Demand:
         return Demand(media, f"input {quote(media)} is declared with a size")
     shrinking = {media}
     carriers, consumers, measurers = [], [], []
+    conditions: dict[str, set[str]] = {}  # Of the values that shrink.
     for node in graph.nodes:
         ports = [port for port, name in enumerate(node.inputs) if name in shrinking]
         if not ports:
             continue
         traits = node.traits
+        when = set(node.when).union(*(conditions.get(name, ()) for name in node.sources))
+        conditions |= dict.fromkeys(node.outputs, when)
         if traits.place or traits.reads == "size":
+            if when and _is_seen_outside(node.outputs[-1], when, graph):
+                return Demand(media, f"{node} measures it for only some items")
             measurers.append(node)
         if traits.scale_free(node.params) and shrinking.issuperset(node.sources):
             carriers.append(node)
@@ -116,6 +121,12 @@ def find_demand(graph: IR, media: str, fed_size: FedSize) -> Demand:
         if name in shrinking:
             return Demand(media, f"output {quote(output)} has the picture's own resolution")
     return Demand(media, None, tuple(carriers), tuple(consumers), tuple(measurers))
+
+
+def _is_seen_outside(measure: str, when: set[str], graph: IR) -> bool:
+    """An input in its place would never be null, which only readers under `when` cannot tell."""
+    readers = (node for node in graph.nodes if measure in node.sources)
+    return measure in graph.outputs.values() or not all(when <= set(n.when) for n in readers)
 
 
 def with_measures(graph: IR, described: IR, demand: Demand) -> IR:
@@ -148,7 +159,7 @@ def with_measures(graph: IR, described: IR, demand: Demand) -> IR:
 
 def _before(node: Node, op: str, *inputs: str, **params: Any) -> Node:
     name = _own(node, op)
-    return Node(name, op, 1, inputs, (name,), params, node.island, find_op(op, 1))
+    return Node(name, op, 1, inputs, (name,), params, node.island, find_op(op, 1), when=node.when)
 
 
 def _own(node: Node, part: str) -> str:

@@ -48,6 +48,7 @@ class _Facts:
     lists: tuple[str, ...] = ()
     maker: str = ""  # Labels and scores of one maker are pairs.
     named: bool = False
+    by_plugin: bool = False  # Then only its author knows whether it has undone a crop or a resize.
 
 
 def roles_of(
@@ -125,7 +126,10 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
         return replace(inputs[index], lists=lists, maker=node.name)
     if _is_placed(role):
         rulers = inputs[:1] if traits.selects else inputs
-        return _Facts(role, _view_of_boxes(rulers), lists=lists, maker=node.name)
+        by_plugin = node.plugin or any(each.by_plugin for each in rulers)
+        return _Facts(
+            role, _view_of_boxes(rulers), lists=lists, maker=node.name, by_plugin=by_plugin
+        )
     if role in EXTRAS:
         return _Facts(role, lists=lists, maker=node.name)
     if role in ("labels", "scores"):
@@ -236,7 +240,8 @@ def _element(kind: Value) -> Value:
 def _check(output: str, role: Role, facts: _Facts, kind: Value | None) -> None:
     if kind is not None and not _fits(role, kind):
         raise JobError(f"roles.{output}: {role} must be {_WANTED[role]}, but the output is {kind}")
-    if _is_placed(role) and facts.role == role and facts.view in (View.STRETCHED, View.MOVED):
+    displaced = facts.view in (View.STRETCHED, View.MOVED) and not facts.by_plugin
+    if _is_placed(role) and facts.role == role and displaced:
         raise JobError(
             f"roles.{output}: these {role} were found on a resized or cropped picture, so they are "
             "not in the source's pixels. Fit the source with letterbox or stretch, and map the "

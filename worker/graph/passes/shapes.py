@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from skerry.errors import GraphError, SkerryError
-from skerry.worker.graph.ir.graph import IR, Node, blaming
+from skerry.errors import GraphError, ModelError, SkerryError
+from skerry.worker.graph.ir.conditions import check_condition
+from skerry.worker.graph.ir.graph import IR, Guard, Node, blaming
 from skerry.worker.graph.ir.registry import find_op, is_declared, require, upgraded
 from skerry.worker.graph.ir.sizes import known
 from skerry.worker.graph.ir.tracebacks import explain_failure
@@ -17,9 +18,27 @@ _MAX_SIZE = 2**48
 def infer_shapes(graph: IR) -> IR:
     """Describe every value, by applying each op's rule to the descriptions of its inputs."""
     shapes = {**graph.inputs, **{name: fixed.kind for name, fixed in graph.constants.items()}}
+    for_items = any(graph.inputs[n].exact and not v.exact for n, v in _images(graph.declared))
+    unfit: dict[frozenset[Guard], GraphError | ModelError] = {}
     for node in graph.nodes:
-        shapes.update(zip(node.outputs, infer_node(node, shapes, graph), strict=True))
-    return graph.after("infer_shapes", f"described {len(shapes)} values", shapes=shapes)
+        for name in shapes.keys() & node.when if node.when else ():
+            with blaming(node, graph):
+                check_condition(shapes[name])
+        try:
+            results = infer_node(node, shapes, graph)
+        except (GraphError, ModelError) as error:
+            if not (node.guards and for_items):  # A guard may be there to keep out this very size.
+                raise
+            unfit.setdefault(node.guards, error)
+            inputs = [None if name is None else shapes[name] for name in node.inputs]
+            results = node.rule.kinds_of_results(inputs, len(node.outputs))
+        shapes.update(zip(node.outputs, results, strict=True))
+    note = f"described {len(shapes)} values"
+    return graph.after("infer_shapes", note, shapes=shapes, unfit=unfit)
+
+
+def _images(inputs: Mapping[str, Value]) -> list[tuple[str, Value]]:
+    return [(name, kind) for name, kind in inputs.items() if kind.kind in ("image", "frame")]
 
 
 def infer_node(node: Node, shapes: Mapping[str, Value], graph: IR) -> list[Value]:

@@ -25,7 +25,7 @@ def drop_unused(graph: IR) -> IR:
     kept, dropped = [], []
     for node in reversed(graph.nodes):  # Nodes are sorted, so one backward sweep is enough.
         if needed.intersection(node.outputs):
-            needed.update(node.sources)
+            needed.update(node.reads)
             kept.append(node)
         else:
             dropped.append(f"dropped {node}")
@@ -42,7 +42,8 @@ def fold_constants(graph: IR, target: Target) -> IR:
     kept, notes = [], []
     for node in graph.nodes:
         must_run = node.network is not None or node.path != MAIN  # A branch skips some frames.
-        if must_run or not all(name in constants for name in node.sources):
+        may_be_null = node.when or node.traits.gives_null
+        if must_run or may_be_null or not all(name in constants for name in node.sources):
             kept.append(node)
             continue
         with blaming(node, graph):
@@ -81,8 +82,10 @@ def merge_duplicates(graph: IR) -> IR:
     first_node: dict[Hashable, Node] = {}
     notes = []
     for node in graph.nodes:
-        node = replace(node, inputs=tuple(alias.get(name, name) for name in node.inputs))
-        key = (node.op, node.version, node.inputs, repr(node.params), node.island, node.path)
+        inputs = tuple(alias.get(name, name) for name in node.inputs)
+        node = replace(node, inputs=inputs, when=tuple(alias.get(n, n) for n in node.when))
+        place = (node.island, node.path, frozenset(node.when))
+        key = (node.op, node.version, node.inputs, repr(node.params), place)
         twin = first_node.setdefault(key, node)
         if twin is not node:
             alias.update(zip(node.outputs, twin.outputs, strict=True))

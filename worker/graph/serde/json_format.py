@@ -14,6 +14,7 @@ from skerry.errors import GraphError, cause
 from skerry.schema.detections import Role
 from skerry.schema.job import Network
 from skerry.worker.graph.ir.graph import IR, Constant, Node, check_count, verified
+from skerry.worker.graph.ir.registry import find_op
 from skerry.worker.graph.ir.traits import Geometry
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.serde.json_values import (
@@ -26,7 +27,8 @@ from skerry.worker.graph.serde.json_values import (
 
 FORMAT = "skerry-graph"
 VERSION = 1
-VERSION_WITH_NETWORKS = 2  # Only such a file needs it, so others keep their digests.
+# Only a file with default bindings, guards or functions needs it, so others keep their digests.
+NEWEST_VERSION = 2
 
 # The limits, by which no document costs much time or memory, whatever its shape.
 MAX_BYTES = 64 * 2**20
@@ -62,6 +64,8 @@ class _NodeEntry(Strict):
     plugin: StrictBool = False
     roles: _List[Role | None] = []
     geometry: Geometry = "unknown"
+    code: str = ""
+    when: _List[str] = []
 
 
 class _OutputEntry(Strict):
@@ -84,15 +88,17 @@ def to_document(graph: IR) -> dict[str, Any]:
         tag: network.model_dump(mode="json", exclude_defaults=True)
         for tag, network in graph.networks.items()
     }
+    nodes = [_write_node(node) for node in graph.nodes]
+    is_new = networks or any("when" in node or "code" in node for node in nodes)
     return {
         "format": FORMAT,
-        "version": VERSION_WITH_NETWORKS if networks else VERSION,
+        "version": NEWEST_VERSION if is_new else VERSION,
         "inputs": [{"name": name, **write_kind(kind)} for name, kind in graph.inputs.items()],
         "constants": [
             {"name": name, **write_kind(fixed.kind), "value": write_data(fixed.kind, fixed.data)}
             for name, fixed in graph.constants.items()
         ],
-        "nodes": [_write_node(node) for node in graph.nodes],
+        "nodes": nodes,
         "outputs": [{"name": name, "value": value} for name, value in graph.outputs.items()],
         **({"networks": networks} if networks else {}),
     }
@@ -101,17 +107,21 @@ def to_document(graph: IR) -> dict[str, Any]:
 def _write_node(node: Node) -> dict[str, Any]:
     roles = node.roles or (node.restored.roles if node.restored else ())
     geometry = node.restored.geometry if node.restored else node.geometry
+    code = find_op(node.op, node.version).code(node.params) if node.plugin and node.restored else ""
+    code = code or node.code
     return {
         "name": node.name,
         "op": node.op,
         "version": node.version,
         "inputs": node.inputs,
-        "params": _chosen_params(node),
+        "params": dict(node.params) if code else _chosen_params(node),
         "outputs": node.outputs,
         **({"island": node.island} if node.island else {}),
         **({"plugin": True} if node.plugin else {}),
         **({"roles": roles} if node.plugin and roles else {}),
         **({"geometry": geometry} if node.plugin and geometry != "unknown" else {}),
+        **({"code": code} if code else {}),
+        **({"when": node.when} if node.when else {}),
     }
 
 
@@ -180,6 +190,8 @@ def from_document(data: Any) -> IR:
                 plugin=n.plugin,
                 roles=tuple(n.roles),
                 geometry=n.geometry,
+                code=n.code,
+                when=tuple(n.when),
             )
             for n in document.nodes
         ),
@@ -196,10 +208,10 @@ def _read_document(data: Any) -> _Document:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise GraphError(f'not a graph: it lacks "format": "{FORMAT}"')
     _check_data(data)
-    if data.get("version") not in (VERSION, VERSION_WITH_NETWORKS):
+    if data.get("version") not in (VERSION, NEWEST_VERSION):
         raise GraphError(
             f"the graph has format version {quote(data.get('version'))}, and this Skerry reads "
-            f"versions {VERSION} and {VERSION_WITH_NETWORKS}. "
+            f"versions {VERSION} and {NEWEST_VERSION}. "
             "If a newer release wrote it, upgrade Skerry."
         )
     for key, entries in data.items():

@@ -91,7 +91,7 @@ def diagram_of(plan: IR) -> Diagram:
         title = node.name if node.name == node.op else f"{node.name} ({node.op})"
         results = [f"\u2192 {text}" for name in node.outputs for text in shape(name)]
         box = Box("node", (title, *settings_of(node), *results), placed.get(node))
-        add(box, node.sources, node.outputs)
+        add(box, node.reads, node.outputs)
     for output, name in plan.outputs.items():
         add(Box("output", (output, *shape(name))), [name], ())
     return Diagram(boxes, arrows, list(map(title_of, plan.islands)), journal_of(plan))

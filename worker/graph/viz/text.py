@@ -24,6 +24,7 @@ def _rows(plan: IR, nodes: Iterable[Node]) -> Iterator[Row]:
         call = f"{node.op}({', '.join([*arguments, *settings_of(node)])})"
         # Errors use the node's name, so show it where its results do not.
         call += "" if node.outputs[0] in (node.name, f"{node.name}.0") else f" in {node.name}"
+        call += f" when {' and '.join(node.when)}" if node.when else ""
         for port, name in enumerate(node.outputs):
             yield name, str(plan.shapes[name]), "" if port else call
 

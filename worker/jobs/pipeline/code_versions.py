@@ -117,6 +117,13 @@ def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin])
         # One that registers nothing is there for what else its import does, which may be anything.
         if not needed.isdisjoint(plugin.modules) or registering.isdisjoint(plugin.modules):
             digests |= plugin.modules
-    for module in needed - digests.keys():
+    for module in needed - digests.keys() - {"__main__"}:
         digests |= sources.digests(module)
+    for node in graph.nodes:
+        if node.plugin:
+            from skerry.worker.plugins.packing import fingerprint_of  # Most graphs have none.
+
+            if found := fingerprint_of(node):
+                digests = sources.digests("", found.modules) | digests
+                digests[f"node {node.name}"] = found.digest
     return digests

@@ -1,3 +1,4 @@
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -161,3 +162,22 @@ def in_range(
         low, high = tuple(np.rint(low)), tuple(np.rint(high))
     within = (image >= _comparable(low, value)) & (image <= _comparable(high, value))
     return _as_mask(np.atleast_3d(within).all(axis=2))
+
+
+@kernel(ops.compare_numbers)
+@kernel(ops.combine_conditions)
+def decide(a: float, b: float, *, test: str) -> bool:
+    return bool(_TESTS[test](a, b))
+
+
+_TESTS = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}

@@ -5,7 +5,7 @@ from typing import Literal
 from skerry.schema.detections import Role
 from skerry.worker.graph.ir.registry import Params, op, require
 from skerry.worker.graph.ir.traits import Traits
-from skerry.worker.graph.ir.values import Image, Scalar, Tensor
+from skerry.worker.graph.ir.values import Image, OneBool, OneFloat, OneInt, Opaque, Scalar, Tensor
 from skerry.worker.graph.ops.operands import Elements, Operand, common, require_numbers, retyped
 from skerry.worker.graph.ops.rules import keeps_role, require_image
 
@@ -155,3 +155,17 @@ def in_range(image: Image, low: Scalar, high: Scalar) -> Image:
     """
     require_image("image", image)
     return image.changed(channels=1, dtype="uint8")
+
+
+@op("compare_numbers")
+def compare_numbers(
+    a: OneFloat | OneInt, b: OneFloat | OneInt, *, test: Literal[">", ">=", "<", "<=", "==", "!="]
+) -> OneBool:
+    """Whether `a` and `b` pass the test, for `skerry.when`. On single numbers, `>` adds this op."""
+    return Opaque(of="bool")
+
+
+@op("combine_conditions")
+def combine_conditions(a: OneBool, b: OneBool, *, test: Literal["and", "or", "xor"]) -> OneBool:
+    """Whether both hold, either does, or just one. On conditions, `&`, `|`, `^` and `~` add it."""
+    return Opaque(of="bool")

@@ -101,7 +101,8 @@ def _grow(
 
 def _is_free(node: Node, host: Node, target: Target) -> bool:
     """Whether joining would overrule no name, pin or choice of device."""
-    if (node.island, node.path, node.loops) != (host.island, host.path, host.loops):
+    places = {(each.island, each.path, each.loops, each.guards) for each in (node, host)}
+    if len(places) > 1:
         return False
     unplaced = target.preferred == (CPU,) and node.island not in target.pins
     return unplaced or node.backend == host.backend

@@ -43,11 +43,16 @@ def drop_repeated_activations(graph: IR) -> IR:
             if own and not own.amid:
                 with blaming(node, graph):
                     _require_same(node, own, host, between)
-                alias[node.outputs[0]] = node.sources[0]
+                if set(node.when) <= set(makers[node.sources[0]].when):
+                    alias[node.outputs[0]] = node.sources[0]
+                else:  # Its result must still be null where its conditions do not hold.
+                    copy = op_of(built_in_ops()["copy"])
+                    as_copy = replace(node, op=copy.id, version=copy.version, restored=copy)
+                    nodes.append(replace(as_copy, params={}))
                 notes.append(f"dropped {node}, as {quote(host.network.tag)} ends in a {node.op}")
                 continue
         nodes.append(node)
-    if not alias:
+    if not notes:
         return graph
     return graph.after(
         "drop_repeated_activations",
@@ -124,6 +129,7 @@ def _quantizer(reader: Node, quantization: Quantization) -> Node:
         params,
         island=reader.island,
         restored=convert,
+        when=reader.when,
         path=reader.path,
         loops=reader.loops,
     )
