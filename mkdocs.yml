@@ -27,6 +27,7 @@ nav:
       - how-to/text.md
       - how-to/regions.md
       - how-to/graphs.md
+      - how-to/functions.md
       - how-to/models.md
       - how-to/results.md
       - how-to/speed.md

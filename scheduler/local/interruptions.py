@@ -14,6 +14,7 @@ from skerry.errors import NotFoundError, SkerryError, UnavailableError
 from skerry.schema.job import JobSpec, file_of
 from skerry.schema.records import Job, JobState
 from skerry.schema.settings import Settings
+from skerry.schema.value_columns import value_columns
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import control, planning
@@ -82,6 +83,8 @@ def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:
     from skerry.worker.interface.inputs import Found, list_inputs
     from skerry.worker.interface.local_files import model_digest
 
+    if value_columns(spec.values):  # A cell may have changed. A new job reuses the other sources.
+        return False
     if any(model_digest(used.model) != used.digest for used in job.networks.values()):
         return False
     files = filter(None, map(file_of, spec.values.values()))

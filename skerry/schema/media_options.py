@@ -38,6 +38,9 @@ class ImageOptions(Strict):
         "srgb", description="`stored` applies no colour profile and no HDR curve."
     )
     pages: Literal["first", "all"] = Field("all", description="Of a TIFF, a GIF and the like.")
+    exif: bool = Field(
+        False, description="Add the columns `taken`, `latitude`, `longitude` and `camera_model`."
+    )
 
     @model_validator(mode="after")
     def _one_kind_of_pixel(self) -> Self:

@@ -95,12 +95,12 @@ def adopt(database: Database, job_id: str, stored: Stored) -> bool:
     return True
 
 
-def source_at(database: Database, job_id: str, number: int) -> tuple[str, str]:
-    """Its name and its address."""
+def source_at(database: Database, job_id: str, number: int) -> tuple[job_sources.Entry, str]:
+    """As it was listed, and its address."""
     with database.read() as connection:
         key = job_sources.key_of(connection, job_id) or 0
         entry, address = job_sources.numbered(connection, key, [number])[number]
-    return entry.source, address or entry.source
+    return entry, address or entry.source
 
 
 def addresses(database: Database, job_id: str, sources: Collection[str]) -> dict[str, str]:

@@ -32,6 +32,7 @@ from sqlalchemy import (
 from skerry.access.policy import AccessPolicy
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState, ResolvedNetwork
+from skerry.schema.value_columns import value_columns
 from skerry.storage.db.background import repeating
 from skerry.storage.db.database import (
     Clock,
@@ -106,6 +107,11 @@ class LeasedJob:
         return str(self._row.device)
 
     @cached_property
+    def value_columns(self) -> list[str]:
+        """The columns that feed its graph."""
+        return sorted(value_columns(self._row.spec.get("values") or {}).values())
+
+    @cached_property
     def spec(self) -> JobSpec:
         return JobSpec.parse(self._row.spec)
 
@@ -151,6 +157,17 @@ class Lease:
     def named_frames(self, source: str) -> frozenset[int] | None:
         """The only frames of a source to run, if a manifest names them."""
         return source_columns.named_frames(self.columns.get(source))
+
+    def own_values(self, source: str) -> dict[int, dict[str, Any]]:
+        """The cells of a source that feed the graph, for all its frames or for each named one."""
+        if not (wanted := self.job.value_columns):
+            return {}
+        stored = self.columns.get(source)
+        return {
+            frame: {name: cells[name] for name in wanted if name in cells}
+            for frame in sorted(self.named_frames(source) or [source_columns.WHOLE_FILE])
+            for cells in [source_columns.of_frame(stored, frame) or {}]
+        }
 
     def address(self, source: str) -> str:
         """Where to read a source, with the secrets that its name leaves out."""

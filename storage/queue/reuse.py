@@ -62,11 +62,14 @@ def keys(computation: str, lease: Lease, sources: Iterable[str]) -> dict[str, st
     if lease.job.project != DEFAULT:  # Or `reused` would tell what another project has run.
         computation = f"{lease.job.project}/{computation}"
     whole = _hash(computation)
-    return {
+    keyed = {
         source: whole if frames is None else _hash(computation, sorted(frames))
         for source in sources
         for frames in [lease.named_frames(source)]
     }
+    if not lease.job.value_columns:
+        return keyed
+    return {source: _hash(key, lease.own_values(source)) for source, key in keyed.items()}
 
 
 def find(database: Database, keyed: Mapping[str, str]) -> dict[str, Earlier]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -13,11 +13,11 @@ from skerry.errors import JobError, MediaError
 from skerry.schema.date_templates import expand, fixed_part
 from skerry.schema.job import JobSpec
 from skerry.schema.schedules import DatasetSpec
+from skerry.worker.media.listing import inputs as listing
 from skerry.worker.media.listing.found import IMAGE_SUFFIXES
 from skerry.worker.media.listing.found import Found as Found
 from skerry.worker.media.listing.found import Skipped as Skipped
 from skerry.worker.media.listing.inputs import check_inputs as check_inputs
-from skerry.worker.media.listing.inputs import list_inputs as list_inputs
 from skerry.worker.media.listing.patterns import Patterns, is_glob
 from skerry.worker.media.sources.fetching import check_url, is_missing
 from skerry.worker.media.sources.fingerprints import of_local
@@ -25,6 +25,20 @@ from skerry.worker.media.sources.names import is_manifest as is_manifest
 from skerry.worker.media.sources.names import path_of as path_of
 from skerry.worker.media.sources.names import source_of as source_of
 from skerry.worker.media.sources.names import split_member, url_source
+
+
+def list_inputs(spec: JobSpec) -> Iterator[Found | Skipped]:
+    """A job's sources, each with all its columns."""
+    return with_options(listing.list_inputs(spec), spec)
+
+
+def with_options(entries: Iterable[Found | Skipped], spec: JobSpec) -> Iterator[Found | Skipped]:
+    """With the columns that the job asks to have read from the files."""
+    if not spec.images.exif:
+        return iter(entries)
+    from skerry.worker.media.listing.exif import with_exif  # It loads Pillow.
+
+    return with_exif(entries)
 
 
 def location_of(source: str) -> str:

@@ -77,10 +77,11 @@ def computation_key(spec: JobSpec, pipeline: Pipeline) -> str:
     }
     chosen = {"graph", "islands", "lower", "decode", *MediaOptions.model_fields}
     ingredients = [
-        spec.model_dump(mode="json", include=chosen),
+        spec.model_dump(mode="json", include=chosen, exclude={"images": {"exif"}}),
         parse_device(spec.device).kind,
         networks,
-        pipeline.values,
+        pipeline.values | {name: [how[1]] for name, how in pipeline.inputs.columns.items()},
+        sorted(pipeline.inputs.columns),
         pipeline.libraries,
     ]
     text = json.dumps(ingredients, sort_keys=True, default=_content)

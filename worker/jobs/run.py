@@ -19,8 +19,9 @@ from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.frames import Frame
-from skerry.worker.graph.ir.values import Array, Image, Value
+from skerry.worker.graph.ir.values import AnyArray, Array, Image, Value
 from skerry.worker.jobs.chunk import Work, milliseconds
+from skerry.worker.jobs.pipeline.column_values import with_columns
 from skerry.worker.jobs.pipeline.pipelines import Pipeline
 
 T = TypeVar("T")
@@ -102,6 +103,9 @@ class ItemRunner:
         yield batch
 
     def _run(self, batch: Sequence[Work]) -> Sequence[Work]:
+        if self._pipeline.inputs.columns:
+            for work in batch:
+                _add_columns(work)
         if items := [work.item for work in batch if work.item]:
             started = perf_counter()
             results = iter(self._pipeline.many(items))
@@ -130,6 +134,11 @@ class ItemRunner:
             row.error = f"{redacted(row.source)}: {problem}"
 
 
+def _add_columns(work: Work) -> None:
+    if work.row and work.item:
+        (work.item,) = with_columns([work.item], work.chunk.lease.columns.get(work.row.source))
+
+
 def to_json(data: Any, kind: Value | None, store: ArtifactStore) -> Any:
     """A graph's output as JSON. Images and large tensors become artifacts."""
     if isinstance(data, (list, tuple)):
@@ -150,6 +159,7 @@ def to_json(data: Any, kind: Value | None, store: ArtifactStore) -> Any:
         return to_json(data.item(), None, store)
     if not isinstance(data, np.ndarray):
         raise TypeError(f"a {type(data).__name__} cannot be stored as JSON")
+    kind = kind.describe(data) if isinstance(kind, AnyArray) else kind
     if data.size > INLINE_NUMBERS or (isinstance(kind, Image) and data.size):
         uri = store.put(*_encode(data, kind))
         return {"artifact": uri, "shape": list(data.shape), "dtype": data.dtype.name}

@@ -1,6 +1,6 @@
 """What reading a source gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ class Item:
     frame: Frame | None = None
     scale: float = 1.0  # Below 1, `image` was decoded smaller than the `original` size.
     original: tuple[int, int] | None = None
+    columns: Mapping[str, Any] | None = None  # Its source's, in a job whose graph reads some.
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:

@@ -2,11 +2,14 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from skerry.errors import JobError
 from skerry.schema.job import JobSpec
+from skerry.schema.value_columns import value_columns
 from skerry.worker.backends.calibration import ITEMS
+from skerry.worker.interface.inputs import with_options
 from skerry.worker.media.listing.found import Found
 from skerry.worker.media.listing.inputs import check_inputs, list_inputs
 from skerry.worker.media.reading import spread
@@ -26,14 +29,24 @@ class Part(NamedTuple):
 class Sample(NamedTuple):
     judged: Part
     calibrating: Part
+    columns: Mapping[str, dict[str, Any] | None] = {}  # By source, if the graph reads any.
 
 
 def draw_sample(spec: JobSpec, items: int, *, calibrating: bool) -> Sample:
     check_inputs(spec)
-    found = (entry.source for entry in list_inputs(spec) if isinstance(entry, Found))
-    listed = list(dict.fromkeys(itertools.islice(found, MAX_LISTED)))
+    found = (entry for entry in list_inputs(spec) if isinstance(entry, Found))
+    listed = {entry.source: entry for entry in itertools.islice(found, MAX_LISTED)}
     if not listed:
         raise JobError("the inputs hold no image or video to tune on")
+    sample = _divided(list(listed), items, calibrating)
+    if not value_columns(spec.values):
+        return sample
+    drawn = (listed[source] for source in {*sample.judged.sources, *sample.calibrating.sources})
+    columns = {e.source: e.columns for e in with_options(drawn, spec) if isinstance(e, Found)}
+    return sample._replace(columns=columns)
+
+
+def _divided(listed: list[str], items: int, calibrating: bool) -> Sample:
     sources = [listed[number] for number in spread(len(listed))]
     if calibrating and len(sources) == 1:  # A video's frames can be divided still.
         return Sample(Part(sources, 2 * items, 0, 2), Part(sources, 2 * items, 1, 2))

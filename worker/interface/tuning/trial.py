@@ -24,7 +24,8 @@ from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.builder import ir_of, load_graph
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.graph import IR
-from skerry.worker.interface.tuning.sample import Part, Sample
+from skerry.worker.interface.tuning.sample import Sample
+from skerry.worker.jobs.pipeline.column_values import with_columns
 from skerry.worker.jobs.pipeline.job_calibration import SHORTEST_TIMEOUT, Feeder
 from skerry.worker.jobs.pipeline.pipelines import build_pipeline
 from skerry.worker.jobs.run import to_json
@@ -47,9 +48,10 @@ class Trial:
         context = make_context(settings, parse_device(spec.device), threads=1)
         networks = spec.networks
         if wants_int8(networks):
-            networks = with_models(networks, _calibrate(graph, spec, context, sample.calibrating))
+            networks = with_models(networks, _calibrate(graph, spec, context, sample))
         self._pipeline = build_pipeline(graph, spec, networks, context, settings.plugins)
         self._spec, self._judged, self._store = spec, sample.judged, ArtifactStore(artifacts)
+        self._columns = sample.columns
         self._frames = isinstance(self._pipeline.media_kind, VideoFrame) and not spec.images.gray
         demand = self._pipeline.demand
         self._divisor = demand.divisor if demand else None
@@ -63,6 +65,7 @@ class Trial:
             items = sample_items(
                 source, self._spec, part.each, frames=self._frames, divisor=self._divisor
             )
+            items = with_columns(items, self._columns.get(source))
             try:
                 for item in itertools.islice(items, part.first, None, part.step):
                     shrunk |= item.scale < 1
@@ -95,6 +98,7 @@ class Trial:
     def _read(self, source: str) -> Iterator[Item]:
         with suppress(MediaError), naming(source), open_source(source) as file:
             items = MediaFile(file, self._spec, self._divisor).items(frames=self._frames)
+            items = with_columns(items, self._columns.get(source))
             yield from itertools.islice(items, FRAMES_IN_A_ROW)
 
     def _run(self, item: Item) -> dict[str, Any]:
@@ -108,7 +112,8 @@ class Trial:
         signal.setitimer(signal.ITIMER_REAL, max(self._spec.item_timeout, SHORTEST_TIMEOUT))
 
 
-def _calibrate(graph: IR, spec: JobSpec, context: Context, part: Part) -> dict[str, Any]:
+def _calibrate(graph: IR, spec: JobSpec, context: Context, sample: Sample) -> dict[str, Any]:
+    part = sample.calibrating
     networks = in_f32(spec.networks, context)
     target = Loader(context).target(graph, networks, spec.islands, spec.lower)
     if not uncalibrated(target):
@@ -117,7 +122,12 @@ def _calibrate(graph: IR, spec: JobSpec, context: Context, part: Part) -> dict[s
     items = (
         item
         for source in part.sources
-        for item in itertools.islice(feeder.sample(source, part.each), part.first, None, part.step)
+        for item in itertools.islice(
+            feeder.sample(source, part.each, sample.columns.get(source)),
+            part.first,
+            None,
+            part.step,
+        )
     )
     calibration.record(items, feeder.attempt)
     if not calibration.items:

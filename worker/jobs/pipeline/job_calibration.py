@@ -18,7 +18,7 @@ from skerry.schema.media_options import MediaOptions
 from skerry.schema.records import ResolvedNetwork
 from skerry.storage.blobs import files, graphs
 from skerry.storage.db.database import Database, now
-from skerry.storage.queue import calibrations, recovery
+from skerry.storage.queue import calibrations, recovery, source_columns
 from skerry.storage.queue.calibrations import Standing, Stored
 from skerry.storage.queue.leases import Lease, resolved
 from skerry.worker.backends import Context
@@ -39,6 +39,7 @@ from skerry.worker.graph.ir.graph import IR
 from skerry.worker.jobs.crash_records import LOADING_SECONDS
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest
+from skerry.worker.jobs.pipeline.column_values import with_columns
 from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values, takes_frames
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import sample_items, spread
@@ -179,10 +180,11 @@ class JobCalibration:
         for number in itertools.islice(spread(sources), MAX_SOURCES):
             if (what := recovery.item_key(number, -1)) in deadly:
                 continue
-            source, address = calibrations.source_at(self.database, self.lease.job_id, number)
+            entry, address = calibrations.source_at(self.database, self.lease.job_id, number)
             self._carry_on(what, seconds)
-            for item in feeder.sample(address, math.ceil(ITEMS / sources)):
-                read[source] = address
+            columns = source_columns.joined(entry.unlisted, entry.columns, entry.frames)
+            for item in feeder.sample(address, math.ceil(ITEMS / sources), columns):
+                read[entry.source] = address
                 self._carry_on(what, seconds)
                 yield item
 
@@ -193,15 +195,17 @@ class Feeder:
     def __init__(self, graph: IR, spec: JobSpec, *, patient: bool = False) -> None:
         """If `patient`, a server that fails for now raises UnavailableError."""
         self._patient = patient
-        inputs = plan_inputs(graph, spec)
+        self._inputs = inputs = plan_inputs(graph, spec)
         self._values, self._media = inputs.values | read_values(graph, inputs), inputs.media
         self._kind, self._spec = graph.inputs[inputs.media], spec
         self.last_failure = ""
 
-    def sample(self, address: str, count: int) -> Iterator[Item]:
+    def sample(self, address: str, count: int, columns: dict[str, Any] | None) -> Iterator[Item]:
         frames = takes_frames(self._kind, self._spec)
         try:
-            yield from sample_items(address, self._spec, count, frames=frames)
+            yield from with_columns(
+                sample_items(address, self._spec, count, frames=frames), columns
+            )
         except MediaError as error:
             if error.transient and self._patient:
                 raise UnavailableError(str(error)) from None
@@ -209,6 +213,11 @@ class Feeder:
 
     def attempt(self, compiled: CompiledGraph, item: Item) -> None:
         inputs = {**self._values, self._media: media_for(self._kind, item)}
+        try:
+            inputs |= self._inputs.own_values(item.columns)
+        except SkerryError as refusal:
+            self.last_failure = str(refusal)
+            return
         stamp = Stamp(item.index, item.time or 0.0)
         (error,) = Batcher(compiled, self._media).run([(stamp, inputs)])
         if isinstance(error, Exception):
@@ -232,7 +241,7 @@ def _calibration_key(graph: IR, spec: JobSpec, target: Target, libraries: dict[s
         for tag, model in models.items()
     }
     inputs = plan_inputs(graph, spec)
-    values = {name: spec.values[name] for name in inputs.values} | {
+    values = {name: spec.values[name] for name in (*inputs.values, *inputs.columns)} | {
         name: file if "://" in file else file_digest(Path(file))
         for name, file in inputs.files.items()
     }

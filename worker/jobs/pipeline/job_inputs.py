@@ -1,5 +1,6 @@
 """How a job feeds its graph: the media fills one input, and the job's `values` the others."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,14 @@ from skerry.schema.detections import Role
 from skerry.schema.job import JobSpec, file_of
 from skerry.schema.media_options import ImageOptions
 from skerry.schema.uploads import is_upload
+from skerry.schema.value_columns import value_columns
 from skerry.worker.graph.compiler import kinds_of
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.values import Image, Tensor, Value
 from skerry.worker.graph.passes.roles import roles_of
 from skerry.worker.graph.passes.simplify import drop_unused
+from skerry.worker.jobs.pipeline.column_values import check_kind, read_cell
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,24 @@ class JobInputs:
     shapes: dict[str, Value]  # As far as they are known without reading a file.
     values: dict[str, Any]
     files: dict[str, str]
+    columns: dict[str, tuple[Value, str]]  # The kind and the column of those that differ by source.
+
+    def own_values(self, columns: Mapping[str, Any] | None) -> dict[str, Any]:
+        """From the columns of one item. Raises JobError."""
+        return {name: read_cell(name, *how, columns or {}) for name, how in self.columns.items()}
 
 
 def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
-    shapes, values, files = {}, {}, {}
+    shapes, values, files, columns = {}, {}, {}, {}
+    headings = value_columns(spec.values)
     for name, given in spec.values.items():
         if name not in graph.inputs:
             raise JobError(f"values: there is no input {quote(name)}{suggest(name, graph.inputs)}")
         kind = graph.inputs[name]
+        if name in headings:
+            check_kind(name, kind)
+            columns[name] = kind, headings[name]
+            continue
         if isinstance(kind, Tensor | VideoFrame) and (file := file_of(given)):
             if not (is_upload(file) or is_file(file)):
                 raise JobError(f"values.{name}: there is no file {file}")
@@ -52,7 +65,7 @@ def plan_inputs(graph: IR, spec: JobSpec) -> JobInputs:
             f"Without a value: {names or 'none'}"
         )
     shapes[unfed[0]] = _media_shape(unfed[0], graph.inputs[unfed[0]], spec.images)
-    return JobInputs(unfed[0], shapes, values, files)
+    return JobInputs(unfed[0], shapes, values, files, columns)
 
 
 def read_values(graph: IR, inputs: JobInputs) -> dict[str, Any]:

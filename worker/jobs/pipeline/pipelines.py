@@ -46,7 +46,7 @@ from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
 from skerry.worker.jobs.pipeline.fast_decoding import for_fast_decoding
 from skerry.worker.jobs.pipeline.job_calibration import JobCalibration, Uncalibrated, calibrated_in
-from skerry.worker.jobs.pipeline.job_inputs import plan_inputs, read_values
+from skerry.worker.jobs.pipeline.job_inputs import JobInputs, plan_inputs, read_values
 from skerry.worker.jobs.pipeline.job_models import JobModels, Obtained
 from skerry.worker.machine.memory import release_freed_memory
 from skerry.worker.media.items import Item
@@ -71,6 +71,7 @@ class Pipeline:
     values: dict[str, Any]
     demand: Demand | None  # Under `decode: fast`.
     batcher: Batcher
+    inputs: JobInputs
 
     def __call__(self, item: Item) -> dict[str, Any]:
         """A batch of one, whose error is raised."""
@@ -89,6 +90,8 @@ class Pipeline:
 
     def _inputs(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
+        if self.inputs.columns:
+            inputs |= self.inputs.own_values(item.columns)
         if self.demand and self.demand.measurers:
             inputs |= self.demand.measures(*item.size)
         return Stamp(item.index, item.time or 0.0), inputs
@@ -268,6 +271,7 @@ def build_pipeline(
         inputs.values | files,
         demand,
         Batcher(compiled, inputs.media),
+        inputs,
     )
 
 
