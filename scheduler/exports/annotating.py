@@ -18,6 +18,7 @@ from skerry.schema.detections import Detection
 from skerry.schema.export_formats import LEFT_OUT
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.selection import Row, Selection
+from skerry.storage.export.table import Index
 from skerry.storage.results import origins
 from skerry.worker.interface.items import Reading, SourceImage, with_square_pixels
 from skerry.worker.interface.outputs import ImageOutput, image_output, size_of
@@ -95,12 +96,12 @@ def annotator_for(selection: Selection) -> Iterator[Annotator]:
 class Contents:
     """An archive's lists of what it holds and what it lacks. They grow on the disk."""
 
-    def __init__(self, held: IO[bytes], lacking: IO[bytes]) -> None:
-        self._held, self._lacking = held, lacking
-        held.write(spreadsheet.heading(["file", "source", "frame"]))
+    def __init__(self, held: IO[bytes], lacking: IO[bytes], index: Index) -> None:
+        self._held, self._lacking, self._index = held, lacking, index
+        held.write(spreadsheet.heading(index.headings))
 
     def add(self, name: str, row: Row) -> None:
-        self._held.write(spreadsheet.line([name, row["source"], row["frame"]]))
+        self._held.write(spreadsheet.line(self._index.record(name, row)))
 
     def leave_out(self, row: Row, reason: str) -> None:
         if not self._lacking.tell():
@@ -115,6 +116,6 @@ class Contents:
 
 
 @contextmanager
-def listing_contents() -> Iterator[Contents]:
+def listing_contents(selection: Selection) -> Iterator[Contents]:
     with tempfile.NamedTemporaryFile() as held, tempfile.NamedTemporaryFile() as lacking:
-        yield Contents(held, lacking)
+        yield Contents(held, lacking, Index(selection, "file"))

@@ -2,16 +2,25 @@
 
 import logging
 import threading
+from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
 from skerry.access.policy import AccessPolicy, require_export
 from skerry.access.urls import fault
-from skerry.errors import ConflictError, JobError, PolicyError, SkerryError, UnavailableError
+from skerry.errors import (
+    ConflictError,
+    JobError,
+    PolicyError,
+    SkerryError,
+    UnavailableError,
+    UsageError,
+)
 from skerry.scheduler.exports import formats
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec
+from skerry.schema.selections import ExportSpec
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.background import repeating, surviving
@@ -92,9 +101,18 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
         begin()
         destination.remove()
     else:
-        job, artifacts = jobs.get(database, row.id), ArtifactStore(settings.artifact_root())
-        selection = formats.select(database, artifacts, job, spec.export.filter(), None, whole=True)
-        with closing(formats.stream(selection, destination.format)) as pieces:
+        with closing(_pieces(settings, database, row.id, spec.export, destination)) as pieces:
             destination.save(pieces, begin)
     if exports.note_written(database, attempt, name):
         exports.succeed(database, attempt)
+
+
+def _pieces(
+    settings: Settings, database: Database, job_id: str, export: ExportSpec, to: Destination
+) -> Generator[bytes, None, None]:
+    job, artifacts = jobs.get(database, job_id), ArtifactStore(settings.artifact_root())
+    try:
+        selection = formats.select(database, artifacts, job, export.filter(), None, whole=True)
+        yield from formats.stream(selection, to.format)
+    except UsageError as error:  # These rows do not suit it, which no further attempt would change.
+        raise JobError(str(error)) from None

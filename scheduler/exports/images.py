@@ -12,7 +12,7 @@ from skerry.storage.export.selection import Selection
 
 def members(selection: Selection) -> Iterator[Member]:
     lost: dict[str, str] = {}  # Each further frame of these would cost another process.
-    with annotator_for(selection) as annotator, listing_contents() as contents:
+    with annotator_for(selection) as annotator, listing_contents(selection) as contents:
         for row in selection.rows():
             unread = row["error"] if row["frame"] < 0 else lost.get(row["source"])
             if reason := unread or annotator.withholds(row):

@@ -58,7 +58,7 @@ def members(selection: Selection) -> Iterator[Member]:
     _require_ended(selection)
     if next(_frames(selection), None) is None:
         raise UsageError(_NO_VIDEO)
-    with annotator_for(selection) as annotator, listing_contents() as contents:
+    with annotator_for(selection) as annotator, listing_contents(selection) as contents:
         for source, rows in groupby(selection.rows(), _SOURCE):
             with tempfile.NamedTemporaryFile() as file:
                 if first := _encode_what_reads(annotator, rows, Path(file.name), contents):

@@ -8,7 +8,7 @@ from itertools import takewhile
 from skerry.access.policy import AccessPolicy, confined, require_export
 from skerry.access.urls import USUAL_NAMES, is_remote, redacted, scheme_of
 from skerry.errors import JobError, UsageError
-from skerry.schema.date_templates import expand, is_dated
+from skerry.schema.date_templates import days, expand, is_dated
 from skerry.schema.export_formats import Destination
 from skerry.schema.job import JobSpec
 from skerry.schema.own_files import refuse_own_files
@@ -26,14 +26,9 @@ def check_export(
     """`spec` has its inputs, with their templates if it is `scheduled`."""
     if (export := spec.export) is None:
         return
-    if (
-        scheduled
-        and is_dated(spec.inputs)
-        and not is_dated([export.to])
-        and "{job}" not in export.to
-    ):
+    if scheduled and _mixes_days(spec, export.to):
         raise JobError(
-            "export.to: each day would replace the one before. Add the day, as in "
+            "export.to: one day would replace another. Add the day, as in "
             f"{export.to}/day={{date}}/"
         )
     day = now().date() if scheduled else spec.day
@@ -51,6 +46,19 @@ def check_export(
         destination.check()
     except UsageError as error:
         raise JobError(f"export: {error}") from None
+
+
+def _mixes_days(spec: JobSpec, to: str) -> bool:
+    """Whether two days of other inputs share a place, as they do in `{date:%Y-%m}`."""
+    if "{job}" in to:
+        return False
+    dated = [each for each in spec.inputs if is_dated([each])][:20]
+    inputs_at: dict[object, object] = {}
+    for day in days(date(2027, 1, 1), date(2028, 12, 31)):
+        inputs = expand(dated, day, day)
+        if inputs_at.setdefault(expand([to], day, day), inputs) != inputs:
+            return True
+    return False
 
 
 def _check_columns(spec: JobSpec, names: list[str]) -> None:

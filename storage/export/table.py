@@ -8,7 +8,7 @@ from typing import Any, Self
 from skerry.errors import ConflictError
 from skerry.schema.records import ResultFilter
 from skerry.storage.blobs import graphs
-from skerry.storage.export.selection import Selection
+from skerry.storage.export.selection import Row, Selection
 from skerry.storage.jobs import job_sources
 from skerry.storage.results import result_rows
 
@@ -67,6 +67,19 @@ class Table:
                 *map(columns.get, self.columns),
                 *map(row.get, OF_JOB),
             ]
+
+
+class Index:
+    """The `sources.csv` of an export of many files: for each, its item's columns and job."""
+
+    def __init__(self, selection: Selection, first: str) -> None:
+        self._columns = _manifest_columns(selection)
+        further = Table(selection, [first], self._columns).headings()[len(OWN) + 1 :]
+        self.headings = [first, "source", "frame", *further]
+
+    def record(self, name: str, row: Row) -> list[Any]:
+        columns = map(row["columns"].get, self._columns)
+        return [name, row["source"], row["frame"], *columns, *map(row.get, OF_JOB)]
 
 
 def _outputs(selection: Selection) -> list[str]:

@@ -19,6 +19,7 @@ from skerry.storage.export import spreadsheet
 from skerry.storage.export.classes import Classes, images
 from skerry.storage.export.names import stem_of
 from skerry.storage.export.selection import Row, Selection
+from skerry.storage.export.table import Index
 
 
 def members(selection: Selection) -> Iterator[Member]:
@@ -26,8 +27,9 @@ def members(selection: Selection) -> Iterator[Member]:
     keys = extra_keys(selection.job.roles)
     shape = next((key for key in ("mask", "keypoints", "polygon") if key in keys), "box")
     points = _point_count(selection) if shape == "keypoints" else 0
+    table = Index(selection, "labels")
     with tempfile.NamedTemporaryFile() as index:
-        index.write(spreadsheet.heading(["labels", "source", "frame"]))
+        index.write(spreadsheet.heading(table.headings))
         for row, detections in images(selection, classes):
             name = f"labels/{stem_of(row['source'], row['frame'])}.txt"
             lines = [
@@ -35,7 +37,7 @@ def members(selection: Selection) -> Iterator[Member]:
                 for one in detections
                 if (numbers := _numbers(one, row, shape, points))
             ]
-            index.write(spreadsheet.line([name, row["source"], row["frame"]]))
+            index.write(spreadsheet.line(table.record(name, row)))
             yield name, "".join(lines).encode()
         index.flush()
         yield "sources.csv", Path(index.name)

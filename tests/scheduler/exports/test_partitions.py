@@ -226,7 +226,12 @@ def test_what_could_not_be_delivered_is_refused_at_once(exporting, tmp_path, exp
 
 @pytest.mark.parametrize(
     ("to", "problem"),
-    [("photos/found/day={date}", "lies among"), ("out", "each day would replace")],
+    [
+        ("photos/found/day={date}", "lies among"),
+        ("out", "would replace another"),
+        ("out/{date:%Y-%m}", "would replace another"),
+        ("out/{date:%m-%d}", "would replace another"),
+    ],
 )
 def test_the_export_of_a_schedule_is_checked_with_its_templates(exporting, to, problem):
     job = exporting.spec(to, inputs="photos/{camera}/{date}")
@@ -260,3 +265,12 @@ def test_through_the_api_an_export_stays_under_the_roots(exporting, tmp_path):
 
     assert (job.state, "SKERRY_EXPORT_ROOTS" in job.error) == ("failed", True)
     assert not (tmp_path / "results.jsonl").exists()
+
+
+def test_rows_that_can_never_be_exported_fail_the_job_at_once(exporting, tmp_path):
+    (tmp_path / "m.csv").write_text(f"path,side\n{min(exporting.jobs.photos.iterdir())},left")
+
+    job = exporting.run({"to": "out", "where": {"sid": "left"}}, inputs=tmp_path / "m.csv")
+
+    assert (job.state, "has no column" in job.error) == ("failed", True)
+    assert exporting.attempted(job.id).exported.attempts == 1

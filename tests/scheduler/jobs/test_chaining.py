@@ -79,3 +79,18 @@ def test_a_job_file_keeps_ids_and_values_as_text(tmp_path):
     assert (chained.where, spec.export.where) == ({"camera": ["007"]}, {"camera": ["010"]})
     assert (spec.inputs, spec.export.to) == ((str(tmp_path / "more"),), str(tmp_path / "out"))
     assert JobSpec.parse(spec.model_dump(mode="json", exclude_defaults=True)) == spec
+
+
+def test_a_tasks_csv_runs_each_of_its_frames_once(local_jobs, tmp_path):
+    write_video(tmp_path / "v.mp4", 40)
+    (tmp_path / "m.csv").write_text(
+        "source,frame,time,label,score,x,y,width,height,image_width,image_height,status,error,side\n"
+        "v.mp4,3,0.1,cat,0.9,1,1,5,5,64,48,ok,,left\n"
+        "v.mp4,3,0.1,dog,0.7,9,9,5,5,64,48,ok,,left\n"
+        "v.mp4,17,0.7,cat,0.8,1,1,5,5,64,48,ok,,right\n"
+    )
+
+    rows = local_jobs.rows(local_jobs.run(inputs=tmp_path / "m.csv"))
+
+    assert [(row["frame"], row["columns"]["side"]) for row in rows] == [(3, "left"), (17, "right")]
+    assert "label" not in rows[0]["columns"]

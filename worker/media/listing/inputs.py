@@ -31,7 +31,7 @@ from skerry.worker.media.listing.found import (
 )
 from skerry.worker.media.listing.patterns import Patterns, is_glob, numbered
 from skerry.worker.media.listing.repeated_rows import RepeatedRows
-from skerry.worker.media.manifests.headings import ManifestRow
+from skerry.worker.media.manifests.headings import ManifestRow, of_the_item
 from skerry.worker.media.manifests.locations import Base
 from skerry.worker.media.manifests.reading import read_listing, read_rows
 from skerry.worker.media.sources import fingerprints
@@ -372,7 +372,9 @@ class _Lister:
                 if isinstance(entry, Skipped):
                     yield entry
                     continue
-                found = replace(entry, columns=(entry.columns or {}) | row.columns or None)
+                # An item's first label is its best, but no one box stands for it.
+                own = of_the_item(row.columns) if "x" in row.columns else row.columns
+                found = replace(entry, columns=(entry.columns or {}) | own or None)
                 if self.repeats.add(found, row.place):
                     yield found
 

@@ -12,7 +12,7 @@ from skerry.access.urls import redacted
 from skerry.errors import JobError
 from skerry.storage.queue.source_columns import WHOLE_FILE, for_frames, is_unlisted
 from skerry.worker.media.listing.found import Found
-from skerry.worker.media.manifests.headings import frame_in
+from skerry.worker.media.manifests.headings import frame_in, of_the_item
 from skerry.worker.media.sources.names import name_of
 
 # For these, `frame` says where a still came from, and is a column like any other.
@@ -51,7 +51,7 @@ class RepeatedRows:
         if frame is None or is_one_image(found.source):
             frame = _NO_FRAME
         key = _digest(found.source)
-        digest = _digest(json.dumps(found.columns, sort_keys=True))
+        digest = _digest(json.dumps(found.columns and of_the_item(found.columns), sort_keys=True))
         # A row without a frame is about every frame.
         span = (_NO_FRAME, 2**62) if frame == _NO_FRAME else (frame, frame)
         earlier = self._rows.execute(

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from skerry._internal.validation import fold_key, quote, suggest
 from skerry.errors import JobError
+from skerry.schema.detections import EXTRAS
 from skerry.worker.media.manifests.values import storable_text
 
 _OTHER_HEADINGS = ("file", "url", "filename", "filepath")
@@ -33,7 +34,7 @@ def path_columns(headings: Sequence[str], wanted: str | None) -> list[int]:
     choices = [(folded(wanted),)] if wanted else [("path",), _OTHER_HEADINGS]
     if not wanted and "frame" in names:
         # A job's own export, where `path` or `url` would be a column of its manifest.
-        is_export = {"status", "width", "height"}.issubset(names)
+        is_export = {"status", "width", "height"}.issubset(names) or _is_of_detections(headings)
         choices.insert(0 if is_export else len(choices), ("source",))
     for choice in choices:
         if found := [index for index, heading in enumerate(names) if heading in choice]:
@@ -56,6 +57,18 @@ def path_column(headings: Sequence[str], wanted: str | None, where: str) -> int:
         f"{where}: no column is called path, file or url; found {listed}."
         " Head the files' column with path, or name it with path_column"
     )
+
+
+def _is_of_detections(headings: Collection[str]) -> bool:
+    return all(name in headings for name in ("label", "score", "image_width", "status"))
+
+
+def of_the_item(columns: dict[str, Any]) -> dict[str, Any]:
+    """A task's CSV has a row for each detection. These are the cells that an item's rows share."""
+    if not _is_of_detections(columns):
+        return columns
+    own = {"label", "score", "x", "y", "width", "height", *(each.key for each in EXTRAS.values())}
+    return {name: cell for name, cell in columns.items() if name not in own}
 
 
 def frame_in(columns: Mapping[str, Any]) -> int | None:
