@@ -13,7 +13,7 @@ from skerry.schema.selections import JobInput
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import origins, result_rows
-from skerry.worker.interface.inputs import Found, Skipped
+from skerry.worker.interface.inputs import Found, Skipped, with_options
 from skerry.worker.interface.local_files import chosen_frames
 
 
@@ -38,7 +38,10 @@ def check_chained(database: Database, spec: JobSpec) -> None:
 def list_chained(database: Database, spec: JobSpec) -> Iterator[Found | Skipped]:
     """Each source once, with the frames that any of the selections has."""
     check_chained(database, spec)
+    return with_options(_listed(database, spec), spec)
 
+
+def _listed(database: Database, spec: JobSpec) -> Iterator[Found | Skipped]:
     def rows(wanted: JobInput) -> Iterator[tuple[str, int, dict[str, Any], str]]:
         for row in result_rows.stream(database, wanted.job, wanted.filter()):
             yield row["source"], row["frame"], row["columns"], wanted.job
