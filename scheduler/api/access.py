@@ -3,6 +3,7 @@
 Reading needs the role `read` and all else `submit`, unless a route says otherwise with `needs`.
 """
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ from skerry.scheduler.api.tokens import is_operator, matches
 from skerry.storage import tokens
 from skerry.storage.db.database import Database
 from skerry.storage.projects import audit, projects
+
+log = logging.getLogger(__name__)
 
 RECHECK_SECONDS = 1.0  # How long a request that is under way may outlive its token.
 
@@ -158,6 +161,8 @@ def admission(resources: Resources, authorize: Callable[..., Caller]) -> Any:
             subject = next(iter(request.path_params.values()), None) or await _name_in(request)
             kind = request.scope["path"].split("/")[2].removesuffix("s")
             await run_in_threadpool(note, route.name.partition("_")[0], kind, str(subject))
+        for change in actor.noted:
+            log.info("%s of the project %s: %s", caller.name, caller.project, change)
 
     def note(action: str, kind: str, subject: str) -> None:
         with resources.database.write() as connection:

@@ -3,7 +3,7 @@
 const KEY = "skerry-token";
 const PATIENCE_MS = 60_000;
 
-/** What /v1/service said: version, read_only, local and flower_url. */
+/** What /v1/service said: version, project, read_only, local and flower_url. */
 export const service = {};
 /** Sends `refused` when the token stops working. */
 export const session = new EventTarget();

@@ -101,6 +101,7 @@ function overview(job) {
     ["Rate", rate ? `${number(rate)}/s` : null],
     ["Device", job.device],
     ["Created", when(job.created_at)],
+    ["Made by", job.created_by],
     ["Schedule", job.schedule && h("a", { href: link({ schedule: job.schedule }) }, job.schedule)],
     ["Id", h("code", job.id)],
   ];

@@ -56,6 +56,7 @@ function drawMasthead(current) {
   );
   patch(
     account,
+    service.project !== "default" && h("span.quiet", service.project),
     (service.local || service.read_only) &&
       h("span.quiet", service.local ? "Local results" : "Read-only"),
     h("button.plain", { type: "button", onclick: () => signOut() }, "Sign out"),

@@ -19,6 +19,7 @@ from skerry.cli.commands import (
     jobs,
     machine,
     models,
+    projects,
     run,
     schedule,
     schedule_results,
@@ -55,7 +56,7 @@ for panel, members in {
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
-    "Inspect": (jobs.workers, machine.devices, machine.doctor),
+    "Inspect": (jobs.workers, projects.audit, machine.devices, machine.doctor),
 }.items():
     for command in members:
         app.command(rich_help_panel=panel)(command)
@@ -64,8 +65,16 @@ app.add_typer(schedule.app, name="schedule", rich_help_panel="Run jobs")
 app.add_typer(dataset.app, name="dataset", rich_help_panel="Run jobs")
 app.add_typer(models.app, name="models", rich_help_panel="Run jobs")
 app.add_typer(token.app, name="token", rich_help_panel="Run the service")
+app.add_typer(projects.app, name="project", rich_help_panel="Run the service")
+app.add_typer(projects.uploads, name="uploads", rich_help_panel="Manage jobs")
 app.add_typer(database.app, name="db", rich_help_panel="Run the service")
 app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")
+# With no service these work on the database, where they see only the project `default`.
+_IN_DEFAULT = {"schedule", "dataset"} | {
+    each.name or getattr(each.callback, "__name__", "")
+    for each in app.registered_commands
+    if each.rich_help_panel in ("Follow jobs", "Manage jobs")
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -76,11 +85,16 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Run computer-vision graphs over datasets of images and videos, and lose nothing."""
+    if context.invoked_subcommand in _IN_DEFAULT:
+        from skerry.access.projects import DEFAULT, Actor, acting
+
+        context.with_resource(acting(Actor(DEFAULT)))
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def _shrink_sqlite(database: Database, file: Path, *, rewrite: bool) -> str | No
             with database.read() as connection:
                 connection.exec_driver_sql(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
                 connection.exec_driver_sql("VACUUM")
-    if not _empty_log(database) and (unused >= LEAST_GAIN or rewrite):
+    if not empty_log(database) and (unused >= LEAST_GAIN or rewrite):
         return notice or "The database is being read. The next `skerry gc` frees the rest."
     return notice
 
@@ -110,7 +110,7 @@ def _move_pages(database: Database) -> None:
         time.sleep(time.monotonic() - started)  # The other writers' turn.
 
 
-def _empty_log(database: Database) -> bool:
+def empty_log(database: Database) -> bool:
     """The file shrinks only as the log is written back."""
     with database.read() as connection:
         usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()

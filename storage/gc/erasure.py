@@ -20,6 +20,7 @@ from skerry.storage.blobs.upload_store import UploadStore
 from skerry.storage.db.database import Database, now
 from skerry.storage.db.statements import run
 from skerry.storage.gc.artifact_sweep import remove_artifact
+from skerry.storage.gc.compaction import empty_log
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.projects import audit
 from skerry.storage.results.result_index import Counts, part_of
@@ -61,6 +62,8 @@ def erase(database: Database, artifacts: ArtifactStore, named: str) -> Erased:
     with database.write() as connection:
         audit.note(connection, "erase", kind.value, digest, f"rows: {erased.rows:,}")
     uploads.disown(database, kind, digest)
+    if erased.rows and database.file:  # SQLite's log still has the pages that held them.
+        empty_log(database)
     return erased
 
 

@@ -25,7 +25,7 @@ def note(
     what = {"action": action, "kind": kind, "subject": subject, "detail": detail}
     connection.execute(_ADD, {"at": now(), **who, **what})
     if acting := current_actor():
-        acting.noted.append(action)
+        acting.noted.append(f"{action} {kind} {subject}")
 
 
 def entries(database: Database, only: AuditFilter) -> list[AuditEntry]:

@@ -13,6 +13,7 @@ from skerry.schema.schedules import Dataset, DatasetSpec, is_name
 from skerry.storage.blobs import references
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new, now
+from skerry.storage.projects import audit
 from skerry.storage.tables import DatasetRow, HolderKind, ScheduleRow
 from skerry.storage.tables.encoding import storable
 
@@ -27,10 +28,11 @@ def save(
     }
     with database.write() as connection:
         new = insert_new(connection, DatasetRow).values(name=spec.name, created_at=now(), **values)
-        if connection.scalar(new.returning(DatasetRow.name)) is None:
+        if is_known := connection.scalar(new.returning(DatasetRow.name)) is None:
             if not replace:
                 raise ConflictError(f"there is a dataset {spec.name} already. Say --replace")
             connection.execute(update(DatasetRow).filter_by(name=spec.name).values(**values))
+        audit.note(connection, "replace" if is_known else "add", "dataset", spec.name)
         needed = references.in_spec(values["spec"])
         references.replace(connection, Holder(HolderKind.DATASET, spec.name), needed)
         return _record(connection, find(connection, spec.name))
@@ -64,6 +66,7 @@ def remove(database: Database, name: str) -> None:
                 f"the dataset {name} is in use. First: skerry schedule remove {users[0]}"
             )
         connection.execute(delete(DatasetRow).where(DatasetRow.name == name))
+        audit.note(connection, "remove", "dataset", name)
 
 
 def shown(inputs: Iterable[str]) -> list[str]:

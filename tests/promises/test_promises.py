@@ -64,6 +64,13 @@ def test_jobs_rows_artifacts_schedules_and_views_read_as_they_did(upgraded):
     assert list(differences(upgraded.recorded, found)) == []
 
 
+def test_a_released_token_and_its_jobs_are_in_the_project_default(upgraded):
+    service = upgraded.http.get("/v1/service").json()
+
+    assert (service["project"], service["role"]) == ("default", "admin")
+    assert {job["project"] for job in upgraded.http.get("/v1/jobs").json()} == {"default"}
+
+
 def test_the_pictures_of_stored_rows_still_show(upgraded):
     job, rows = upgraded.job("detect")
     for row in (row for row in rows if row["status"] == "ok"):

@@ -94,6 +94,7 @@ def show_job(job: Job) -> None:
         ("created", local_time(job.created_at)),
         ("ran for", _duration(job.seconds)),
         ("device", job.device),
+        ("made by", job.created_by),
         ("graph", job.graph),
     ]
     for tag, network in job.networks.items():

@@ -51,6 +51,21 @@ def test_an_upload_goes_with_its_rows_in_every_job_and_leaves_the_rest(teams):
     assert [retail.delete(f"/v1/jobs/{job}").status_code for job in ids] == [204] * 3
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_no_file_of_the_database_keeps_an_erased_rows_outputs(teams):
+    retail, file = teams.member("retail"), teams.database.file
+    upload = teams.upload(retail, 1)
+    _, (row,) = teams.run(retail, upload["source"])
+
+    def is_on_disk():
+        stored = b"".join(path.read_bytes() for path in file.parent.glob(f"{file.name}*"))
+        return row["outputs"]["soft"]["artifact"].encode() in stored
+
+    assert is_on_disk()
+    retail.delete(f"/v1/media/{upload['digest']}")
+    assert not is_on_disk()
+
+
 def test_another_project_keeps_its_own_copy_and_results(teams):
     retail, farms = teams.member("retail"), teams.member("farms")
     upload = teams.upload(retail, 1)
