@@ -112,7 +112,6 @@ def test_each_lesser_role_is_refused_by_every_route(teams):
             assert members[role].request(method, path, **options).status_code == 403, (role, path)
         assert teams.client("wrong").request(method, path, **options).status_code == 401
     assert members["metrics"].get("/metrics").status_code == 200
-    assert all(members["submit"].get(path).status_code == 403 for path in ["/v1/audit"])
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

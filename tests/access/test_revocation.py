@@ -12,7 +12,7 @@ from skerry.schema.records import JobState
 from skerry.storage import tokens
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.jobs import jobs
-from tests.support.queue import new_job
+from tests.support.queue import job_with_artifact, new_job
 
 PIECES = 6
 
@@ -87,7 +87,9 @@ def test_an_artifact_is_cut(service, monkeypatch, tmp_path):
     (tmp_path / "big").write_bytes(bytes(size))
     monkeypatch.setattr(ArtifactStore, "open", lambda *_: ((tmp_path / "big").open("rb"), size))
 
-    answer = call(service, "GET", f"/v1/artifacts/{'0' * 64}.npy", passed=revoker(service))
+    name = job_with_artifact(service.database, f"{'0' * 64}.npy")
+
+    answer = call(service, "GET", f"/v1/artifacts/{name}", passed=revoker(service))
 
     assert len(text_of(answer)) == 2**20
 

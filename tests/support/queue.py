@@ -31,5 +31,13 @@ def commit(database, lease, *, seconds_each=0.001, **outputs):
     return commits.commit(database, lease, outcome)
 
 
+def job_with_artifact(database, location):
+    """The API gives an artifact only to a project that has a row with it."""
+    new_job(database, names(1), queue="artifacts")
+    output = {"artifact": location, "shape": [1], "dtype": "uint8"}
+    commit(database, claim(database, queue="artifacts"), large=output)
+    return location.rpartition("/")[2]
+
+
 def names(count):
     return [f"/{number:05}.jpg" for number in range(count)]

@@ -14,7 +14,7 @@ from skerry.schema.records import JobState
 from skerry.storage.jobs import jobs
 from tests.support.api import open_api
 from tests.support.photos import write_images
-from tests.support.queue import claim, names, new_job
+from tests.support.queue import claim, job_with_artifact, names, new_job
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -98,7 +98,7 @@ def test_an_artifact_comes_whole_with_its_media_type(tmp_path, remote):
     data = bytes(range(256)) * 5000
     name = hashlib.sha256(data).hexdigest()
     with open_api(tmp_path, artifacts=f"memory://{tmp_path.name}" if remote else None) as api:
-        api.resources.artifacts.put(data, ".png")
+        job_with_artifact(api.database, api.resources.artifacts.put(data, ".png"))
 
         response = api.http.get(f"/v1/artifacts/{name}.png")
         absent = api.http.get(f"/v1/artifacts/{name}.npy")
@@ -119,6 +119,8 @@ def test_nothing_but_an_artifact_can_be_fetched(api, tmp_path):
     (store / "aa" / f"{'a' * 64}.png").symlink_to(path)
     (store / "aa" / f"{'a' * 64}.npy").mkdir()
     (store / "bb").symlink_to(tmp_path / "outside")
+    for letter in "ab":
+        job_with_artifact(api.database, f"{letter * 64}.png")
     wanted = ["aa.png", "..%2Fskerry.db", f"{'a' * 64}.png", f"{'a' * 64}.npy", path.name, "%00"]
 
     assert {api.http.get(f"/v1/artifacts/{name}").status_code for name in wanted} == {404}

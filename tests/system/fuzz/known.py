@@ -5,14 +5,13 @@ A route that takes a new kind of name or body needs an entry here.
 
 import re
 from itertools import count
-from pathlib import Path
 
 from skerry.schema.records import JobState
 from skerry.storage.jobs import jobs
 from skerry.storage.results.result_rows import NewResult
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
-from tests.support.queue import claim, commit, names, new_job
+from tests.support.queue import claim, commit, job_with_artifact, names, new_job
 from tests.support.shown import job_with
 
 JSON, BYTES = "application/json", "application/octet-stream"
@@ -55,6 +54,8 @@ class Known:
         slots = re.findall(r"{(\w+)}", path)
         if not slots:
             return [{}]
+        if path == "/v1/media/{digest}":
+            return [{"digest": self._api.http.post("/v1/media", content=b"a").json()["digest"]}]
         if self.query(path):
             row = NewResult(self._photo, 0, None, 12, 8, outputs={"mask": [[0, 1]]})
             return [{"job_id": job_with(self._api.database, [row])}]
@@ -72,7 +73,8 @@ class Known:
 
     def _artifacts(self):
         store = self._api.resources.artifacts
-        return [[Path(store.put(b"numbers", suffix)).name] for suffix in (".png", ".npy")]
+        stored = (store.put(b"numbers", suffix) for suffix in (".png", ".npy"))
+        return [[job_with_artifact(self._api.database, each)] for each in stored]
 
     def _downloads(self):
         link = self._api.http.get(f"/v1/jobs/{self._jobs()[1][0]}/export-link").json()["url"]
