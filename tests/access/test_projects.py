@@ -52,6 +52,12 @@ def stock(teams, http):
     return SimpleNamespace(upload=upload, job=job, run=its_run, artifact=artifact)
 
 
+def fire(teams):
+    for actor in projects.with_schedules(teams.database):
+        with acting(actor):
+            Firing(teams.database, teams.settings.policy()).tick(now())
+
+
 def requests(app, own):
     """Every operation in the document, aimed at what a project owns."""
     for template, item in app.openapi()["paths"].items():
@@ -76,8 +82,10 @@ def requests(app, own):
 def test_another_projects_token_gets_nothing_from_any_route(teams):
     retail = teams.member("retail")
     own = stock(teams, retail)
+    fire(teams)
+    teams.work_off(nightly := retail.get("/v1/schedules/nightly").json()["last_run"]["job"])
     private = [own.job["id"], own.job["graph"], own.upload["digest"][7:], own.artifact, retail.name]
-    private += ["quarterly", "customer.png", "nightly", "shelves", "retail"]
+    private += [nightly, "quarterly", "customer.png", "nightly", "shelves", "retail"]
     every = list(requests(teams.app, own))
     audited = retail.get("/v1/audit").json()
 
@@ -144,9 +152,7 @@ def test_names_and_keys_are_each_projects_own(teams):
     assert firsts[1] in order(members[1], stocks[1], "another").json()["detail"]
 
     assert members[1].delete("/v1/schedules/nightly").status_code == 204
-    for actor in projects.with_schedules(teams.database):
-        with acting(actor):
-            Firing(teams.database, teams.settings.policy()).tick(now())
+    fire(teams)
     fired = [http.get("/v1/jobs", params={"schedule": "nightly"}).json() for http in members]
     assert [[(job["project"], job["created_by"]) for job in found] for found in fired] == [
         [("retail", "schedule:nightly")],
