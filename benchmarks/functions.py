@@ -6,7 +6,7 @@ Both go the way of a job's items, from a decoded image to a row's JSON. It fails
 import argparse
 import sys
 from collections.abc import Callable
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -30,18 +30,18 @@ def size(image: np.ndarray) -> list[int]:
 
 
 def timer(step: Callable[[Any], Any], images: list[Any]) -> Callable[[], float]:
-    """Gives the microseconds that an item takes."""
+    """Gives the microseconds of CPU time that an item takes."""
     image = skerry.Image("image")
     batcher = Batcher(skerry.compile(skerry.Graph([image], {"size": step(image)})), "image")
     nowhere: Any = None
 
     def run() -> float:
-        started = perf_counter()
+        started = process_time()
         for each in images:
             (outputs,) = batcher.run([(Stamp(), {"image": each})])
             assert not isinstance(outputs, Exception), outputs
             assert to_json(outputs["size"], None, nowhere) == [each.shape[1], each.shape[0]]
-        return (perf_counter() - started) / len(images) * 1e6
+        return (process_time() - started) / len(images) * 1e6
 
     return run
 

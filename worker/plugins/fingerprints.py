@@ -57,8 +57,7 @@ def fingerprint(code: Any, params: Mapping[str, Any] = {}) -> Fingerprint:
     named |= {text for text in params.values() if isinstance(text, str) and _is_model(text)}
     found = walk.found
     found.files = {text: _content(text) for text in sorted(named) if is_file(text)}
-    loaded = (sys.modules.get(name) for name in sorted(found.modules) if sources.is_users(name))
-    own = [_content(file) for module in loaded if (file := getattr(module, "__file__", None))]
+    own = [_content(str(file)) for file in map(sources.users_file, sorted(found.modules)) if file]
     walk.note(found.files, own, sorted(found.constants.items()))
     found.digest = walk.hash.hexdigest()[:32]
     return found
@@ -71,7 +70,7 @@ def is_importable(defined: Any) -> bool:
     if name == "__main__" or getattr(found, "__spec__", None) is None:
         return False
     for part in getattr(defined, "__qualname__", "<>").split("."):
-        found = getattr(found, part, None)
+        found = getattr(getattr(found, "__wrapped__", found), part, None)
     while found is not defined and found is not None:
         found = getattr(found, "__wrapped__", None)
     return found is defined
@@ -99,6 +98,23 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+def _is_state(module: str, name: str) -> bool:
+    """Whether the module's own code sets it, as it does a flag that says a model is loaded."""
+    if name.startswith("__"):
+        return True
+    members = [getattr(each, "__wrapped__", each) for each in _code_in(sys.modules[module])]
+    members += [each for owner in members if isinstance(owner, type) for each in _code_in(owner)]
+    codes = (
+        c for each in members if isinstance(each, FunctionType) for c in _nested(each.__code__)
+    )
+    steps = (step for code in codes if name in code.co_names for step in dis.get_instructions(code))
+    return any(step.opname == "STORE_GLOBAL" and step.argval == name for step in steps)
+
+
+def _code_in(owner: Any) -> list[Any]:
+    return [each for each in list(vars(owner).values()) if callable(each)]
 
 
 def globals_of(function: FunctionType) -> dict[str, Any]:
@@ -186,7 +202,7 @@ class _Walk:
                 self.add(value)
         elif isinstance(value, FunctionType | type | Path) or _wraps(value):
             self.add(value)
-        elif value is not None and is_plain(value) and not name.startswith("__"):
+        elif value is not None and is_plain(value) and not _is_state(module, name):
             self.found.constants[module, name] = value
             self.add(value)
 

@@ -11,6 +11,8 @@ import pickle
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -39,6 +41,24 @@ class _Pack:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     # Pickled by itself, since loading it needs the search path.
     definitions: bytes = b""
+    # The file and the folders of each module of the user's, which may lie off the search path.
+    places: dict[str, tuple[Path | None, list[str] | None]] = field(default_factory=dict)
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        """As the last of Python's finders."""
+        if name not in self.places:
+            return None
+        file, folders = self.places[name]
+        if file is None:
+            return ModuleSpec(name, None, is_package=True)
+        return spec_from_file_location(name, file, submodule_search_locations=folders)
+
+    def note_place(self, module: str) -> None:
+        if module in sys.modules and sources.is_users(module):
+            folders = getattr(sys.modules[module], "__path__", None)
+            self.places[module] = sources.users_file(module), folders and list(folders)
+        if "." in module:
+            self.note_place(module.rpartition(".")[0])
 
 
 def fingerprint_of(node: Node) -> Fingerprint | None:
@@ -71,6 +91,8 @@ def pack(nodes: Iterable[Node], path: Path) -> bool:
             definitions[op] = op, kernels_of(op.id)
         else:
             packed.modules |= {op.rule.__module__, *_kernel_modules(op)}
+    for module in packed.modules.union(*(each.modules for each in packed.fingerprints.values())):
+        packed.note_place(module)
     try:
         packed.definitions = _pickled(list(definitions.values()))  # Together, they share globals.
     except Exception as error:
@@ -85,6 +107,7 @@ def load(path: Path) -> None:
     try:
         packed: _Pack = pickle.loads(path.read_bytes())
         sys.path[:] = dict.fromkeys([*packed.search_path, *sys.path])
+        sys.meta_path.append(packed)
         used = {name for found in packed.fingerprints.values() for name in found.modules}
         sources.digests("", used)  # First, so that an edit during an import shows as one.
         for module in sorted(packed.modules):
@@ -116,10 +139,9 @@ def _kernel_modules(op: Op) -> set[str]:
 
 
 def _is_imported(op: Op) -> bool:
-    return op.id in built_in_ops() or (
-        "<" not in op.rule.__qualname__
-        and "__main__" not in {op.rule.__module__, *_kernel_modules(op)}
-    )
+    modules = {op.rule.__module__, *_kernel_modules(op)}
+    is_top_level = "<" not in op.rule.__qualname__ and "__main__" not in modules
+    return op.id in built_in_ops() or (is_top_level and modules <= sys.modules.keys())
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -67,6 +67,12 @@ def is_users(module: str) -> bool:
     return spec is not None and _SITES.isdisjoint(Path(spec.origin or "").parts)
 
 
+def users_file(module: str) -> Path | None:
+    """Where a module of the user's lies, be it imported yet or not."""
+    spec = _find(module)
+    return _file(spec) if spec and is_users(module) else None
+
+
 @cache
 def watched_digest(file: Path) -> str:
     """Of the file as it was when first asked for. From then on `edited` watches it."""

@@ -33,4 +33,4 @@ def test_a_function_that_crashes_the_interpreter_costs_one_row(tmp_path, monkeyp
 
     rows = json_lines((tmp_path / "out.jsonl").read_text())
     assert [row["outputs"] and row["outputs"]["blue"] for row in rows] == [0, 1, None, 3]
-    assert "SIGSEGV" in rows[2]["error"]
+    assert "segmentation fault" in rows[2]["error"]

@@ -1,5 +1,6 @@
 """Users' functions in jobs: what an edit computes anew, and their way to other processes."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -187,6 +188,39 @@ def test_another_process_runs_what_a_notebook_has_defined_and_set(cell, tmp_path
     assert json.loads(child.stdout) == {"score": (11 + 3 + 3 + 2) * 2 + 100, "op": 2, "least": 7}
     assert packed.stat().st_mode & 0o777 == 0o600
     assert "GAIN" not in saved.read_text()
+
+
+LAZY = """
+import threading
+import skerry
+LOCK, loaded, model = threading.Lock(), False, None
+
+@skerry.function
+class Lazy:
+    def __call__(self, image) -> int:
+        global loaded, model
+        with LOCK:
+            if not loaded:
+                loaded, model = True, range(5)
+        return len(model)
+"""
+
+
+def test_a_module_keeps_its_state_to_itself_and_may_lie_off_the_search_path(tmp_path, monkeypatch):
+    (file := tmp_path / "lazy.py").write_text(LAZY)
+    spec = importlib.util.spec_from_file_location("lazy_of_test", file)
+    monkeypatch.setitem(sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    graph = skerry.Graph([IMAGE], {"count": module.Lazy(IMAGE)})
+    before = graph.digest
+    skerry.compile(graph, threads=1)(np.zeros((2, 2)))
+    graph.save(saved := tmp_path / "graph.json")
+
+    pack_functions(saved.read_text(), packed := tmp_path / "functions")
+    child = subprocess.run([sys.executable, "-c", CHILD, packed, saved], capture_output=True)
+
+    assert child.stdout == b'{"count": 5}\n', child.stderr.decode()
+    assert graph.digest == before
 
 
 def test_what_cannot_travel_is_named(cell, tmp_path):
