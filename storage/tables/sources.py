@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Index, literal_column, text
+from sqlalchemy import BigInteger, ColumnElement, Index, and_, literal_column, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName, fill_pages
@@ -46,7 +46,7 @@ class JobSourceRow(Base):
     def has_entry(cls, entry_id: Any) -> ColumnElement[bool]:
         shift, bits = ENTRY_GROUP.split()
         ours, its = (each.op(shift)(literal_column(bits)) for each in (cls.entry_id, entry_id))
-        return (cls.entry_id == entry_id) & (ours.self_group() == its.self_group())
+        return and_(cls.entry_id == entry_id, ours.self_group() == its.self_group())
 
 
 fill_pages(JobSourceRow, "pk_job_sources", "ix_job_sources_entries")

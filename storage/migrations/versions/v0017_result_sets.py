@@ -47,6 +47,8 @@ def upgrade() -> None:
     if on_sqlite:
         driver: Any = connection.connection.driver_connection
         driver.create_function("md5", 1, lambda text: text and _digest(text))
+    else:  # Without statistics, PostgreSQL would read a whole table for each batch.
+        op.execute("ANALYZE sources, results, chunks, checksums")
     _set_aside(on_sqlite)
     _give_jobs_keys(on_sqlite)
     mover = _Mover(connection, _create_tables())
@@ -55,6 +57,8 @@ def upgrade() -> None:
         'WHERE NOT deleted AND "key" > :after ORDER BY "key"'
     ):
         mover.move(job)
+    if not on_sqlite:
+        op.execute("ANALYZE result_sets, result_rows")
     _count_sets()
     op.execute(
         "INSERT INTO result_terms (part, term, source, frame, set_id, row_id, score) "
