@@ -85,7 +85,8 @@ def absence_test(inputs: Iterable[str]) -> Callable[[str], bool]:
     """Tells whether a source that these inputs once had is surely gone.
 
     A volume that is not mounted has lost nothing, and looks like a missing or empty folder. So a
-    file is gone only if its input's folder, or failing that its own, has something in it.
+    file is gone only if its input's folder, or failing that its own, has something in it, and
+    its own folder has not vanished from one that is now empty.
     """
     roots = {root_of(written) for written in inputs if not is_remote(written)}
 
@@ -107,7 +108,9 @@ def absence_test(inputs: Iterable[str]) -> Callable[[str], bool]:
         try:
             path.lstat()
         except (FileNotFoundError, NotADirectoryError):
-            return has_entries(next((up for up in path.parents if up in roots), path.parent))
+            top = next((up for up in path.parents if up in roots), path.parent)
+            nearest = next(up for up in path.parents if os.path.lexists(up))
+            return has_entries(top) and (nearest == path.parent or has_entries(nearest))
         except OSError:
             return False
         return False
