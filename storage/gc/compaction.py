@@ -14,6 +14,7 @@ from typing import Any
 from sqlalchemy import exists, select
 
 from skerry._internal.caches import size_of
+from skerry.access.projects import across_projects
 from skerry.errors import DiskFullError
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import run
@@ -70,7 +71,7 @@ def shrink(database: Database, *, rewrite: bool) -> str | None:
 
 def _objection(database: Database, needed: float) -> str | None:
     """To a rewrite that nobody asked for."""
-    with database.read() as connection:
+    with across_projects(), database.read() as connection:
         active = connection.scalar(select(exists().where(JobRow.state.in_(jobs.ACTIVE))))
     if not active and needed <= SHORT_REWRITE:
         return None

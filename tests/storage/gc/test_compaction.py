@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from skerry.access.projects import Actor, acting
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.gc import collection, compaction, deletion
@@ -91,6 +92,14 @@ def test_a_released_file_is_written_anew_once_and_then_shrinks_beside_jobs(relea
 
     assert on_disk(released) < 2 * MB
     assert list(result_rows.stream(released, kept)) == rows
+
+
+def test_a_rewrite_waits_for_the_jobs_of_every_project(released):
+    with_a_hole(released)
+    queue.new_job(released, queue.names(1))
+
+    with acting(Actor("retail")):
+        assert "jobs are active" in compaction.shrink(released, rewrite=False)
 
 
 def test_a_long_rewrite_waits_to_be_asked(released, tmp_path, monkeypatch):
