@@ -30,13 +30,15 @@ class Member(Background):
 
     def __init__(self, log, arguments, env):
         super().__init__(log, *arguments, env=env)
-        self.arguments, self.home = arguments, env["SKERRY_HOME"]
+        self.arguments, self.home, self._name = arguments, env["SKERRY_HOME"], None
 
     @property
     def name(self):
         """A worker's name, once it takes messages."""
-        found = re.search(r"(\S+@\S+)" + re.escape(READY), self.log.read_text())
-        return found and found[1]
+        if not self._name:  # It is asked at every poll, and the log grows.
+            found = re.search(r"(\S+@\S+)" + re.escape(READY), self.log.read_text())
+            self._name = found and found[1]
+        return self._name
 
     def send_to_all(self, signal):
         for process in [psutil.Process(self.process.pid), *self.descendants()]:
