@@ -34,6 +34,7 @@ nav:
       - how-to/service.md
       - how-to/deploy.md
       - how-to/projects.md
+      - how-to/backup.md
       - how-to/disk-space.md
       - how-to/delivery.md
       - how-to/nights.md

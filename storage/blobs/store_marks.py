@@ -96,6 +96,15 @@ def claim(store: ArtifactStore, database: Database) -> list[str]:
     return list(absent.values())
 
 
+def hand_over(store: ArtifactStore, database: Database, file: Path) -> None:
+    """Put a database's mark in place of that of the SQLite file which it was restored from."""
+    mark(store, database)
+    with _reporting(store, "mark the artifacts"):
+        for name in filter(_MARK.fullmatch, _names(store)):
+            if _read(store, name).get("file") == str(file.resolve()):
+                remove(f"{store.root}/{name}")
+
+
 def refusal(store: ArtifactStore, database: Database, other: str) -> ConflictError:
     return ConflictError(
         f"nothing was removed: {_shown(store)} has files of {other}, and this is {database.name}. "
