@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-load bench-results bench-space bench-nights bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-load bench-photo bench-results bench-space bench-nights bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -86,6 +86,9 @@ bench-heavy: setup test-system ## Measure memory with 2,000 boxes a row; ARGS=--
 
 bench-load: setup test-system ## Have 50 clients submit and poll for a minute; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.load $(ARGS)
+
+bench-photo: setup test-system ## Time one photo in one request, idle and beside a batch
+	$(BIN)/python -m benchmarks.photo $(ARGS)
 
 bench-detect: setup ## Race detect against transformers' pipeline, on the photos under SKERRY_TEST_TRUTH
 	$(BIN)/python -m benchmarks.detect $(ARGS)

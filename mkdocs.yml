@@ -32,6 +32,7 @@ nav:
       - how-to/results.md
       - how-to/speed.md
       - how-to/service.md
+      - how-to/apps.md
       - how-to/deploy.md
       - how-to/projects.md
       - how-to/backup.md

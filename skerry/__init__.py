@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from skerry.schema.detections import Detection
     from skerry.schema.job import Network
     from skerry.schema.records import (
+        Answer,
         Collected,
         JobState,
         Queue,
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessError",
+    "Answer",
     "Array",
     "Client",
     "Collected",
@@ -121,6 +123,7 @@ _HOMES = {
         "Queue",
         "Result",
         "SkippedFile",
+        "Answer",
         "Summary",
         "Worker",
     ),

@@ -42,6 +42,12 @@ class LocalReader:
     def workers(self) -> list[Worker]:
         return workers.alive(self.database)
 
+    def drain_workers(self, name: str) -> list[Worker]:
+        return workers.set_drained(self.database, name, True)
+
+    def resume_workers(self, name: str) -> list[Worker]:
+        return workers.set_drained(self.database, name, False)
+
     def queues(self) -> list[Queue]:
         return queues.overview(self.database)
 

@@ -24,6 +24,7 @@ from skerry.scheduler.api.routes import (
     results,
     schedules,
     service,
+    submissions,
     tasks,
     uploads,
 )
@@ -53,6 +54,7 @@ def create_app(resources: Resources) -> FastAPI:
     checks = [admitted, Depends(refuse_unknown_parameters)]
     v1 = APIRouter(prefix="/v1", dependencies=checks)
     for routes in (
+        submissions.routes,
         jobs.routes,
         results.routes,
         jobs.control_routes,

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Any
 
 from fastapi import Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -24,6 +25,10 @@ _BEARER = HTTPBearer(auto_error=False)
 Authorize = Callable[[Request, HTTPAuthorizationCredentials | None], Caller]
 
 
+def is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
 class BodyGuard:
     """FastAPI reads a whole body before it runs any dependency, so the checks sit in the read."""
 
@@ -41,7 +46,8 @@ class _Body:
         self, request: Request, source: Receive, settings: Settings, authorize: Authorize
     ) -> None:
         self._request, self._source, self._authorize = request, source, authorize
-        upload = _UPLOADS.match(request.scope["path"])
+        path = request.scope["path"]
+        upload = _UPLOADS.match(path) or (path == "/v1/jobs" and is_form(request))
         self._setting = "SKERRY_MAX_UPLOAD_MB" if upload else "SKERRY_MAX_BODY_MB"
         self._megabytes = settings.max_upload_mb if upload else settings.max_body_mb
         self._is_json = not upload and _JSON.match(request.headers.get("content-type", ""))
@@ -95,18 +101,22 @@ def check_counts(text: bytes | bytearray) -> None:
 
 
 def _keys_of(text: bytearray) -> list[str]:
-    """The keys at the top of a JSON document, which is refused unless it is sound."""
+    return list(document) if isinstance(document := parse_json(text), dict) else []
+
+
+def parse_json(text: bytes | bytearray, what: str = "the body") -> Any:
+    """It is refused unless it is sound."""
     check_counts(text)
-    too_deep = UsageError(f"the body is nested more than {MAX_DEPTH} levels deep")
+    too_deep = UsageError(f"{what} is nested more than {MAX_DEPTH} levels deep")
     try:
         document = json.loads(text.decode("utf-8-sig"), parse_constant=_refuse_constant)
     except UnicodeDecodeError as error:
-        raise UsageError(f"the body is not UTF-8, at byte {error.start}") from None
+        raise UsageError(f"{what} is not UTF-8, at byte {error.start}") from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
-        raise UsageError(f"the body is not JSON: {error.msg.lower()} ({where})") from None
+        raise UsageError(f"{what} is not JSON: {error.msg.lower()} ({where})") from None
     except ValueError:
-        raise UsageError("the body has a number with thousands of digits") from None
+        raise UsageError(f"{what} has a number with thousands of digits") from None
     except RecursionError:
         raise too_deep from None
     level = [document] if isinstance(document, dict | list) else []
@@ -119,7 +129,7 @@ def _keys_of(text: bytearray) -> list[str]:
         ]
     if level:
         raise too_deep
-    return list(document) if isinstance(document, dict) else []
+    return document
 
 
 def _refuse_constant(word: str) -> None:

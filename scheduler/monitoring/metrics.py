@@ -53,7 +53,10 @@ class Metrics(Collector):
         idle: Samples = {(queue_of(kind),): 0 for kind in KINDS}
         ages, workers = dict(idle), dict(idle)
         chunks = {(*queue, state): 0 for queue in idle for state in ("pending", "running")}
+        devices = {queue_of(kind): kind for kind in KINDS}
+        work: dict[tuple[str, ...], float] = {(kind,): 0 for kind in KINDS}
         for queue in queues.overview(self.database):
+            work[devices.get(queue.name, queue.name),] = queue.waiting_work_seconds
             ages[queue.name,] = queue.oldest_wait_seconds or 0
             workers[queue.name,] = queue.workers
             chunks[queue.name, "pending"] = queue.waiting_chunks
@@ -61,7 +64,9 @@ class Metrics(Collector):
         waited = "The longest that a job with work left has gone without a worker taking any."
         yield _gauge("queue_age_seconds", waited, ["queue"], ages)
         yield _gauge("queue_chunks", "Chunks of unfinished jobs.", ["queue", "state"], chunks)
-        yield _gauge("workers", "Live workers.", ["queue"], workers)
+        left = "How long one worker process would take for all unfinished jobs."
+        yield _gauge("waiting_work_seconds", left, ["device"], work)
+        yield _gauge("workers", "Live workers that are not drained.", ["queue"], workers)
 
     def _schedules(self) -> Iterator[Metric]:
         found = schedule_health.of_all(self.database, now())

@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.storage.db.background import repeating, surviving
 from skerry.storage.db.database import Database, now
-from skerry.storage.jobs import counters, url_secrets
+from skerry.storage.jobs import counters, endings, url_secrets
 from skerry.storage.monitoring import health, queues
 from skerry.storage.projects import projects
 from skerry.storage.queue import leases, planning
@@ -90,16 +90,22 @@ class Beat:
         retention = Retention(self.database)
         with (
             closing(self._wakeup),
+            ExitStack() as stack,
             repeating(
                 "retention", RETENTION_SECONDS, partial(self._in_each_project, retention.apply)
             ),
         ):
             self._wakeup.listen()
+            listening = self.broker.listen(broker.WEBHOOK_DUE, lambda _: self._wakeup.notify())
+            stack.callback(listening.set)
+            endings.listen(self.broker.tell_end)
+            stack.callback(endings.unlisten, self.broker.tell_end)
             service.start()
 
     def _step(self) -> None:
         with surviving("beat"):
             if time.monotonic() < self._chores_due:
+                self.webhooks.send_due()
                 self._start_work()
             else:
                 self.tick()
@@ -134,6 +140,7 @@ class Beat:
                 self.broker.top_up(
                     waiting.queue, SPARE_MESSAGES, waiting.job_id, waiting.graph_digest
                 )
+                self.broker.tell_waiting(waiting.queue, waiting.rank)
         except UnavailableError as error:
             self._fault_noted = True
             queues.note_broker_fault(self.database, str(error))

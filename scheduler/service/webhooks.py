@@ -4,8 +4,10 @@ import base64
 import hmac
 import logging
 import secrets
+import ssl
 import threading
 import time
+from functools import cached_property
 
 import httpx
 
@@ -31,6 +33,11 @@ class Sender:
         self._database, self._key = database, _signing_key(settings)
         self._sending: list[threading.Thread] = []
         logging.getLogger("httpx").setLevel(logging.WARNING)  # Below that, it logs each URL.
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Reading the certificates takes longer than sending a message."""
+        return httpx.create_ssl_context()
 
     def send_due(self) -> None:
         """Start sending what is due, and return at once."""
@@ -68,7 +75,7 @@ class Sender:
             "webhook-timestamp": stamp,
             "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
         }
-        with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
+        with httpx.Client(timeout=TIMEOUT_SECONDS, verify=self._tls) as client:
             request = client.build_request("POST", attempt.url, content=body, headers=headers)
             for _ in range(REDIRECTS + 1):
                 if policy and (refusal := policy.refusal(str(request.url))):

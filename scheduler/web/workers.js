@@ -26,7 +26,7 @@ export function showWorkers(view, signal) {
       content,
       workers.length
         ? table(
-            ["Worker", "Device", "Cores", "#Processes", "Version", "Started"],
+            ["Worker", "Device", "Cores", "#Processes", "Version", "Started", "Job"],
             workers.map(workerRow),
           )
         : empty("No worker is alive", "Jobs wait until one starts:", h("code", "skerry worker")),
@@ -61,6 +61,7 @@ const workerRow = (worker) =>
     figure(worker.processes),
     h("td", worker.version),
     h("td.quiet.tight", when(worker.started_at)),
+    h("td", [...worker.jobs, ...(worker.drained ? ["Drained"] : [])].join(", ") || "Idle"),
   );
 
 const queueRow = (queue) =>

@@ -27,10 +27,11 @@ from skerry.cli.commands import (
     tasks,
     token,
     tune,
+    workers,
 )
 from skerry.cli.options import PlainHelp
 from skerry.cli.terminal import outlast_readers
-from skerry.errors import SkerryError, UnavailableError, cause, full_disk
+from skerry.errors import SkerryError, explaining_disks
 
 
 class _Commands(PlainHelp):
@@ -56,7 +57,8 @@ for panel, members in {
     "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
-    "Inspect": (jobs.workers, projects.audit, machine.devices, machine.doctor),
+    "Back up": (database.backup, database.restore),
+    "Inspect": (projects.audit, machine.devices, machine.doctor),
 }.items():
     for command in members:
         app.command(rich_help_panel=panel)(command)
@@ -68,6 +70,7 @@ app.add_typer(token.app, name="token", rich_help_panel="Run the service")
 app.add_typer(projects.app, name="project", rich_help_panel="Run the service")
 app.add_typer(projects.uploads, name="uploads", rich_help_panel="Manage jobs")
 app.add_typer(database.app, name="db", rich_help_panel="Run the service")
+app.add_typer(workers.app, name="workers", rich_help_panel="Inspect")
 app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")
 # With no service these work on the database, where they see only the project `default`.
 _IN_DEFAULT = {"schedule", "dataset"} | {
@@ -97,23 +100,10 @@ def _options(
         context.with_resource(acting(Actor(DEFAULT)))
 
 
-@contextmanager
-def _explaining_disks() -> Iterator[None]:
-    """Any command may meet a disk that is full or read-only, at any write."""
-    try:
-        yield
-    except OSError as error:
-        if full := full_disk(error):
-            raise full from None
-        if error.errno not in (errno.EROFS, errno.EACCES) or not error.filename:
-            raise
-        raise UnavailableError(f"cannot use {error.filename}: {cause(error)}") from None
-
-
 def main() -> None:
     outlast_readers()
     try:
-        with _explaining_disks():
+        with explaining_disks():
             app(prog_name="skerry")
     except SkerryError as error:
         say(f"{error.code}: {error}", style="red")

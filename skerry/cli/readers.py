@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -25,12 +25,17 @@ class Reader(Protocol):
         name: str | None = None,
         device: str | None = None,
         schedule: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         before: str | None = None,
     ) -> list[Job]: ...
 
     def workers(self) -> list[Worker]: ...
+
+    def drain_workers(self, name: str, /) -> list[Worker]: ...
+
+    def resume_workers(self, name: str, /) -> list[Worker]: ...
 
     def queues(self) -> list[Queue]: ...
 

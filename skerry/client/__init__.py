@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from skerry._internal.browser import open_browser, page_link
 from skerry._internal.terminal import say
+from skerry._internal.validation import check_idempotency_key
 from skerry.analysis import data_frames
 from skerry.analysis.diff.findings import Diff, Rules
 from skerry.analysis.diff.jobs import compare_jobs
 from skerry.analysis.progress import followed
+from skerry.client import asking
 from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job import Job, Labels, artifact_name
 from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempotency_headers
@@ -25,6 +27,7 @@ from skerry.errors import UnavailableError
 from skerry.schema import records
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import (
+    Answer,
     Collected,
     JobFilter,
     Queue,
@@ -128,6 +131,41 @@ class Client:
         answer = self._request("POST", "/v1/jobs", content=text, headers=headers)
         return self._job(answer)
 
+    def ask(
+        self,
+        job: Location | Graph | Mapping[str, Any],
+        media: asking.Media | Sequence[asking.Media],
+        *,
+        wait: float = 5,
+        idempotency_key: str | None = None,
+        **keys: Unpack[JobKeys],
+    ) -> Answer:
+        """Upload a few files, run a job on them and get its rows, in one request.
+
+        Args:
+            job: As for `submit`.
+            media: A file's path or an image's bytes, or a list of those.
+            wait: The most seconds to wait for the rows, up to 60.
+            idempotency_key: Asking the same with the same key again gives the first job.
+            **keys: A job file's keys, such as `options` or `metadata`.
+
+        Returns:
+            The job. Its `results` are None if time ran out, and the job then goes on.
+
+        Raises:
+            JobError: A key, a file or a network is wrong.
+            UsageError: A file cannot be read.
+
+        Example:
+            >>> client.ask("detect", "photo.jpg").results[0].detections
+        """
+        spec = with_graph(describe(job, {**keys, "inputs": ()}, JobRequest))
+        body = for_service(self._connection, spec, quiet=True)
+        headers = {}
+        if idempotency_key is not None:
+            headers["Idempotency-Key"] = check_idempotency_key(idempotency_key)
+        return asking.ask(self._connection, body, media, wait, headers)
+
     def job(self, job: Job | str) -> Job:
         """Look up a job.
 
@@ -151,6 +189,7 @@ class Client:
         name: str | None = None,
         device: str | None = None,
         schedule: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         since: datetime | str | None = None,
         until: datetime | str | None = None,
         before: str | None = None,
@@ -164,6 +203,7 @@ class Client:
             name: Exactly this name.
             device: Only jobs for this device.
             schedule: Only jobs that this schedule started.
+            metadata: Only jobs whose metadata has each of these entries.
             since: Created then or later. A time with no zone is in UTC.
             until: Created before then.
             before: The id of the last job of the previous page.
@@ -180,6 +220,7 @@ class Client:
             name=name,
             device=device,
             schedule=schedule,
+            metadata=metadata,
             since=since,
             until=until,
             before=before,
@@ -244,6 +285,36 @@ class Client:
             Those that are alive.
         """
         return [Worker.model_validate(worker) for worker in self._request("GET", "/v1/workers")]
+
+    def drain_workers(self, name: str) -> list[Worker]:
+        """Have workers hand their work back and take no more.
+
+        Args:
+            name: A worker's name, or a host's for all its workers.
+
+        Returns:
+            Those workers. One is idle once its `jobs` are empty.
+
+        Raises:
+            NotFoundError: No live worker has that name or host.
+        """
+        answer = self._request("POST", f"/v1/workers/{segment(name)}/drain")
+        return [Worker.model_validate(worker) for worker in answer]
+
+    def resume_workers(self, name: str) -> list[Worker]:
+        """Have drained workers take work again.
+
+        Args:
+            name: A worker's name, or a host's for all its workers.
+
+        Returns:
+            Those workers.
+
+        Raises:
+            NotFoundError: No live worker has that name or host.
+        """
+        answer = self._request("POST", f"/v1/workers/{segment(name)}/resume")
+        return [Worker.model_validate(worker) for worker in answer]
 
     def queues(self) -> list[Queue]:
         """Count the work that waits for each kind of device.

@@ -44,6 +44,7 @@ class JobKeys(TypedDict, total=False):
     priority: int | None
     max_failure_rate: float | None
     item_timeout: float | None
+    metadata: Mapping[str, Any] | None
     force: bool | None
     webhook: str | None
     expect: Mapping[str, Any] | None

@@ -117,6 +117,14 @@ def _web_url(text: str) -> str:
     raise ValueError("must be an http:// or https:// URL")
 
 
+def _fit_for_metadata(entries: dict[str, Any]) -> dict[str, Any]:
+    if len(entries) > 64 or len(json.dumps(entries, ensure_ascii=False).encode()) > 16_384:
+        raise ValueError("may have 64 keys, and 16,384 bytes as JSON")
+    if any("=" in key for key in entries):
+        raise ValueError("a key must not contain =")
+    return entries
+
+
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -362,6 +370,9 @@ class JobSpec(MediaOptions):
     )
     item_timeout: float = Field(
         600, ge=0.1, le=1e6, description="Seconds for decoding one item, and again for running it."
+    )
+    metadata: Annotated[dict[Text, Data], AfterValidator(_fit_for_metadata)] = Field(
+        {}, description="The caller's own. Webhooks echo it, and lists can filter on it."
     )
     force: bool = Field(False, description="Compute every item, and reuse no earlier result.")
     webhook: Annotated[Text, Field(max_length=2000), AfterValidator(_web_url)] | None = Field(

@@ -14,6 +14,8 @@ from skerry._internal.validation import quote, suggest, validated
 from skerry.errors import UsageError
 from skerry.schema.detections import Detection, Role
 
+LONGEST_WAIT = 60  # The most seconds that a request may wait for its job.
+
 
 class JobState(StrEnum):
     """Where a job stands. It may succeed though some items failed, but not if all did."""
@@ -74,6 +76,8 @@ class Worker(BaseModel):
     processes: int
     version: str
     started_at: datetime
+    drained: bool = Field(default=False, description="Whether it has been told to take no work.")
+    jobs: list[str] = Field(default=[], description="The ids of those that it is working on.")
 
 
 class Queue(BaseModel):
@@ -87,7 +91,10 @@ class Queue(BaseModel):
     oldest_wait_seconds: float | None = Field(
         description="The longest that a job with work left has gone without a worker taking any."
     )
-    workers: int
+    waiting_work_seconds: float = Field(
+        default=0, description="How long one worker process would take for all that is left."
+    )
+    workers: int = Field(description="Those that are alive and not drained.")
     messages: int | None = Field(default=None, description="In Redis, if it can be reached.")
 
 
@@ -123,6 +130,7 @@ class Job(BaseModel):
     day: date | None = Field(None, description="The day that its rows belong to, if one is set.")
     model: str | None = Field(None, description="Its model as pinned. Commas part several.")
     exported: Export | None = Field(None, description="Whether its rows are delivered, and where.")
+    metadata: dict[str, Any] = Field({}, description="As the caller gave it.")
     graph: str = Field(description="The graph's digest.")
     networks: dict[str, ResolvedNetwork]
     roles: dict[str, Role] = Field({}, description="What the outputs that have a role are.")
@@ -141,6 +149,11 @@ class Job(BaseModel):
         return self.state.ended and self.listed and self.counts.sources_done >= self.counts.sources
 
 
+def metadata_condition(key: object, value: Any) -> str:
+    """KEY=VALUE. Text stands for itself, and anything else for its JSON."""
+    return f"{key}={value if isinstance(value, str) else json.dumps(value, default=str)}"
+
+
 class JobFilter(BaseModel):
     """Which jobs to list. A job must meet every condition that is given."""
 
@@ -149,6 +162,7 @@ class JobFilter(BaseModel):
     name: str | None = Field(default=None, description="Exactly this name.")
     device: str | None = None
     schedule: str | None = Field(default=None, description="Started by this schedule.")
+    metadata: list[str] = Field(default=[], max_length=64, description="Each is KEY=VALUE.")
     since: datetime | None = Field(default=None, description="Created then or later.")
     until: datetime | None = Field(default=None, description="Created before then.")
     before: str | None = Field(default=None, description="The last id of the previous page.")
@@ -163,6 +177,15 @@ class JobFilter(BaseModel):
     @classmethod
     def _as_stored(cls, text: str | None) -> str | None:
         return text and text.encode(errors="backslashreplace").decode()
+
+    @field_validator("metadata", mode="before")
+    @classmethod
+    def _as_conditions(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return [metadata_condition(*entry) for entry in given.items()]
+        if isinstance(given, list) and any("=" not in str(each) for each in given):
+            raise ValueError("must be KEY=VALUE, such as order=17")
+        return given or []
 
     @field_validator("since", "until")
     @classmethod
@@ -344,6 +367,14 @@ class DetectionPage(BaseModel):
         description="Item by item: `label`, `score`, `x`, `y`, `width`, `height` and any others."
     )
     cursor: str | None = Field(description="Pass it back for the next page. Null after the last.")
+
+
+class Answer(Job):
+    """A job that a request waited for, with its first rows if it ended in time."""
+
+    results: list[Result] | None = Field(None, description="Absent unless the job has ended.")
+    cursor: str | None = Field(None, description="For the page of rows after these.")
+    more: bool = Field(False, description="Whether the job has further rows.")
 
 
 class Delivery(BaseModel):

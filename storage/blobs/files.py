@@ -5,6 +5,8 @@ They are written and read in pieces, which keeps transactions short and memory s
 
 import hashlib
 import itertools
+import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +23,10 @@ from skerry.storage.tables import BlobKind, BlobPieceRow, JobRow
 PIECE_BYTES = 1 << 20
 # A submission stores its files before its job, so a file this fresh may be about to be needed.
 GRACE_SECONDS = 3600.0
+_SETTLE_SECONDS = 3.0  # A file that changed just now may change again and keep its time.
+_MOST_REMEMBERED = 4096
+# By a file's version. Hashing a model for each job would take longer than running it on a photo.
+_digests: dict[tuple[int, ...], str] = {}
 
 # For each path in a job's spec: the digest of that file, and of each that goes beside it, by name.
 JobFiles = dict[str, dict[str, str]]
@@ -29,11 +35,22 @@ JobFiles = dict[str, dict[str, str]]
 def store(database: Database, path: Path) -> str:
     """Copy a file into the database, unless its content is there, and return its digest."""
     with open_allowed(path) as file:
+        status = os.fstat(file.fileno())
+        version = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+        if known := _digests.get(version):
+            with database.write(outlasts_machine=False) as connection:
+                if touch(connection, known):
+                    return known
+        is_settled = time.time() - status.st_ctime > _SETTLE_SECONDS
         whole, checks = hashlib.sha256(), []
         for piece in _pieces(file):
             whole.update(piece)
             checks.append(whole.digest())
         digest, size = f"sha256:{whole.hexdigest()}", file.tell()
+        if is_settled:
+            if len(_digests) >= _MOST_REMEMBERED:
+                _digests.clear()
+            _digests[version] = digest
         with database.write() as connection:
             if catalog.add(connection, BlobKind.FILE, digest, size):
                 return digest

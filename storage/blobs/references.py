@@ -87,7 +87,7 @@ def in_spec(
     spec: Mapping[str, Any], files: Mapping[str, Mapping[str, str]] | None = None
 ) -> Iterator[Blob]:
     """The uploads and models that a stored job or dataset names, and the files that go with it."""
-    for prefix, name in _NAMED.findall(dumps({**spec, "graph": None})):
+    for prefix, name in _NAMED.findall(dumps({**spec, "graph": None, "metadata": None})):
         yield BlobKind.MODEL if prefix == "sha256:" else BlobKind.UPLOAD, f"sha256:{name}"
     for parts in (files or {}).values():
         yield from ((BlobKind.FILE, digest) for digest in parts.values())

@@ -32,8 +32,16 @@ from skerry.schema.records import Counts, Export, Job, JobFilter, JobState
 from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Clock, Database, after_commit, insert_new, now, update_one
-from skerry.storage.jobs import counters, deliveries, export_places, runs, url_secrets
-from skerry.storage.jobs.workers import SERVING_THE_JOB
+from skerry.storage.jobs import (
+    counters,
+    deliveries,
+    endings,
+    export_places,
+    metadata,
+    runs,
+    url_secrets,
+)
+from skerry.storage.jobs.workers import ALL_DRAINED
 from skerry.storage.projects import audit
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets, TurnRow
 from skerry.storage.tables.encoding import storable
@@ -55,7 +63,7 @@ TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
     JobState.CANCELLED: ACTIVE,
 }
 
-_REPORT = select(JobRow, SERVING_THE_JOB.label("workers")).where(~JobRow.deleted)
+_REPORT = select(JobRow, ALL_DRAINED.label("all_drained")).where(~JobRow.deleted)
 # Built once, since building a statement costs more than running it.
 _ONE = _REPORT.where(JobRow.id == bindparam("job"))
 _LOCKED = (
@@ -165,6 +173,7 @@ def add(
     if key is not None and (first := key.holder(connection) or job_id) != job_id:
         return first
     audit.note(connection, "submit", "job", job_id, project=project, actor=maker)
+    metadata.index(connection, job_id, spec.metadata)
     holder = Holder(HolderKind.JOB, job_id)
     references.add(connection, ((holder, blob) for blob in references.in_spec(fields, files)))
     return job_id
@@ -220,6 +229,7 @@ def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnEleme
         yield JobRow.device == only.device.lower()
     if only.schedule is not None:
         yield JobRow.schedule == only.schedule
+    yield from map(metadata.has, only.metadata)
     if only.since:
         yield JobRow.created_at >= only.since
     if only.until:
@@ -252,6 +262,7 @@ def _record(row: Any) -> Job:
         day=row.day,
         model=row.model,
         exported=_export(row) if row.export_to else None,
+        metadata=row.spec.get("metadata", {}),
         graph=row.graph_digest,
         networks=row.networks or {},
         roles=row.roles or {},
@@ -279,7 +290,9 @@ def _export(row: Any) -> Export:
 def _notice(row: Any) -> str | None:
     if row.state in ACTIVE and row.export_state:
         return row.export_error and f"not delivered yet: {row.export_error}"
-    if row.state in ACTIVE and row.queue is not None and not row.workers:
+    if row.state in ACTIVE and row.queue is not None and row.all_drained:
+        return f"every {row.device} worker is drained. To go on: skerry workers resume NAME"
+    if row.state in ACTIVE and row.queue is not None and row.all_drained is None:
         return f"no {row.device} worker is alive. Start one: skerry worker --device {row.device}"
     return row.notice if row.state in ACTIVE else None
 
@@ -334,6 +347,8 @@ def _note_end(connection: Connection, job_id: str) -> None:
     fields = {name: getattr(job, name) for name in ("state", "ok", "failed", "reused", "error")}
     fields["job"] = job_id
     after_commit(connection, lambda: log.info("job ended", extra=fields))
+    if job.queue is not None:
+        after_commit(connection, lambda: endings.tell(job_id, "webhook" in job.spec))
 
 
 def finish_if_done(connection: Connection, job_id: str) -> None:
@@ -366,7 +381,7 @@ def end(database: Database, job_id: str, state: JobState, error: str | None = No
 
 def fix_networks(database: Database, job_id: str, networks: dict[str, Any]) -> dict[str, Any]:
     """Propose the backends and precisions for a whole job. Returns the proposal that came first."""
-    with database.write() as connection:
+    with database.write(outlasts_machine=False) as connection:
         this_job = JobRow.id == job_id
         connection.execute(
             update(JobRow).where(this_job, JobRow.networks.is_(None)).values(networks=networks)

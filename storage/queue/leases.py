@@ -44,7 +44,7 @@ from skerry.storage.db.database import (
     update_one,
 )
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.queue import shares, source_columns, spans
+from skerry.storage.queue import shares, source_columns, spans, urgency
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS, sources_to_take
 from skerry.storage.results import result_sets
 from skerry.storage.tables import (
@@ -53,6 +53,7 @@ from skerry.storage.tables import (
     DeclineRow,
     JobRow,
     TurnRow,
+    WorkerRow,
 )
 
 # A file that takes its whole machine down leaves no trace but leases that expire. After so many,
@@ -88,6 +89,11 @@ class LeasedJob:
     @property
     def project(self) -> str:
         return str(self._row.project)
+
+    @property
+    def rank(self) -> int:
+        """See `urgency`."""
+        return int(self._row.rank)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -181,6 +187,7 @@ class Backlog:
     queue: str
     job_id: str
     graph_digest: str
+    rank: int
 
 
 _READY = and_(ChunkRow.state == ChunkState.PENDING, ChunkRow.not_before <= Clock())
@@ -192,7 +199,9 @@ _DECLINED = exists().where(
     DeclineRow.worker == bindparam("worker"),
     DeclineRow.until > Clock(),
 )
-_IN_TURN = (jobs.SERVED, JobRow.created_at)  # Equal jobs take turns.
+_DRAINED = exists().where(WorkerRow.name == bindparam("worker"), WorkerRow.drained)
+_RANK = urgency.RANK.label("rank")
+_IN_TURN = (urgency.AWAITED.desc(), jobs.SERVED, JobRow.created_at)  # Equal jobs take turns.
 _OF_THE_CHUNK = (
     *(ChunkRow.id, ChunkRow.job_id, ChunkRow.start, ChunkRow.stop, ChunkRow.numbers),
     *(ChunkRow.token, ChunkRow.segment, ChunkRow.share, ChunkRow.next_frame),
@@ -200,7 +209,7 @@ _OF_THE_CHUNK = (
 )
 _OF_THE_JOB = (
     *(JobRow.state, JobRow.spec, JobRow.reach, JobRow.networks, JobRow.roles, JobRow.retries),
-    *(JobRow.queue, JobRow.device, JobRow.project),
+    *(JobRow.queue, JobRow.device, JobRow.project, _RANK),
     *(JobRow.listed, JobRow.sources, JobRow.sources_done, JobRow.seconds_per_source, JobRow.key),
 )
 
@@ -239,9 +248,16 @@ class _Search:
         self.next_chunk = with_its_job(first.with_for_update())
 
 
-_OF_QUEUE = _Search(and_(JobRow.queue == bindparam("among"), ~_DECLINED), fair=True)
+_OF_QUEUE = _Search(and_(JobRow.queue == bindparam("among"), ~_DECLINED, ~_DRAINED), fair=True)
+_OUTRANKING = _OF_QUEUE.any_job.where(
+    bindparam("own_rank") < urgency.RANK, JobRow.id != bindparam("own")
+)
 _OF_JOB = _Search(JobRow.id == bindparam("among"))
-_BACKLOG = _WAITING.where(JobRow.queue.is_not(None)).order_by(JobRow.priority.desc(), *_IN_TURN)
+_BACKLOG = (
+    _WAITING.add_columns(_RANK)
+    .where(JobRow.queue.is_not(None))
+    .order_by(JobRow.priority.desc(), *_IN_TURN)
+)
 _ADD = insert(ChunkRow).inline()
 _PROLONGED = {"lease_expires": Clock() + bindparam("seconds", type_=Double)}
 _TAKE = (
@@ -312,6 +328,14 @@ def claim(
                 return _lease(connection, found, numbers)
         with database.read() as connection:
             return _lease(connection, found, numbers)
+
+
+def is_outranked(database: Database, worker: str, lease: Lease) -> bool:
+    """Whether this worker could claim a more urgent job than the one that it is on."""
+    given: dict[str, Any] = {"among": lease.job.queue, "worker": worker_of(worker)}
+    given |= {"own": lease.job_id, "own_rank": lease.job.rank}
+    with database.read(routine=True) as connection:
+        return connection.execute(_OUTRANKING, given).first() is not None
 
 
 def _when_contended(connection: Connection, search: _Search, given: dict[str, str]) -> Any:
@@ -460,4 +484,4 @@ def backlog(database: Database) -> list[Backlog]:
     with database.read() as connection:
         rows = connection.execute(_BACKLOG).all()
     by_queue = {str(row.queue): row for row in reversed(rows)}
-    return [Backlog(queue, row.id, row.graph_digest) for queue, row in by_queue.items()]
+    return [Backlog(queue, row.id, row.graph_digest, row.rank) for queue, row in by_queue.items()]

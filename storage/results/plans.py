@@ -22,7 +22,7 @@ def keep(
     row = {"job_id": job_id, "networks": _hash(networks), "svg": svg, "islands": islands}
     outdated = (PlanRow.job_id == job_id, PlanRow.networks != row["networks"])
     job = select(JobRow.id).where(JobRow.id == job_id).with_for_update(read=True, key_share=True)
-    with database.write() as connection:
+    with database.write(outlasts_machine=False) as connection:
         if connection.scalar(job):  # It may have been cancelled and deleted meanwhile.
             connection.execute(delete(PlanRow).where(*outdated))
             connection.execute(insert_new(connection, PlanRow), row)

@@ -10,6 +10,7 @@ from skerry.storage.tables.columns import Base as Base
 from skerry.storage.tables.jobs import DeliveryRow as DeliveryRow
 from skerry.storage.tables.jobs import ExportPlaceRow as ExportPlaceRow
 from skerry.storage.tables.jobs import JobRow as JobRow
+from skerry.storage.tables.jobs import JobTermRow as JobTermRow
 from skerry.storage.tables.jobs import PlanRow as PlanRow
 from skerry.storage.tables.jobs import Secrets as Secrets
 from skerry.storage.tables.jobs import WorkerRow as WorkerRow

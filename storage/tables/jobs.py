@@ -4,7 +4,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index, Integer, Sequence
+from sqlalchemy import BigInteger, ForeignKey, Index, Integer, Sequence, false
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped, mapped_column
 from sqlalchemy.sql.functions import FunctionElement
@@ -75,6 +75,7 @@ class JobRow(Base):
     roles: Mapped[dict[str, Any] | None] = mapped_column(OrderedJson)
     commits: Mapped[int] = mapped_column(BigInteger, server_default="0")  # The last one's number.
     indexed: Mapped[int] = mapped_column(BigInteger, server_default="0")  # Rows it has ever had.
+    awaited_until: Mapped[float | None]  # So long a request waits for it, on the database's clock.
     listed: Mapped[bool] = mapped_column(default=False)
     listing_expires: Mapped[float] = mapped_column(default=0.0)
     # Kept in step by each commit, so that status costs the same for a job of any size.
@@ -116,6 +117,16 @@ class ExportPlaceRow(Base):
     expires: Mapped[float] = mapped_column(server_default="0")
 
 
+class JobTermRow(Base):
+    """The hash of one entry of a job's metadata."""
+
+    __tablename__ = "job_terms"
+    __table_args__ = (Index(None, "term"),)
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    term: Mapped[str] = mapped_column(primary_key=True)
+
+
 class WorkerRow(Base):
     __tablename__ = "workers"
 
@@ -125,6 +136,7 @@ class WorkerRow(Base):
     hardware: Mapped[str]
     cores: Mapped[str]
     processes: Mapped[int]
+    drained: Mapped[bool] = mapped_column(server_default=false())
     version: Mapped[str]
     started_at: Mapped[datetime]
     seen: Mapped[float]  # Unix time on the database's clock.

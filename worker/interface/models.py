@@ -2,6 +2,7 @@
 
 import mmap
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from skerry._internal.files import is_file
@@ -9,7 +10,7 @@ from skerry.access.policy import AccessPolicy
 from skerry.errors import JobError, ModelError, PolicyError
 from skerry.schema.job import JobSpec
 from skerry.worker.backends.placement import check_job_options
-from skerry.worker.models.files import is_exported_program
+from skerry.worker.models.files import is_exported_program, stamp
 from skerry.worker.models.formats.onnx_contents import read_contents
 from skerry.worker.models.resolving import pin
 
@@ -77,10 +78,12 @@ def _op_with_code(model: str) -> str | None:
     """An op that can carry code, if `model` is an ONNX file on this machine that has one."""
     if "://" in model or not is_file(model):
         return None
-    with (
-        suppress(OSError, ValueError),  # Whoever reads it next tells what is wrong.
-        Path(model).open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
-        return min(read_contents(data).ops & OPS_WITH_CODE, default=None)
+    with suppress(OSError, ValueError):  # Whoever reads it next tells what is wrong.
+        return _op_in(Path(model), stamp(Path(model)))
     return None
+
+
+@lru_cache(maxsize=64)
+def _op_in(path: Path, version: tuple[int, ...]) -> str | None:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return min(read_contents(data).ops & OPS_WITH_CODE, default=None)

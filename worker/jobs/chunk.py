@@ -70,6 +70,9 @@ class Chunk:
     guard: Guard
     reuse: ReusePlan
     started: float
+    must_stop: Callable[[], bool] = lambda: False  # The worker is drained, or told to stop.
+    is_outranked: Callable[[], bool] = lambda: False
+    gave_way: bool = False
     followed: float | None = None  # When the next chunk began. From then on, time is that one's.
     full: bool = False  # Whether its rows are as many as one transaction should take.
     # The read step fills these in.
@@ -77,6 +80,12 @@ class Chunk:
     splits: dict[int, list[Segment]] = field(default_factory=dict)  # By the source's number.
     skipped: dict[str, str] = field(default_factory=dict)  # With the reason.
     after_reading: dict[str, str] = field(default_factory=dict)  # Preloaded files' fingerprints.
+    unfinished: bool = False  # Of a segment that gave way before its last frame.
+
+    def gives_way(self, *, to_jobs: bool = True) -> bool:
+        """Whether to hand back what is left of it. Ask between items."""
+        self.gave_way = self.gave_way or self.must_stop() or (to_jobs and self.is_outranked())
+        return self.gave_way
 
 
 @dataclass(slots=True)

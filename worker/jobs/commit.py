@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from skerry.storage.db.database import Database
-from skerry.storage.queue import commits
+from skerry.storage.queue import commits, leases
 from skerry.storage.results.result_rows import NewResult, Provenance
 from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.jobs.chunk import Chunk, Work
@@ -52,6 +52,8 @@ class Committer:
         lease = chunk.lease
         if chunk.lost.is_set():
             return Report.dropped(lease)
+        if chunk.unfinished:
+            return self._hand_back(chunk, rows)
         islands = take_timings(self.pipeline.run)
         parts = {("decode", None): decode_ms / 1000} | islands
         outcome = commits.Outcome(
@@ -72,6 +74,17 @@ class Committer:
         errors = [row.error for row in rows if row.error is not None]
         reused = sum(earlier.items for earlier in outcome.reused.taken.values())
         counts = len(rows) - len(errors), len(errors), reused
+        return Report(lease.job_id, lease.job.graph, lease.chunk_id, True, *counts, errors)
+
+    def _hand_back(self, chunk: Chunk, rows: list[NewResult]) -> Report:
+        """Whoever takes the segment next goes on after these rows."""
+        lease = chunk.lease
+        chunk.guard.committing(overlapped=False)
+        if rows and not commits.checkpoint(self.database, lease, rows, self.provenance):
+            return Report.dropped(lease)
+        leases.give_back(self.database, lease)
+        errors = [row.error for row in rows if row.error is not None]
+        counts = len(rows) - len(errors), len(errors), 0
         return Report(lease.job_id, lease.job.graph, lease.chunk_id, True, *counts, errors)
 
 

@@ -56,6 +56,7 @@ class _ChunkReader:
         # Only whole files are read ahead, none of whose frames has a row yet.
         self._ahead = chunk.guard.may_read_ahead and not (chunk.lease.kept or chunk.lease.segment)
         self._decoders = decoding.decoders if self._ahead else None
+        self._may_leave: float | None = None
 
     def __iter__(self) -> Iterator[Work]:
         entries = self._decoders.ahead(self._read()) if self._decoders else self._read()
@@ -67,6 +68,9 @@ class _ChunkReader:
                     return
                 if not isinstance(entry, PendingImage):
                     yield entry
+                    if self._leaves_segment(entry):
+                        self._chunk.unfinished = True
+                        return
                     continue
                 source, number = entry.source, entry.number
                 self._guard.reading(number)
@@ -77,9 +81,21 @@ class _ChunkReader:
                     opening = open_source(self._lease.address(source))
                     again = self._open(source, number, opening, whole=True)
                     yield from cast(Iterator[Work], again)
-                if entry.started and (self._chunk.full or perf_counter() > last_call):
+                is_over = self._chunk.full or perf_counter() > last_call
+                if entry.started and (is_over or self._chunk.gives_way()):
                     self._end_at(number + 1)
                     return
+
+    def _leaves_segment(self, after: Work) -> bool:
+        """To go on is to decode again up to here, so it first works as long as that took."""
+        if self._lease.segment is None or after.row is None or after.row.frame < 0:
+            return False
+        moment = perf_counter()
+        if self._may_leave is None:
+            self._may_leave = moment + (
+                moment - self._chunk.started if self._lease.next_frame else 0
+            )
+        return self._chunk.gives_way(to_jobs=moment >= self._may_leave)
 
     def _end_at(self, stop: int) -> None:
         """Forget the sources that were read ahead, from that number on."""
@@ -105,6 +121,8 @@ class _ChunkReader:
                     yield from self._open(source, number, opening, whole=not self._decoders)
                 chunk.sources_read += 1
                 if chunk.lost.is_set() or chunk.full or perf_counter() > deadline:
+                    return
+                if chunk.gives_way():
                     return
 
     def _preload(self, first: int) -> dict[str, PendingImage]:

@@ -10,6 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 from skerry.access.policy import AccessPolicy, confined
@@ -32,6 +34,7 @@ from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.jobs.chunk import Chunk, Guard
 from skerry.worker.jobs.commit import Committer
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
+from skerry.worker.jobs.giving_way import GivingWay
 from skerry.worker.jobs.pipeline.job_calibration import Abandoned
 from skerry.worker.jobs.pipeline.job_inputs import takes_frames
 from skerry.worker.jobs.pipeline.pipelines import Pipeline, Pipelines
@@ -55,7 +58,14 @@ SHORT_SECONDS = 0.8 * TARGET_SECONDS
 class Runner:
     """One for each worker process. It takes over that process's alarm and fault handlers."""
 
-    def __init__(self, settings: Settings, name: str, device: Device, threads: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        name: str,
+        device: Device,
+        threads: int,
+        pause_file: Path | None = None,
+    ) -> None:
         self.name, self.device, self.lease_seconds = name, str(device), settings.lease_seconds
         require_device(device)
         self._on_gpu = device.kind == "cuda"
@@ -68,6 +78,7 @@ class Runner:
         self._record = CrashRecord(settings.folder("workers"))
         self._state_paths = settings.state_paths()
         self._room = Room(settings, self.database, self.device)
+        self.giving_way = GivingWay(self.database, name, pause_file)
         self._turn = ("", 0.0)  # The job that it is on, and until when.
         self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
         self._held: dict[int, tuple[Lease, ExitStack]] = {}  # With their heartbeats, by chunk.
@@ -127,7 +138,7 @@ class Runner:
     def _claim(
         self, *, queue: str = "", job_id: str = "", prefer: str = "", batch: int = 1
     ) -> Lease | None:
-        if not self._room.is_enough(job_id):
+        if self.giving_way.is_paused() or not self._room.is_enough(job_id):
             return None
         # Many processes feed a GPU, and each claim and commit holds up all the others.
         usual = LONGEST_SECONDS if self._on_gpu else target_seconds(self._claims)
@@ -214,7 +225,8 @@ class Runner:
         started = perf_counter()
         reuse = plan_reuse(self.database, self.artifacts, lease, computation, force=spec.force)
         guard = Guard(lease, self._record.note, spec.item_timeout)
-        return Chunk(lease, lost, guard, reuse, started)
+        outranked = partial(self.giving_way.is_outranked, lease)
+        return Chunk(lease, lost, guard, reuse, started, self.giving_way.is_paused, outranked)
 
     def _chunks(
         self, chunk: Chunk, spec: JobSpec, pipeline: Pipeline, until: float
@@ -222,7 +234,7 @@ class Runner:
         """This chunk and, while there is time, those of the job that can follow it."""
         yield chunk
         # The crash record names only the newest chunk. One that has met trouble must stay there.
-        while chunk.guard.may_read_ahead and not chunk.lost.is_set() and perf_counter() < until:
+        while self._goes_on(chunk, until):
             lease = self._claim(job_id=chunk.lease.job_id, batch=pipeline.batcher.size)
             if lease is None:
                 return
@@ -232,3 +244,9 @@ class Runner:
             following = self._begin(lease, self._hold(lease), spec, chunk.reuse.computation)
             chunk.followed, chunk = perf_counter(), following
             yield chunk
+
+    def _goes_on(self, chunk: Chunk, until: float) -> bool:
+        if chunk.gives_way():
+            self._turn = ("", 0.0)
+            return False
+        return chunk.guard.may_read_ahead and not chunk.lost.is_set() and perf_counter() < until

@@ -48,11 +48,11 @@ def weight_files(path: Path) -> list[str]:
     if path.suffix.lower() == ".xml":
         has_weights = b'type="Const"' in path.read_bytes()
         return [path.with_suffix(".bin").name] if has_weights else []
-    return _external_data(path, _stamp(path))
+    return _external_data(path, stamp(path))
 
 
 @functools.lru_cache(maxsize=64)
-def _external_data(path: Path, stamp: tuple[int, ...]) -> list[str]:
+def _external_data(path: Path, version: tuple[int, ...]) -> list[str]:
     if not path.is_file() or not path.stat().st_size:
         raise ModelError(f"cannot read {path}: it is empty, or not a file")
     names = set()
@@ -72,7 +72,7 @@ def _external_data(path: Path, stamp: tuple[int, ...]) -> list[str]:
 
 
 def _digest(parts: list[Path]) -> str:
-    hashes = [_hash(part, _stamp(part)) for part in parts]
+    hashes = [_hash(part, stamp(part)) for part in parts]
     joined = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
     return f"sha256:{joined}"
 
@@ -82,13 +82,13 @@ def file_digest(path: Path) -> str:
     return _digest([path])
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
+def stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @functools.lru_cache(maxsize=64)
-def _hash(path: Path, stamp: tuple[int, ...]) -> str:
+def _hash(path: Path, version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -121,7 +121,7 @@ def create_app(url: str) -> Celery:
 
 
 @contextmanager
-def _using_redis(app: Celery) -> Iterator[None]:
+def using_redis(app: Celery) -> Iterator[None]:
     try:
         yield
     except (OperationalError, RedisError, OSError) as error:
@@ -134,15 +134,15 @@ def _using_redis(app: Celery) -> Iterator[None]:
         raise UnavailableError(f"cannot use Redis at {where}: {cause(error)}") from None
 
 
-def _client(connection: Any) -> Any:
+def client_of(connection: Any) -> Any:
     connection.ensure_connection(max_retries=0)
     return connection.default_channel.client
 
 
 def check(url: str, *, writing: bool = False) -> None:
     """Raise UnavailableError unless Redis answers. One that is full or a replica still does."""
-    with create_app(url) as app, _using_redis(app), app.connection_for_write() as connection:
-        client = _client(connection)
+    with create_app(url) as app, using_redis(app), app.connection_for_write() as connection:
+        client = client_of(connection)
         client.ping()
         if writing:
             client.set(key := f"skerry.check.{secrets.token_hex(8)}", "", ex=10)
@@ -150,15 +150,15 @@ def check(url: str, *, writing: bool = False) -> None:
 
 
 def send(app: Celery, queue: str, job: str, graph: str) -> None:
-    with _using_redis(app):
+    with using_redis(app):
         app.send_task(TASK, kwargs={"job": job, "graph": graph}, queue=queue)
 
 
 def tell_claim(task: Task, claim: str) -> None:
-    with _using_redis(task.app):
+    with using_redis(task.app):
         task.send_event(CLAIMED, retry=False, claim=claim)
 
 
 def queue_length(app: Celery, queue: str) -> int:
-    with _using_redis(app), app.pool.acquire(block=True) as connection:
-        return int(_client(connection).llen(queue))
+    with using_redis(app), app.pool.acquire(block=True) as connection:
+        return int(client_of(connection).llen(queue))

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from skerry.schema.records import Worker
 from skerry.schema.settings import Settings
 from skerry.storage.db.background import repeating
 from skerry.storage.db.database import Database, now
-from skerry.storage.jobs import workers
+from skerry.storage.jobs import endings, workers
 from skerry.storage.monitoring import logs
 from skerry.storage.queue.leases import Lease
 from skerry.worker.backends.devices import require_device
@@ -35,7 +35,7 @@ from skerry.worker.jobs.crash_records import renewing_childrens_leases
 from skerry.worker.jobs.reports import describe
 from skerry.worker.machine.cores import limit_library_threads, pin, spell_cores, usable_threads
 from skerry.worker.plugins import sources
-from skerry.worker.process import broker
+from skerry.worker.process import broker, hints
 from skerry.worker.process.liveness import LivenessFile
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -> int:
-    """Work until SIGTERM, finish the running chunks, and return the exit status."""
+    """Work until SIGTERM, hand back all but the items at hand, and return the exit status."""
     cores, queue = [core for share in shares for core in share], broker.queue_of(device.kind)
     name = f"{device}-{secrets.token_hex(3)}@{socket.gethostname()}"
     record = Worker(
@@ -58,9 +58,10 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
         started_at=now(),
     )
     app = broker.create_app(settings.broker())
+    pause_file = settings.folder("workers") / f"{secrets.token_hex(8)}.paused"
     app.conf.update(
         include=[__name__],
-        skerry={"name": name, "device": device, "shares": list(shares)},
+        skerry={"name": name, "device": device, "shares": list(shares), "pause": str(pause_file)},
         worker_pool_restarts=True,  # Gives each child the event that `_retire` sets.
     )
     app.set_current()
@@ -81,11 +82,47 @@ def serve(settings: Settings, device: Device, shares: Sequence[Sequence[int]]) -
     )
     database = Database(settings.database())
     with (
-        registered(database, record, queue),
+        _pausing(worker, queue, pause_file) as set_drained,
+        registered(database, record, queue, set_drained),
         renewing_childrens_leases(settings.folder("workers"), database, settings.lease_seconds),
     ):
         worker.start()
     return int(worker.exitcode or 0)
+
+
+@contextmanager
+def _pausing(worker: Any, queue: str, file: Path) -> Iterator[Callable[[bool], None]]:
+    """While the worker is drained or stopping, a file tells its children so."""
+    stopping = drained_before = False
+
+    def stop(**_: Any) -> None:
+        nonlocal stopping
+        stopping = True
+        with suppress(OSError):  # They then finish their chunks.
+            file.touch()
+
+    def leave_messages(drained: bool) -> None:
+        """They are to wake a worker that will claim."""
+        if worker.consumer.task_consumer is not None:
+            if not drained:
+                worker.consumer.add_task_queue(queue)
+            elif worker.consumer.task_consumer.consuming_from(queue):
+                worker.consumer.cancel_task_queue(queue)
+
+    def set_drained(drained: bool) -> None:
+        nonlocal drained_before
+        if not stopping and (drained or drained_before):
+            consumer = worker.consumer.task_consumer
+            drained_before = drained or not (consumer and consumer.consuming_from(queue))
+            worker.consumer.call_soon(leave_messages, drained)
+            with suppress(OSError):
+                file.touch() if drained else file.unlink()
+
+    signals.worker_shutting_down.connect(stop, weak=False)
+    try:
+        yield set_drained
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def _keep_liveness_file(liveness: LivenessFile) -> None:
@@ -131,7 +168,12 @@ def _runner() -> "Runner":
     worker = current_app.conf.skerry
     name = f"{worker['name']}/{current_process().index}"
     threads = usable_threads(_my_share(), len(worker["shares"]))
-    return Runner(Settings.load(), name, worker["device"], threads)
+    runner = Runner(Settings.load(), name, worker["device"], threads, Path(worker["pause"]))
+    app = current_app._get_current_object()  # Another thread has another current one.
+    channel = hints.waiting_on(broker.queue_of(worker["device"].kind))
+    hints.listen(app, channel, runner.giving_way.hear)
+    endings.listen(partial(hints.tell_end, app))
+    return runner
 
 
 def _run_chunk(job: str, graph: str) -> dict[str, Any] | None:
@@ -181,9 +223,17 @@ shared_task(name=broker.TASK, resultrepr_maxsize=4096)(_run_chunk)
 
 
 @contextmanager
-def registered(database: Database, worker: Worker, queue: str) -> Iterator[None]:
+def registered(
+    database: Database,
+    worker: Worker,
+    queue: str,
+    set_drained: Callable[[bool], None] = lambda _: None,
+) -> Iterator[None]:
     """Keeps a worker's row in the database fresh while the worker lives."""
-    report = partial(workers.report, database, worker, queue)
+
+    def report() -> None:
+        set_drained(workers.report(database, worker, queue))
+
     report()
     with ExitStack() as stack:
         thread = stack.enter_context(repeating("registration", workers.REPORT_SECONDS, report))

@@ -1,9 +1,8 @@
-"""The routes that submit, show, cancel, retry and delete jobs."""
+"""The routes that show, cancel, retry and delete jobs."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Query, Response
-from fastapi.openapi.models import Example
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from skerry.access.policy import AccessPolicy
@@ -11,57 +10,13 @@ from skerry.access.projects import TokenRole
 from skerry.scheduler.api.access import Authorized, Caller, needs
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.jobs import submission
-from skerry.scheduler.jobs.submission import submit
-from skerry.scheduler.jobs.wakeup import WakeUp
-from skerry.scheduler.schedules.managing import Datasets
 from skerry.schema.records import Collected, Delivery, Job, JobFilter, SkippedFile
-from skerry.schema.schedules import JobRequest
 from skerry.storage.gc import collection, deletion
 from skerry.storage.jobs import deliveries, jobs
 from skerry.storage.queue import control, planning
-from skerry.worker.interface.broker import queue_of
 from skerry.worker.interface.local_files import paths_only
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Fingerprint = Annotated[
-    str | None,
-    Header(
-        pattern="^[0-9a-f]{64}$",
-        description="If given, it and not the body tells whether a key came with the same job.",
-    ),
-]
-
-_MEAN = {
-    "format": "skerry-graph",
-    "version": 1,
-    "inputs": [{"name": "image", "kind": "image"}],
-    "nodes": [{"name": "mean", "op": "mean", "version": 1, "inputs": ["image"], "outputs": ["m"]}],
-    "outputs": [{"name": "color", "value": "m"}],
-}
-_EXAMPLES: dict[str, Example] = {
-    "task": {
-        "summary": "A ready task",
-        "value": {"task": "detect", "options": {"only": ["person"]}, "inputs": "photos"},
-    },
-    "inline": {"summary": "A graph in the request", "value": {"graph": _MEAN, "inputs": "photos"}},
-    "dataset": {
-        "summary": "One day of a named dataset",
-        "value": {"graph": _MEAN, "dataset": "cams", "day": "2026-03-29"},
-    },
-    "network": {
-        "summary": "A saved graph and its model, on two frames a second",
-        "value": {
-            "graph": "classify.json",
-            "inputs": ["cams/**/*.mp4"],
-            "networks": {"net": {"model": "resnet18.onnx", "color": "rgb", "scale": "1/255"}},
-            "video": {"fps": 2},
-        },
-    },
-}
-Submitted = Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)]
-IdempotencyKey = Annotated[
-    str | None, Header(description="The same key and job give the first job again.")
-]
 
 
 class JobQuery(JobFilter):
@@ -71,29 +26,6 @@ class JobQuery(JobFilter):
 def routes(resources: Resources) -> APIRouter:
     database = resources.database
     router = APIRouter(prefix="/jobs", tags=["jobs"])
-
-    @router.post("", status_code=201)
-    def submit_job(
-        request: Submitted,
-        caller: Authorized,
-        response: Response,
-        idempotency_key: IdempotencyKey = None,
-        idempotency_fingerprint: Fingerprint = None,
-    ) -> Job:
-        """Check a job and queue it. Relative paths start from the service's working folder."""
-        database.require_room()
-        spec, policy = Datasets(database).resolve(request, caller.policy)
-        job = submit(
-            database,
-            spec,
-            queue=queue_of(spec.device),
-            idempotency_key=idempotency_key,
-            fingerprint=idempotency_fingerprint,
-            policy=policy,
-        )
-        WakeUp(resources.settings).notify()
-        response.headers["Location"] = f"/v1/jobs/{job.id}"
-        return job
 
     @router.get("")
     def list_jobs(query: Annotated[JobQuery, Query()]) -> list[Job]:

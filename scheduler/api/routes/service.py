@@ -59,9 +59,24 @@ def fleet_routes(resources: Resources) -> APIRouter:
     connect = cache(broker.Broker)
 
     @router.get("/workers")
-    def list_workers() -> list[Worker]:
-        """The workers that are alive, by name."""
-        return workers.alive(resources.database)
+    def list_workers(caller: Authorized) -> list[Worker]:
+        """The workers that are alive, by name. Only the operator sees other projects' jobs."""
+        with across_projects() if caller.is_operator else nullcontext():
+            return workers.alive(resources.database)
+
+    for_operators = needs(TokenRole.ADMIN, operator=True)
+
+    @router.post("/workers/{name}/drain", openapi_extra=for_operators)
+    def drain_workers(name: str) -> list[Worker]:
+        """Have a worker, or all on the host of that name, hand work back and take no more."""
+        with across_projects():
+            return workers.set_drained(resources.database, name, True)
+
+    @router.post("/workers/{name}/resume", openapi_extra=for_operators)
+    def resume_workers(name: str) -> list[Worker]:
+        """Have them take work again."""
+        with across_projects():
+            return workers.set_drained(resources.database, name, False)
 
     @router.get("/queues")
     def list_queues(caller: Authorized) -> list[Queue]:

@@ -1,4 +1,4 @@
-"""`jobs`, `status`, `results` and `workers`."""
+"""`jobs`, `status` and `results`."""
 
 import sys
 from contextlib import suppress
@@ -38,6 +38,10 @@ def jobs(
     name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
     device: Annotated[str | None, typer.Option(help="Only those for this device.")] = None,
     schedule: Annotated[str | None, typer.Option(help="Only those of this schedule.")] = None,
+    metadata: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only those with this metadata; repeatable."),
+    ] = None,
     since: Annotated[datetime | None, _time_option("Created then or later")] = None,
     until: Annotated[datetime | None, _time_option("Created before then")] = None,
     before: Annotated[
@@ -50,6 +54,7 @@ def jobs(
 
     conditions: dict[str, Any] = {"state": state, "name": name, "device": device}
     conditions |= {"schedule": schedule, "since": since, "until": until, "before": before}
+    conditions["metadata"] = metadata
     found = readers.open_reader().jobs(limit, **conditions)
     if as_json:
         print_json(found)
@@ -57,23 +62,6 @@ def jobs(
         say("No job matches.")
     else:
         job_tables.show_jobs(found)
-
-
-def workers(as_json: options.AsJson = False) -> None:
-    """List the live workers, and the work in each queue."""
-    from skerry.cli.tables import job_tables
-
-    reader = readers.open_reader()
-    alive, queues = reader.workers(), reader.queues()
-    if as_json:
-        report = {
-            "workers": [worker.model_dump(mode="json") for worker in alive],
-            "queues": [queue.model_dump(mode="json") for queue in queues],
-        }
-        print_json(report)
-    else:
-        job_tables.show_workers(alive)
-        job_tables.show_queues(queues)
 
 
 def status(job_id: options.JobId, as_json: options.AsJson = False) -> None:

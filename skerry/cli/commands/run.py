@@ -122,6 +122,10 @@ def submit(
     out: options.Out = None,
     format: options.Format = None,
     priority: options.Priority = None,
+    metadata: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Your own note on the job; repeatable."),
+    ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the job to its end. --out implies it.")
     ] = False,
@@ -147,6 +151,10 @@ def submit(
         exporting.protect_job(destination, read, Path(job))
     client = Client()
     fields = dict(spec) | ({} if priority is None else {"priority": priority})
+    for entry in metadata or ():
+        if "=" not in entry:
+            raise typer.BadParameter("give KEY=VALUE, such as order=17", param_hint="--metadata")
+        fields["metadata"] = fields["metadata"] | dict([entry.split("=", 1)])
     created = client.submit(fields, dataset=dataset, day=day, idempotency_key=key, upload=upload)
     if destination:
         try:

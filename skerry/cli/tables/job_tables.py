@@ -52,10 +52,11 @@ def show_workers(workers: Sequence[Worker]) -> None:
     if not workers:
         say("No worker is alive. Start one with `skerry up` or `skerry worker`.")
         return
-    table = new_table("worker", "device", "hardware", "cores", "processes", "started")
+    table = new_table("worker", "device", "hardware", "cores", "processes", "started", "job")
     for worker in workers:
         cells = (worker.hardware, worker.cores, worker.processes, local_time(worker.started_at))
-        add_row(table, worker.name, worker.device, *cells)
+        doing = ", ".join([*worker.jobs, *["drained"] * worker.drained]) or "idle"
+        add_row(table, worker.name, worker.device, *cells, doing)
     print_table(table)
 
 

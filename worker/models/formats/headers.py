@@ -1,12 +1,13 @@
 """What an ONNX or OpenVINO file says of itself: its metadata and its ports."""
 
+from functools import lru_cache
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from skerry.errors import ModelError, cause
-from skerry.worker.models.files import ModelFile
+from skerry.worker.models.files import ModelFile, stamp
 from skerry.worker.models.formats.file_faults import fault_of, refuse_stand_ins
 from skerry.worker.models.formats.onnx_contents import read_fields, read_varints
 
@@ -24,14 +25,19 @@ def read_header(path: Path) -> Header:
     try:
         refuse_stand_ins(ModelFile(path, ""))
         if path.suffix.lower() == ".onnx":
-            with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-                return _OnnxReader(data).header()
+            return _of_onnx(path, stamp(path))
         return _of_ir(path) if path.suffix.lower() == ".xml" else Header({}, {}, {})
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {cause(error)}") from None
     except (ValueError, LookupError, StopIteration, ElementTree.ParseError):
         fault = fault_of(path, "") or f"{path.name} is not an ONNX or OpenVINO model"
         raise ModelError(f"cannot run {path}: {fault}") from None
+
+
+@lru_cache(maxsize=64)
+def _of_onnx(path: Path, version: tuple[int, ...]) -> Header:
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        return _OnnxReader(data).header()
 
 
 class _OnnxReader:
