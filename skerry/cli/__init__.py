@@ -1,9 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
-import errno
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
