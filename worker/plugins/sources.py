@@ -117,6 +117,12 @@ def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
         _data.setdefault(module, set()).add(file)
 
 
+def watch(files: Iterable[Path]) -> None:
+    """From now on, `edited` tells of a change to one of these."""
+    for file in files:
+        _stamps.setdefault(file, _stamp(file))
+
+
 def edited() -> Path | None:
     """A file that has changed since this process read it."""
     return next((file for file, stamp in list(_stamps.items()) if _stamp(file) != stamp), None)

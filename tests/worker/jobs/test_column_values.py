@@ -114,6 +114,15 @@ def test_exif_becomes_columns_that_survive_reuse_and_feed_the_graph(local_jobs, 
     assert again.counts.reused == 6
 
 
+def test_the_rows_of_an_earlier_job_get_their_exif(local_jobs):
+    photo(local_jobs.photos / "00000.png")
+    first = local_jobs.run()
+
+    job = local_jobs.run(inputs=[{"job": first.id}], images={"exif": True})
+
+    assert [row["columns"]["latitude"] for row in local_jobs.rows(job)] == [-10.5, *[None] * 4]
+
+
 def test_what_a_file_does_not_say_is_null_and_a_manifest_wins(local_jobs):
     photo(local_jobs.photos / "unset.jpg", "0000:00:00 00:00:00", (0, 0, 0), (0, 0, 0))
     (local_jobs.photos / "broken.jpg").write_bytes(b"\xff\xd8\xff\xe1\xff\xffExif")

@@ -16,7 +16,7 @@ from skerry.scheduler.exports import formats
 from skerry.schema.export_formats import FORMATS
 from skerry.schema.records import ResultFilter
 from skerry.worker.interface.functions import load_functions, pack_functions
-from skerry.worker.plugins import loading
+from skerry.worker.plugins import loading, sources
 from tests.support.in_process import LocalJobs
 from tests.support.tasks import color_detector, write_colors
 
@@ -142,6 +142,21 @@ def test_a_model_that_it_names_counts_by_its_content_but_its_log_does_not(tmp_pa
 
     assert found[0][0] != found[1][0]
     assert [weight for _, weight in found] == [1, 2]
+
+
+def test_a_worker_notices_that_a_model_has_changed_under_it(local_jobs, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_stamps", {})
+    np.save(weights := tmp_path / "weights.npy", [1])
+
+    @skerry.function
+    def weight(image: np.ndarray, *, file: str) -> float:
+        return np.load(file)
+
+    local_jobs.run(skerry.Graph([IMAGE], {"weight": weight(IMAGE, file=weights)}))
+    assert sources.edited() is None
+    np.save(weights, [1, 2])
+
+    assert sources.edited() == weights
 
 
 CHILD = """

@@ -126,4 +126,5 @@ def _users_code(graph: IR, used: Collection[str], plugins: Mapping[str, Plugin])
             if found := fingerprint_of(node):
                 digests = sources.digests("", found.modules) | digests
                 digests[f"node {node.name}"] = found.digest
+                sources.watch(Path(file).absolute() for file in found.files)
     return digests
