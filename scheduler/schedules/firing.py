@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from skerry.access.policy import AccessPolicy, narrowest
+from skerry.access.projects import stored_name
 from skerry.errors import UnavailableError, cause
 from skerry.scheduler.jobs.submission import roles_for
 from skerry.scheduler.schedules.ticks import Timetable, day_of
@@ -39,7 +40,7 @@ class Firing:
         with self._database.read() as connection:
             following = days.with_news(connection)
         for row in schedules.needing_attention(self._database, moment, moment + GRACE, following):
-            revision, retry_at = self._faulty.get(row.name, (None, moment))
+            revision, retry_at = self._faulty.get(stored_name(row.name), (None, moment))
             if revision == row.revision and moment < retry_at <= moment + AFTER_A_FAULT:
                 continue
             try:
@@ -48,7 +49,7 @@ class Firing:
                 raise
             except Exception as error:
                 log.exception("schedule %s cannot fire: %s", row.name, cause(error))
-                self._faulty[row.name] = row.revision, moment + AFTER_A_FAULT
+                self._faulty[stored_name(row.name)] = row.revision, moment + AFTER_A_FAULT
 
     def _attend(self, row: Any, moment: datetime, *, has_news: bool) -> None:
         ticks = row.paused_at is None and row.next_run is not None
@@ -69,7 +70,7 @@ class Firing:
                 _follow(connection, spec)
             started = self._start_waiting(connection, row, spec, roles)
         if ahead:
-            self._set_back[row.name] = row.next_run, moment
+            self._set_back[stored_name(row.name)] = row.next_run, moment
             log.warning(
                 "the clock has gone back, and the ticks with it", extra={"schedule": row.name}
             )
@@ -78,7 +79,7 @@ class Firing:
 
     def _is_ahead(self, row: Any, moment: datetime) -> bool:
         """Another beat whose clock stays ahead fires the same ticks again, and is left to it."""
-        tick, when = self._set_back.get(row.name, (None, moment))
+        tick, when = self._set_back.get(stored_name(row.name), (None, moment))
         if tick == row.next_run and abs(moment - when) < timedelta(hours=1):
             return False
         return row.ticked_at is not None and bool(row.ticked_at > moment + GRACE)

@@ -7,10 +7,12 @@ at any point.
 import logging
 import threading
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from skerry.access.policy import AccessPolicy, confined
-from skerry.errors import JobError, MediaError, PolicyError, UnavailableError
+from skerry.access.projects import stored_name
+from skerry.errors import SkerryError
 from skerry.scheduler.jobs.day_listing import DayListing
 from skerry.scheduler.schedules.firing import limits, on_day, went_wrong, whole_job
 from skerry.schema.date_templates import is_dated
@@ -32,12 +34,11 @@ class Lookback:
     def start_due(self) -> None:
         """A thread for each schedule, so that a mount that hangs holds up no other."""
         self._threads = {name: each for name, each in self._threads.items() if each.is_alive()}
-        for name in set(self._due()) - self._threads.keys():
-            thread = threading.Thread(
-                target=copy_context().run, args=(self._look, name), daemon=True
-            )
-            self._threads[name] = thread
-            thread.start()
+        for name in self._due():
+            if (key := stored_name(name)) not in self._threads:
+                in_project = partial(copy_context().run, self._look, name)
+                self._threads[key] = threading.Thread(target=in_project, daemon=True)
+                self._threads[key].start()
 
     def apply(self) -> None:
         """Look at all that is due, in this thread."""
@@ -77,7 +78,7 @@ class Lookback:
                 is_changed = listing.digest != day.listing
                 if is_changed or went_wrong(day):
                     listing.check_mounts(row.name, day.day)
-        except (JobError, MediaError, PolicyError, UnavailableError) as error:
+        except (SkerryError, OSError) as error:
             # The tick's own run raises the alarm. This day keeps its answer until it can be read.
             log.warning("cannot look at %s: %s", day.day, error, extra={"schedule": row.name})
             return False, True

@@ -38,6 +38,7 @@ from skerry.storage.blobs import uploads
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import days, runs
 from skerry.storage.jobs.runs import NewRun
+from skerry.storage.projects import audit
 from skerry.storage.schedules import datasets, schedules
 
 _UPCOMING = 3
@@ -170,6 +171,7 @@ class Schedules:
             row = schedules.lock(connection, name)
             schedules.change(connection, name, paused_at=row.paused_at or now())
             _change_waiting(connection, name, reason=runs.HELD)
+            audit.note(connection, "pause", "schedule", name)
         return self.get(name)
 
     def resume(self, name: str) -> Schedule:
@@ -183,6 +185,7 @@ class Schedules:
                     schedules.change(connection, name, ticked_at=now(), **moved)
             schedules.change(connection, name, paused_at=None)
             _change_waiting(connection, name, reason=None)
+            audit.note(connection, "resume", "schedule", name)
         return self.get(name)
 
     def cancel(self, name: str) -> Schedule:
@@ -190,6 +193,7 @@ class Schedules:
             schedules.lock(connection, name)
             dropped = {"state": RunState.CANCELLED, "reason": "cancelled while it waited"}
             _change_waiting(connection, name, finished_at=now(), **dropped)
+            audit.note(connection, "cancel", "schedule", name)
         return self.get(name)
 
     def run_now(self, name: str, day: date | str | None = None) -> Run:
@@ -223,6 +227,8 @@ class Schedules:
                     f"skerry schedule cancel {name}"
                 )
             runs.add(connection, name, [NewRun(trigger, None, day, day) for day in wanted])
+            action = "backfill" if trigger == "backfill" else "run"
+            audit.note(connection, action, "schedule", name, f"{wanted[0]} to {wanted[-1]}")
             return runs.history(connection, name, len(wanted), None)[::-1]
 
 

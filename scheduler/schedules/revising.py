@@ -1,5 +1,6 @@
 """Checks a schedule's next revision: a new job, some changes, or a way back."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from skerry.storage.schedules.schedules import Checked
 from skerry.storage.tables.encoding import storable
 from skerry.worker.interface.inputs import check_future_inputs, is_manifest
 
+_ON_THE_HUB = re.compile(r"(hf://[^/@]+/[^/@]+)(@[0-9a-f]{40})?((?:/.*)?)")
 _OF_AFTER = {"after": None, "label": (), "min_score": None, "where": ()}
 
 
@@ -57,6 +59,7 @@ def changed(
             _check_surroundings(database, spec, policy)
         return Checked(spec, None, files, policy, asked)
     job = JobSpec.parse(_for_a_new_model(asked or _merged(last.spec["job"], keys), keys))
+    job = job if "model" in keys else _at_its_commit(job, before.job)
     job = job.model_copy(update={"inputs": job.inputs if "inputs" in keys else before.job.inputs})
     new = _pinned(database, _with_job(spec, job), policy)
     _refuse_drift(before.job, files, new, keys)
@@ -130,6 +133,15 @@ def _for_a_new_model(job: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any
         own = job.get("networks", {}).get(main)
         return _merged(job, {"networks": {main: {"model": None}}}) if own else job
     return _merged(job, {"model": None}) if main in _named_tags(keys) else job
+
+
+def _at_its_commit(job: JobSpec, before: JobSpec) -> JobSpec:
+    """A repository on the hub may have moved on since the schedule pinned it."""
+    if named := _ON_THE_HUB.fullmatch(job.model or ""):
+        for network in before.networks.values():
+            if (pinned := _ON_THE_HUB.fullmatch(network.model)) and pinned[1] == named[1]:
+                return job.model_copy(update={"model": f"{named[1]}{pinned[2] or ''}{named[3]}"})
+    return job
 
 
 def _named_tags(keys: dict[str, Any]) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select, update
 
+from skerry.access.projects import shown_name
 from skerry.schema.records import JobState
 from skerry.schema.schedules import Run, RunCounts, RunState
 from skerry.storage.db.database import insert_new, now
@@ -89,7 +90,10 @@ def _record(row: Any) -> Run:
     if row.live_ok is not None:
         fields |= {count: fields[f"live_{count}"] for count in _OF_THE_JOB}
     reason = "; ".join(filter(None, (row.reason, row.gaps))) or None
-    return Run.model_validate(fields | {"counts": RunCounts(**fields), "reason": reason})
+    return Run.model_validate(
+        fields
+        | {"counts": RunCounts(**fields), "reason": reason, "schedule": shown_name(row.schedule)}
+    )
 
 
 def follow_job(connection: Connection, job_id: str) -> None:

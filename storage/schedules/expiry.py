@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from skerry.schema.ages import parse_age
 from skerry.schema.records import JobState
@@ -14,7 +14,7 @@ from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import jobs
 from skerry.storage.results.result_index import PART_ROWS
 from skerry.storage.results.result_sets import linked
-from skerry.storage.tables import JobRow, RunRow
+from skerry.storage.tables import DayRow, JobRow, RunRow
 
 SETS_AT_ONCE = 2000
 _ANSWERING = (RunState.SUCCEEDED, RunState.WARNING)
@@ -67,13 +67,15 @@ def expired(connection: Connection, schedule: str, keep: int | str, moment: date
 def only_results(database: Database, old: Any) -> Iterator[str]:
     """The sources for which no later run has a result as good as this one's.
 
-    Only later runs count, so two that are deleted at once cannot each rely on the other.
+    Only later runs count, so two that are deleted at once cannot each rely on the other. None
+    stands in for a day's current answer.
     """
     later = (
         select(JobRow.key)
         .join(RunRow, RunRow.job == JobRow.id)
         .where(RunRow.schedule == old.schedule, RunRow.id > old.id)
         .where(JobRow.state == JobState.SUCCEEDED, ~JobRow.deleted)
+        .where(~exists().where(DayRow.schedule == old.schedule, DayRow.job == old.job))
     )
     after = -1
     while True:

@@ -15,6 +15,7 @@ from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database, insert_new, now
+from skerry.storage.projects import audit
 from skerry.storage.schedules import datasets
 from skerry.storage.tables import DatasetRow, HolderKind, RevisionRow, RunRow, ScheduleRow
 
@@ -92,6 +93,8 @@ def save(
             values |= ticks | {"next_day": next_day and min(old.next_day or next_day, next_day)}
         values["number"] = old.number + 1
         change(connection, spec.name, **values)
+    action = "add" if replaces is None else "rollback" if new.restores else "update"
+    audit.note(connection, action, "schedule", spec.name, f"revision {values['number']}")
     history = {"asked": new.asked, "restores": new.restores, "created_at": now()}
     connection.execute(
         insert(RevisionRow).values(
@@ -175,6 +178,7 @@ def remove(database: Database, name: str) -> None:
             raise ConflictError(
                 f"{follower} runs after {name}. First: skerry schedule remove {follower}"
             )
+        audit.note(connection, "remove", "schedule", name)
         connection.execute(delete(ScheduleRow).where(_named(name)))
 
 

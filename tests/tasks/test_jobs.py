@@ -120,6 +120,15 @@ def test_a_schedule_keeps_the_model_that_it_was_added_with(moving_hub, callers):
     assert stored["options"] == {"only": ["a"]}
     assert stored["networks"]["detector"]["model"] == f"hf://acme/net@{commit}/model.onnx"
 
+    moving_hub("c", "b", "a")
+    change = {"job": {"options": {"threshold": 0.7}}}
+    updated = callers.guest.patch("/v1/schedules/night", json=change).raise_for_status().json()
+    assert updated["models"]["detector"] == f"hf://acme/net@{commit}/model.onnx"
+    assert updated["options"] == {"only": ["a"], "threshold": 0.7}
+    change = {"job": {"model": "acme/net"}}
+    updated = callers.guest.patch("/v1/schedules/night", json=change).raise_for_status().json()
+    assert commit not in updated["models"]["detector"]
+
 
 def test_the_client_sends_a_model_and_labels_that_only_it_sees(tmp_path, client, callers):  # noqa: F811
     model = color_detector(tmp_path / "mine.onnx", names=None)

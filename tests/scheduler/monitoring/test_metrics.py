@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -94,7 +95,7 @@ def test_gauges_show_waiting_work_schedules_and_beat(api):
     assert found["queue_age_seconds", "skerry.cuda"] > found["queue_age_seconds", CPU] == 0
     assert found["workers", "skerry.cuda"] == 0
     assert found["beat_last_seen_timestamp_seconds",] > 1.7e9
-    assert {key: n for key, n in found.items() if key[0].startswith("schedule")} == {
+    assert {key: n for key, n in found.items() if re.match("schedule.*timestamp", key[0])} == {
         ("schedule_last_success_timestamp_seconds", "on"): 1000,
         ("schedule_last_success_timestamp_seconds", "paused"): 0,
         ("schedule_next_run_timestamp_seconds", "on"): 2000,

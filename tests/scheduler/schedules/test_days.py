@@ -7,9 +7,10 @@ from collections import Counter
 import pytest
 
 from skerry.scheduler.jobs.planner import plan
+from skerry.scheduler.schedules.retention import Retention
 from skerry.storage.jobs import jobs
 from skerry.storage.monitoring import schedule_health
-from tests.support.nights import Nights, day, tick_of
+from tests.support.nights import Nights, day, tick_of, write_photo
 from tests.support.schedules import history
 
 
@@ -185,3 +186,17 @@ def test_a_clock_that_jumps_back_drops_no_answer(nights):
     assert nights.night(-400) == []
     assert nights.night(4) == ["succeeded 4"]
     assert nights.current() == once(*(f"{n} north/a 0" for n in (1, 2, 3, 4)))
+
+
+def test_retention_leaves_an_answer_whose_files_a_later_day_has_too(nights):
+    (nights.folder / "lists").mkdir()
+    for number in (1, 2):
+        (nights.folder / f"lists/{day(number)}.txt").write_text(str(nights.cams / "a/b/c.png"))
+    write_photo(nights.cams / "a/b/c.png", 0)
+    nights.add(job={"inputs": f"{nights.folder}/lists/{{date}}.txt"}, keep=1)
+    nights.schedules.run_now("cams", day(1))
+    nights.night(1), nights.night(2)
+
+    Retention(nights.database).apply(tick_of(2))
+
+    assert (nights.jobs(), nights.current()) == (2, once("1 a/c 0", "2 a/c 0"))
