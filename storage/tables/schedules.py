@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column
 
-from skerry.storage.tables.columns import Base, ExactJson, Serial
+from skerry.storage.tables.columns import Base, ExactJson, OwnName, Serial
 
 
 def _of_a_schedule() -> ForeignKey:
@@ -38,7 +38,7 @@ class ScheduleRow(Base):
     next_day: Mapped[date | None]  # The first day that no tick has covered to its end.
     revision: Mapped[int] = mapped_column(BigInteger, default=0)  # Rises with each change.
     created_at: Mapped[datetime]
-    upstream: Mapped[str | None] = mapped_column(ForeignKey("schedules.name"))  # Its `after`.
+    upstream: Mapped[str | None] = mapped_column(OwnName)  # The schedule that it runs after.
     number: Mapped[int] = mapped_column(server_default="1")  # Of its newest `RevisionRow`.
     ticked_at: Mapped[datetime | None]  # What the clock said when `next_run` was set.
 

@@ -10,6 +10,7 @@ _ROWS = (
     'FROM jobs j JOIN result_links l ON l.job_key = j."key" '
     "JOIN result_sets s ON s.id = l.set_id JOIN result_rows r ON r.set_id = l.set_id"
 )
+_OF_ANSWERS = "FROM schedule_days c JOIN jobs j ON j.id = c.job "
 _LIVE = "WHERE NOT j.deleted"
 
 
@@ -31,7 +32,7 @@ def definitions(dialect: str) -> dict[str, str]:
         "(SELECT m.entry_id FROM job_sources m WHERE m.job_key = l.job_key AND m.number = l.number)"
         ') AS "columns"'
     )
-    return {
+    views = {
         "items": f"SELECT {_PLACE}, r.width, r.height, r.status, r.error, "
         f"coalesce({length}(r.detections), 0) AS detections, r.outputs, {columns}, "
         f"r.decode_ms, r.run_ms, j.day, j.model {_ROWS} {_LIVE}",
@@ -45,9 +46,9 @@ def definitions(dialect: str) -> dict[str, str]:
         "(SELECT 1 FROM result_links l WHERE l.job_key = m.job_key AND l.set_id = s.id) = 1), "
         'e.fingerprint) AS fingerprint FROM jobs j JOIN job_sources m ON m.job_key = j."key" '
         f"JOIN source_entries e ON e.id = m.entry_id {_LIVE}",
-        **{
-            f"current_{view}": "SELECT c.schedule, v.* FROM schedule_days c "
-            f"JOIN {view} v ON v.job_id = c.job"
-            for view in ("items", "detections")
-        },
     }
+    # Spelt out, since PostgreSQL would not let a migration replace a view that another rests on.
+    for name in ("items", "detections"):
+        query = views[name].replace("SELECT ", "SELECT c.schedule, ", 1)
+        views[f"current_{name}"] = query.replace("FROM jobs j ", _OF_ANSWERS, 1)
+    return views

@@ -107,7 +107,7 @@ def test_neither_a_retry_nor_a_repeated_key_changes_model_when_the_hub_does(movi
     assert labels_of(callers, job)[1] == ["a"]
 
 
-def test_a_schedule_keeps_the_model_that_it_was_added_with(moving_hub, callers):
+def test_a_schedule_keeps_the_model_that_it_was_added_with(moving_hub, callers, monkeypatch):
     commit = moving_hub("a", "b", "c")
     job = {"task": "detect", "model": "acme/net", "options": {"only": "a"}, "inputs": "photos"}
     schedule = {"name": "night", "cron": "0 2 * * *", "job": job}
@@ -120,14 +120,15 @@ def test_a_schedule_keeps_the_model_that_it_was_added_with(moving_hub, callers):
     assert stored["options"] == {"only": ["a"]}
     assert stored["networks"]["detector"]["model"] == f"hf://acme/net@{commit}/model.onnx"
 
-    moving_hub("c", "b", "a")
+    newer = moving_hub("c", "b", "a")
+    monkeypatch.setattr("skerry.worker.models.hub.listings.FRESH_SECONDS", 0)
     change = {"job": {"options": {"threshold": 0.7}}}
     updated = callers.guest.patch("/v1/schedules/night", json=change).raise_for_status().json()
     assert updated["models"]["detector"] == f"hf://acme/net@{commit}/model.onnx"
     assert updated["options"] == {"only": ["a"], "threshold": 0.7}
     change = {"job": {"model": "acme/net"}}
     updated = callers.guest.patch("/v1/schedules/night", json=change).raise_for_status().json()
-    assert commit not in updated["models"]["detector"]
+    assert newer in updated["models"]["detector"]
 
 
 def test_the_client_sends_a_model_and_labels_that_only_it_sees(tmp_path, client, callers):  # noqa: F811

@@ -24,11 +24,10 @@ _RUNS = sa.table(
 
 
 def upgrade() -> None:
-    op.execute(
-        "ALTER TABLE schedules ADD COLUMN upstream TEXT "
-        "CONSTRAINT fk_schedules_upstream REFERENCES schedules (name)"
-    )
-    for column in (*_starting("1", number=sa.Integer), *optional(ticked_at=MOMENT)):
+    for column in (
+        *_starting("1", number=sa.Integer),
+        *optional(upstream=sa.Text, ticked_at=MOMENT),
+    ):
         op.add_column("schedules", column)
     for column in (
         *optional(revision=sa.Integer, listing=sa.Text, tallies=sa.JSON, lost=sa.Text),
@@ -67,11 +66,45 @@ def upgrade() -> None:
     )
     _fill_in(op.get_bind(), days)
     op.drop_table("deferred_files")
-    for view in ("items", "detections"):
-        op.execute(
-            f"CREATE VIEW current_{view} AS SELECT c.schedule, v.* FROM schedule_days c "
-            f"JOIN {view} v ON v.job_id = c.job"
-        )
+    for name, query in _views(op.get_bind().dialect.name == "sqlite").items():
+        op.get_bind().exec_driver_sql(f"CREATE VIEW {name} AS {query}")
+
+
+def _views(on_sqlite: bool) -> dict[str, str]:
+    place = (
+        "c.schedule, r.id + coalesce(l.item_shift, "
+        "CASE WHEN l.commit_id IS NULL THEN 0 ELSE CAST(l.job_key AS bigint) << 40 END) "
+        "AS item_id, j.id AS job_id, j.name AS job_name, s.source, r.frame, r.time"
+    )
+    rows = (
+        "FROM schedule_days c JOIN jobs j ON j.id = c.job "
+        'JOIN result_links l ON l.job_key = j."key" '
+        "JOIN result_sets s ON s.id = l.set_id JOIN result_rows r ON r.set_id = l.set_id"
+    )
+    if on_sqlite:
+        length, elements, number = "json_array_length", "json_each(r.detections) d", "d.key"
+        label, *rest = (f"json_extract(d.value, '$[{at}]')" for at in range(6))
+        of_frame = "json_extract(e.frames, '$.\"' || r.frame || '\"')"
+    else:
+        length, number = "jsonb_array_length", "d.place - 1"
+        elements = "jsonb_array_elements(r.detections) WITH ORDINALITY d(value, place)"
+        label, *rest = (f"d.value ->> {at}" for at in range(6))
+        of_frame = "e.frames -> CAST(r.frame AS text)"
+    named = zip(rest, ("score", "x", "y", "width", "height"), strict=True)
+    numbers = ", ".join(f"CAST({value} AS double precision) AS {name}" for value, name in named)
+    columns = (
+        f'(SELECT coalesce(e."columns", {of_frame}) FROM source_entries e WHERE e.id = '
+        "(SELECT m.entry_id FROM job_sources m WHERE m.job_key = l.job_key AND m.number = l.number)"
+        ') AS "columns"'
+    )
+    return {
+        "current_items": f"SELECT {place}, r.width, r.height, r.status, r.error, "
+        f"coalesce({length}(r.detections), 0) AS detections, r.outputs, {columns}, "
+        f"r.decode_ms, r.run_ms, j.day, j.model {rows} WHERE NOT j.deleted",
+        "current_detections": f"SELECT {place}, {number} AS number, "
+        f"CAST({label} AS text) AS label, "
+        f"{numbers}, {columns}, j.day, j.model {rows} CROSS JOIN {elements} WHERE NOT j.deleted",
+    }
 
 
 def _starting(default: Any, **types: type) -> list[sa.Column[Any]]:
