@@ -21,7 +21,14 @@ from skerry.errors import ConflictError, NotFoundError, TooLargeError
 from skerry.schema.projects import Project
 from skerry.storage.db.database import Database, insert_new, now
 from skerry.storage.projects import audit
-from skerry.storage.tables import BlobOwnerRow, DatasetRow, JobRow, ProjectRow, ScheduleRow
+from skerry.storage.tables import (
+    BlobOwnerRow,
+    DatasetRow,
+    JobRow,
+    ProjectRow,
+    RevisionRow,
+    ScheduleRow,
+)
 
 LIMITS = ("roots", "hosts", "export_roots", "max_priority", "upload_room_mb")
 Limits = Mapping[str, Any]  # Those of `LIMITS` that are set.
@@ -56,14 +63,18 @@ def change(database: Database, name: str, limits: Limits) -> bool:
         if limits:
             detail = ", ".join(f"{key}={_shown(value)}" for key, value in limits.items())
             audit.note(connection, "set", "project", name, detail, project=name)
-        wanted = _of_a_policy(kept)
         with acting(Actor(name)):
-            for table in (ScheduleRow, DatasetRow):
-                held = select(table.name, table.reach).where(table.reach.is_not(None))
-                for each, policy in connection.execute(held.with_for_update()).all():
-                    changed = update(table).where(table.name == each)
-                    connection.execute(changed.values(reach=policy | wanted))
+            for table in (ScheduleRow, RevisionRow, DatasetRow):  # A rollback must not undo it.
+                _hold(connection, table, _of_a_policy(kept))
     return is_new
+
+
+def _hold(connection: Connection, table: Any, limits: Limits) -> None:
+    key = table.__table__.primary_key
+    held = select(table.reach, *key).where(table.reach.is_not(None))
+    for policy, *values in connection.execute(held.with_for_update()).all():
+        this = (column == value for column, value in zip(key, values, strict=True))
+        connection.execute(update(table).where(*this).values(reach=policy | limits))
 
 
 def _shown(value: Any) -> str:

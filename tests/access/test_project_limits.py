@@ -6,8 +6,10 @@ from datetime import timedelta
 import pytest
 from typer.testing import CliRunner
 
+from skerry.access.projects import Actor, acting
 from skerry.cli import app
 from skerry.errors import ConflictError, NotFoundError, UsageError
+from skerry.scheduler.schedules.firing import Firing
 from skerry.storage.db.database import now
 from tests.support.teams import Teams, photo
 
@@ -100,6 +102,27 @@ def test_a_project_has_the_services_roots_and_hosts_until_it_gets_its_own(tmp_pa
     assert shown.status_code == 200
     skerry("project", "set", "retail", "--unset", "roots")
     assert statuses(retail) == [201, 403, 201]
+
+
+def test_new_limits_hold_for_a_schedule_even_when_it_is_rolled_back(teams, tmp_path):
+    retail, old, new = teams.member("retail"), tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    (old / "a.png").write_bytes(photo(1))
+    skerry("project", "set", "retail", "--roots", old)
+    for priority in (8, 9):
+        job = {"graph": teams.graph, "inputs": [str(old)], "priority": priority}
+        schedule = {"name": "nightly", "cron": "0 2 * * *", "job": job}
+        retail.post("/v1/schedules?replace=true", json=schedule).raise_for_status()
+
+    skerry("project", "set", "retail", "--roots", new, "--max-priority", 3)
+
+    retail.post("/v1/schedules/nightly/rollback", json={}).raise_for_status()
+    retail.post("/v1/schedules/nightly/runs")
+    with acting(Actor("retail")):
+        Firing(teams.database, teams.settings.policy()).tick(now())
+    teams.work_off(retail.get("/v1/jobs").json()[0]["id"])
+    (job,) = retail.get("/v1/jobs").json()
+    assert (job["priority"], job["state"], "outside" in job["error"]) == (3, "failed", True)
 
 
 def test_priority_and_room_are_limited(teams):

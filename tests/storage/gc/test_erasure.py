@@ -1,6 +1,7 @@
 import pytest
 from sqlalchemy import func, select
 
+import skerry
 from skerry.scheduler.jobs.planner import plan
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import leases
@@ -78,6 +79,21 @@ def test_another_project_keeps_its_own_copy_and_results(teams):
     artifact = "/v1/artifacts/" + rows[0]["outputs"]["soft"]["artifact"].rpartition("/")[2]
     assert [http.get(artifact).status_code for http in (retail, farms)] == [404, 200]
     assert contents(teams).count(photo(1)) == 1
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_client_lists_erases_and_audits(teams):
+    retail = teams.member("retail")
+    upload = teams.upload(retail, 1)
+    teams.run(retail, upload["source"])
+    client = skerry.Client("http://127.0.0.1:9")
+    client._connection._http = retail
+
+    assert [each.digest for each in client.project.uploads()] == [upload["digest"]]
+    assert client.project.erase(upload["source"]).rows == 1
+    assert client.project.limits().uploaded_bytes == 0
+    (entry,) = client.project.audit(action="erase")
+    assert (entry.actor, entry.subject) == (retail.name, upload["digest"])
 
 
 def test_a_worker_that_has_read_the_upload_cannot_store_its_rows(teams):
