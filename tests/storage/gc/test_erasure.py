@@ -82,12 +82,12 @@ def test_another_project_keeps_its_own_copy_and_results(teams):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_the_client_lists_erases_and_audits(teams):
+def test_the_client_lists_erases_and_audits(teams, monkeypatch):
     retail = teams.member("retail")
     upload = teams.upload(retail, 1)
     teams.run(retail, upload["source"])
     client = skerry.Client("http://127.0.0.1:9")
-    client._connection._http = retail
+    monkeypatch.setattr("skerry.client.connection.Connection._http", retail)
 
     assert [each.digest for each in client.project.uploads()] == [upload["digest"]]
     assert client.project.erase(upload["source"]).rows == 1
