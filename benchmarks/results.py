@@ -39,7 +39,7 @@ from skerry.storage.tables import JobRow
 from tests.support.models import channel_means
 from tests.support.postgres import Postgres
 
-TARGET_SECONDS, TARGET_MEGABYTES = 0.3, 300
+TARGET_SECONDS, TARGET_MEGABYTES, TABLE_SECONDS = 0.3, 300, 10
 PAGE, CHUNK = 60, 1000
 TOKEN = "a-token-for-this-benchmark-alone"
 SKERRY = [sys.executable, "-m", "skerry"]
@@ -239,6 +239,14 @@ def measure_exports(job_id: str, scratch: Path, names: list[str]) -> float:
     return largest
 
 
+def time_detections(job_id: str) -> float:
+    started = time.perf_counter()
+    count = len(skerry.load_job(job_id).detections())
+    seconds = time.perf_counter() - started
+    print(f"{count:,} detections as a DataFrame in {seconds:.1f} s (target {TABLE_SECONDS})")
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -263,10 +271,11 @@ def main() -> None:
         fill(database, job_id, media, options.rows, shuffled=options.shuffled)
         slowest = time_gallery(database, job_id, media, options.rows)
         largest = measure_exports(job_id, scratch, options.formats) if options.formats else 0
+        table = time_detections(job_id)
     print(f"slowest answer {slowest:.3f} s (target under {TARGET_SECONDS})")
     if largest:
         print(f"largest export {largest:.0f} MB (target under {TARGET_MEGABYTES})")
-    sys.exit(slowest >= TARGET_SECONDS or largest >= TARGET_MEGABYTES)
+    sys.exit(slowest >= TARGET_SECONDS or largest >= TARGET_MEGABYTES or table > TABLE_SECONDS)
 
 
 if __name__ == "__main__":

@@ -23,3 +23,15 @@ def expect_many_objects() -> None:
     and no other thread runs meanwhile. Not for workers, where a cycle may hold an image.
     """
     gc.set_threshold(20_000)
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """For making millions of lists with no circle, which would have it search the heap anew."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

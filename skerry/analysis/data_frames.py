@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
+from skerry._internal.gc_freeze import paused_collector
 from skerry.errors import UnavailableError
 
 _OF_A_ROW = {
@@ -58,6 +59,7 @@ def of_items(
     return pandas.DataFrame(table)
 
 
+@paused_collector()
 def of_detections(pages: Iterable[Mapping[str, Any]]) -> Any:
     """From each `DetectionPage` of a job. Sorted by source and frame, and then as in the row."""
     pandas = require("pandas", "detections")
@@ -68,14 +70,15 @@ def of_detections(pages: Iterable[Mapping[str, Any]]) -> Any:
             items[name] += cells
         for name, cells in page["detections"].items():
             found[name].append(pandas.Series(cells, dtype=_OF_A_DETECTION.get(name, "object")))
-    owners = pandas.RangeIndex(len(items["count"])).repeat(items["count"])
     place = {n: pandas.Series(items[n], dtype=_OF_A_ROW[n]) for n in ("source", "frame", "time")}
     table = place | {name: pandas.concat(parts, ignore_index=True) for name, parts in found.items()}
     _add_group(table, "columns", None, items["columns"])
+    owners = pandas.RangeIndex(len(items["count"])).repeat(items["count"])
     for name in table.keys() - found.keys():
         table[name] = table[name].take(owners).reset_index(drop=True)
-    whole = pandas.DataFrame(table)
-    return whole.sort_values(["source", "frame"], kind="stable", ignore_index=True)
+    return pandas.DataFrame(table).sort_values(
+        ["source", "frame"], kind="stable", ignore_index=True
+    )
 
 
 def _add_group(

@@ -1,9 +1,9 @@
 """Reads a job's detections column by column, which is several times as quick as by whole rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any
-
-from sqlalchemy import Connection
 
 from skerry.errors import UsageError
 from skerry.schema.detections import detections, extra_keys
@@ -15,11 +15,16 @@ from skerry.storage.results.result_rows import in_pages
 from skerry.storage.tables.encoding import loads
 
 _MOST_ITEMS = 5000
-_AFTER = """
-    FROM result_links l CROSS JOIN result_rows r
-    WHERE l.job_key = :job AND l.set_id >= :set_id AND r.set_id = l.set_id
-        AND r.frame > CASE WHEN l.set_id = :set_id THEN :frame ELSE -1 END
+_AFTER = """l.job_key = :job AND l.set_id >= :set_id AND r.set_id = l.set_id
+    AND r.frame > CASE WHEN l.set_id = :set_id THEN :frame ELSE -1 END
     ORDER BY l.set_id, r.frame LIMIT :count"""
+_SIZES = f"SELECT r.size FROM result_links l CROSS JOIN result_rows r WHERE {_AFTER}"
+_ITEMS = f"""
+    SELECT l.set_id, e.source, r.frame, r.time, CAST(e."columns" AS text), CAST(e.frames AS text),
+        coalesce(CAST(r.{{}} AS text), '[]')
+    FROM result_links l CROSS JOIN job_sources m CROSS JOIN source_entries e
+        CROSS JOIN result_rows r
+    WHERE m.job_key = l.job_key AND m.number = l.number AND e.id = m.entry_id AND {_AFTER}"""
 
 
 def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter) -> dict[str, Any]:
@@ -28,23 +33,32 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
     only.check(job)
     extras = extra_keys(job.roles)
     # A detection's further keys are not stored twice.
-    stored = "r.outputs" if extras else "r.detections"
+    query = _ITEMS.format("outputs" if extras else "detections")
     with database.read() as connection:
         by_index(connection)
         place = {"job": job_sources.key_of(connection, job_id), **_decoded(cursor)}
-        sizes = run(connection, f"SELECT r.size {_AFTER}", count=_MOST_ITEMS, **place).scalars()
-        count = len(next(in_pages(enumerate(sizes.all())), ()))
-        query = f"SELECT l.set_id, l.number, r.frame, r.time, CAST({stored} AS text) {_AFTER}"
+        sizes = run(connection, _SIZES, count=_MOST_ITEMS, **place).scalars().all()
+        count = len(next(in_pages(enumerate(sizes)), ()))
         rows = run(connection, query, count=count, **place).all()
-        values = loads(f"[{','.join(row[4] or 'null' for row in rows)}]")
-        if extras:
-            values = [_packed(outputs, job.roles, extras) for outputs in values]
-        if only.label or only.min_score is not None:
-            values = [_kept(found, only) for found in values]
-        return {
-            **_columns(connection, place["job"], rows, values, extras),
-            "cursor": f"{rows[-1][0]}.{rows[-1][2]}" if rows else None,
-        }
+    sets, sources, frames, times, own, by_frame, texts = _transposed(rows, 7)
+    found = loads(f"[{','.join(texts)}]")
+    if extras:
+        found = [_packed(outputs, job.roles, extras) for outputs in found]
+    if only.label or only.min_score is not None:
+        found = [_kept(packed, only) for packed in found]
+    names = ("label", "score", "x", "y", "width", "height", *extras)
+    cells = _transposed(list(chain.from_iterable(found)), len(names))
+    return {
+        "items": {
+            "source": sources,
+            "frame": frames,
+            "time": times,
+            "columns": _columns(frames, own, by_frame),
+            "count": list(map(len, found)),
+        },
+        "detections": dict(zip(names, cells, strict=True)),
+        "cursor": f"{sets[-1]}.{frames[-1]}" if rows else None,
+    }
 
 
 def stream(database: Database, job_id: str, only: ResultFilter) -> Iterator[dict[str, Any]]:
@@ -71,34 +85,23 @@ def _packed(outputs: Any, roles: Any, extras: Sequence[str]) -> list[list[Any]]:
     ]
 
 
-def _kept(packed: list[list[Any]] | None, only: ResultFilter) -> list[list[Any]]:
-    return [one for one in packed or () if only.keeps({"label": one[0], "score": one[1]})]
+def _kept(packed: list[list[Any]], only: ResultFilter) -> list[list[Any]]:
+    return [one for one in packed if only.keeps({"label": one[0], "score": one[1]})]
 
 
-def _columns(
-    connection: Connection,
-    job_key: int,
-    rows: Sequence[Any],
-    values: Sequence[list[list[Any]] | None],
-    extras: Sequence[str],
-) -> dict[str, Any]:
-    listed = job_sources.numbered(connection, job_key, (row[1] for row in rows))
-    items = [
-        (listed[number].entry, frame, time, found)
-        for (_, number, frame, time, _), found in zip(rows, values, strict=True)
-        if found and number in listed
-    ]
-    flat = [one for *_, found in items for one in found]
-    names = ("label", "score", "x", "y", "width", "height", *extras)
-    return {
-        "items": {
-            "source": [item[0].source for item in items],
-            "frame": [item[1] for item in items],
-            "time": [item[2] for item in items],
-            "columns": [item[0].columns_of(item[1]) for item in items],
-            "count": [len(item[3]) for item in items],
-        },
-        "detections": {
-            name: [one[n] if n < len(one) else None for one in flat] for n, name in enumerate(names)
-        },
+def _transposed(rows: Sequence[Sequence[Any]], width: int) -> list[Sequence[Any]]:
+    """The cells that a short row lacks are None."""
+    if min(map(len, rows), default=width) < width:
+        rows = [(*row, *[None] * (width - len(row))) for row in rows]
+    return [list(map(itemgetter(n), rows)) for n in range(width)]
+
+
+def _columns(frames: Sequence[int], own: Sequence[Any], by_frame: Sequence[Any]) -> list[Any]:
+    """Each item's. Most sources have the same as others, and a video's frames always."""
+    if not (any(own) or any(by_frame)):
+        return [None] * len(frames)
+    entries = {
+        texts: job_sources.Entry("", None, False, *(text and loads(text) for text in texts))
+        for texts in set(zip(own, by_frame, strict=True))
     }
+    return [entries[a, b].columns_of(n) for n, a, b in zip(frames, own, by_frame, strict=True)]

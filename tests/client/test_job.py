@@ -114,7 +114,7 @@ def test_embeddings_are_flat_vectors(opened, stored):
     assert failed is None
 
 
-def test_rows_reach_a_table_arrow_and_a_file_with_their_filters(opened, stored, tmp_path):
+def test_rows_reach_a_table_and_a_file_with_their_filters(opened, stored, tmp_path):
     job = opened(stored({"/a": [CAT], "/b": [CAT | {"labels": ["dog"]}], "/c": [None]}, ROLES))
 
     job.export(tmp_path / "dogs.jsonl", label="dog")

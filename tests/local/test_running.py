@@ -36,6 +36,7 @@ def test_a_task_runs_is_reused_and_leaves_nothing_behind(tmp_path):
     found = second.detections()
 
     assert held() == before
+    assert second.to_arrow(label="green")["labels"].to_pylist() == [["red", "green"]]
     assert (first.state, first.counts.ok, first.counts.failed) == ("succeeded", 3, 1)
     assert (states[-1], second.counts.reused) == (first, 3)
     assert found[["source", "label", "x", "y", "width", "height"]].values.tolist() == [
