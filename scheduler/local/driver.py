@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import wait
+from pathlib import Path
 
 from skerry._internal.terminal import say
 from skerry.errors import UnavailableError
@@ -41,6 +42,7 @@ def drive(
     spec: JobSpec,
     shares: Sequence[Sequence[int]],
     ready: Sequence[WorkerProcess] = (),
+    functions: Path | None = None,
 ) -> Generator[Job, None, None]:
     """Yield the job as it advances, until it ends. Closing the iterator early interrupts it."""
     url_secrets.forget_expired(database, settings.keep_url_secrets_hours)
@@ -55,7 +57,7 @@ def drive(
             else:
                 time.sleep(0.02)
             yield (job := _refreshed(database, job))
-        pool = _Pool(settings, job, _shares_for(database, job, shares), ready)
+        pool = _Pool(settings, job, _shares_for(database, job, shares), ready, functions)
         with closing(pool), watching_children(settings, database):
             while not job.state.ended:
                 yield job
@@ -113,8 +115,9 @@ class _Pool:
         job: Job,
         shares: Sequence[Sequence[int]],
         ready: Sequence[WorkerProcess],
+        functions: Path | None,
     ) -> None:
-        self.settings, self.shares = settings, shares
+        self.settings, self.shares, self.functions = settings, shares, functions
         self.done, self.restarts = 0.0, 0
         self.workers = [*ready[: len(shares)], *(WorkerProcess() for _ in shares[len(ready) :])]
         for slot in range(len(shares)):
@@ -124,7 +127,9 @@ class _Pool:
     def _assign(self, job: Job, slot: int) -> None:
         name = f"run-{job.id}@{socket.gethostname()}/{slot}"
         self.workers[slot].assign(
-            Assignment(self.settings, name, job, self.shares[slot], len(self.shares))
+            Assignment(
+                self.settings, name, job, self.shares[slot], len(self.shares), self.functions
+            )
         )
 
     def listen(self, seconds: float) -> None:

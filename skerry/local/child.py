@@ -9,6 +9,7 @@ import sys
 from collections.abc import Generator
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
 
 from skerry._internal.gc_freeze import frozen_objects
@@ -22,6 +23,7 @@ class Request(NamedTuple):
     spec: JobSpec
     cpus: str | None
     processes: int | None
+    functions: Path | None  # The code of the graph's own ops. It must not outlast the run.
 
 
 def main() -> None:
@@ -31,12 +33,16 @@ def main() -> None:
         suppress(KeyboardInterrupt, ConnectionError, EOFError),
         Connection(int(sys.argv[1])) as caller,
     ):
+        request: Request = caller.recv()
         try:
-            with explaining_disks(), closing(_states(caller.recv())) as states:
+            with explaining_disks(), closing(_states(request)) as states:
                 for job in states:
                     caller.send(job)
         except SkerryError as error:
             caller.send(error)
+        finally:
+            if request.functions:
+                request.functions.unlink(missing_ok=True)
 
 
 def _states(request: Request) -> Generator[Job, None, None]:
@@ -52,15 +58,20 @@ def _states(request: Request) -> Generator[Job, None, None]:
             from skerry.schema.settings import Settings
             from skerry.storage.db.database import Database
             from skerry.worker.backends.devices import require_device
+            from skerry.worker.interface.functions import load_functions
             from skerry.worker.plugins.loading import load_plugins
 
         settings = Settings.load()
         require_device(parse_device(request.spec.device))
+        if request.functions:
+            load_functions(request.functions)
         load_plugins(settings.plugins)
         with closing(Database(settings.database())) as database:
             spec, _ = submission.complete(database, request.spec, None)
             job = driver.start(settings, database, spec)
-            yield from driver.drive(settings, database, job, spec, shares, workers)
+            yield from driver.drive(
+                settings, database, job, spec, shares, workers, request.functions
+            )
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """`skerry.run`: one job, here and now."""
 
+import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing, suppress
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any, Unpack
 
 from skerry._internal.terminal import say
@@ -16,8 +19,10 @@ from skerry.errors import JobError, SkerryError, UnavailableError
 from skerry.local.child import Request
 from skerry.local.store import LocalStore
 from skerry.schema import records
+from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
-from skerry.worker.graph.builder import Graph
+from skerry.worker.graph.builder import Graph, load_graph
+from skerry.worker.interface.functions import pack_functions
 
 _STOP_SECONDS = 10
 
@@ -59,10 +64,13 @@ def run(
         >>> job = skerry.run("detect", "photos/", options={"threshold": 0.7})
         >>> job.detections()
     """
-    request = Request(describe(job, {"inputs": inputs, **keys}), cpus, processes)
+    spec = describe(job, {"inputs": inputs, **keys})
     store = LocalStore(settings := Settings.load())
     named = [*settings.plugins, *map(os.fspath, plugins)]
-    with closing(_states(request, named)) as states:
+    with (
+        _functions_of(spec) as functions,
+        closing(_states(Request(spec, cpus, processes, functions), named)) as states,
+    ):
         ended = followed((Job._of(state, store) for state in states), progress)
     counts = ended.counts
     if ended.state == "failed" and not (counts.ok or counts.failed):
@@ -72,6 +80,20 @@ def run(
         why = ended.error or 'job.results(status="failed") has the causes'
         say(f"Job {ended.id} {ended.state}: {outcome}; {why}", "yellow")
     return ended
+
+
+@contextmanager
+def _functions_of(spec: JobSpec) -> Iterator[Path | None]:
+    """A private file with the code that this process has for the graph's ops, if it has any."""
+    descriptor, name = tempfile.mkstemp(prefix="skerry-functions-")
+    os.close(descriptor)
+    path, graph = Path(name), spec.graph
+    try:
+        if isinstance(graph, str) and not graph.startswith("sha256:"):
+            graph = json.loads(load_graph(graph).to_json())
+        yield path if isinstance(graph, dict) and pack_functions(json.dumps(graph), path) else None
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _states(request: Request, plugins: Sequence[str]) -> Generator[records.Job, None, None]:

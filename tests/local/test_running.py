@@ -145,3 +145,27 @@ def test_a_short_script_detects_only_in_sharp_photos_and_counts_by_camera(tmp_pa
     # The detector would have found its red box in the blurred photo too.
     boxes = skerry.load_job(job_id).to_pandas().boxes
     assert np.flatnonzero(boxes.isna()).tolist() == [2]
+
+
+def test_a_function_that_crashes_on_one_file_costs_one_row_and_an_edit_computes_anew(tmp_path):
+    write_colors(tmp_path / "photos")
+    code = """
+        import ctypes, numpy as np, skerry
+
+        @skerry.function
+        def green(image: np.ndarray) -> int:
+            if not image.any():
+                ctypes.string_at(0)
+            return int(image[0, 0, 1]) + OFFSET
+
+        image = skerry.Image("image")
+        for OFFSET, files in ((0, "photos"), (1, "photos/red.png")):
+            job = skerry.run(skerry.Graph([image], {"green": green(image)}), files, processes=1)
+            print([row["outputs"] and row["outputs"]["green"] for row in job.results()])
+    """
+
+    with script(tmp_path, code) as process:
+        out, errors = process.communicate(timeout=240)
+
+    assert out == "[None, 0, 153]\n[1]\n", errors
+    assert "2 ok, 1 failed" in errors

@@ -15,6 +15,7 @@ from skerry._internal.terminal import say
 from skerry.errors import SkerryError, UnavailableError
 from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
+from skerry.worker.interface.functions import load_functions
 from skerry.worker.machine.cores import allowed_cores as allowed_cores
 from skerry.worker.machine.cores import limit_library_threads as limit_library_threads
 from skerry.worker.machine.cores import memory_notice, share_for, usable_threads
@@ -49,6 +50,7 @@ class Assignment(NamedTuple):
     job: "Job"
     cores: Sequence[int]
     processes: int
+    functions: Path | None  # What `pack_functions` wrote for its graph.
 
 
 def shares_for(spec: JobSpec, cpus: str | None, processes: int | None) -> Sequence[Sequence[int]]:
@@ -103,11 +105,13 @@ def load_ahead(spec: JobSpec) -> None:
 
 def work(assignment: Assignment, on_idle: Callable[[], None]) -> NoReturn:
     """Pin this process, and run the job's chunks. It calls `on_idle` whenever they run out."""
-    settings, name, job, cores, processes = assignment
+    settings, name, job, cores, processes, functions = assignment
     pin(cores)
     with frozen_objects():
         from skerry.worker.jobs.runner import Runner  # Never in the parent.
 
+    if functions:
+        load_functions(functions)
     runner, worked = None, False
     threads = usable_threads(cores, processes)
     while True:
