@@ -88,6 +88,7 @@ def test_the_client_lists_erases_and_audits(teams, monkeypatch):
     teams.run(retail, upload["source"])
     client = skerry.Client("http://127.0.0.1:9")
     monkeypatch.setattr("skerry.client.connection.Connection._http", retail)
+    monkeypatch.setattr("skerry.client.projects.LONG", retail.timeout)
 
     assert [each.digest for each in client.project.uploads()] == [upload["digest"]]
     assert client.project.erase(upload["source"]).rows == 1
