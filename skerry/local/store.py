@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from skerry._internal.browser import open_browser
 from skerry._internal.terminal import say
 from skerry._internal.validation import quote
+from skerry.access.projects import DEFAULT, Actor, acting
 from skerry.analysis import data_frames
 from skerry.client import Client
 from skerry.client.job import Job, artifact_name
@@ -68,8 +69,8 @@ class LocalStore:
         return closing(Database(self._settings.database()))
 
     def starting_with(self, job_id: str) -> list[Job]:
-        """Up to two."""
-        with self._opened() as database:
+        """Up to two. As for a local command, there is only the project `default`."""
+        with acting(Actor(DEFAULT)), self._opened() as database:
             end_interrupted(self._settings, database)
             return [
                 Job._of(job, self) for job in jobs.latest(database, 2, JobFilter.parse(id=job_id))

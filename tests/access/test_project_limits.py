@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from typer.testing import CliRunner
 
+from skerry import load_job
 from skerry.access.projects import Actor, acting
 from skerry.cli import app
 from skerry.errors import ConflictError, NotFoundError, UsageError
@@ -148,6 +149,8 @@ def test_the_audit_trail_names_who_did_what_and_outlasts_the_job(teams):
     job = teams.start(ann, source)
     assert bob.get(f"/v1/jobs/{job}").json()["created_by"] == ann.name
     assert json.loads(skerry("jobs", "--json")) == []  # Local commands are in `default`.
+    with pytest.raises(NotFoundError):
+        load_job(job)
     assert bob.delete(f"/v1/jobs/{job}").status_code == 409
     for step in ("cancel", "cancel", "retry", "cancel"):
         bob.post(f"/v1/jobs/{job}/{step}")
