@@ -4,10 +4,12 @@ It reads and deletes a page at a time. Any number of beats may do so at once, an
 """
 
 import logging
+import math
 from datetime import datetime, timedelta
 from typing import Any
 
 from skerry.access.policy import confined
+from skerry.schema.schedules import GRACE
 from skerry.storage.db.background import surviving
 from skerry.storage.db.database import Database
 from skerry.storage.gc import deletion
@@ -18,6 +20,22 @@ from skerry.worker.interface.inputs import absence_test
 log = logging.getLogger(__name__)
 
 LOOK_AGAIN = timedelta(hours=1)  # At a job that was kept for a file.
+DISTRUST_SECONDS = 3600  # Of a clock that has jumped.
+
+
+class ClockWatch:
+    """A clock that is wrong for a moment must not age jobs by a month, as they would be gone."""
+
+    def __init__(self) -> None:
+        self._offset: float | None = None
+        self._trusted_from = -math.inf
+
+    def trusts(self, moment: datetime, monotonic: float) -> bool:
+        offset = moment.timestamp() - monotonic
+        if self._offset is not None and abs(offset - self._offset) > GRACE.total_seconds():
+            self._trusted_from = monotonic + DISTRUST_SECONDS
+        self._offset = offset
+        return monotonic >= self._trusted_from
 
 
 class Retention:

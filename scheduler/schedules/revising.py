@@ -118,15 +118,16 @@ def _merged(old: Any, new: Any) -> Any:
 
 def _for_a_new_model(job: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
     """A task's model is named by `model` or by its first tag. The change outranks either."""
-    if not job.get("task"):
+    if not isinstance(job.get("task"), str):
         return job
     from skerry.tasks.registry import find_task
 
     main = find_task(job["task"]).tags[0]
+    if not isinstance(networks := job.get("networks", {}), dict):
+        return job  # Its own check names that.
     if job.get("resolved"):  # A client resolved it, or it is older than revisions.
-        named = {tag: each for tag, each in job["networks"].items() if tag in _named_tags(keys)}
-        if "model" not in keys and main not in named:
-            job = job | {"model": job["networks"].get(main, {}).get("model", job.get("model"))}
+        if "model" not in keys and main not in _named_tags(keys):
+            job = job | {"model": networks.get(main, {}).get("model", job.get("model"))}
         job = _merged(job, {"resolved": None, "graph": None, "networks": None})
         job["networks"] = keys.get("networks") or {}
     if "model" in keys:

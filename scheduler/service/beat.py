@@ -23,7 +23,7 @@ from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.local.interruptions import end_interrupted
 from skerry.scheduler.schedules.firing import Firing
 from skerry.scheduler.schedules.lookback import Lookback
-from skerry.scheduler.schedules.retention import Retention
+from skerry.scheduler.schedules.retention import ClockWatch, Retention
 from skerry.scheduler.service.webhooks import Sender
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
@@ -87,13 +87,16 @@ class Beat:
     def run(self, stop: threading.Event) -> None:
         service = Service(self.broker.celery, max_interval=TICK_SECONDS)
         service.scheduler_cls = partial(_Ticker, step=self._step, stop=stop, halt=service.stop)
-        retention = Retention(self.database)
+        retention, clock = Retention(self.database), ClockWatch()
+
+        def expire(moment: datetime) -> None:
+            if clock.trusts(moment, time.monotonic()):
+                retention.apply(moment)
+
         with (
             closing(self._wakeup),
             ExitStack() as stack,
-            repeating(
-                "retention", RETENTION_SECONDS, partial(self._in_each_project, retention.apply)
-            ),
+            repeating("retention", RETENTION_SECONDS, partial(self._in_each_project, expire)),
         ):
             self._wakeup.listen()
             listening = self.broker.listen(broker.WEBHOOK_DUE, lambda _: self._wakeup.notify())

@@ -3,14 +3,17 @@
 import os
 import shutil
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 
+from skerry.access.projects import Actor, acting
 from skerry.scheduler.jobs.planner import plan
-from skerry.scheduler.schedules.retention import Retention
-from skerry.storage.jobs import jobs
+from skerry.scheduler.schedules.retention import ClockWatch, Retention
+from skerry.storage.jobs import days, jobs
 from skerry.storage.monitoring import schedule_health
 from tests.support.nights import Nights, day, tick_of, write_photo
+from tests.support.processes import wait_until
 from tests.support.schedules import history
 
 
@@ -200,3 +203,47 @@ def test_retention_leaves_an_answer_whose_files_a_later_day_has_too(nights):
     Retention(nights.database).apply(tick_of(2))
 
     assert (nights.jobs(), nights.current()) == (2, once("1 a/c 0", "2 a/c 0"))
+
+
+def test_retention_waits_for_an_hour_after_the_clock_jumps():
+    watch, start = ClockWatch(), tick_of(1)
+    readings = [(0, 0), (5, 5), (30 * 86_400, 10), (15, 15), (3600, 3600), (3700, 3700)]
+
+    trusted = [watch.trusts(start + timedelta(seconds=wall), steady) for wall, steady in readings]
+
+    assert trusted == [True, True, False, False, False, True]
+
+
+def test_beats_threads_look_back_within_each_project(nights):
+    def night(number):
+        for actor in actors:
+            with acting(actor):
+                nights.firing.tick(tick_of(number))
+                nights.lookback.start_due()
+        wait_until(lambda: not any(map(unlooked, actors)), "the lookback")
+        for _ in range(2):
+            nights.list(), nights.work()
+            for actor in actors:
+                with acting(actor):
+                    nights.firing.tick(tick_of(number))
+
+    def unlooked(actor):
+        with acting(actor), nights.database.read() as connection:
+            return days.schedules_to_look_at(connection)
+
+    actors = [Actor("default"), Actor("retail")]
+    for actor in actors:
+        with acting(actor):
+            nights.add()
+    with acting(actors[1]):
+        nights.add("second", after="cams")
+    nights.photo(1), nights.photo(2)
+    night(1)
+    nights.photo(1, "north/late")
+    night(2), night(2)
+
+    whole = once("1 north/a 0", "1 north/late 0", "2 north/a 0")
+    assert [nights.current(name) for name in ("cams", "retail/cams", "retail/second")] == [
+        whole
+    ] * 3
+    assert {message["data"]["schedule"] for message in nights.news()} == {"cams", "second"}
