@@ -120,9 +120,10 @@ def main() -> None:
         media = Path(scratch, "media")
         (media / "batch").mkdir(parents=True)
         write_model(model := media / "net.onnx")
-        (first := media / "batch/0.jpg").write_bytes(photo(0))
-        for number in range(1, 50 * count * os.cpu_count()):
-            os.link(first, media / f"batch/{number}.jpg")
+        for core in range(os.cpu_count()):
+            (first := media / f"batch/{core}.jpg").write_bytes(photo(0))
+            for number in range(1000 + 80 * count):
+                os.link(first, media / f"batch/{core}-{number}.jpg")
         os.environ.update(
             SKERRY_HOME=f"{scratch}/home",
             SKERRY_MEDIA_ROOTS=str(media),

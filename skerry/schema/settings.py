@@ -4,6 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -107,8 +109,14 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls) -> "Settings":
+        """Parsing takes milliseconds, so it is done again only if the variables have changed."""
+        ours = (name for name in os.environ if name.upper().startswith(("SKERRY_", "HOME")))
+        variables = tuple((name, os.environ[name]) for name in ours)
+        here = None
+        with suppress(OSError):  # Relative paths start from it.
+            here = Path.cwd()
         try:
-            return cls()
+            return _parsed(variables, here)
         except ValidationError as error:
             field, _, problem = explain(error).partition(":")
             raise UsageError(f"SKERRY_{field.upper()}:{problem}") from None
@@ -228,3 +236,8 @@ class Settings(BaseSettings):
             return service
         except (OSError, ValidationError):
             return None
+
+
+@lru_cache(maxsize=1)
+def _parsed(variables: tuple[tuple[str, str], ...], here: Path | None) -> Settings:
+    return Settings()

@@ -7,10 +7,18 @@ a while after it was last wanted, and whoever is about to refer to one renews it
 from collections.abc import Callable, Collection, Container
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, select, update
 
 from skerry.storage.db.database import Clock, Database, insert_new
 from skerry.storage.tables import BlobKind, BlobRow
+
+# Built once, since building a statement costs more than running it.
+_USE = (
+    update(BlobRow)
+    .where(BlobRow.kind == bindparam("of_kind"), BlobRow.digest == bindparam("of_digest"))
+    .values(used=Clock())
+)
+_RENEW, _COMPLETE = _USE.returning(BlobRow.complete, BlobRow.parts), _USE.values(complete=True)
 
 
 def _this(kind: BlobKind, digest: str) -> ColumnElement[bool]:
@@ -19,17 +27,16 @@ def _this(kind: BlobKind, digest: str) -> ColumnElement[bool]:
 
 def add(connection: Connection, kind: BlobKind, digest: str, size: int, **more: Any) -> bool:
     """List a blob, or renew it. Returns whether all its bytes are stored."""
-    row = {"kind": kind, "digest": digest, "size": size, "used": Clock(), **more}
+    row = {"kind": kind, "digest": digest, "size": size, **more}
     while True:  # A collection may take the old row between the two statements.
-        connection.execute(insert_new(connection, BlobRow).values(row))
+        connection.execute(insert_new(connection, BlobRow).values(used=Clock()), row)
         if (found := renew(connection, kind, digest)) is not None:
             return bool(found.complete)
 
 
 def renew(connection: Connection, kind: BlobKind, digest: str) -> Any:
     """Keep a blob from being collected. Returns its row, or None."""
-    renewal = update(BlobRow).where(_this(kind, digest)).values(used=Clock())
-    return connection.execute(renewal.returning(BlobRow.complete, BlobRow.parts)).first()
+    return connection.execute(_RENEW, {"of_kind": kind, "of_digest": digest}).first()
 
 
 def renew_all(connection: Connection, kind: BlobKind, digests: Collection[str]) -> set[str]:
@@ -44,8 +51,7 @@ def renew_all(connection: Connection, kind: BlobKind, digests: Collection[str]) 
 
 
 def complete(connection: Connection, kind: BlobKind, digest: str) -> None:
-    stored = update(BlobRow).where(_this(kind, digest)).values(complete=True, used=Clock())
-    connection.execute(stored)
+    connection.execute(_COMPLETE, {"of_kind": kind, "of_digest": digest})
 
 
 def has(database: Database, kind: BlobKind, digest: str) -> bool:

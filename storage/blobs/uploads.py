@@ -83,7 +83,7 @@ def keep_named(database: Database, locations: Iterable[str | None]) -> None:
 def _renew_media(database: Database, digests: Collection[str]) -> set[str]:
     if not digests:
         return set()
-    with database.write() as connection:
+    with database.write(outlasts_machine=False) as connection:
         return catalog.renew_all(connection, BlobKind.UPLOAD, digests)
 
 

@@ -71,6 +71,7 @@ _LOCKED = (
     .where(JobRow.id == bindparam("job"), JobRow.state.in_(ACTIVE))
     .with_for_update(key_share=True)
 )
+_ADD = insert(JobRow)
 _CHANGE = update(JobRow).where(JobRow.id == bindparam("job"))
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), _OPEN))
@@ -143,32 +144,31 @@ def add(
     highest = (
         spec.priority if policy is None or policy.max_priority is None else policy.max_priority
     )
-    connection.execute(
-        (insert(JobRow) if key is None else insert_new(connection, JobRow)).values(
-            id=job_id,
-            project=project,
-            created_by=maker,
-            idempotency_key=key and key.text,
-            request_digest=key and key.request,
-            name=spec.name or job_id,
-            state=JobState.QUEUED,
-            device=spec.device,
-            priority=min(spec.priority, highest),  # A schedule may be older than the limit.
-            queue=queue,
-            schedule=schedule,
-            day=spec.day,
-            model=storable(", ".join(models)) or None,
-            export_to=place,
-            export_turn=place and export_places.draw_turn(connection, place),
-            graph_digest=spec.graph,
-            files=files or None,
-            roles=dict(roles) or None,
-            reach=policy and policy.model_dump(),
-            spec=fields,
-            secrets=Secrets.ALL if url_secrets.may_have_secrets(fields) else None,
-            created_at=now(),
-        )
-    )
+    row = {
+        "id": job_id,
+        "project": project,
+        "created_by": maker,
+        "idempotency_key": key and key.text,
+        "request_digest": key and key.request,
+        "name": spec.name or job_id,
+        "state": JobState.QUEUED,
+        "device": spec.device,
+        "priority": min(spec.priority, highest),  # A schedule may be older than the limit.
+        "queue": queue,
+        "schedule": schedule,
+        "day": spec.day,
+        "model": storable(", ".join(models)) or None,
+        "export_to": place,
+        "export_turn": place and export_places.draw_turn(connection, place),
+        "graph_digest": spec.graph,
+        "files": files or None,
+        "roles": dict(roles) or None,
+        "reach": policy and policy.model_dump(),
+        "spec": fields,
+        "secrets": Secrets.ALL if url_secrets.may_have_secrets(fields) else None,
+        "created_at": now(),
+    }
+    connection.execute(_ADD if key is None else insert_new(connection, JobRow), row)
     # Of two that race, the second's INSERT waits, and then does nothing.
     if key is not None and (first := key.holder(connection) or job_id) != job_id:
         return first
@@ -339,7 +339,7 @@ def move(
 
 
 def _note_end(connection: Connection, job_id: str) -> None:
-    job = connection.execute(_REPORT.where(JobRow.id == job_id)).one()
+    job = connection.execute(_ONE, {"job": job_id}).one()
     if job.queue is not None and job.spec.get("webhook"):
         deliveries.add(connection, job_id, f"job.{job.state}", _record(job))
     url_secrets.forget_inputs(connection, job)

@@ -79,7 +79,8 @@ def add_sources(
         job_sources.Entry(name, (fingerprints or {}).get(name), *source_columns.split(columns))
         for name, columns in sources.items()
     ]
-    with database.write() as connection:
+    # Sources that a crash takes back are listed again.
+    with database.write(outlasts_machine=not sources) as connection:
         if (before := _among_listers(connection, job_id)) is None:
             return False
         new = job_sources.add(connection, before.key, before.sources, entries, addresses or {})

@@ -105,6 +105,7 @@ class Pipelines:
         self._uncalibrated: dict[str, Uncalibrated] = {}  # That of the last job at int8.
         self._obtained: dict[tuple[str, ...], Obtained] = {}  # For the last few jobs.
         self._drawn: object = None  # The last job, with its networks, whose plan was found stored.
+        self._svg: tuple[IR, str] | None = None  # The last that was drawn. Small jobs share it.
         note_code(context)
 
     def for_job(
@@ -177,7 +178,9 @@ class Pipelines:
                 {"name": i.name, "backend": i.backend, "nodes": [node.name for node in i.nodes]}
                 for i in plan.islands
             ]
-            plans.keep(self.database, lease.job_id, pipeline.networks, overview(plan), islands)
+            if self._svg is None or self._svg[0] is not plan:
+                self._svg = plan, overview(plan)
+            plans.keep(self.database, lease.job_id, pipeline.networks, self._svg[1], islands)
 
     def _to_calibrate(self, int8: JobCalibration) -> Uncalibrated:
         spec = int8.spec
