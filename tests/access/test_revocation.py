@@ -78,7 +78,7 @@ def test_an_export_is_cut_and_spoiled(service, monkeypatch, by_link):
     answer = call(service, "GET", path, passed=revoker(service))
 
     assert text_of(answer).count(b"row\n") == 1
-    assert text_of(answer).endswith(b"incomplete.")
+    assert b"incomplete. unauthorized: " in text_of(answer).splitlines()[-1]
     assert answer[-1]["more_body"]
 
 
