@@ -43,7 +43,7 @@ def protect_job(
 
     protect(destination, spec)
     if destination.local:
-        named = [(job_file, "the job file"), *((p, "a plugin") for p in plugins)]
+        named = [(str(job_file), "the job file"), *((p, "a plugin") for p in plugins)]
         refuse_among(destination.local, named)
 
 
