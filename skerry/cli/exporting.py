@@ -85,7 +85,7 @@ def write(
     on_stop_signals(signal.default_int_handler)  # So that the draft is removed.
     if _is_client(reader):
         format = destination.format.name
-        reader.export(job, destination.path, format=format, limit=limit, **conditions)
+        reader.export(job.id, destination.path, format=format, limit=limit, **conditions)
         return
     from skerry.scheduler.exports import saving
     from skerry.schema.records import ResultFilter

@@ -4,7 +4,7 @@ import io
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol
 
 from skerry._internal import notebooks
 from skerry.analysis import data_frames
@@ -59,7 +59,7 @@ class Job(records.Job):
     __slots__ = ("_kept_in",)  # Not a field, so that it is neither compared nor pickled.
 
     @classmethod
-    def _of(cls, record: records.Job, store: JobStore) -> Self:
+    def _of(cls, record: records.Job, store: JobStore) -> "Job":
         job = cls.model_construct(**dict(record))
         object.__setattr__(job, "_kept_in", store)
         return job

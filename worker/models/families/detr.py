@@ -125,9 +125,8 @@ class Detr(RtDetr):
             timm_weights.import_timm(f"a DETR on {name}")
             return {}
         config = {key: value for key, value in config.items() if "backbone" not in key}
-        resnet = transformers.ResNetConfig(
-            **timm_weights.RESNETS[name] | {"out_features": ["stage4"]}
-        )
+        layers: dict[str, Any] = timm_weights.RESNETS[name] | {"out_features": ["stage4"]}
+        resnet = transformers.ResNetConfig(**layers)
         weights = timm_weights.read_weights(folder)
         return {
             "config": transformers.DetrConfig(**config, backbone_config=resnet),
