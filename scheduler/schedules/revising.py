@@ -54,7 +54,7 @@ def changed(
     if keys.keys() <= BESIDE_THE_RESULTS:
         spec = _with_job(spec, JobSpec.parse(_merged(last.spec["job"], keys)))
         if keys or changes.given().keys() & {"dataset", *_OF_AFTER}:
-            bare = {"networks": {}, "values": {}, "options": {}}  # Those are stored already.
+            bare: dict[str, Any] = {"networks": {}, "values": {}, "options": {}}  # Stored already.
             submission.check_access(spec.job.model_copy(update=bare), policy)
             _check_surroundings(database, spec, policy)
         return Checked(spec, None, files, policy, asked)
@@ -207,7 +207,7 @@ def _check_surroundings(
     uploads.keep_named(database, spec.job.inputs)
     if spec.after is not None:
         job = job.model_copy(update={"inputs": _upstream_inputs(database, spec)})
-    _check_columns(job, "expect.each", filter(None, [job.expect and job.expect.each]))
+    _check_columns(job, "expect.each", filter(None, [job.expect.each if job.expect else None]))
     check_export(job, roles, policy, scheduled=True)
 
 

@@ -131,7 +131,7 @@ class Schedules(ScheduleResults):
     def __init__(self, connection: Connection) -> None:
         self._connection, self._request = connection, connection.request
 
-    def add(
+    def add(  # type: ignore[misc]  # Here `name` is the schedule's, and not the job's key.
         self,
         name: str,
         job: Location | Graph | Mapping[str, Any],

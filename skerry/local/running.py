@@ -66,7 +66,7 @@ def run(
     """
     spec = describe(job, {"inputs": inputs, **keys})
     store = LocalStore(settings := Settings.load())
-    named = [*settings.plugins, *map(os.fspath, plugins)]
+    named = [*settings.plugins, *(os.fspath(plugin) for plugin in plugins)]
     with (
         _functions_of(spec) as functions,
         closing(_states(Request(spec, cpus, processes, functions), named)) as states,

@@ -85,8 +85,9 @@ def _erase_results(database: Database, artifacts: ArtifactStore, digest: str) ->
             named.update(connection.scalars(select(ReferenceRow.digest).filter_by(**made)))
         while holders:  # One at a time, since no transaction may lock two jobs.
             with database.write() as connection:
-                rows += _take_from(connection, *holders[0], set_id)
-                changed.add(holders[0][0])
+                job_id, job_key = holders[0]
+                rows += _take_from(connection, job_id, job_key, set_id)
+                changed.add(job_id)
                 holders = run(connection, _HOLDERS, part=part_of(set_id), set=set_id).all()
                 if not holders:
                     _drop(connection, set_id)

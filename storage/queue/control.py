@@ -58,7 +58,11 @@ def retry(
         unfinished = select(ChunkRow.id).where(ChunkRow.job_id == job_id, _OPEN, ended)
         connection.execute(unfinished.order_by(ChunkRow.id).with_for_update()).all()
         lacking = (JobRow.state != JobState.SUCCEEDED) | (JobRow.failed > 0)
-        afresh = {"error": None, "listing_expires": 0.0, "retries": JobRow.retries + 1}
+        afresh: dict[str, Any] = {
+            "error": None,
+            "listing_expires": 0.0,
+            "retries": JobRow.retries + 1,
+        }
         if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
             row = jobs.lock_active(connection, job_id)
             audit.note(connection, "retry", "job", job_id, project=row.project)

@@ -218,7 +218,7 @@ class _Search:
     """Built once, since building a statement costs more than running it."""
 
     def __init__(self, among: ColumnElement[bool], *, fair: bool = False) -> None:
-        order = (
+        order: tuple[Any, ...] = (
             JobRow.priority.desc(),
             JobRow.id != bindparam("prefer"),
             *(shares.IN_TURN if fair else ()),

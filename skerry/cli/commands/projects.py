@@ -69,7 +69,7 @@ def set_limits(
         "max_priority": max_priority,
         "upload_room_mb": upload_room_mb,
     }
-    limits = {key: value for key, value in given.items() if value is not None}
+    limits: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     for limit in _split(unset or []):
         if (key := limit.replace("-", "_")) not in given or key in limits:
             raise UsageError(f"--unset: give one of {', '.join(_LIMITS)} that is not also set")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -150,7 +150,7 @@ def submit(
         read = on_dataset(spec, dataset, day, inputs, to_run=False)
         exporting.protect_job(destination, read, Path(job))
     client = Client()
-    fields = dict(spec) | ({} if priority is None else {"priority": priority})
+    fields: dict[str, Any] = dict(spec) | ({} if priority is None else {"priority": priority})
     for entry in metadata or ():
         if "=" not in entry:
             raise typer.BadParameter("give KEY=VALUE, such as order=17", param_hint="--metadata")

@@ -92,8 +92,9 @@ class Executable:
             for island in some:
                 guards = island.nodes[0].guards
                 errors = [error for some, error in self.plan.unfit.items() if some <= guards]
-                program: Program = partial(_refuse, *errors[:1])
-                if not errors:
+                if errors:
+                    program: Program = partial(_refuse, errors[0])
+                else:
                     program = backends[island.backend].compile(island, self.plan)
                 batch_program = program if isinstance(program, BatchProgram) else None
                 yield Stage(island, program, batch_program, (island.name, island.backend))
