@@ -10,7 +10,9 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 from skerry._internal.validation import quote, suggest
 from skerry.access.policy import AccessPolicy
 from skerry.errors import ConflictError, NotFoundError, UsageError
+from skerry.schema.export_formats import Destination
 from skerry.schema.schedules import RunState, ScheduleSpec, is_name
+from skerry.schema.selections import ExportSpec
 from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.blobs.references import Holder
@@ -76,6 +78,7 @@ def save(
     if spec.dataset is not None:
         datasets.find(connection, spec.dataset, lock=True)
     _refuse_circle(connection, spec)
+    _refuse_shared_export(connection, spec)
     if new.document is not None:
         graphs.add(connection, str(spec.job.graph), new.document)
     if replaces is None:
@@ -116,6 +119,26 @@ def _refuse_circle(connection: Connection, spec: ScheduleSpec) -> None:
             raise UsageError(f"after: that would make a circle: {' after '.join([*path, after])}")
         path.append(after)
         after = lock(connection, after).upstream
+
+
+def _refuse_shared_export(connection: Connection, spec: ScheduleSpec) -> None:
+    if spec.job.export is None:
+        return
+    mine = _files_written(spec.job.export, spec.name)
+    others = select(ScheduleRow.name, ScheduleRow.spec).where(~_named(spec.name))
+    for name, other in connection.execute(others).all():
+        export = other.get("job", {}).get("export")
+        if export and mine & _files_written(ExportSpec.model_validate(export), name):
+            raise ConflictError(
+                f"export.to: the schedule {name} writes there, and each would replace the "
+                "other's rows. Name a place of its own"
+            )
+
+
+def _files_written(export: ExportSpec, schedule: str) -> set[str]:
+    """On two sample days. The schedule's name stands in for its jobs' ids, which none shares."""
+    places = (export.filled(schedule, day).to for day in (date(2027, 1, 2), date(2027, 11, 22)))
+    return {str(Destination.partition(place, export.format).path) for place in places}
 
 
 def revisions(connection: Connection, name: str) -> Sequence[Any]:
