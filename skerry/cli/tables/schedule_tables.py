@@ -119,8 +119,10 @@ def show_revisions(schedule: Schedule, revisions: Sequence[Revision], as_json: b
     table = new_table("revision", "made", "models", "changes")
     for each in revisions:
         back = [f"back to revision {each.restores}"] if each.restores else []
-        changes = "\n".join([*back, *each.changes]) or "added" * (each.number == 1)
-        add_row(table, each.number, _moment(schedule, each.created_at), _models(each), changes)
+        first, *more = [*back, *each.changes] or ["added" * (each.number == 1)]
+        add_row(table, each.number, _moment(schedule, each.created_at), _models(each), first)
+        for change in more:
+            add_row(table, "", "", "", change)
     print_table(table)
 
 
