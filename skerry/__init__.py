@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from skerry.local.store import load_job
     from skerry.schema.detections import Detection
     from skerry.schema.job import Network
+    from skerry.schema.projects import AuditEntry, Erased, Project, StoredUpload
     from skerry.schema.records import (
         Answer,
         Collected,
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
         Summary,
         Worker,
     )
-    from skerry.schema.schedules import Dataset, Run, RunState, Schedule
+    from skerry.schema.schedules import Dataset, Revision, Run, RunState, Schedule, ScheduleDay
     from skerry.worker.compile import compile
     from skerry.worker.graph.builder import Graph, load_graph
     from skerry.worker.graph.ir.conditions import when
@@ -59,6 +60,7 @@ __all__ = [
     "AccessError",
     "Answer",
     "Array",
+    "AuditEntry",
     "Client",
     "Collected",
     "ConflictError",
@@ -66,6 +68,7 @@ __all__ = [
     "Detection",
     "Diff",
     "DiskFullError",
+    "Erased",
     "ForbiddenError",
     "Frame",
     "Graph",
@@ -81,14 +84,18 @@ __all__ = [
     "OpError",
     "Opaque",
     "PolicyError",
+    "Project",
     "Queue",
     "Result",
+    "Revision",
     "Run",
     "RunState",
     "Scalar",
     "Schedule",
+    "ScheduleDay",
     "SkerryError",
     "SkippedFile",
+    "StoredUpload",
     "Summary",
     "Tensor",
     "TooLargeError",
@@ -127,7 +134,15 @@ _HOMES = {
         "Summary",
         "Worker",
     ),
-    "skerry.schema.schedules": ("Dataset", "Run", "RunState", "Schedule"),
+    "skerry.schema.projects": ("AuditEntry", "Erased", "Project", "StoredUpload"),
+    "skerry.schema.schedules": (
+        "Dataset",
+        "Revision",
+        "Run",
+        "RunState",
+        "Schedule",
+        "ScheduleDay",
+    ),
     "skerry.client": ("Client",),
     "skerry.client.job": ("Job",),
     "skerry.local.running": ("run",),

@@ -134,7 +134,9 @@ def test_an_interrupted_run_goes_on_where_it_stopped(write_job, rows, reader, tm
     assert len(reader.jobs(9)) == 1
     assert means_of(rows()) == expected
     assert 0 < len(before) < 80
-    assert all(row in rows() for row in before)  # Down to their timings, so they did not run again.
+    exported = {row["source"]: row for row in rows()}
+    # Down to their timings, so they did not run again.
+    assert all(row.items() <= exported[row["source"]].items() for row in before)
 
 
 def means_in(tmp_path, count):

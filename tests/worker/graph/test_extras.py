@@ -62,9 +62,12 @@ def test_key_points_have_a_role_only_in_step_with_the_boxes():
 
 
 def test_key_points_of_a_crop_are_not_taken_for_the_sources():
-    outputs = {"points": poses(CROPPED)[3], "boxes": detect()[0]}
+    small, placement = ops.letterbox(CROPPED, size=(64, 64))
+    found = ops.decode_ultralytics_pose(placement, ops.infer("pose", small), class_count=1)
+    outputs = {"points": found[3], "plugins": poses(CROPPED)[3], "boxes": detect()[0]}
 
     assert roles(outputs) == [("boxes", "boxes")]
+    assert ("plugins", "keypoints") in roles(outputs, plugins="keypoints")
     with pytest.raises(JobError, match="these keypoints were found on a resized or cropped"):
         roles(outputs, points="keypoints")
     with pytest.raises(JobError, match="masks must be an array of mask"):
