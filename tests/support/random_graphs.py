@@ -122,6 +122,7 @@ def random_graph(seed, calls=8):
             pool.append((skerry.constant(data, value.bare()), described(value, data)))
     functions = [f for _, f in sorted(built_in_ops().items()) if not f.op.signature.takes_network]
     functions.remove(built_in_ops()["desync"])  # Most uses of its result would be illegal.
+    functions = [f for f in functions if not f.op.traits.loop]  # These are legal only in pairs.
     made = []
     while len(made) < calls:
         function = rng.choice(functions)

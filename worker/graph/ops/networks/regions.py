@@ -59,7 +59,6 @@ def gather(region: Opaque, *values: Array | Tensor | Scalar | Opaque) -> tuple[I
     points, polygons, key points and masks are moved from the region's pixels to the image's. A
     region with nothing inside the image gives nothing.
     """
-    require(region.of == "any", f"region must be the second result of each_region, got {region}")
     require_in_step(*(value for value in values if isinstance(value, Array)))
     items = (value.item if isinstance(value, Array) else value for value in values)
     return Array(of="int"), *(Array(of=item) for item in items)
