@@ -22,6 +22,7 @@ from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import days, jobs, runs
 from skerry.storage.jobs.runs import NewRun
 from skerry.storage.schedules import schedules
+from skerry.storage.schedules.mishaps import went_wrong
 from skerry.worker.interface.broker import queue_of
 
 log = logging.getLogger(__name__)
@@ -189,17 +190,7 @@ def _follow(connection: Connection, spec: ScheduleSpec) -> None:
         wanted.add(day)
     if wanted:
         recent = days.between(connection, spec.name, max(wanted) - timedelta(days=spec.lookback))
-        wanted.update(each.day for each in recent if went_wrong(each))
+        wanted.update(each.day for each in recent if went_wrong(connection, each))
     unfinished = runs.unfinished(connection, spec.name)
     wanted -= {run.day for run in unfinished if run.state == RunState.WAITING}
     runs.add(connection, spec.name, [NewRun("after", None, day, day) for day in sorted(wanted)])
-
-
-def went_wrong(day: Any) -> bool:
-    """Whether its latest run deserves another, though no file has changed.
-
-    Most items fail, in a job that does not, when a mount goes while they run.
-    """
-    if day.state in (RunState.FAILED, RunState.CANCELLED):
-        return True
-    return bool(day.state == RunState.WARNING and day.failed > day.ok)

@@ -14,7 +14,7 @@ from skerry.access.policy import AccessPolicy, confined
 from skerry.access.projects import stored_name
 from skerry.errors import SkerryError
 from skerry.scheduler.jobs.day_listing import DayListing
-from skerry.scheduler.schedules.firing import limits, on_day, went_wrong, whole_job
+from skerry.scheduler.schedules.firing import limits, on_day, whole_job
 from skerry.schema.date_templates import is_dated
 from skerry.schema.schedules import ScheduleSpec
 from skerry.storage.db.background import surviving
@@ -22,6 +22,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.jobs import days, runs
 from skerry.storage.jobs.runs import NewRun
 from skerry.storage.schedules import schedules
+from skerry.storage.schedules.mishaps import went_wrong
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +71,15 @@ class Lookback:
         job = whole_job(row, spec)
         if not is_dated(job.inputs):
             return False, False
+        with self._database.read() as connection:
+            is_wrong = went_wrong(connection, day)
         listing = DayListing(self._database, on_day(job, day.day), job.inputs, spec.settle_seconds)
         try:
             with confined(limits(row, self._policy)):
                 for _ in listing.entries():
                     pass
                 is_changed = listing.digest != day.listing
-                if is_changed or went_wrong(day):
+                if is_changed or is_wrong or day.owed:
                     listing.check_mounts(row.name, day.day)
         except (SkerryError, OSError) as error:
             # The tick's own run raises the alarm. This day keeps its answer until it can be read.
@@ -84,4 +87,4 @@ class Lookback:
             return False, True
         # With no listing to compare with, a day that has no files now is left as it is.
         is_changed &= bool(day.listing or listing.files)
-        return is_changed or went_wrong(day), bool(listing.deferred or listing.lost)
+        return is_changed or is_wrong, bool(listing.deferred or listing.lost)

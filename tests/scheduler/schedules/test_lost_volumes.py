@@ -1,0 +1,51 @@
+"""One of several volumes is away, for longer than the lookback."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.nights import day, tick_of, write_photo
+
+
+def whole(*numbers):
+    return Counter(f"{n} {camera}/a 0" for n in numbers for camera in ("north", "south"))
+
+
+def test_the_days_of_a_lost_input_are_mended_however_old(nights):
+    south, away = nights.folder / "other/south", nights.folder / "away"
+    for number in range(1, 6):
+        nights.photo(number), write_photo(south / f"{day(number)}/a.png", 0)
+    nights.add(job={"inputs": [f"{nights.cams}/north/{{date}}", f"{south}/{{date}}"]}, lookback=1)
+
+    south.rename(away)
+    assert [nights.night(n) for n in (1, 2, 3)] == [["warning 1"], ["warning 2"], ["warning 3"]]
+    away.rename(south)
+    nights.night(4)
+
+    assert nights.current() == whole(1, 2, 3, 4)
+
+
+def test_files_that_went_away_during_a_run_are_read_the_next_night(nights):
+    nights.add()
+    for number in (1, 2):
+        nights.photo(number), nights.photo(number, "south/a")
+    nights.moment = tick_of(1)
+    nights.fire(), nights.list()
+    (nights.cams / "south").rename(nights.folder / "away")
+    nights.settle()
+    (nights.folder / "away").rename(nights.cams / "south")
+
+    assert nights.night(2) == ["succeeded 2", "succeeded 1"]
+    assert nights.current() == whole(1, 2)
+
+
+@pytest.mark.parametrize(("name", "more_runs"), [("corrupt", 0), ("missing", 1)])
+def test_a_file_that_fails_for_good_is_not_tried_every_night(nights, name, more_runs):
+    good = nights.photo(1)
+    nights.photo(1, "north/corrupt", None)
+    (nights.cams / f"{day(1)}.txt").write_text(f"{good}\n{good.with_stem(name)}\n")
+    nights.add(job={"inputs": f"{nights.cams}/{{date}}.txt"})
+
+    events = [event for number in (1, 2, 3, 4) for event in nights.night(number)]
+
+    assert events.count("succeeded 1") == 1 + more_runs
