@@ -62,7 +62,7 @@ def _job_in(form: FormData, resources: Resources) -> JobRequest:
             _put(keys, name, _value(name, value, resources))
     own = keys.get("inputs", [])
     inputs = [*(own if isinstance(own, list) else [own]), *inputs]
-    digests = [f"sha256:{hashlib.file_digest(each.file, 'sha256').hexdigest()}" for each in files]  # type: ignore[arg-type]
+    digests = [f"sha256:{hashlib.file_digest(each.file, 'sha256').hexdigest()}" for each in files]  # type: ignore[call-overload]
     inputs += map(upload_source, digests, (str(each.filename) for each in files))
     try:
         job = validated(JobRequest, keys | {"inputs": inputs})

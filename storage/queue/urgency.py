@@ -3,7 +3,7 @@
 That is one of a higher priority or, among equals, a small one that a request is waiting for.
 """
 
-from sqlalchemy import ColumnElement, case, literal_column, update
+from sqlalchemy import ColumnElement, Integer, case, literal_column, update
 
 from skerry.storage.db.database import Clock, Database
 from skerry.storage.jobs import jobs
@@ -11,7 +11,7 @@ from skerry.storage.tables import JobRow
 
 MOST_SOURCES = 32  # Waiting for a larger job does not put it ahead.
 
-_ZERO, _ONE = literal_column("0"), literal_column("1")
+_ZERO, _ONE = literal_column("0", Integer), literal_column("1", Integer)
 _IS_SMALL = JobRow.listed & (JobRow.sources <= literal_column(str(MOST_SOURCES)))
 AWAITED: ColumnElement[int] = case(
     ((JobRow.awaited_until > Clock()) & _IS_SMALL, _ONE), else_=_ZERO

@@ -5,17 +5,21 @@ import io
 import json
 import pickle
 import tarfile
+from contextlib import closing
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from sqlalchemy import literal
+from sqlalchemy import update
 
 import skerry
+from skerry.schema.settings import Settings
 from skerry.schema.uploads import stamp_of
-from skerry.storage.blobs import catalog, files, uploads
+from skerry.storage.blobs import files, uploads
+from skerry.storage.db.database import Database
 from skerry.storage.gc import references
+from skerry.storage.tables import BlobRow
 from tests.support import gapi
 from tests.support.models import channel_means, mix_channels
 
@@ -160,9 +164,9 @@ def test_gc_spares_what_is_fresh_or_needed_and_takes_the_rest(client, http, tmp_
 
 
 def test_gc_spares_an_idle_upload_that_a_job_names_while_it_collects(client, http, monkeypatch):
-    monkeypatch.setattr(catalog, "Clock", lambda: literal(0.0))
     digest = http.post("/v1/media", content=b"idle").json()["digest"]
-    monkeypatch.setattr(catalog, "Clock", lambda: literal(2 * uploads.GRACE_SECONDS))
+    with closing(Database(Settings.load().database())) as database, database.write() as connection:
+        connection.execute(update(BlobRow).values(used=BlobRow.used - 2 * uploads.GRACE_SECONDS))
     assert client.gc(dry_run=True).uploads == 1
     look = references.needed
 
