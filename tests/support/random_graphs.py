@@ -22,6 +22,9 @@ def draw_inputs(rng):
     def floats(*shape):
         return noise.random(shape, np.float32)
 
+    def corners(x, y, w, h):
+        return [(x, y), (x + w, y), (x + w, y + h), (x, y + h)]
+
     nv12 = skerry.Frame("NV12", [pixels(height, width), pixels(height // 2, width // 2, 2)])
     boxes = [(rng.randrange(6), rng.randrange(4), rng.randint(1, 9), 3) for _ in range(3)]
     inputs = [
@@ -37,6 +40,11 @@ def draw_inputs(rng):
         (skerry.Array("scores", of="float"), [0.9, 0.25, 0.5]),
         (skerry.Array("classes", of="int"), [1, 0, 1]),
         (skerry.Array("points", of="point"), [(1, 1), (6, 2), (4, 7), (0, 5)]),
+        (skerry.Array("polygons", of="polygon"), [corners(*box) for box in boxes]),
+        (skerry.Array("words", of="string"), ["cat", "dog", "cat"]),
+        (skerry.Tensor("affine"), np.eye(2, 3) + floats(2, 3) / 4),
+        (skerry.Tensor("perspective"), np.eye(3) + floats(3, 3) / 100),
+        (skerry.Tensor("table"), pixels(256)),
         (skerry.Array("tensors", of="tensor"), [floats(1, 6) for _ in boxes]),
     ]
     return {placeholder.origin: (placeholder, data) for placeholder, data in inputs}

@@ -33,6 +33,7 @@ def box_prompts(
 
     Each is a 1x1x4 tensor of left, top, right and bottom in the network's pixels.
     """
+    require(region.of == "any", f"region must be the second result of each_region, got {region}")
     require_placement(placement)
     require_in_step(boxes, windows)
     return Array(of=Tensor(shape=(1, 1, 4), dtype="float32")), Array(of="int")
