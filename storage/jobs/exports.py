@@ -7,7 +7,7 @@ the job, which raises the alarm. The attempts go on, and one that succeeds makes
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, and_, select, update
 
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, now
@@ -40,7 +40,7 @@ class Attempt:
 
     @property
     def _held(self) -> ColumnElement[bool]:
-        return (Place.place == self.place.place) & (Place.token == self.place.token)
+        return and_(Place.place == self.place.place, Place.token == self.place.token)
 
     def change_place(self, database: Database, **values: Any) -> bool:
         """Renew the lease, too. Returns False if it is lost."""
@@ -79,11 +79,11 @@ def claim(database: Database, lease_seconds: float, job_id: str | None = None) -
 
 def _still(attempt: Attempt) -> ColumnElement[bool]:
     """The job has not been cancelled or retried, and no later attempt has begun."""
-    return (
-        (JobRow.id == attempt.job.id)
-        & JobRow.export_due.is_not(None)
-        & (JobRow.retries == attempt.job.retries)
-        & (JobRow.export_attempts == attempt.job.export_attempts)
+    return and_(
+        JobRow.id == attempt.job.id,
+        JobRow.export_due.is_not(None),
+        JobRow.retries == attempt.job.retries,
+        JobRow.export_attempts == attempt.job.export_attempts,
     )
 
 
