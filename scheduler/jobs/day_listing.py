@@ -16,6 +16,7 @@ from skerry.schema.job import JobSpec
 from skerry.schema.path_fields import fields_in
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import days, job_sources, runs
+from skerry.storage.jobs.expectations import MEMORY
 from skerry.storage.queue import source_columns
 from skerry.storage.schedules import schedules
 from skerry.storage.tables.encoding import storable
@@ -42,7 +43,7 @@ class DayListing:
         self, database: Database, job: JobSpec, templates: Sequence[str], settle_seconds: float
     ) -> None:
         self._database, self._job, self._settle = database, job, settle_seconds
-        self._mounts, self._each = Mounts(templates), job.expect and job.expect.each
+        self._mounts, self._each = Mounts(templates), job.expect.each if job.expect else None
         self._fields = {*fields_in(job.inputs), *filter(None, [self._each])}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._seen: set[int] = set()  # The hashes of the sources' names, which take less room.
@@ -102,29 +103,40 @@ class DayListing:
     def check_mounts(self, schedule: str, when: date) -> None:
         """After the listing. Raises JobError if the day's answer would lose files that may exist.
 
-        For a day with no answer and no files, the last answer shows where there used to be some.
+        The last whole answer shows where there used to be files. A volume of those that is away
+        fails a day that has no files, and is `lost` to one that has some.
         """
         self.lost = self._mounts.missing_roots()
         if self.lost and not self._seen:
             raise JobError("; ".join(self.lost[:_GAPS_SHOWN]))
         with self._database.read() as connection:
             day = days.find(connection, schedule, when)
-            other_day = days.latest(connection, schedule, answered=True)
-        is_own = day is not None and day.live_job is not None
-        earlier = day if is_own else None if self._seen else other_day
+            usual = days.last_whole(connection, schedule)
+        if day is not None and day.live_job is not None:
+            self._check_answer(day)
+            if not self._seen or (usual and usual.day == when):
+                return
+        if usual and (not self._seen or usual.day >= when - MEMORY):
+            local = (source for source in self._sources_of(usual) if not is_remote(source))
+            doubts = dict.fromkeys(filter(None, map(self._mounts.doubt, local)))
+            if doubts and not self._seen:
+                raise JobError(next(iter(doubts)))
+            self.lost = list(dict.fromkeys([*self.lost, *doubts]))
+
+    def _check_answer(self, day: Any) -> None:
         unlisted = tuple(re.split(r"[*?\[{]", source)[0] for source in self._unlisted)
-        for source in self._sources_of(earlier):
-            if is_own and source.startswith(unlisted):
+        for source in self._sources_of(day):
+            if source.startswith(unlisted):
                 raise JobError(f"the folder or archive of {redacted(source)} cannot be read")
             if is_remote(source) or _hash(source) in self._seen:
                 continue
             if doubt := self._mounts.doubt(source):
                 raise JobError(doubt)
-            if is_own and not self._seen and self._mounts.is_in_a_days_folder(source):
+            if not self._seen and self._mounts.is_in_a_days_folder(source):
                 self.emptied = True
 
     def _sources_of(self, day: Any) -> Iterator[str]:
-        for start in range(0, 0 if day is None or self._job.from_jobs else day.sources, _PAGE):
+        for start in range(0, 0 if self._job.from_jobs else day.sources, _PAGE):
             with self._database.read() as connection:
                 page = job_sources.numbered(connection, day.key, range(start, start + _PAGE))
             yield from (entry.source for entry, _ in page.values() if not entry.unlisted)

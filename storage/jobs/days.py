@@ -30,7 +30,7 @@ _WHOLE = (
     .order_by(DayRow.day)
 )
 # Upstream's days whose answers are news. Those from before the schedule are left for a backfill.
-_NEWS: Select[Any] = (
+_NEWS: Select[Any, Any] = (
     select(_Upstream.day, _Upstream.mark)
     .join(ScheduleRow, ScheduleRow.upstream == _Upstream.schedule)
     .outerjoin(DayRow, (DayRow.schedule == ScheduleRow.name) & (DayRow.day == _Upstream.day))
@@ -60,6 +60,13 @@ def latest(connection: Connection, schedule: str, *, answered: bool = False) -> 
     """The last day that has had a run or, if it is to be `answered`, that has an answer."""
     has = JobRow.id if answered else DayRow.last_run
     query = _WHOLE.where(DayRow.schedule == schedule, has.is_not(None)).order_by(None)
+    return connection.execute(query.order_by(DayRow.day.desc()).limit(1)).first()
+
+
+def last_whole(connection: Connection, schedule: str) -> Any:
+    """The last day that has an answer for which no volume was away."""
+    whole = JobRow.id.is_not(None), _Answer.lost.is_(None)
+    query = _WHOLE.where(DayRow.schedule == schedule, *whole).order_by(None)
     return connection.execute(query.order_by(DayRow.day.desc()).limit(1)).first()
 
 

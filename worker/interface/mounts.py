@@ -1,6 +1,7 @@
 """Tells a volume that is not mounted from files that were deleted.
 
-Such a volume looks like a missing or an empty folder, above the folders of the days.
+Such a volume looks like a missing or an empty folder above the folders of the days, or like a link
+that leads nowhere.
 """
 
 import os
@@ -55,14 +56,22 @@ class Mounts:
     def _doubt_about(self, folder: Path) -> str | None:
         if not any(map(folder.is_relative_to, self._depths)):
             return None  # It is no input any more, or a manifest named it.
+        vanished = None  # An automounter takes its mount point away.
         for place in (folder, *folder.parents):
             try:
                 with os.scandir(place) as entries:
                     if any(entries) or self._is_below_mounts(place):
-                        return None
+                        return vanished
             except (FileNotFoundError, NotADirectoryError):
                 if place in self._depths:
                     return f"there is no {place}. Is its volume mounted?"
+                if os.path.islink(place):  # noqa: PTH114 - never raises
+                    return f"the link {place} leads nowhere. Is its volume mounted?"
+                if not self._is_below_mounts(place):
+                    vanished = (
+                        f"{place} is gone, and had files before. Is its volume mounted? "
+                        "If it is meant to be gone, make it anew with a file in it, such as .keep"
+                    )
                 continue
             except OSError as error:
                 return f"cannot read {place}: {error.strerror}"

@@ -1,5 +1,6 @@
 """One of several volumes is away, for longer than the lookback."""
 
+import shutil
 from collections import Counter
 
 import pytest
@@ -9,6 +10,30 @@ from tests.support.nights import day, tick_of, write_photo
 
 def whole(*numbers):
     return Counter(f"{n} {camera}/a 0" for n in numbers for camera in ("north", "south"))
+
+
+@pytest.mark.parametrize("leaves", ["nothing", "an empty folder", "a dangling link"])
+def test_a_cameras_lost_volume_warns_each_night_and_costs_no_row(nights, leaves):
+    south, away = nights.cams / "south", nights.folder / "away"
+    nights.add(lookback=1)
+    for number in range(1, 6):
+        nights.photo(number), nights.photo(number, "south/a")
+    nights.night(1)
+
+    south.rename(away)
+    if leaves == "an empty folder":
+        south.mkdir()
+    elif leaves == "a dangling link":
+        south.symlink_to(nights.folder / "mnt/footage")
+    assert [nights.night(n) for n in (2, 3, 4)] == [["warning 2"], ["warning 3"], ["warning 4"]]
+    assert str(south) in nights.reason() and "Is its volume mounted?" in nights.reason()
+    assert nights.current() >= whole(1)
+
+    if leaves == "a dangling link":
+        south.unlink()
+    away.rename(south)
+    nights.night(5)
+    assert nights.current() == whole(1, 2, 3, 4, 5)
 
 
 def test_the_days_of_a_lost_input_are_mended_however_old(nights):
@@ -23,6 +48,20 @@ def test_the_days_of_a_lost_input_are_mended_however_old(nights):
     nights.night(4)
 
     assert nights.current() == whole(1, 2, 3, 4)
+
+
+def test_a_camera_that_is_gone_for_good_is_let_go_as_the_message_says(nights):
+    nights.add()
+    nights.photo(1), nights.photo(1, "south/a"), nights.photo(2), nights.photo(3)
+    nights.night(1)
+    shutil.rmtree(nights.cams / "south")
+    assert nights.night(2) == ["warning 2"]
+    assert ".keep" in nights.reason()
+
+    (nights.cams / "south").mkdir(), (nights.cams / "south/.keep").touch()
+
+    assert nights.night(3) == ["succeeded 3", "succeeded 1"]
+    assert nights.current() == Counter(f"{n} north/a 0" for n in (1, 2, 3))
 
 
 def test_files_that_went_away_during_a_run_are_read_the_next_night(nights):
