@@ -50,7 +50,7 @@ def test_circles_and_loose_ends_are_refused(nights):
         nights.add("third", after="none")
     with pytest.raises(UsageError, match=r"where: no input has the field \{site\}"):
         nights.add("third", after="second", where="site=a")
-    with pytest.raises(UsageError, match="each day would replace"):
+    with pytest.raises(UsageError, match="one day would replace"):
         nights.add("third", {"export": str(nights.folder / "lake")}, after="second")
     with pytest.raises(ConflictError, match="second runs after cams"):
         nights.schedules.remove("cams")
