@@ -26,8 +26,9 @@ def test_a_cameras_lost_volume_warns_each_night_and_costs_no_row(nights, leaves)
     elif leaves == "a dangling link":
         south.symlink_to(nights.folder / "mnt/footage")
     assert [nights.night(n) for n in (2, 3, 4)] == [["warning 2"], ["warning 3"], ["warning 4"]]
-    assert str(south) in nights.reason() and "Is its volume mounted?" in nights.reason()
-    assert nights.current() >= whole(1)
+    assert str(south) in nights.reason()
+    assert "Is its volume mounted?" in nights.reason()
+    assert not whole(1) - nights.current()
 
     if leaves == "a dangling link":
         south.unlink()
