@@ -2,19 +2,19 @@
 
 import hashlib
 import json
+from datetime import datetime
 
 import pytest
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import inspect, select, text
+from sqlalchemy import MetaData, Table, inspect, select, text
 
-from skerry.schema.job import JobSpec
+from skerry.access.projects import Actor, acting
 from skerry.schema.schedules import DatasetSpec
 from skerry.storage import migrations
 from skerry.storage.blobs import files, references, uploads
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.gc import collection, deletion
-from skerry.storage.jobs import jobs
 from skerry.storage.schedules import datasets
 from skerry.storage.tables import Base, BlobKind, ReferenceRow
 from tests.support.queue import DIGEST, claim, commit, new_job
@@ -91,9 +91,18 @@ def earlier(database):
     return run
 
 
-def test_stored_files_and_all_references_to_them_are_migrated(
-    database, earlier, tmp_path, monkeypatch
-):
+def add_row(database, name, **values):
+    """To the table as it is now. Columns that need a value get a blank one."""
+    with database.write() as connection:
+        table = Table(name, MetaData(), autoload_with=connection)
+        for column in table.c:
+            if not (column.nullable or column.name in values):
+                kind = column.type.python_type
+                values[column.name] = datetime(2026, 3, 1) if kind is datetime else kind()
+        connection.execute(table.insert(), values)
+
+
+def test_stored_files_and_all_references_to_them_are_migrated(database, earlier, tmp_path):
     weights = f"sha256:{hashlib.sha256(b'weights').hexdigest()}"
     model = f"sha256:{OTHER}"
     earlier("INSERT INTO files (digest, size, complete, used) VALUES (:d, 7, TRUE, 0)", d=weights)
@@ -102,12 +111,15 @@ def test_stored_files_and_all_references_to_them_are_migrated(
     )
     parts = json.dumps({"model.onnx": weights})
     earlier(f"INSERT INTO models (digest, parts, used) VALUES (:d, '{parts}', 0)", d=model)
-    with monkeypatch.context() as before:
-        before.setattr(references, "add", lambda *_: None)
-        spec = JobSpec(graph=DIGEST, networks={"net": {"model": model}})
-        user = jobs.create(database, spec, "{}", queue="cpu", files={model: json.loads(parts)}).id
-        new_job(database, [SOURCE])
-        commit(database, claim(database), image={"artifact": f"/anywhere/{PHOTO}.png"})
+    user, spec = "user", {"graph": DIGEST, "networks": {"net": {"model": model}}}
+    add_row(database, "graphs", digest=DIGEST)
+    add_row(
+        database, "jobs", id=user, graph_digest=DIGEST, spec=spec, files={model: json.loads(parts)}
+    )
+    add_row(database, "source_entries", id=1, source=SOURCE)
+    add_row(database, "result_sets", id=1, source=SOURCE)
+    outputs = {"image": {"artifact": f"/anywhere/{PHOTO}.png"}}
+    add_row(database, "result_rows", id=1, set_id=1, outputs=outputs)
 
     with database.write() as connection:
         migrations.migrate(connection)
@@ -119,3 +131,7 @@ def test_stored_files_and_all_references_to_them_are_migrated(
     assert holders(database, BlobKind.MODEL, OTHER) == [("job", user)]
     assert holders(database, BlobKind.UPLOAD, PHOTO) == [("source", "")]
     assert holders(database, BlobKind.ARTIFACT, PHOTO) == [("result_set", "")]
+    with acting(Actor("default")):
+        assert [(each.digest, each.size) for each in uploads.listed(database, "", 9)] == [
+            (model, 7)
+        ]

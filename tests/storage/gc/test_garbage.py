@@ -76,7 +76,7 @@ def test_an_interrupted_deletion_hides_the_job_and_gc_finishes_it(database, stor
             for table in Base.metadata.sorted_tables
             if connection.scalar(select(func.count()).select_from(table))
         ]
-    assert left == ["tallies"]  # The metrics' counters never fall.
+    assert left == ["audit", "tallies"]  # The trail and the metrics' counters outlast jobs.
 
 
 def test_gc_removes_only_old_unused_files_of_ours_and_a_dry_run_foretells_it(database, store):

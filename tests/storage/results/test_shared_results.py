@@ -224,7 +224,8 @@ def test_jobs_reruns_edits_retries_and_deletions_agree_with_a_plain_record(
         listed = planning.first_sources(database, job, len(files))
         assert set(world.rows[job]) == {(s, frame) for s in listed for frame in range(files[s])}
         deletion.delete_job(database, job)
-    assert set(sizes(database)) <= {"graphs", "hash_keys", "provenance", "tallies"}
+    lasting = {"audit", "graph_owners", "graphs", "hash_keys", "provenance", "tallies"}
+    assert set(sizes(database)) <= lasting
 
 
 def test_a_long_video_is_reused_by_one_link_and_outlives_the_job_that_computed_it(database):
