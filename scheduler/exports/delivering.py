@@ -81,6 +81,8 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
     assert spec.export is not None, "only a job with an export is ever due"
     destination = Destination.partition(row.export_to, spec.export.format)
     name = str(destination.path)
+    if exports.is_anothers(database, attempt):
+        raise PolicyError(f"another project exports to {row.export_to}. Name a place of your own")
     is_same_schedule = row.schedule is not None and row.schedule == place.schedule
     if place.delivered > row.export_turn and (is_same_schedule or place.file == name):
         exports.succeed(database, attempt, superseded=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, and_, select, update
 
+from skerry.access.projects import across_projects
 from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.jobs import jobs
@@ -85,6 +86,20 @@ def _still(attempt: Attempt) -> ColumnElement[bool]:
         JobRow.retries == attempt.job.retries,
         JobRow.export_attempts == attempt.job.export_attempts,
     )
+
+
+def is_anothers(database: Database, attempt: Attempt) -> bool:
+    """A place is a project's for as long as that keeps a job which was delivered there."""
+    if not attempt.place.delivered:
+        return False
+    theirs = select(JobRow.id).where(
+        JobRow.export_to == attempt.place.place,
+        JobRow.project != attempt.job.project,
+        JobRow.exported_at.is_not(None),
+        ~JobRow.deleted,
+    )
+    with across_projects(), database.read() as connection:
+        return connection.scalar(theirs.limit(1)) is not None
 
 
 def begin(database: Database, attempt: Attempt) -> bool:

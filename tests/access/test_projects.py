@@ -13,6 +13,7 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import aliased
 
 from skerry.access.projects import Actor, acting
+from skerry.scheduler.exports.delivering import deliver_due
 from skerry.scheduler.schedules.firing import Firing
 from skerry.storage.db import scoping
 from skerry.storage.db.database import now
@@ -114,8 +115,7 @@ def test_each_lesser_role_is_refused_by_every_route(teams):
     for template, method, path, options in requests(teams.app, own):
         least = "admin" if template in ADMINS else "read" if method == "GET" else "submit"
         documented = paths[template][method.lower()]["x-role"]
-        # A question may be a POST, if it has to carry a file.
-        assert documented in ("metrics" if path == "/metrics" else least, "read"), template
+        assert documented == ("metrics" if path == "/metrics" else least), template
         for role in ROLES[: ROLES.index(documented)]:
             assert members[role].request(method, path, **options).status_code == 403, (role, path)
         assert teams.client("wrong").request(method, path, **options).status_code == 401
@@ -240,6 +240,31 @@ def test_a_link_opens_only_what_the_token_that_signed_it_does(teams):
 
     others = teams.member("farms"), teams.member("retail", "metrics")
     assert [signed_by(http) for http in (retail, *others)] == [200, 404, 401]
+
+
+def test_an_export_never_replaces_another_projects(teams, tmp_path):
+    place = tmp_path / "lake" / "found.jsonl"
+    retail, farms = teams.member("retail"), teams.member("farms")
+    for project in ("retail", "farms"):
+        projects.change(teams.database, project, {"export_roots": [str(place.parent)]})
+
+    def export(http, name):
+        job_id = teams.start(http, teams.upload(http, 1, name)["source"], export={"to": str(place)})
+        teams.work_off(job_id)
+        deliver_due(teams.settings, teams.database)
+        return http.get(f"/v1/jobs/{job_id}").json()
+
+    first, refused = export(retail, "shelf.png"), export(farms, "field.png")
+    assert (first["state"], refused["state"]) == ("succeeded", "failed")
+    assert "another project exports to" in refused["error"]
+    assert "retail" not in refused["error"]
+    assert "shelf.png" in place.read_text()
+
+    second = export(retail, "till.png")
+    assert "till.png" in place.read_text()
+    for job in (first, second):
+        assert retail.delete(f"/v1/jobs/{job['id']}").is_success
+    assert export(farms, "field.png")["state"] == "succeeded"
 
 
 def test_every_form_of_statement_sees_one_project(teams):
