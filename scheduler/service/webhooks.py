@@ -12,6 +12,7 @@ from functools import cached_property
 import httpx
 
 from skerry.access.policy import AccessPolicy
+from skerry.access.projects import DEFAULT
 from skerry.access.url_secrets import has_stand_in
 from skerry.access.urls import fault
 from skerry.errors import PolicyError, UnavailableError, UsageError
@@ -68,7 +69,8 @@ class Sender:
             raise PolicyError("the webhook's URL is kept only for a while after the job's end")
         policy = None if attempt.policy is None else AccessPolicy.model_validate(attempt.policy)
         stamp, body = str(int(time.time())), attempt.body.encode()
-        signature = hmac.digest(self._key, f"{attempt.id}.{stamp}.".encode() + body, "sha256")
+        key = _key_of(attempt.project, self._key)
+        signature = hmac.digest(key, f"{attempt.id}.{stamp}.".encode() + body, "sha256")
         headers = {
             "content-type": "application/json",
             "webhook-id": attempt.id,
@@ -89,8 +91,25 @@ class Sender:
         return response.status_code
 
 
+def secret_of(settings: Settings, project: str) -> str:
+    """What a project's receivers verify its messages with."""
+    return _encoded(_key_of(project, _signing_key(settings)))
+
+
+def _key_of(project: str, service_key: bytes) -> bytes:
+    """Whoever can verify a message can also sign one, so no two projects share a key."""
+    if project == DEFAULT:
+        return service_key
+    # A signed message starts with its id, so no signature is ever a project's key.
+    return hmac.digest(service_key, f"project {project}".encode(), "sha256")
+
+
+def _encoded(key: bytes) -> str:
+    return _ENCODED + base64.b64encode(key).decode()
+
+
 def _new_secret() -> str:
-    return _ENCODED + base64.b64encode(secrets.token_bytes(32)).decode()
+    return _encoded(secrets.token_bytes(32))
 
 
 def _signing_key(settings: Settings) -> bytes:

@@ -21,6 +21,7 @@ LEASE_SECONDS = 120  # An attempt whose sender has died is made again after this
 class Attempt:
     id: str
     job_id: str
+    project: str
     number: int
     url: str
     body: str
@@ -44,7 +45,8 @@ def add(connection: Connection, job_id: str, event: str, subject: Job | Run) -> 
 def claim(database: Database) -> Attempt | None:
     """Lease the message that has waited longest. Of two senders, one gets it."""
     due = DeliveryRow.due <= Clock()
-    oldest = select(DeliveryRow.id, DeliveryRow.job_id, DeliveryRow.body, JobRow.spec, JobRow.reach)
+    of_its_job = JobRow.project, JobRow.spec, JobRow.reach
+    oldest = select(DeliveryRow.id, DeliveryRow.job_id, DeliveryRow.body, *of_its_job)
     oldest = oldest.join(JobRow).where(due).order_by(DeliveryRow.due).limit(1)
     with database.read() as connection:
         row = connection.execute(oldest).first()
@@ -59,7 +61,8 @@ def claim(database: Database) -> Attempt | None:
         )
     if number is None:
         return None
-    return Attempt(row.id, row.job_id, number, row.spec["webhook"], row.body, row.reach)
+    url = row.spec["webhook"]
+    return Attempt(row.id, row.job_id, row.project, number, url, row.body, row.reach)
 
 
 def settle(database: Database, attempt: Attempt, error: str | None, *, final: bool = False) -> None:

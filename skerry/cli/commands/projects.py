@@ -116,6 +116,17 @@ def show(
         _show([found])
 
 
+@app.command()
+def webhook_secret(name: Name) -> None:
+    """Print the secret that a project's webhooks are signed with. Run it with beat's settings."""
+    from skerry.scheduler.service.webhooks import secret_of
+    from skerry.schema.settings import Settings
+    from skerry.storage.projects import projects
+
+    with closing(service_database()) as database:
+        print(secret_of(Settings.load(), projects.get(database, name).name))
+
+
 def _show(found: "list[Project]") -> None:
     from skerry.cli.tables.grid import show_rows
 

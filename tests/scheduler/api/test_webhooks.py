@@ -11,8 +11,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 import skerry
 from skerry.access.policy import AccessPolicy
+from skerry.access.projects import Actor, acting
 from skerry.errors import JobError, PolicyError
-from skerry.scheduler.service.webhooks import Sender
+from skerry.scheduler.service.webhooks import Sender, secret_of
 from skerry.schema.job import JobSpec
 from skerry.schema.records import JobState
 from skerry.schema.settings import Settings
@@ -76,6 +77,23 @@ def deliver(database, job_id):
         sender.send(attempt)
         skip_the_pause(database)
     return deliveries.of_job(database, job_id)[-1]
+
+
+def test_only_a_projects_own_secret_verifies_its_messages(database):
+    projects = ("retail", "farms", "default")
+    secrets = {project: secret_of(Settings.load(), project) for project in projects}
+    assert secrets["default"] == (Settings.load().home / "webhook-secret").read_text().strip()
+
+    for project in projects:
+        with receiver() as hook:
+            with acting(Actor(project)):
+                job_id = ended_job(database, hook.url)
+            deliver(database, job_id)
+        (message,) = hook.calls
+        assert Webhook(secrets[project]).verify(*message)["data"]["project"] == project
+        for other in set(projects) - {project}:
+            with pytest.raises(WebhookVerificationError):
+                Webhook(secrets[other]).verify(*message)
 
 
 def test_the_service_signs_a_message_and_sends_it_again_after_a_failure(service, tmp_path):
