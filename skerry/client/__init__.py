@@ -17,7 +17,7 @@ from skerry.analysis.diff.jobs import compare_jobs
 from skerry.analysis.progress import followed
 from skerry.client import asking
 from skerry.client.connection import LONG, Connection, segment
-from skerry.client.job import Job, Labels, artifact_name
+from skerry.client.job import Job, Labels, Where, artifact_name
 from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
 from skerry.client.projects import OwnProject
@@ -404,7 +404,12 @@ class Client:
         return self.job(job).to_pandas()
 
     def detections(
-        self, job: Job | str, *, label: Labels = None, min_score: float | None = None
+        self,
+        job: Job | str,
+        *,
+        label: Labels = None,
+        min_score: float | None = None,
+        where: Where = (),
     ) -> "pandas.DataFrame":
         """Read what a job has found so far into a table.
 
@@ -412,6 +417,7 @@ class Client:
             job: The job, or its id.
             label: Only detections with this label, or any of several.
             min_score: Only those that score this or more.
+            where: Only those of items with these columns, such as `{"camera": "north"}`.
 
         Returns:
             What `Job.detections` does.
@@ -420,7 +426,7 @@ class Client:
             NotFoundError: There is no such job.
             UnavailableError: pandas is not installed.
         """
-        only = ResultFilter.parse(label=label, min_score=min_score)
+        only = ResultFilter.parse(label=label, min_score=min_score, where=where)
 
         def pages() -> Iterator[Any]:
             params = only.model_dump(exclude_defaults=True)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 Labels = str | int | Sequence[str | int] | None
+Where = Mapping[str, Any] | str | Sequence[str]
 
 
 class JobStore(Protocol):
@@ -30,7 +31,7 @@ class JobStore(Protocol):
     def results(self, job: str, /) -> Iterator[dict[str, Any]]: ...
 
     def detections(
-        self, job: str, /, *, label: Labels, min_score: float | None
+        self, job: str, /, *, label: Labels, min_score: float | None, where: Where
     ) -> "pandas.DataFrame": ...
 
     def summary(self, job: str, /) -> records.Summary: ...
@@ -127,13 +128,14 @@ class Job(records.Job):
             return parquet.read_table(path)
 
     def detections(
-        self, *, label: Labels = None, min_score: float | None = None
+        self, *, label: Labels = None, min_score: float | None = None, where: Where = ()
     ) -> "pandas.DataFrame":
         """Read what was found into a table.
 
         Args:
             label: Only detections with this label, or any of several.
             min_score: Only those that score this or more.
+            where: Only those of items with these columns, such as `{"camera": "north"}`.
 
         Returns:
             A row for each detection: `source`, `frame`, `time`, `label`, `score`, `x`, `y`, `width`
@@ -141,9 +143,9 @@ class Job(records.Job):
 
         Raises:
             UnavailableError: pandas is not installed.
-            UsageError: The job has no labels or scores to filter by.
+            UsageError: The job has no labels, scores or such column to filter by.
         """
-        return self._store.detections(self.id, label=label, min_score=min_score)
+        return self._store.detections(self.id, label=label, min_score=min_score, where=where)
 
     def summary(self) -> records.Summary:
         """Count what the job has found.
@@ -197,6 +199,8 @@ class Job(records.Job):
     def __repr__(self) -> str:
         counts = f"{self.counts.ok:,} ok, {self.counts.failed:,} failed"
         return f"<Job {self.id} {self.name!r} {self.state}: {counts}>"
+
+    __str__ = __repr__
 
     def _repr_html_(self) -> str:
         return job_html.card(self, self.summary)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from skerry._internal.validation import check_idempotency_key
 from skerry.client.input_tables import Table, as_manifest
-from skerry.errors import GraphError
+from skerry.errors import GraphError, JobError
 from skerry.schema.detections import Role
 from skerry.schema.job import Decoding, JobSpec, Lowering, Network
 from skerry.tasks.registry import task_named
@@ -61,6 +61,11 @@ def describe(
         fields: dict[str, Any] = {"graph": job}
     elif isinstance(job, str) and (task := task_named(job)):
         fields = {"task": task}
+    elif not isinstance(job, str | os.PathLike | Mapping):
+        raise JobError(
+            f"a job is a task's name, a Graph, a file or a dict, got {type(job).__name__}. Put "
+            'your own steps in a graph: skerry.Graph([image], {"result": step(image)})'
+        )
     else:
         fields = dict(job if isinstance(job, Mapping) else JobSpec.load(Path(job)))
     if changes.get("inputs") is not None:

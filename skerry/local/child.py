@@ -37,12 +37,20 @@ def main() -> None:
         try:
             with explaining_disks(), closing(_states(request)) as states:
                 for job in states:
+                    if job.state.ended:
+                        _finish_undisturbed()
                     caller.send(job)
         except SkerryError as error:
+            _finish_undisturbed()
             caller.send(error)
         finally:
             if request.functions:
                 request.functions.unlink(missing_ok=True)
+
+
+def _finish_undisturbed() -> None:
+    """The caller stops this process on its last answer, while it still closes what it opened."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
 
 
 def _states(request: Request) -> Generator[Job, None, None]:

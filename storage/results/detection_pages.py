@@ -11,7 +11,7 @@ from skerry.schema.records import ResultFilter
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.results.result_rows import in_pages
+from skerry.storage.results.result_rows import check_columns, has_columns, in_pages
 from skerry.storage.tables.encoding import loads
 
 _MOST_ITEMS = 5000
@@ -31,6 +31,8 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
     """The detections of some items, as a `DetectionPage`. Items come as they were stored."""
     job = jobs.get(database, job_id)
     only.check(job)
+    if not cursor:
+        check_columns(database, job, only)
     extras = extra_keys(job.roles)
     # A detection's further keys are not stored twice.
     query = _ITEMS.format("outputs" if extras else "detections")
@@ -46,6 +48,10 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
         found = [_packed(outputs, job.roles, extras) for outputs in found]
     if only.label or only.min_score is not None:
         found = [_kept(packed, only) for packed in found]
+    columns = _columns(frames, own, by_frame)
+    if wanted := only.wanted_columns:
+        pairs = zip(found, columns, strict=True)
+        found = [packed if has_columns(its or {}, wanted) else [] for packed, its in pairs]
     names = ("label", "score", "x", "y", "width", "height", *extras)
     cells = _transposed(list(chain.from_iterable(found)), len(names))
     return {
@@ -53,7 +59,7 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
             "source": sources,
             "frame": frames,
             "time": times,
-            "columns": _columns(frames, own, by_frame),
+            "columns": columns,
             "count": list(map(len, found)),
         },
         "detections": dict(zip(names, cells, strict=True)),

@@ -148,7 +148,7 @@ def read_after(
         place: row
         for place, row in rows.items()
         if cursor.covers(place) and (row["status"] == "ok" or not ok_only)
-        if not wanted or _has(row["columns"], wanted)
+        if not wanted or has_columns(row["columns"], wanted)
     }
     return kept, cursor, fitting[-1:] != ids[-1:]
 
@@ -162,12 +162,12 @@ def _having(
     having = {
         row_id
         for row_id, frame, number in rows
-        if number in listed and _has(listed[number].entry.columns_of(frame) or {}, wanted)
+        if number in listed and has_columns(listed[number].entry.columns_of(frame) or {}, wanted)
     }
     return [row_id for row_id in ids if row_id in having]
 
 
-def _has(columns: dict[str, Any], wanted: dict[str, list[str]]) -> bool:
+def has_columns(columns: dict[str, Any], wanted: dict[str, list[str]]) -> bool:
     return all(cell_text(columns.get(name)) in values for name, values in wanted.items())
 
 

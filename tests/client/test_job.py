@@ -86,6 +86,12 @@ def test_detections_are_those_that_were_stored_whatever_the_pages(
     assert job.detections(label="dog", min_score=0.5).values.tolist() == [
         row for row in expected if row[3] == "dog" and row[4] >= 0.5
     ]
+    assert job.detections(where={"camera": ["a", "c"]}).values.tolist() == [
+        row for row in expected if row[9] in "ac"
+    ]
+    with pytest.raises(skerry.UsageError, match='did you mean "camera"'):
+        job.detections(where={"camra": "a"})
+    assert str(job) == repr(job)
 
 
 def test_detections_without_boxes_and_with_polygons(opened, stored):
@@ -181,3 +187,8 @@ def test_a_table_of_inputs_starts_from_the_current_folder(kind, tmp_path, monkey
         str(tmp_path / "b.png"): {"height": None},
     }
     assert describe("detect", {"inputs": table}) == spec
+
+
+def test_a_function_in_place_of_a_graph_is_refused_with_the_fix():
+    with pytest.raises(skerry.JobError, match=r"got function\. Put your own steps in a graph"):
+        describe(colored, {"inputs": "photos"})

@@ -49,10 +49,11 @@ def routes(resources: Resources) -> APIRouter:
         job_id: str,
         label: Annotated[list[str], Query(max_length=100)] = [],  # noqa: B006 - FastAPI copies it
         min_score: Annotated[float | None, Query(allow_inf_nan=False)] = None,
+        where: Annotated[list[str], Query(max_length=100)] = [],  # noqa: B006
         cursor: str | None = None,
     ) -> Response:
         """A page of the detections so far, column by column and in no set order."""
-        only = ResultFilter.parse(label=label, min_score=min_score)
+        only = ResultFilter.parse(label=label, min_score=min_score, where=where)
         return await _page(partial(detection_pages.page, database, job_id, cursor, only))
 
     @router.get("/{job_id}/item")
