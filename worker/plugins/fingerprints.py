@@ -1,4 +1,4 @@
-"""Names a function by all that it uses: its code, helpers, constants, modules and named files.
+"""Names a function by all that it uses: its code, helpers, constants, modules, files, variables.
 
 What a script or a notebook defines counts by its value. What a module defines counts by the
 module's file, since a worker imports it. Where something cannot be told, the digest is a new one.
@@ -26,7 +26,9 @@ from skerry.worker.plugins.annotations import is_plain
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, range)
 _SEEING_ALL = {"eval", "exec", "globals"}
-_WRITING = {"write", "write_text", "write_bytes", "writelines", "touch", "imwrite", "a", "w", "ab"}
+_WRITING = {"write", "write_text", "write_bytes", "writelines", "touch", "imwrite"}
+_WRITING_MODES = {"a", "w", "ab", "wb"}
+_ENVIRONMENT = {"environ", "getenv"}
 _MODEL_SUFFIXES = {
     *(".onnx", ".xml", ".bin", ".pt", ".pt2", ".pth", ".ckpt", ".safetensors", ".tflite", ".pb"),
     *(".h5", ".keras", ".engine", ".pkl", ".joblib", ".npy", ".npz", ".caffemodel", ".weights"),
@@ -47,14 +49,15 @@ class Fingerprint:
 
 
 def fingerprint(code: Any, params: Mapping[str, Any] = {}) -> Fingerprint:
-    """Of the files that a node's parameters name, only models count."""
     walk = _Walk()
     try:
         walk.add(code)
     except Exception:  # An object's own methods may raise anything.
         walk.note(uuid.uuid4())
-    named = {text for text in walk.texts if not walk.writes or _is_model(text)}
-    named |= {text for text in params.values() if isinstance(text, str) and _is_model(text)}
+    texts = walk.texts.union(_texts_in(params))
+    named = {text for text in texts if not walk.writes or _is_model(text)}
+    if walk.reads_environment:
+        walk.note(_variables(texts))
     found = walk.found
     found.files = {text: _content(text) for text in sorted(named) if is_file(text)}
     own = [_content(str(file)) for file in map(sources.users_file, sorted(found.modules)) if file]
@@ -74,6 +77,22 @@ def is_importable(defined: Any) -> bool:
     while found is not defined and found is not None:
         found = getattr(found, "__wrapped__", None)
     return found is defined
+
+
+def _texts_in(data: Any) -> Iterator[str]:
+    if isinstance(data, Mapping | list | tuple):
+        for part in data.values() if isinstance(data, Mapping) else data:
+            yield from _texts_in(part)
+    elif isinstance(data, str) and len(data) < 1024:
+        yield data
+
+
+def _variables(texts: set[str]) -> list[tuple[str, str]]:
+    """Those that the texts name or begin, as in f"APP_{key}". Others differ from shell to shell."""
+    starts = tuple(text for text in texts if text.endswith("_") and text.strip("_"))
+    return sorted(
+        (n, value) for n, value in os.environ.items() if n in texts or n.startswith(starts)
+    )
 
 
 def _is_model(text: str) -> bool:
@@ -98,6 +117,19 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+def _writes(code: CodeType) -> bool:
+    """A "w" is a mode only after `open`, in the same statement. Elsewhere it is often a width."""
+    opening = False
+    for step in dis.get_instructions(code):
+        if step.opname.startswith(("STORE_", "POP_TOP")):
+            opening = False
+        elif isinstance(step.argval, str):
+            if opening and step.opname == "LOAD_CONST" and step.argval in _WRITING_MODES:
+                return True
+            opening |= step.argval == "open"
+    return not _WRITING.isdisjoint(code.co_names)
 
 
 def _is_state(module: str, name: str) -> bool:
@@ -133,6 +165,7 @@ class _Walk:
         self.hash, self.found = hashlib.sha256(), Fingerprint()
         self.texts: set[str] = set()  # Any of them may be a file's path.
         self.writes = False  # Then a file that it names may be its log, and no input.
+        self.reads_environment = False
         self._seen: dict[int, tuple[int, Any]] = {}  # It keeps each, so that no id comes twice.
         self._names: set[str] = set()  # Of the attributes that the code so far may read.
 
@@ -233,7 +266,8 @@ class _Walk:
             self.note(code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable)
             self._add_all("constants", plain)
             self._names.update(code.co_names)
-            self.writes |= not _WRITING.isdisjoint([*code.co_names, *map(str, plain)])
+            self.writes |= _writes(code)
+            self.reads_environment |= not _ENVIRONMENT.isdisjoint(code.co_names)
             for step in dis.get_instructions(code):
                 if step.opname == "IMPORT_NAME":
                     self.found.modules |= {

@@ -1,5 +1,6 @@
 """`skerry.function`: an op and its kernel, made of a plain function or class."""
 
+import dis
 import functools
 import inspect
 import json
@@ -116,7 +117,7 @@ class Function:
         self._op = FunctionOp(self)
         self._instances: dict[str, tuple[Any, threading.Lock]] = {}
         self._loading = threading.Lock()
-        self._changes_inputs = False
+        self._changes_inputs = _may_catch(self._target)
         declare(self._op)
         add_users_kernel((CPU, self._id, 1), Kernel(self._run, False), self.__module__)
 
@@ -308,6 +309,13 @@ def _id_of(target: Any) -> str:
     if "<" not in target.__qualname__:
         return name
     return f"{name}_{fingerprint(target).digest[:8]}"  # One factory makes many of a name.
+
+
+def _may_catch(target: Any) -> bool:
+    """With `try` or `with`, it may swallow the refusal to write, and answer as if it had failed."""
+    codes = (getattr(each, "__code__", None) for each in (target, inspect.unwrap(target)))
+    steps = (step for code in codes if code for step in dis.get_instructions(code))
+    return any(step.opname == "PUSH_EXC_INFO" for step in steps)
 
 
 def _has_placeholder(data: Any) -> bool:

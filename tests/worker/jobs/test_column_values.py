@@ -1,5 +1,7 @@
 """Graph inputs from a source's columns, and columns from its EXIF."""
 
+import json
+
 import numpy as np
 import PIL.Image
 import pillow_heif
@@ -10,6 +12,7 @@ import skerry
 from skerry.errors import JobError
 from skerry.worker.jobs.pipeline.column_values import read_cell
 from tests.support.in_process import LocalJobs
+from tests.support.paths import MORE_SAMPLES
 
 IMAGE, HEIGHT = skerry.Image("image"), skerry.Opaque("height", of="float")
 ECHO = skerry.Graph([IMAGE, HEIGHT], {"height": HEIGHT, "size": skerry.ops.size(IMAGE)})
@@ -136,3 +139,12 @@ def test_what_a_file_does_not_say_is_null_and_a_manifest_wins(local_jobs):
     expected = [NOTHING | {"camera_model": model} for model in models]
     assert [row["columns"] for row in local_jobs.rows(job)] == expected
     assert job.counts.reused == 2
+
+
+def test_a_sample_photo_says_when_and_where_it_was_taken(local_jobs):
+    name, keys = "exif_time_gps.jpg", ("taken", "latitude", "longitude")
+    expected = json.loads((MORE_SAMPLES / "expected.json").read_bytes())[name]
+
+    (row,) = local_jobs.rows(local_jobs.run(inputs=MORE_SAMPLES / name, images={"exif": True}))
+
+    assert [row["columns"][key] for key in keys] == [expected[key] for key in keys]

@@ -278,3 +278,31 @@ def vague(image: skerry.Image) -> tuple[skerry.Array, skerry.Opaque]:
 def test_a_mismatch_says_what_a_plugins_rule_gives(result, kind):
     with pytest.raises(GraphError, match=f"got {kind}$"):
         ops.median_blur(vague(IMAGE)[result])
+
+
+def test_one_that_catches_its_errors_may_draw_too(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+
+    @skerry.function
+    def careful(image: np.ndarray) -> int:
+        try:
+            image.fill(9)
+        except ValueError:
+            return -1
+        return image.max()
+
+    assert compiled({"most": careful(IMAGE)})(PHOTO) == {"most": 9}
+
+
+def test_a_null_list_has_no_element_to_run_on():
+    @skerry.function
+    def total(first: float | None, second: float | None = None) -> float:
+        return (first or 0) + (second or 0)
+
+    with skerry.when(returning(False, bool)(IMAGE)):
+        skipped = returning([5.0], list[float])(IMAGE)
+    some = returning([1.0, 2.0], list[float])(IMAGE)
+
+    found = compiled({"alone": total(skipped), "beside": total(skipped, some)})(PHOTO)
+
+    assert found == {"alone": [], "beside": [1, 2]}

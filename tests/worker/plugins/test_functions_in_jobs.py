@@ -286,3 +286,43 @@ def test_nulls_reach_rows_detections_and_exports(local_jobs, tmp_path, decode):
         stores = local_jobs.database, local_jobs.runner.artifacts
         everything = formats.select(*stores, job, ResultFilter(), None)
         assert b"".join(formats.stream(everything, FORMATS[name]))
+
+
+@pytest.mark.parametrize("read", ['os.environ["MY_GAIN"]', 'os.getenv(f"MY_{str(value)}")'])
+def test_a_variable_that_it_reads_counts_and_others_do_not(cell, monkeypatch, read):
+    main = cell(CELL.replace("value * GAIN", f"float({read})") + "import os")
+    monkeypatch.setenv("MY_GAIN", "1")
+    first = main.build().digest
+
+    monkeypatch.setenv("UNREAD", "1")
+    assert main.build().digest == first
+    monkeypatch.setenv("MY_GAIN", "2")
+    assert main.build().digest != first
+
+
+def test_a_list_of_labels_that_a_parameter_names_counts_by_its_content(cell, tmp_path):
+    main = cell(
+        "import skerry\n@skerry.function\n"
+        "def named(image, *, files: list[str]) -> dict:\n"
+        "    return {'w': open(files[0]).read()}"
+    )
+
+    def digest(text):
+        (path := tmp_path / "labels.txt").write_text(text)
+        return skerry.Graph([IMAGE], {"name": main.named(IMAGE, files=[str(path)])}).digest
+
+    assert digest("fox") == digest("fox") != digest("deer")
+
+
+def test_a_log_that_a_parameter_names_does_not_count(tmp_path):
+    @skerry.function
+    def logged(image, *, log: str) -> int:
+        with open(log, "a") as file:  # noqa: PTH123
+            print("called", file=file)
+        return 1
+
+    graph = skerry.Graph([IMAGE], {"one": logged(IMAGE, log=str(log := tmp_path / "calls.txt"))})
+    before = graph.digest
+    skerry.compile(graph, threads=1)(np.zeros((2, 2)))
+
+    assert (log.read_text(), graph.digest) == ("called\n", before)

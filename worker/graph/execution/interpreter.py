@@ -119,11 +119,15 @@ class Step:
             self._fail(error)
 
     def _rows(self, arguments: Sequence[Any]) -> list[list[Any]]:
-        pairs = list(zip(arguments, self.spread, strict=True))
+        """A null array, which only a user's function takes, is null beside each of the others'."""
+        pairs = [
+            (a, flag and a is not None) for a, flag in zip(arguments, self.spread, strict=True)
+        ]
         lengths = sorted({len(argument) for argument, flag in pairs if flag})
         if len(lengths) > 1:
             raise GraphError(f"its arrays must be equally long, got {lengths}")
-        return [[data[row] if flag else data for data, flag in pairs] for row in range(lengths[0])]
+        count = lengths[0] if lengths else 0
+        return [[data[row] if flag else data for data, flag in pairs] for row in range(count)]
 
     def _run(self, arguments: Sequence[Any], **extra: Any) -> list[Any]:
         shapes = self.shapes or self._shapes_of(arguments)
