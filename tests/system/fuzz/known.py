@@ -6,12 +6,15 @@ A route that takes a new kind of name or body needs an entry here.
 import re
 from itertools import count
 
-from skerry.schema.records import JobState
-from skerry.storage.jobs import jobs
+from skerry.scheduler.schedules.firing import Firing
+from skerry.schema.records import JobState, Worker
+from skerry.storage.db.database import now
+from skerry.storage.jobs import jobs, workers
+from skerry.storage.queue import leases
 from skerry.storage.results.result_rows import NewResult
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
-from tests.support.queue import claim, commit, job_with_artifact, names, new_job
+from tests.support.queue import add_sources, claim, commit, job_with_artifact, names, new_job
 from tests.support.shown import job_with
 
 JSON, BYTES = "application/json", "application/octet-stream"
@@ -56,6 +59,10 @@ class Known:
             return [{}]
         if path == "/v1/media/{digest}":
             return [{"digest": self._api.http.post("/v1/media", content=b"a").json()["digest"]}]
+        if path == "/v1/schedules/{name}/rollback":
+            return [{"name": self._revised_schedule()}]
+        if path == "/v1/schedules/{name}/export":
+            return [{"name": self._schedule_with_an_answer()}]
         if self.query(path):
             row = NewResult(self._photo, 0, None, 12, 8, outputs={"mask": [[0, 1]]})
             return [{"job_id": job_with(self._api.database, [row])}]
@@ -96,6 +103,24 @@ class Known:
         name = self._made("/v1/schedules")["name"]
         run = self._api.http.post(f"/v1/schedules/{name}/runs").raise_for_status().json()
         return [[name, run["id"]]]
+
+    def _revised_schedule(self):
+        name = self._made("/v1/schedules")["name"]
+        self._api.http.patch(f"/v1/schedules/{name}", json={"cron": "@daily"}).raise_for_status()
+        return name
+
+    def _schedule_with_an_answer(self):
+        database, ((name, run),) = self._api.database, self._schedules()
+        Firing(database, self._api.resources.policy).tick(now())
+        job = self._api.http.get(f"/v1/schedules/{name}/runs/{run}").json()["job"]
+        add_sources(database, job, names(1), last=True)
+        commit(database, leases.claim(database, "worker", 60, job_id=job), color=[1.0, 2.0, 3.0])
+        return name
+
+    def _workers(self):
+        facts = {"device": "cpu", "hardware": "", "cores": "0", "processes": 1, "version": "1"}
+        workers.report(self._api.database, Worker(name="w@host", started_at=now(), **facts), "fuzz")
+        return [["w@host"]]
 
     def _made(self, route):
         return self._api.http.post(route, json=self.body(route)[1]).raise_for_status().json()
