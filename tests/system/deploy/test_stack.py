@@ -26,6 +26,7 @@ def test_the_compose_stack_gets_healthy_runs_a_job_and_drains(postgres, tmp_path
             job = client.wait(client.submit(mean_graph(), stack.media / "few").id, timeout=90)
             assert means_of(client.results(job.id)) == expected
             check_flower_takes_its_password(stack)
+            client.schedules.add("leap", mean_graph(), stack.media / "few", cron="0 0 29 2 *")
             check_alerts_use_served_metrics(api, token)
             client.submit(slow_mean_graph(), stack.media / "many")
         check_worker_drains(stack, sql)

@@ -94,7 +94,7 @@ def test_prometheus_accepts_the_scrape_config_and_its_rules(tmp_path):
     folder = shutil.copytree(DEPLOY / "prometheus", tmp_path / "prometheus")
     (folder / "skerry-token").write_text("token")
 
-    assert "8 rules found" in output_of("promtool", "check", "config", folder / "prometheus.yaml")
+    assert "11 rules found" in output_of("promtool", "check", "config", folder / "prometheus.yaml")
 
 
 def test_each_alert_fires_when_it_should_and_only_then():
