@@ -43,8 +43,7 @@ def test_the_check_fails_when_fencing_is_switched_off(tmp_path):
 
     found = _differences_after_a_stale_commit(tmp_path, unfenced)
 
-    # The table's unique key refuses the second row, which costs the job its end.
-    assert any("UNIQUE constraint failed: results" in difference for difference in found), found
+    assert any(difference.endswith("00000.png', 0) has 2 rows") for difference in found), found
 
 
 def _differences_after_a_stale_commit(folder, *plugins):
