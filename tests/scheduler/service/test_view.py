@@ -57,6 +57,8 @@ def test_up_prints_a_link_that_signs_in_without_the_lasting_token(service):
             "read_only": False,
             "local": False,
             "flower_url": None,
+            "project": "default",
+            "role": "admin",
         }
 
 

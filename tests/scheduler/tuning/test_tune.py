@@ -96,7 +96,7 @@ def test_several_networks_are_tried_in_int8_together_and_alone():
 def test_int8_is_judged_on_files_that_it_was_not_calibrated_on(tmp_path):
     photos = write_images(tmp_path / "photos", 7)
 
-    judged, others = draw_sample(JobSpec(graph="g", inputs=tmp_path), 100, calibrating=True)
+    judged, others, _ = draw_sample(JobSpec(graph="g", inputs=tmp_path), 100, calibrating=True)
 
     assert len(judged.sources) == 4
     assert sorted(judged.sources + others.sources) == sorted(photos)
