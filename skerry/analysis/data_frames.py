@@ -8,10 +8,9 @@ from typing import Any
 from skerry._internal.gc_freeze import paused_collector
 from skerry.errors import UnavailableError
 
+_OF_AN_ITEM = {"source": "string", "frame": "int64", "time": "float64"}
 _OF_A_ROW = {
-    "source": "string",
-    "frame": "int64",
-    "time": "float64",
+    **_OF_AN_ITEM,
     "width": "Int64",
     "height": "Int64",
     "status": "string",
@@ -63,22 +62,34 @@ def of_items(
 def of_detections(pages: Iterable[Mapping[str, Any]]) -> Any:
     """From each `DetectionPage` of a job. Sorted by source and frame, and then as in the row."""
     pandas = require("pandas", "detections")
-    items: defaultdict[str, list[Any]] = defaultdict(list)
-    found: defaultdict[str, list[Any]] = defaultdict(list)
+    parts: defaultdict[str, list[Any]] = defaultdict(list)
+    columns: list[Mapping[str, Any] | None] = []
     for page in pages:
-        for name, cells in page["items"].items():
-            items[name] += cells
+        columns += page["items"]["columns"]
+        for name, dtype in (*_OF_AN_ITEM.items(), ("count", "int64")):
+            parts[name].append(pandas.Series(page["items"][name], dtype=dtype))
         for name, cells in page["detections"].items():
-            found[name].append(pandas.Series(cells, dtype=_OF_A_DETECTION.get(name, "object")))
-    place = {n: pandas.Series(items[n], dtype=_OF_A_ROW[n]) for n in ("source", "frame", "time")}
-    table = place | {name: pandas.concat(parts, ignore_index=True) for name, parts in found.items()}
-    _add_group(table, "columns", None, items["columns"])
-    owners = pandas.RangeIndex(len(items["count"])).repeat(items["count"])
-    for name in table.keys() - found.keys():
-        table[name] = table[name].take(owners).reset_index(drop=True)
-    return pandas.DataFrame(table).sort_values(
-        ["source", "frame"], kind="stable", ignore_index=True
-    )
+            parts[name].append(pandas.Series(cells, dtype=_OF_A_DETECTION.get(name, "object")))
+    table = {name: pandas.concat(parts.pop(name), ignore_index=True) for name in list(parts)}
+    counts, of_detections = table.pop("count"), table.keys() - _OF_AN_ITEM.keys()
+    _add_group(table, "columns", None, columns)
+    items, detections = _in_order(table["source"], counts.to_numpy())
+    for name, column in table.items():
+        table[name] = column.array.take(detections if name in of_detections else items)
+    return pandas.DataFrame(table, copy=False)
+
+
+def _in_order(sources: Any, counts: Any) -> tuple[Any, Any]:
+    """For each line of the sorted table, the index of its item and that of its detection.
+
+    A source's items come in the order of their frames, which a stable sort keeps.
+    """
+    import numpy as np
+
+    order = sources.array.argsort(kind="stable")
+    stored_ends, sorted_counts = counts.cumsum()[order], counts[order]
+    shifts = (stored_ends - sorted_counts.cumsum()).repeat(sorted_counts)
+    return order.repeat(sorted_counts), np.arange(len(shifts)) + shifts
 
 
 def _add_group(

@@ -44,7 +44,7 @@ def stored(resources):
         made = queue.Provenance(graph.digest, True, "cpu", "worker", {}, {})
         while lease := queue.claim(database):
             rows = [
-                queue.NewResult(source, n, n / 2, outputs=outputs, error=None if outputs else "cut")
+                queue.NewResult(source, n, n / 3, outputs=outputs, error=None if outputs else "cut")
                 for source in lease.sources
                 for n, outputs in enumerate(sources[source])
             ]
@@ -75,7 +75,7 @@ def test_detections_are_those_that_were_stored_whatever_the_pages(
     job = opened(stored(sources, ROLES, columns))
 
     expected = [
-        [name, frame, frame / 2, label, score, *box, name[1], "mine"]
+        [name, frame, frame / 3, label, score, *box, name[1], "mine"]
         for name in sorted(names)
         for frame, item in enumerate(sources[name])
         for box, label, score in (zip(*item.values(), strict=True) if item else ())
