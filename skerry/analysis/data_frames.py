@@ -67,9 +67,9 @@ def of_detections(pages: Iterable[Mapping[str, Any]]) -> Any:
     for page in pages:
         columns += page["items"]["columns"]
         for name, dtype in (*_OF_AN_ITEM.items(), ("count", "int64")):
-            parts[name].append(pandas.Series(page["items"][name], dtype=dtype))
+            parts[name].append(_series(page["items"][name], dtype))
         for name, cells in page["detections"].items():
-            parts[name].append(pandas.Series(cells, dtype=_OF_A_DETECTION.get(name, "object")))
+            parts[name].append(_series(cells, _OF_A_DETECTION.get(name, "object")))
     table = {name: pandas.concat(parts.pop(name), ignore_index=True) for name in list(parts)}
     counts, of_detections = table.pop("count"), table.keys() - _OF_AN_ITEM.keys()
     _add_group(table, "columns", None, columns)
@@ -77,6 +77,15 @@ def of_detections(pages: Iterable[Mapping[str, Any]]) -> Any:
     for name, column in table.items():
         table[name] = column.array.take(detections if name in of_detections else items)
     return pandas.DataFrame(table, copy=False)
+
+
+def _series(cells: list[Any], dtype: str) -> Any:
+    import numpy as np
+    import pandas
+
+    # Left to itself, pandas would first look at each number for its type.
+    is_numeric = dtype in ("int64", "float64")
+    return pandas.Series(np.array(cells, dtype) if is_numeric else cells, dtype=dtype)
 
 
 def _in_order(sources: Any, counts: Any) -> tuple[Any, Any]:

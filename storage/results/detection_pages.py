@@ -1,11 +1,11 @@
 """Reads a job's detections column by column, which is several times as quick as by whole rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from itertools import chain
-from operator import itemgetter
+from threading import Event
 from typing import Any, NamedTuple
 
 from skerry.errors import UsageError
@@ -60,16 +60,25 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
 def stream(database: Database, job_id: str, only: ResultFilter) -> Iterator[dict[str, Any]]:
     """The database reads the next page while this one is parsed and used."""
     read = partial(copy_context().run, _read, database, job_id, only)
-    stored = read(None)
+    stored, begun = read(None), Event()
     with ThreadPoolExecutor(1) as ahead:
         while stored.cursor:
-            following = ahead.submit(read, stored.cursor)
+            begun.clear()
+            following = ahead.submit(read, stored.cursor, begun.set)
+            following.add_done_callback(lambda _: begun.set())  # It may fail before that.
+            begun.wait()  # Its short statements would each wait for the interpreter's lock.
             yield _parsed(stored, only)
             stored = following.result()
     yield _parsed(stored, only)
 
 
-def _read(database: Database, job_id: str, only: ResultFilter, cursor: str | None) -> _Stored:
+def _read(
+    database: Database,
+    job_id: str,
+    only: ResultFilter,
+    cursor: str | None,
+    before_query: Callable[[], None] = lambda: None,
+) -> _Stored:
     job, count = jobs.get(database, job_id), _MOST_ITEMS
     only.check(job)
     if not cursor:
@@ -81,6 +90,7 @@ def _read(database: Database, job_id: str, only: ResultFilter, cursor: str | Non
         place = {"job": job_sources.key_of(connection, job_id), **_decoded(cursor)}
         while count > 1 and run(connection, _BYTES, count=count, **place).scalar_one() > PAGE_BYTES:
             count //= 2
+        before_query()
         lists = run(connection, query, count=count, **place).one()
     return _Stored(job.roles, [cells or "" for cells in lists])
 
@@ -138,7 +148,8 @@ def _transposed(rows: Sequence[Sequence[Any]], width: int) -> list[Sequence[Any]
     """The cells that a short row lacks are None."""
     if min(map(len, rows), default=width) < width:
         rows = [(*row, *[None] * (width - len(row))) for row in rows]
-    return [list(map(itemgetter(n), rows)) for n in range(width)]
+    flat = list(chain.from_iterable(rows))
+    return [flat[n::width] for n in range(width)]
 
 
 def _columns(frames: Sequence[int], own: Sequence[Any], by_frame: Sequence[Any]) -> list[Any]:
