@@ -6,6 +6,7 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from skerry.access.policy import AccessPolicy, require_export
 from skerry.access.urls import fault
@@ -91,6 +92,8 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
         raise ConflictError(f"a newer job has begun to replace {row.export_to}")
     policy = row.reach and AccessPolicy.model_validate(row.reach)
     require_export(name, policy)  # A link may have been put in its path since.
+    if row.schedule is not None and destination.local:
+        _require_mounted(spec.export.to, exports.last_filled_place(database, attempt))
 
     def begin() -> None:
         if not exports.begin(database, attempt):
@@ -107,6 +110,17 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
             destination.save(pieces, begin)
     if exports.note_written(database, attempt, name):
         exports.succeed(database, attempt)
+
+
+def _require_mounted(template: str, filled: str | None) -> None:
+    """Folders that were made anew under a bare mount point would pass for a delivery."""
+    fixed, field, _ = template.partition("{")
+    root = Path(f"{fixed}_" if field else fixed).parent
+    if filled and root in Path(filled).parents and not any(root.glob("*")):
+        raise UnavailableError(
+            f"{root} is missing or empty, though this schedule has delivered there. Mount its "
+            "volume or, if you emptied it, put a file such as .keep in it"
+        )
 
 
 def _pieces(

@@ -88,6 +88,19 @@ def _still(attempt: Attempt) -> ColumnElement[bool]:
     )
 
 
+def last_filled_place(database: Database, attempt: Attempt) -> str | None:
+    """Where the job's schedule last delivered, if it left rows there."""
+    job = attempt.job
+    latest = select(JobRow.export_to, JobRow.sources).where(
+        JobRow.project == job.project,
+        JobRow.schedule == job.schedule,
+        JobRow.export_state == "delivered",
+    )
+    with database.read() as connection:
+        row = connection.execute(latest.order_by(JobRow.exported_at.desc()).limit(1)).first()
+    return row.export_to if row and row.sources else None
+
+
 def is_anothers(database: Database, attempt: Attempt) -> bool:
     """A place is a project's for as long as that keeps a job which was delivered there."""
     if not attempt.place.delivered:

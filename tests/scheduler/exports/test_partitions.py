@@ -131,6 +131,22 @@ def test_a_write_that_outlasted_its_lease_has_the_newest_job_delivered_again(exp
     assert jobs_in(file) == [newer] * 5
 
 
+@pytest.mark.parametrize("to", ["mount/day={date}/", "mount/found/{date}/", "mount/latest.csv"])
+def test_a_night_is_not_delivered_under_a_bare_mount_point(exporting, tmp_path, to):
+    first, second = (exporting.computed(to, day=f"2026-03-0{n}") for n in (1, 2))
+    exporting.change(update(JobRow).values(schedule="nightly"))
+    assert exporting.attempted(first).exported.state == "delivered"
+    (mount := tmp_path / "mount").rename(tmp_path / "volume")
+    mount.mkdir()
+
+    job = exporting.attempted(second)
+
+    assert (job.state, list(mount.iterdir())) == ("running", [])
+    assert "Mount its volume" in job.exported.error
+    (tmp_path / "volume").replace(mount)
+    assert exporting.attempted(second).exported.state == "delivered"
+
+
 def test_a_long_outage_fails_the_job_and_its_end_mends_it(exporting, tmp_path):
     job_id = exporting.computed("mount/out")
     (tmp_path / "mount").write_text("in the way")
