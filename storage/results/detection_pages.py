@@ -59,12 +59,12 @@ def page(database: Database, job_id: str, cursor: str | None, only: ResultFilter
 
 def stream(database: Database, job_id: str, only: ResultFilter) -> Iterator[dict[str, Any]]:
     """The database reads the next page while this one is parsed and used."""
-    read = partial(copy_context().run, _read, database, job_id, only)
+    read, context = partial(_read, database, job_id, only), copy_context()
     stored, begun = read(None), Event()
     with ThreadPoolExecutor(1) as ahead:
         while stored.cursor:
             begun.clear()
-            following = ahead.submit(read, stored.cursor, begun.set)
+            following = ahead.submit(context.run, partial(read, stored.cursor, begun.set))
             following.add_done_callback(lambda _: begun.set())  # It may fail before that.
             begun.wait()  # Its short statements would each wait for the interpreter's lock.
             yield _parsed(stored, only)
