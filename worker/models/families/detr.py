@@ -1,5 +1,6 @@
 """DETR and its fast successors, which predict a set of boxes and need no suppression."""
 
+import importlib.util
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -123,6 +124,8 @@ class Detr(RtDetr):
             raise ValueError("its backbone names other weights than its own")
         if name not in timm_weights.RESNETS or config.get("dilation"):
             timm_weights.import_timm(f"a DETR on {name}")
+            if importlib.util.find_spec("torchvision") is None:  # transformers insists on it.
+                raise ValueError("its backbone needs torchvision as well as timm. Install it")
             return {}
         config = {key: value for key, value in config.items() if "backbone" not in key}
         layers: dict[str, Any] = timm_weights.RESNETS[name] | {"out_features": ["stage4"]}

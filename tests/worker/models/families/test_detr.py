@@ -79,6 +79,7 @@ def test_detr_on_timms_resnet_needs_no_timm(transformers, tmp_path):
 
 @pytest.mark.big
 def test_a_dilated_detr_runs_on_timm(transformers, timm, tmp_path):
+    pytest.importorskip("torchvision", reason="transformers takes timm's backbones only with it")
     config = transformers.DetrConfig(**BOTH, backbone="resnet18", dilation=True)
     processor = transformers.DetrImageProcessorPil(size={"shortest_edge": 96, "longest_edge": 200})
     model = save(tmp_path, transformers.DetrForObjectDetection(config), processor)
