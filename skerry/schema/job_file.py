@@ -46,7 +46,9 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
             raw = file.read(_MAX_BYTES + 1)
         if is_gapi_blob(raw):
             return {"graph": path.name}
-        text = "".join(TextFile(io.BytesIO(raw))).lstrip("\ufeff")
+        text = "".join(decoded := TextFile(io.BytesIO(raw))).lstrip("\ufeff")
+        if decoded.doubt:  # It does no harm in a comment.
+            text = raw.decode("ascii", "replace")
         if _is_json_graph(text):
             return {"graph": path.name}
         if len(raw) > _MAX_BYTES or "\0" in text:
@@ -64,6 +66,10 @@ def read_job_file(path: Path, model: type[BaseModel] | None = None) -> dict[str,
         raise JobError(f"{path} is not a job file or a graph. {_ORDER}") from None
     if not isinstance(data, dict):
         raise JobError(f"{path} is not a job file: it needs keys such as task or graph, and inputs")
+    if decoded.doubt and "\ufffd" in str(data):
+        raise JobError(
+            f"{path}: its encoding is unclear, as it may hold {decoded.doubt}. Save it as UTF-8"
+        )
     return {"graph": path.name} if "nodes" in data else data
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from skerry._internal.text_files import TextFile, without_stray_bytes
+from skerry._internal.text_files import TextFile
 from skerry.access.policy import open_allowed
 from skerry.errors import ModelError, cause
 
@@ -28,7 +28,9 @@ def read_labels(path: str | Path) -> tuple[str, ...]:
             if file.seek(0, 2) > MAX_BYTES:
                 raise ValueError(f"it has over {MAX_BYTES // 2**20} MB")
             file.seek(0)
-            text = without_stray_bytes("".join(TextFile(file))).removeprefix("\ufeff")
+            text = "".join(decoded := TextFile(file)).removeprefix("\ufeff")
+        if decoded.doubt:
+            raise ValueError(f"its encoding is unclear ({decoded.doubt}). Save it as UTF-8")
         if "\0" in text:
             raise ValueError("it is not text")
         return _parse(text, path.suffix.lower())

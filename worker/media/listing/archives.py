@@ -101,8 +101,12 @@ class _Sample:
             reason = f"it is over {LARGEST_COLUMN >> 20} MiB, and so too large for a column"
             member, is_column = replace(member, refusal=reason), False
         elif is_column:
-            value = _value(TextFile(archive.open(member.name)), kind)
-            self._columns[storable_text(extension)] = value
+            value = _value(text := TextFile(archive.open(member.name)), kind)
+            if text.doubt:
+                reason = f"its encoding is unclear, as it may hold {text.doubt}. Save it as UTF-8"
+                member, is_column = replace(member, refusal=reason), False
+            else:
+                self._columns[storable_text(extension)] = value
         self._members.append((member, is_column))
 
     def __iter__(self) -> Iterator[tuple[Member, Columns | None]]:

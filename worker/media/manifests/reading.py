@@ -39,7 +39,6 @@ _FILE_LIKE = re.compile(r"://|\.[A-Za-z]\w{1,4}$|[/\\]$")
 _MEDIA_LIKE = re.compile(
     r"\.(jpe?g|png|webp|tiff?|bmp|gif|avif|hei[cf]|npy|mp4|mov|mkv|avi|webm)$", re.IGNORECASE
 )
-_NO_PLAIN_FILE = re.compile(r"://|[*?\[{#~]")
 _NO_PATH = re.compile("[\0\r\n\ud800-\udc7f\udd00-\udfff]")
 
 
@@ -62,11 +61,9 @@ def read_rows(
         rows = _json_entries(read_lines(text, name), name, column)
     else:
         rows = _text_entries(read_lines(text, name), name, column, suffix)
-    is_settled = bool(encoding)
     for row in rows:
         if not row.is_member:
             row = row._replace(location=_location(row.location, name, row.place, text.encoding))
-            is_settled = is_settled or _settles_encoding(row, name, text.encoding)
         yield row
 
 
@@ -82,22 +79,6 @@ def _exists(location: str, manifest: str) -> bool:
     if manifest.startswith("file://"):
         manifest = os.fsdecode(unquote_to_bytes(manifest.removeprefix("file://")))
     return exists(Path(manifest).parent / location)
-
-
-def _settles_encoding(row: ManifestRow, manifest: str, detected: str | None) -> bool:
-    """The first local path that depends on a detected code page puts it to the test."""
-    if not detected or row.location.isascii():
-        return False
-    if detected.lower().startswith("utf") or not _exists(name_of(manifest), manifest):
-        return True
-    if _NO_PLAIN_FILE.search(row.location):
-        return False
-    if not _exists(row.location, manifest):
-        raise JobError(
-            f"{row.place}: there is no {quote(row.location)}. The manifest was read as {detected}:"
-            " name its encoding with `encoding` in the job, or save it as UTF-8"
-        )
-    return True
 
 
 def _location(cell: Any, manifest: str, where: str, encoding: str | None) -> str:

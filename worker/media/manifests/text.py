@@ -34,6 +34,11 @@ def _all_lines(file: TextFile, name: str) -> Iterator[Line]:
                     f"{name} is a workbook or is compressed, not text. "
                     "Save it as CSV, or give it its own extension"
                 )
+            if file.doubt:
+                raise JobError(
+                    f"{name}: its encoding is unclear, as it may hold {file.doubt}. "
+                    "Name the right one with `encoding:` in the job, or save the file as UTF-8"
+                )
             text = rest + block
             held = "\r" if text.endswith("\r") else ""  # Its LF may be in the next block.
             *lines, rest = _LINE_END.split(text.removesuffix(held))

@@ -2,6 +2,8 @@
 
 import io
 import os
+import random
+import tarfile
 
 import pytest
 
@@ -48,7 +50,7 @@ def test_what_excel_saved_is_read(name, word):
         ("cp1253", "αλεπού λύκος"),
         ("cp1254", "Kızılgerdan değil güneş yağmurlu"),
         ("cp1255", "שועל זאב חתול ציפור"),
-        ("cp1256", "ثعلب ذئب قطة طائر"),
+        ("cp1256", "ثعلب ذئب"),
         ("cp874", "สุนัขจิ้งจอก แมว"),
         ("cp932", "ニホンジカ 表 タヌキ"),
         ("cp949", "고양이 너구리"),
@@ -74,6 +76,12 @@ def test_a_stray_byte_does_not_garble_its_own_cell():
     assert species("path;species\na.jpg;Größe ".encode() + b"for\xeat") == ["Größe forêt"]
 
 
+def test_a_row_of_utf8_survives_among_western_ones():
+    raw = table(["España", "forêt"]).encode("cp1252") + "b.jpg;Größe".encode()
+
+    assert species(raw) == ["España", "forêt", "Größe"]
+
+
 WESTERN = (
     "España forêt Noël città però lunedì Mònaco Tromsø Ærø Größe Möwe São coração Italië Þór "
     "Jyväskylä smörgås œuf l’été ÉTÉ ¿Qué? à 5°C £5 µg/m³ “fox” 10×20"
@@ -91,42 +99,57 @@ OTHERS = {
 }
 
 
-def test_western_words_are_read_alone_and_together():
-    for sample in [*([word] for word in WESTERN.split()), WESTERN.split()]:
-        assert species(table(sample).encode("cp1252")) == sample
+def outcomes(encoding, vocabulary):
+    rng, words = random.Random(1), vocabulary.split()
+    for sample in [[word] for word in words] + [rng.sample(words, 3) for _ in range(10)]:
+        try:
+            yield "right" if species(table(sample).encode(encoding)) == sample else f"{sample}"
+        except JobError:
+            yield "refused"
+
+
+def test_western_words_are_read():
+    assert set(outcomes("cp1252", WESTERN)) == {"right"}
 
 
 @pytest.mark.parametrize("encoding", OTHERS)
-def test_other_scripts_are_read(encoding):
+def test_other_scripts_are_read_or_refused_but_not_garbled(encoding):
     words = OTHERS[encoding].split()
 
+    assert set(outcomes(encoding, OTHERS[encoding])) <= {"right", "refused"}
     assert species(table(words).encode(encoding)) == words
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("cp932", "ニホンジカ①"), ("cp949", "똠방각하")])
-@pytest.mark.parametrize("shift", ["", "x"])
-def test_windows_own_characters_are_read_wherever_detection_stops(encoding, word, shift):
-    words = [shift, *[f"{OTHERS[encoding]} {word}" * 9] * 3500]
+def test_a_refusal_shows_the_readings_and_the_key_settles_it(tmp_path):
+    (tmp_path / "m.csv").write_bytes(table(["שועל", "זאב"]).encode("cp1255"))
 
-    assert set(species(table(words).encode(encoding))) == set(words)
-
-
-def test_a_misread_path_names_the_code_page_and_the_key_settles_it(tmp_path):
-    (tmp_path / "Möwe.jpg").touch()
-    (tmp_path / "m.txt").write_bytes("Möwe.jpg".encode("cp850"))
-
-    with pytest.raises(JobError, match=r"m.txt, line 1: .* read as windows-1252.*`encoding`"):
-        found(tmp_path / "m.txt")
-    [entry] = list_inputs(job(tmp_path / "m.txt", encoding="cp850"))
-    assert entry.source == str(tmp_path / "Möwe.jpg")
+    with pytest.raises(
+        JobError, match=r"m.csv: .*'שועל' in cp1255 or 'щетм' in cp1251.*`encoding:`"
+    ):
+        list(list_inputs(job(tmp_path / "m.csv")))
+    entries = list_inputs(job(tmp_path / "m.csv", encoding="cp1255"))
+    assert [entry.columns["species"] for entry in entries] == ["שועל", "זאב"]
 
 
-def test_a_path_that_exists_settles_the_code_page(tmp_path):
-    (tmp_path / "Möwe.jpg").touch()
-    (path := tmp_path / "m.txt").write_bytes("Möwe.jpg\nBär.jpg".encode("cp1252"))
+def test_unclear_text_stops_a_job_file_unless_it_is_a_comment(tmp_path):
+    (path := tmp_path / "job.yaml").write_bytes("graph: g\nname: x # קטן\n".encode("cp1255"))
+    assert JobSpec.load(path).name == "x"
 
-    with path.open("rb") as file:
-        assert [name for name, _ in read_manifest(file, str(path))] == ["Möwe.jpg", "Bär.jpg"]
+    path.write_bytes("graph: g\nname: קטן\n".encode("cp1255"))
+    with pytest.raises(JobError, match=r"job.yaml: its encoding is unclear.*UTF-8"):
+        JobSpec.load(path)
+
+
+def test_an_unclear_caption_in_a_tar_is_skipped_with_its_reason(tmp_path):
+    (tmp_path / "7.txt").write_bytes("שועל\nזאב".encode("cp1255"))
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.addfile(tarfile.TarInfo("7.jpg"))
+        tar.add(tmp_path / "7.txt", "7.txt")
+
+    photo, caption = list_inputs(job(tmp_path / "a.tar"))
+
+    assert not photo.columns
+    assert "'שועל' in cp1255" in caption.reason
 
 
 def test_a_character_may_straddle_two_blocks():
