@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
-from typing import cast
 
 import av
 import numpy as np
@@ -21,6 +20,7 @@ import simplejpeg
 
 from skerry.worker.media.video.container import Packet, Video
 from skerry.worker.media.video.holes import crc_msb_first
+from skerry.worker.media.video.leftovers import packet_of, vp8_modes_end
 
 Span = tuple[int, int]
 
@@ -96,7 +96,7 @@ class Blanks:
     def _suspect(self, number: int, data: bytes, runs: list[Span]) -> None:
         fixed_codes_end = 0
         if self._codec == "vp8":
-            fixed_codes_end = _vp8_modes_end(data)
+            fixed_codes_end = vp8_modes_end(data)
         elif self._codec not in _IMPOSSIBLE:
             fixed_codes_end = len(data.rstrip(data[-1:]))
         for start, stop in runs:
@@ -164,12 +164,6 @@ def _has_limited_range(video: Video) -> bool:
     """It has no 0 and no 255. Made-up pictures do, but in shapes or bands, not in one odd run."""
     format = video.decoder.format
     return bool(format and format.name.startswith("yuv4") and video.decoder.color_range != 2)
-
-
-def _vp8_modes_end(data: bytes) -> int:
-    """The modes of all blocks come first, coded with fixed odds: noise has real runs there."""
-    tag = int.from_bytes(data[:3], "little")
-    return min((3 if tag & 1 else 10) + (tag >> 5), len(data))
 
 
 def _is_whole_jpeg(data: bytes) -> bool:
@@ -258,6 +252,4 @@ def _with_noise(packet: Packet, spans: list[Span]) -> Packet:
         data[start:stop] = (
             random.Random(0).randbytes(stop - start).replace(b"\0", b"U")
         )  # No start code.
-    copy = av.Packet(len(data))
-    copy.update(bytes(data))
-    return cast(Packet, copy)
+    return packet_of(bytes(data))

@@ -1,5 +1,6 @@
 """Opening a video so that FFmpeg sees nothing but the one file."""
 
+import errno
 import io
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -12,6 +13,8 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from skerry.errors import MediaError
+from skerry.worker.media.video.leftovers import HevcCheck, Vp8Check
+from skerry.worker.media.video.libvpx import Vp9Check
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
 
@@ -28,7 +31,6 @@ _ANY_TAGS: dict[str, Any] = (
 )
 # These decoders mark no frame as damaged, so they have to raise.
 _STRICT = ("hevc", "mjpeg", "prores", "dnxhd", "png")
-_LIBVPX = "libvpx-vp9"
 _PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
 
 
@@ -65,25 +67,8 @@ def _open(file: _Nameless, options: dict[str, str]) -> InputContainer:
     return opened
 
 
-class _Vp9Check:
-    """libvpx refuses a frame whose codes do not end where its data does. FFmpeg's decoder does not.
-
-    FFmpeg's still makes the pictures, and goes first: it alone keeps to the limit on their size.
-    """
-
-    def __init__(self, threads: int) -> None:
-        self._decoder = av.CodecContext.create(_LIBVPX, "r")
-        self._decoder.thread_count = threads
-        self.waiting: deque[tuple[int, bytes]] = deque()
-
-    def check_up_to(self, frame: VideoFrame) -> None:
-        while self.waiting and self.waiting[0][0] <= (frame.pts or 0):
-            _, data = self.waiting.popleft()
-            if frame.format.components[0].bits > 8:  # PyAV's libvpx is built without such depths.
-                continue
-            packet = av.Packet(len(data))  # Without the side data, which may hold alpha.
-            packet.update(data)
-            self._decoder.decode(packet)  # type: ignore[attr-defined]
+def _out_of_step() -> av.FFmpegError:
+    return av.InvalidDataError(errno.EILSEQ, "the codes do not end where the data does")
 
 
 class Video:
@@ -106,7 +91,10 @@ class Video:
         self.decoder.thread_type = "FRAME"  # Slice threads would hide damage.
         strict = {"err_detect": "explode+crccheck"} if self.decoder.name in _STRICT else {}
         self.decoder.options = limit | strict
-        self._check: _Vp9Check | None = None
+        self._limit = limit
+        self._check_before: HevcCheck | None = None
+        self._check_after: Vp8Check | Vp9Check | None = None
+        self._unchecked: deque[tuple[int, bytes]] = deque()
 
     def _main_stream(self) -> VideoStream:
         streams = self.container.streams
@@ -137,14 +125,20 @@ class Video:
 
     @property
     def has_pedantic_mode(self) -> bool:
-        return self.decoder.name == "libdav1d"
+        """Whether `be_pedantic` holds the video to a rule that an encoder may harmlessly bend."""
+        return self.decoder.name in ("libdav1d", "hevc", "vp8")
 
     def be_pedantic(self) -> None:
-        """Before decoding. AV1 and VP9 must then have codes that end where their data does."""
-        if self.has_pedantic_mode:
-            self.decoder.options |= {"strict": "strict"}
-        elif self.decoder.name == "vp9" and _LIBVPX in av.codecs_available:
-            self._check = _Vp9Check(self.decoder.thread_count)
+        """Before decoding. A frame must then have codes that end where its data does."""
+        match self.decoder.name:
+            case "libdav1d":
+                self.decoder.options |= {"strict": "strict"}
+            case "hevc":
+                self._check_before = HevcCheck(self.decoder, self._limit)
+            case "vp8":
+                self._check_after = Vp8Check(self.decoder)
+            case "vp9":
+                self._check_after = Vp9Check(self.decoder.thread_count)
 
     @property
     def can_skip(self) -> bool:
@@ -162,18 +156,24 @@ class Video:
         """The frames that are due, or all for None. A frame's pts is its packet's label."""
         if packet is not None:
             packet.pts, packet.dts = label, None
+            if self._check_before and not self._check_before.passes(bytes(packet)):
+                raise _out_of_step()
         frames = self.decoder.decode(packet)
-        if self._check and packet is not None:
-            self._check.waiting.append((label, bytes(packet)))
-        if self._check and frames:
-            self._check.check_up_to(frames[-1])
+        if self._check_after:
+            if packet is not None:
+                self._unchecked.append((label, bytes(packet)))
+            for frame in frames:
+                while self._unchecked and self._unchecked[0][0] <= (frame.pts or 0):
+                    if not self._check_after.passes(self._unchecked.popleft()[1], frame):
+                        raise _out_of_step()
         return iter(frames)
 
     def flush(self) -> None:
         """Forget the packets so far, to go on at a keyframe."""
         self.decoder.flush_buffers()
-        if self._check:
-            self._check.waiting.clear()
+        self._unchecked.clear()
+        if self._check_before:
+            self._check_before.start_group()
 
     def close(self) -> None:
         self.container.close()

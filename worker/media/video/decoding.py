@@ -69,14 +69,17 @@ class Decoder:
 
     def _keeps_the_rules(self) -> bool:
         """Some encoders bend them in ways that do no harm, and then in every keyframe."""
+        failures = 0
         with closing(Video(self._file, self._max_megapixels)) as video, suppress(av.FFmpegError):
             video.be_pedantic()
-            for key in islice((packet for packet in video.packets() if packet.is_keyframe), 2):
+            for key in islice((packet for packet in video.packets() if packet.is_keyframe), 4):
                 with suppress(av.FFmpegError):
                     if [*video.decode(key), *video.decode(None)]:
                         return True
+                failures += 1
                 video.flush()
-        return False
+        # One keyframe shows no habit. But AV1's rules cover more than the codes.
+        return failures < 2 and self.video.decoder.name != "libdav1d"
 
     def _needed(self, group: Group, picks: Numbers) -> set[int] | None:
         """The packets to decode even if no other frame refers to them. None for all."""

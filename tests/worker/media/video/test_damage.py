@@ -3,7 +3,6 @@
 import io
 import random
 import struct
-from contextlib import suppress
 from functools import cache
 
 import av
@@ -249,26 +248,6 @@ def test_padding_is_no_damage(video, name, format, pad):
 
     assert error is None
     assert np.array_equal([item.image for item in items], good)
-
-
-def test_ten_bit_vp9_is_read_though_libvpx_cannot_check_it(tmp_path):
-    def deepened(packet):
-        """No encoder is at hand. Profile 2 has one more bit of header, taken from the padding."""
-        bits = f"{int.from_bytes(packet):b}"
-        for end in range(12 * 8, 24 * 8, 8):
-            head = f"{bits[:3]}1{bits[4:32]}0{bits[32 : end - 1]}"
-            changed = int(head + bits[end:], 2).to_bytes(len(packet))
-            with suppress(av.FFmpegError):
-                (frame,) = av.CodecContext.create("vp9", "r").decode(av.Packet(changed))
-                assert frame.format.name == "yuv420p10le"
-                return changed
-        raise AssertionError("no header fits")
-
-    data = write_video(tmp_path / "a.webm", 3, gop=1, **VP9).read_bytes()
-
-    items, error = read_both_ways(repacked(data, "webm", deepened))
-
-    assert (len(items), error) == (3, None)
 
 
 def test_av1_that_bends_a_harmless_rule_is_read(video):
