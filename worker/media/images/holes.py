@@ -9,20 +9,21 @@ import re
 from skerry.errors import MediaError
 
 _ZEROS = bytes(32)
-_NOT_ZERO = re.compile(rb"[^\0]")
+_NOT = {0: re.compile(rb"[^\0]"), 0xFF: re.compile(rb"[^\xff]")}
 
 
 def has_zeros(data: bytes, start: int = 0, end: int | None = None) -> bool:
     return data.find(_ZEROS, start, end) >= 0
 
 
-def zero_runs(data: bytes) -> list[tuple[int, int]]:
-    runs, stop = [], 0
-    while (start := data.find(_ZEROS, stop)) >= 0:
-        other = _NOT_ZERO.search(data, start)
+def runs_of(byte: int, data: bytes) -> list[tuple[int, int]]:
+    """Where each run of 0, or of 0xFF as erased flash memory holds, starts and stops."""
+    runs, stop, least = [], 0, bytes([byte]) * len(_ZEROS)
+    while (start := data.find(least, stop)) >= 0:
+        other = _NOT[byte].search(data, start)
         runs.append((start, stop := other.start() if other else len(data)))
     return runs
 
 
-def hole_in(name: str) -> MediaError:
-    return MediaError(f"the {name} is damaged: zeros stand in place of some of its data")
+def hole_in(name: str, filler: str = "zeros") -> MediaError:
+    return MediaError(f"the {name} is damaged: {filler} stand in place of some of its data")

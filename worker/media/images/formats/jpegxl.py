@@ -18,7 +18,7 @@ import numpy as np
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images.holes import hole_in, zero_runs
+from skerry.worker.media.images.holes import hole_in, runs_of
 from skerry.worker.media.images.large_files import LARGE, FileBytes, most_bytes
 from skerry.worker.media.images.pixels import Page, check_size
 
@@ -28,8 +28,8 @@ _OF_ORIGINAL, _OF_PIXELS = 0, 1
 _SAMPLE_TYPES = {"f4": 0, "u1": 2, "u2": 3, "f2": 5}
 _TRANSFER, _LINEAR = 20, 8  # The word of a colour encoding that names its curve, and one curve.
 _ROOM = 256  # In words: more than any of libjxl's structures takes.
-_TRIALS = 3  # Each costs a decoding, so only the longest runs of zeros are tried.
-_STEP, _TAIL = 4, 8  # Bytes.
+_TRIALS = 3  # Each costs a decoding, so only the longest runs of each filler are tried.
+_STEP, _TAIL = 64, 8  # Bytes.
 _ON_PIXELS = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_size_t, c_size_t, c_void_p)
 
 
@@ -66,7 +66,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Any]:
     spoilt = _first_with_hole(data, options)
     for number, frame in enumerate(_frames(data, options)):
         if number == spoilt:
-            raise hole_in("JPEG XL")
+            raise hole_in("JPEG XL", "zeros or FF bytes")
         yield frame
 
 
@@ -81,8 +81,8 @@ def _frames(data: bytes, options: MediaOptions, *, clip: bool = True) -> Iterato
         channels = info.colors + bool(info.alpha_bits)
         measured = channels == 1 and info.exponent_bits > 0
         dtype = "f4" if measured else "u2" if info.bits > 8 else "u1"
-        if not (clip or info.original_profile):  # Lossy data may change what is whiter than white.
-            dtype = "f2"
+        if not clip:  # Altered data may change only what is whiter than white.
+            dtype = "f4" if info.original_profile and info.bits > 8 else "f2"
         layout = _PixelFormat(channels, _SAMPLE_TYPES[dtype])
         while _advance(decoder) == _NEEDS_BUFFER:
             pixels = np.empty((info.height, info.width, channels), dtype)
@@ -110,21 +110,42 @@ def is_single(data: bytes) -> bool:
 def _first_with_hole(data: bytes, options: MediaOptions) -> int | None:
     """The lowest efforts use prefix codes, which have no final state for libjxl to check.
 
-    Zeros are the shortest code, so past a hole a section's pixels are done before its data is.
+    Zeros are the shortest code, and ones repeat a value at length. So past a hole a section's
+    pixels are done before its data is, and its last bytes have no say in them.
     """
-    runs = sorted(zero_runs(data), key=lambda run: run[0] - run[1])[:_TRIALS]
-    if not runs:
+    offsets = sorted(
+        stop - 1
+        for byte in (0, 0xFF)
+        for _, stop in sorted(runs_of(byte, data), key=lambda run: run[0] - run[1])[:_TRIALS]
+    )
+    if not offsets:
         return None
     digest = cache(lambda number: _digest(data, number, options))
     with suppress(ValueError, MediaError):  # The reading itself will come to that fault.
-        for number, end in _section_ends(data, sorted(stop for _, stop in runs), options):
-            start, stop = end - _STEP - _TAIL, end - _STEP
-            if any(tail := data[start:stop]):
-                altered = data[:start] + bytes(byte ^ 0xFF for byte in tail) + data[stop:]
-                with suppress(ValueError, MediaError):
-                    if _digest(altered, number, options) == digest(number):
-                        return number
+        rough = _section_ends(data, offsets, _STEP, options)
+        near = [before for _, before, _ in rough]
+        for number, _, end in _section_ends(data, near, 1, options) if near else ():
+            with suppress(ValueError, MediaError):
+                altered = _with_other_tails(data, end)
+                if all(_digest(each, number, options) == digest(number) for each in altered):
+                    return number
     return None
+
+
+def _with_other_tails(data: bytes, end: int) -> Iterator[bytes]:
+    """The file with the end of a section inverted, and then cleared.
+
+    A sound section may end in the length of a repeat, which can grow unseen but cannot shrink.
+    Without loss its last bit counts, where a lossy one's may be rounded away.
+    """
+    with _decoder(data) as decoder:
+        is_exact = _basic_info(decoder).original_profile
+    tail = data[end - _TAIL : end]
+    if is_exact:
+        tail = tail[max(len(tail.rstrip(b"\0")) - 1, 0) :]
+    for other in (bytes(byte ^ 0xFF for byte in tail), bytes(len(tail))):
+        if other != tail:
+            yield data[: end - len(tail)] + other + data[end:]
 
 
 def _digest(data: bytes, number: int, options: MediaOptions) -> int:
@@ -133,9 +154,9 @@ def _digest(data: bytes, number: int, options: MediaOptions) -> int:
 
 
 def _section_ends(
-    data: bytes, offsets: list[int], options: MediaOptions
-) -> Iterator[tuple[int, int]]:
-    """The frame and the end of the section at each offset, late by less than a step.
+    data: bytes, offsets: list[int], step: int, options: MediaOptions
+) -> Iterator[tuple[int, int, int]]:
+    """The frame of the section at each offset, and the step within which the section ends.
 
     libjxl is given the file bit by bit, and hands out pixels as soon as a section is whole.
     """
@@ -163,11 +184,12 @@ def _section_ends(
                 continue
             give(offset)
             rows.clear()
-            number = frames
+            number, before = frames, given
             while not rows and given < len(data):
-                give(min(given + _STEP, len(data)))
+                before = given
+                give(min(given + step, len(data)))
             if rows:
-                yield number, given
+                yield number, before, given
 
 
 @cache
