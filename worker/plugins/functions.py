@@ -1,25 +1,21 @@
 """`skerry.function`: an op and its kernel, made of a plain function or class."""
 
-import dis
 import functools
 import inspect
 import json
 import operator
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, overload
 
-import numpy as np
-
 from skerry._internal.validation import quote
 from skerry.errors import GraphError
 from skerry.schema.detections import Role
 from skerry.worker.graph.backend import CPU
-from skerry.worker.graph.ir.data import copied, map_arrays
+from skerry.worker.graph.ir.data import copied
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.registry import Op, Params, declare
 from skerry.worker.graph.ir.traits import Geometry, Traits, always
@@ -29,7 +25,6 @@ from skerry.worker.plugins.annotations import hints_of, read_input, read_paramet
 from skerry.worker.plugins.fingerprints import Fingerprint, fingerprint, is_importable
 
 Roles = Role | Sequence[Role | None]
-_READ_ONLY = re.compile(r"read-?only|not write?able", re.IGNORECASE)
 
 
 @overload
@@ -117,7 +112,6 @@ class Function:
         self._op = FunctionOp(self)
         self._instances: dict[str, tuple[Any, threading.Lock]] = {}
         self._loading = threading.Lock()
-        self._changes_inputs = _may_catch(self._target)
         declare(self._op)
         add_users_kernel((CPU, self._id, 1), Kernel(self._run, False), self.__module__)
 
@@ -166,22 +160,12 @@ class Function:
         }
 
     def _compute(self, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
-        """Other nodes read the same inputs, but to copy a large image takes longer than many tests.
-
-        So a function gets read-only views until it tries to write. PyTorch would not refuse that.
-        """
+        """Other nodes read the same inputs, so it gets copies, on which it may draw."""
         if isinstance(self._target, type):
             instance, lock = self._instance({n: params[n] for n in self._init_names if n in params})
             with lock:
                 own = {name: params[name] for name in self._call_names & params.keys()}
                 return instance(*self._filled(copied(inputs)), **own)
-        if not self._changes_inputs and "torch" not in sys.modules:
-            try:
-                return self._target(*self._filled([*map(_read_only, inputs)]), **params)
-            except Exception as error:
-                if not _READ_ONLY.search(str(error)):
-                    raise
-                self._changes_inputs = True
         return self._target(*self._filled(copied(inputs)), **params)
 
     def _filled(self, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -311,24 +295,7 @@ def _id_of(target: Any) -> str:
     return f"{name}_{fingerprint(target).digest[:8]}"  # One factory makes many of a name.
 
 
-def _may_catch(target: Any) -> bool:
-    """With `try` or `with`, it may swallow the refusal to write, and answer as if it had failed."""
-    codes = (getattr(each, "__code__", None) for each in (target, inspect.unwrap(target)))
-    steps = (step for code in codes if code for step in dis.get_instructions(code))
-    return any(step.opname == "PUSH_EXC_INFO" for step in steps)
-
-
 def _has_placeholder(data: Any) -> bool:
     if type(data) in (list, tuple):
         return any(isinstance(part, Value) for part in data)
     return isinstance(data, Value)
-
-
-def _view(array: Any) -> Any:
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def _read_only(data: Any) -> Any:
-    return _view(data) if type(data) is np.ndarray else map_arrays(_view, data)
