@@ -93,7 +93,9 @@ def decode_yolo(
     every_box = np.ascontiguousarray(table[:, :4].T)
     units = checks.yolo_units(range_of(every_box), range_of(every_box[2:]), units, size)
     if layout == "v8" and table.shape[1] == end + 1:
-        rotated |= has_more or range_of(table[:, end]).holds_angles
+        rotated |= has_more or checks.is_angle(*last_column(table))
+    if layout == "v8" and end > 5 and not (class_count or label_count):
+        checks.require_no_angle(*last_column(table), end - 4)
     if layout == "v5":
         table = table[table[:, 4] >= threshold]  # A class's score is at most 1.
     checks.require_class_scores(range_of(table[:, 4:end]), class_count)
@@ -104,6 +106,14 @@ def decode_yolo(
         angles, sides = table[rows, -1:].astype(np.float64), boxes[:, 2:]
         boxes[:, 2:] = sides * np.abs(np.cos(angles)) + sides[:, ::-1] * np.abs(np.sin(angles))
     return _found(placement, _corners(boxes, "center"), scores, classes, "pixels")
+
+
+def last_column(table: Mat) -> tuple[checks.Range, float]:
+    """Of a "v8" table: its range, and the share of the cells in which it stands out."""
+    last = table[:, -1]
+    cells = np.flatnonzero(checks.stands_out(last, table[:, 4]))  # Few, in a plain detector.
+    count = checks.stands_out(last[cells], table[cells, 4:-1].max(axis=1)).sum()
+    return range_of(last), count / max(len(table), 1)
 
 
 def _is_end_to_end(table: Mat) -> bool:

@@ -5,13 +5,14 @@ A YOLO has a row for every cell of the picture, found or not, so its ranges say 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skerry.errors import GraphError
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.ops.networks.detection import END_TO_END, READY, is_grid, layout_advice
 
 _SLACK = 0.02  # Quantization and half floats overshoot a little.
+_MOST = 0.5  # Of the cells. A trained model scores a class in a few dozen for each object.
 _LARGEST_FRACTION = 2  # A box may reach well beyond the picture.
 
 
@@ -57,6 +58,29 @@ def require_class_scores(scores: Range, class_count: int | None) -> None:
         f"output has class scores from {scores.low:.4g} to {scores.high:.4g}, not 0 to 1. A pose, "
         f"segmentation or rotated-box model has other numbers after its classes. {fix}. "
         f"{READY}. A model that leaves out its sigmoid must be exported with it",
+    )
+
+
+def stands_out(last: Any, best_other: Any) -> Any:
+    """For each cell, whether its last number is far above the scores before it.
+
+    Most cells are background, where every score is near 0. An angle is there for all of them.
+    """
+    return (abs(last) > _SLACK) & (abs(last) > 4 * best_other)
+
+
+def is_angle(last: Range, share: float) -> bool:
+    """`share` is that of the cells in which the number `stands_out`."""
+    return last.holds_angles or (last.holds_probabilities and share > _MOST)
+
+
+def require_no_angle(last: Range, share: float, columns: int) -> None:
+    require(
+        not is_angle(last, share),
+        f"the last of the output's {columns} numbers after each box is no class score, but looks "
+        "like the angle of a rotated box. Export the model with its metadata. Or, in a graph: "
+        f"Give class_count={columns - 1} to decode_ultralytics_obb or decode_yolo. If it is a "
+        f"class after all, give class_count={columns} to decode_yolo",
     )
 
 

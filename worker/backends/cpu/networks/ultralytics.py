@@ -7,7 +7,7 @@ from skerry.schema import masks
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import Mat
 from skerry.worker.backends.cpu.networks import detection_checks as checks
-from skerry.worker.backends.cpu.networks.detection import best_columns, range_of
+from skerry.worker.backends.cpu.networks.detection import best_columns, last_column, range_of
 from skerry.worker.backends.cpu.networks.points import keypoints_of, polygons_of, to_source
 from skerry.worker.graph.ir.registry import require
 from skerry.worker.graph.kernels import kernel
@@ -37,7 +37,12 @@ class _Boxes(NamedTuple):
 
 @kernel(ops.decode_ultralytics)
 @np.errstate(all="ignore")
-def decode_ultralytics(placement: Mat, output: Mat, **params: Any) -> tuple[list[Any], ...]:
+def decode_ultralytics(
+    placement: Mat, output: Mat, *, unmarked: bool = False, **params: Any
+) -> tuple[list[Any], ...]:
+    if unmarked and output.shape[-2] > 5:
+        table = output.reshape(output.shape[-2:]).T
+        checks.require_no_angle(*last_column(table), table.shape[1] - 4)
     found = _chosen(placement, output, **params)
     return _visible(placement, found, found.outlines)
 

@@ -102,9 +102,15 @@ def decode_yolo(
     end = first + class_count if class_count else table.shape[2]
     if label_count:
         require_label_count(label_count, end - first)
-    chances, extent, sizes, extra = _ranges(
-        table[..., 4:end], table[..., :4], table[..., 2:4], table[..., end : end + 1]
+    shares = table.new_zeros(0)
+    if may_turn := layout == "v8" and table.shape[2] > 5:
+        apart = checks.stands_out(table[..., -1], table[..., 4:-1].amax(2))
+        shares = apart.to(table.dtype).mean(1)
+    chances, extent, sizes, last, share = _ranges(
+        table[..., 4:end], table[..., :4], table[..., 2:4], table[..., -1], shares
     )
+    if may_turn and not (class_count or label_count):
+        checks.require_no_angle(last, share.high, end - 4)
     checks.require_class_scores(chances, class_count)
     units = checks.yolo_units(extent, sizes, units, size)
     columns = table[..., 5:end] * table[..., 4:5] if layout == "v5" else table[..., 4:end]
@@ -115,7 +121,7 @@ def decode_yolo(
     if units == "fraction":
         boxes = boxes.double() * placement[:, 1:2].repeat(1, 1, 2)
     if layout == "v8" and table.shape[2] == end + 1:
-        rotated |= has_more or extra.holds_angles
+        rotated |= has_more or checks.is_angle(last, share.high)
     if rotated:
         angles, sides = table[..., -1:].double(), boxes[..., 2:].double()
         upright = sides * angles.cos().abs() + sides.flip(2) * angles.sin().abs()

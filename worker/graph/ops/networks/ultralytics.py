@@ -66,7 +66,7 @@ def _check_no_more(
         f"network {quote(tag)} gives an angle, key points or mask weights after its classes. "
         "Export it with its metadata, or use decode_ultralytics_obb, _pose or _segment in a graph",
     )
-    return {}
+    return {"unmarked": True} if params["layout"] == "v8" and "task" not in said else {}
 
 
 @op("decode_ultralytics", roles=DETECTED)

@@ -20,7 +20,7 @@ Makers = Mapping[str, Node]
 
 
 def check_models(graph: IR) -> IR:
-    """Kernels are told what only they can use: `rotated`, `has_more` or the `label_count`."""
+    """Kernels are told what only they can use, such as `rotated` or the `label_count`."""
     if not any(node.network for node in graph.nodes):
         return graph
     makers = makers_of(graph)
