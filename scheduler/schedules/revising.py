@@ -128,7 +128,7 @@ def _for_a_new_model(job: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any
     if job.get("resolved"):  # A client resolved it, or it is older than revisions.
         if "model" not in keys and main not in _named_tags(keys):
             job = job | {"model": networks.get(main, {}).get("model", job.get("model"))}
-        job = _merged(job, {"resolved": None, "graph": None, "networks": None})
+        job = _merged(job, dict.fromkeys(("resolved", "warnings", "graph", "networks")))
         job["networks"] = keys.get("networks") or {}
     if "model" in keys:
         own = job.get("networks", {}).get(main)

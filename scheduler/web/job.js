@@ -109,6 +109,7 @@ function overview(job) {
     facts(pairs, "stats"),
     isActive(job) && progress(job),
     note(job.notice),
+    ...job.warnings.map((text) => note(`Warning: ${text}`)),
     fault(job.error),
   ];
 }

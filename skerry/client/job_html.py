@@ -22,7 +22,7 @@ def card(job: Job, summarize: Callable[[], Summary]) -> str:
         f"<p><b>{escape(job.name)}</b> <code>{escape(job.id)}</code> {job.state}: "
         f"{counts.ok:,} ok{reused}, {counts.failed:,} failed</p>"
     ]
-    parts += [f"<p>{escape(text)}</p>" for text in (job.error, job.notice) if text]
+    parts += [f"<p>{escape(text)}</p>" for text in (job.error, job.notice, *job.warnings) if text]
     with suppress(SkerryError):  # The job may be gone, or its service.
         summary = summarize()
         parts.append(_table("Label", [(each.label, each.count) for each in summary.labels]))

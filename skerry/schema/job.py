@@ -328,6 +328,9 @@ class JobSpec(MediaOptions):
     resolved: bool = Field(
         False, description="Set by Skerry once it has made `graph` and `networks` from `task`."
     )
+    warnings: tuple[Text, ...] = Field(
+        (), max_length=32, description="Set by Skerry with `resolved`: what the job warns of."
+    )
     inputs: Annotated[tuple[Location, ...], Field(fail_fast=True), _ONE_INPUT_OR_MORE] = Field(
         (), description="Files, folders, globs, archives, URLs, manifests, and {job: ID}."
     )
@@ -422,6 +425,8 @@ class JobSpec(MediaOptions):
             )
         if self.resolved and not (self.task and self.graph):
             raise ValueError("`resolved` is Skerry's own key. Leave it out")
+        if self.warnings and not self.resolved:
+            raise ValueError("`warnings` is Skerry's own key. Leave it out")
         if self.task and self.graph and not self.resolved:
             raise ValueError("give either a `task` or a `graph`")
         return self

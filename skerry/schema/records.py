@@ -119,6 +119,9 @@ class Job(BaseModel):
     state: JobState
     error: str | None = Field(description="Why the job as a whole failed.")
     notice: str | None = Field(description="Why the job is not advancing, if that is known.")
+    warnings: list[str] = Field(
+        [], description="What to know of its task's models, such as preprocessing that is assumed."
+    )
     priority: int
     device: str
     local: bool = Field(description="Whether `skerry run` started it, outside the service.")

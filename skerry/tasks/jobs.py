@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from skerry.errors import ModelError
 from skerry.schema.job import TASKS_MODEL, JobSpec, Network
-from skerry.tasks.models import Models
+from skerry.tasks.models import Models, noting_warnings
 from skerry.tasks.registry import find_task
 from skerry.worker.graph.builder import Graph, ir_of
 from skerry.worker.graph.ir.values import Image
@@ -49,13 +49,17 @@ def resolved(spec: JobSpec, copies: Mapping[str, str] = {}) -> JobSpec:
         return spec
     task, image, spec = find_task(spec.task), Image("image"), with_checked_options(spec)
     given = _moved(task.given_networks(spec.model, spec.networks), copies)
-    graph = Graph([image], task.apply(image, None, None, given, spec.options))
+    with noting_warnings() as warnings:
+        graph = Graph([image], task.apply(image, None, None, given, spec.options))
+    for name, path in copies.items():  # A copy's path means nothing to the job's readers.
+        warnings = [warning.replace(path, name) for warning in warnings]
     return spec.model_copy(
         update={
             "name": spec.name or task.name,
             "graph": json.loads(json_format.dumps(replace(ir_of(graph), networks={}))),
             "networks": _moved(graph.networks, {path: name for name, path in copies.items()}),
             "resolved": True,
+            "warnings": tuple(dict.fromkeys(warnings)),
         }
     )
 

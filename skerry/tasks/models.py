@@ -1,7 +1,9 @@
 """Opens the models of one use of a task, and puts their networks into its graph."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,17 @@ from skerry.worker.models.family import Family, Request
 log = logging.getLogger(__name__)
 
 _HOW_IT_RUNS = {"backend", "precision", "options", "providers"}
+_WARNINGS: ContextVar[list[str]] = ContextVar("warnings")
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Gathers those that models give meanwhile."""
+    token = _WARNINGS.set(noted := list[str]())
+    try:
+        yield noted
+    finally:
+        _WARNINGS.reset(token)
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class Model:
         with reading(self.family.repository):
             for caveat in self.family.caveats(self.settings):
                 log.warning("%s: %s.", self.tag, caveat)
+                _WARNINGS.get([]).append(f"{self.tag}: {caveat}.")
 
     def labels(self, given: Sequence[str] | None) -> tuple[str, ...]:
         """The name of each class. There may be none, for a file without metadata."""

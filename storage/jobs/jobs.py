@@ -253,6 +253,7 @@ def _record(row: Any) -> Job:
         state=row.state,
         error=row.error,
         notice=_notice(row),
+        warnings=row.spec.get("warnings", []),
         priority=row.priority,
         device=row.device,
         local=row.queue is None,

@@ -152,6 +152,20 @@ def test_a_submitter_is_told_what_is_assumed(client, folder, caplog):  # noqa: F
     assert sum("does not say how to feed it" in message for message in here) == 1
 
 
+def test_a_job_made_over_http_carries_what_is_assumed(callers, folder):
+    model = color_detector(folder / "bare.onnx", names=None)
+    body = {"task": "detect", "model": str(model), "inputs": [str(folder / "photos")]}
+    confirmed = {"detector": {"color": "rgb", "scale": 1, "mean": 0, "std": 1}}
+
+    job = callers.guest.post("/v1/jobs", json=body).json()
+    other = callers.guest.post("/v1/jobs", json=body | {"networks": confirmed}).json()
+
+    [warning] = callers.guest.get(f"/v1/jobs/{job['id']}").json()["warnings"]
+    assert warning.startswith(f"detector: {model} does not say how to feed it")
+    assert job["warnings"] == [warning]
+    assert other["warnings"] == []
+
+
 def test_the_client_sends_the_model_of_a_block(tmp_path, client, callers):  # noqa: F811
     image = skerry.Image("image")
     found = skerry.tasks.detect(image, model=color_detector(tmp_path / "mine.onnx"))

@@ -88,6 +88,7 @@ def show_job(job: Job) -> None:
         ("state", _state(job)),
         ("error", job.error),
         ("waiting", job.notice and Text(plain(job.notice), style="yellow")),
+        *(("warning", Text(plain(text), style="yellow")) for text in job.warnings),
         ("files", f"{_files(job)} done{skipped}"),
         ("items", f"{_ok(job)}, {job.counts.failed:,} failed"),
         ("day", job.day and str(job.day)),
