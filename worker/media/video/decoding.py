@@ -110,15 +110,19 @@ class Decoder:
             yield held.popleft()
 
     def _output(self, group: Group, needed: set[int] | None) -> Iterator[VideoFrame]:
+        failed = None
         try:
             for number, packet in self._packets(group):
                 self.video.skip_unreferenced(needed is not None and number not in needed)
+                failed = number if self.video.decoder.name == "hevc" else None
                 yield from self.video.decode(packet, number)
+                failed = None
         except av.FFmpegError:
             if self._threads > 1:
                 return
         with suppress(av.FFmpegError):
-            yield from self.video.decode(None)
+            # An HEVC picture that the decoder gave up on halfway still comes out, unmarked.
+            yield from (frame for frame in self.video.decode(None) if frame.pts != failed)
 
     def _packets(self, group: Group) -> Iterator[tuple[int, Packet]]:
         kept, self._kept = self._kept, {}
