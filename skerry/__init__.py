@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from skerry.local.running import run
     from skerry.local.store import load_job
     from skerry.schema.detections import Detection
+    from skerry.schema.events import Event
     from skerry.schema.job import Network
     from skerry.schema.projects import AuditEntry, Erased, Project, StoredUpload
     from skerry.schema.records import (
@@ -69,6 +70,7 @@ __all__ = [
     "Diff",
     "DiskFullError",
     "Erased",
+    "Event",
     "ForbiddenError",
     "Frame",
     "Graph",
@@ -124,6 +126,7 @@ __all__ = [
 _HOMES = {
     "skerry.analysis.diff.findings": ("Diff",),
     "skerry.schema.detections": ("Detection",),
+    "skerry.schema.events": ("Event",),
     "skerry.schema.records": (
         "Collected",
         "JobState",

@@ -7,7 +7,17 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, cast
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 Role: TypeAlias = Literal[
-    "boxes", "labels", "scores", "masks", "keypoints", "polygons", "parent", "mask", "embedding"
+    "boxes",
+    "labels",
+    "scores",
+    "masks",
+    "keypoints",
+    "polygons",
+    "parent",
+    "tracks",
+    "events",
+    "mask",
+    "embedding",
 ]
 _LISTS = (list, tuple)
 LIKELY = 0.5  # Of classes that exclude each other, as after a softmax, only the best can exceed it.
@@ -24,7 +34,8 @@ class Detection(TypedDict):
     """A box as x, y, width and height in the upright source's pixels, or an image's class.
 
     Only in a job that has them, it also has a `mask`, `keypoints` as x, y and score, the corners of
-    a `polygon`, and a `parent`: the index of the box within which it was found.
+    a `polygon`, a `parent`: the index of the box within which it was found, and a `track`: its
+    object's number within the source, or None if it has none yet.
     """
 
     label: str | None
@@ -34,6 +45,7 @@ class Detection(TypedDict):
     keypoints: NotRequired[list[list[float]] | None]
     polygon: NotRequired[list[list[float]] | None]
     parent: NotRequired[int | None]
+    track: NotRequired[int | None]
 
 
 class Extra(NamedTuple):
@@ -67,6 +79,7 @@ EXTRAS: dict[str, Extra] = {
     "keypoints": Extra("keypoints", "keypoints", True, lambda points: _are_points(points, 3, 1)),
     "polygons": Extra("polygon", "polygon", True, lambda points: _are_points(points, 2, 3)),
     "parent": Extra("parent", "int", False, lambda index: type(index) is int and index >= 0),
+    "tracks": Extra("track", "int", False, lambda track: type(track) is int and 0 < track < 2**63),
 }
 
 

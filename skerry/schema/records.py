@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, field_validator
 from skerry._internal.validation import quote, suggest, validated
 from skerry.errors import UsageError
 from skerry.schema.detections import Detection, Role
+from skerry.schema.events import Event
 
 LONGEST_WAIT = 60  # The most seconds that a request may wait for its job.
 
@@ -214,6 +215,9 @@ class Result(BaseModel):
         description="The graph's outputs by name, unless it failed."
     )
     detections: list[Detection] = Field(description="What the outputs say, by their roles.")
+    events: list[Event] = Field(
+        [], description="What happened at lines and zones. Only a job that has any has this key."
+    )
     columns: dict[str, Any] = Field(
         description="The fields of its path, and its manifest's columns."
     )

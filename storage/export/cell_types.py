@@ -32,6 +32,15 @@ ELEMENTS: dict[str, CellType] = {
     **dict.fromkeys(("point2f", "point3f"), ListOf("float64")),
     **dict.fromkeys(("polygon", "keypoints"), ListOf(ListOf("float64"))),
     "mask": Struct({"size": ListOf("int64"), "counts": "string"}),
+    "event": Struct(
+        {
+            "name": "string",
+            "track": "int64",
+            "label": "string",
+            "kind": "string",
+            "dwell": "float64",
+        }
+    ),
 }
 
 _PLAIN = {bool: "bool", float: "float64", str: "string"}

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from skerry._internal.validation import quote, suggest
 from skerry.errors import NotFoundError, UsageError
 from skerry.schema.detections import Detection, detections, extra_keys
+from skerry.schema.events import events, has_events
 from skerry.schema.records import Job, ResultFilter, cell_text
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
@@ -243,12 +244,15 @@ def _read(connection: Connection, job: Any, ids: Sequence[int]) -> dict[int, dic
     made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
     # A detection's further keys are not stored twice.
     roles = job.roles if extra_keys(job.roles or {}) else None
+    with_events = has_events(job.roles or {})
     results = {}
     for _, set_id, commit, number, provenance, *row in (rows[i] for i in ids if i in rows):
         if number in listed and provenance in made:
             result = _result(row, listed[number].entry, *made[provenance])
             if roles and result["status"] == "ok":
                 result["detections"] = detections(result["outputs"], roles)
+            if with_events:
+                result["events"] = events(result["outputs"], job.roles, result["detections"])
             results[result_search.place(commit, set_id, row[0])] = result
     return results
 

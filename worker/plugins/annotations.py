@@ -23,7 +23,9 @@ from skerry.worker.graph.ir.values import AnyArray, Array, Image, Opaque, Scalar
 _PLAIN = {bool: "bool", int: "int", float: "float", str: "string"}
 _LISTS = (list, abc.Sequence, abc.Iterable, abc.Iterator, abc.Generator, abc.Collection)
 _TUPLES = {(int,) * 4: "rect", (int,) * 2: "point", (float,) * 2: "point2f"}
-_FOR_EACH_BOX = {"boxes": "rect", "scores": "float"} | {r: e.element for r, e in EXTRAS.items()}
+_ELEMENTS = {"boxes": "rect", "scores": "float", "events": "event"} | {
+    role: extra.element for role, extra in EXTRAS.items()
+}
 
 
 @dataclass(frozen=True)
@@ -181,8 +183,8 @@ def _result(hint: Any, role: Role | None, nullable: bool) -> Result:
     is_open = isinstance(kind, Array | Tensor) or (str(kind) == "any" and role != "scores")
     if _parts(hint) and role == "boxes":
         kind = Opaque(of="rect")
-    elif role in _FOR_EACH_BOX and is_open and _declared(hint) is None:
-        kind = Array(of=_FOR_EACH_BOX[role])
+    elif role in _ELEMENTS and is_open and _declared(hint) is None:
+        kind = Array(of=_ELEMENTS[role])
     elif role == "labels" and isinstance(kind, Tensor):
         kind = Array()
     elif role in ("mask", "embedding") and str(kind) in ("tensor", "any"):

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from skerry._internal.validation import explain, quote, suggest
+from skerry.schema.events import read_event
 from skerry.schema.masks import read_mask
 
 # The element "drawing" is one shape or text for the `draw` op, as a plain dict.
@@ -186,6 +187,7 @@ ELEMENTS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "keypoints": (_points(3), "key points: a list of (x, y, score)"),
     "mask": (read_mask, 'a mask in COCO\'s run lengths: {"size": [height, width], "counts": ...}'),
     "drawing": (read_drawing, 'a drawing such as {"kind": "rect", "rect": [0, 0, 8, 8]}'),
+    "event": (read_event, 'an event such as {"name": "gate", "track": 1, "kind": "forward"}'),
     "any": (lambda data: data, "any value"),
 }
 

@@ -27,10 +27,12 @@ class View(IntEnum):
     MOVED = 3
 
 
+_OF_THE_ITEM = ("events", "mask", "embedding")  # These are in step with no boxes.
 _WANTED = {
     "boxes": "a rect or an array of rects",
     "labels": "integers or strings",
     "scores": "numbers",
+    "events": "an array of events",
     "mask": "an image of one channel",
     "embedding": "a tensor or an array of floats",
     **{role: f"an array of {extra.element}" for role, extra in EXTRAS.items()},
@@ -112,7 +114,7 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
         return _Facts(role, first.view, lists=(node.name,) if role else (), maker=node.name)
     if traits.carries is not None:
         carried = _Facts(role) if role else inputs[traits.carries + index]
-        role = None if carried.role in ("mask", "embedding") else carried.role
+        role = None if carried.role in _OF_THE_ITEM else carried.role
         return replace(carried, role=role, lists=(node.name,), maker=node.name)
     if traits.role and not declared:
         role = traits.role(node.params, [each.role for each in inputs], kind)
@@ -132,6 +134,8 @@ def _follow(node: Node, index: int, inputs: list[_Facts], kind: Value | None) ->
         )
     if role in EXTRAS:
         return _Facts(role, lists=lists, maker=node.name)
+    if role == "events":
+        return _Facts(role)
     if role in ("labels", "scores"):
         named = kind is not None and str(_element(kind)) == "string"
         return _Facts(role, lists=lists, maker=node.name, named=named)
@@ -211,7 +215,7 @@ def _arranged(given: dict[str, _Facts], sure: dict[str, _Facts]) -> dict[str, Ro
         roles |= _label_and_score(mates, given, lists[-1] if lists else "")
         for role in EXTRAS if lists else ():
             roles |= dict([(n, f.role) for n, f in mates.items() if f.role and f.role == role][:1])
-    return roles | {n: f.role for n, f in outputs.items() if f.role in ("mask", "embedding")}
+    return roles | {n: f.role for n, f in outputs.items() if f.role and f.role in _OF_THE_ITEM}
 
 
 def _label_and_score(
@@ -253,6 +257,8 @@ def _fits(role: Role, kind: Value) -> bool:
     element = _element(kind)
     if role in EXTRAS:
         return isinstance(element, Opaque) and element.of in (EXTRAS[role].element, "any")
+    if role == "events":
+        return isinstance(kind, Array) and str(element) in ("event", "any")
     if isinstance(element, Opaque):
         holds = {"boxes": ("rect",), "labels": ("int", "string"), "scores": ("float", "int")}
         return element.of in (*holds.get(role, ("float",) * (role == "embedding")), "any")
