@@ -52,13 +52,15 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ir.conditions import when
     from skerry.worker.graph.ir.frames import Frame, VideoFrame
     from skerry.worker.graph.ir.registry import constant, island, op, require
+    from skerry.worker.graph.ir.traits import Ahead
     from skerry.worker.graph.ir.values import Array, Image, Opaque, Scalar, Tensor
-    from skerry.worker.graph.kernels import kernel
+    from skerry.worker.graph.kernels import Stamp, kernel
     from skerry.worker.media.reading import read_media
     from skerry.worker.plugins.functions import function
 
 __all__ = [
     "AccessError",
+    "Ahead",
     "Answer",
     "Array",
     "AuditEntry",
@@ -97,6 +99,7 @@ __all__ = [
     "ScheduleDay",
     "SkerryError",
     "SkippedFile",
+    "Stamp",
     "StoredUpload",
     "Summary",
     "Tensor",
@@ -155,7 +158,8 @@ _HOMES = {
     "skerry.worker.graph.builder": ("Graph", "load_graph"),
     "skerry.worker.graph.ir.conditions": ("when",),
     "skerry.worker.graph.ir.frames": ("Frame", "VideoFrame"),
-    "skerry.worker.graph.kernels": ("kernel",),
+    "skerry.worker.graph.ir.traits": ("Ahead",),
+    "skerry.worker.graph.kernels": ("Stamp", "kernel"),
     "skerry.worker.graph.ir.registry": ("constant", "island", "op", "require"),
     "skerry.worker.graph.ir.values": ("Array", "Image", "Opaque", "Scalar", "Tensor"),
     "skerry.worker.media.reading": ("read_media",),

@@ -28,6 +28,7 @@ from skerry.worker.graph.passes.networks.model_results import (
 )
 from skerry.worker.graph.passes.shapes import infer_shapes, restore_ops
 from skerry.worker.graph.passes.simplify import drop_unused, fold_constants, merge_duplicates
+from skerry.worker.graph.passes.state import check_state
 
 Pass = Callable[[IR, Target], IR]
 
@@ -37,6 +38,7 @@ PREPARE: tuple[Pass, ...] = (
     lambda graph, _: drop_unused(graph),
     lambda graph, _: resolve_intrinsics(graph),
     lambda graph, _: resolve_loops(graph),
+    lambda graph, _: check_state(graph),
     fold_constants,
     lambda graph, _: merge_duplicates(graph),
     lambda graph, target: bind_networks(graph, target.models),
@@ -66,7 +68,7 @@ def run_passes(passes: Sequence[Pass], graph: IR, target: Target) -> IR:
 def check(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> IR:
     """Find what can be found without a runtime: wrong ops, parameters, shapes and tags."""
     graph = resolve_loops(resolve_intrinsics(drop_unused(restore_ops(graph))))
-    return _with_shapes(graph, tags, inputs)
+    return _with_shapes(check_state(graph), tags, inputs)
 
 
 def _with_shapes(graph: IR, tags: Collection[str], inputs: Mapping[str, Value]) -> IR:
@@ -82,7 +84,7 @@ def check_for_workers(graph: IR, tags: Collection[str], inputs: Mapping[str, Val
     graph = _without_foreign(graph)
     refuse_unbound(graph, tags)
     _describe(graph, tags, inputs)
-    resolve_loops(graph)
+    check_state(resolve_loops(graph))
     return tags_of(graph)
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from skerry._internal.validation import quote
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.data import copied
 from skerry.worker.graph.ir.graph import Node
-from skerry.worker.graph.ir.registry import op_of
+from skerry.worker.graph.ir.registry import Op, op_of, require
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,6 +21,20 @@ class Shapes(NamedTuple):
 
     inputs: Sequence[Any]
     outputs: Sequence[Any]
+
+
+class Stamp(NamedTuple):
+    """Where a frame stands in its source. A stateful kernel gets it if it has a `stamp` keyword.
+
+    Attributes:
+        number: The frame's index.
+        time: Seconds since the source's first frame.
+        size: The frame's width and height, or None if the graph takes no image.
+    """
+
+    number: int = 0
+    time: float = 0.0
+    size: tuple[int, int] | None = None
 
 
 # From a node's `Shapes` and, as keywords, its parameters, to why a kernel cannot run it, or None.
@@ -76,6 +91,7 @@ class Kernel:
     on_host: Sequence[int] = ()
     abilities: Abilities = Abilities()
     forgets: bool = False  # Whether it is known to keep no input, as a plugin's kernel might.
+    wants_stamp: bool = False  # Only a stateful op's may. Its `function` makes what is called.
 
     def takes(self, keyword: str) -> bool:
         return keyword in inspect.signature(self.function).parameters
@@ -98,6 +114,12 @@ def kernel(
     by then, so a kernel does not validate. Skerry's own kernels must not change their inputs.
     A user's kernel gets copies, so it may draw on them, or keep them.
 
+    The kernel of a stateful op is a class, and runs on the CPU. `__init__` takes the parameters,
+    once for each source. `__call__` takes each frame's inputs in order and, if it has a `stamp`
+    keyword, a `skerry.Stamp`. If the op looks ahead, `__call__` gets every frame, with None for
+    what was not observed, and returns a list with the results of the frames that it has finished,
+    oldest first. At the source's end `flush()` returns the rest.
+
     Args:
         op: The function that `skerry.op` returned, or one of `skerry.ops`.
         on: The name of a backend, or several.
@@ -109,7 +131,8 @@ def kernel(
         The decorator, which gives the function back unchanged.
 
     Raises:
-        GraphError: `op` is not an op.
+        GraphError: `op` is not an op, or the kernel is a class and the op is not stateful, or the
+            reverse.
 
     Example:
         >>> @skerry.kernel(invert)
@@ -121,6 +144,17 @@ def kernel(
     built_in = caller.startswith("skerry.")
 
     def register(function: F) -> F:
+        if declared.traits.stateful:
+            require(on in (CPU, (CPU,), [CPU]), f"op {quote(declared.id)} keeps state on the CPU")
+            _KERNELS[CPU, declared.id, declared.version] = _stateful(declared, function, built_in)
+            if not built_in:
+                KERNEL_MODULES.add((caller, CPU, declared.id))
+            return function
+        require(
+            not isinstance(function, type),
+            f"the kernel of op {quote(declared.id)} is a class. To keep state from frame to frame, "
+            "declare the op with stateful=True",
+        )
         wants_shapes = "shapes" in inspect.signature(function).parameters
         abilities = getattr(function, "abilities", Abilities())
         module = getattr(getattr(function, "func", function), "__module__", None) or ""
@@ -137,6 +171,31 @@ def kernel(
         return function
 
     return register
+
+
+def _stateful(declared: Op, cls: Any, built_in: bool) -> Kernel:
+    needed = ["__call__", *(["flush"] if declared.traits.looks_ahead else [])]
+    require(
+        isinstance(cls, type) and set(needed) <= set(dir(cls)),
+        f"op {quote(declared.id)} is stateful, so its kernel must be a class with "
+        + " and ".join(needed),
+    )
+    keywords = inspect.signature(cls.__call__).parameters
+    start = cls if built_in else functools.partial(IsolatedInstance, cls)
+    return Kernel(start, "shapes" in keywords, wants_stamp="stamp" in keywords)
+
+
+class IsolatedInstance:
+    """A user's stateful kernel, sharing no memory with the graph. It may keep what it returns."""
+
+    def __init__(self, cls: Any, /, **params: Any) -> None:
+        self._instance = cls(**copied(params))
+
+    def __call__(self, /, *inputs: Any, **extra: Any) -> Any:
+        return copied(self._instance(*copied(inputs), **extra))
+
+    def flush(self) -> Any:
+        return copied(self._instance.flush())
 
 
 def _isolated(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -31,6 +31,7 @@ from skerry.worker.graph.execution.executor import (
     Values,
     execute,
 )
+from skerry.worker.graph.execution.ordered import OrderedRun
 from skerry.worker.graph.execution.streaming import Packet, Stream
 from skerry.worker.graph.ir.data import Encoded, map_arrays
 from skerry.worker.graph.ir.elements import sketch
@@ -69,7 +70,7 @@ class CompiledGraph:
         plan_of(self, {})  # Refuse now what no input could mend.
 
     def __call__(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
-        """Run the graph on one item.
+        """Run the graph on one item. To a stateful node, that is a source of one frame.
 
         Args:
             *inputs: The data of the graph's inputs, in their order. An image is a NumPy array.
@@ -88,7 +89,12 @@ class CompiledGraph:
             >>> run(cv2.imread("cat.jpg"))["edges"]
         """
         data = self._read(inputs, named)
-        if isinstance(outputs := self._executable(data).run_alone(data, _UNSTAMPED), Exception):
+        executable = self._executable(data)
+        if executable.stateful:
+            outputs = run_as_source(executable.admit(data, Stamp(size=_size_of(self, data))))
+        else:
+            outputs = executable.run_alone(data, _UNSTAMPED)
+        if isinstance(outputs, Exception):
             raise outputs
         return outputs
 
@@ -100,6 +106,8 @@ class CompiledGraph:
         live: bool | None = None,
     ) -> Generator[dict[str, Any], None, None]:
         """Run the graph on a sequence of frames, with its islands working on several at once.
+
+        Stateful nodes start afresh with each stream, and where its items start a new file.
 
         Args:
             frames: Each is the data of the input that `values` leaves open, a tuple for several,
@@ -151,6 +159,8 @@ class CompiledGraph:
             # A camera may refill its buffer while this frame is still in the pipeline.
             data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
             executable = self._executable(data, own_plan=True)
+            if executable.stateful:
+                stamp = stamp._replace(size=_size_of(self, data))
             yield Packet(executable.admit(data, stamp), stored)
 
     def _read(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Values:
@@ -302,6 +312,23 @@ class Batcher:
         if isinstance(media, Encoded) and self._media in executable.read_on_host:
             inputs[self._media] = media.on_host()
         return executable
+
+
+def run_as_source(member: Member) -> Outputs | Exception:
+    """Run a graph with state on a source of one frame."""
+    member.executable.advance([member], member.executable.main)
+    ordered = OrderedRun()
+    (member,) = ordered.push([member]) + ordered.flush()
+    return member.error or member.executable.finish(member)
+
+
+def _size_of(compiled: CompiledGraph, data: Values) -> tuple[int, int] | None:
+    """That of the first input that is an image or a frame."""
+    for name, kind in compiled._declared.items():
+        if isinstance(kind, Image | VideoFrame):
+            described: Any = kind.describe(data[name])
+            return described.width, described.height
+    return None
 
 
 def _check_source(frames: Any, streamed: Sequence[Value]) -> None:

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from skerry.errors import GraphError, UnavailableError, cause
 from skerry.worker.graph.backend import CPU, Backend, BatchProgram, Program
+from skerry.worker.graph.execution.state import STAMP, StatefulProgram
 from skerry.worker.graph.ir.data import arrays_in, map_arrays
 from skerry.worker.graph.ir.graph import IR, MAIN, Guard, Island
 from skerry.worker.graph.ir.values import Scalar
+from skerry.worker.graph.kernels import Stamp as Stamp
 from skerry.worker.graph.passes.intrinsics import STAMPS
 
 Timings = defaultdict[tuple[str, str], float]  # Seconds, by island and backend.
@@ -19,13 +21,6 @@ Values = dict[str, Any]  # One item's data, by data node.
 Outputs = dict[str, Any]  # One item's results, by the graph's names for them.
 
 _NUMBER, _TIME = (name for name, _ in STAMPS.values())
-
-
-class Stamp(NamedTuple):
-    """Where a frame stands in its video or stream."""
-
-    number: int = 0
-    time: float = 0.0
 
 
 class Member(Values):
@@ -70,7 +65,21 @@ class Executable:
         self.paths: dict[str, list[Stage]] = {path: [] for path in (MAIN, *plan.branches)}
         for stage in self._stages(plan.islands, backends, 0):
             self.paths[stage.island.nodes[0].path].append(stage)
-        self.main = self.paths[MAIN]
+        self.stateful = any(node.traits.stateful for node in plan.nodes)
+        # `main` ends before the first stateful node, and an `OrderedRun` takes over from there.
+        # Its legs are the stages before, between and after the nodes that look ahead.
+        self.main: list[Stage] = []
+        self.legs: list[list[Stage]] = [[]]
+        self.waits: list[StatefulProgram] = []
+        leg = self.main
+        for stage in self.paths[MAIN]:
+            if isinstance(stage.program, StatefulProgram):
+                if stage.program.node.traits.looks_ahead:
+                    self.waits.append(stage.program)
+                    self.legs.append(leg := [])
+                    continue
+                leg = self.legs[-1]
+            leg.append(stage)
         self.lanes = [backends[stage.island.backend].lanes(stage.island) for stage in self.main]
         made_on = {name: node.path for node in plan.nodes for name in node.outputs}
         self._path_of = {output: made_on.get(name, MAIN) for output, name in plan.outputs.items()}
@@ -94,6 +103,11 @@ class Executable:
                 errors = [error for some, error in self.plan.unfit.items() if some <= guards]
                 if errors:
                     program: Program = partial(_refuse, errors[0])
+                    if island.nodes[0].traits.looks_ahead:  # No frame may pass it by.
+                        raise errors[0]
+                elif island.nodes[0].traits.stateful:
+                    program = stateful = StatefulProgram(island, self.plan)
+                    island = stateful.island
                 else:
                     program = backends[island.backend].compile(island, self.plan)
                 batch_program = program if isinstance(program, BatchProgram) else None
@@ -101,7 +115,7 @@ class Executable:
 
     def admit(self, inputs: Values, stamp: Stamp) -> Member:
         member = Member(self._constants, **inputs)
-        member[_NUMBER], member[_TIME] = stamp
+        member[_NUMBER], member[_TIME], _ = member[STAMP] = stamp
         member.executable = self
         return member
 
@@ -117,7 +131,7 @@ class Executable:
             for member in members:
                 if member.error:
                     continue
-                if guards and not _passes(member, guards):
+                if guards and not passes(member, guards):
                     member.update(dict.fromkeys(island.outputs))
                     continue
                 if batch_program:
@@ -159,6 +173,8 @@ class Executable:
 
         `lent` stands for the inputs where another thread reads more of the values than those.
         """
+        if self.stateful:  # A kernel may have kept any of them.
+            lent = member
         borrowed = set(map(id, arrays_in(lent or [*map(member.get, self.plan.inputs)])))
 
         def own(array: Any) -> Any:
@@ -176,7 +192,7 @@ class Executable:
     @property
     def batch_size(self) -> int:
         """It shrinks when a device runs out of memory."""
-        return max((s.batch_program.size for s in self.main if s.batch_program), default=1)
+        return max((s.batch_program.size for s in self.paths[MAIN] if s.batch_program), default=1)
 
     @cached_property
     def read_on_host(self) -> set[str]:
@@ -240,7 +256,7 @@ class Loop:
         return [[member[name] for name in self.island.outputs] for member in members]
 
 
-def _passes(member: Member, guards: frozenset[Guard]) -> bool:
+def passes(member: Member, guards: frozenset[Guard]) -> bool:
     try:
         return all(guard.passes(member) for guard in guards)
     except (TypeError, ValueError) as error:  # As from an array, where any value may come.

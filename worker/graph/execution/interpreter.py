@@ -95,6 +95,13 @@ class Step:
 
         return run
 
+    def failure(self, error: Exception) -> Exception:
+        """The error as users see it, with the node's name."""
+        try:
+            self._fail(error)
+        except Exception as named:
+            return named
+
     def _fail(self, error: Exception) -> NoReturn:
         if isinstance(error, GraphError | ModelError):
             with blaming(self.node, self.graph):
@@ -133,9 +140,17 @@ class Step:
         shapes = self.shapes or self._shapes_of(arguments)
         if self.kernel.wants_shapes:
             extra["shapes"] = shapes
-        returned = self.function(*arguments, **extra)
+        return self.checked(self.function(*arguments, **extra), shapes)
+
+    def shapes_for(self, arguments: Sequence[Any]) -> Shapes:
+        return self.shapes or self._shapes_of(arguments)
+
+    def checked(self, returned: Any, shapes: Shapes) -> list[Any]:
+        """What a kernel returned, as one value for each result."""
         if len(shapes.outputs) == 1:
             return [self.check(returned, shapes.outputs[0])]
+        if returned is None and len(self.node.traits.gives_null) == len(shapes.outputs):
+            return [None] * len(shapes.outputs)
         if not isinstance(returned, tuple | list) or len(returned) != len(shapes.outputs):
             raise ValueError(
                 f"its kernel must return {len(shapes.outputs)} values, got {sketch(returned)}"
@@ -146,7 +161,7 @@ class Step:
         if self._any_size and 0 not in getattr(arguments[0], "shape", (0,)):
             return self._any_size
         inputs = [
-            None if value is None else value.describe(data)
+            value if value is None or data is None else value.describe(data)
             for value, data in zip(self.inputs, arguments, strict=True)
         ]
         rule = self.node.rule

@@ -12,6 +12,8 @@ from itertools import chain
 from typing import Any
 
 from skerry.worker.graph.execution.executor import Executable, Member, Outputs, Stage
+from skerry.worker.graph.execution.ordered import OrderedRun
+from skerry.worker.graph.execution.state import STAMP
 from skerry.worker.graph.ir.graph import MAIN
 
 QUEUE_FRAMES = 2
@@ -172,6 +174,9 @@ class Stream:
             self._stages.append(
                 _start(f"stage-{index}", self._stage, islands, lanes, *self._channels[-2:])
             )
+        if executable.stateful:
+            self._channels.append(_Channel())
+            self._stages.append(_start("ordered", self._in_order, *self._channels[-2:]))
 
     def _read(self, first: Packet) -> None:
         outbox = self._channels[0]
@@ -200,6 +205,31 @@ class Stream:
                     message = error
                     break
                 outbox.put(message)
+        outbox.put(message)
+
+    def _in_order(self, inbox: _Channel, outbox: _Channel) -> None:
+        """One thread runs the stateful nodes and all that follows, and may hold frames back."""
+        ordered, number = OrderedRun(), -1
+        waiting: deque[Packet] = deque()
+
+        def pass_on(members: Sequence[Member]) -> None:
+            for member in members:
+                if member.error:
+                    raise member.error
+                outbox.put(waiting.popleft())
+
+        message: Message
+        try:
+            while isinstance(message := _settled(inbox.get()), Packet):
+                if message.member[STAMP].number <= number:  # Another file has begun.
+                    pass_on(ordered.flush())
+                    ordered = OrderedRun()
+                number = message.member[STAMP].number
+                waiting.append(message)
+                pass_on(ordered.push([message.member]))
+            pass_on(ordered.flush())
+        except BaseException as error:
+            message = error
         outbox.put(message)
 
     def _deliver(self, packet: Packet) -> Outputs:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar, cast, get_args
 
 from skerry._internal.validation import quote, suggest
@@ -17,7 +17,7 @@ from skerry.worker.graph.ir.data import frozen
 from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.signature import Port, Signature
 from skerry.worker.graph.ir.sizes import known
-from skerry.worker.graph.ir.traits import NO_TRAITS, Geometry, Traits
+from skerry.worker.graph.ir.traits import NO_TRAITS, Ahead, Geometry, Traits
 from skerry.worker.graph.ir.values import Array, Call, Fixed, Image, Opaque, Scalar, Tensor, Value
 
 P = ParamSpec("P")
@@ -126,6 +126,28 @@ class Op:
             self.counts_results or len(roles) in (0, results),
             f"op {quote(id)}: roles must have an entry for each of its {results} results, "
             f"got {len(roles)}. Give None for a result with no role",
+        )
+
+    def keep_state(
+        self, stateful: bool, looks_ahead: Ahead | Callable[[Params], Ahead] | None
+    ) -> None:
+        require(stateful, f"op {quote(self.id)}: looks_ahead needs stateful=True")
+        self.traits = replace(self.traits, stateful=True)
+        if looks_ahead is None:
+            return
+        require(
+            isinstance(looks_ahead, Ahead) or callable(looks_ahead),
+            f"op {quote(self.id)}: looks_ahead must be such as skerry.Ahead(frames=5), "
+            f"got {looks_ahead!r}",
+        )
+        # It sees every frame, or it could not tell when those that it holds are due.
+        self.traits = replace(
+            self.traits,
+            looks_ahead=functools.partial(_constantly, looks_ahead)
+            if isinstance(looks_ahead, Ahead)
+            else looks_ahead,
+            takes_null=tuple(range(len(self.signature.ports))),
+            gives_null=tuple(range(len(self.signature.results))),
         )
 
     @property
@@ -292,6 +314,10 @@ def elements(inputs: Inputs, flags: Sequence[bool]) -> list[Value | None]:
     ]
 
 
+def _constantly(ahead: Ahead, _: Params) -> Ahead:
+    return ahead
+
+
 def _is_vague(kind: Value) -> bool:
     if isinstance(kind, Array):
         return _is_vague(kind.item)
@@ -380,6 +406,8 @@ def op(
     roles: Role | Sequence[Role | None] = (),
     geometry: Geometry = "unknown",
     implies: Implies | None = None,
+    stateful: bool = False,
+    looks_ahead: Ahead | Callable[[Params], Ahead] | None = None,
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare an op. The function's body is its shape rule; calling it adds a node to a graph.
 
@@ -398,6 +426,10 @@ def op(
             elsewhere, as after a crop or a flip. "unknown" never counts as keeping them: boxes
             found on such an image get no role, and none are drawn over it.
         implies: Chooses defaults that depend on other parameters, or on constant inputs.
+        stateful: Its results depend on earlier frames. Its kernel is then a class, of which each
+            source gets one instance, and that instance gets the source's frames in order.
+        looks_ahead: For a stateful op whose results depend on later frames too, how far it looks:
+            a `skerry.Ahead`, or a function from the parameters to one.
 
     Returns:
         The decorator.
@@ -415,6 +447,8 @@ def op(
     def register(rule: Callable[P, R]) -> Callable[P, R]:
         each_role = (roles,) if isinstance(roles, str) else tuple(roles)
         declared = Op(id, version, rule, count, each_role, implies, geometry)
+        if stateful or looks_ahead is not None:
+            declared.keep_state(stateful, looks_ahead)
         if not rule.__module__.startswith("skerry.") and id in built_in_ops():
             raise GraphError(f'op {quote(id)} is built in. Give yours a prefix, as in "acme.{id}"')
         known_op = _OPS.get(id, {}).get(version)

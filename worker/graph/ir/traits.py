@@ -5,7 +5,7 @@ Every default claims nothing: an op that states no trait is optimized less, and 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from skerry.schema.detections import Role
 
@@ -17,6 +17,18 @@ Size = tuple[int, int]
 Bounds = tuple[float, float]  # A value that has them holds no NaN.
 _Params = Mapping[str, Any]
 Condition = Callable[[_Params], bool]
+
+
+class Ahead(NamedTuple):
+    """How far a stateful op may look ahead, and so for how long it may hold back a frame.
+
+    Attributes:
+        frames: How many later frames it may wait for.
+        seconds: It may wait until it is given a frame that is later by more than this.
+    """
+
+    frames: int = 0
+    seconds: float = 0.0
 
 
 def always(_: _Params) -> bool:
@@ -64,6 +76,10 @@ class Traits:
     fixed_results: bool = False  # Its rule accepts all inputs, and says the same of any.
     takes_null: tuple[int, ...] = ()  # The inputs that may be null without skipping it.
     gives_null: tuple[int, ...] = ()  # The results that may be null although it ran.
+
+    # State. `op` sets these, for plugins too.
+    stateful: bool = False
+    looks_ahead: Callable[[_Params], Ahead] | None = None
 
     # A network's numbers.
     keeps_numbers: Condition = never  # Its result holds nothing but numbers of its first input.

@@ -43,7 +43,7 @@ def form_islands(graph: IR, resident: Collection[str] = ()) -> IR:
 
     A node's stage rises by one wherever its input crosses from another group. An island is a group
     within one stage, so every edge between islands leads to a later stage. A loop has its stages
-    to itself.
+    to itself. So has a stateful node, and those come in the order of the nodes in every plan.
     """
     place: dict[str, _Place] = {}
     members: defaultdict[_Place, list[Node]] = defaultdict(list)
@@ -56,6 +56,9 @@ def form_islands(graph: IR, resident: Collection[str] = ()) -> IR:
         group = (node.backend, _label(node, resident), node.path, node.guards)
         before = [place[name] for name in node.reads if name in place]
         stage = max([first_stage, *(key[0] + (key[1:] != group) for key in before)])
+        if node.traits.stateful:
+            stage = max([stage, *(key[0] + 1 for key in members)])
+            first_stage = stage + 1
         members[stage, *group].append(node)
         place.update(dict.fromkeys(node.outputs, (stage, *group)))
 

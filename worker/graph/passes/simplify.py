@@ -43,7 +43,12 @@ def fold_constants(graph: IR, target: Target) -> IR:
     for node in graph.nodes:
         must_run = node.network is not None or node.path != MAIN  # A branch skips some frames.
         may_be_null = node.when or node.traits.gives_null
-        if must_run or may_be_null or not all(name in constants for name in node.sources):
+        if (
+            must_run
+            or node.traits.stateful
+            or may_be_null
+            or not all(name in constants for name in node.sources)
+        ):
             kept.append(node)
             continue
         with blaming(node, graph):
