@@ -278,7 +278,7 @@ def _in_order(outputs: dict[str, Any] | None, names: list[str] | None) -> dict[s
 
 def _unpacked(text: str | None) -> list[Detection]:
     packed = loads(text) if text else ()
-    return [{"label": each[0], "score": each[1], "box": each[2:] or None} for each in packed]
+    return [{"label": each[0], "score": each[1], "box": each[2:6] or None} for each in packed]
 
 
 def _result(

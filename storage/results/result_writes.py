@@ -7,11 +7,13 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from skerry.schema.detections import detections
+from skerry.schema.detections import Detection, detections
+from skerry.schema.events import events
 from skerry.storage.blobs import references
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.database import insert_new, unanswered
@@ -31,7 +33,8 @@ from skerry.storage.tables.encoding import dumps, loads, storable
 SLOTS = 16  # On PostgreSQL, so many commits of one job can add to its counts at once.
 
 _PLAIN = ("frame", "time", "width", "height", "decode_ms", "decode_scale", "run_ms", "decoder")
-_VALUES = (*_PLAIN, "provenance_id", "status", "error", "size", "detections", "outputs")
+_VALUES = (*_PLAIN, "provenance_id", "status", "error", "size", "detections", "events", "outputs")
+_EVENT = itemgetter("name", "kind", "label", "track", "dwell")
 _SET = ("id", "original_id", "items", "failed", "source", "key", "fingerprint", "checksum")
 _SHARED = (
     'SELECT id, original_id, items, source, "key", fingerprint, checksum, roles, has_artifacts, '
@@ -88,7 +91,7 @@ class Prepared:
                     source.rows.append(_succeeded(plain, made.id, row.outputs, text, roles, counts))
                     continue
                 error = storable(row.error)
-                values = (*plain, made.id, "failed", error, len(text or ""), None, text)
+                values = (*plain, made.id, "failed", error, len(text or ""), None, None, text)
                 source.rows.append(
                     _Row(values, {terms.FAILED: None, counts.failure(error, name): None})
                 )
@@ -101,9 +104,15 @@ def _succeeded(
     plain: Sequence[Any], made: str, outputs: Any, text: Any, roles: Roles | None, counts: Counts
 ) -> _Row:
     found = detections(outputs, roles) if roles else ()
-    packed = [[each["label"], each["score"], *(each["box"] or ())] for each in found]
-    stored = (len(text or ""), dumps(packed) if packed else None, text)
-    return _Row((*plain, made, "ok", None, *stored), counts.found(packed))
+    packed = list(map(_packed, found))
+    happened = list(map(_EVENT, events(outputs, roles, found))) if roles else None
+    read = (dumps(each) if each else None for each in (packed, happened))
+    return _Row((*plain, made, "ok", None, len(text or ""), *read, text), counts.found(packed))
+
+
+def _packed(found: Detection) -> list[Any]:
+    packed = [found["label"], found["score"], *(found["box"] or ())]
+    return [*packed, track] if (track := found.get("track")) else packed
 
 
 def _hash_of(roles: Roles) -> str:

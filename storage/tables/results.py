@@ -58,6 +58,12 @@ class ResultRow(Base):
         UniqueConstraint("set_id", "frame"),
         Index(None, "commit_id"),
         Index(None, "provenance_id"),
+        Index(
+            "ix_result_rows_events",
+            *("set_id", "frame"),
+            sqlite_where=text("events IS NOT NULL"),
+            postgresql_where=text("events IS NOT NULL"),
+        ),
         {"sqlite_autoincrement": True},
     )
 
@@ -77,7 +83,9 @@ class ResultRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     # The large columns come last, as SQLite reads a row from its start.
-    detections: Mapped[list[Any] | None]  # Each is [label, score], and then its box if it has one.
+    events: Mapped[list[Any] | None]  # Each is [name, kind, label, track, dwell]. Never empty.
+    # Each is [label, score], then the four numbers of its box if it has one, then its track if any.
+    detections: Mapped[list[Any] | None]
     outputs: Mapped[dict[str, Any] | None]
 
 

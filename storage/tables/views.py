@@ -14,17 +14,25 @@ _OF_ANSWERS = "FROM schedule_days c JOIN jobs j ON j.id = c.job "
 _LIVE = "WHERE NOT j.deleted"
 
 
+def each_of(dialect: str, column: str) -> tuple[str, str, list[str]]:
+    """SQL for a row's packed `detections` or `events`: their table, a number from 0, the cells."""
+    if dialect == "sqlite":
+        cells = [f"json_extract(d.value, '$[{place}]')" for place in range(7)]
+        return f"json_each(r.{column}) d", "d.key", cells
+    cells = [f"d.value ->> {place}" for place in range(7)]
+    return f"jsonb_array_elements(r.{column}) WITH ORDINALITY d(value, place)", "d.place - 1", cells
+
+
 def definitions(dialect: str) -> dict[str, str]:
     """The query of each view."""
     if dialect == "sqlite":
-        length, elements, number = "json_array_length", "json_each(r.detections) d", "d.key"
-        label, *rest = (f"json_extract(d.value, '$[{place}]')" for place in range(6))
+        length = "json_array_length"
         of_frame = "json_extract(e.frames, '$.\"' || r.frame || '\"')"
     else:
-        length, number = "jsonb_array_length", "d.place - 1"
-        elements = "jsonb_array_elements(r.detections) WITH ORDINALITY d(value, place)"
-        label, *rest = (f"d.value ->> {place}" for place in range(6))
+        length = "jsonb_array_length"
         of_frame = "e.frames -> CAST(r.frame AS text)"
+    elements, number, (label, *rest, track) = each_of(dialect, "detections")
+    events, _, (name, kind, its_label, its_track, dwell, *_) = each_of(dialect, "events")
     named = zip(rest, ("score", "x", "y", "width", "height"), strict=True)
     numbers = ", ".join(f"CAST({value} AS double precision) AS {name}" for value, name in named)
     columns = (
@@ -38,6 +46,13 @@ def definitions(dialect: str) -> dict[str, str]:
         f"r.decode_ms, r.run_ms, j.day, j.model {_ROWS} {_LIVE}",
         "detections": f"SELECT {_PLACE}, {number} AS number, CAST({label} AS text) AS label, "
         f"{numbers}, {columns}, j.day, j.model {_ROWS} CROSS JOIN {elements} {_LIVE}",
+        "tracks": f"SELECT {_PLACE}, {number} AS number, CAST({track} AS bigint) AS track, "
+        f"CAST({label} AS text) AS label, {numbers}, {columns}, j.day, j.model {_ROWS} "
+        f"CROSS JOIN {elements} {_LIVE} AND {track} IS NOT NULL",
+        "events": f"SELECT {_PLACE}, {number} AS number, CAST({name} AS text) AS name, "
+        f"CAST({kind} AS text) AS kind, CAST({its_track} AS bigint) AS track, "
+        f"CAST({its_label} AS text) AS label, CAST({dwell} AS double precision) AS dwell, "
+        f"{columns}, j.day, j.model {_ROWS} CROSS JOIN {events} {_LIVE} AND r.events IS NOT NULL",
         "results": f"SELECT {_ID} AS id, j.id AS job_id, s.source, r.frame, r.time, r.width, "
         f"r.height, r.status, r.error, r.outputs, r.detections, {columns}, r.decode_ms, "
         f"r.decoder, r.decode_scale, r.run_ms, r.provenance_id {_ROWS} {_LIVE}",
@@ -48,7 +63,7 @@ def definitions(dialect: str) -> dict[str, str]:
         f"JOIN source_entries e ON e.id = m.entry_id {_LIVE}",
     }
     # Spelt out, since PostgreSQL would not let a migration replace a view that another rests on.
-    for name in ("items", "detections"):
+    for name in ("items", "detections", "tracks", "events"):
         query = views[name].replace("SELECT ", "SELECT c.schedule, ", 1)
         views[f"current_{name}"] = query.replace("FROM jobs j ", _OF_ANSWERS, 1)
     return views
