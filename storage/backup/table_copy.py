@@ -7,9 +7,10 @@ from sqlalchemy.types import NullType
 
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import run
-from skerry.storage.tables import Base, BlobPieceRow
+from skerry.storage.tables import Base, BlobPieceRow, VectorBlockRow
 
 _ROWS_AT_ONCE, _PIECES_AT_ONCE = 500, 16
+_HEAVY = (BlobPieceRow.__table__, VectorBlockRow.__table__)
 _KEYS = "job_keys"  # The one sequence that is not named for its table's `id`.
 
 
@@ -27,7 +28,7 @@ def copy(source: Database, target: Database) -> None:
             read = select(*(cast(c, Text) if _is_json(c) else c for c in each.columns))
             columns = (column(c.name, NullType() if _is_json(c) else c.type) for c in each.columns)
             adding, names = table(each.name, *columns).insert(), each.columns.keys()
-            count = _PIECES_AT_ONCE if each is BlobPieceRow.__table__ else _ROWS_AT_ONCE
+            count = _PIECES_AT_ONCE if each in _HEAVY else _ROWS_AT_ONCE
             for rows in old.execute(read.execution_options(yield_per=count)).partitions():
                 new.execute(adding, [dict(zip(names, row, strict=True)) for row in rows])
         (_sequences_to_postgresql if to_postgresql else _sequences_to_sqlite)(old, new)

@@ -23,6 +23,7 @@ from skerry.storage.gc.artifact_sweep import remove_artifact
 from skerry.storage.gc.compaction import empty_log
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.projects import audit
+from skerry.storage.results import vector_blocks
 from skerry.storage.results.result_index import Counts, part_of
 from skerry.storage.results.result_sets import linked
 from skerry.storage.tables import (
@@ -145,7 +146,7 @@ def _take_from(connection: Connection, job_id: str, job_key: int, set_id: int) -
 def _drop(connection: Connection, set_id: int) -> None:
     terms = "DELETE FROM result_terms WHERE part = :part AND set_id = :set"
     run(connection, terms, part=part_of(set_id), set=set_id)
-    connection.execute(delete(ResultRow).filter_by(set_id=set_id))
+    vector_blocks.delete_rows(connection, "set_id = :set", set=set_id)
     connection.execute(delete(ResultSetRow).filter_by(id=set_id))
     references.replace(connection, references.Holder(HolderKind.RESULT_SET, number=set_id), ())
 

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from skerry.storage.db.statements import run
-from skerry.storage.results import result_index
+from skerry.storage.results import result_index, vector_blocks
 from skerry.storage.results.result_sets import linked
 
 # What one transaction frees. SQLite logs each freed page, and a deletion must fit a full disk.
@@ -92,6 +92,6 @@ class SetRemoval:
                 ids.append(row_id)
                 freed += size
                 if freed >= BYTES_AT_ONCE or row_id == rows[-1][0]:
-                    self._run("DELETE FROM result_rows WHERE id IN :ids[bigint]", ids=ids)
+                    vector_blocks.delete_rows(self._connection, "id IN :ids[bigint]", ids=ids)
                     ids, freed = [], 0
                     yield True

@@ -35,7 +35,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     done = {"state": ChunkState.DONE, "finished_at": now(), "timings": timings}
     if 0 < outcome.sources_read < len(lease.sources):
         done |= spans.columns_for(lease.numbers[: outcome.sources_read])
-    new = Prepared(lease.job.roles, outcome.rows, outcome.provenance)
+    new = Prepared(lease.job.roles, outcome.rows, outcome.provenance, lease.job.task)
 
     def write(connection: Connection, gain: Commit) -> Step:
         _queue_the_rest(connection, lease, outcome)
@@ -63,7 +63,7 @@ def checkpoint(
     made: result_rows.Provenance,
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
-    new = Prepared(lease.job.roles, rows, made)
+    new = Prepared(lease.job.roles, rows, made, lease.job.task)
 
     def write(connection: Connection, gain: Commit) -> Step:
         job_sources.lock(connection, lease.job.key, lease.start)

@@ -104,6 +104,10 @@ class LeasedJob:
         return str(self._row.spec.get("name") or "")
 
     @property
+    def task(self) -> str | None:
+        return cast(str | None, self._row.spec.get("task"))
+
+    @property
     def queue(self) -> str | None:
         """None for a job of `skerry run`."""
         return cast(str | None, self._row.queue)

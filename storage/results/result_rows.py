@@ -18,7 +18,7 @@ from skerry.schema.records import Job, ResultFilter, cell_text
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.results import cursors, result_search, result_sets
+from skerry.storage.results import cursors, result_search, result_sets, vector_blocks
 from skerry.storage.results.cursors import Cursor
 from skerry.storage.tables import JobRow, ProvenanceRow, ResultRow
 from skerry.storage.tables.encoding import loads
@@ -39,7 +39,7 @@ _ROWS = f"""
         (SELECT l.number FROM result_links l WHERE l.job_key = :job AND l.set_id = r.set_id),
         r.provenance_id, r.frame, r.time, r.width, r.height, r.status, r.error,
         CAST(r.outputs AS text), CAST(r.detections AS text),
-        r.decode_ms, r.run_ms, r.decode_scale, r.decoder
+        r.decode_ms, r.run_ms, r.decode_scale, r.decoder, r.vector_block
     FROM result_rows r WHERE r.id IN :ids[bigint]"""
 
 
@@ -209,6 +209,12 @@ def item(database: Database, job_id: str, source: str, frame: int) -> dict[str, 
         }
 
 
+def by_id(database: Database, job_id: str, row_id: int) -> dict[str, Any] | None:
+    """None if the job has no such row."""
+    with database.read() as connection:
+        return next(iter(_read(connection, _job(connection, job_id), [row_id]).values()), None)
+
+
 def _job(connection: Connection, job_id: str) -> Any:
     if (job := connection.execute(_JOB, {"job": job_id}).first()) is None:
         raise cursors.deleted(job_id)
@@ -239,6 +245,8 @@ def _read(connection: Connection, job: Any, ids: Sequence[int]) -> dict[int, dic
     """In the order of `ids`, less the rows that a retry or a deletion has dropped meanwhile."""
     found = run(connection, _ROWS, job=job.key, ids=list(ids))
     rows = {row[0]: row for row in found if row[2] is not None}
+    vectors = vector_blocks.read(connection, (row[-1] for row in rows.values()))
+    rows = {i: row for i, row in rows.items() if row[-1] is None or i in vectors}
     listed = job_sources.numbered(connection, job.key, (row[3] for row in rows.values()))
     used = select(ProvenanceRow).where(ProvenanceRow.id.in_({row[4] for row in rows.values()}))
     made = {row.id: (_metadata(row), row.output_names) for row in connection.execute(used)}
@@ -246,9 +254,11 @@ def _read(connection: Connection, job: Any, ids: Sequence[int]) -> dict[int, dic
     roles = job.roles if extra_keys(job.roles or {}) else None
     with_events = has_events(job.roles or {})
     results = {}
-    for _, set_id, commit, number, provenance, *row in (rows[i] for i in ids if i in rows):
+    for row_id, set_id, commit, number, provenance, *row in (rows[i] for i in ids if i in rows):
         if number in listed and provenance in made:
             result = _result(row, listed[number].entry, *made[provenance])
+            if row_id in vectors:
+                result["outputs"] = vector_blocks.outputs_of(vectors[row_id])
             if roles and result["status"] == "ok":
                 result["detections"] = detections(result["outputs"], roles)
             if with_events:

@@ -18,7 +18,7 @@ from skerry.storage.blobs import references
 from skerry.storage.db.bulk_insert import insert_stored, new_ids
 from skerry.storage.db.database import insert_new, unanswered
 from skerry.storage.db.statements import run
-from skerry.storage.results import result_index, result_rows, result_sets
+from skerry.storage.results import result_index, result_rows, result_sets, vector_blocks
 from skerry.storage.results import result_terms as terms
 from skerry.storage.results.result_index import Counts, Filed
 from skerry.storage.results.result_rows import NewResult, Provenance
@@ -55,6 +55,7 @@ class Version(NamedTuple):
 class _Row(NamedTuple):
     values: tuple[Any, ...]  # As stored, for `_VALUES`.
     filed: Filed
+    vector: Any = None  # To be packed, in place of its outputs.
 
     @property
     def frame(self) -> int:
@@ -72,7 +73,9 @@ class _Source:
 class Prepared:
     """New rows, with all the work done on them that needs no transaction."""
 
-    def __init__(self, roles: Roles | None, rows: Sequence[NewResult], made: Provenance) -> None:
+    def __init__(
+        self, roles: Roles | None, rows: Sequence[NewResult], made: Provenance, task: str | None
+    ) -> None:
         names = next((list(row.outputs) for row in rows if row.outputs), None)
         made = replace(made, output_names=names)
         self.roles, self.provenance = roles or {}, {"id": made.id, **asdict(made)}
@@ -85,6 +88,11 @@ class Prepared:
             source, counts = _Source(), Counts()
             for row in its_rows:
                 plain = [getattr(row, column) for column in _PLAIN]
+                vector = vector_blocks.packable(row.outputs) if task == "embed" else None
+                if vector is not None and row.error is None:
+                    packed = (*plain, made.id, "ok", None, vector.nbytes, None, None, None)
+                    source.rows.append(_Row(packed, counts.found(()), vector))
+                    continue
                 text = None if row.outputs is None else dumps(row.outputs)
                 source.has_artifacts |= '"artifact"' in (text or "")
                 if row.error is None:
@@ -113,6 +121,13 @@ def _succeeded(
 def _packed(found: Detection) -> list[Any]:
     packed = [found["label"], found["score"], *(found["box"] or ())]
     return [*packed, track] if (track := found.get("track")) else packed
+
+
+def _in_block(stored: tuple[Any, ...], blocks: Mapping[int, int]) -> tuple[Any, ...]:
+    """A row that starts with its id and ends with its outputs gains its block, if it has one."""
+    block = blocks.get(stored[0])
+    outputs = stored[-1] if block is None else vector_blocks.reference(block, stored[0])
+    return (*stored[:-1], outputs, block)
 
 
 def _hash_of(roles: Roles) -> str:
@@ -181,6 +196,9 @@ class Commit:
     def _insert_rows(self, rows: list[tuple[str, int, int, _Row]], commit_id: int | None) -> None:
         stored = [(row_id, set_id, commit_id, *row.values) for _, set_id, row_id, row in rows]
         names = ("id", "set_id", "commit_id", *_VALUES)
+        if vectors := {row_id: row.vector for _, _, row_id, row in rows if row.vector is not None}:
+            blocks = vector_blocks.store(self._connection, vectors)
+            names, stored = (*names, "vector_block"), [_in_block(row, blocks) for row in stored]
         insert_stored(self._connection, ResultRow, names, stored)
         filed = ((name, row.frame, set_id, row_id, row.filed) for name, set_id, row_id, row in rows)
         result_index.file(self._connection, filed)
@@ -263,16 +281,18 @@ class Commit:
         connection, counts = self._connection, Counts()
         listing = "SELECT id, size FROM result_rows WHERE set_id = :id ORDER BY frame"
         query = (
-            f"SELECT {', '.join(_PLAIN)}, provenance_id, CAST(outputs AS text) FROM result_rows "
-            "WHERE id IN :ids[bigint] ORDER BY frame"
+            f"SELECT {', '.join(_PLAIN)}, provenance_id, CAST(outputs AS text), id, vector_block "
+            "FROM result_rows WHERE id IN :ids[bigint] ORDER BY frame"
         )
         ids = list(new_ids(connection, ResultRow, old.items))
         unused = iter(ids)
         for page in result_rows.in_pages(run(connection, listing, id=old.id).all()):
-            rows = [
-                _succeeded(plain, made, text and loads(text), text, self._new.roles, counts)
-                for *plain, made, text in run(connection, query, ids=page)
-            ]
+            found, rows = run(connection, query, ids=page).all(), []
+            vectors = vector_blocks.read(connection, (row.vector_block for row in found))
+            for *plain, made, text, row_id, block in found:
+                text = text if block is None else dumps(vector_blocks.outputs_of(vectors[row_id]))
+                outputs = text and loads(text)
+                rows.append(_succeeded(plain, made, outputs, text, self._new.roles, counts))
             self._insert_rows([(old.source, ids[0], next(unused), row) for row in rows], None)
         shape = (ids[0], old.original_id or old.id, old.items, 0, old.source)
         version = (old.key, old.fingerprint, old.checksum)

@@ -34,6 +34,7 @@ from skerry.storage.tables.results import ResultLinkRow as ResultLinkRow
 from skerry.storage.tables.results import ResultRow as ResultRow
 from skerry.storage.tables.results import ResultSetRow as ResultSetRow
 from skerry.storage.tables.results import ResultTermRow as ResultTermRow
+from skerry.storage.tables.results import VectorBlockRow as VectorBlockRow
 from skerry.storage.tables.schedules import DatasetRow as DatasetRow
 from skerry.storage.tables.schedules import DayRow as DayRow
 from skerry.storage.tables.schedules import RevisionRow as RevisionRow

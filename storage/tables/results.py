@@ -6,7 +6,7 @@ index. Locks keep the references whole: see `gc/set_removal.py`.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, ForeignKey, Index, LargeBinary, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from skerry.storage.tables.columns import Base, OrderedJson, Serial, SourceName, fill_pages
@@ -71,7 +71,7 @@ class ResultRow(Base):
     set_id: Mapped[int] = mapped_column(BigInteger)
     commit_id: Mapped[int | None] = mapped_column(BigInteger)  # The one that computed it.
     frame: Mapped[int]
-    size: Mapped[int]  # Of `outputs`, as JSON.
+    size: Mapped[int]  # Of `outputs` as JSON, or of its packed vector.
     time: Mapped[float | None]
     width: Mapped[int | None]
     height: Mapped[int | None]
@@ -87,6 +87,18 @@ class ResultRow(Base):
     # Each is [label, score], then the four numbers of its box if it has one, then its track if any.
     detections: Mapped[list[Any] | None]
     outputs: Mapped[dict[str, Any] | None]
+    vector_block: Mapped[int | None] = mapped_column(BigInteger)  # Then `outputs` refers to it.
+
+
+class VectorBlockRow(Base):
+    """The vectors of some rows of one commit. See `results/vector_blocks.py`."""
+
+    __tablename__ = "vector_blocks"
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True, autoincrement=False)  # Its 1st row's.
+    length: Mapped[int]  # Of each vector.
+    row_ids: Mapped[bytes] = mapped_column(LargeBinary)
+    data: Mapped[bytes] = mapped_column(LargeBinary)
 
 
 class ResultLinkRow(Base):
