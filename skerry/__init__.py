@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         Worker,
     )
     from skerry.schema.schedules import Dataset, Revision, Run, RunState, Schedule, ScheduleDay
+    from skerry.schema.totals import Total
     from skerry.worker.compile import compile
     from skerry.worker.graph.builder import Graph, load_graph
     from skerry.worker.graph.ir.conditions import when
@@ -104,6 +105,7 @@ __all__ = [
     "Summary",
     "Tensor",
     "TooLargeError",
+    "Total",
     "UnavailableError",
     "UsageError",
     "VideoFrame",
@@ -149,6 +151,7 @@ _HOMES = {
         "Schedule",
         "ScheduleDay",
     ),
+    "skerry.schema.totals": ("Total",),
     "skerry.client": ("Client",),
     "skerry.client.job": ("Job",),
     "skerry.local.running": ("run",),

@@ -17,6 +17,7 @@ from skerry.schema.records import (
     Worker,
 )
 from skerry.schema.settings import Settings
+from skerry.schema.totals import Total, TotalsQuery
 from skerry.storage.blobs import uploads
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
@@ -25,7 +26,7 @@ from skerry.storage.jobs import jobs, workers
 from skerry.storage.monitoring import queues
 from skerry.storage.projects import audit, projects
 from skerry.storage.queue import control, planning
-from skerry.storage.results import result_index, result_rows
+from skerry.storage.results import result_index, result_rows, totals
 
 
 class LocalReader:
@@ -56,6 +57,9 @@ class LocalReader:
 
     def summary(self, job_id: str) -> Summary:
         return result_index.summary(self.database, job_id)
+
+    def totals(self, job_id: str, **query: Any) -> list[Total]:
+        return totals.count(self.database, [self.job(job_id)], TotalsQuery.parse(**query))
 
     def skipped(self, job_id: str) -> Iterator[SkippedFile]:
         after = ""

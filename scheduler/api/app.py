@@ -26,6 +26,7 @@ from skerry.scheduler.api.routes import (
     service,
     submissions,
     tasks,
+    totals,
     uploads,
 )
 from skerry.scheduler.api.tokens import ensure_a_token
@@ -69,6 +70,7 @@ def create_app(resources: Resources) -> FastAPI:
         schedules.routes,
         exports.schedule_routes,
         results.plan_routes,
+        totals.routes,
         service.routes,
         tasks.routes,
         projects.routes,

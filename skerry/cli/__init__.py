@@ -23,6 +23,7 @@ from skerry.cli.commands import (
     service,
     tasks,
     token,
+    totals,
     tune,
     workers,
 )
@@ -51,7 +52,7 @@ app = typer.Typer(
 
 for panel, members in {
     "Run jobs": (run.run, run.submit, tasks.tasks, tune.tune),
-    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, service.view, diff.diff),
+    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, totals.totals, service.view, diff.diff),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Back up": (database.backup, database.restore),

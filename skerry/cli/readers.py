@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skerry.client import schedules as remote
     from skerry.scheduler.schedules import managing
     from skerry.schema.records import Collected, Job, Queue, SkippedFile, Summary, Worker
+    from skerry.schema.totals import Total
 
 
 class Reader(Protocol):
@@ -52,6 +53,8 @@ class Reader(Protocol):
     ) -> Iterator[dict[str, Any]]: ...
 
     def summary(self, job_id: str, /) -> Summary: ...
+
+    def totals(self, job_id: str, /) -> list[Total]: ...
 
     def skipped(self, job_id: str, /) -> Iterator[SkippedFile]: ...
 

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from skerry._internal.browser import open_browser, page_link
 from skerry._internal.terminal import say
@@ -37,6 +37,7 @@ from skerry.schema.records import (
     Worker,
 )
 from skerry.schema.schedules import JobRequest
+from skerry.schema.totals import Total, TotalsQuery
 from skerry.worker.graph.builder import Graph, load_graph
 
 if TYPE_CHECKING:
@@ -530,6 +531,36 @@ class Client:
             NotFoundError: There is no such job.
         """
         return Summary.model_validate(self._request("GET", f"{_route(job)}/summary"))
+
+    def totals(
+        self,
+        job: Job | str,
+        *,
+        per: str | timedelta | None = None,
+        by: str | Sequence[str] = (),
+        of: Literal["events", "detections"] | None = None,
+        **conditions: Any,
+    ) -> list[Total]:
+        """Count a job's events so far by name, kind and label, or else its detections by label.
+
+        Args:
+            job: The job, or its id.
+            per: Split into periods of this length, such as "15m", from the start of each video.
+            by: Split by a column or by several, such as "camera", or by "source" or "day".
+            of: "events" or "detections". By default the events, if there is a line or a zone.
+            **conditions: Those of `results`. `label` and `min_score` choose what is counted.
+
+        Returns:
+            A dict for each total that is not 0, with the fields of `Total`.
+
+        Raises:
+            NotFoundError: There is no such job.
+            UsageError: The job has nothing to count or no such column, or there would be over
+                100,000 totals.
+        """
+        query = TotalsQuery.parse(per=per, by=by, of=of, **conditions)
+        params = query.model_dump(exclude_defaults=True)
+        return list(self._request("GET", f"{_route(job)}/totals", params=params, timeout=LONG))
 
     def diff(
         self,

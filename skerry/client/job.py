@@ -3,8 +3,9 @@
 import io
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from skerry._internal import notebooks
 from skerry.analysis import data_frames
@@ -12,6 +13,7 @@ from skerry.client import job_html
 from skerry.client.job_keys import Location
 from skerry.errors import UsageError
 from skerry.schema import records
+from skerry.schema.totals import Total
 from skerry.worker.graph.builder import Graph
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ Where = Mapping[str, Any] | str | Sequence[str]
 class JobStore(Protocol):
     """Where a job's results are: behind a service, or in this machine's database.
 
-    `results` and `export` also take the fields of a `ResultFilter`.
+    `results`, `totals` and `export` also take the fields of a `ResultFilter`.
     """
 
     def results(self, job: str, /) -> Iterator[dict[str, Any]]: ...
@@ -35,6 +37,8 @@ class JobStore(Protocol):
     ) -> "pandas.DataFrame": ...
 
     def summary(self, job: str, /) -> records.Summary: ...
+
+    def totals(self, job: str, /, *, per: Any, by: Any, of: Any) -> list[Total]: ...
 
     def export(
         self, job: str, path: Location, /, *, format: str | None, limit: int | None
@@ -154,6 +158,34 @@ class Job(records.Job):
             Its labels, scores and causes of failure.
         """
         return self._store.summary(self.id)
+
+    def totals(
+        self,
+        *,
+        per: str | timedelta | None = None,
+        by: str | Sequence[str] = (),
+        of: Literal["events", "detections"] | None = None,
+        **conditions: Any,
+    ) -> list[Total]:
+        """Count the events by name, kind and label, or else the detections by label.
+
+        Args:
+            per: Split into periods of this length, such as "15m", from the start of each video.
+            by: Split by a column or by several, such as "camera", or by "source" or "day".
+            of: "events" or "detections". By default the events, if there is a line or a zone.
+            **conditions: Those of `results`. `label` and `min_score` choose what is counted.
+
+        Returns:
+            A dict for each total that is not 0, with the fields of `Total`.
+
+        Raises:
+            UsageError: The job has nothing to count or no such column, or there would be over
+                100,000 totals.
+
+        Example:
+            >>> pandas.DataFrame(job.totals(per="15m", by="camera"))
+        """
+        return self._store.totals(self.id, per=per, by=by, of=of, **conditions)
 
     def export(
         self,

@@ -1,19 +1,20 @@
-"""The rows of a schedule's days: reading, exporting and comparing them."""
+"""The rows of a schedule's days: reading, counting, exporting and comparing them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import date
-from typing import Any
+from datetime import date, timedelta
+from typing import Any, Literal
 
 from skerry.analysis.diff.findings import Diff, Rules
 from skerry.analysis.diff.schedules import compare_schedules
-from skerry.client.connection import Connection, segment
+from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import Location
 from skerry.client.overwrites import protect_files
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import Job, ResultFilter
 from skerry.schema.schedules import DayRange, ScheduleDay
 from skerry.schema.selections import origin_of
+from skerry.schema.totals import Total, TotalsQuery
 
 Day = date | str | None
 
@@ -45,6 +46,41 @@ class ScheduleResults:
         for job in self._answers(name, first, last).values():
             origin = origin_of(job)
             yield from (row | origin for row in self._rows(job.id, only))
+
+    def totals(
+        self,
+        name: str,
+        first: Day = None,
+        last: Day = None,
+        *,
+        per: str | timedelta | None = None,
+        by: str | Sequence[str] = (),
+        of: Literal["events", "detections"] | None = None,
+        **conditions: Any,
+    ) -> list[Total]:
+        """Count the current rows of a schedule's days, as `Client.totals` does a job's.
+
+        Args:
+            name: The schedule's name.
+            first: The first day. By default the earliest.
+            last: The last, which is included. By default the latest.
+            per: Split into periods of this length, such as "15m", from the start of each video.
+            by: Split by these, such as `["camera", "day"]`. By default, by "day".
+            of: "events" or "detections". By default the events, if there is a line or a zone.
+            **conditions: Those of `Client.results`.
+
+        Returns:
+            A dict for each total that is not 0, with the fields of `Total`.
+
+        Raises:
+            NotFoundError: There is no such schedule.
+            UsageError: The job has nothing to count or no such column, or there would be over
+                100,000 totals.
+        """
+        query = TotalsQuery.parse(per=per, by=by, of=of, **conditions)
+        params = query.model_dump(exclude_defaults=True) | _span(first, last)
+        route = f"/v1/schedules/{segment(name)}/totals"
+        return list(self._connection.request("GET", route, params=params, timeout=LONG))
 
     def export(
         self,

@@ -22,11 +22,12 @@ from skerry.schema.export_formats import Destination
 from skerry.schema.own_files import refuse_own_files
 from skerry.schema.records import JobFilter, ResultFilter, Summary
 from skerry.schema.settings import Settings
+from skerry.schema.totals import Total, TotalsQuery
 from skerry.storage.blobs import graphs
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
-from skerry.storage.results import detection_pages, result_index, result_rows
+from skerry.storage.results import detection_pages, result_index, result_rows, totals
 from skerry.worker.graph.builder import Graph, load_graph
 
 if TYPE_CHECKING:
@@ -88,6 +89,10 @@ class LocalStore:
     def summary(self, job: str, /) -> Summary:
         with self._opened() as database:
             return result_index.summary(database, job)
+
+    def totals(self, job: str, /, **query: Any) -> list[Total]:
+        with self._opened() as database:
+            return totals.count(database, [jobs.get(database, job)], TotalsQuery.parse(**query))
 
     def export(
         self,
