@@ -31,7 +31,7 @@ from skerry.worker.graph.execution.executor import (
     Values,
     execute,
 )
-from skerry.worker.graph.execution.ordered import OrderedRun
+from skerry.worker.graph.execution.ordered import execute_as_sources
 from skerry.worker.graph.execution.streaming import Packet, Stream
 from skerry.worker.graph.ir.data import Encoded, map_arrays
 from skerry.worker.graph.ir.elements import sketch
@@ -39,6 +39,7 @@ from skerry.worker.graph.ir.frames import Frame, VideoFrame
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.sizes import known
 from skerry.worker.graph.ir.values import Array, Image, Value
+from skerry.worker.graph.passes.stages import Part, cut_stages
 
 MAX_PLANS = 128
 MAX_SHAPES = 100_000  # Of images that are known to suit a shared plan.
@@ -91,7 +92,8 @@ class CompiledGraph:
         data = self._read(inputs, named)
         executable = self._executable(data)
         if executable.stateful:
-            outputs = run_as_source(executable.admit(data, Stamp(size=_size_of(self, data))))
+            member = executable.admit(data, Stamp(size=_size_of(self, data)))
+            (outputs,) = execute_as_sources([member])
         else:
             outputs = executable.run_alone(data, _UNSTAMPED)
         if isinstance(outputs, Exception):
@@ -237,11 +239,13 @@ class CompiledGraph:
 class Batcher:
     """How a job runs its items, which differ in the input `media`, and in others as its size does.
 
-    Several threads may call `run` at once.
+    Several threads may call `run` at once. To stateful nodes, each item is a source of one frame.
     """
 
-    def __init__(self, compiled: CompiledGraph, media: str) -> None:
-        self._compiled, self._media = compiled, media
+    def __init__(self, compiled: CompiledGraph, media: str, carried: Sequence[str] = ()) -> None:
+        """`carried` are inputs that an earlier stage has computed. They are taken as they are."""
+        self._compiled, self._media, self._carried = compiled, media, carried
+        self._stateful = any(node.traits.stateful for node in compiled._graph.nodes)
         target = compiled._target
         stated = [target.backends[name].capabilities for name in target.preferred]
         self.batches = any(backend.batches for backend in stated)  # Whether `size` may exceed 1.
@@ -262,9 +266,10 @@ class Batcher:
 
     def run(self, items: Iterable[tuple[Stamp, Values]]) -> list[Outputs | Exception]:
         """Each item's outputs, or the error that it met. Raises only UnavailableError."""
-        if not self.batches:
+        if not (self.batches or self._stateful or self._carried):
             return [*starmap(self._alone, items)]
-        results = execute(members := [*starmap(self._admit, items)])
+        members = [*starmap(self.admit, items)]
+        results = execute_as_sources(members) if self._stateful else execute(members)
         admitted = (member.executable for member in reversed(members) if member)
         self._latest = next(admitted, self._latest)
         return results
@@ -282,9 +287,16 @@ class Batcher:
         except Exception as error:
             return error
 
-    def _admit(self, stamp: Stamp, inputs: Values) -> Member:
+    def admit(self, stamp: Stamp, inputs: Values) -> Member:
+        """The item with its plan, or with its error and nothing else."""
         try:
-            return self._common_plan(inputs).admit(inputs, stamp)
+            carried = {name: inputs.pop(name) for name in self._carried}
+            if self.batches and self._media in inputs:
+                executable = self._common_plan(inputs)
+            else:
+                inputs = self._compiled._read((), inputs)
+                executable = self._compiled._executable(inputs)
+            return executable.admit(inputs | carried, stamp)
         except Exception as error:
             return Member().fail(error)
 
@@ -312,14 +324,6 @@ class Batcher:
         if isinstance(media, Encoded) and self._media in executable.read_on_host:
             inputs[self._media] = media.on_host()
         return executable
-
-
-def run_as_source(member: Member) -> Outputs | Exception:
-    """Run a graph with state on a source of one frame."""
-    member.executable.advance([member], member.executable.main)
-    ordered = OrderedRun()
-    (member,) = ordered.push([member]) + ordered.flush()
-    return member.error or member.executable.finish(member)
 
 
 def _size_of(compiled: CompiledGraph, data: Values) -> tuple[int, int] | None:
@@ -375,6 +379,17 @@ def plan_of(compiled: CompiledGraph, shapes: Mapping[str, Value]) -> IR:
             return plan_of(compiled, shapes)
         raise
     return plan
+
+
+def stages_of(compiled: CompiledGraph, plan: IR, media: str) -> list[tuple[Part, CompiledGraph]]:
+    """Each with the whole graph's models and timings. `plan` is the whole's, for any size."""
+    stages = []
+    for part in cut_stages(compiled._graph, plan.shapes, media):
+        run = CompiledGraph(part.graph, compiled._target, passes=())
+        run._declared = {n: k for n, k in compiled._declared.items() if n in part.graph.inputs}
+        run._timings = compiled._timings
+        stages.append((part, run))
+    return stages
 
 
 def take_timings(compiled: CompiledGraph) -> dict[tuple[str, str], float]:

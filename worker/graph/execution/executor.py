@@ -47,14 +47,19 @@ class Stage(NamedTuple):
 
 
 def execute(members: Sequence[Member]) -> list[Outputs | Exception]:
-    """Each member's outputs, or the error that it met. Those that share a plan run together."""
+    """Each member's outputs, or the error that it met."""
+    advance_main(members)
+    return [member.error or member.executable.finish(member) for member in members]
+
+
+def advance_main(members: Sequence[Member]) -> None:
+    """Those that share a plan run together."""
     batches: dict[Executable, list[Member]] = {}
     for member in members:
         if not member.error:
             batches.setdefault(member.executable, []).append(member)
     for executable, batch in batches.items():
         executable.advance(batch, executable.main)
-    return [member.error or member.executable.finish(member) for member in members]
 
 
 class Executable:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from skerry.worker.graph.execution.executor import Member, passes
+from skerry.worker.graph.execution.executor import Member, Outputs, advance_main, passes
 from skerry.worker.graph.execution.state import STAMP, STATE, LookAhead, State, StatefulProgram
 
 
@@ -68,6 +68,17 @@ class OrderedRun:
             else:
                 member.update(zip(program.node.outputs, result, strict=True))
         return released
+
+
+def execute_as_sources(members: Sequence[Member]) -> list[Outputs | Exception]:
+    """As `execute`, for a graph with state. Each member is a source of one frame."""
+    advance_main(members)
+    for member in members:
+        if not member.error:
+            ordered = OrderedRun()
+            ordered.push([member])
+            ordered.flush()
+    return [member.error or member.executable.finish(member) for member in members]
 
 
 def _is_seen(member: Member, program: StatefulProgram) -> bool:

@@ -1,16 +1,21 @@
 """Works out what must hold for each node to run: its own `when`, and those of all that feed it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from skerry._internal.validation import quote
 from skerry.worker.graph.ir.graph import IR, Guard
 
 
-def resolve_guards(graph: IR) -> IR:
-    """Give each node its guards. Nodes with the same guards run, or are skipped, together."""
-    if not any(node.when or node.traits.gives_null for node in graph.nodes):
+def resolve_guards(graph: IR, nullable: Collection[str] = ()) -> IR:
+    """Give each node its guards. Nodes with the same guards run, or are skipped, together.
+
+    `nullable` are the inputs that may be null, as they come from an earlier stage.
+    """
+    if not nullable and not any(node.when or node.traits.gives_null for node in graph.nodes):
         return graph
     null_unless: dict[str | None, frozenset[Guard]] = {}
+    null_unless |= {name: frozenset([Guard(name, condition=False)]) for name in nullable}
     depths: dict[str, int] = {}  # Within how many loops each value lives.
     nodes = []
     for node in graph.nodes:

@@ -83,7 +83,7 @@ def merge_duplicates(graph: IR) -> IR:
     alias: dict[str | None, str] = {}
     first_constant: dict[Hashable, str] = {}
     for name, fixed in graph.constants.items():
-        alias[name] = first_constant.setdefault((str(fixed.kind), _identity(fixed.data)), name)
+        alias[name] = first_constant.setdefault((str(fixed.kind), identity_of(fixed.data)), name)
     first_node: dict[Hashable, Node] = {}
     notes = []
     for node in graph.nodes:
@@ -104,13 +104,13 @@ def merge_duplicates(graph: IR) -> IR:
     )
 
 
-def _identity(data: Any) -> Hashable:
+def identity_of(data: Any) -> Hashable:
     if isinstance(data, np.ndarray):
         return data.shape, data.dtype, hashlib.sha256(data.tobytes()).digest()
     if isinstance(data, Frame):
-        return _identity(data.planes)
+        return identity_of(data.planes)
     if isinstance(data, dict):
-        return "dict", _identity(list(data.items()))
+        return "dict", identity_of(list(data.items()))
     if isinstance(data, Iterable) and not isinstance(data, str):
-        return tuple(map(_identity, data))
+        return tuple(map(identity_of, data))
     return repr(data)  # Unlike ==, this tells 0.0 from -0.0 and 1 from True.
