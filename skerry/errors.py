@@ -112,6 +112,13 @@ class MediaError(SkerryError):
     transient: bool = False
 
 
+class IncompleteExportError(SkerryError):
+    """A `media` export was written, but lacks files or frames. Its `errors.csv` lists them."""
+
+    code = "incomplete_export"
+    exit_status = 3
+
+
 class OpError(SkerryError):
     """A node failed while the graph ran."""
 

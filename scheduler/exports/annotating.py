@@ -84,11 +84,17 @@ class Annotator:
 @contextmanager
 def annotator_for(selection: Selection) -> Iterator[Annotator]:
     output = image_output(selection)
+    with decoding_child(selection) as child:
+        yield Annotator(selection, output, child)
+
+
+@contextmanager
+def decoding_child(selection: Selection) -> Iterator[Child]:
     if not _places.acquire(blocking=False):
         raise UnavailableError(f"{AT_ONCE} annotated exports are under way. Try again after one")
     try:
         with closing(Child(selection.artifacts.root, SECONDS)) as child:
-            yield Annotator(selection, output, child)
+            yield child
     finally:
         _places.release()
 

@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from skerry.access.policy import AccessPolicy, require_export
-from skerry.access.urls import fault
+from skerry.access.urls import fault, is_remote
 from skerry.errors import (
     ConflictError,
+    IncompleteExportError,
     JobError,
     PolicyError,
     SkerryError,
@@ -28,6 +29,8 @@ from skerry.storage.db.background import repeating, surviving
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import exports, jobs
 from skerry.storage.jobs.exports import Attempt
+from skerry.storage.results import origins
+from skerry.worker.interface.inputs import file_holding
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +98,9 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
     if row.schedule is not None and destination.local:
         _require_mounted(spec.export.to, exports.last_filled_place(database, attempt))
 
+    if destination.is_folder and destination.local and destination.local.exists():
+        _refuse_sources_in(destination.local, origins.all_sources(database, row.id))
+
     def begin() -> None:
         if not exports.begin(database, attempt):
             raise ConflictError("the job was cancelled, or another attempt has taken over")
@@ -107,9 +113,21 @@ def _write(settings: Settings, database: Database, attempt: Attempt) -> None:
         destination.remove()
     else:
         with closing(_pieces(settings, database, row.id, spec.export, destination)) as pieces:
-            destination.save(pieces, begin)
+            try:
+                destination.save(pieces, begin)
+            except IncompleteExportError as error:  # A further attempt would lack the same.
+                exports.note_written(database, attempt, name)
+                raise JobError(str(error)) from None
     if exports.note_written(database, attempt, name):
         exports.succeed(database, attempt)
+
+
+def _refuse_sources_in(folder: Path, sources: list[str]) -> None:
+    """It is replaced whole, and a link or a manifest may have led the job into it."""
+    real = folder.resolve()
+    for source in sources:
+        if not is_remote(source) and file_holding(source).resolve().is_relative_to(real):
+            raise JobError(f"cannot write {folder}: it holds {source}, one of the job's inputs")
 
 
 def _require_mounted(template: str, filled: str | None) -> None:

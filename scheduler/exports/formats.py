@@ -34,7 +34,7 @@ def select(
     types = partial(output_types, database, job.graph)
     classes = partial(class_lists, database, job.graph)
     snapshot = Snapshot(database, job, only, limit, whole=whole)
-    return Selection(database, artifacts, job, only, snapshot, types, classes)
+    return Selection(database, artifacts, job, only, snapshot, types, classes, is_whole=whole)
 
 
 def select_several(

@@ -1,5 +1,6 @@
 """The program of a decoding process: it answers requests until its parent ends."""
 
+import json
 import math
 import os
 import signal
@@ -13,12 +14,20 @@ import numpy as np
 import simplejpeg
 from PIL import Image, ImageOps
 
-from skerry.errors import SkerryError, cause
+from skerry.errors import SkerryError, cause, full_disk
 from skerry.scheduler.render import drawing
-from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect, Request
+from skerry.scheduler.render.requests import (
+    Annotated,
+    Mask,
+    OutputImage,
+    PixelAspect,
+    Request,
+    WithSound,
+)
 from skerry.storage.blobs.artifacts import ArtifactStore
-from skerry.worker.interface.items import UnshowableError, with_square_pixels
+from skerry.worker.interface.items import NewVersion, UnshowableError, with_square_pixels
 from skerry.worker.interface.originals import Originals, fitted, resized, visible
+from skerry.worker.interface.pictures import Pictures, add_sound
 
 IDLE_SECONDS = 60  # Then the open files are let go, with their memory.
 _LONGEST_JPEG = 65500
@@ -28,6 +37,7 @@ class Renderer:
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
         self.originals = Originals()
+        self._pictures = Pictures(store)
 
     def render(self, request: Request) -> bytes:
         if isinstance(request, Mask):
@@ -37,6 +47,11 @@ class Renderer:
             return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
         if isinstance(request, PixelAspect):
             return str(self.originals.pixel_aspect(request.source)).encode()
+        if isinstance(request, NewVersion):
+            return json.dumps(self._pictures.write(request)).encode()
+        if isinstance(request, WithSound):
+            add_sound(request.source, request.silent, request.out, request.start)
+            return b""
         if isinstance(request, Annotated):
             return self._annotated(request)
         return _jpeg(self.originals.read(request), 85)
@@ -44,13 +59,18 @@ class Renderer:
     def _output_image(self, output: OutputImage, side: int | None) -> Any:
         """In 8-bit RGB, as `Originals.read` gives a source."""
         stored = output.value.get("planes", [output.value])
-        image, *chroma = (drawing.stored_array(plane, self._store) for plane in stored)
+        image, *chroma = map(self._stored, stored)
         if chroma:
             image = cv2.cvtColorTwoPlane(image, chroma[0], cv2.COLOR_YUV2BGR_NV12)
         elif image.ndim == 3 and image.shape[2] > 4:  # Planar.
             image = np.ascontiguousarray(np.moveaxis(image, 0, 2))
         size = with_square_pixels(image.shape[1::-1], output.pixel_aspect)
         return resized(visible(image, stretch=False), fitted(size, side))
+
+    def _stored(self, value: dict[str, Any]) -> Any:
+        if "index" in value:
+            return self._pictures.frame(value)
+        return drawing.stored_array(value, self._store)
 
     def _annotated(self, request: Annotated) -> bytes:
         if request.output is None:
@@ -96,7 +116,7 @@ def serve(line: Connection, seconds: float) -> None:
         except SkerryError as error:
             answer = error
         except Exception as error:  # OpenCV, Pillow and NumPy each have their own.
-            answer = UnshowableError(f"cannot draw the image: {cause(error)}")
+            answer = full_disk(error) or UnshowableError(f"cannot draw the image: {cause(error)}")
         signal.alarm(0)
         line.send(answer)
 

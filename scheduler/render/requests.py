@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from skerry.schema.detections import Detection
-from skerry.worker.interface.items import SourceImage
+from skerry.worker.interface.items import NewVersion, SourceImage
 
 
 @dataclass(frozen=True)
@@ -44,4 +45,14 @@ class Annotated:
     output: OutputImage | None = None
 
 
-Request = SourceImage | Mask | PixelAspect | Annotated
+@dataclass(frozen=True)
+class WithSound:
+    """Copies an MP4 that shows a source from `start` seconds on, with the sound of that stretch."""
+
+    source: SourceImage
+    silent: Path
+    out: Path
+    start: float
+
+
+Request = SourceImage | Mask | PixelAspect | Annotated | WithSound | NewVersion

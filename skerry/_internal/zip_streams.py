@@ -4,6 +4,7 @@
 cannot unpack an archive before the end has arrived.
 """
 
+import os
 import struct
 import tempfile
 import time
@@ -18,6 +19,7 @@ from skerry.errors import UnavailableError
 # A path inside the archive, and the content or a file that holds it until the next is asked for.
 Member = tuple[str, bytes | Path]
 
+_NOT_IN_NAMES = set("\\:\0" if os.name == "nt" else "\0")
 _BLOCK = 1 << 20
 _LOCAL = struct.Struct("<4s5H3I2H")
 _CENTRAL = struct.Struct("<4s6H3I5H2I")
@@ -33,11 +35,12 @@ def zipped(members: Iterable[Member]) -> Iterator[bytes]:
     offset = count = 0
     with tempfile.SpooledTemporaryFile(_BLOCK) as directory:
         for text, content in members:
-            name, checksum, size = text.encode(), 0, 0
+            name, checksum, size = text.encode(errors="surrogateescape"), 0, 0
             for block in _blocks(content):
                 checksum, size = zlib.crc32(block, checksum), size + len(block)
             short = min(size, _LARGE)
-            fields = _VERSION, _UTF8, 0, *stamp, checksum, short, short, len(name)
+            flags = _UTF8 if name.decode(errors="replace") == text else 0
+            fields = _VERSION, flags, 0, *stamp, checksum, short, short, len(name)
             extra = _SIZES.pack(1, 16, size, size) if size >= _LARGE else b""
             header = _LOCAL.pack(b"PK\3\4", *fields, len(extra)) + name + extra
             yield header
@@ -74,12 +77,23 @@ def _ending(count: int, length: int, offset: int) -> bytes:
     return long_end + struct.pack("<4sIQI", b"PK\6\7", 0, offset + length, 1) + end
 
 
-def ends_with(path: Path, name: str) -> bool:
-    """Whether the last member of what `zipped` made has this name."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 512))
-        record = file.read().rpartition(b"PK\1\2")[2]
-    return record[_CENTRAL.size - 4 :].startswith(name.encode())
+class Tail:
+    """Watches an archive that `zipped` made go by, to tell the name of its last member."""
+
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._end = pieces, b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        for piece in self._pieces:
+            self._end = (self._end + piece[-512:])[-512:]
+            yield piece
+
+    def is_named(self, name: str) -> bool:
+        record = b"".join(self._end.rpartition(b"PK\1\2")[1:])
+        if not record.startswith(b"PK\1\2") or len(record) < _CENTRAL.size:
+            return False
+        length = _CENTRAL.unpack_from(record)[10]
+        return record[_CENTRAL.size :][:length] == name.encode()
 
 
 def unzip(pieces: Iterable[bytes], folder: Path) -> None:
@@ -89,10 +103,11 @@ def unzip(pieces: Iterable[bytes], folder: Path) -> None:
         *_, checksum, _, size, name_length, extra_length = _LOCAL.unpack(
             start + stream.read(_LOCAL.size - 4)
         )
-        name, extra = stream.read(name_length).decode(errors="replace"), stream.read(extra_length)
+        name = stream.read(name_length).decode(errors="surrogateescape")
+        extra = stream.read(extra_length)
         if len(extra) == _SIZES.size:
             size = _SIZES.unpack(extra)[2]
-        if set(name) & set("\\:\0") or set(name.split("/")) & {"", ".", ".."}:
+        if set(name) & _NOT_IN_NAMES or set(name.split("/")) & {"", ".", ".."}:
             raise UnavailableError(f"the export names a file outside its folder: {name[:100]!r}")
         if (path := folder / name).parent not in made:
             path.parent.mkdir(parents=True, exist_ok=True)

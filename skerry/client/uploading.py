@@ -19,6 +19,7 @@ from skerry.worker.graph.serde import json_format
 from skerry.worker.interface.inputs import (
     Found,
     Skipped,
+    before_wildcards,
     check_inputs,
     file_holding,
     is_manifest,
@@ -145,7 +146,11 @@ def _send_listing(transfers: Transfers, inputs: list[str], entries: list[Found |
         for entry in entries
     )
     text = "".join(f"{line.model_dump_json(exclude_defaults=True)}\n" for line in lines)
-    return upload_source(transfers.text(text.encode()), f"inputs{LISTING_SUFFIX}")
+    # Its name tells where the inputs lay, for an export that mirrors them.
+    places = [before_wildcards(file_holding(each)) for each in inputs if not is_remote(each)]
+    folders = [place.absolute() for place in places if place.is_dir()]
+    folder = source_of(os.path.commonpath(folders)).removeprefix("file://") if folders else ""
+    return upload_source(transfers.text(text.encode()), f"{folder}/inputs{LISTING_SUFFIX}")
 
 
 def _as_upload(source: str, sent: dict[Path, str]) -> str:

@@ -18,6 +18,7 @@ Role: TypeAlias = Literal[
     "events",
     "mask",
     "embedding",
+    "picture",
 ]
 _LISTS = (list, tuple)
 LIKELY = 0.5  # Of classes that exclude each other, as after a softmax, only the best can exceed it.

@@ -1,5 +1,6 @@
 """The formats of exports, and how one reaches its file, folder or bucket."""
 
+import csv
 import logging
 import os
 import secrets
@@ -8,14 +9,15 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from skerry._internal.files import descriptor_of, remove_drafts, replacing, replacing_folder
 from skerry._internal.validation import quote, suggest
-from skerry._internal.zip_streams import ends_with, unzip
+from skerry._internal.zip_streams import Tail, unzip
 from skerry.access.urls import BUCKETS, fault, filesystem, is_remote, redacted, retried, scheme_of
-from skerry.errors import UnavailableError, UsageError, cause
+from skerry.errors import IncompleteExportError, UnavailableError, UsageError, cause
 
 # Ends an export that failed midway, and is followed by the error's code and text. A proxy that
 # speaks HTTP/1.0 cannot tell a cut from an end, but no reader of JSON or CSV takes this.
@@ -42,9 +44,10 @@ class Format:
     suffixes: tuple[str, ...]
     title: str | None = None  # In the page's menu, which leaves out a format that has none.
     use: str = ""  # A few words beside the title.
-    requires: Literal["boxes", "video"] | None = None  # What the job must have.
+    requires: Literal["boxes", "video", "picture"] | None = None  # What the job must have.
     library: str | None = None  # A module that comes with the extra of this format's name.
-    media_suffix: str | None = None  # Of its members, if a job could take them for inputs.
+    media_suffix: str | None = None  # Of its members, or * for any, if they could be inputs.
+    must_be_whole: bool = False  # Whether it is an error that some items are left out.
 
     @property
     def zipped(self) -> bool:
@@ -70,9 +73,16 @@ class Format:
                 f"format: {self.name} holds boxes, and no output of this job has the role boxes. "
                 "Name one in the job file, as in `roles: {NAME: boxes}`"
             )
+        if self.requires == "picture" and "picture" not in roles.values():
+            raise UsageError(
+                f"format: {self.name} holds new versions of the sources, and no output of this job "
+                "has the role picture. Run the task blur, or name an image in the job file, as in "
+                "`roles: {NAME: picture}`"
+            )
 
 
 _ZIP = "application/zip", (".zip",)
+_MEDIA: dict[str, Any] = {"requires": "picture", "media_suffix": "*", "must_be_whole": True}
 _DRAWN = "With results drawn"
 FORMATS: dict[str, Format] = {
     format.name: format
@@ -112,6 +122,8 @@ FORMATS: dict[str, Format] = {
             "video", "scheduler.exports.videos", "video/mp4", (".mp4",), "Video", _DRAWN, "video"
         ),
         Format("videos", "scheduler.exports.videos", *_ZIP, media_suffix=".mp4"),
+        Format("media", "scheduler.exports.media", *_ZIP, "Media", "The new files", **_MEDIA),
+        Format("media-with-metadata", "scheduler.exports.media_with_metadata", *_ZIP, **_MEDIA),
     )
 }
 
@@ -193,20 +205,32 @@ class Destination:
         return self.is_partition and (folder / MARKER).exists()
 
     def save(self, pieces: Iterable[bytes], ready: Callable[[], None] = lambda: None) -> None:
-        """The name is taken only once the last piece is written, and `ready` has not raised."""
+        """The name is taken only once the last piece is written, and `ready` has not raised.
+
+        Raises:
+            IncompleteExportError: It is written, but lacks items that its format must have.
+        """
+        tail = Tail(pieces)
         try:
             if (path := self.local) is None:
-                self._upload(pieces, ready)
-                return
-            self._write(path, pieces, ready)
+                self._upload(tail, ready)
+            else:
+                self._write(path, tail, ready)
         except BrokenPipeError:  # A reader such as `head` has had enough.
             if self.is_partition:
                 raise
             return
         except OSError as error:
             raise self._refusal(cause(error)) from None
-        if self._lacks_items(path):
-            log.warning("Some items are not in %s. Its %s says why.", path, LEFT_OUT)
+        if not (self.format.zipped and tail.is_named(LEFT_OUT)):
+            return
+        place = redacted(str(self.path))
+        if self.format.must_be_whole:
+            raise IncompleteExportError(
+                f"{place} is written, but not whole. What was not processed is left out, and its "
+                f"{LEFT_OUT} lists that{self._first_lacks()}"
+            )
+        log.warning("Some items are not in %s. Its %s says why.", place, LEFT_OUT)
 
     def _write(self, path: Path, pieces: Iterable[bytes], ready: Callable[[], None]) -> None:
         if not _is_stream(path):
@@ -252,10 +276,13 @@ class Destination:
             if not (missing_ok and isinstance(error, FileNotFoundError)):
                 raise self._refusal(fault(error)) from None
 
-    def _lacks_items(self, path: Path) -> bool:
-        if self.is_folder:
-            return (path / LEFT_OUT).exists()
-        return self.format.zipped and not _is_stream(path) and ends_with(path, LEFT_OUT)
+    def _first_lacks(self) -> str:
+        if not self.is_folder:
+            return ""
+        with Path(self.path, LEFT_OUT).open(encoding="utf-8-sig", newline="") as file:
+            lacks = [(row["source"], row["error"]) for row in islice(csv.DictReader(file), 4)]
+        lines = [why if source in why else f"{source}: {why}" for source, why in lacks[:3]]
+        return ":\n  " + "\n  ".join(lines + ["and more"] * (len(lacks) > 3))
 
 
 def _bucket_problem(url: str) -> str | None:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from skerry._internal.validation import Strict, quote
 
+NO_FRAME_CHOSEN = "the job's `video` options choose none of its frames"
 _CLOCK = re.compile(r"(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
 
 

@@ -14,7 +14,13 @@ from skerry._internal.validation import quote
 from skerry.access.urls import BUCKETS, fault, filesystem, is_remote, redacted, retried, scheme_of
 from skerry.errors import NotFoundError, UnavailableError
 
-NAME = re.compile(r"[0-9a-f]{64}\.(?:png|npy)")
+MEDIA_TYPES = {
+    "png": "image/png",
+    "npy": "application/octet-stream",
+    "mp4": "video/mp4",
+    "webm": "video/webm",
+}
+NAME = re.compile(rf"[0-9a-f]{{64}}\.(?:{'|'.join(MEDIA_TYPES)})")
 ASIDE = ".removed"  # Added to the name of a remote file that gc removed while jobs ran.
 
 
@@ -40,6 +46,11 @@ class ArtifactStore:
         except Exception as error:  # Each of fsspec's backends has errors of its own.
             raise UnavailableError(f"cannot store an artifact at {name}: {fault(error)}") from None
         return name
+
+    def read(self, location: str) -> bytes:
+        """The content of the artifact that a row names, by whichever path it knows the store."""
+        with self.open(location.rpartition("/")[2])[0] as file:
+            return file.read()
 
     def open(self, name: str) -> tuple[IO[bytes], int]:
         """An artifact and its size. Only a name that `put` could have made finds anything."""

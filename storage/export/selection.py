@@ -119,6 +119,7 @@ class Selection:
     # Limits which sources may be read again, beside the job's own.
     policy: AccessPolicy | None = None
     others: tuple[Job, ...] = ()  # Further jobs that some of the rows come from.
+    is_whole: bool = False  # Whether the job has all its rows, though it has not ended.
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

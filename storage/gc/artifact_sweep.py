@@ -10,7 +10,7 @@ from typing import Any
 
 from skerry.access.urls import fault, filesystem, is_remote, redacted
 from skerry.errors import UnavailableError
-from skerry.storage.blobs.artifacts import ASIDE, NAME, ArtifactStore
+from skerry.storage.blobs.artifacts import ASIDE, MEDIA_TYPES, NAME, ArtifactStore
 
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.part")
 _FOLDER = re.compile(r"[0-9a-f]{2}")
@@ -50,7 +50,7 @@ def remove_artifact(store: ArtifactStore, digest: str, before: float) -> bool:
     """Remove one that no row has, unless a worker has stored it again since a Unix time."""
     name, removed = digest.removeprefix("sha256:"), False
     try:
-        for location in (f"{store.root}/{name[:2]}/{name}{end}" for end in (".png", ".npy")):
+        for location in (f"{store.root}/{name[:2]}/{name}.{end}" for end in MEDIA_TYPES):
             with suppress(FileNotFoundError):
                 if not is_remote(location):
                     removed |= _unlink(location, before)

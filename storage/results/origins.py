@@ -11,7 +11,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index
 from skerry.storage.jobs import job_sources
 from skerry.storage.results import result_sets
-from skerry.storage.tables import ResultRow
+from skerry.storage.tables import JobSourceRow, ResultRow, SourceEntryRow
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,23 @@ def of_source(database: Database, job_id: str, source: str) -> Origin:
         (listed.entry.fingerprint, None) if read is None else (read.fingerprint, read.checksum)
     )
     return Origin(source, listed.address or source, *version)
+
+
+def all_sources(database: Database, job_id: str) -> list[str]:
+    """Those that the job has listed, whether or not it has read them."""
+    query = select(SourceEntryRow.source).join(
+        JobSourceRow, JobSourceRow.entry_id == SourceEntryRow.id
+    )
+    with database.read() as connection:
+        key = job_sources.key_of(connection, job_id) or 0
+        its = query.where(JobSourceRow.job_key == key).order_by(JobSourceRow.number)
+        return list(connection.scalars(its))
+
+
+def was_read(database: Database, job_id: str, source: str) -> bool:
+    with database.read() as connection:
+        key = job_sources.key_of(connection, job_id) or 0
+        return result_sets.of_source(connection, key, source) is not None
 
 
 def item(database: Database, job_id: str, source: str, frame: int) -> Any:

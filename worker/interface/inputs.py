@@ -24,7 +24,8 @@ from skerry.worker.media.sources.fingerprints import of_local
 from skerry.worker.media.sources.names import is_manifest as is_manifest
 from skerry.worker.media.sources.names import path_of as path_of
 from skerry.worker.media.sources.names import source_of as source_of
-from skerry.worker.media.sources.names import split_member, url_source
+from skerry.worker.media.sources.names import split_member as split_member
+from skerry.worker.media.sources.names import url_source
 
 
 def list_inputs(spec: JobSpec) -> Iterator[Found | Skipped]:

@@ -1,7 +1,9 @@
 """Names an item of a job that is to be read again. `originals` reads it, in another process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Self
 
 from skerry.access.policy import AccessPolicy, narrowest
@@ -51,6 +53,19 @@ class SourceImage:
         if not (width and height):
             raise NotFoundError(f"cannot show {origin.source}: its shape is not an image's")
         return cls(origin, reading, frame, (width, height))
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    """A file to write from a source's pictures, in the source's format."""
+
+    origin: Origin
+    reading: Reading
+    parts: Sequence[tuple[str, Sequence[int]]]  # Each artifact, and the frames or page in it.
+    out: Path
+    is_video: bool
+    hides: bool  # Whether the pictures are made to hide something.
+    keep_metadata: bool
 
 
 def with_square_pixels(size: tuple[int, int], pixel_aspect: Fraction) -> tuple[int, int]:

@@ -224,7 +224,7 @@ def _may_take(pattern: str, folders: Iterable[str], suffix: str | None) -> bool:
     last = Path(pattern)
     return (
         not last.suffix[1:].isalnum()
-        or last.suffix.lower() == suffix
+        or suffix in (last.suffix.lower(), "*")
         or any(glob_matches(last.name, folder) for folder in folders)
     )
 

@@ -2,11 +2,11 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Hashable
-from contextlib import ExitStack, closing
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -21,7 +21,8 @@ from skerry.errors import (
     SkerryError,
     UnavailableError,
 )
-from skerry.worker.interface.items import SourceImage, UnshowableError, with_square_pixels
+from skerry.storage.results.origins import Origin
+from skerry.worker.interface.items import Reading, SourceImage, UnshowableError, with_square_pixels
 from skerry.worker.media.reading import naming
 from skerry.worker.media.seeking import ItemReader
 from skerry.worker.media.sources.etags import last_opened
@@ -56,19 +57,11 @@ class Originals:
         return self._unchanged(item)[1].pixel_aspect
 
     def _unchanged(self, item: SourceImage) -> tuple[Any, ItemReader]:
-        source, location = item.origin.source, split_member(item.origin.address)[0]
-        with confined(item.reading.policy):
-            if reason := refusal(location):
-                raise PolicyError(f"cannot show {source}: {reason}")
-            _check_local(item, location)
+        with _checking(item.origin, item.reading) as location:
             key = item.origin, item.reading, of_local(location)
-            try:
-                image, size, reader = self._decode(key, item, location)
-            except MediaError as error:
-                raise _explained(error, location) from None
-            _check_local(item, location)  # It may have been written to meanwhile.
+            image, size, reader = self._decode(key, item, location)
         if size != item.size:
-            raise _changed(item)
+            raise _changed(item.origin)
         return image, reader
 
     def close(self) -> None:
@@ -82,11 +75,7 @@ class Originals:
         known = self._open.pop(key, None)
         with known.closing if known else ExitStack() as stack:
             if known is None:
-                with naming(origin.source):
-                    file = stack.enter_context(open_source(origin.address))
-                now = last_opened(location) if is_remote(location) else None
-                if now and origin.fingerprint and now != origin.fingerprint:
-                    raise _changed(item)
+                file = _open(origin, location, stack)
             with naming(origin.source):
                 reader = (
                     known.reader
@@ -101,6 +90,37 @@ class Originals:
         return image, size, reader
 
 
+@contextmanager
+def opened(origin: Origin, reading: Reading) -> Iterator[BinaryIO]:
+    """The whole file, if it is still the one that the job read."""
+    with _checking(origin, reading) as location, ExitStack() as stack:
+        yield _open(origin, location, stack)
+
+
+@contextmanager
+def _checking(origin: Origin, reading: Reading) -> Iterator[str]:
+    """Gives the location of the file that a source is, or lies in."""
+    location = split_member(origin.address)[0]
+    with confined(reading.policy):
+        if reason := refusal(location):
+            raise PolicyError(f"cannot show {origin.source}: {reason}")
+        _check_local(origin, location)
+        try:
+            yield location
+        except MediaError as error:
+            raise _explained(error, location) from None
+        _check_local(origin, location)  # It may have been written to meanwhile.
+
+
+def _open(origin: Origin, location: str, stack: ExitStack) -> BinaryIO:
+    with naming(origin.source):
+        file = stack.enter_context(open_source(origin.address))
+    now = last_opened(location) if is_remote(location) else None
+    if now and origin.fingerprint and now != origin.fingerprint:
+        raise _changed(origin)
+    return file
+
+
 def fitted(size: tuple[int, int], side: int | None) -> tuple[int, int]:
     scale = min(1, side / max(size)) if side else 1
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
@@ -113,20 +133,20 @@ def resized(image: Any, size: tuple[int, int]) -> Any:
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR if grows else cv2.INTER_AREA)
 
 
-def _check_local(item: SourceImage, location: str) -> None:
+def _check_local(origin: Origin, location: str) -> None:
     if is_remote(location):
         return
     if (now := of_local(location)) is None:
         raise NotFoundError(
-            f"cannot show {item.origin.source}: the file is gone, or is not on this machine"
+            f"cannot show {origin.source}: the file is gone, or is not on this machine"
         )
-    if not is_recognized(location, now, item.origin.fingerprint, item.origin.checksum):
-        raise _changed(item)
+    if not is_recognized(location, now, origin.fingerprint, origin.checksum):
+        raise _changed(origin)
 
 
-def _changed(item: SourceImage) -> ConflictError:
+def _changed(origin: Origin) -> ConflictError:
     return ConflictError(
-        f"cannot show {item.origin.source}: the file has changed since the job read it. "
+        f"cannot show {origin.source}: the file has changed since the job read it. "
         "Run the job again."
     )
 

@@ -109,12 +109,12 @@ def image_output(selection: Selection) -> ImageOutput | None:
     outputs = row.get("outputs") or {}
     whole, others = [], []
     for name in dict.fromkeys([*outputs, *(graph.outputs if graph else ())]):
-        if job.roles.get(name) == "mask":
+        if (role := job.roles.get(name)) == "mask":
             continue
         value, made = outputs.get(name), graph.outputs.get(name) if graph else None
         lineage = lineage_of(graph, made) if graph and made else Lineage()
         size, kind = size_of(value), kinds.get(made or "")
-        if size and size == (row["width"], row["height"]):
+        if role == "picture" or (size and size == (row["width"], row["height"])):
             whole.append(ImageOutput(name, not lineage.moved))
         elif value is None and made and isinstance(kind, Image | VideoFrame | None):
             # With no row to go by, whatever may be an image counts as one.
@@ -122,7 +122,8 @@ def image_output(selection: Selection) -> ImageOutput | None:
                 others.append(ImageOutput(name, not lineage.moved))
         elif size and _is_image(value, kind) and lineage.altered and not lineage.mask:
             others.append(ImageOutput(name, not lineage.moved))
-    found = whole or others
+    pictures = [each for each in whole if job.roles.get(each.name) == "picture"]
+    found = pictures or whole or others
     if len(found) > 1 and rows:
         raise UsageError(
             f"format: the job has several images that could be the one to show: "

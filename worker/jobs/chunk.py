@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from skerry.errors import MediaError, UnavailableError
 from skerry.storage.queue import recovery
 from skerry.storage.queue.leases import Lease, Segment
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.jobs.reuse import ReusePlan
-from skerry.worker.media.items import Item
+from skerry.worker.media.items import Coding, Item
 
 
 class Guard:
@@ -95,6 +96,10 @@ class Work:
     chunk: Chunk
     row: NewResult | None  # None marks the chunk's end.
     item: Item | None = None  # None once the row is complete.
+    # A frame's outputs of the role `picture`, until `store_pictures` has encoded them.
+    pictures: dict[str, Any] | None = None
+    coding: Coding | None = None
+    is_midway: bool = False  # Whether the next row belongs to the same piece of video.
 
 
 def milliseconds(seconds: float) -> float:

@@ -41,7 +41,7 @@ class Committer:
             # A video that cannot be split may be hours long. Its rows must not pile up.
             is_frame = chunk.lease.segment is not None and row.frame >= 0
             is_due = perf_counter() - (saved or chunk.started) > CHECKPOINT_SECONDS
-            if is_frame and (is_due or chunk.full):
+            if is_frame and (is_due or chunk.full) and not work.is_midway:
                 self.database.require_room()
                 chunk.guard.checkpointing()
                 if not commits.checkpoint(self.database, chunk.lease, rows, self.provenance):

@@ -11,7 +11,7 @@ from typing import BinaryIO, cast
 
 from skerry.access.urls import redacted
 from skerry.errors import MediaError
-from skerry.schema.media_options import MediaOptions
+from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.jobs.chunk import Chunk, Work, milliseconds
@@ -211,7 +211,7 @@ class _ChunkReader:
                 self._chunk.splits[number] = segments
                 return
             if not segments:
-                self._chunk.skipped[source] = "the job's `video` options choose none of its frames"
+                self._chunk.skipped[source] = NO_FRAME_CHOSEN
                 return
             segment = segments[0]
         yield from read_video(

@@ -67,7 +67,7 @@ def plan_reuse(
     return ReusePlan(computation, taken, before, apart)
 
 
-def computation_key(spec: JobSpec, pipeline: Pipeline) -> str:
+def computation_key(spec: JobSpec, pipeline: Pipeline, roles: Mapping[str, str] = {}) -> str:
     """The hash of everything but the source that decides a result."""
     networks = {
         tag: spec.networks[tag].model_dump(mode="json", exclude={"model"})
@@ -83,6 +83,7 @@ def computation_key(spec: JobSpec, pipeline: Pipeline) -> str:
         pipeline.values | {name: [how[1]] for name, how in pipeline.inputs.columns.items()},
         sorted(pipeline.inputs.columns),
         pipeline.libraries,
+        *sorted(name for name, role in roles.items() if role == "picture"),  # Stored otherwise.
     ]
     text = json.dumps(ingredients, sort_keys=True, default=_content)
     return hashlib.sha256(text.encode()).hexdigest()
@@ -113,7 +114,7 @@ def _lacking_artifacts(
 
 def _artifacts(data: Any) -> Iterator[str]:
     if isinstance(data, dict):
-        if data.keys() == {"artifact", "shape", "dtype"}:
+        if data.keys() - {"index"} == {"artifact", "shape", "dtype"}:
             yield str(data["artifact"])
             return
         data = list(data.values())

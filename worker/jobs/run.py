@@ -12,15 +12,18 @@ from typing import Any, TypeVar
 import cv2
 import numpy as np
 
+from skerry._internal.validation import quote
 from skerry.access.urls import redacted
-from skerry.errors import SkerryError, UnavailableError, cause
+from skerry.errors import OpError, SkerryError, UnavailableError, cause
 from skerry.schema.devices import Device
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.ir.data import Encoded
+from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.ir.values import AnyArray, Array, Image, Value
 from skerry.worker.jobs.chunk import Work, milliseconds
+from skerry.worker.jobs.pictures import store_pictures
 from skerry.worker.jobs.pipeline.column_values import with_columns
 from skerry.worker.jobs.pipeline.pipelines import Pipeline
 
@@ -32,6 +35,7 @@ MAX_LANES = 4  # Each holds a decoded image, and one thread decodes for all.
 BATCH_VALUES = 160_000_000
 BATCH_SECONDS = 1.0
 _SHARE_STEP = 0.1
+_SHOWN = ((), (1,), (3,), (4,))  # The channels that a picture may have.
 INLINE_NUMBERS = 4096  # Enough for the scores of a classifier, or for an embedding.
 
 
@@ -81,9 +85,8 @@ class ItemRunner:
         """In order. With `one_at_a_time`, nothing is read before the last item has been run."""
         gathers = self._pipeline.batcher.batches and not one_at_a_time
         batches: Iterable[Sequence[Work]] = self._batches(stream) if gathers else zip(stream)
-        if one_at_a_time:
-            return chain.from_iterable(map(self._run, batches))
-        return chain.from_iterable(self._lanes.map(self._run, batches))
+        done = map(self._run, batches) if one_at_a_time else self._lanes.map(self._run, batches)
+        return store_pictures(chain.from_iterable(done), self._artifacts)
 
     def _batches(self, stream: Iterable[Work]) -> Iterator[list[Work]]:
         batcher = self._pipeline.batcher
@@ -114,24 +117,48 @@ class ItemRunner:
                 if work.row and work.item:
                     if isinstance(work.item.image, Encoded):
                         work.row.decoder = work.item.image.decoder
-                    self._fill(work.row, next(results), each)
+                    self._fill(work, work.row, next(results), each)
                     work.item = None  # Its pixels need not wait for the commit step.
         self._closed += 1
         return batch
 
-    def _fill(self, row: NewResult, outputs: dict[str, Any] | Exception, run_ms: float) -> None:
+    def _fill(
+        self, work: Work, row: NewResult, outputs: dict[str, Any] | Exception, run_ms: float
+    ) -> None:
         try:
             if isinstance(outputs, Exception):
                 raise outputs
             row.run_ms, kinds = run_ms, self._pipeline.outputs
+            pictures = _pictures(outputs, work.chunk.lease.job.roles)
+            coding = work.item.coding if pictures and work.item else None
+            if coding:  # They are stored as video, with those of the frames that follow.
+                outputs = outputs | dict.fromkeys(pictures)
             row.outputs = {
-                n: to_json(data, kinds[n], self._artifacts) for n, data in outputs.items()
+                n: to_json(data, Image() if n in pictures else kinds[n], self._artifacts)
+                for n, data in outputs.items()
             }
+            if coding:
+                work.pictures, work.coding = pictures, coding
         except UnavailableError:
             raise
         except Exception as error:
             problem = error if isinstance(error, SkerryError) else cause(error)
             row.error = f"{redacted(row.source)}: {problem}"
+
+
+def _pictures(outputs: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
+    """The outputs of the role `picture` that are not null."""
+    pictures = {}
+    for name, role in roles.items():
+        if role == "picture" and (image := outputs.get(name)) is not None:
+            is_image = isinstance(image, np.ndarray) and image.size and image.ndim > 1
+            if not (is_image and image.dtype in ("uint8", "uint16") and image.shape[2:] in _SHOWN):
+                raise OpError(
+                    f"the picture {quote(name)} must be a grey, BGR or BGRA image of uint8 or "
+                    f"uint16, got {sketch(image)}"
+                )
+            pictures[name] = image
+    return pictures
 
 
 def _add_columns(work: Work) -> None:

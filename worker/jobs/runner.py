@@ -182,7 +182,7 @@ class Runner:
             recovery.decline(self.database, lease, self.name, str(error))
             return Report.dropped(lease, str(error))
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
-        first = self._begin(lease, lost, spec, computation_key(spec, pipeline))
+        first = self._begin(lease, lost, spec, computation_key(spec, pipeline, lease.job.roles))
         one_at_a_time, batches = first.guard.one_at_a_time, pipeline.batcher.batches
         items = ItemRunner(pipeline, self.artifacts, self.lanes)
         decoding = Decoding(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from skerry.worker.graph.ir.frames import Frame
@@ -10,6 +11,17 @@ from skerry.worker.graph.ir.frames import Frame
 Divisor = Callable[[int, int], int]
 # Whether a JPEG that a device could decode should be left `Encoded`.
 Defer = Callable[[], bool]
+
+
+class Coding(NamedTuple):
+    """How a video stores a frame. A new version of the video follows it."""
+
+    container: str
+    codec: str
+    rate: Fraction  # The usual number of frames in a second.
+    pixel_aspect: Fraction  # Width over height, in the upright frame.
+    is_key: bool  # Whether it is the first that was taken since a keyframe.
+    length: int  # The bytes that were decoded since the frame before.
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,7 @@ class Item:
     scale: float = 1.0  # Below 1, `image` was decoded smaller than the `original` size.
     original: tuple[int, int] | None = None
     columns: Mapping[str, Any] | None = None  # Its source's, in a job whose graph reads some.
+    coding: Coding | None = None  # Of a video's frame.
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:

@@ -14,7 +14,7 @@ from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
 from skerry.schema.records import DetectionPage, ItemPlace, ResultFilter, ResultPage, Summary
-from skerry.storage.blobs.artifacts import NAME, no_artifact
+from skerry.storage.blobs.artifacts import MEDIA_TYPES, NAME, no_artifact
 from skerry.storage.gc.references import has_artifact
 from skerry.storage.jobs import jobs
 from skerry.storage.results import detection_pages, plans, result_index, result_rows
@@ -71,9 +71,8 @@ def routes(resources: Resources) -> APIRouter:
     return router
 
 
-_MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
-_CONTENT: dict[str, Any] = {kind: {} for kind in _MEDIA_TYPES.values()}
-Name = Annotated[str, Path(description="The last part of an output's `artifact`: SHA256.png|npy.")]
+_CONTENT: dict[str, Any] = {kind: {} for kind in MEDIA_TYPES.values()}
+Name = Annotated[str, Path(description="The last part of an output's `artifact`: SHA256.png.")]
 
 
 def artifact_routes(resources: Resources) -> APIRouter:
@@ -82,7 +81,7 @@ def artifact_routes(resources: Resources) -> APIRouter:
     @router.get(
         "/artifacts/{name}",
         response_class=StreamingResponse,
-        responses={200: {"description": "A PNG image, or a NumPy file.", "content": _CONTENT}},
+        responses={200: {"description": "A PNG, a NumPy file or a video.", "content": _CONTENT}},
     )
     def get_artifact(name: Name, caller: Authorized) -> StreamingResponse:
         """An output that was too large for its row. A name's content never changes."""
@@ -96,7 +95,7 @@ def artifact_routes(resources: Resources) -> APIRouter:
             "X-Content-Type-Options": "nosniff",
         }
         pieces = caller.permit.guard(_pieces(file))
-        return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[name[-3:]])
+        return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[name.partition(".")[2]])
 
     return router
 

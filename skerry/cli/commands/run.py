@@ -15,7 +15,7 @@ from skerry.cli import exporting, options
 from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset, on_jobs
 from skerry.cli.options import use_plugins
 from skerry.cli.terminal import is_stdout, on_stop_signals
-from skerry.errors import SkerryError
+from skerry.errors import IncompleteExportError, SkerryError
 
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
@@ -99,7 +99,11 @@ def _run(
             if (counts := reader.job(created.id).counts).ok:
                 unset = "SKERRY_URL= " if settings.url else ""  # That service may lack this job.
                 say(f"To see the results on the pictures: {unset}skerry view {created.id}", "dim")
-                if spec.task and {"boxes", "labels"} & set(created.roles.values()):
+                if "picture" in created.roles.values():
+                    if not (destination and destination.format.requires == "picture"):
+                        saved = f"{unset}skerry results {created.id} --out FOLDER --format media"
+                        say(f"To save the new files: {saved}", "dim")
+                elif spec.task and {"boxes", "labels"} & set(created.roles.values()):
                     kind = "videos" if counts.ok > counts.sources else "images"
                     drawn = f"{unset}skerry results {created.id} --out drawn --format {kind}"
                     say(f"To save those {kind}: {drawn}", "dim")
@@ -199,9 +203,12 @@ def see_through(
     stderr = stderr or _is_stdout(destination)
     if not (job.counts.ok or job.is_complete):
         destination = None  # The results of an earlier run may be there.
+    lacking = None
     if destination:
         try:
             exporting.write(reader, job, destination, protected=True)
+        except IncompleteExportError as error:
+            lacking = error
         except (SkerryError, KeyboardInterrupt):
             say(f"The results are kept. To export them: skerry results {job.id} --out FILE")
             raise
@@ -211,5 +218,9 @@ def see_through(
         task_tables.show_findings(task, job, reader, stderr=stderr)
     else:
         job_tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
-    job_tables.show_outcome(job, destination.path if destination else None)
+    job_tables.show_outcome(job, destination.path if destination and not lacking else None)
+    if lacking and job.state == "succeeded":
+        raise lacking
+    if lacking:
+        say(str(lacking), "red")
     raise typer.Exit(1 if job.state != "succeeded" else 3 if job.counts.failed else 0)

@@ -27,13 +27,14 @@ class View(IntEnum):
     MOVED = 3
 
 
-_OF_THE_ITEM = ("events", "mask", "embedding")  # These are in step with no boxes.
+_OF_THE_ITEM = ("events", "mask", "embedding", "picture")  # These are in step with no boxes.
 _WANTED = {
     "boxes": "a rect or an array of rects",
     "labels": "integers or strings",
     "scores": "numbers",
     "events": "an array of events",
     "mask": "an image of one channel",
+    "picture": "an image of uint8 or uint16",
     "embedding": "a tensor or an array of floats",
     **{role: f"an array of {extra.element}" for role, extra in EXTRAS.items()},
 }
@@ -255,6 +256,9 @@ def _check(output: str, role: Role, facts: _Facts, kind: Value | None) -> None:
 
 def _fits(role: Role, kind: Value) -> bool:
     element = _element(kind)
+    if role == "picture":
+        is_shown = isinstance(kind, Image) and kind.dtype in (None, "uint8", "uint16")
+        return is_shown or (isinstance(kind, Opaque) and kind.of == "any")
     if role in EXTRAS:
         return isinstance(element, Opaque) and element.of in (EXTRAS[role].element, "any")
     if role == "events":

@@ -48,6 +48,13 @@ def is_image(head: bytes) -> bool:
     return _identify(head) is not None
 
 
+def format_of(data: bytes) -> str:
+    """The name of an image's format, such as "JPEG"."""
+    if (known := _identify(data[:4096])) is None:
+        raise MediaError("it is not an image in a known format")
+    return known[0]
+
+
 def content_of(file: BinaryIO, options: MediaOptions) -> bytes | FileBytes:
     """What `decode_images` needs of a file, which must stay open unless that is `bytes`."""
     whole = FileBytes(file)

@@ -4,6 +4,7 @@ import errno
 import io
 from collections import deque
 from collections.abc import Generator, Iterator
+from fractions import Fraction
 from typing import Any, BinaryIO, TypeAlias
 
 import av
@@ -31,6 +32,7 @@ _ANY_TAGS: dict[str, Any] = (
 )
 # These decoders mark no frame as damaged, so they have to raise.
 _STRICT = ("hevc", "mjpeg", "prores", "dnxhd", "png")
+_WIDEST_PIXEL = 8  # No format comes near it. A header that says more would only use up memory.
 _PADDING = 128  # FFmpeg holds a frame's padded size against its limit.
 
 
@@ -118,6 +120,21 @@ class Video:
                 f"a frame of {width}x{height} is over the limit of {self._max_megapixels:g} "
                 "megapixels; raise max_megapixels to read it"
             )
+
+    def pixel_aspect(self, frame: VideoFrame) -> Fraction:
+        """The width of a pixel over its height, once the frame is upright."""
+        stated = self.stream.sample_aspect_ratio
+        aspect = Fraction(stated.numerator, stated.denominator) if stated else Fraction(1)
+        if aspect == 1 or not 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL:
+            return Fraction(1)
+        return 1 / aspect if round(frame.rotation / 90) % 2 else aspect
+
+    @property
+    def rate(self) -> Fraction:
+        """The usual number of frames in a second, or 30 where the header's is not credible."""
+        stated = self.stream.guessed_rate
+        rate = Fraction(stated.numerator, stated.denominator) if stated else Fraction(0)
+        return rate.limit_denominator(1001) if 1 <= rate <= 240 else Fraction(30)
 
     def packets(self) -> Generator[Packet, None, None]:
         """The packets from where the container stands."""

@@ -23,6 +23,7 @@ class Decoder:
         self._file, self._max_megapixels = file, max_megapixels
         self._threads, self._seekable = threads, seekable
         self._pedantic: bool | None = None  # It is, until a fault raises the question.
+        self.length = 0  # The bytes that have gone to the decoder.
         self._open()
 
     def _open(self) -> None:
@@ -114,6 +115,7 @@ class Decoder:
         try:
             for number, packet in self._packets(group):
                 self.video.skip_unreferenced(needed is not None and number not in needed)
+                self.length += packet.size
                 failed = number if self.video.decoder.name == "hevc" else None
                 yield from self.video.decode(packet, number)
                 failed = None

@@ -9,7 +9,7 @@ import av
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.items import Item
+from skerry.worker.media.items import Coding, Item
 from skerry.worker.media.video.decoding import Decoder
 from skerry.worker.media.video.pixels import Converter
 from skerry.worker.media.video.segments import Named, Pick, Segment, split, whole
@@ -69,6 +69,8 @@ def read_video(
 
     fault, converter = None, Converter()
     with closing(Decoder(file, options.max_megapixels, threads, plan.seekable)) as decoder:
+        video, counted = decoder.video, 0
+        kind, aspect = (video.format, video.decoder.codec.canonical_name, video.rate), None
         for group, picks in plan:
             done, cause = 0, "the video is damaged"
             try:
@@ -80,10 +82,12 @@ def read_video(
                     pick, frame = found
                     decoder.video.check_size(frame.width, frame.height)
                     time = plan.seconds(pick.ticks)
-                    if frames:
-                        yield Item(None, pick.number, time, converter.frame(frame, options.images))
-                    else:
-                        yield Item(converter.image(frame, options.images), pick.number, time)
+                    aspect = aspect or decoder.video.pixel_aspect(frame)
+                    coding = Coding(*kind, aspect, not done, decoder.length - counted)
+                    counted = decoder.length
+                    image = None if frames else converter.image(frame, options.images)
+                    planes = converter.frame(frame, options.images) if frames else None
+                    yield Item(image, pick.number, time, planes, coding=coding)
                     done += 1
             except MediaError as error:
                 cause = str(error)

@@ -18,7 +18,6 @@ from skerry.worker.media.video.timeline import scan
 # Of decoded frames. A step back would otherwise cost all the frames since the keyframe.
 KEPT_BYTES = 64 << 20
 KEPT_FRAMES = 256
-_WIDEST_PIXEL = 8  # No format comes near it. A header that says more would only use up memory.
 
 
 class FrameReader:
@@ -39,10 +38,7 @@ class FrameReader:
         """One of the frames that the options sample."""
         frame = self._kept.get(number) or self._decode(number)
         image = self._converter.image(frame, self._options.images)
-        stated = self._decoder.video.stream.sample_aspect_ratio
-        aspect = Fraction(stated.numerator, stated.denominator) if stated else Fraction(1)
-        if 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL:
-            self.pixel_aspect = 1 / aspect if round(frame.rotation / 90) % 2 else aspect
+        self.pixel_aspect = self._decoder.video.pixel_aspect(frame)
         return image
 
     def close(self) -> None:

@@ -42,6 +42,7 @@ class Timeline:
     broken: Numbers  # The packets in or right after which data is lost.
     seekable: bool
     cut: bool
+    start: int = 0  # The first frame's stamp in the file.
 
 
 class _Packets:
@@ -164,6 +165,7 @@ def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> T
         broken=broken,
         seekable=format in _SEEKABLE and regular and not found.restarts,
         cut=cut,
+        start=int(times[0]),
     )
 
 
