@@ -57,8 +57,7 @@ class _Body:
 
     async def read(self) -> Message:
         if self._permit is None:
-            bearer = await _BEARER(self._request)
-            self._permit = (await run_in_threadpool(self._authorize, self._request, bearer)).permit
+            self._permit = (await self._caller()).permit
             announced = self._request.headers.get("content-length", "")
             if announced.isdecimal():
                 self._check_size(float(announced))
@@ -73,6 +72,12 @@ class _Body:
                 if self._text and not message.get("more_body"):
                     self._request.state.body_keys = await run_in_threadpool(_keys_of, self._text)
         return message
+
+    async def _caller(self) -> Caller:
+        """A route that reads its own body has admitted the request already."""
+        admitted: Caller | None = getattr(self._request.state, "caller", None)
+        bearer = await _BEARER(self._request)
+        return admitted or await run_in_threadpool(self._authorize, self._request, bearer)
 
     def _check_size(self, size: float) -> None:
         if size > self._megabytes * 2**20:

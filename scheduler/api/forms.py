@@ -116,7 +116,7 @@ def _store(file: UploadFile, digest: str, resources: Resources) -> None:
             while piece := file.file.read(_PIECE_BYTES):
                 resources.database.require_room(draft.parent)
                 copy.write(piece)
-        uploads.add_media(resources.database, store, draft, digest)
+        uploads.add_media(resources.database, store, draft, digest, job_follows=True)
     finally:
         with suppress(OSError):
             draft.unlink()

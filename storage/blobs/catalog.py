@@ -19,6 +19,15 @@ _USE = (
     .values(used=Clock())
 )
 _RENEW, _COMPLETE = _USE.returning(BlobRow.complete, BlobRow.parts), _USE.values(complete=True)
+_THESE = BlobRow.kind == bindparam("of_kind"), BlobRow.digest.in_(bindparam("of_digests"))
+# Locked in one order, so that two clients who ask about the same blobs cannot deadlock.
+_WHOLE = (
+    select(BlobRow.digest)
+    .where(*_THESE, BlobRow.complete)
+    .order_by(BlobRow.digest)
+    .with_for_update()
+)
+_RENEW_ALL = update(BlobRow).where(*_THESE).values(used=Clock())
 
 
 def _this(kind: BlobKind, digest: str) -> ColumnElement[bool]:
@@ -41,12 +50,8 @@ def renew(connection: Connection, kind: BlobKind, digest: str) -> Any:
 
 def renew_all(connection: Connection, kind: BlobKind, digests: Collection[str]) -> set[str]:
     """Renew those of which all bytes are stored, and return them."""
-    these = (BlobRow.kind == kind, BlobRow.digest.in_(digests), BlobRow.complete)
-    # Locked in one order, so that two clients who ask about the same blobs cannot deadlock.
-    locking = select(BlobRow.digest).where(*these).order_by(BlobRow.digest).with_for_update()
-    found = set(connection.scalars(locking))
-    renewal = update(BlobRow).where(BlobRow.kind == kind, BlobRow.digest.in_(found))
-    connection.execute(renewal.values(used=Clock()))
+    found = set(connection.scalars(_WHOLE, {"of_kind": kind, "of_digests": list(digests)}))
+    connection.execute(_RENEW_ALL, {"of_kind": kind, "of_digests": list(found)})
     return found
 
 

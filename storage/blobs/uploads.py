@@ -21,8 +21,13 @@ GRACE_SECONDS = 86400.0
 _RENEWED_AT_ONCE = 1000
 
 
-def add_media(database: Database, store: UploadStore, draft: Path, digest: str) -> None:
-    """The fresh row comes first, so that no collection can remove the file once it is placed."""
+def add_media(
+    database: Database, store: UploadStore, draft: Path, digest: str, *, job_follows: bool = False
+) -> None:
+    """The fresh row comes first, so that no collection can remove the file once it is placed.
+
+    A job that follows in the same request takes the last change to the disk with its own.
+    """
     store_marks.mark(store.artifacts, database)
     size = draft.stat().st_size
     with database.write() as connection:
@@ -33,7 +38,7 @@ def add_media(database: Database, store: UploadStore, draft: Path, digest: str) 
         if is_new:  # Another project's copy may have completed the blob.
             disown(database, BlobKind.UPLOAD, digest)
         raise
-    with database.write() as connection:
+    with database.write(outlasts_machine=not job_follows) as connection:
         catalog.complete(connection, BlobKind.UPLOAD, digest)
 
 

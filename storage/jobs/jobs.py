@@ -67,12 +67,15 @@ _REPORT = select(JobRow, ALL_DRAINED.label("all_drained")).where(~JobRow.deleted
 # Built once, since building a statement costs more than running it.
 _ONE = _REPORT.where(JobRow.id == bindparam("job"))
 _LOCKED = (
-    select(JobRow)
-    .where(JobRow.id == bindparam("job"), JobRow.state.in_(ACTIVE))
-    .with_for_update(key_share=True)
+    select(JobRow).where(JobRow.id == bindparam("job"), IS_ACTIVE).with_for_update(key_share=True)
 )
 _ADD = insert(JobRow)
 _CHANGE = update(JobRow).where(JobRow.id == bindparam("job"))
+_PROPOSE = _CHANGE.where(JobRow.networks.is_(None))
+_SPEC, _POLICY, _NETWORKS = (
+    select(column).where(JobRow.id == bindparam("job"))
+    for column in (JobRow.spec, JobRow.reach, JobRow.networks)
+)
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), _OPEN))
 
@@ -191,13 +194,13 @@ def get(database: Database, job_id: str) -> Job:
 
 def spec_of(database: Database, job_id: str) -> JobSpec:
     with database.read() as connection:
-        spec = connection.execute(select(JobRow.spec).where(JobRow.id == job_id)).scalar_one()
+        spec = connection.execute(_SPEC, {"job": job_id}).scalar_one()
     return JobSpec.parse(spec)
 
 
 def policy_of(database: Database, job_id: str) -> AccessPolicy | None:
     with database.read() as connection:
-        policy = connection.scalar(select(JobRow.reach).where(JobRow.id == job_id))
+        policy = connection.scalar(_POLICY, {"job": job_id})
     return None if policy is None else AccessPolicy.model_validate(policy)
 
 
@@ -383,8 +386,5 @@ def end(database: Database, job_id: str, state: JobState, error: str | None = No
 def fix_networks(database: Database, job_id: str, networks: dict[str, Any]) -> dict[str, Any]:
     """Propose the backends and precisions for a whole job. Returns the proposal that came first."""
     with database.write(outlasts_machine=False) as connection:
-        this_job = JobRow.id == job_id
-        connection.execute(
-            update(JobRow).where(this_job, JobRow.networks.is_(None)).values(networks=networks)
-        )
-        return connection.scalar(select(JobRow.networks).where(this_job)) or {}
+        connection.execute(_PROPOSE, {"job": job_id, "networks": networks})
+        return connection.scalar(_NETWORKS, {"job": job_id}) or {}

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from skerry.access.projects import shown_name
 from skerry.schema.records import JobState
@@ -21,6 +21,13 @@ _OF_THE_JOB = ("ok", "reused", "failed")
 _REPORT = select(
     RunRow, *(getattr(JobRow, count).label(f"live_{count}") for count in _OF_THE_JOB)
 ).outerjoin(JobRow, (JobRow.id == RunRow.job) & (RunRow.state == RunState.RUNNING))
+_JOB = select(JobRow).where(JobRow.id == bindparam("job_id"))
+_RUN_OF_JOB = (
+    select(RunRow, ScheduleRow.spec)
+    .join(ScheduleRow, ScheduleRow.name == RunRow.schedule)
+    .where(RunRow.job == bindparam("job_id"))
+    .with_for_update(read=True, key_share=True, of=ScheduleRow)
+)
 
 
 @dataclass(frozen=True)
@@ -59,9 +66,7 @@ def change(connection: Connection, run_id: int, **values: Any) -> None:
 
 def of_job(connection: Connection, job_id: str) -> Any:
     """With its schedule's `spec`. Nobody can remove that until the transaction ends."""
-    query = select(RunRow, ScheduleRow.spec).join(ScheduleRow, ScheduleRow.name == RunRow.schedule)
-    held = query.with_for_update(read=True, key_share=True, of=ScheduleRow)
-    return connection.execute(held.where(RunRow.job == job_id)).first()
+    return connection.execute(_RUN_OF_JOB, {"job_id": job_id}).first()
 
 
 def withdraw_ticks(connection: Connection, schedule: str, later_than: datetime) -> date | None:
@@ -98,7 +103,7 @@ def _record(row: Any) -> Run:
 
 def follow_job(connection: Connection, job_id: str) -> None:
     """Within the transaction that changes a job's state, so that the outcome outlives the job."""
-    job = connection.execute(select(JobRow).where(JobRow.id == job_id)).one()
+    job = connection.execute(_JOB, {"job_id": job_id}).one()
     if job.schedule is None or (run := of_job(connection, job_id)) is None:
         return
     state, reason = _outcome(job, run)

@@ -93,7 +93,7 @@ def add_sources(
             listed = {source: (fingerprints or {}).get(source) for source in new}
             run_files.note_listed(connection, job_id, listed)
         if stop > start:
-            connection.execute(insert(ChunkRow).values(job_id=job_id, start=start, stop=stop))
+            connection.execute(insert(ChunkRow), {"job_id": job_id, "start": start, "stop": stop})
         jobs.change(
             connection,
             job_id,

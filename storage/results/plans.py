@@ -4,15 +4,21 @@ import hashlib
 import json
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from skerry.storage.db.database import Database, insert_new
 from skerry.storage.tables import JobRow, PlanRow
 
+# Built once, since an app that waits for one photo pays for each of them.
+_THIS = PlanRow.job_id == bindparam("job")
+_NETWORKS = select(PlanRow.networks).where(_THIS)
+_OUTDATED = delete(PlanRow).where(_THIS, PlanRow.networks != bindparam("present"))
+_JOB = select(JobRow.id).filter_by(id=bindparam("job")).with_for_update(read=True, key_share=True)
+
 
 def is_kept(database: Database, job_id: str, networks: dict[str, Any]) -> bool:
     with database.read() as connection:
-        kept = connection.scalar(select(PlanRow.networks).where(PlanRow.job_id == job_id))
+        kept = connection.scalar(_NETWORKS, {"job": job_id})
     return kept == _hash(networks)
 
 
@@ -20,11 +26,11 @@ def keep(
     database: Database, job_id: str, networks: dict[str, Any], svg: str, islands: list[Any]
 ) -> None:
     row = {"job_id": job_id, "networks": _hash(networks), "svg": svg, "islands": islands}
-    outdated = (PlanRow.job_id == job_id, PlanRow.networks != row["networks"])
-    job = select(JobRow.id).where(JobRow.id == job_id).with_for_update(read=True, key_share=True)
     with database.write(outlasts_machine=False) as connection:
-        if connection.scalar(job):  # It may have been cancelled and deleted meanwhile.
-            connection.execute(delete(PlanRow).where(*outdated))
+        if connection.scalar(
+            _JOB, {"job": job_id}
+        ):  # It may have been cancelled and deleted meanwhile.
+            connection.execute(_OUTDATED, {"job": job_id, "present": row["networks"]})
             connection.execute(insert_new(connection, PlanRow), row)
 
 
