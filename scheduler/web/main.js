@@ -1,15 +1,13 @@
 // Signs in, and shows the view that the address names.
 
-import { changed, here, link } from "./address.js";
-import { get, keepToken, service, session, token } from "./api.js";
-import { fill, h, patch } from "./dom.js";
-import { showJob } from "./job.js";
-import { showJobs } from "./jobs.js";
-import { poll, successive } from "./live.js";
-import { loading, trouble } from "./parts.js";
-import { showSchedule, showSchedules } from "./schedules.js";
+import { changed, here, link } from "./core/address.js";
+import { get, keepToken, service, session, token } from "./core/api.js";
+import { fill, h, patch } from "./core/dom.js";
+import { poll, successive } from "./core/live.js";
+import { mount } from "./core/loading.js";
+import { loading, trouble } from "./core/parts.js";
 import { showSignIn } from "./sign-in.js";
-import { showWorkers } from "./workers.js";
+import { VIEWS } from "./views.js";
 
 const [view, sections, account] = ["view", "sections", "account"].map((id) =>
   document.getElementById(id),
@@ -18,14 +16,10 @@ const nextSignal = successive();
 let signedIn = false;
 let shown = {};
 
-/** A view is called with its element and a signal, and may return what to call as the address changes. */
-function choose({ job, schedule, view: name }) {
-  if (job) return { key: `job ${job}`, show: showJob };
-  if (schedule) return { key: `schedule ${schedule}`, section: "schedules", show: showSchedule };
-  if (name === "schedules") return { key: name, section: name, show: showSchedules };
-  if (name === "workers") return { key: name, section: name, show: showWorkers };
-  return { key: "jobs", show: showJobs };
-}
+const choose = (address) =>
+  VIEWS.find(({ name, keyed }) => !keyed && name === address.view) ??
+  VIEWS.find(({ name, keyed }) => keyed && address[name]) ??
+  VIEWS[0];
 
 function navigate() {
   const address = here();
@@ -36,24 +30,20 @@ function navigate() {
   }
   if (!signedIn) return;
   const wanted = choose(address);
-  if (wanted.key !== shown.key) {
-    drawMasthead(wanted.section);
-    fill(view);
-    if (shown.key) view.focus({ preventScroll: true });
-    scrollTo(0, 0);
-    shown = { key: wanted.key, follow: wanted.show(view, nextSignal()) };
-  }
-  shown.follow?.();
+  const key = `${wanted.name} ${wanted.keyed && address[wanted.name]}`;
+  if (key === shown.key) return shown.follow();
+  drawMasthead(wanted.under ?? wanted.name);
+  if (shown.key) view.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  shown = { key, ...mount(wanted, view, [], nextSignal()) };
 }
 
 function drawMasthead(current) {
-  const entry = (text, name) =>
-    h("a", { href: link({ view: name }), "aria-current": name === current ? "page" : null }, text);
-  patch(
-    sections,
-    entry("Jobs"),
-    !service.local && [entry("Schedules", "schedules"), entry("Workers", "workers")],
-  );
+  const entry = ({ name, title }) => {
+    const href = link({ view: name === VIEWS[0].name ? null : name });
+    return h("a", { href, "aria-current": name === current ? "page" : null }, title);
+  };
+  patch(sections, VIEWS.filter(({ title, when }) => title && (!when || when(service))).map(entry));
   patch(
     account,
     service.project !== "default" && h("span.quiet", service.project),

@@ -1,8 +1,8 @@
 // Asks for a token.
 
-import { keepToken } from "./api.js";
-import { fill, h } from "./dom.js";
-import { setTitle } from "./parts.js";
+import { keepToken } from "./core/api.js";
+import { fill, h } from "./core/dom.js";
+import { setTitle } from "./core/parts.js";
 
 export function showSignIn(view, reason, connect) {
   const input = h("input", { id: "token", type: "password", required: true, autocomplete: "off" });

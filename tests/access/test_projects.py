@@ -126,7 +126,7 @@ def test_each_lesser_role_is_refused_by_every_route(teams):
 def test_the_page_has_only_its_own_files_beside_the_documented_routes(teams):
     from skerry.scheduler.api.routes import page
 
-    assert {route.path for route in page.routes().routes} == {"/", "/web/{name}"}
+    assert {route.path for route in page.routes().routes} == {"/", "/web/{name:path}"}
     asked = {
         path
         for script in page.FOLDER.glob("*.js")

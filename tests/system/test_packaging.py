@@ -36,10 +36,11 @@ def test_the_wheel_is_one_package_with_every_module_and_migration(wheel):
 
 def test_the_wheel_holds_every_file_of_the_web_page(wheel):
     with zipfile.ZipFile(wheel) as archive:
-        packed = {Path(name).name for name in archive.namelist() if "/scheduler/web/" in name}
+        packed = {name.partition("/scheduler/web/")[2] for name in archive.namelist()} - {""}
 
-    assert "index.html" in packed
-    assert packed == {path.name for path in (ROOT / "scheduler" / "web").iterdir()}
+    folder = ROOT / "scheduler" / "web"
+    assert {"index.html", "core/dom.js"} <= packed
+    assert packed == {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
 
 
 def test_the_installed_command_runs_beside_a_users_own_worker_and_scheduler(wheel, tmp_path):

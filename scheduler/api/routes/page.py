@@ -24,6 +24,7 @@ _POLICY = (
     "script-src 'self'",
     "style-src 'self'",
     "img-src 'self' blob: data:",
+    "media-src 'self' blob:",
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
@@ -40,14 +41,15 @@ _HEADERS = {
 
 def routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    files = {path.name: path for path in FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
+    found = (path for path in FOLDER.rglob("*") if path.suffix in _MEDIA_TYPES)
+    files = {path.relative_to(FOLDER).as_posix(): path for path in found}
     tables = _tables()
 
     @router.get("/")
     def get_page(request: Request) -> Response:
         return _send(files["index.html"].read_bytes(), ".html", request)
 
-    @router.get("/web/{name}")
+    @router.get("/web/{name:path}")
     def get_page_file(name: str, request: Request) -> Response:
         if name == "tables.js":
             return _send(tables, ".js", request)

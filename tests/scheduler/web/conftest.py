@@ -1,3 +1,5 @@
+import os
+
 import cv2
 import numpy as np
 import pytest
@@ -6,15 +8,17 @@ from playwright.sync_api import expect
 
 import skerry
 from skerry import ops
+from skerry.storage import tokens
+from skerry.storage.db.database import Database
 from tests.support.browser import chromium, find_chromium
 from tests.support.models import save_model
 from tests.support.videos import write_video
 
-PATIENCE_MS = 90_000  # Only there to end a broken test.
+PATIENCE_MS = 1000 * int(os.environ.get("SKERRY_TEST_PATIENCE", "90"))  # It ends a broken test.
 
 
 # While Playwright runs, this thread counts as having an event loop, which would upset other tests.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if find_chromium() is None:
         pytest.skip("Chromium is not on PATH; on Debian, `make test` installs it")
@@ -49,7 +53,36 @@ def page(browser, service):
     assert errors == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
+def client(_shared_service):
+    return skerry.Client(_shared_service.url, _shared_service.token)
+
+
+@pytest.fixture(scope="session")
+def database(_shared_service):
+    """The shared service's, to store rows that no real job need compute."""
+    return Database(f"sqlite:///{_shared_service.home / 'skerry.db'}")
+
+
+@pytest.fixture(scope="session")
+def reader(database):
+    """A read-only token."""
+    return tokens.create(database, "page-reader", role="read")
+
+
+@pytest.fixture
+def visit(page, service):
+    """Open an address, such as `job=ID&tab=graph`, as the owner or with another `token`."""
+    return lambda address="", token=None: page.goto(f"/#token={token or service.token}&{address}")
+
+
+@pytest.fixture(scope="session")
+def job(client, colors):
+    """The `colors` job, once it has ended: four pictures, a broken file and a skipped one."""
+    return client.wait(client.submit({**colors, "name": "<b>colors</b>"}).id)
+
+
+@pytest.fixture(scope="session")
 def colors(tmp_path_factory):
     """A job that puts one box on each picture, labelled and scored by its strongest channel."""
     folder = tmp_path_factory.mktemp("colors")

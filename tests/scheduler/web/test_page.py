@@ -9,40 +9,19 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-import skerry
 from skerry.storage import tokens
-from skerry.storage.db.database import Database
+from tests.support.browser import button, check_view
 from tests.support.photos import mean_graph, write_images
 
 TAG = "<img src=x onerror=alert(1)>.png"
-
-
-@pytest.fixture(scope="module")
-def client(_shared_service):
-    return skerry.Client(_shared_service.url, _shared_service.token)
-
-
-@pytest.fixture(scope="module")
-def job(browser, client, colors):
-    return client.wait(client.submit({**colors, "name": "<b>colors</b>"}).id)
-
-
-def visit(page, service, address=""):
-    page.goto(f"/#token={service.token}&{address}")
 
 
 def names(page):
     return page.locator(".tile .name")
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=isinstance(name, str))
-
-
-def test_a_job_is_followed_from_submission_to_its_gallery_and_filtered(
-    page, service, client, colors
-):
-    visit(page, service)
+def test_a_job_is_followed_from_submission_to_its_gallery_and_filtered(page, visit, client, colors):
+    visit()
     expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
     assert "token" not in page.url
 
@@ -73,8 +52,8 @@ def test_a_job_is_followed_from_submission_to_its_gallery_and_filtered(
     expect(names(page)).to_have_count(5)
 
 
-def test_boxes_and_masks_lie_on_the_picture_and_names_like_tags_stay_text(page, service, job):
-    visit(page, service, f"job={job.id}")
+def test_boxes_and_masks_lie_on_the_picture_and_names_like_tags_stay_text(page, visit, job):
+    visit(f"job={job.id}")
     tile = page.locator(".tile").first
     expect(tile.locator(".name")).to_have_text(TAG)
     expect(page.get_by_role("heading", level=1)).to_have_text("<b>colors</b>")
@@ -101,10 +80,10 @@ def test_boxes_and_masks_lie_on_the_picture_and_names_like_tags_stay_text(page, 
     expect(page.locator(".tile").nth(1)).to_be_focused()
 
 
-def test_the_keyboard_steps_through_the_sampled_frames_of_a_video(page, service, client, colors):
+def test_the_keyboard_steps_through_the_sampled_frames_of_a_video(page, visit, client, colors):
     clip = Path(colors["graph"]).with_name("clip.mp4")
     job = client.submit({**colors, "video": {"fps": 5}}, clip)  # Every fifth of 20 frames.
-    visit(page, service, f"job={job.id}")
+    visit(f"job={job.id}")
     expect(page.locator(".badge")).to_have_text("Succeeded")
     page.locator(".tile").first.press("Enter")
     place = page.locator(".film output")
@@ -120,9 +99,8 @@ def test_the_keyboard_steps_through_the_sampled_frames_of_a_video(page, service,
     expect(place).to_have_text("frame 10 · 0:00.40")
 
 
-def test_every_view_shows_its_facts_within_a_narrow_window(page, service, job):
-    page.set_viewport_size({"width": 360, "height": 700})
-    visit(page, service, f"job={job.id}")
+def test_every_view_shows_its_facts_to_a_reader_and_is_accessible(page, visit, reader, job):
+    visit(f"job={job.id}", reader)
     tour = [
         ("Failures", "empty.jpg"),
         ("Show items", "Could not be read"),
@@ -134,13 +112,13 @@ def test_every_view_shows_its_facts_within_a_narrow_window(page, service, job):
     for link, fact in tour:
         page.get_by_role("link", name=re.compile(f"^{link}")).click()
         expect(page.get_by_role("main")).to_contain_text(fact)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, link
+        check_view(page, link)
 
 
-def test_updates_keep_the_focus_and_stop_in_a_hidden_tab(page, service, client, colors):
+def test_updates_keep_the_focus_and_stop_in_a_hidden_tab(page, visit, client, colors):
     waiting = client.submit(mean_graph(), colors["inputs"], device="npu", name="idle")
     page.clock.install()
-    visit(page, service)
+    visit()
     button(page, "Cancel idle").press("Enter")
     expect(button(page, "Retry idle")).to_be_focused()
     assert client.job(waiting).state == "cancelled"
@@ -160,14 +138,14 @@ def test_updates_keep_the_focus_and_stop_in_a_hidden_tab(page, service, client, 
 
 
 def test_a_schedule_is_paused_and_run_and_its_history_leads_to_the_job(
-    page, service, client, tmp_path, request
+    page, visit, client, tmp_path, request
 ):
     write_images(tmp_path / "photos", 2)
     client.schedules.add(
         "paged", mean_graph(), tmp_path / "photos", cron="0 2 29 2 *", settle_seconds=0
     )
     request.addfinalizer(lambda: client.schedules.remove("paged"))
-    visit(page, service, "view=schedules")
+    visit("view=schedules")
 
     button(page, "Pause: paged").click()
     expect(button(page, "Resume: paged")).to_be_visible()
@@ -182,9 +160,8 @@ def test_a_schedule_is_paused_and_run_and_its_history_leads_to_the_job(
     expect(names(page)).to_have_count(2)
 
 
-def test_a_read_only_token_gets_no_controls_and_a_revoked_one_signs_out(page, service, job):
+def test_a_read_only_token_gets_no_controls_and_a_revoked_one_signs_out(page, database, job):
     page.expects_refusals = True
-    database = Database(f"sqlite:///{service.home / 'skerry.db'}")
     secret = tokens.create(database, "onlooker", role="read")
     page.goto(f"/#job={job.id}")
     page.get_by_label("Token").fill(secret)
@@ -198,13 +175,13 @@ def test_a_read_only_token_gets_no_controls_and_a_revoked_one_signs_out(page, se
     assert page.evaluate("localStorage.length") == 0
 
 
-def test_a_lost_picture_an_outage_and_a_deleted_job_are_explained(page, service, client, tmp_path):
+def test_a_lost_picture_an_outage_and_a_deleted_job_are_explained(page, visit, client, tmp_path):
     page.expects_refusals = True
     write_images(tmp_path / "photos", 1)
     job = client.wait(client.submit(mean_graph(), tmp_path / "photos").id)
     shutil.rmtree(tmp_path / "photos")
     page.clock.install()
-    visit(page, service, f"job={job.id}")
+    visit(f"job={job.id}")
     expect(page.locator(".tile")).to_contain_text("No picture")
 
     page.context.set_offline(True)

@@ -1,13 +1,16 @@
 // One item at full size, in a dialog above the gallery, which so keeps its place.
 
-import { changed, go, here, link } from "./address.js";
-import { Problem, get } from "./api.js";
-import { fill, h, patch } from "./dom.js";
-import { fileName, position } from "./format.js";
+import { changed, go, here, link } from "../core/address.js";
+import { Problem, get } from "../core/api.js";
+import { fill, h, patch } from "../core/dom.js";
+import { fileName, position } from "../core/format.js";
+import { poll, successive } from "../core/live.js";
+import { stylesheet } from "../core/loading.js";
+import { empty, loading, trouble } from "../core/parts.js";
 import { details } from "./item-details.js";
-import { poll, successive } from "./live.js";
-import { empty, loading, trouble } from "./parts.js";
 import { picture } from "./picture.js";
+
+stylesheet(import.meta.url);
 
 const LARGEST = 2048;
 

@@ -1,11 +1,14 @@
 // A row's picture, with its masks and boxes laid over it.
 
-import { resultFilter } from "./address.js";
-import { Problem, getBlob } from "./api.js";
-import { fill, h } from "./dom.js";
-import { capital } from "./format.js";
+import { resultFilter } from "../core/address.js";
+import { Problem, getBlob } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { capital } from "../core/format.js";
+import { stylesheet } from "../core/loading.js";
+import { PALETTE as INKS } from "../tables.js";
 import { shapes } from "./shapes.js";
-import { PALETTE as INKS } from "./tables.js";
+
+stylesheet(import.meta.url);
 
 const PALETTE = Object.keys(INKS);
 const MOST_BOXES = 500;

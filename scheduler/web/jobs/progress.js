@@ -1,9 +1,9 @@
 // How far a job has come, and what can be done to it.
 
-import { route, service } from "./api.js";
-import { h } from "./dom.js";
-import { duration, number } from "./format.js";
-import { action, bar } from "./parts.js";
+import { route, service } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { duration, number } from "../core/format.js";
+import { action, bar } from "../core/parts.js";
 
 const WINDOW_SECONDS = 15;
 const sightings = new Map();

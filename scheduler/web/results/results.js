@@ -1,14 +1,17 @@
 // A job's results tab: the filters, the gallery, and the item that the address opens.
 
-import { resultFilter } from "./address.js";
-import { query } from "./api.js";
-import { fill, h } from "./dom.js";
+import { resultFilter } from "../core/address.js";
+import { query } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { successive } from "../core/live.js";
+import { stylesheet } from "../core/loading.js";
 import { filters } from "./filters.js";
 import { gallery } from "./gallery.js";
 import { itemViewer } from "./item.js";
-import { successive } from "./live.js";
 
-export function showResults(panel, context, signal) {
+stylesheet(import.meta.url);
+
+export function show(panel, context, signal) {
   const side = filters(context, signal);
   const place = h("section", { "aria-label": "Gallery" });
   const nextSignal = successive(signal);

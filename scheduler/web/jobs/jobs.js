@@ -1,17 +1,17 @@
 // The list of jobs.
 
-import { changed, go, here, link } from "./address.js";
-import { get, service } from "./api.js";
-import { fill, h, patch } from "./dom.js";
-import { capital, counted, duration, number, when } from "./format.js";
-import { poll, successive } from "./live.js";
-import { badge, empty, figure, loading, setTitle, table, trouble } from "./parts.js";
+import { changed, go, here, link } from "../core/address.js";
+import { get, service } from "../core/api.js";
+import { fill, h, patch } from "../core/dom.js";
+import { capital, counted, duration, number, when } from "../core/format.js";
+import { poll, successive } from "../core/live.js";
+import { badge, empty, figure, loading, setTitle, table, trouble } from "../core/parts.js";
 import { control, isActive, pace, progress } from "./progress.js";
 
 const PAGE = 30;
 const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
-export function showJobs(view, signal) {
+export function show(view, signal) {
   const refilter = (event) => {
     event.preventDefault();
     go(changed({ state: state.value, name: name.value.trim(), before: null }), { replace: true });
@@ -38,7 +38,7 @@ export function showJobs(view, signal) {
     list,
   );
 
-  return () => {
+  function follow() {
     const filter = { state: here().state, name: here().name, before: here().before };
     state.value = filter.state ?? "";
     name.value = filter.name ?? "";
@@ -67,7 +67,8 @@ export function showJobs(view, signal) {
     const refresh = poll(current, step, (problem) =>
       fill(list, trouble(problem), h("div.pager", h("a.button", { href: "#" }, "All jobs"))),
     );
-  };
+  }
+  return { follow };
 }
 
 function row(job, refresh) {

@@ -1,6 +1,6 @@
 // The masks, polygons and key points of a row's detections, on one canvas.
 
-import { h } from "./dom.js";
+import { h } from "../core/dom.js";
 
 const SEEN = 0.5; // A key point with a lower score is hidden.
 const LONGEST = 2048;

@@ -1,10 +1,10 @@
 // The menu that downloads a job's rows.
 
-import { isFiltered, resultFilter } from "./address.js";
-import { get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { attempt } from "./parts.js";
-import { FORMATS } from "./tables.js";
+import { isFiltered, resultFilter } from "../core/address.js";
+import { get } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { attempt } from "../core/parts.js";
+import { FORMATS } from "../tables.js";
 
 export function exportMenu(context, signal) {
   const list = h("div.choices");

@@ -1,12 +1,15 @@
 // A job's graph with its islands, and where the time went.
 
-import { get } from "./api.js";
-import { h, patch } from "./dom.js";
-import { duration, fileName } from "./format.js";
-import { poll } from "./live.js";
-import { bar, facts, trouble } from "./parts.js";
+import { get } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { duration, fileName } from "../core/format.js";
+import { poll } from "../core/live.js";
+import { stylesheet } from "../core/loading.js";
+import { bar, facts, trouble } from "../core/parts.js";
 
-export function showGraph(panel, context, signal) {
+stylesheet(import.meta.url);
+
+export function show(panel, context, signal) {
   let plan = null;
   let problem = null;
   let timed = false;

@@ -1,27 +1,20 @@
 // One job: its header, its tabs, and the item that is open above them.
 
-import { changed, here, link } from "./address.js";
-import { get, route } from "./api.js";
-import { fill, h, patch } from "./dom.js";
+import { here, link, resultFilter } from "../core/address.js";
+import { get, route } from "../core/api.js";
+import { fill, h, patch } from "../core/dom.js";
+import { duration, number, when } from "../core/format.js";
+import { poll, successive } from "../core/live.js";
+import { mount, stylesheet } from "../core/loading.js";
+import { badge, empty, facts, fault, loading, note, setTitle, trouble } from "../core/parts.js";
+import { forgetColors } from "../results/picture.js";
+import { TABS } from "../views.js";
 import { exportMenu } from "./export.js";
-import { showFailures, showSkipped } from "./failures.js";
-import { duration, number, when } from "./format.js";
-import { showGraph } from "./graph.js";
-import { poll, successive } from "./live.js";
-import { badge, empty, facts, fault, loading, note, setTitle, trouble } from "./parts.js";
-import { forgetColors } from "./picture.js";
 import { control, files, isActive, pace, progress } from "./progress.js";
-import { showResults } from "./results.js";
 
-/** A tab is given the job's context, and may return `follow` for a new address and `refresh` for news. */
-const TABS = new Map([
-  ["results", { title: "Results", show: showResults }],
-  ["failures", { title: "Failures", show: showFailures, count: "failed" }],
-  ["skipped", { title: "Skipped", show: showSkipped, count: "skipped" }],
-  ["graph", { title: "Graph", show: showGraph }],
-]);
+stylesheet(import.meta.url);
 
-export function showJob(view, signal) {
+export function show(view, signal) {
   const id = here().job;
   const context = { job: null, path: (...parts) => route("jobs", id, ...parts) };
   const [title, controls, status, panel] = [h("div.title"), h("div.tools"), h("div"), h("div")];
@@ -32,20 +25,19 @@ export function showJob(view, signal) {
   forgetColors();
   fill(view, loading());
 
+  const offered = () => TABS.filter(({ when }) => !when || when(context.job));
+
   function follow() {
     if (!context.job) return;
-    const name = TABS.has(here().tab) ? here().tab : "results";
-    if (name !== tab.name) {
-      fill(panel, loading());
-      tab = { name, ...TABS.get(name).show(panel, context, nextSignal()) };
-    }
+    const wanted = offered().find(({ name }) => name === here().tab) ?? TABS[0];
+    if (wanted.name === tab.name) tab.follow();
+    else tab = { name: wanted.name, ...mount(wanted, panel, [context], nextSignal()) };
     drawTabs();
-    tab.follow?.();
   }
 
   function drawTabs() {
-    const entries = [...TABS].map(([name, { title: text, count }]) => {
-      const href = changed({ tab: name === "results" ? null : name, item: null, frame: null });
+    const entries = offered().map(({ name, title: text, count }) => {
+      const href = link({ job: id, ...resultFilter(), tab: name === TABS[0].name ? null : name });
       const total = context.job.counts[count];
       return h(
         "a",
@@ -70,7 +62,7 @@ export function showJob(view, signal) {
     // A retry removes the failed rows, so what a tab holds is no longer true.
     if (before?.finished_at && before.finished_at !== job.finished_at) tab = {};
     if (!tab.name) follow();
-    else if (isActive(job) || isActive(before)) tab.refresh?.();
+    else if (isActive(job) || isActive(before)) tab.refresh();
     drawTabs();
     return isActive(job) ? 1000 : 4000;
   }
@@ -86,7 +78,7 @@ export function showJob(view, signal) {
         : trouble(problem),
     );
   });
-  return follow;
+  return { follow };
 }
 
 function overview(job) {

@@ -1,13 +1,16 @@
 // The filters beside the gallery, with the label counts and the histogram of scores.
 
-import { NO_FILTER, changed, go, isFiltered, resultFilter } from "./address.js";
-import { get } from "./api.js";
-import { h, patch } from "./dom.js";
-import { counted, number } from "./format.js";
-import { poll } from "./live.js";
-import { bar, fault } from "./parts.js";
+import { NO_FILTER, changed, go, isFiltered, resultFilter } from "../core/address.js";
+import { get } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { counted, number } from "../core/format.js";
+import { poll } from "../core/live.js";
+import { stylesheet } from "../core/loading.js";
+import { bar, fault } from "../core/parts.js";
+import { isActive } from "../jobs/progress.js";
 import { colorOf } from "./picture.js";
-import { isActive } from "./progress.js";
+
+stylesheet(import.meta.url);
 
 const LABELS_SHOWN = 12;
 const SUMMARY_MS = 3000;

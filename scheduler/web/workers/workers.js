@@ -1,12 +1,12 @@
 // The workers with their devices, and the queues that they take from.
 
-import { get, service } from "./api.js";
-import { fill, h, patch } from "./dom.js";
-import { duration, when } from "./format.js";
-import { poll } from "./live.js";
-import { empty, figure, loading, setTitle, table, trouble } from "./parts.js";
+import { get, service } from "../core/api.js";
+import { fill, h, patch } from "../core/dom.js";
+import { duration, when } from "../core/format.js";
+import { poll } from "../core/live.js";
+import { empty, figure, loading, setTitle, table, trouble } from "../core/parts.js";
 
-export function showWorkers(view, signal) {
+export function show(view, signal) {
   const content = h("div", loading());
   const flower =
     /^https?:\/\//.test(service.flower_url) &&

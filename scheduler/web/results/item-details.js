@@ -1,9 +1,9 @@
 // What a row says: detections, outputs, its manifest's columns and how it was made.
 
-import { getBlob, route } from "./api.js";
-import { fill, h } from "./dom.js";
-import { number, position } from "./format.js";
-import { attempt, facts, fault } from "./parts.js";
+import { getBlob, route } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { number, position } from "../core/format.js";
+import { attempt, facts, fault } from "../core/parts.js";
 import { colorOf, loadImage, matches } from "./picture.js";
 
 const MOST_DETECTIONS = 100;

@@ -1,0 +1,29 @@
+// Every view of the page and every tab of a job. Each is loaded when it is first shown.
+
+const served = (service) => !service.local;
+
+/**
+ * The address `#view=NAME` opens a view, and `#NAME=VALUE` one that is `keyed`. With a `title` it is
+ * in the navigation, if `when(service)` allows; `under` names the entry that is marked instead.
+ */
+export const VIEWS = [
+  { name: "jobs", title: "Jobs", load: () => import("./jobs/jobs.js") },
+  { name: "job", keyed: true, under: "jobs", load: () => import("./jobs/job.js") },
+  { name: "schedules", title: "Schedules", when: served, load: () => import("./schedules/schedules.js") },
+  { name: "schedule", keyed: true, under: "schedules", load: () => import("./schedules/schedule.js") },
+  { name: "workers", title: "Workers", when: served, load: () => import("./workers/workers.js") },
+];
+
+/** Whether one of a job's outputs has one of the roles. */
+export const hasRole = (...roles) => (job) => Object.values(job.roles).some((role) => roles.includes(role));
+
+/**
+ * The address `#job=ID&tab=NAME` opens a tab, if `when(job)` allows. `count` names one of the job's
+ * counts, to show beside the title.
+ */
+export const TABS = [
+  { name: "results", title: "Results", load: () => import("./results/results.js") },
+  { name: "failures", title: "Failures", count: "failed", load: () => import("./jobs/failures.js") },
+  { name: "skipped", title: "Skipped", count: "skipped", load: () => import("./jobs/skipped.js") },
+  { name: "graph", title: "Graph", load: () => import("./jobs/graph.js") },
+];
