@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.ultralytics import *
     from skerry.worker.graph.ops.video.frames import *
     from skerry.worker.graph.ops.video.streaming import *
+    from skerry.worker.graph.ops.video.tracking import *
 else:
     from skerry._internal.validation import suggest as _suggest
     from skerry.worker.graph.ir.catalog import built_in_ops as _built_in_ops

@@ -189,6 +189,8 @@ class Op:
                 )
         ports = self.signature.ports_for(len(args))
         inputs = tuple(_as_value(port, arg) for port, arg in zip(ports, args, strict=True))
+        if self.traits.completes:
+            inputs = tuple(self.traits.completes(inputs))
         origins = [getattr(value, "origin", None) for value in inputs]
         params = self.read_params(params, [getattr(origin, "data", None) for origin in origins])
         call = Call(self, inputs, params, self.count_results(params, len(inputs)), _ISLAND.get())
@@ -418,9 +420,10 @@ def op(
         version: Raise it when the op's meaning changes, and keep the old one for saved graphs.
         count: Computes from the parameters how many results there are, where they decide that.
         roles: What each result is to queries, pictures and exports: "boxes", "labels", "scores",
-            "masks", "keypoints", "polygons" or "parent", with one element for each box; "mask" or
-            "embedding", of the whole image; or None. Boxes and their shapes are taken to be in the
-            pixels of the op's input, and a mask to cover that input unless `geometry` is "moves".
+            "masks", "keypoints", "polygons", "parent" or "tracks", with one element for each box;
+            "events", "mask" or "embedding", of the whole image; or None. Boxes and their shapes are
+            taken to be in the pixels of the op's input, and a mask to cover that input unless
+            `geometry` is "moves".
         geometry: Where things lie in its resulting images. "keeps": at the same pixels as in the
             input. "stretches": the whole input fills the result, at another size. "moves":
             elsewhere, as after a crop or a flip. "unknown" never counts as keeping them: boxes

@@ -60,6 +60,9 @@ class Traits:
     # The role of a result, from the inputs' roles and the result's kind, if that is known.
     role: Callable[[_Params, Sequence[Role | None], Any], Role | None] | None = None
 
+    # From the inputs that a call gives, to those that its node gets.
+    completes: Callable[[Sequence[Any]], Sequence[Any]] | None = None
+
     # Resolution.
     reads: Literal["pixels", "size", "nothing"] = "pixels"  # What it needs of an image.
     scale_free: Condition = never  # It gives the same image at any resolution,

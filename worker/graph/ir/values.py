@@ -373,9 +373,10 @@ class Opaque(Value):
     Args:
         name: Makes it an input of a graph. A shape rule gives none.
         of: "bool", "int", "float", "string", "point", "point2f", "point3f", "size", "rect",
-            "polygon", "keypoints", "mask", "drawing" or "any". A size is (width, height), a rect
-            (x, y, width, height), a polygon a list of (x, y), key points a list of (x, y, score),
-            and a mask COCO's run lengths: a dict of "size" (height, width) and "counts".
+            "polygon", "keypoints", "mask", "drawing", "event" or "any". A size is (width, height),
+            a rect (x, y, width, height), a polygon a list of (x, y), key points a list of (x, y,
+            score), a mask COCO's run lengths: a dict of "size" (height, width) and "counts", and an
+            event a `skerry.Event`.
 
     Raises:
         GraphError: `of` is none of those.

@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+
+from skerry.schema.places import PATIENCE, Anchor, Point
+from skerry.worker.backends.cpu.rects import Rect
+from skerry.worker.backends.cpu.tracking.counting import in_step
+from skerry.worker.backends.cpu.tracking.lines import LineCounter
+from skerry.worker.backends.cpu.tracking.tracker import Tracker
+from skerry.worker.backends.cpu.tracking.zones import ZoneCounter
+from skerry.worker.graph.kernels import Stamp, kernel
+from skerry.worker.graph.ops.video import tracking as ops
+
+
+@kernel(ops.track)
+class Track(Tracker):
+    def __call__(
+        self,
+        boxes: list[Rect],
+        scores: list[float],
+        labels: list[int | str] | None = None,
+        *,
+        stamp: Stamp,
+    ) -> list[int]:
+        return self.update(boxes, scores, in_step(boxes, scores, labels), stamp.time)
+
+
+@kernel(ops.line_events)
+class LineEvents(LineCounter):
+    def __init__(self, *, name: str, line: Sequence[Point], anchor: Anchor) -> None:
+        super().__init__(name, line, anchor, ops.frames_held(PATIENCE).seconds)
+
+
+@kernel(ops.zone_events)
+class ZoneEvents(ZoneCounter):
+    def __init__(
+        self, *, name: str, zone: Sequence[Point], anchor: Anchor, patience: float
+    ) -> None:
+        super().__init__(name, zone, anchor, ops.frames_held(patience).seconds, patience)
