@@ -1,0 +1,1 @@
+"""Scores what a model found against the truth: reads it, matches it, and measures."""

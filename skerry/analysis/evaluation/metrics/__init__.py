@@ -1,0 +1,1 @@
+"""The figures, from items whose truth and findings are in the same terms."""
