@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from skerry.local.store import load_job
     from skerry.schema.detections import Detection
     from skerry.schema.events import Event
+    from skerry.schema.evaluations import Comparison, Evaluation
     from skerry.schema.job import Network
     from skerry.schema.projects import AuditEntry, Erased, Project, StoredUpload
     from skerry.schema.records import (
@@ -68,6 +69,7 @@ __all__ = [
     "AuditEntry",
     "Client",
     "Collected",
+    "Comparison",
     "ConflictError",
     "Dataset",
     "Detection",
@@ -75,6 +77,7 @@ __all__ = [
     "DiskFullError",
     "Erased",
     "Event",
+    "Evaluation",
     "ForbiddenError",
     "Frame",
     "Graph",
@@ -134,6 +137,7 @@ _HOMES = {
     "skerry.analysis.diff.findings": ("Diff",),
     "skerry.schema.detections": ("Detection",),
     "skerry.schema.events": ("Event",),
+    "skerry.schema.evaluations": ("Comparison", "Evaluation"),
     "skerry.schema.records": (
         "Collected",
         "JobState",

@@ -24,7 +24,7 @@ from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
-from skerry.worker.interface.inputs import open_source
+from skerry.worker.interface.sources import open_source
 
 
 def answer(database: Database, question: requests.Question, folder: Path) -> Iterable[bytes]:

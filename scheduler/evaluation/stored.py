@@ -8,7 +8,7 @@ from skerry.storage.blobs import graphs
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
-from skerry.worker.interface.inputs import open_source
+from skerry.worker.interface.sources import open_source
 
 
 def evaluate(database: Database, job_id: str, asked: Scoring) -> scoring.Scored:

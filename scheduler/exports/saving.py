@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from skerry.scheduler.exports import formats
+from skerry.schema.evaluations import Scoring
+from skerry.worker.interface.sources import open_source
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import Job, ResultFilter
 from skerry.schema.settings import Settings
@@ -29,9 +31,16 @@ def save(
     only: ResultFilter,
     limit: int | None,
     earlier: Sequence[Job] = (),
+    *,
+    truth: Scoring | None = None,
 ) -> None:
     """The rows of `earlier` jobs, such as a schedule's other days, come first."""
     artifacts = ArtifactStore(settings.artifact_root())
     selection = formats.select_several(database, artifacts, [*earlier, job], only, limit)
     with closing(formats.stream(selection, destination.format)) as pieces:
-        destination.save(pieces)
+        if truth is None:
+            destination.save(pieces)
+            return
+        from skerry.analysis.evaluation.renumbering import renumbered  # Its libraries are slow to load.
+
+        destination.save(renumbered(pieces, truth, open_source))

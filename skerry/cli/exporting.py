@@ -13,6 +13,7 @@ from skerry.errors import UsageError
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.client import Client
+    from skerry.schema.evaluations import Scoring
     from skerry.schema.export_formats import Destination
     from skerry.schema.job import JobSpec
     from skerry.schema.records import Job
@@ -34,6 +35,18 @@ def destination_of(out: str | None, format: str | None) -> "Destination | None":
     return destination
 
 
+def truth_of(
+    truth: str | None, rename: list[str] | None, destination: "Destination | None"
+) -> "Scoring | None":
+    if truth is None and not rename:
+        return None
+    from skerry.schema.evaluations import Scoring
+
+    if destination is None:
+        raise UsageError("--truth and --rename go with --out and --format coco. See: skerry eval")
+    return Scoring.for_export(truth, rename, destination.format.name, destination.local)
+
+
 def protect_job(
     destination: "Destination", spec: "JobSpec", job_file: Path, plugins: Iterable[str] = ()
 ) -> None:
@@ -49,7 +62,7 @@ def protect_job(
 
 def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
     """The same for a job that has run."""
-    if _is_client(reader):
+    if is_client(reader):
         from skerry.client.connection import Connection
         from skerry.client.overwrites import protect_files
 
@@ -63,7 +76,7 @@ def protect_stored(reader: "Reader | LocalReader", job: "Job", destination: "Des
 
 def check(reader: "Reader | LocalReader", job: "Job", destination: "Destination") -> None:
     """Refuse an export that whoever makes it would refuse once the job has run."""
-    if _is_client(reader):
+    if is_client(reader):
         from skerry.client.connection import Connection
 
         with closing(Connection()) as connection:
@@ -80,11 +93,13 @@ def write(
     limit: int | None = None,
     *,
     protected: bool = False,
+    truth: "Scoring | None" = None,
     **conditions: Any,
 ) -> None:
     on_stop_signals(signal.default_int_handler)  # So that the draft is removed.
-    if _is_client(reader):
+    if is_client(reader):
         format = destination.format.name
+        conditions |= truth.model_dump(exclude={"label"}) if truth else {}
         reader.export(job.id, destination.path, format=format, limit=limit, **conditions)
         return
     from skerry.scheduler.exports import saving
@@ -94,10 +109,10 @@ def write(
     if not protected:
         protect_stored(reader, job, destination)
     database, only = cast("LocalReader", reader).database, ResultFilter.parse(**conditions)
-    saving.save(Settings.load(), database, job, destination, only, limit)
+    saving.save(Settings.load(), database, job, destination, only, limit, truth=truth)
 
 
-def _is_client(reader: object) -> "TypeGuard[Client]":
+def is_client(reader: object) -> "TypeGuard[Client]":
     """Without importing the client, which a local run would wait for in vain."""
     module = sys.modules.get("skerry.client")
     return module is not None and isinstance(reader, module.Client)

@@ -10,7 +10,7 @@ from skerry.client.connection import LONG, Connection, segment
 from skerry.schema.evaluations import Comparison, Evaluation, Scoring
 from skerry.schema.records import Job
 from skerry.schema.uploads import own_name
-from skerry.worker.interface.inputs import open_source
+from skerry.worker.interface.sources import open_source
 
 Renames = Mapping[str, str] | Sequence[str] | None
 Rows = Callable[[str], Iterable[Mapping[str, Any]]]

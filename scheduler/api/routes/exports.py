@@ -15,7 +15,9 @@ from pydantic import BaseModel, Field
 
 from skerry.access.projects import Actor, TokenRole, act_as
 from skerry.errors import NotFoundError
-from skerry.scheduler.api import problems
+from skerry.scheduler.api import evaluating, problems
+from skerry.scheduler.evaluation.requests import Export
+from skerry.schema.evaluations import Scoring
 from skerry.scheduler.api.access import Authorized, Bearer, Caller, Permit, caller_with
 from skerry.scheduler.api.downloads import EXPORT_THREADS, Download
 from skerry.scheduler.api.resources import Resources
@@ -34,6 +36,7 @@ _FILE: dict[str, Any] = {
 _PROBLEM = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 _REFUSALS = {
     401: "The link is wrong or has expired, or its token was revoked.",
+    403: "The truth is outside what the token may read.",
     404: "The job has been deleted.",
     422: "The job cannot be exported in this format.",
     503: "The database, a store or a library is missing, or too many exports are under way.",
@@ -43,6 +46,8 @@ _REFUSALS = {
 class ExportQuery(ResultFilter):
     format: Literal[*FORMATS] = "jsonl"  # type: ignore[valid-type]
     limit: int | None = Field(None, ge=1, le=2**31, description="At most so many rows.")
+    truth: str | None = Field(None, description="For `coco`: a COCO file whose ids to write.")
+    rename: list[str] = Field([], max_length=2000, description="LABEL=CLASS, for that file.")
 
 
 class DaysQuery(ExportQuery):
@@ -73,6 +78,7 @@ def routes(resources: Resources) -> APIRouter:
         job = jobs.get(resources.database, job_id)
         FORMATS[query.format].check(job.roles)
         query.check(job)
+        Scoring.for_export(query.truth, query.rename, query.format, None)
         grant = {"job": job.id, "query": query.model_dump(mode="json", exclude_defaults=True)}
         link = links.sign(resources.database, bearer.credentials, grant)
         return ExportLink(url=f"/v1/downloads/{link}")
@@ -135,8 +141,15 @@ async def _download(
     format = FORMATS[query.format]
     only = ResultFilter.model_validate(query.model_dump(include=set(ResultFilter.model_fields)))
 
+    answer = None
+    if scoring := Scoring.for_export(query.truth, query.rename, format.name, None):
+        question = Export((*earlier, job_id), only, scoring, query.limit)
+        answer = await evaluating.ask(request, caller, question)
+
     def start() -> tuple[Job, Generator[bytes, None, None]]:
         job = jobs.get(resources.database, job_id)
+        if answer:
+            return job, answer.pieces()
         several = [*(jobs.get(resources.database, each) for each in earlier), job]
         selection = formats.select_several(
             resources.database, resources.artifacts, several, only, query.limit

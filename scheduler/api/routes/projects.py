@@ -44,6 +44,7 @@ def routes(resources: Resources) -> APIRouter:
         """
         erased = erasure.erase(database, resources.artifacts, digest)
         request.app.state.forget_pictures()
+        request.app.state.evaluator.forget()
         return erased
 
     return router

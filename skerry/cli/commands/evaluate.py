@@ -43,7 +43,7 @@ def eval(
     expect_many_objects()
     if job_id is None:
         from skerry.analysis.evaluation.predictions import evaluate_file
-        from skerry.worker.interface.inputs import open_source
+        from skerry.worker.interface.sources import open_source
 
         found = evaluate_file(predictions or "", scoring, open_source).report(limit)
     else:

@@ -10,7 +10,7 @@ import typer
 
 from skerry._internal.gc_freeze import expect_many_objects
 from skerry._internal.terminal import plain, say
-from skerry.cli import exporting, options, readers
+from skerry.cli import truth_options, exporting, options, readers
 from skerry.cli.commands import schedule_results
 from skerry.cli.terminal import print_json
 from skerry.errors import UsageError
@@ -88,6 +88,8 @@ def results(
     last: schedule_results.Last = None,
     out: options.Out = None,
     format: options.Format = None,
+    truth: truth_options.ExportTruth = None,
+    rename: truth_options.Rename = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help=f"At most so many rows. A table has {TABLE_ROWS}.")
     ] = None,
@@ -111,11 +113,12 @@ def results(
 
     expect_many_objects()
     destination = exporting.destination_of(out, format)
+    ids = exporting.truth_of(truth, rename, destination)
     if (job_id is None) == (schedule is None):
         raise UsageError("give either a job's id or --schedule")
-    if (skipped or source) if schedule else (first or last):
+    if (skipped or source or truth) if schedule else (first or last):
         raise UsageError(
-            "--from and --to go with --schedule, and --skipped and --source with an id"
+            "--from and --to go with --schedule, and --skipped, --source and --truth with an id"
         )
     reader = readers.open_reader()
     days = {} if schedule is None else schedule_results.answers(reader, schedule, first, last)
@@ -142,7 +145,7 @@ def results(
         elif schedule:
             schedule_results.write(reader, schedule, days, destination, limit, only)
         else:
-            exporting.write(reader, job, destination, limit, **dict(only))
+            exporting.write(reader, job, destination, limit, truth=ids, **dict(only))
         say(f"Wrote {out}")
     elif as_json:  # A reader such as `head` may have had enough.
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:

@@ -125,10 +125,10 @@ def _errors(item: ScoredItem) -> str:
     return "failed" if item.error else said or "right"
 
 
-def show_comparison(found: Comparison, limit: int) -> None:
+def show_comparison(found: Comparison) -> None:
     a, b = found.a, found.b
     sides = [f"A: {a.job}", f"B: {b.job}"]
-    if items := found.items[:limit]:
+    if items := found.items:
         rows = [[f"{each.change:+}", _errors(each.a), _errors(each.b)] for each in items]
         _show_items("item", [each.b for each in items], ["errors", *sides], rows)
 
