@@ -30,6 +30,7 @@ nav:
       - how-to/functions.md
       - how-to/models.md
       - how-to/results.md
+      - how-to/evaluate.md
       - how-to/speed.md
       - how-to/service.md
       - how-to/apps.md

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from skerry.local.running import run
     from skerry.local.store import load_job
     from skerry.schema.detections import Detection
-    from skerry.schema.events import Event
     from skerry.schema.evaluations import Comparison, Evaluation
+    from skerry.schema.events import Event
     from skerry.schema.job import Network
     from skerry.schema.projects import AuditEntry, Erased, Project, StoredUpload
     from skerry.schema.records import (
@@ -76,8 +76,8 @@ __all__ = [
     "Diff",
     "DiskFullError",
     "Erased",
-    "Event",
     "Evaluation",
+    "Event",
     "ForbiddenError",
     "Frame",
     "Graph",

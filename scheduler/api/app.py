@@ -15,6 +15,7 @@ from skerry.scheduler.api.downloads import ImpatientProtocol, Places
 from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.routes import (
+    evaluations,
     events,
     exports,
     jobs,
@@ -30,6 +31,7 @@ from skerry.scheduler.api.routes import (
     uploads,
 )
 from skerry.scheduler.api.tokens import ensure_a_token
+from skerry.scheduler.evaluation.processes import Evaluator
 from skerry.schema.settings import Settings
 from skerry.storage.schedules.schedules import adopt_unclaimed
 
@@ -49,6 +51,7 @@ def create_app(resources: Resources) -> FastAPI:
     )
     app.state.stopping = lambda: False
     app.state.export_places = Places()
+    app.state.evaluator = Evaluator(resources.settings.database(), resources.artifacts.root)
     app.add_middleware(BodyGuard, settings=resources.settings, authorize=authorize)
     problems.install(app)
     document.install(app)
@@ -62,6 +65,7 @@ def create_app(resources: Resources) -> FastAPI:
         jobs.delivery_routes,
         events.routes,
         exports.routes,
+        evaluations.routes,
         results.artifact_routes,
         pictures.routes,
         service.fleet_routes,

@@ -1,4 +1,4 @@
-"""An evaluation's items in a file, from which those of a class or a cell are read at little cost."""
+"""An evaluation's items in a file, from which those of a class or a cell are quick to read."""
 
 import json
 import sqlite3

@@ -64,7 +64,9 @@ class Evaluator:
             except OSError as error:
                 raise UnavailableError(f"cannot start an evaluation: {cause(error)}") from None
         if status:
-            why = "ran out of memory, or was killed" if status == -9 else "failed: see the API's log"
+            why = (
+                "ran out of memory, or was killed" if status == -9 else "failed: see the API's log"
+            )
             raise UnavailableError(f"the process of this evaluation {why}")
         if (refusal := answer.folder / requests.ERROR).exists():
             code, text = json.loads(refusal.read_text())

@@ -5,7 +5,6 @@ from contextlib import closing
 
 from skerry.scheduler.exports import formats
 from skerry.schema.evaluations import Scoring
-from skerry.worker.interface.sources import open_source
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import Job, ResultFilter
 from skerry.schema.settings import Settings
@@ -14,6 +13,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.worker.interface.local_files import protect
+from skerry.worker.interface.sources import open_source
 
 
 def protect_files(database: Database, job_id: str, destination: Destination) -> None:
@@ -41,6 +41,8 @@ def save(
         if truth is None:
             destination.save(pieces)
             return
-        from skerry.analysis.evaluation.renumbering import renumbered  # Its libraries are slow to load.
+        from skerry.analysis.evaluation.renumbering import (
+            renumbered,
+        )  # Its libraries are slow to load.
 
         destination.save(renumbered(pieces, truth, open_source))

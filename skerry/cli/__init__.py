@@ -12,6 +12,7 @@ from skerry.cli.commands import (
     database,
     dataset,
     diff,
+    evaluate,
     graph,
     jobs,
     machine,
@@ -52,7 +53,15 @@ app = typer.Typer(
 
 for panel, members in {
     "Run jobs": (run.run, run.submit, tasks.tasks, tune.tune),
-    "Follow jobs": (jobs.jobs, jobs.status, jobs.results, totals.totals, service.view, diff.diff),
+    "Follow jobs": (
+        jobs.jobs,
+        jobs.status,
+        jobs.results,
+        totals.totals,
+        service.view,
+        diff.diff,
+        evaluate.eval,
+    ),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Back up": (database.backup, database.restore),

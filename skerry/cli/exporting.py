@@ -47,6 +47,14 @@ def truth_of(
     return Scoring.for_export(truth, rename, destination.format.name, destination.local)
 
 
+def check_truth(truth: "Scoring") -> None:
+    """Before a run: refuse a file that its export would."""
+    from skerry.analysis.evaluation.truth.coco import Coco
+    from skerry.worker.interface.sources import open_source
+
+    Coco.read(truth.truth, open_source)
+
+
 def protect_job(
     destination: "Destination", spec: "JobSpec", job_file: Path, plugins: Iterable[str] = ()
 ) -> None:

@@ -18,7 +18,9 @@ FORMS = (
     "A COCO .json, a YOLO data.yaml, a MOT gt.txt, or a folder or .zip with one. "
     "Or one of the job's columns, or `folders` for the folder that each file is in."
 )
-Truth = Annotated[str | None, typer.Option(metavar="FILE", help=f"Score both against this. {FORMS}")]
+Truth = Annotated[
+    str | None, typer.Option(metavar="FILE", help=f"Score both against this. {FORMS}")
+]
 ExportTruth = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="For --format coco: take the ids of this COCO file."),
@@ -50,7 +52,9 @@ def minimums(given: list[str] | None) -> dict[str, float]:
         except ValueError:
             number = math.nan
         if not (name and -math.inf < number <= 1):
-            raise UsageError(f"--min takes a figure and a fraction, as in ap=0.4; got {quote(entry)}")
+            raise UsageError(
+                f"--min takes a figure and a fraction, as in ap=0.4; got {quote(entry)}"
+            )
         least[name] = max(number, least.get(name, number))
     return least
 

@@ -15,8 +15,9 @@ from skerry.analysis import data_frames
 from skerry.analysis.diff.findings import Diff, Rules
 from skerry.analysis.diff.jobs import compare_jobs
 from skerry.analysis.progress import followed
-from skerry.client import asking
+from skerry.client import asking, evaluating
 from skerry.client.connection import LONG, Connection, segment
+from skerry.client.evaluating import Renames
 from skerry.client.job import Job, Labels, Where, artifact_name
 from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempotency_headers
 from skerry.client.overwrites import protect_files
@@ -25,6 +26,7 @@ from skerry.client.schedules import Datasets, Schedules
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError
 from skerry.schema import records
+from skerry.schema.evaluations import Comparison, Evaluation, Scoring
 from skerry.schema.export_formats import Destination
 from skerry.schema.records import (
     Answer,
@@ -490,6 +492,8 @@ class Client:
         *,
         format: str | None = None,
         limit: int | None = None,
+        truth: Location | None = None,
+        rename: Renames = None,
         **conditions: Any,
     ) -> None:
         """Write the job's rows so far to a file or a folder, whole or not at all.
@@ -499,6 +503,8 @@ class Client:
             path: Where to write: on this machine or, with its credentials, in a bucket.
             format: As `skerry results --format` takes it, where the extension does not tell.
             limit: The most rows to write.
+            truth: For "coco", a COCO file whose image and category ids to write.
+            rename: What that file calls the job's labels.
             **conditions: Those of `results`.
 
         Raises:
@@ -510,12 +516,14 @@ class Client:
             >>> client.export(job, "boxes.json", format="coco", min_score=0.5)
         """
         only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
+        scoring = Scoring.for_export(truth, rename, destination.format.name, destination.local)
         job_id = job.id if isinstance(job, records.Job) else job
         protect_files(self._connection, job_id, self.results(job), destination)
         params = only.model_dump(exclude_defaults=True) | {"format": destination.format.name}
         if limit is not None:
             params["limit"] = limit
-        with closing(self._connection.stream(f"{_route(job)}/export", params)) as pieces:
+        route = f"{_route(job)}/export"
+        with closing(evaluating.export(self._connection, route, params, scoring)) as pieces:
             destination.save(pieces)
 
     def summary(self, job: Job | str) -> Summary:
@@ -597,6 +605,68 @@ class Client:
         """
         rules = Rules.parse(outputs=outputs, iou=iou, tolerance=tolerance, cosine=cosine)
         return compare_jobs(self.job(a), self.job(b), self.results, rules, limit)
+
+    def evaluate(
+        self,
+        job: Job | str,
+        truth: Location,
+        *,
+        label: Labels = None,
+        rename: Renames = None,
+        limit: int | None = 20,
+    ) -> Evaluation:
+        """Score an ended job. A truth on this machine is read here, and any other by the service.
+
+        Args:
+            job: The job, or its id.
+            truth: A COCO file, a YOLO data.yaml, a MOT gt.txt, or a folder or .zip with one. Or
+                one of the job's columns, or "folders" for the folder that each file is in.
+            label: Score only this class, or these.
+            rename: What the truth calls the job's labels, as in `{"tv": "monitor"}`.
+            limit: How many of the worst items to list, or None for all with an error.
+
+        Returns:
+            What `Job.evaluate` does.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: It has not ended.
+            PolicyError: The service may not read the truth.
+            UsageError: The truth cannot be read, matches nothing, or is ambiguous.
+        """
+        scoring = Scoring.parse(truth, label, rename)
+        return evaluating.evaluate(self._connection, self.results, self.job(job), scoring, limit)
+
+    def compare(
+        self,
+        a: Job | str,
+        b: Job | str,
+        truth: Location,
+        *,
+        label: Labels = None,
+        rename: Renames = None,
+        limit: int | None = 20,
+    ) -> Comparison:
+        """Find which of two ended jobs is closer to the truth, as `skerry diff --truth` does.
+
+        Args:
+            a: The job to compare against, or its id.
+            b: The new job, or its id.
+            truth: As for `evaluate`.
+            label: As for `evaluate`.
+            rename: As for `evaluate`.
+            limit: How many changed items to list, or None for all.
+
+        Returns:
+            What `Job.compare` does.
+
+        Raises:
+            NotFoundError: There is no such job.
+            ConflictError: A job has not ended.
+            UsageError: As for `evaluate`, or the jobs have no labelled item in common.
+        """
+        scoring, both = Scoring.parse(truth, label, rename), (self.job(a), self.job(b))
+        return evaluating.compare(self._connection, self.results, *both, scoring, limit)
 
     def skipped(self, job: Job | str) -> Iterator[SkippedFile]:
         """List the files that the job passed over.

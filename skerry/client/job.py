@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from skerry._internal import notebooks
 from skerry.analysis import data_frames
 from skerry.client import job_html
+from skerry.client.evaluating import Renames
 from skerry.client.job_keys import Location
 from skerry.errors import UsageError
 from skerry.schema import records
+from skerry.schema.evaluations import Comparison, Evaluation
 from skerry.schema.totals import Total
 from skerry.worker.graph.builder import Graph
 
@@ -41,8 +43,32 @@ class JobStore(Protocol):
     def totals(self, job: str, /, *, per: Any, by: Any, of: Any) -> list[Total]: ...
 
     def export(
-        self, job: str, path: Location, /, *, format: str | None, limit: int | None
+        self,
+        job: str,
+        path: Location,
+        /,
+        *,
+        format: str | None,
+        limit: int | None,
+        truth: Location | None,
+        rename: Renames,
     ) -> None: ...
+
+    def evaluate(
+        self, job: str, /, truth: Location, *, label: Labels, rename: Renames, limit: int | None
+    ) -> Evaluation: ...
+
+    def compare(
+        self,
+        a: str,
+        b: str,
+        /,
+        truth: Location,
+        *,
+        label: Labels,
+        rename: Renames,
+        limit: int | None,
+    ) -> Comparison: ...
 
     def artifact(self, output: Mapping[str, Any], /) -> bytes: ...
 
@@ -187,12 +213,71 @@ class Job(records.Job):
         """
         return self._store.totals(self.id, per=per, by=by, of=of, **conditions)
 
+    def evaluate(
+        self,
+        truth: Location,
+        *,
+        label: Labels = None,
+        rename: Renames = None,
+        limit: int | None = 20,
+    ) -> Evaluation:
+        """Score the job's boxes, masks, classes or tracks, as `skerry eval` does.
+
+        Args:
+            truth: A COCO file, a YOLO data.yaml, a MOT gt.txt, or a folder or .zip with one. Or
+                one of the job's columns, or "folders" for the folder that each file is in.
+            label: Score only this class, or these.
+            rename: What the truth calls the job's labels, as in `{"tv": "monitor"}`.
+            limit: How many of the worst items to list, or None for all with an error.
+
+        Returns:
+            The figures, what did not match, and the worst items.
+
+        Raises:
+            ConflictError: The job has not ended.
+            UsageError: The truth cannot be read, matches nothing, or is ambiguous.
+
+        Example:
+            >>> job.evaluate("instances.json").ap
+        """
+        return self._store.evaluate(self.id, truth, label=label, rename=rename, limit=limit)
+
+    def compare(
+        self,
+        other: "Job | str",
+        truth: Location,
+        *,
+        label: Labels = None,
+        rename: Renames = None,
+        limit: int | None = 20,
+    ) -> Comparison:
+        """Find whether this job, A, or another is closer to the truth, and where.
+
+        Args:
+            other: The new job, B, or its id.
+            truth: As for `evaluate`.
+            label: As for `evaluate`.
+            rename: As for `evaluate`.
+            limit: How many changed items to list, or None for all.
+
+        Returns:
+            Both evaluations, on the items that both jobs have, and their differences.
+
+        Raises:
+            ConflictError: A job has not ended.
+            UsageError: As for `evaluate`, or the jobs have no labelled item in common.
+        """
+        b = other if isinstance(other, str) else other.id
+        return self._store.compare(self.id, b, truth, label=label, rename=rename, limit=limit)
+
     def export(
         self,
         path: Location,
         *,
         format: str | None = None,
         limit: int | None = None,
+        truth: Location | None = None,
+        rename: Renames = None,
         **conditions: Any,
     ) -> None:
         """Write the rows to a file or a folder, whole or not at all.
@@ -201,6 +286,8 @@ class Job(records.Job):
             path: Where to write.
             format: As `skerry results --format` takes it, where the extension does not tell.
             limit: The most rows to write.
+            truth: For "coco", a COCO file whose image and category ids to write.
+            rename: What that file calls the job's labels.
             **conditions: Those of `results`.
 
         Raises:
@@ -210,7 +297,9 @@ class Job(records.Job):
         Example:
             >>> job.export("cats.json", format="coco", label="cat")
         """
-        self._store.export(self.id, path, format=format, limit=limit, **conditions)
+        self._store.export(
+            self.id, path, format=format, limit=limit, truth=truth, rename=rename, **conditions
+        )
 
     def show(self, limit: int = 12, **conditions: Any) -> None:
         """Look at the images with their results: inline in a notebook, and else on the web page.

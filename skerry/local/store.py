@@ -14,10 +14,12 @@ from skerry._internal.validation import quote
 from skerry.access.projects import DEFAULT, Actor, acting
 from skerry.analysis import data_frames
 from skerry.client import Client
-from skerry.client.job import Job, artifact_name
+from skerry.client.evaluating import Renames
+from skerry.client.job import Job, Labels, artifact_name
 from skerry.client.job_keys import Location
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.local.interruptions import end_interrupted
+from skerry.schema.evaluations import Comparison, Evaluation, Scoring
 from skerry.schema.export_formats import Destination
 from skerry.schema.own_files import refuse_own_files
 from skerry.schema.records import JobFilter, ResultFilter, Summary
@@ -102,16 +104,44 @@ class LocalStore:
         *,
         format: str | None,
         limit: int | None,
+        truth: Location | None,
+        rename: Renames,
         **conditions: Any,
     ) -> None:
         from skerry.scheduler.exports import saving
 
         only, destination = ResultFilter.parse(**conditions), Destination.checked(path, format)
+        scoring = Scoring.for_export(truth, rename, destination.format.name, destination.local)
         if destination.local:
             refuse_own_files(destination.local)
         with self._opened() as database:
             saving.protect_files(database, job, destination)
-            saving.save(self._settings, database, jobs.get(database, job), destination, only, limit)
+            record = jobs.get(database, job)
+            saving.save(self._settings, database, record, destination, only, limit, truth=scoring)
+
+    def evaluate(
+        self, job: str, /, truth: Location, *, label: Labels, rename: Renames, limit: int | None
+    ) -> Evaluation:
+        from skerry.scheduler.evaluation import stored
+
+        with self._opened() as database:
+            return stored.evaluate(database, job, Scoring.parse(truth, label, rename)).report(limit)
+
+    def compare(
+        self,
+        a: str,
+        b: str,
+        /,
+        truth: Location,
+        *,
+        label: Labels,
+        rename: Renames,
+        limit: int | None,
+    ) -> Comparison:
+        from skerry.scheduler.evaluation import stored
+
+        with self._opened() as database:
+            return stored.compare(database, a, b, Scoring.parse(truth, label, rename), limit)
 
     def artifact(self, output: Mapping[str, Any], /) -> bytes:
         file, _ = ArtifactStore(self._settings.artifact_root()).open(artifact_name(output))

@@ -13,7 +13,12 @@ from skerry.errors import UsageError
 
 FOLDERS = "folders"
 Kind = Literal["boxes", "masks", "classes", "tracks"]
-MAIN_FIGURE: dict[Kind, str] = {"boxes": "ap", "masks": "ap", "classes": "accuracy", "tracks": "hota"}
+MAIN_FIGURE: dict[Kind, str] = {
+    "boxes": "ap",
+    "masks": "ap",
+    "classes": "accuracy",
+    "tracks": "hota",
+}
 
 _Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
@@ -27,7 +32,9 @@ class Scoring(BaseModel):
     )
     label: list[_Text] = Field([], max_length=2000, description="Score only these classes.")
     rename: list[_Text] = Field(
-        [], max_length=2000, description="LABEL=CLASS: what the truth calls one of the job's labels."
+        [],
+        max_length=2000,
+        description="LABEL=CLASS: what the truth calls one of the job's labels.",
     )
 
     @classmethod
@@ -108,7 +115,11 @@ class Figures(Precisions):
     id_switches: int | None = None
 
     def figures(self) -> dict[str, float]:
-        """Those that apply and of which more is better, by name. Masks have `mask_ap` and so on."""
+        """List the figures that apply, and of which more is better.
+
+        Returns:
+            Each by its name. Those of masks are `mask_ap` and so on.
+        """
         names = [n for n in Figures.model_fields if n not in ("masks", "threshold", "id_switches")]
         found = {name: getattr(self, name) for name in names}
         found |= {f"mask_{name}": value for name, value in self.masks or ()}

@@ -55,7 +55,9 @@ def test_a_truth_of_this_machine_is_scored_here_and_gives_an_export_its_ids(
 
 
 @pytest.mark.slow
-def test_the_api_reads_only_a_truth_that_is_allowed_or_uploaded(http, client, old, private, tmp_path):
+def test_the_api_reads_only_a_truth_that_is_allowed_or_uploaded(
+    http, client, old, private, tmp_path
+):
     files = {"data.yaml": "val: images\nnames: [cat]", "images/a.jpg": ""}
     linked = write(tmp_path / "shared", files)
     (linked / "labels").symlink_to(write(tmp_path / "private", {"a.txt": "0 .15 .45 .2 .5"}))

@@ -33,7 +33,9 @@ def coco(path, images, classes=("cat", "dog"), size=SIZE):
     ids = {name: 10 * number for number, name in enumerate(classes, 1)}
     data = {"images": [], "annotations": []}
     for number, (name, objects) in enumerate(images.items(), 7):
-        data["images"].append({"id": number, "file_name": name, "width": size[0], "height": size[1]})
+        data["images"].append(
+            {"id": number, "file_name": name, "width": size[0], "height": size[1]}
+        )
         for label, box, *more in objects:
             entry = {"id": len(data["annotations"]) + 1, "image_id": number, "iscrowd": 0}
             entry |= {"category_id": ids[label], "bbox": list(box), "area": box[2] * box[3]}
@@ -55,10 +57,14 @@ def stored_job(database, found, columns=None, roles=ROLES, sizes=None):
     """An ended job's id. `found` has each source's findings: a label, a box and a score."""
     rows = {}
     for source, some in found.items():
-        outputs = {name: [each[n] for each in some] for n, name in enumerate(("labels", "boxes", "scores"))}
+        outputs = {
+            name: [each[n] for each in some] for n, name in enumerate(("labels", "boxes", "scores"))
+        }
         outputs = {name: outputs[name] for name in roles}
         width, height = sizes[source] if sizes else SIZE
-        rows[str(source)] = NewResult(str(source), frame=0, width=width, height=height, outputs=outputs)
+        rows[str(source)] = NewResult(
+            str(source), frame=0, width=width, height=height, outputs=outputs
+        )
     document = json.dumps({"outputs": [{"name": name} for name in roles]})
     digest = f"sha256:{len(roles):064}"
     job = jobs.create(database, JobSpec(graph=digest), document, queue="cpu", roles=roles)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -62,11 +62,13 @@ def routes(resources: Resources) -> APIRouter:
     async def job_of(job_id: str) -> Job:
         return await to_thread.run_sync(jobs.get, resources.database, job_id)
 
+    named = Depends(job_of)  # So a job that is not there is told before a faulty query.
+
     async def evaluated(
-        request: Request, caller: Caller, job_id: str, scoring: Scoring, limit: int | None
+        request: Request, caller: Caller, job: Job, scoring: Scoring, limit: int | None
     ) -> Answer:
         """With no limit, only the items are wanted, and those of the latest evaluation will do."""
-        job, evaluator = await job_of(job_id), request.app.state.evaluator
+        evaluator = request.app.state.evaluator
         key = job.id, job.finished_at, scoring.model_dump_json(), caller.policy
         answer: Answer | None = evaluator.kept(key) if limit is None else None
         if answer is None:
@@ -76,17 +78,23 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.get("/{job_id}/evaluation", response_model=Evaluation, responses=_REFUSALS)
     async def evaluate_job(
-        request: Request, caller: Authorized, job_id: str, query: Annotated[EvaluationQuery, Query()]
+        request: Request,
+        caller: Authorized,
+        job: Annotated[Job, named],
+        query: Annotated[EvaluationQuery, Query()],
     ) -> Response:
         """Score an ended job. A file is an allowed path or URL, or an upload's `source`."""
-        return _sent(await evaluated(request, caller, job_id, _scoring(query), query.limit))
+        return _sent(await evaluated(request, caller, job, _scoring(query), query.limit))
 
     @router.get("/{job_id}/evaluation/items", response_model=ScoredPage, responses=_REFUSALS)
     async def list_scored_items(
-        request: Request, caller: Authorized, job_id: str, query: Annotated[ItemQuery, Query()]
+        request: Request,
+        caller: Authorized,
+        job: Annotated[Job, named],
+        query: Annotated[ItemQuery, Query()],
     ) -> Response:
         """The latest such evaluation's items: those of a class or a cell, or all with an error."""
-        answer = await evaluated(request, caller, job_id, _scoring(query), None)
+        answer = await evaluated(request, caller, job, _scoring(query), None)
         key = item_index.key_of(query.involving, (query.true or None, query.found or None))
         index = answer.folder / requests.ITEMS
         page = await to_thread.run_sync(item_index.read, index, key, query.offset, query.limit)
@@ -94,19 +102,25 @@ def routes(resources: Resources) -> APIRouter:
 
     @router.get("/{job_id}/comparison", response_model=Comparison, responses=_REFUSALS)
     async def compare_jobs(
-        request: Request, caller: Authorized, job_id: str, query: Annotated[ComparisonQuery, Query()]
+        request: Request,
+        caller: Authorized,
+        job: Annotated[Job, named],
+        query: Annotated[ComparisonQuery, Query()],
     ) -> Response:
         """Which of two ended jobs is closer to the truth, and where."""
-        a, b = await job_of(job_id), await job_of(query.other)
+        a, b = job, await job_of(query.other)
         question = requests.Compare(a.id, b.id, _scoring(query), query.limit)
         return _sent(await ask(request, caller, question))
 
     @router.get("/{job_id}/diff", response_model=Diff, responses={409: {}})
     async def diff_jobs(
-        request: Request, caller: Authorized, job_id: str, query: Annotated[DiffQuery, Query()]
+        request: Request,
+        caller: Authorized,
+        job: Annotated[Job, named],
+        query: Annotated[DiffQuery, Query()],
     ) -> Response:
         """Where two ended jobs disagree, as `skerry diff` tells it."""
-        a, b = await job_of(job_id), await job_of(query.other)
+        a, b = job, await job_of(query.other)
         rules = Rules.parse(outputs=query.output, **query.model_dump(exclude={"other", "limit"}))
         return _sent(await ask(request, caller, requests.Differ(a.id, b.id, rules, query.limit)))
 

@@ -16,14 +16,14 @@ from pydantic import BaseModel, Field
 from skerry.access.projects import Actor, TokenRole, act_as
 from skerry.errors import NotFoundError
 from skerry.scheduler.api import evaluating, problems
-from skerry.scheduler.evaluation.requests import Export
-from skerry.schema.evaluations import Scoring
 from skerry.scheduler.api.access import Authorized, Bearer, Caller, Permit, caller_with
 from skerry.scheduler.api.downloads import EXPORT_THREADS, Download
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.tokens import operator_token
+from skerry.scheduler.evaluation.requests import Export
 from skerry.scheduler.exports import formats, links
 from skerry.scheduler.schedules.managing import Schedules
+from skerry.schema.evaluations import Scoring
 from skerry.schema.export_formats import FORMATS, Format
 from skerry.schema.records import Job, ResultFilter
 from skerry.schema.schedules import Day

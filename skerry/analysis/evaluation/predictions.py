@@ -51,7 +51,9 @@ def _of_rows(text: str, path: str) -> Findings:
         try:
             rows += [dict(Result.model_validate_json(line))] if line.strip() else []
         except ValidationError as error:
-            raise UsageError(f"{path}, line {number} is no row of a job: {explain(error)}") from None
+            raise UsageError(
+                f"{path}, line {number} is no row of a job: {explain(error)}"
+            ) from None
     found = [one for row in rows for one in row["detections"]]
     boxes = not found or any(one["box"] for one in found)
     return _findings(path, [items.of_row(row, boxes=boxes) for row in rows], boxes=boxes)
@@ -81,8 +83,7 @@ def _of_results(
             f"{path} knows images and classes only by the ids of a COCO file, so the truth must be "
             "that file"
         )
-    with opened(scoring.truth, opener) as (files, place):
-        truth = coco.Coco(files.text(place), place)
+    truth = coco.Coco.read(scoring.truth, opener)
     found = {key: Item(each.file_name, each.frame, each.size) for key, each in truth.images.items()}
     strays: Counter[int | str] = Counter()
     for number, each in enumerate(results):

@@ -1,4 +1,4 @@
-"""Gives a COCO export the ids of the truth's images and categories, so that any tool can score it."""
+"""Gives a COCO export the ids of the truth's images and categories, so that others can score it."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from skerry.analysis.evaluation.files import Opener, opened
+from skerry.analysis.evaluation.files import Opener
 from skerry.analysis.evaluation.items import Case, Findings, Item, Pairing, Thing
 from skerry.analysis.evaluation.matching.classes import Classes, listed
 from skerry.analysis.evaluation.matching.images import placements
@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 def renumbered(export: Iterable[bytes], scoring: Scoring, opener: Opener) -> Iterator[bytes]:
     """What the truth has no id for is left out, and named in the log and under `info`."""
-    with opened(scoring.truth, opener) as (files, path):
-        truth = Coco(files.text(path), path)
+    truth = Coco.read(scoring.truth, opener)
     data = json.loads(b"".join(export))
     ours = {
         image["id"]: Item(image["file_name"], image["frame"], (image["width"], image["height"]))
@@ -33,7 +32,9 @@ def renumbered(export: Iterable[bytes], scoring: Scoring, opener: Opener) -> Ite
     labelled = truth.truth()
     pairing = Pairing([], labelled.classes, labelled.has)
     pairs = labelled.items_of(Findings("", list(ours.values()), set()), pairing) if ours else []
-    entries = {id(one): entry for one, entry in zip(labelled.images, truth.images.values(), strict=True)}
+    entries = {
+        id(one): entry for one, entry in zip(labelled.images, truth.images.values(), strict=True)
+    }
     theirs = {id(item): entries[id(image)] for image, item in pairs}
     pairing.cases = [
         Case((image.name, image.frame), item, truth.things[theirs[id(item)].id], [], image.size)

@@ -124,7 +124,10 @@ def _in_the_truths_classes(
     for case in pairing.cases:
         truth = [thing for thing in case.truth if kept(thing.label)]
         found = [t for t in answers(case) if whole or kept(names.get(t.label))]
-        found = [t if (n := names.get(t.label, t.label)) == t.label else replace(t, label=n) for t in found]
+        found = [
+            t if (n := names.get(t.label, t.label)) == t.label else replace(t, label=n)
+            for t in found
+        ]
         if truth or not whole:
             cases.append(case := replace(case, truth=truth, found=found))
             case.found = tracks.without_ignored(case)
@@ -141,12 +144,14 @@ def _of_one_kind(labels: list[str], scoring: Scoring, notes: list[str]) -> list[
     """The labels to score against a truth that names no classes, as MOT's does not."""
     if asked := set(map(folded, scoring.label)):
         if not (chosen := [label for label in labels if folded(label) in asked]):
-            raise UsageError(f"label: the job found no {listed(scoring.label)}, only {listed(labels)}")
+            raise UsageError(
+                f"label: the job found no {listed(scoring.label)}, only {listed(labels)}"
+            )
         return chosen
     chosen = [label for label in labels if folded(label) in _PEOPLE] or labels
     if labels[1:]:
         notes.append(
-            f"The truth names no class, and is taken to be of {listed(chosen)}. Choose with --label."
+            f"The truth names no class. It is taken for {listed(chosen)}; choose with --label."
         )
     return chosen
 
@@ -162,7 +167,9 @@ def _objects(
     if has_masks:
         _require_masks_of_one_size(cases)
         if not all(shaped):
-            notes.append(f"True objects with no mask, which fill their box: {shaped.count(False):,}.")
+            notes.append(
+                f"True objects with no mask, which fill their box: {shaped.count(False):,}."
+            )
     elif "masks" in findings.has:
         notes.append("The truth has no masks, so only the boxes are scored.")
     masks = precision.by_class(cases, masks=True) if has_masks else {}
@@ -195,7 +202,11 @@ def _objects(
 def _require_masks_of_one_size(cases: list[Case]) -> None:
     """The library would take others for masks that do not overlap."""
     for case in cases:
-        sizes = {tuple(t.shape["size"][::-1]) for t in (*case.truth, *case.found) if isinstance(t.shape, dict)}
+        sizes = {
+            tuple(t.shape["size"][::-1])
+            for t in (*case.truth, *case.found)
+            if isinstance(t.shape, dict)
+        }
         if not case.item.size and len(sizes) == 1:
             case.size = next(iter(sizes))
         if sizes - {case.size}:
@@ -221,8 +232,8 @@ def _counted(cells: Counter[Cell], classes: dict[str, _Figures]) -> list[_Figure
 def _left_over(unmatched: Unmatched, kind: Kind) -> list[str]:
     fate = "count as wrong" if kind == "classes" else "are left out"
     return [
-        f"{what}: {each.count:,} ({listed(each.names[:most], most)}{', ...' * (each.count > most)})."
-        for each, most, what in (
+        f"{what}: {each.count:,} ({listed(each.names[:n], n)}{', ...' * (each.count > n)})."
+        for each, n, what in (
             (unmatched.items, 2, "Items that the truth lacks, which are left out"),
             (unmatched.truth_items, 2, "Items that only the truth has, which are left out"),
             (unmatched.labels, 8, f"Labels that are no class of the truth, which {fate}"),

@@ -42,7 +42,10 @@ def diff(
         float | None, typer.Option(help="Embeddings that are less alike differ. By default 0.99.")
     ] = None,
     min_agreement: Annotated[
-        float | None, typer.Option(min=0, max=1, help=f"Exit with {DISAGREED} if a smaller share agrees. By default 1.")
+        float | None,
+        typer.Option(
+            min=0, max=1, help=f"Exit with {DISAGREED} if a smaller share agrees. By default 1."
+        ),
     ] = None,
     truth: truth_options.Truth = None,
     label: truth_options.Classes = None,

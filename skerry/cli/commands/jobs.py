@@ -10,7 +10,7 @@ import typer
 
 from skerry._internal.gc_freeze import expect_many_objects
 from skerry._internal.terminal import plain, say
-from skerry.cli import truth_options, exporting, options, readers
+from skerry.cli import exporting, options, readers, truth_options
 from skerry.cli.commands import schedule_results
 from skerry.cli.terminal import print_json
 from skerry.errors import UsageError

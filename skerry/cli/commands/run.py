@@ -11,7 +11,7 @@ import typer
 
 from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.terminal import say
-from skerry.cli import exporting, options
+from skerry.cli import exporting, options, truth_options
 from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset, on_jobs
 from skerry.cli.options import use_plugins
 from skerry.cli.terminal import is_stdout, on_stop_signals
@@ -20,6 +20,7 @@ from skerry.errors import IncompleteExportError, SkerryError
 if TYPE_CHECKING:
     from skerry.cli.readers import Reader
     from skerry.scheduler.local.pool import WorkerProcess
+    from skerry.schema.evaluations import Scoring
     from skerry.schema.export_formats import Destination
     from skerry.schema.job import JobSpec
     from skerry.schema.records import Job
@@ -41,6 +42,8 @@ def run(
     force: options.Force = False,
     out: options.Out = None,
     format: options.Format = None,
+    truth: truth_options.ExportTruth = None,
+    rename: truth_options.Rename = None,
     cpus: options.Cpus = None,
     processes: options.Processes = None,
     plugin: options.Plugins = None,
@@ -51,6 +54,7 @@ def run(
         from skerry.worker.interface.processes import shares_for
 
     destination = exporting.destination_of(out, format)
+    ids = exporting.truth_of(truth, rename, destination)
     spec = describe_job(job, inputs, changes, force=force)
     conditions = {"label": label, "min_score": min_score, "where": where}
     spec = on_jobs(spec, from_job, has_inputs=bool(inputs or dataset), **conditions)
@@ -59,12 +63,15 @@ def run(
         spec = on_dataset(spec, dataset, day, inputs)
         if destination:
             exporting.protect_job(destination, spec, Path(job), plugin or ())
-        _run(spec, destination, plugin, shares, workers)
+        if ids:
+            exporting.check_truth(ids)
+        _run(spec, destination, ids, plugin, shares, workers)
 
 
 def _run(
     spec: "JobSpec",
     destination: "Destination | None",
+    truth: "Scoring | None",
     plugin: list[str] | None,
     shares: Sequence[Sequence[int]],
     workers: Sequence["WorkerProcess"],
@@ -94,6 +101,7 @@ def _run(
                 destination,
                 f"Run it again to go on, or see: skerry results {created.id}",
                 task=spec.task,
+                truth=truth,
             )
         except typer.Exit:
             if (counts := reader.job(created.id).counts).ok:
@@ -125,6 +133,8 @@ def submit(
     force: options.Force = False,
     out: options.Out = None,
     format: options.Format = None,
+    truth: truth_options.ExportTruth = None,
+    rename: truth_options.Rename = None,
     priority: options.Priority = None,
     metadata: Annotated[
         list[str] | None,
@@ -143,9 +153,11 @@ def submit(
     ] = "auto",
 ) -> None:
     """Queue a job on the service, and print its id."""
+    from skerry.access.urls import is_remote
     from skerry.client import Client
 
     destination = exporting.destination_of(out, format)
+    ids = exporting.truth_of(truth, rename, destination)
     spec = describe_job(job, inputs, changes, force=force)
     conditions = {"label": label, "min_score": min_score, "where": where}
     spec = on_jobs(spec, from_job, has_inputs=bool(inputs or dataset), **conditions)
@@ -153,6 +165,8 @@ def submit(
     if destination:
         read = on_dataset(spec, dataset, day, inputs, to_run=False)
         exporting.protect_job(destination, read, Path(job))
+    if ids and not is_remote(ids.truth):
+        exporting.check_truth(ids)
     client = Client()
     fields: dict[str, Any] = dict(spec) | ({} if priority is None else {"priority": priority})
     for entry in metadata or ():
@@ -174,7 +188,13 @@ def submit(
     if wait or out:
         left = f"The job goes on: skerry status {created.id}"
         see_through(
-            client.watch(created.id), client, destination, left, stderr=True, task=spec.task
+            client.watch(created.id),
+            client,
+            destination,
+            left,
+            stderr=True,
+            task=spec.task,
+            truth=ids,
         )
 
 
@@ -190,6 +210,7 @@ def see_through(
     *,
     stderr: bool = False,
     task: str | None = None,
+    truth: "Scoring | None" = None,
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
     from skerry.analysis import progress
@@ -206,7 +227,7 @@ def see_through(
     lacking = None
     if destination:
         try:
-            exporting.write(reader, job, destination, protected=True)
+            exporting.write(reader, job, destination, protected=True, truth=truth)
         except IncompleteExportError as error:
             lacking = error
         except (SkerryError, KeyboardInterrupt):

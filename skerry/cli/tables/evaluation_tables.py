@@ -45,7 +45,9 @@ def _threshold(figures: Figures) -> str:
 
 def show_evaluation(found: Evaluation) -> None:
     if found.worst:
-        rows = [[_marks(item.misses), item.error or _marks(item.false_alarms)] for item in found.worst]
+        rows = [
+            [_marks(item.misses), item.error or _marks(item.false_alarms)] for item in found.worst
+        ]
         headings = ["is", "taken for"] if found.kind == "classes" else ["misses", "false alarms"]
         _show_items("worst items", found.worst, headings, rows)
     _show_classes(found)
@@ -132,7 +134,9 @@ def show_comparison(found: Comparison) -> None:
         rows = [[f"{each.change:+}", _errors(each.a), _errors(each.b)] for each in items]
         _show_items("item", [each.b for each in items], ["errors", *sides], rows)
 
-    def show(title: str, old: dict[str, float], new: dict[str, float], by: dict[str, float]) -> None:
+    def show(
+        title: str, old: dict[str, float], new: dict[str, float], by: dict[str, float]
+    ) -> None:
         shown = _title if title == "figure" else str
         rows = ([shown(n), _shown(old[n]), _shown(new[n]), f"{by[n]:+.3f}"] for n in by)
         show_rows([title, *sides, "change"], rows)

@@ -91,7 +91,9 @@ def test_the_best_threshold_and_the_errors_at_it(pets):
     assert cells(found) == {("cat", "cat"): 2, ("dog", "cat"): 1}
     (worst,) = found.worst
     assert (worst.source, worst.misses[0].box) == ("/a.jpg", list(RIGHT))
-    assert [(m.label, m.score, m.confused_with) for m in worst.false_alarms] == [("cat", 0.8, "dog")]
+    assert [(m.label, m.score, m.confused_with) for m in worst.false_alarms] == [
+        ("cat", 0.8, "dog")
+    ]
     assert found.cut_at is None
     assert found.below({"ap:cat": 0.8, "recall:dog": 0.1, "F1": 0.7}).keys() == {"recall:dog", "F1"}
     with pytest.raises(UsageError, match='no figure "hota"; choose from ap, '):

@@ -31,7 +31,9 @@ def test_folders_part_files_of_one_name():
     truth = ["a/1.jpg", "b/1.jpg", "a/2.jpg", "c/2.jpg", "a/3.jpg", "1.jpg"]
     sources = ["/d/b/1.jpg", "/d/a/1.jpg", "/d/b/2.jpg", "/d/e/3.jpg", "/d/1.jpg"]
 
-    assert paths.match(truth, sources) == {name: f"/d/{name}" for name in ("a/1.jpg", "b/1.jpg", "1.jpg")}
+    assert paths.match(truth, sources) == {
+        name: f"/d/{name}" for name in ("a/1.jpg", "b/1.jpg", "1.jpg")
+    }
     assert paths.match(["1.jpg"], sources, folder="/d/b") == {"1.jpg": "/d/b/1.jpg"}
 
 
@@ -67,7 +69,10 @@ def test_classes_match_by_name_and_the_others_are_named(tmp_path):
     found = scored(items, truth)
 
     assert found.classes == pytest.approx({"traffic_light": 1, "tvmonitor": 0})
-    assert (found.unmatched.labels.names, found.unmatched.truth_classes.names) == (["tv"], ["tvmonitor"])
+    assert (found.unmatched.labels.names, found.unmatched.truth_classes.names) == (
+        ["tv"],
+        ["tvmonitor"],
+    )
     assert scored(items, truth, label="traffic light").ap == pytest.approx(1)
 
 
@@ -87,11 +92,16 @@ def test_a_truth_that_was_drawn_on_the_stored_pixels_follows_the_photos_turn(tmp
     with Image.open(photo) as opened:
         upright = ImageOps.exif_transpose(opened)
     x, y, right, bottom = upright.getbbox()
-    box, mask = (x, y, right - x, bottom - y), masks.encode(np.array(upright) > 0, (0, 0), (100, 200))
+    box, mask = (
+        (x, y, right - x, bottom - y),
+        masks.encode(np.array(upright) > 0, (0, 0), (100, 200)),
+    )
     shape = {"segmentation": [[10, 20, 50, 20, 50, 70, 10, 70]]}
     truth = coco(tmp_path / "t.json", {"a.png": [("cat", LEFT, shape), ("dog", LEFT, shape)]})
 
-    found = scored([item(photo, ("cat", box, 0.9, mask), size=(100, 200))], truth, ("boxes", "masks"))
+    found = scored(
+        [item(photo, ("cat", box, 0.9, mask), size=(100, 200))], truth, ("boxes", "masks")
+    )
 
     assert (found.by_class[0].ap, found.by_class[0].masks.ap) == pytest.approx((1, 1))
     assert found.worst[0].misses[0].box == list(box)

@@ -26,10 +26,14 @@ LAYOUTS = {
     },
     "labelimg": {"a.jpg": "", "empty.jpg": "", "a.txt": DOG, "classes.txt": "cat\ndog\n"},
     "label studio": USUAL | {"classes.txt": "cat\ndog\n"},
-    "labels alone": {"data.yaml": f"val: images\n{NAMES}", "labels/a.txt": DOG, "labels/empty.txt": ""},
+    "labels alone": {
+        "data.yaml": f"val: images\n{NAMES}",
+        "labels/a.txt": DOG,
+        "labels/empty.txt": "",
+    },
     "an export": {
         "data.yaml": f"val: images\n{NAMES}",
-        "sources.csv": "labels,source,frame\nlabels/a-1.txt,/a.jpg,0\nlabels/e-2.txt,/empty.jpg,0\n",
+        "sources.csv": "labels,source,frame\nlabels/a-1.txt,/a.jpg,0\nlabels/e.txt,/empty.jpg,0\n",
         "labels/a-1.txt": DOG,
     },
 }
@@ -109,7 +113,9 @@ def test_roboflows_coco_with_a_file_for_each_split_and_a_namesake_category(tmp_p
         (lambda data: data["images"][1].update(file_name="a.jpg"), "the truth has it twice"),
         (lambda data: data["categories"][0].update(name="dog"), '"dog" is ambiguous'),
         (
-            lambda data: data["annotations"][0].update(segmentation={"size": [100, 200], "counts": "~"}),
+            lambda data: data["annotations"][0].update(
+                segmentation={"size": [100, 200], "counts": "~"}
+            ),
             "neither polygons nor run lengths",
         ),
     ],
@@ -125,7 +131,11 @@ def test_a_bad_coco_file_is_refused(tmp_path, spoil, problem):
 
 @pytest.mark.parametrize(
     "text",
-    ["1,3,10,20,40,50\r\n", "frame;id;x;y;w;h\n1;3;10,0;20;40;50\n", "1.0 3.0 1e1 20 40 50 1 -1 -1 -1"],
+    [
+        "1,3,10,20,40,50\r\n",
+        "frame;id;x;y;w;h\n1;3;10,0;20;40;50\n",
+        "1.0 3.0 1e1 20 40 50 1 -1 -1 -1",
+    ],
 )
 def test_mot_text_as_tools_write_it(tmp_path, text):
     assert scored(ITEMS[:1], write(tmp_path, {"gt.txt": text}) / "gt.txt").f1 == 1

@@ -11,7 +11,9 @@ from skerry.errors import UsageError
 
 def folded(name: str) -> str:
     """The same for "Traffic light", "traffic_light" and "traffic-light"."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return re.sub(
+        r"(?<=\w)[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).casefold()
+    ).strip()
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -113,7 +113,9 @@ def placements(pairing: Pairing, opener: Opener) -> list[tuple[Case, Placement]]
         elif same_shape(ours[::-1], theirs):
             sideways.append((case, ours, theirs))
         else:
-            raise _other_size(case, ours, theirs, "so it is of another image, or of a stretched copy")
+            raise _other_size(
+                case, ours, theirs, "so it is of another image, or of a stretched copy"
+            )
     turned = []
     upright = any(_fits(c, theirs[::-1]) and not _fits(c, theirs) for c, _, theirs in sideways)
     for case, ours, theirs in sideways:

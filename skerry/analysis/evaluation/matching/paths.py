@@ -29,7 +29,7 @@ def parts_of(name: str) -> Parts:
 
 
 def _loosely(parts: Parts) -> Parts:
-    """Without case or extension: the images may have been converted, or be known by their labels."""
+    """Without case or extension: the images may be converted, or known by their labels."""
     *folders, last = (part.casefold() for part in parts or ("",))
     return *folders, posixpath.splitext(last)[0]
 

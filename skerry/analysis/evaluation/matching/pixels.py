@@ -1,4 +1,4 @@
-"""Between an item's upright pixels and those of a truth that was drawn on a turned or scaled copy."""
+"""Between an item's upright pixels and those of a truth drawn on a turned or scaled copy."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -46,7 +46,10 @@ def _of_class(
         annotations = []
         for number, (image, thing) in enumerate(things, 1):
             entry: dict[str, Any] = {"id": number, "image_id": image, "category_id": 1}
-            entry |= {"bbox": list(map(float, thing.box)), "area": float(thing.box[2] * thing.box[3])}
+            entry |= {
+                "bbox": list(map(float, thing.box)),
+                "area": float(thing.box[2] * thing.box[3]),
+            }
             if masks:
                 entry["segmentation"] = mask = shapes.mask_of(thing, sizes[image])
                 entry["area"] = float(run_lengths.area(mask))
@@ -71,4 +74,6 @@ def _of_class(
         "ap_large": precision[..., 3],
         "ar": run.eval["recall"][:, 0, 0, 0],
     }
-    return Precisions(**{name: float(each.mean()) for name, each in curves.items() if each.min() >= 0})
+    return Precisions(
+        **{name: float(each.mean()) for name, each in curves.items() if each.min() >= 0}
+    )

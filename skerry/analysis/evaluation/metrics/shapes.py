@@ -59,7 +59,7 @@ def mask_of(thing: Thing, size: Size) -> Any:
 
 
 def overlaps(found: list[Thing], truth: list[Thing], size: Size | None) -> Any:
-    """IoU of boxes or, given the image's size, of masks. With a crowd, the share that lies in it."""
+    """IoU of boxes or, given the image's size, of masks. With a crowd, the share inside it."""
     if not (found and truth):
         return np.zeros((len(found), len(truth)))
     sides = (

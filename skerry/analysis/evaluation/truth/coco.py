@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AliasChoices,
@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from skerry._internal.validation import explain, quote
+from skerry.analysis.evaluation.files import Opener, opened
 from skerry.analysis.evaluation.items import NO_BOX, Box, Size, Thing
 from skerry.analysis.evaluation.matching.images import ImageTruth, TrueImage
 from skerry.analysis.evaluation.metrics import shapes
@@ -97,7 +98,9 @@ class Coco:
         self.images = self._by_id("images", data.images)
         self.categories = self._by_id("categories", data.categories)
         self.things: dict[int | str, list[Thing]] = {image: [] for image in self.images}
-        self.ids: dict[str, int | str] = {}  # Roboflow has a namesake above a class, with no objects.
+        self.ids: dict[
+            str, int | str
+        ] = {}  # Roboflow has a namesake above a class, with no objects.
         self.strays = 0
         for number, each in enumerate(data.annotations):
             if each.image_id not in self.images or each.category_id not in self.categories:
@@ -113,6 +116,11 @@ class Coco:
             self.things[each.image_id].append(thing)
         for category in self.categories.values():
             self.ids.setdefault(_name(category), category.id)
+
+    @classmethod
+    def read(cls, location: str, opener: Opener) -> Self:
+        with opened(location, opener) as (files, path):
+            return cls(files.text(path), path)
 
     def _by_id(self, what: str, entries: list[Any]) -> dict[int | str, Any]:
         """In the order of the ids, by which pycocotools ranks equal scores."""

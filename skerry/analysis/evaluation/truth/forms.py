@@ -26,7 +26,7 @@ def pair(findings: Findings, scoring: Scoring, opener: Opener) -> Pairing:
         return whole_images.of_folders(findings, scoring.renamed.values())
     is_relative = not (truth.startswith("/") or "://" in truth)
     if is_relative and current_policy():  # The service's own folder means nothing to its callers.
-        raise _unknown(truth, findings, "absolute path")
+        raise _unknown(truth, findings, "file (a service takes only absolute paths)")
     with opened(truth, opener) as (files, path):
         if not (files.is_file(path) or files.is_folder(path)):
             raise _unknown(truth, findings, "file")
@@ -104,4 +104,6 @@ def _joined(splits: list[ImageTruth]) -> ImageTruth:
             image.name, image.split = join(split.folder, image.name), split.folder
     classes = list(dict.fromkeys(name for split in splits for name in split.classes))
     notes = [note for split in splits for note in split.notes]
-    return ImageTruth([i for split in splits for i in split.images], classes, {"boxes"}, notes=notes)
+    return ImageTruth(
+        [i for split in splits for i in split.images], classes, {"boxes"}, notes=notes
+    )

@@ -57,7 +57,9 @@ def lines_in(text: str, path: str) -> Iterator[Line]:
         seen.add((frame, track, kind))
         box = min(x, x + width), min(y, y + height), abs(width), abs(height)
         score = numbers[6] if len(numbers) > 6 else None
-        yield Line(frame - 1, Thing(UNLABELLED, box, score, track=track if track >= 0 else None), kind)
+        yield Line(
+            frame - 1, Thing(UNLABELLED, box, score, track=track if track >= 0 else None), kind
+        )
 
 
 @dataclass
