@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skerry._internal.terminal import say
-from skerry._internal.validation import quote
 from skerry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -52,9 +51,7 @@ def minimums(given: list[str] | None) -> dict[str, float]:
         except ValueError:
             number = math.nan
         if not (name and -math.inf < number <= 1):
-            raise UsageError(
-                f"--min takes a figure and a fraction, as in ap=0.4; got {quote(entry)}"
-            )
+            raise UsageError(f"--min takes a figure and a fraction, as in ap=0.4; got {entry!r}")
         least[name] = max(number, least.get(name, number))
     return least
 
