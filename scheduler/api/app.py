@@ -15,6 +15,7 @@ from skerry.scheduler.api.downloads import ImpatientProtocol, Places
 from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.routes import (
+    clips,
     evaluations,
     events,
     exports,
@@ -75,6 +76,7 @@ def create_app(resources: Resources) -> FastAPI:
         exports.schedule_routes,
         results.plan_routes,
         totals.routes,
+        clips.routes,
         service.routes,
         tasks.routes,
         projects.routes,

@@ -13,15 +13,17 @@ from skerry._internal.validation import quote
 from skerry._internal.zip_streams import Member
 from skerry.errors import UnavailableError
 from skerry.scheduler.render.processes import Child
-from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect
+from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, PixelAspect, WithSound
+from skerry.scheduler.render.scenes import Scene, Scenes
 from skerry.schema.detections import Detection
 from skerry.schema.export_formats import LEFT_OUT
 from skerry.storage.export import spreadsheet
 from skerry.storage.export.selection import Row, Selection
 from skerry.storage.export.table import Index
-from skerry.storage.results import origins
+from skerry.storage.results import clips, origins
 from skerry.worker.interface.items import Reading, SourceImage, with_square_pixels
 from skerry.worker.interface.outputs import ImageOutput, image_output, size_of
+from skerry.worker.interface.places import placed, places_of
 
 AT_ONCE = 4  # Each holds a process, and one of the threads that the API's routes share.
 SECONDS = 600  # For one item. The first frame of a video costs a pass over the whole file.
@@ -38,6 +40,12 @@ class Annotator:
         self._masks = [name for name, role in selection.job.roles.items() if role == "mask"]
         self._origin: origins.Origin | None = None
         self._aspect: Fraction | None = None  # Of the pixels of that origin.
+        self._is_tracked = not {"tracks", "events"}.isdisjoint(selection.job.roles.values())
+        self._places = (
+            places_of(selection.database, selection.job.graph) if self._is_tracked else []
+        )
+        self._scenes: Scenes | None = None
+        self._drawn = "", 0  # The source and the frame of the last scene.
 
     def withholds(self, row: Row) -> str | None:
         """Why an item is not shown, though its source could be."""
@@ -55,13 +63,31 @@ class Annotator:
         outputs, output = row["outputs"] or {}, None
         found: list[Any] = self._selection.detections(row) if row["status"] == "ok" else [_FAILED]
         masks = [Mask(name, outputs[name]) for name in self._masks if outputs.get(name)]
+        scene = self._scene(row, found)
         if self._output is not None:
             name = self._output.name
             output = OutputImage(name, outputs[name], self._pixel_aspect(row))
             if not self._output.takes_overlays:
                 found, masks = [one for one in found if one["box"] is None], []
+                scene = scene and replace(scene, trails={}, places=())
         source = replace(self._source(row), side=max(canvas) if canvas else None)
-        return self._child.ask(Annotated(source, found, masks, canvas, output), row["source"])
+        request = Annotated(source, found, masks, canvas, output, scene)
+        return self._child.ask(request, row["source"])
+
+    def add_sound(self, first: Row, silent: Path, out: Path) -> None:
+        """Copy a video that starts with this row, with the sound of its source."""
+        self._child.ask(WithSound(self._source(first), silent, out, first["time"]), first["source"])
+
+    def _scene(self, row: Row, found: list[Detection]) -> Scene | None:
+        """The events are read apart, since a filter may pass over rows that have some."""
+        if not self._is_tracked or row["time"] is None or not row["width"]:
+            return None
+        selection, (source, frame) = self._selection, self._drawn
+        if self._scenes is None or source != row["source"] or frame >= row["frame"]:
+            events = clips.events(selection.database, selection.job.id, row["source"])
+            self._scenes = Scenes(self._places, events, selection.filter.label)
+        self._drawn = row["source"], row["frame"]
+        return self._scenes.at(row, found, placed(self._places, (row["width"], row["height"])))
 
     def _source(self, row: Row) -> SourceImage:
         selection, source = self._selection, row["source"]

@@ -1,4 +1,4 @@
-"""The `video` and `videos` exports: an MP4 of each video, with its results drawn on it.
+"""The `video` and `videos` exports: an MP4 of each video, with its sound and its results drawn in.
 
 So that browsers play it, it is H.264 in 4:2:0, of an even size, with the index first.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -17,7 +17,14 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from skerry._internal.zip_streams import Member
-from skerry.errors import ConflictError, SkerryError, UnavailableError, UsageError, cause
+from skerry.errors import (
+    ConflictError,
+    DiskFullError,
+    SkerryError,
+    UnavailableError,
+    UsageError,
+    cause,
+)
 from skerry.scheduler.exports.annotating import (
     Annotator,
     Contents,
@@ -47,11 +54,15 @@ def pieces(selection: Selection) -> Iterator[bytes]:
             f"format: an .mp4 holds one video, but there are several, such as {sources[0]}. "
             "Choose one with `source`, or export `videos` to a folder or a .zip"
         )
-    with tempfile.NamedTemporaryFile() as file:
+    with _drafts() as (silent, whole):
         with annotator_for(selection) as annotator:
-            for _ in _encode(annotator, _all_shown(annotator, selection), Path(file.name)):
+            drawn = _encode(annotator, _all_shown(annotator, selection), silent)
+            first = next(drawn)
+            for _ in chain([first], drawn):
                 yield b""
-        yield from iter(partial(file.read, 1 << 20), b"")
+            annotator.add_sound(first, silent, whole)
+        with whole.open("rb") as file:
+            yield from iter(partial(file.read, 1 << 20), b"")
 
 
 def members(selection: Selection) -> Iterator[Member]:
@@ -60,11 +71,30 @@ def members(selection: Selection) -> Iterator[Member]:
         raise UsageError(_NO_VIDEO)
     with annotator_for(selection) as annotator, listing_contents(selection) as contents:
         for source, rows in groupby(selection.rows(), _SOURCE):
-            with tempfile.NamedTemporaryFile() as file:
-                if first := _encode_what_reads(annotator, rows, Path(file.name), contents):
+            with _drafts() as (silent, whole):
+                if first := _encode_what_reads(annotator, rows, silent, contents):
                     contents.add(name := f"{stem_of(source)}.mp4", first)
-                    yield name, Path(file.name)
+                    yield name, _with_sound(annotator, first, silent, whole, contents)
         yield from contents.members()
+
+
+@contextmanager
+def _drafts() -> Iterator[tuple[Path, Path]]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "silent.mp4"), Path(folder, "whole.mp4")
+
+
+def _with_sound(
+    annotator: Annotator, first: Row, silent: Path, whole: Path, contents: Contents
+) -> Path:
+    try:
+        annotator.add_sound(first, silent, whole)
+    except (NoDecoderError, DiskFullError):
+        raise
+    except SkerryError as error:
+        contents.leave_out(first, f"its sound: {error}")
+        return silent
+    return whole
 
 
 def _encode_what_reads(

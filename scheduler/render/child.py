@@ -88,7 +88,7 @@ class Renderer:
             drawing.colored_mask(drawing.load_mask(mask, self._store), mask.name, image.size)
             for mask in request.masks
         )
-        drawing.annotate(image, request.detections, overlays, request.source.size)
+        drawing.annotate(image, request.detections, overlays, request.source.size, request.scene)
         if canvas is None:
             return _jpeg(np.asarray(image), 92)
         left, top = (canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2

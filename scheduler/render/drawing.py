@@ -1,4 +1,4 @@
-"""Draws detections and masks, in sizes that follow the image's.
+"""Draws detections, masks and scenes, in sizes that follow the image's.
 
 A mask of the whole image is binary, of class numbers, or of probabilities.
 """
@@ -6,7 +6,7 @@ A mask of the whole image is binary, of class numbers, or of probabilities.
 import io
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -18,6 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skerry._internal.validation import quote
 from skerry.errors import UsageError
 from skerry.scheduler.render.requests import Mask
+from skerry.scheduler.render.scenes import Scene
 from skerry.schema import masks, poses
 from skerry.schema.colors import Color, color_of, is_light
 from skerry.schema.detections import Detection
@@ -32,6 +33,8 @@ _LONGEST_LABEL = 48
 _LEAST_TEXT = 11
 OPACITY = 128
 _FAR = 2**17  # Pillow walks along all of a line, also outside the image.
+_PLACE_COLORS: list[Color] = [(255, 221, 0), (0, 229, 255), (255, 128, 223), (140, 255, 90)]
+_MOST_COUNTS = 12
 _MOST_CLASSES = 64  # In one image. Bytes with more values than this are shades.
 
 
@@ -40,6 +43,7 @@ def annotate(
     detections: list[Detection],
     overlays: Iterable[Any],
     source_size: tuple[int, int],
+    scene: Scene | None = None,
 ) -> None:
     """Boxes are in the pixels of an image of `source_size`, and overlays in the image's."""
     for overlay in map(Image.fromarray, overlays):
@@ -52,8 +56,10 @@ def annotate(
     for detection in detections:  # Before all boxes, so that no line is tinted.
         with suppress(ValueError):  # A plugin's run lengths may be none.
             _shade(image, detection, max(1, line // 2))
+    if scene:
+        _set_scene(image, scene, zoom, line)
     for detection in detections:
-        color, box = _color(detection["label"] or ""), None
+        color, box = _color(detection), None
         if detection["box"] is not None:
             if (box := _placed(detection["box"], source_size, image.size)) is None:
                 continue
@@ -75,6 +81,56 @@ def annotate(
             below[box] -= 1
             size = _fitted(text_size, box, 1 / 2, _LEAST_TEXT) if box else text_size
             _tag(draw, text, color, box, below[box], size, image.size)
+    if scene:
+        _show_counts(draw, scene, zoom, text_size, image.size)
+
+
+def _set_scene(image: Image.Image, scene: Scene, zoom: Any, line: int) -> None:
+    """Zones, lines with an arrow that points forward, and trails."""
+    draw = ImageDraw.Draw(image, "RGBA")
+    for place in scene.places:
+        color, points = _place_color(scene, place.name), _points(place.points, zoom)
+        is_lit = place.name in scene.lit
+        if len(points) > 2:
+            draw.polygon(points, (*color, 90 if is_lit else 40))
+            points += points[:2]
+        width = 2 * line if is_lit else line
+        draw.line(points, (0, 0, 0, 160), width + 2, "curve")
+        draw.line(points, color, width, "curve")
+        if len(points) == 2 and (length := math.dist(*points)):
+            along = np.subtract(points[1], points[0]) * 4 * line / length
+            middle = np.clip(points, 0, image.size).mean(axis=0)
+            tip = middle + 2 * np.array([-along[1], along[0]])
+            draw.polygon(
+                [tuple(at) for at in (middle - along, tip, middle + along)], color, "black"
+            )
+    for track, trail in scene.trails.items():
+        draw.line(_points(trail, zoom), color_of(track), line, "curve")
+
+
+def _show_counts(
+    draw: ImageDraw.ImageDraw, scene: Scene, zoom: Any, text_size: int, size: tuple[int, int]
+) -> None:
+    """Each name at its line or zone, and all counts in the image's corner."""
+    for place in scene.places:
+        left, top = np.clip(_points(place.points, zoom)[0], 0, size).tolist()
+        color, corner = _place_color(scene, place.name), (left, top, left, top)
+        _tag(draw, _cut(place.name), color, corner, 0, text_size, size)
+    for line, (name, counts) in enumerate(list(scene.counts.items())[:_MOST_COUNTS]):
+        corner = size[0], 0, size[0], 0
+        _tag(
+            draw,
+            f"{_cut(name)}: {counts}",
+            _place_color(scene, name),
+            corner,
+            line,
+            text_size,
+            size,
+        )
+
+
+def _place_color(scene: Scene, name: str) -> Color:
+    return _PLACE_COLORS[list(scene.counts).index(name) % len(_PLACE_COLORS)]
 
 
 def _fitted(usual: int, box: Box, share: float, least: int) -> int:
@@ -98,14 +154,14 @@ def _shade(image: Image.Image, detection: Detection, line: int) -> None:
     inner = cv2.erode(cover, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     alpha = cv2.addWeighted(cover, 1, inner, OPACITY / 255 - 1, 0)
     place = int(start[0]), int(start[1])
-    image.paste(_color(detection["label"] or ""), place, Image.fromarray(alpha))
+    image.paste(_color(detection), place, Image.fromarray(alpha))
 
 
 def _mark(draw: ImageDraw.ImageDraw, detection: Detection, zoom: Any, box: Box, line: int) -> None:
     """The key points that are seen, and a person's limbs between them."""
     if not (points := detection.get("keypoints")):
         return
-    color = _color(detection["label"] or "")
+    color = _color(detection)
     seen = {n: at for n, at in enumerate(_points(points, zoom)) if points[n][2] >= poses.SEEN}
     for one, other in poses.LIMBS if poses.is_person(detection["label"], len(points)) else ():
         if one in seen and other in seen:
@@ -115,12 +171,15 @@ def _mark(draw: ImageDraw.ImageDraw, detection: Detection, zoom: Any, box: Box, 
         draw.ellipse((x - radius, y - radius, x + radius, y + radius), "white", color, line // 2)
 
 
-def _points(points: list[list[float]], zoom: Any) -> list[tuple[float, float]]:
+def _points(points: Sequence[Sequence[float]], zoom: Any) -> list[tuple[float, float]]:
     return [(x, y) for x, y in (np.array(points)[:, :2] * zoom).clip(-_FAR, _FAR).tolist()]
 
 
-def _color(label: str) -> Color:
-    """Rows have a class's number as text."""
+def _color(detection: Detection) -> Color:
+    """That of its track, or else of its class. Rows have a class's number as text."""
+    if track := detection.get("track"):
+        return color_of(track)
+    label = detection["label"] or ""
     return color_of(
         int(label) if label.isascii() and label.isdigit() and len(label) < 10 else label
     )
@@ -140,10 +199,15 @@ def _placed(box: list[Any], source: tuple[int, int], size: tuple[int, int]) -> B
     return left, top, max(left, right), max(top, bottom)
 
 
+def _cut(text: str) -> str:
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 3]}..."
+
+
 def _caption(detection: Detection) -> str:
-    label = "".join(c if c.isprintable() else " " for c in detection["label"] or "")
-    if len(label) > _LONGEST_LABEL:
-        label = f"{label[: _LONGEST_LABEL - 3]}..."
+    label = _cut(detection["label"] or "")
+    if track := detection.get("track"):  # A score would flicker, and hide the neighbours' numbers.
+        return f"{label} #{track}".strip()
     score = "" if detection["score"] is None else f"{detection['score']:.2f}"
     return f"{label} {score}".strip()
 

@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import replace
+from fractions import Fraction
 from time import monotonic
 
 from skerry._internal.validation import quote, suggest
@@ -11,12 +12,13 @@ from skerry.access.policy import AccessPolicy, confined
 from skerry.access.projects import current_project
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.render.processes import DecoderLostError, Pool
-from skerry.scheduler.render.requests import Mask, Request
+from skerry.scheduler.render.requests import Annotated, Mask, OutputImage, Request
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import origins
 from skerry.worker.interface.inputs import local_fingerprint
 from skerry.worker.interface.items import Reading, SourceImage
+from skerry.worker.interface.outputs import size_of
 
 PROCESSES = 3
 SECONDS = 60  # The first frame of a video costs a pass over the whole file.
@@ -35,16 +37,32 @@ class Gallery:
         self._shunned: dict[Hashable, tuple[float, str]] = {}
 
     def picture(
-        self, job_id: str, source: str, frame: int, side: int | None, policy: AccessPolicy | None
+        self,
+        job_id: str,
+        source: str,
+        frame: int,
+        side: int | None,
+        policy: AccessPolicy | None,
+        output: str | None = None,
     ) -> bytes:
-        job_id = jobs.get(self._database, job_id).id
+        """The source's image or, in its place, an output with the role `picture`."""
+        job = jobs.get(self._database, job_id)
+        job_id = job.id
         row = origins.item(self._database, job_id, source, frame)
         origin = origins.of_source(self._database, job_id, source)
         reading = Reading.of(self._database, job_id, policy)
         request = replace(SourceImage.of(origin, reading, frame, row.width, row.height), side=side)
         with confined(reading.policy):
             file = current_project(), origin.address, local_fingerprint(origin.address)
-        return self._made(request, (job_id, file, frame, side), file, source)
+        key = job_id, file, frame, side, output
+        if output is None:
+            return self._made(request, key, file, source)
+        if job.roles.get(output) != "picture":
+            raise UsageError(f"output: {quote(output)} does not have the role picture")
+        if not size_of(value := (row.outputs or {}).get(output)):
+            raise NotFoundError(f"output: the row has no image {quote(output)}")
+        shown = Annotated(request, [], [], output=OutputImage(output, value, Fraction(1)))
+        return self._made(shown, key, (file, output), source)
 
     def mask(self, job_id: str, source: str, frame: int, output: str, side: int | None) -> bytes:
         job = jobs.get(self._database, job_id)

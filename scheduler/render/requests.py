@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from skerry.scheduler.render.scenes import Scene
 from skerry.schema.detections import Detection
 from skerry.worker.interface.items import NewVersion, SourceImage
 
@@ -43,6 +44,7 @@ class Annotated:
     masks: list[Mask]
     canvas: tuple[int, int] | None = None
     output: OutputImage | None = None
+    scene: Scene | None = None
 
 
 @dataclass(frozen=True)

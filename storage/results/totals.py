@@ -77,7 +77,8 @@ def _splits(database: Database, counted: Sequence[Job], query: TotalsQuery) -> l
     """Refuses a column that no source has, be it to split by or to filter by."""
     own = {"source", "day"} if any(job.day for job in counted) else {"source"}
     asked = [name.strip() for name in query.by]
-    wanted = {name for name in asked if name not in own} | set(query.wanted_columns)
+    wanted = {name.removeprefix("columns.") for name in asked if name not in own}
+    wanted |= query.wanted_columns.keys()
     known = _columns(database, counted, wanted)
     is_sure = any(job.listed and job.counts.sources for job in counted)
 

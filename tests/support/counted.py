@@ -1,9 +1,12 @@
 """Jobs with tracks and events that are written out by the test, with no graph behind them."""
 
+import skerry
+from skerry import ops
 from skerry.schema.job import JobSpec
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import commits, planning
 from tests.support import queue
+from tests.support.shown import job_with
 
 BOXES = {"boxes": "boxes", "labels": "labels", "scores": "scores"}
 TRACKS = BOXES | {"tracks": "tracks"}
@@ -35,3 +38,23 @@ def stored_job(database, videos, roles=EVENTS, columns=None, **spec):
         ]
         commits.commit(database, lease, commits.Outcome(rows, queue.PROVENANCE, len(rows), 0.01))
     return jobs.get(database, job.id)
+
+
+def counting_graph():
+    """It is stored with a job for its line and its zone, and never run."""
+    boxes, tracks = skerry.Array("boxes", of="rect"), skerry.Array("tracks", of="int")
+    gate = ops.line_events(boxes, tracks, name="gate", line=((0.5, 1), (0.5, 0)))
+    door = ops.zone_events(boxes, tracks, name="door", zone=((20, 190), (120, 190), (70, 230)))
+    return skerry.Graph([boxes, tracks], {"gate": gate, "door": door})
+
+
+def walk(database, path, frames=30, **job):
+    """At 320 x 240 and 25 frames a second, track 7 walks right and crosses at frame 15."""
+    rows = []
+    for n in range(frames):
+        happened = {15: [event("gate", "forward", 7)], 20: [event("door", "enter", 8, "dog")]}
+        found = ("person", 0.9, 7), *([("dog", 0.8, 8)] if n == 21 else [])
+        time, outputs = frame(n / 25, *found, events=happened.get(n, ()))
+        outputs["boxes"][0] = [8 * n + 30, 100, 20, 40]
+        rows.append(queue.NewResult(path, n, time, 320, 240, outputs=outputs))
+    return job_with(database, rows, roles=EVENTS, graph=counting_graph(), **job)

@@ -20,6 +20,9 @@ THREADS = 16
 Source = Annotated[str, Query(description="The `source` of one of the job's rows.")]
 Frame = Annotated[int, Query(ge=-1, lt=2**31, description="That row's `frame`.")]
 Output = Annotated[str, Query(description="The name of an output that is a mask.")]
+InPlace = Annotated[
+    str | None, Query(description="An output with the role `picture`, in place of the source.")
+]
 Size = Annotated[
     int | None, Query(ge=1, le=65500, description="The most pixels on the longer side.")
 ]
@@ -70,10 +73,11 @@ def routes(resources: Resources) -> APIRouter:
         source: Source,
         frame: Frame = 0,
         size: Size = None,
+        output: InPlace = None,
     ) -> Response:
         """A row's image, upright and with nothing drawn on it, if its file has not changed."""
         policy = caller.limited(resources.policy)
-        make = partial(gallery.picture, job_id, source, frame, size, policy)
+        make = partial(gallery.picture, job_id, source, frame, size, policy, output)
         return await answer(request, source, "image/jpeg", make)
 
     @router.get(
