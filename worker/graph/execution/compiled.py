@@ -1,11 +1,13 @@
 """The compiled graph: checks its inputs, and keeps a plan for each recent input shape."""
 
+import math
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import starmap
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,7 @@ MAX_SHAPES = 100_000  # Of images that are known to suit a shared plan.
 STEADY_RUNS = 4
 LARGE_PIXELS = 2**21
 _UNSTAMPED = Stamp()
+_USUAL_FPS = 25
 
 
 class CompiledGraph:
@@ -106,6 +109,7 @@ class CompiledGraph:
         values: Mapping[str, Any] | None = None,
         *,
         live: bool | None = None,
+        fps: float | None = None,
     ) -> Generator[dict[str, Any], None, None]:
         """Run the graph on a sequence of frames, with its islands working on several at once.
 
@@ -118,12 +122,15 @@ class CompiledGraph:
             live: Whether a desynchronized branch drops the frames that it has no time for. Its
                 outputs are then None until it has news. By default a stream is live unless its
                 frames can wait, as those of a list or of `read_media` can.
+            fps: The rate of frames that bring no time of their own, as plain arrays do not. By
+                default their time is the clock's, but a graph with state takes 25 a second, so that
+                its results do not depend on the machine's speed.
 
         Returns:
             A generator of each frame's outputs by name, in order. Closing it stops the threads.
 
         Raises:
-            GraphError: `frames` or `values` do not fit the graph. Any error of a frame, as of a
+            GraphError: `frames`, `values` or `fps` do not fit. Any error of a frame, as of a
                 call, is raised in that frame's place and ends the stream.
 
         Example:
@@ -134,11 +141,15 @@ class CompiledGraph:
         if not isinstance(values, Mapping):
             raise GraphError(f"values must be a dict of inputs by name, got {sketch(values)}")
         _check_source(frames, [k for name, k in self._declared.items() if name not in values])
+        if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) < math.inf):
+            raise GraphError(f"fps must be a number above 0, got {sketch(fps)}")
         if live is None and isinstance(frames, Sized):
             live = False
-        return Stream(self._packets(frames, values), live).results()
+        return Stream(self._packets(frames, values, fps), live).results()
 
-    def _packets(self, frames: Iterable[Any], values: Mapping[str, Any]) -> Iterator[Packet]:
+    def _packets(
+        self, frames: Iterable[Any], values: Mapping[str, Any], fps: float | None
+    ) -> Iterator[Packet]:
         streamed = [name for name in self._declared if name not in values]
         started = None
         for number, frame in enumerate(frames):
@@ -161,6 +172,8 @@ class CompiledGraph:
             # A camera may refill its buffer while this frame is still in the pipeline.
             data |= {name: map_arrays(np.ndarray.copy, data[name]) for name in streamed}
             executable = self._executable(data, own_plan=True)
+            if not stored and (fps or executable.stateful):
+                stamp = Stamp(number, number / float(fps or _USUAL_FPS))
             if executable.stateful:
                 stamp = stamp._replace(size=_size_of(self, data))
             yield Packet(executable.admit(data, stamp), stored)
