@@ -59,8 +59,9 @@ Out = Annotated[
 Format = Annotated[
     str | None,
     Option(
-        help="For --out, where its name does not tell: coco (.json), yolo, images, videos, media "
-        "or media-with-metadata (a folder or .zip), jsonl, csv, parquet or video."
+        help="For --out, where its name does not tell: coco (.json), mot (.txt), yolo, mot-files, "
+        "images, videos, media or media-with-metadata (a folder or .zip), jsonl, csv, parquet or "
+        "video."
     ),
 ]
 FromJob = Annotated[

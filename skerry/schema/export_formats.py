@@ -44,10 +44,11 @@ class Format:
     suffixes: tuple[str, ...]
     title: str | None = None  # In the page's menu, which leaves out a format that has none.
     use: str = ""  # A few words beside the title.
-    requires: Literal["boxes", "video", "picture"] | None = None  # What the job must have.
+    requires: Literal["boxes", "tracks", "video", "picture"] | None = None  # Of the job.
     library: str | None = None  # A module that comes with the extra of this format's name.
     media_suffix: str | None = None  # Of its members, or * for any, if they could be inputs.
     must_be_whole: bool = False  # Whether it is an error that some items are left out.
+    several: str | None = None  # If it holds one source, the format with a file for each.
 
     @property
     def zipped(self) -> bool:
@@ -72,6 +73,11 @@ class Format:
             raise UsageError(
                 f"format: {self.name} holds boxes, and no output of this job has the role boxes. "
                 "Name one in the job file, as in `roles: {NAME: boxes}`"
+            )
+        if self.requires == "tracks" and not {"boxes", "tracks"} <= set(roles.values()):
+            raise UsageError(
+                f"format: {self.name} holds tracked boxes, and this job has none. Run the task "
+                "track, or make the boxes and the result of ops.track outputs of the graph"
             )
         if self.requires == "picture" and "picture" not in roles.values():
             raise UsageError(
@@ -117,9 +123,27 @@ FORMATS: dict[str, Format] = {
             requires="boxes",
         ),
         Format("yolo", "storage.export.yolo", *_ZIP, "YOLO", "Boxes as text files", "boxes"),
+        Format(
+            "mot",
+            "storage.export.mot",
+            "text/plain",
+            (".txt",),
+            "MOT",
+            "Tracks as text",
+            "tracks",
+            several="mot-files",
+        ),
+        Format("mot-files", "storage.export.mot", *_ZIP, requires="tracks"),
         Format("images", "scheduler.exports.images", *_ZIP, "Images", _DRAWN, media_suffix=".jpg"),
         Format(
-            "video", "scheduler.exports.videos", "video/mp4", (".mp4",), "Video", _DRAWN, "video"
+            "video",
+            "scheduler.exports.videos",
+            "video/mp4",
+            (".mp4",),
+            "Video",
+            _DRAWN,
+            "video",
+            several="videos",
         ),
         Format("videos", "scheduler.exports.videos", *_ZIP, media_suffix=".mp4"),
         Format("media", "scheduler.exports.media", *_ZIP, "Media", "The new files", **_MEDIA),
@@ -151,7 +175,7 @@ class Destination:
         So many files are one archive in a bucket, which has no other way to replace them at once.
         """
         format = partition_format(to, name)
-        if not _names_a_file(to) and (is_remote(to) or not format.zipped):
+        if not _names_a_file(to, name) and (is_remote(to) or not format.zipped):
             to = f"{to}/{PARTITION_STEM}{format.suffixes[0]}"
         return cls(cls.parse(to), format, is_partition=True)
 
@@ -307,16 +331,23 @@ def _suffix(location: Path | str) -> str:
     return Path(location).suffix.lower()
 
 
-def _names_a_file(to: str) -> bool:
+def _fitting(suffix: str, name: str | None) -> list[Format]:
+    """Any text may end in .txt, so that says nothing unless its format is the one that is named."""
+    formats = [format for format in FORMATS.values() if suffix in format.suffixes]
+    return [format for format in formats if suffix != ".txt" or format.name == name]
+
+
+def _names_a_file(to: str, name: str | None) -> bool:
     is_bucket = is_remote(to) and to.count("/") == 2
-    return not is_bucket and any(_suffix(to) in format.suffixes for format in FORMATS.values())
+    return not is_bucket and bool(_fitting(_suffix(to), name))
 
 
 def partition_format(to: str, name: str | None) -> Format:
     """That of a job's `export`, whose `to` is a folder unless it ends as a format's files do."""
-    if _names_a_file(to):
+    if _names_a_file(to, name):
         return _format_for(to, name)
-    return FORMATS["videos" if name == "video" else name or "jsonl"]
+    format = FORMATS[name or "jsonl"]
+    return FORMATS[format.several or format.name]
 
 
 def _is_stream(path: Path | str) -> bool:
@@ -329,9 +360,9 @@ def _is_stream(path: Path | str) -> bool:
 def _format_for(path: Path | str, name: str | None) -> Format:
     suffix = _suffix(path)
     path = redacted(path) if isinstance(path, str) else path
-    fitting = [format for format in FORMATS.values() if suffix in format.suffixes]
-    if name == "video" and suffix in ("", ".zip") and not _is_stream(path):
-        name = "videos"
+    fitting = _fitting(suffix, name)
+    if name in FORMATS and suffix in ("", ".zip") and not _is_stream(path):
+        name = FORMATS[name].several or name
     if name is not None:
         if name not in FORMATS:
             raise UsageError(f"format: there is none named {quote(name)}{suggest(name, FORMATS)}")
@@ -341,7 +372,8 @@ def _format_for(path: Path | str, name: str | None) -> Format:
         return FORMATS[name]
     if not suffix and _is_stream(path):
         return FORMATS["jsonl"]
-    telling = [f.suffixes[0] for f in FORMATS.values() if f.suffixes[0] not in (".json", ".zip")]
+    vague = (".json", ".txt", ".zip")
+    telling = [f.suffixes[0] for f in FORMATS.values() if f.suffixes[0] not in vague]
     endings = f"{', '.join(telling[:-1])} or {telling[-1]}"
     if suffix == ".json":  # Many who ask for it want the rows, and not COCO.
         problem = "say --format coco, or end the name in .jsonl for the rows"

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from skerry.schema.detections import extra_keys
+from skerry.schema.events import has_events
+from skerry.storage.export.selection import Row
 from skerry.storage.export.table import OWN, Table
 
 _ITEM = ("source", "frame", "time")
@@ -14,7 +16,10 @@ _OUTCOME = {"width": "image_width", "height": "image_height", "status": "status"
 
 @dataclass(frozen=True)
 class DetectionTable:
-    """An item that failed, or on which nothing was found, keeps one row with empty cells."""
+    """An item that failed, or on which nothing was found, keeps one row with empty cells.
+
+    Events stand beside their track's box. Those of a track that has none there get a row.
+    """
 
     items: Table
     box: tuple[str, ...]
@@ -27,7 +32,9 @@ class DetectionTable:
         if "boxes" not in roles.values():
             return cls(items, (), [])
         others = [name for name in items.outputs if name not in roles]
-        return cls(replace(items, outputs=others), _BOX, extra_keys(roles))
+        return cls(
+            replace(items, outputs=others), _BOX, extra_keys(roles) + ["events"] * has_events(roles)
+        )
 
     def headings(self) -> list[str]:
         own = [*_ITEM, "label", "score", *self.box, *self.extras, *_OUTCOME.values()]
@@ -41,7 +48,9 @@ class DetectionTable:
 
     def records(self) -> Iterator[list[Any]]:
         keeps, no_box = self.items.selection.filter.keeps, [None] * len(self.box)
-        for cells in self.items.records():
+        rows = map(_with_events, self.items.selection.rows())
+        items = replace(self.items, selection=replace(self.items.selection, snapshot=rows))
+        for cells in items.records():
             item = dict(zip(OWN, cells, strict=False))
             nothing: dict[str, Any] = {}
             for found in list(filter(keeps, item["detections"])) or [nothing]:
@@ -54,3 +63,19 @@ class DetectionTable:
                     *map(item.get, _OUTCOME),
                     *cells[len(OWN) :],
                 ]
+
+
+def _with_events(row: Row) -> Row:
+    """A track's events are one text, such as "gate forward; door leave 2.5 s"."""
+    if not row.get("events"):
+        return row
+    listed = [dict(one) for one in row["detections"]]
+    by_track = {one.get("track"): one for one in listed}
+    for event in row["events"]:
+        if (track := event["track"]) not in by_track:
+            by_track[track] = {"label": event["label"], "score": None, "track": track}
+            listed.append(by_track[track])
+        dwell = "" if event["dwell"] is None else f" {event['dwell']} s"
+        said = by_track[track].get("events"), f"{event['name']} {event['kind']}{dwell}"
+        by_track[track]["events"] = "; ".join(filter(None, said))
+    return row | {"detections": listed}

@@ -64,7 +64,13 @@ def _tables() -> bytes:
     """The module that gives the page its colours, each with that of text on it, and its exports."""
     palette = {f"#{bytes(c).hex()}": "#000" if is_light(c) else "#fff" for c in PALETTE[:_COLORS]}
     menu = [
-        {"format": each.name, "name": each.title, "use": each.use, "only": each.requires}
+        {
+            "format": each.name,
+            "name": each.title,
+            "use": each.use,
+            "only": each.requires,
+            "several": each.several,
+        }
         for each in FORMATS.values()
         if each.title
     ]

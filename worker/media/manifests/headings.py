@@ -68,6 +68,7 @@ def of_the_item(columns: dict[str, Any]) -> dict[str, Any]:
     if not _is_of_detections(columns):
         return columns
     own = {"label", "score", "x", "y", "width", "height", *(each.key for each in EXTRAS.values())}
+    own |= {"events"} if "track" in columns else set()
     return {name: cell for name, cell in columns.items() if name not in own}
 
 
