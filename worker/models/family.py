@@ -77,10 +77,12 @@ class Family(ABC):
         title: The family's name in messages and lists.
         rank: Families are asked in this order. One that reads a file's own metadata comes before
             those that go by the config files beside it, and one that guesses from shapes after.
+        threshold: The least score that a detector keeps unasked: that of its own library.
     """
 
     title: ClassVar[str]
     rank: ClassVar[int] = 0
+    threshold: ClassVar[float] = 0.5
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository

@@ -81,11 +81,21 @@ def _build(image: Any, models: Models, options: DetectOptions, within: Any) -> d
     return find_objects(image, model, model.serving("detect", "segment"), options, within)
 
 
+def class_names(model: Model, options: DetectOptions) -> tuple[str, ...]:
+    return model.labels(options.labels or (options.only if model.family.takes_words else None))
+
+
 def find_objects(
-    image: Any, model: Model, task: str, options: DetectOptions, within: Any
+    image: Any,
+    model: Model,
+    task: str,
+    options: DetectOptions,
+    within: Any,
+    *,
+    numbered: bool = False,
 ) -> dict[str, Any]:
-    """The outputs of `detect`, for the tasks that go on from them."""
-    labels = model.labels(options.labels or (options.only if model.family.takes_words else None))
+    """The outputs of `detect`, for the tasks that go on from them. Labels may stay `numbered`."""
+    labels = class_names(model, options)
     only = options.only and sorted(
         {n for name in options.only for n in _classes(name, labels, model)}
     )
@@ -97,7 +107,7 @@ def find_objects(
             kept = filter_boxes(*(found[name] for name in names), only=tuple(only))
             found = dict(zip(names, kept, strict=True))
         classes = found.pop("classes")
-        return found | {"labels": named(classes, labels)}
+        return found | {"labels": classes if numbered else named(classes, labels)}
 
     return in_regions(image, find, within=within, tile=options.tile)
 

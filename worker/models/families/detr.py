@@ -21,7 +21,6 @@ from skerry.worker.models.repository import Repository
 _OUTPUTS = ("logits", "pred_boxes")
 _WITH_MASKS = (*_OUTPUTS, "pred_masks")
 _SEGMENTER = "RfDetrForInstanceSegmentation"
-_THRESHOLD = 0.5  # That of transformers' pipeline.
 
 
 class RtDetr(Family):
@@ -54,7 +53,7 @@ class RtDetr(Family):
         pixels, placement = self._preparation.fit(image)
         logits, boxes = infer(tags["model"], pixels, outputs=_OUTPUTS)
         scores, how = self._scores(logits)
-        return found_by_queries(placement, boxes, scores, request, _THRESHOLD, **how)
+        return found_by_queries(placement, boxes, scores, request, self.threshold, **how)
 
     def wrappers(self) -> Mapping[str, Wrapper]:
         inputs = {"pixel_values": self._preparation.input}
@@ -83,7 +82,7 @@ class RfDetr(RtDetr):
             return super().build(image, tags, request)
         pixels, placement = self._preparation.fit(image)
         logits, boxes, masks = infer(tags["model"], pixels, outputs=_WITH_MASKS)
-        threshold = request.options.get("threshold", _THRESHOLD)
+        threshold = request.options.get("threshold", self.threshold)
         found = decode_query_masks(placement, boxes, sigmoid(logits), masks, threshold=threshold)
         return dict(zip(("boxes", "scores", "classes", "masks"), found, strict=True))
 

@@ -18,6 +18,7 @@ _OUTPUTS = ("logits", "pred_boxes")
 
 class OwlVit(Family):
     title = "OWL-ViT"
+    threshold = 0.1
 
     @classmethod
     def claims(cls, repository: Repository) -> bool:
@@ -50,7 +51,7 @@ class OwlVit(Family):
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
         pixels, placement = self._preparation.fit(image)
         logits, boxes = infer(tags["model"], pixels, outputs=_OUTPUTS)
-        return found_by_queries(placement, boxes, sigmoid(logits), request, 0.1)
+        return found_by_queries(placement, boxes, sigmoid(logits), request, self.threshold)
 
     def wrappers(self) -> Mapping[str, Wrapper]:
         width = self.repository.config.get("projection_dim", 512)

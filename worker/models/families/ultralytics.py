@@ -40,6 +40,7 @@ _TASKS = {
 class Ultralytics(Family):
     title = "Ultralytics"
     rank = -10
+    threshold = 0.25
 
     @classmethod
     def claims(cls, repository: Repository) -> bool:
@@ -112,7 +113,7 @@ class Ultralytics(Family):
         task, tag = self.said["task"], tags["model"]
         if task == "classify":
             return {"probabilities": self._classify(image, tag)}
-        threshold = request.options.get("threshold", 0.25)
+        threshold = request.options.get("threshold", self.threshold)
         if re.search("rt-?detr", f"{self.said.get('head')} {self.said.get('description')}", re.I):
             found: tuple[Any, ...] = self._queries(image, tag, threshold)
             return dict(zip(("boxes", "scores", "classes"), found, strict=True))

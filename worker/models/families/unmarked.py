@@ -126,7 +126,9 @@ class UnmarkedSsd(_Unmarked):
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
         fitted, placement = stretch(image, size=_size(self.image, 300))
         output = infer(tags["model"], fitted)
-        found = decode_ssd(placement, output, threshold=request.options.get("threshold", 0.5))
+        found = decode_ssd(
+            placement, output, threshold=request.options.get("threshold", self.threshold)
+        )
         return dict(zip(("boxes", "scores", "classes"), found, strict=True))
 
 

@@ -16,6 +16,7 @@ _OUTPUTS = tuple(f"{kind}_{n}" for kind in ("cls", "obj", "bbox", "kps") for n i
 
 class YuNet(Family):
     title = "YuNet"
+    threshold = 0.7
     rank = -5
 
     @classmethod
@@ -43,5 +44,6 @@ class YuNet(Family):
         sheet, layout, windows = pyramid(image, size=(width or _SIZE[0], height or _SIZE[1]))
         outputs = infer_list(tags["model"], sheet, windows, outputs=_OUTPUTS)
         given = {key: request.options[key] for key in {"threshold", "overlap"} & {*request.options}}
+        given.setdefault("threshold", self.threshold)
         found = decode_faces(layout, *outputs, **given)
         return dict(zip(("boxes", "scores", "classes", "keypoints"), found, strict=True))

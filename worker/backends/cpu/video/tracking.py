@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from skerry.schema.events import Event
 from skerry.schema.places import PATIENCE, Anchor, Point
 from skerry.worker.backends.cpu.rects import Rect
 from skerry.worker.backends.cpu.tracking.counting import in_step
@@ -35,3 +36,8 @@ class ZoneEvents(ZoneCounter):
         self, *, name: str, zone: Sequence[Point], anchor: Anchor, patience: float
     ) -> None:
         super().__init__(name, zone, anchor, ops.frames_held(patience).seconds, patience)
+
+
+@kernel(ops.join_events)
+def join_events(*events: list[Event]) -> list[Event]:
+    return [event for each in events for event in each]

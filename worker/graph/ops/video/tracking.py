@@ -121,3 +121,9 @@ def zone_events(
     """
     _in_step(boxes, tracks, labels)
     return Array(of="event")
+
+
+@op("join_events", roles="events")
+def join_events(*events: Events) -> Events:
+    """The events of several lines and zones as one array, in their order."""
+    return Array(of="event")
