@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.networks.text import *
     from skerry.worker.graph.ops.networks.ultralytics import *
     from skerry.worker.graph.ops.video.frames import *
+    from skerry.worker.graph.ops.video.motion import *
     from skerry.worker.graph.ops.video.streaming import *
     from skerry.worker.graph.ops.video.tracking import *
 else:

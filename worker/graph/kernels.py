@@ -151,7 +151,7 @@ def kernel(
                 KERNEL_MODULES.add((caller, CPU, declared.id))
             return function
         require(
-            not isinstance(function, type),
+            not (isinstance(function, type) and "__call__" in dir(function)),
             f"the kernel of op {quote(declared.id)} is a class. To keep state from frame to frame, "
             "declare the op with stateful=True",
         )

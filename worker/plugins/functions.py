@@ -31,7 +31,7 @@ Roles = Role | Sequence[Role | None]
 def function(target: Callable[..., Any], /) -> Callable[..., Any]: ...
 @overload
 def function(
-    *, roles: Roles = (), geometry: Geometry = "unknown"
+    *, roles: Roles = (), geometry: Geometry = "unknown", stateful: bool = False
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
 def function(
     target: Callable[..., Any] | None = None,
@@ -39,6 +39,7 @@ def function(
     *,
     roles: Roles = (),
     geometry: Geometry = "unknown",
+    stateful: bool = False,
 ) -> Callable[..., Any]:
     """Make a function or a class of your own into a step of a graph.
 
@@ -48,18 +49,22 @@ def function(
     or a tuple of several results. With `| None`, a value may be null.
 
     A class's `__init__` takes fixed parameters and runs once in each process. Its `__call__` runs
-    on each item, and never in two threads at once.
+    on each item, and never in two threads at once. A job gives it items in no particular order,
+    so a class that remembers earlier frames must be `stateful`.
 
     Args:
         target: The function or class.
         roles: What each result is to queries, pictures and exports, as for `skerry.op`.
         geometry: Where things lie in the images that it returns, as for `skerry.op`.
+        stateful: Each source gets an instance of the class, which is called on its frames in
+            order. If `__call__` has a keyword `stamp`, that is given the frame's `skerry.Stamp`.
 
     Returns:
         What to call in its place or, without `target`, the decorator.
 
     Raises:
-        GraphError: It is no function and no class with `__call__`, or `roles` do not fit it.
+        GraphError: It is no function and no class with `__call__`, `roles` do not fit it, or a
+            plain function is to be `stateful`.
 
     Example:
         >>> @skerry.function
@@ -67,11 +72,12 @@ def function(
         ...     return cv2.Laplacian(image, cv2.CV_64F).var()
     """
     if target is None:
-        return functools.partial(function, roles=roles, geometry=geometry)
+        return functools.partial(function, roles=roles, geometry=geometry, stateful=stateful)
     if not inspect.isfunction(inspect.unwrap(target)) and not isinstance(target, type):
         raise GraphError(f"skerry.function takes a function or a class, got {sketch(target)}")
     try:
-        return Function(target, (roles,) if isinstance(roles, str) else tuple(roles), geometry)
+        each_role = (roles,) if isinstance(roles, str) else tuple(roles)
+        return Function(target, each_role, geometry, stateful)
     except GraphError as error:
         raise GraphError(f"function {quote(target.__name__)}: {error}") from None
 
@@ -81,15 +87,24 @@ class Function:
 
     __name__: str
     __qualname__: str
+    _stateful = _wants_stamp = False
 
-    def __init__(self, target: Any, roles: tuple[Role | None, ...], geometry: Geometry) -> None:
+    def __init__(
+        self, target: Any, roles: tuple[Role | None, ...], geometry: Geometry, stateful: bool
+    ) -> None:
         functools.update_wrapper(self, target, ("__module__", "__name__", "__qualname__"), ())
         self.__doc__, self._target = target.__doc__, target
         self._roles, self._geometry, self._id = roles, geometry, _id_of(target)
         is_class = isinstance(target, type)
         if is_class and "__call__" not in dir(target):
             raise GraphError("a class needs a __call__ method, which runs on each item")
+        if stateful and not is_class:
+            raise GraphError("only a class can be stateful. Keep the state in its instance")
         arguments, hints = _arguments(target.__call__ if is_class else target, is_class)
+        if stateful:
+            stamps = [a for a in arguments if a.name == "stamp" and a.kind is a.KEYWORD_ONLY]
+            arguments = [a for a in arguments if a not in stamps]
+            self._stateful, self._wants_stamp = True, bool(stamps)
         ports = [a for a in arguments if a.kind is not a.KEYWORD_ONLY]
         self._inputs = [read_input(a, hints.get(a.name, Any)) for a in ports]
         self._defaults = [None if a.default is a.empty else a.default for a in ports]
@@ -113,7 +128,9 @@ class Function:
         self._instances: dict[str, tuple[Any, threading.Lock]] = {}
         self._loading = threading.Lock()
         declare(self._op)
-        add_users_kernel((CPU, self._id, 1), Kernel(self._run, False), self.__module__)
+        run = self._start if self._stateful else functools.partial(self._run, self._compute)
+        entry = Kernel(run, False, wants_stamp=self._wants_stamp)
+        add_users_kernel((CPU, self._id, 1), entry, self.__module__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if any(map(_has_placeholder, (*args, *kwargs.values()))):
@@ -136,9 +153,25 @@ class Function:
             raise GraphError(f"{self.__name__}: {error}") from None
         return results if self._several else results[0]
 
-    def _run(self, /, *inputs: Any, **params: Any) -> Any:
+    def _start(self, /, **params: Any) -> Callable[..., Any]:
+        """The kernel of a stateful class for one source."""
+        instance = None
+
+        def compute(inputs: Sequence[Any], given: dict[str, Any], **stamp: Any) -> Any:
+            nonlocal instance
+            if instance is None:
+                instance = self._target(**{n: given[n] for n in self._init_names if n in given})
+            own = {name: given[name] for name in self._call_names & given.keys()}
+            return instance(*self._filled(copied(inputs)), **own, **stamp)
+
+        def run(*inputs: Any, **stamp: Any) -> Any:
+            return self._run(functools.partial(compute, **stamp), *inputs, **params)
+
+        return run
+
+    def _run(self, compute: Callable[..., Any], /, *inputs: Any, **params: Any) -> Any:
         try:
-            returned = self._compute(inputs, self._keywords(params) if params else params)
+            returned = compute(inputs, self._keywords(params) if params else params)
         except SystemExit as error:
             raise ValueError(f"it called exit({error.code!r})") from None
         results = self._results
@@ -232,7 +265,8 @@ class FunctionOp(Op):
         own = self.function
         results = [(str(result.kind), result.nullable) for result in own._results]
         inputs = [(list(map(str, each.kinds)), each.nullable) for each in own._inputs]
-        found = fingerprint((own._target, inputs, results), params)
+        state = ["stateful"] * own._stateful
+        found = fingerprint((own._target, inputs, results, *state), params)
         if any(self._files.get(file, digest) != digest for file, digest in found.files.items()):
             own._instances.clear()  # They have loaded a model that has changed since.
         self._files |= found.files
@@ -268,6 +302,7 @@ def _rule_of(function: Function) -> Callable[..., Any]:
     return Traits(
         any_size=always,
         fixed_results=True,
+        stateful=function._stateful,
         takes_null=tuple(n for n, port in enumerate(function._inputs) if port.nullable),
         gives_null=tuple(n for n, result in enumerate(function._results) if result.nullable),
     )(rule)

@@ -115,7 +115,9 @@ class _Cutter:
 
     def part(self, name: str, own: Container[Node], outputs: Mapping[str, str]) -> Part:
         graph, needed = self._graph, set(outputs.values())
-        nodes, carried, nullable = [], [], []
+        nodes: list[Node] = []
+        carried: list[str] = []
+        nullable: list[str] = []
         for node in reversed(graph.nodes):
             wanted = needed.intersection(node.outputs)
             if wanted and (node in own or not wanted <= self._may_cross):
