@@ -17,12 +17,18 @@ export const VIEWS = [
 /** Whether one of a job's outputs has one of the roles. */
 export const hasRole = (...roles) => (job) => Object.values(job.roles).some((role) => roles.includes(role));
 
+/** Whether a job may have read a video. */
+const hasFrames = (job) => hasRole("tracks", "events")(job) || job.counts.ok > job.counts.sources;
+const hasCounts = (job) => hasFrames(job) && hasRole("events", "boxes", "labels")(job);
+
 /**
  * The address `#job=ID&tab=NAME` opens a tab, if `when(job)` allows. `count` names one of the job's
  * counts, to show beside the title.
  */
 export const TABS = [
   { name: "results", title: "Results", load: () => import("./results/results.js") },
+  { name: "video", title: "Video", when: hasFrames, load: () => import("./video/video.js") },
+  { name: "counts", title: "Counts", when: hasCounts, load: () => import("./video/counts.js") },
   { name: "failures", title: "Failures", count: "failed", load: () => import("./jobs/failures.js") },
   { name: "skipped", title: "Skipped", count: "skipped", load: () => import("./jobs/skipped.js") },
   { name: "graph", title: "Graph", load: () => import("./jobs/graph.js") },

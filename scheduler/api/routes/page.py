@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from skerry.schema import poses
 from skerry.schema.colors import PALETTE, is_light
 from skerry.schema.export_formats import FORMATS
 
@@ -61,7 +62,7 @@ def routes() -> APIRouter:
 
 
 def _tables() -> bytes:
-    """The module that gives the page its colours, each with that of text on it, and its exports."""
+    """The page's module of colours, each with that of text on it, of exports and of key points."""
     palette = {f"#{bytes(c).hex()}": "#000" if is_light(c) else "#fff" for c in PALETTE[:_COLORS]}
     menu = [
         {
@@ -74,7 +75,9 @@ def _tables() -> bytes:
         for each in FORMATS.values()
         if each.title
     ]
-    return f"export const PALETTE = {json.dumps(palette)}, FORMATS = {json.dumps(menu)};\n".encode()
+    person = {"points": len(poses.NAMES), "limbs": poses.LIMBS, "seen": poses.SEEN}
+    tables = {"PALETTE": palette, "FORMATS": menu, "PERSON": person}
+    return "".join(f"export const {n} = {json.dumps(t)};\n" for n, t in tables.items()).encode()
 
 
 def _send(content: bytes, suffix: str, request: Request) -> Response:

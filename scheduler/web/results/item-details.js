@@ -4,7 +4,7 @@ import { getBlob, route } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { number, position } from "../core/format.js";
 import { attempt, facts, fault } from "../core/parts.js";
-import { colorOf, loadImage, matches } from "./picture.js";
+import { colorFor, loadImage, matches } from "./picture.js";
 
 const MOST_DETECTIONS = 100;
 const MOST_IMAGES = 24;
@@ -34,9 +34,9 @@ function detections(all) {
     h(
       matches(detection) ? "li" : "li.quiet",
       h("span.swatch", {
-        style: { background: matches(detection) ? colorOf(detection.label) : "none" },
+        style: { background: matches(detection) ? colorFor(detection) : "none" },
       }),
-      h("span.label", detection.label || "No label"),
+      h("span.label", detection.label || "No label", detection.track && ` #${detection.track}`),
       detection.box &&
         h("code.quiet", { title: "x, y, width, height" }, detection.box.map(Math.round).join(", ")),
       h("span", detection.score?.toFixed(2)),

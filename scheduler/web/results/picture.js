@@ -6,6 +6,7 @@ import { fill, h } from "../core/dom.js";
 import { capital } from "../core/format.js";
 import { stylesheet } from "../core/loading.js";
 import { PALETTE as INKS } from "../tables.js";
+import { comparison } from "./compare.js";
 import { shapes } from "./shapes.js";
 
 stylesheet(import.meta.url);
@@ -32,6 +33,13 @@ export function colorOf(label) {
   }
   return colors.get(label);
 }
+
+/** A detection has the colour of its track, or else of its label. */
+export const colorFor = ({ label, track }) =>
+  track ? PALETTE[track % PALETTE.length] : colorOf(label);
+
+/** The name of the output that is a new version of the source, if the job has one. */
+export const pictureOutput = ({ roles }) => Object.keys(roles).find((name) => roles[name] === "picture");
 
 export const describe = ({ label, score }) => [label, score?.toFixed(2)].filter(Boolean).join(" ");
 
@@ -66,8 +74,12 @@ export async function loadImage(image, path, parameters, signal) {
   await image.decode().catch(() => Promise.reject(new Problem(415, "The browser cannot show it.")));
 }
 
-/** The element, and a function that fetches its pictures. `size` is their longest side. */
-export function picture(context, row, size, signal) {
+/**
+ * The element, and a function that fetches its pictures. `size` is their longest side. A new version
+ * is shown in the place of its source, unless it `compares` the two or is asked for the one `before`.
+ * The box of `track` stands out.
+ */
+export function picture(context, row, size, signal, { compares, before, track } = {}) {
   const element = h("span.stage");
   const absent = (title, reason) =>
     fill(element, h("span.absent", h("strong", title), h("span", reason)));
@@ -75,11 +87,18 @@ export function picture(context, row, size, signal) {
     absent("Could not be read", capital(row.error?.split(`${row.source}: `).at(-1) ?? ""));
     return { element, load: async () => {} };
   }
+  const output = before ? undefined : pictureOutput(context.job);
+  if (output && !row.outputs?.[output] && !compares) {
+    // The source would pass for it, and may show what was to be hidden.
+    absent("No new version", capital(row.error?.split(`${row.source}: `).at(-1) ?? ""));
+    return { element, load: async () => {} };
+  }
+  const version = row.outputs?.[output] ? output : null;
   const image = h("img", { alt: "" });
   const kept = row.detections
     .filter((detection) => detection.box && matches(detection))
     .slice(0, MOST_BOXES);
-  const drawn = [shapes(row, kept, size, colorOf), boxes(row, kept)];
+  const drawn = [shapes(row, kept, size, colorFor), boxes(row, kept, track)];
   const overlay = h("span.overlay", { "aria-hidden": true }, drawn);
   const frame = h("span.frame", { style: { "--ratio": row.width / row.height } }, image, overlay);
   const which = { source: row.source, frame: row.frame, size };
@@ -90,11 +109,12 @@ export function picture(context, row, size, signal) {
 
   async function load() {
     try {
-      await loadImage(image, context.path("picture"), which, signal);
+      await loadImage(image, context.path("picture"), { ...which, output: version }, signal);
       // Where a video's pixels are not square, its picture has other proportions than its row.
-      if (row.time !== null)
+      if (row.time !== null && !version)
         frame.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
       frame.classList.add("ready");
+      if (compares && output) await compare();
       for (const output of masks) {
         const mask = h("img.mask", { alt: "" });
         await loadImage(mask, context.path("mask"), { ...which, output }, signal);
@@ -109,10 +129,22 @@ export function picture(context, row, size, signal) {
       } else element.append(h("span.lack", { title: error.message }, "No mask"));
     }
   }
+
+  async function compare() {
+    if (!version) return element.append(h("span.lack", "No new version: this is the source"));
+    const source = h("img", { alt: "" });
+    try {
+      await loadImage(source, context.path("picture"), which, signal);
+      image.after(comparison(source));
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+      element.append(h("span.lack", { title: error.message }, "No source to compare with"));
+    }
+  }
   return { element, load };
 }
 
-function boxes(row, kept) {
+function boxes(row, kept, marked) {
   const share = (part, whole) => `${(100 * part) / whole}%`;
   return kept.map((detection) => {
     const [x, y, width, height] = detection.box;
@@ -121,9 +153,10 @@ function boxes(row, kept) {
       top: share(y, row.height),
       width: share(width, row.width),
       height: share(height, row.height),
-      "--color": colorOf(detection.label),
-      "--ink-on-color": INKS[colorOf(detection.label)],
+      "--color": colorFor(detection),
+      "--ink-on-color": INKS[colorFor(detection)],
       ...(detection.polygon && { "border-color": "transparent", "box-shadow": "none" }),
+      ...(marked && detection.track === marked && { "box-shadow": "0 0 0 3px #fff, 0 0 0 200vmax #0005" }),
     };
     // A tag moves where the picture's edge would cut it.
     const tag = [
@@ -132,10 +165,10 @@ function boxes(row, kept) {
       x > row.width * 0.66 && "right",
       kept.length > MOST_TAGS && "crowded",
     ];
-    const { label, score } = detection;
+    const { label, score, track } = detection;
     const words = [
       label && h("span", label),
-      score !== null && h("span.score", label && " ", score.toFixed(2)),
+      track ? h("span", label && " ", `#${track}`) : score !== null && h("span.score", label && " ", score.toFixed(2)),
     ];
     return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), words));
   });

@@ -1,12 +1,12 @@
 // The masks, polygons and key points of a row's detections, on one canvas.
 
 import { h } from "../core/dom.js";
+import { PERSON } from "../tables.js";
 
-const SEEN = 0.5; // A key point with a lower score is hidden.
 const LONGEST = 2048;
 
 /** Nothing where there are only boxes. `size` is the longest side of the picture under it. */
-export function shapes(row, detections, size, colorOf) {
+export function shapes(row, detections, size, colorFor) {
   if (!detections.some((one) => one.mask || one.polygon || one.keypoints)) return null;
   const side = Math.min(size || LONGEST, LONGEST);
   const zoom = side / Math.max(row.width, row.height);
@@ -15,21 +15,31 @@ export function shapes(row, detections, size, colorOf) {
   const pen = canvas.getContext("2d");
   pen.scale(width / row.width, height / row.height);
   pen.lineWidth = Math.max(2, side / 400) / zoom;
-  for (const { label, box, mask, polygon, keypoints } of detections) {
-    pen.fillStyle = pen.strokeStyle = colorOf(label);
+  for (const detection of detections) {
+    const { label, box, mask, polygon, keypoints } = detection;
+    pen.fillStyle = pen.strokeStyle = colorFor(detection);
     if (mask) shade(pen, mask);
     pen.beginPath();
     for (const [x, y] of polygon ?? []) pen.lineTo(x, y);
     pen.closePath();
     pen.stroke();
+    if (label === "person" && keypoints?.length === PERSON.points) drawLimbs(pen, keypoints);
     const radius = Math.min(1.5 * pen.lineWidth, Math.max(box[2], box[3]) / 20);
     for (const [x, y, score] of keypoints ?? []) {
       pen.beginPath();
-      if (score >= SEEN) pen.arc(x, y, radius, 0, 2 * Math.PI);
+      if (score >= PERSON.seen) pen.arc(x, y, radius, 0, 2 * Math.PI);
       pen.fill();
     }
   }
   return canvas;
+}
+
+function drawLimbs(pen, keypoints) {
+  for (const ends of PERSON.limbs.map((limb) => limb.map((index) => keypoints[index]))) {
+    pen.beginPath();
+    for (const [x, y, score] of ends) if (score >= PERSON.seen) pen.lineTo(x, y);
+    pen.stroke();
+  }
 }
 
 function shade(pen, { size: [height, width], counts }) {

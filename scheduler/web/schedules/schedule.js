@@ -6,6 +6,7 @@ import { fill, h, patch } from "../core/dom.js";
 import { capital, when } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { badge, empty, facts, figure, loading, note, setTitle, table, trouble } from "../core/parts.js";
+import { dayCharts } from "../video/days.js";
 import { PAUSE_MS, controls, cron, nextRun } from "./schedules.js";
 
 const PAGE = 30;
@@ -14,6 +15,7 @@ export function show(view, signal) {
   const name = here().schedule;
   setTitle(name);
   fill(view, loading());
+  const counts = dayCharts(name, signal);
   async function step() {
     const { before } = here();
     const [schedule, runs] = await Promise.all([
@@ -47,6 +49,7 @@ export function show(view, signal) {
       h("div.heading", h("h1", name), h("div.tools", controls(schedule, refresh))),
       facts(pairs, "stats"),
       note(schedule.notice),
+      counts,
       h("h2.section", "History"),
       runs.length ? table(headings, runs.slice(0, PAGE).map(runRow)) : empty("No runs yet"),
       h(
