@@ -20,11 +20,12 @@ from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.backends.placement import (
     backends_for_ops,
     check_pins,
+    format_for,
     general_runtimes,
     runtimes_for,
     sole_reader,
 )
-from skerry.worker.graph.backend import CPU, Backend, Target
+from skerry.worker.graph.backend import CPU, Backend, DeviceLostError, Target
 from skerry.worker.graph.builder import Graph, as_networks, ir_of
 from skerry.worker.graph.execution.compiled import CompiledGraph
 from skerry.worker.graph.ir.graph import IR, blaming
@@ -161,7 +162,7 @@ class Loader:
     def _load_model(self, tag: str, network: Network, runtimes: Sequence[str]) -> BoundModel:
         import_module("skerry.worker.backends.inference.kernels")
         try:
-            network = as_file(network)
+            network = as_file(network, format_for(network, self.context.device, runtimes[0]))
             file = locate(network.model)
             refuse_stand_ins(file)
             return BoundModel(tag, network, file, self._engines(file, network, runtimes))
@@ -182,6 +183,8 @@ class Loader:
                     suffix = capabilities_of(reader).own_format
                     raise ModelError(f"a {suffix} file runs only on the {reader} backend")
                 engine = runtime.read(file, network)
+            except DeviceLostError:
+                raise
             except (ModelError, UnavailableError) as error:
                 refusals.append(f"{name}: {str(error).rstrip('.')}.")
                 continue
@@ -192,7 +195,6 @@ class Loader:
         yield from last_resorts
         if len(refusals) == len(runtimes):
             said = f"On {' On '.join(refusals)}"
-            has_own_format = any(capabilities_of(name).own_format for name in runtimes)
-            if not has_own_format and (fault := fault_of(file.path, said)):
+            if not sole_reader(file.path.name) and (fault := fault_of(file.path, said)):
                 raise ModelError(f"cannot run {file.path}: {fault}")
             raise ModelError(f"cannot run {file.path}. {said}")

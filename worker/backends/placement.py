@@ -11,6 +11,7 @@ from skerry.schema.job import Network
 from skerry.worker.backends import backend_names, capabilities_of
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.ir.graph import IR
+from skerry.worker.models.files import ONNX
 
 
 def backends_for_ops(device: Device) -> tuple[str, ...]:
@@ -41,6 +42,14 @@ def runtimes_for(network: Network, device: Device, pinned: str | None = None) ->
     if reader := sole_reader(network.model):
         return (reader,)
     return (pinned,) if pinned and pinned in general_runtimes() else runtimes_on(device)
+
+
+def format_for(network: Network, device: Device, backend: str | None = None) -> str:
+    """The suffix of the file that a repository's part is converted to on this machine."""
+    stated = capabilities_of(backend or runtimes_for(network, device)[0])
+    # The others' options, and int8, need a file that the others read.
+    is_plain = not network.options and network.precision != "int8"
+    return stated.own_format if is_plain and stated.converts(device) else ONNX
 
 
 def _with_providers() -> str:

@@ -1,12 +1,13 @@
 """What the compiler asks of a backend and of a model. The backends are passed in from above."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from skerry.errors import UnavailableError
 from skerry.schema.devices import Device
+from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.graph.ir.values import Tensor, Value
 
@@ -30,11 +31,45 @@ class BatchProgram(ABC):
         """Whether it gains from being given an image `Encoded`."""
 
     @abstractmethod
-    def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
-        """The outputs for each item's inputs. One item's fault may fail them all."""
+    def many(self, rows: Sequence[Sequence[Any]]) -> Sequence[Sequence[Any] | Exception]:
+        """The outputs for each item's inputs, or its error. It may raise for one item's fault."""
 
     def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return self.many([inputs])[0]
+        if isinstance(outputs := self.many([inputs])[0], Exception):
+            raise outputs
+        return outputs
+
+
+class VideoFormat(NamedTuple):
+    """What the CPU has found of a progressive video of 8 bits and 4:2:0."""
+
+    codec: str
+    size: tuple[int, int]  # As it is stored.
+    orientation: int  # As in EXIF.
+    # The luma of black. Then, in 13 bits: the factors of luma, of U for blue and for green, and
+    # of V for green and for red.
+    matrix: tuple[int, ...]
+
+
+class DecodedFrame(NamedTuple):
+    pts: int  # Its packet's label.
+    is_corrupt: bool
+    image: Encoded | None  # If it is wanted.
+
+
+class VideoDecoder(ABC):
+    """A device's own decoder. The CPU takes over wherever it stops, or finds damage."""
+
+    codecs: Sequence[str]
+
+    @abstractmethod
+    def decode(
+        self, format: VideoFormat, packets: Iterable[tuple[int, bytes]], wanted: Container[int]
+    ) -> Generator[DecodedFrame, None, bool]:
+        """The frames of labelled packets from a keyframe on, in the order that they are shown.
+
+        Returns whether it took all the packets.
+        """
 
 
 class DeviceLostError(UnavailableError):
@@ -50,11 +85,13 @@ class Capabilities(NamedTuple):
         networks_on: The kinds of device on which it gets the networks that name no backend.
         needs_device: The kind of device without which no island can be pinned to it.
         own_format: The suffix of the model files that it alone reads.
+        converts: For a device, whether hub models are converted to `own_format` for it. If not,
+            it gets them as ONNX files.
         providers: Whether a network's `providers` are meant for it.
         batches: Whether it gains from running many items at once, as a `BatchProgram`.
         device_memory: Whether values stay on its device. Then it also gets the ops around its
             networks, and the networks share an island.
-        encoded_input: Whether its device may decode JPEGs under `decode: fast`.
+        encoded_input: Whether its device may decode JPEGs and video.
         any_size: Whether it takes or refuses a node without a look at the sizes of images.
         precisions: For a device, each precision worth trying and what it comes to, with "auto".
             Calling it may load the library.
@@ -75,6 +112,7 @@ class Capabilities(NamedTuple):
     networks_on: tuple[str, ...] = ()
     needs_device: str = ""
     own_format: str = ""
+    converts: Callable[[Device], bool] = lambda _: False
     providers: bool = False
     batches: bool = False
     device_memory: bool = False
@@ -108,6 +146,14 @@ class Backend(ABC):
     def lanes(self, island: Island) -> int:
         """How many frames of a stream the island's program should work on at once."""
         return 1
+
+    def decodes_jpeg(self) -> bool:
+        """Whether its device does, for a backend that states `encoded_input`."""
+        return False
+
+    def video_decoder(self) -> VideoDecoder | None:
+        """Its device's, likewise."""
+        return None
 
 
 class Fuser(Backend):

@@ -8,8 +8,9 @@ from pathlib import Path
 from skerry._internal.files import is_file
 from skerry.access.policy import AccessPolicy
 from skerry.errors import JobError, ModelError, PolicyError
+from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
-from skerry.worker.backends.placement import check_job_options
+from skerry.worker.backends.placement import check_job_options, format_for
 from skerry.worker.models.files import is_exported_program, stamp
 from skerry.worker.models.formats.onnx_contents import read_contents
 from skerry.worker.models.resolving import pin
@@ -29,10 +30,10 @@ def pinned(spec: JobSpec, *, here: bool) -> JobSpec:
     Raises:
         JobError: A model is missing or gated, or cannot be converted.
     """
-    networks = {}
+    networks, device = {}, parse_device(spec.device)
     for tag, network in spec.networks.items():
         try:
-            networks[tag] = pin(network, here=here)
+            networks[tag] = pin(network, here=here, format=format_for(network, device))
         except ModelError as error:
             raise JobError(f"networks.{tag}.model: {error}") from None
     return spec.model_copy(update={"networks": networks})

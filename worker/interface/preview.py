@@ -9,7 +9,7 @@ from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec
 from skerry.schema.settings import Settings
 from skerry.worker.backends.devices import require_device
-from skerry.worker.backends.placement import check_pins
+from skerry.worker.backends.placement import check_pins, format_for
 from skerry.worker.compile import Loader, make_context
 from skerry.worker.graph.backend import Backend, Program
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, run_passes
@@ -47,7 +47,11 @@ class Preview:
             if tag not in tags:
                 raise JobError(f"networks: the graph has no tag {quote(tag)}{suggest(tag, tags)}")
         self.unbound = [tag for tag in tags if tag not in networks]
-        self.unfetched = [tag for tag, network in networks.items() if not is_ready(network)]
+        self.unfetched = [
+            tag
+            for tag, network in networks.items()
+            if not is_ready(network, format_for(network, device))
+        ]
         networks = {tag: each for tag, each in networks.items() if tag not in self.unfetched}
         unknown = {tag: Unloaded(tag, _Nowhere.name) for tag in tags if tag not in networks}
         bound = tuple(n for n in used.nodes if n.network is None or n.network in networks)

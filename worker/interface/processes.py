@@ -14,7 +14,7 @@ from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.terminal import say
 from skerry.errors import SkerryError, UnavailableError
 from skerry.schema.devices import parse_device
-from skerry.schema.job import JobSpec
+from skerry.schema.job import TASKS_MODEL, JobSpec, Network
 from skerry.worker.interface.functions import load_functions
 from skerry.worker.machine.cores import allowed_cores as allowed_cores
 from skerry.worker.machine.cores import limit_library_threads as limit_library_threads
@@ -100,7 +100,10 @@ def load_ahead(spec: JobSpec) -> None:
 
         import_module("skerry.worker.jobs.runner")
         built_in_ops()
-        import_ahead(spec.networks.values(), parse_device(spec.device))
+        networks = list(spec.networks.values())
+        if spec.task and not networks:  # Its own are not known yet.
+            networks = [Network(TASKS_MODEL)]
+        import_ahead(networks, parse_device(spec.device))
 
 
 def work(assignment: Assignment, on_idle: Callable[[], None]) -> NoReturn:

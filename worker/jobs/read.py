@@ -1,7 +1,7 @@
 """The first step: decodes chunks' items, and sets long videos aside for all workers to share."""
 
 from bisect import bisect_left
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from skerry.errors import MediaError
 from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
 from skerry.storage.results.result_rows import NewResult
+from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.jobs.chunk import Chunk, Work, milliseconds
 from skerry.worker.jobs.read_ahead import Decoders, PendingImage, reading_ahead
 from skerry.worker.media import preloading
@@ -37,6 +38,7 @@ class Decoding:
     threads: int = 1  # For a video's decoder.
     divisor: Divisor | None = None
     defer: Defer | None = None
+    offer: Callable[[], VideoDecoder | None] | None = None  # The device's, while it is of use.
     decoders: Decoders | None = None
 
 
@@ -223,6 +225,7 @@ class _ChunkReader:
             threads=1 if self._guard.one_at_a_time else how.threads,
             named=named,
             before=before,
+            offer=how.offer,
         )
 
 

@@ -67,9 +67,13 @@ class Decoders:
         pixels = 0
         try:
             for entry in entries:
+                if isinstance(entry, PendingImage) and entry.prepared.is_left and not waiting:
+                    yield entry
+                    continue
                 if isinstance(entry, PendingImage):
                     pixels += entry.prepared.pixels or _USUAL_PIXELS
-                    entry.started = self._pool.submit(entry.decode)
+                    if not entry.prepared.is_left:
+                        entry.started = self._pool.submit(entry.decode)
                     waiting.append(entry)
                 while waiting and (
                     not isinstance(entry, PendingImage) or self._full(waiting, pixels)
@@ -82,8 +86,8 @@ class Decoders:
                 yield waiting.popleft()
         finally:
             for image in waiting:
-                assert image.started is not None
-                image.started.cancel()
+                if image.started:
+                    image.started.cancel()
 
     def _full(self, waiting: deque[PendingImage], pixels: int) -> bool:
         count = len(waiting)

@@ -14,10 +14,11 @@ import numpy as np
 
 from skerry._internal.validation import quote
 from skerry.access.urls import redacted
-from skerry.errors import OpError, SkerryError, UnavailableError, cause
+from skerry.errors import MediaError, OpError, SkerryError, UnavailableError, cause
 from skerry.schema.devices import Device
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
+from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.elements import sketch
 from skerry.worker.graph.ir.frames import Frame
@@ -31,10 +32,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_LANES = 4  # Each holds a decoded image, and one thread decodes for all.
-# A batch closes early at so many values, or after so long a wait for slow files.
-BATCH_VALUES = 160_000_000
+# A batch closes early after so many values, at the next power of two, which needs no padding. It
+# does so too after so long a wait for slow files.
+BATCH_VALUES = 80_000_000
+_ON_DEVICE = 4  # Images that the device decodes may be so many times as large.
 BATCH_SECONDS = 1.0
-_SHARE_STEP = 0.1
 _SHOWN = ((), (1,), (3,), (4,))  # The channels that a picture may have.
 INLINE_NUMBERS = 4096  # Enough for the scores of a classifier, or for an embedding.
 
@@ -67,19 +69,14 @@ class Lanes:
 class ItemRunner:
     def __init__(self, pipeline: Pipeline, artifacts: ArtifactStore, lanes: Lanes) -> None:
         self._pipeline, self._artifacts, self._lanes = pipeline, artifacts, lanes
-        self._opened = self._closed = 0  # Batches.
-        self._device_share, self._credit = 1.0, 0.0
 
     def defer(self) -> bool:
-        """Whether the device should decode the next JPEG.
+        """Whether the device should decode the next JPEG."""
+        return bool((backend := self._pipeline.batcher.decoder) and backend.decodes_jpeg())
 
-        It gets them all while it keeps up. As it falls behind, this core decodes more.
-        """
-        batcher, kind = self._pipeline.batcher, self._pipeline.media_kind
-        if not (isinstance(kind, Image) and batcher.decodes):
-            return False
-        due, self._credit = divmod(self._credit + self._device_share, 1)
-        return bool(due)
+    def offer(self) -> VideoDecoder | None:
+        backend = self._pipeline.batcher.decoder
+        return backend.video_decoder() if backend else None
 
     def run(self, stream: Iterable[Work], *, one_at_a_time: bool) -> Iterator[Work]:
         """In order. With `one_at_a_time`, nothing is read before the last item has been run."""
@@ -96,11 +93,10 @@ class ItemRunner:
             batch.append(work)
             if (item := work.item) is not None:
                 count += 1
-                values += math.prod((item.frame.planes[0] if item.frame else item.image).shape)
-            if count >= batcher.size or values >= BATCH_VALUES or perf_counter() > due:
-                step = -_SHARE_STEP if self._opened > self._closed else _SHARE_STEP
-                self._device_share = min(max(self._device_share + step, 0), 1)
-                self._opened += 1
+                size = math.prod((item.frame.planes[0] if item.frame else item.image).shape)
+                values += size // _ON_DEVICE if isinstance(item.image, Encoded) else size
+            is_full = count >= batcher.size or (values >= BATCH_VALUES and count.bit_count() == 1)
+            if is_full or values >= 2 * BATCH_VALUES or perf_counter() > due:
                 yield batch
                 batch, count, values, due = [], 0, 0, perf_counter() + BATCH_SECONDS
         yield batch
@@ -119,7 +115,6 @@ class ItemRunner:
                         work.row.decoder = work.item.image.decoder
                     self._fill(work, work.row, next(results), each)
                     work.item = None  # Its pixels need not wait for the commit step.
-        self._closed += 1
         return batch
 
     def _fill(
@@ -142,6 +137,11 @@ class ItemRunner:
         except UnavailableError:
             raise
         except Exception as error:
+            image = work.item.image if work.item else None
+            if isinstance(error, MediaError) and isinstance(image, Encoded):  # As `read` has it.
+                told = f"cannot read {redacted(row.source)}: {error}"
+                work.row = NewResult(row.source, -1, None, error=told)
+                return
             problem = error if isinstance(error, SkerryError) else cause(error)
             row.error = f"{redacted(row.source)}: {problem}"
 

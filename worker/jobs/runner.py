@@ -31,6 +31,7 @@ from skerry.worker.backends.devices import require_device
 from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
+from skerry.worker.graph.ir.values import Image
 from skerry.worker.jobs.chunk import Chunk, Guard
 from skerry.worker.jobs.commit import Committer
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
@@ -185,12 +186,14 @@ class Runner:
         first = self._begin(lease, lost, spec, computation_key(spec, pipeline, lease.job.roles))
         one_at_a_time, batches = first.guard.one_at_a_time, pipeline.batcher.batches
         items = ItemRunner(pipeline, self.artifacts, self.lanes)
+        offloads = batches and not one_at_a_time and isinstance(pipeline.media_kind, Image)
         decoding = Decoding(
             spec,
             frames=takes_frames(pipeline.media_kind, spec),
             threads=self.threads,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
-            defer=items.defer if spec.decode == "fast" and batches and not one_at_a_time else None,
+            defer=items.defer if offloads else None,
+            offer=items.offer if offloads else None,
             decoders=self._decoders,
         )
         provenance = self._provenance(spec, pipeline)

@@ -43,7 +43,8 @@ def processes_that_fit(wanted: int, each: int = PROCESS_BYTES) -> int:
 def processes_for_a_gpu(cores: int) -> int:
     """One for two cores, which is as many as its Python can keep at decoding.
 
-    More would take longer to start, and wait for each other at the database.
+    But each feeds only one of the card's video engines, so few cores get one each. More would
+    take longer to start, and wait for each other at the database.
     """
     query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
     try:
@@ -52,7 +53,7 @@ def processes_for_a_gpu(cores: int) -> int:
         free = min(map(int, told.split())) * 2**20
     except (OSError, ValueError, subprocess.SubprocessError):
         return 1
-    wanted = min(-(-cores // 2), MOST_GPU_PROCESSES, free // GPU_PROCESS_BYTES)
+    wanted = min(max(cores // 2, min(cores, 4)), MOST_GPU_PROCESSES, free // GPU_PROCESS_BYTES)
     return processes_that_fit(max(wanted, 1), GPU_PROCESS_BYTES)
 
 

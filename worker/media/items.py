@@ -54,3 +54,4 @@ class Prepared(NamedTuple):
 
     decode: Callable[[], Item]  # It may raise anything. `MediaFile.items` has words for the fault.
     pixels: int | None = None
+    is_left: bool = False  # To a device, so that `decode` has nothing to do.

@@ -18,6 +18,7 @@ from skerry.worker.models.hub.listings import listing_of
 # In ONNX's protobuf, the entry {key: "location", value: ...} up to the length of its value.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x1f])")
 _NAME_A_FILE = "Name a file in it, or give it to a task, as in `skerry run detect --model`"
+ONNX = ".onnx"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from skerry.errors import ModelError
 from skerry.schema.job import Network
 from skerry.worker.models import progress
-from skerry.worker.models.files import hub_file, locate
+from skerry.worker.models.files import ONNX, hub_file, locate
 from skerry.worker.models.hub.addresses import Address
 from skerry.worker.models.hub.connection import UnreachableError
 from skerry.worker.models.hub.downloads import require_available
@@ -41,7 +41,7 @@ def needs_making(network: Network) -> bool:
     return network.part is not None or "://" in network.model
 
 
-def pin(network: Network, *, here: bool) -> Network:
+def pin(network: Network, *, here: bool, format: str = ONNX) -> Network:
     """The network at the hub's present revision. It reads config files, and no weights.
 
     `here` means that this machine is to run it. If not, it may lack the hub and PyTorch.
@@ -58,7 +58,7 @@ def pin(network: Network, *, here: bool) -> Network:
         from skerry.worker.models import conversion
 
         family = _family_of(network)
-        conversion.check(family, network.part, network.words, here=here)
+        conversion.check(family, network.part, network.words, here=here, format=format)
         return network.model_copy(update={"model": family.repository.location})
     except UnreachableError:
         if here:
@@ -66,17 +66,17 @@ def pin(network: Network, *, here: bool) -> Network:
         return network
 
 
-def is_ready(network: Network) -> bool:
+def is_ready(network: Network, format: str = ONNX) -> bool:
     """Whether a repository's part can be loaded with no conversion. Any other network is."""
     if network.part is None:
         return True
     from skerry.worker.models import conversion
 
-    return conversion.is_converted(_family_of(network), network.part, network.words)
+    return conversion.is_converted(_family_of(network), network.part, network.words, format)
 
 
-def make(network: Network) -> Made:
-    """Download, convert and encode whatever is not cached."""
+def make(network: Network, format: str = ONNX) -> Made:
+    """Download, convert and encode whatever is not cached. A part gets that `format`."""
     with progress.shown():
         if network.part is None:
             file = locate(network.model)
@@ -84,8 +84,8 @@ def make(network: Network) -> Made:
         from skerry.worker.models import conversion
 
         family = _family_of(network)
-        conversion.check(family, network.part, network.words, here=True)
-        model = conversion.converted(family, network.part)
+        conversion.check(family, network.part, network.words, here=True, format=format)
+        model = conversion.converted(family, network.part, format)
         vectors = conversion.encoded(family, network.words) if network.words else None
         return Made(family.repository.digest(), model, vectors)
 
@@ -99,9 +99,9 @@ def _family_of(network: Network) -> "Family":
     return family
 
 
-def as_file(network: Network) -> Network:
+def as_file(network: Network, format: str = ONNX) -> Network:
     """The same network with no `part`: a converted file, with its words as a constant."""
-    return make(network).bind(network) if network.part else network
+    return make(network, format).bind(network) if network.part else network
 
 
 def source_files(model: str) -> dict[str, Path]:

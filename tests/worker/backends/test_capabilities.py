@@ -27,7 +27,7 @@ def slide_rule(monkeypatch):
     [
         ("cpu", ("cpu",), ("openvino", "onnxruntime")),
         ("opencl", ("opencl", "cpu"), ("openvino", "onnxruntime")),
-        ("cuda", ("cpu",), ("onnxruntime",)),
+        ("cuda", ("cpu",), ("torch", "onnxruntime")),
         ("intel-gpu", ("openvino", "cpu"), ("openvino",)),
         ("npu", ("openvino", "cpu"), ("openvino",)),
     ],
@@ -63,4 +63,4 @@ print(*backend_names(), *{"cv2", "openvino", "onnxruntime", "torch"} & set(sys.m
 
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
-    assert done.stdout == "cpu opencl openvino onnxruntime torch\n", done.stderr
+    assert done.stdout == "cpu opencl openvino torch onnxruntime\n", done.stderr

@@ -178,7 +178,9 @@ def _providers(network: Network, device: Device) -> list[tuple[str, dict[str, An
     usual: str | dict[str, Any] = _CPU
     if device.kind == "cuda":
         # TF32, which is on by default, would put f32 answers beyond 1e-4 of the CPU's.
-        usual = {"CUDAExecutionProvider": {"device_id": device.number, "use_tf32": 0}}
+        # And by default it times every algorithm for each new size of image or batch.
+        how = {"device_id": device.number, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        usual = {"CUDAExecutionProvider": how}
     providers = [
         pair
         for entry in network.providers or [usual]

@@ -1,17 +1,21 @@
 """The PyTorch backend: which models it reads, and which nodes it takes."""
 
 import threading
+from contextlib import suppress
+from functools import cached_property
 
 from skerry.errors import ModelError
 from skerry.schema.job import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.backends.torch import TORCH, kernels
-from skerry.worker.backends.torch.device import Accelerator, torch
-from skerry.worker.backends.torch.engine import read_engine
+from skerry.worker.backends.torch.cuda import nvdec
+from skerry.worker.backends.torch.cuda.nvjpeg import JpegDecoder
+from skerry.worker.backends.torch.device import Accelerator, lacks_memory, torch
+from skerry.worker.backends.torch.models.exported import read_exported
 from skerry.worker.backends.torch.program import IslandProgram
 from skerry.worker.backends.torch.transfer import can_hold
-from skerry.worker.graph.backend import Program
+from skerry.worker.graph.backend import Program, VideoDecoder
 from skerry.worker.graph.ir.catalog import import_all
 from skerry.worker.graph.ir.graph import IR, Island, Node
 from skerry.worker.models.files import ModelFile, is_exported_program
@@ -24,16 +28,40 @@ class TorchRuntime(Runtime):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.accelerator = Accelerator(context.device, context.threads)
-        if context.fast_decoding:
-            self.accelerator.start_decoder()
-        self._lock = threading.Lock()  # Captured graphs have fixed buffers, so batches take turns.
+        self._jpegs = JpegDecoder(self.accelerator)
+        if self.accelerator.is_gpu:  # While the models are being read.
+            threading.Thread(target=self._start, name="nvjpeg", daemon=True).start()
+
+    def _start(self) -> None:
+        with suppress(OSError, RuntimeError):  # A batch will meet the same fault.
+            self._jpegs.start()
 
     def read(self, file: ModelFile, network: Network) -> Engine:
-        if not is_exported_program(file.path.name):
-            raise ModelError("it runs only .pt2 files, which torch.export.save writes")
-        if network.options:
-            raise ModelError("it has no options")
-        return read_engine(file, network.precision, self.accelerator)
+        try:
+            if not is_exported_program(file.path.name):
+                from skerry.worker.backends.torch.models.onnx import read_onnx
+
+                return read_onnx(file, network, self.accelerator, self.context)
+            if network.options:
+                raise ModelError("it has no options")
+            return read_exported(file, network, self.accelerator, self.context.cache)
+        except (ModelError, RuntimeError) as error:
+            self.accelerator.check_alive()
+            if not lacks_memory(error):
+                raise
+            raise ModelError(f"{self.accelerator.name} has too little free memory") from None
+
+    def decodes_jpeg(self) -> bool:
+        return self._jpegs.start()
+
+    def video_decoder(self) -> VideoDecoder | None:
+        return self._videos
+
+    @cached_property
+    def _videos(self) -> VideoDecoder | None:
+        with self.accelerator.videos.working():
+            can_run = self.accelerator.launcher() and nvdec.library()
+        return nvdec.Nvdec(self.accelerator) if can_run else None
 
     def refusal(self, node: Node, graph: IR) -> str | None:
         if node.network is not None:
@@ -46,7 +74,7 @@ class TorchRuntime(Runtime):
         return super().refusal(node, graph)
 
     def compile(self, island: Island, graph: IR) -> Program:
-        return IslandProgram(island, graph, self.accelerator, self._lock)
+        return IslandProgram(island, graph, self.accelerator, self._jpegs)
 
 
 def create(context: Context) -> TorchRuntime:

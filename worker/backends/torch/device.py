@@ -1,80 +1,123 @@
-"""The device that PyTorch computes on: its streams, its pinned memory and its JPEG decoder."""
+"""The device that PyTorch computes on: its streams, its pinned memory and its faults."""
 
-import ctypes
-import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-import cv2
 import numpy as np
 
-from skerry.errors import ModelError, cause
+from skerry.errors import ModelError, SkerryError, cause
 from skerry.schema.devices import Device
+from skerry.worker.backends.torch.cuda import driver
 from skerry.worker.graph.backend import DeviceLostError
-
-log = logging.getLogger(__name__)
 
 torch: Any = import_module("torch")
 
 GPU_BATCH, CPU_BATCH = 256, 8
-_BLOCKING_SYNC = 4  # CU_CTX_SCHED_BLOCKING_SYNC
+# What CUDA, cuDNN, cuBLAS and ONNX Runtime say, which get their memory apart from PyTorch.
+_NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "Failed to allocate memory")
+
+
+def lacks_memory(error: Exception) -> bool:
+    if isinstance(error, SkerryError):  # It may quote a file's name.
+        return False
+    return isinstance(error, torch.OutOfMemoryError) or any(s in str(error) for s in _NO_MEMORY)
+
+
+class SideStream:
+    """For work beside the networks, by one thread at a time."""
+
+    def __init__(self, device: "Accelerator") -> None:
+        self._device, self.lock = device, threading.Lock()
+        self.stream = torch.cuda.Stream(device.name) if device.is_gpu else None
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        with self.lock, self._device.on(self.stream):
+            yield
+
+    def wait(self) -> None:
+        if self.stream:
+            self.stream.synchronize()
+
+    def hand_over(self, tensors: Sequence[Any]) -> None:
+        """Let the networks' stream read what this one is writing."""
+        if self.stream:
+            self._device.stream.wait_stream(self.stream)
+            for tensor in tensors:
+                tensor.record_stream(self._device.stream)
 
 
 class Accelerator:
     """A CUDA device; on any other, the CPU, which runs the same code."""
 
     def __init__(self, device: Device, threads: int) -> None:
-        self.is_gpu = device.kind == "cuda"
+        self.is_gpu, self.number = device.kind == "cuda", device.number
         self.name = str(device) if self.is_gpu else "cpu"
         self.batch = GPU_BATCH if self.is_gpu else CPU_BATCH  # Halved when memory runs out.
-        self._starting: threading.Thread | None = None
+        self._turn = threading.RLock()  # Recorded graphs have fixed buffers.
         torch.set_num_threads(threads)
+        if self.is_gpu:
+            if not torch.cuda.is_available():
+                raise ModelError(
+                    f"PyTorch {torch.__version__} finds no GPU. Install its CUDA build"
+                )
+            driver.sleep_while_waiting(device.number)
+            # TF32, which cuDNN uses by default, would put f32 answers beyond 1e-4 of the CPU's.
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        try:
+            self.stream: Any = torch.cuda.Stream(self.name) if self.is_gpu else None
+            self._copying, self.jpegs, self.videos = (SideStream(self) for _ in range(3))
+        except RuntimeError as error:
+            raise DeviceLostError(f"{self.name} cannot be used: {cause(error)}") from None
+
+    @contextmanager
+    def on(self, stream: Any) -> Iterator[None]:
         if not self.is_gpu:
+            yield
             return
-        if not torch.cuda.is_available():
-            raise ModelError(f"PyTorch {torch.__version__} finds no GPU. Install its CUDA build")
-        _sleep_while_waiting(device.number)
-        # TF32, which cuDNN uses by default, would put f32 answers beyond 1e-4 of the CPU's.
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-        self.stream, self._copying = torch.cuda.Stream(self.name), torch.cuda.Stream(self.name)
+        with torch.cuda.device(self.number), torch.cuda.stream(stream):
+            driver.enter_context(self.number)
+            yield
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        with torch.no_grad():
-            if self.is_gpu:
-                with torch.cuda.device(self.name), torch.cuda.stream(self.stream):
-                    yield
-            else:
-                yield
+        with self._turn, torch.no_grad(), self.on(self.stream):
+            yield
+
+    def without_decoders(self) -> AbstractContextManager[object]:
+        """A decoder may wait for the whole device, which would spoil a graph's recording."""
+        locks = ExitStack()
+        for side in (self.jpegs, self.videos):
+            locks.enter_context(side.lock)
+        return locks
+
+    def launcher(self) -> driver.Launch | None:
+        return driver.launcher(torch.device(self.name))
 
     def tensor(self, data: Any) -> Any:
         """A little data from the host."""
-        host = torch.from_numpy(np.array(data))
-        return host.pin_memory().to(self.name, non_blocking=True) if self.is_gpu else host
+        return beside(np.array(data), torch.device(self.name))
 
-    def send(self, arrays: Sequence[Any], dtype: str) -> Callable[[], Any]:
-        """Start copying arrays, end to end, into one flat tensor. The result waits for it."""
+    def staged(self, arrays: Sequence[Any], dtype: str) -> Any:
+        """The arrays, end to end, in memory that the device can read by itself."""
         size = sum(array.size for array in arrays)
         staged = torch.empty(size, dtype=getattr(torch, dtype), pin_memory=self.is_gpu)
         room, start = staged.numpy(), 0
         for array in arrays:
             room[start : start + array.size].reshape(array.shape)[...] = array
             start += array.size
-        if not self.is_gpu:
-            return lambda: staged
-        with torch.cuda.stream(self._copying):
+        return staged
+
+    def send(self, arrays: Sequence[Any], dtype: str) -> Any:
+        """The arrays as one flat tensor, which is copied while earlier work goes on."""
+        staged = self.staged(arrays, dtype)
+        with self._copying.working():
             sent = staged.to(self.name, non_blocking=True)
-
-        def arrived() -> Any:
-            self.stream.wait_stream(self._copying)
-            sent.record_stream(self.stream)
-            return sent
-
-        return arrived
+        self._copying.hand_over([sent])
+        return sent
 
     def wait(self) -> None:
         if self.is_gpu:
@@ -91,50 +134,13 @@ class Accelerator:
     def check_alive(self) -> None:
         """After an illegal access or a failed assertion, every later call would fail too."""
         try:
-            self.wait()
+            with self._turn:
+                self.wait()
         except RuntimeError as error:
             raise DeviceLostError(f"{self.name} failed: {cause(error)}") from None
 
-    def start_decoder(self) -> None:
-        """nvJPEG's first call takes seconds where many processes make it. Let a thread wait."""
-        if (decode := self.jpeg_decoder) is None:
-            return
-        sample = cv2.imencode(".jpg", np.zeros((64, 64, 3), np.uint8))[1].tobytes()
 
-        def first_call() -> None:
-            with suppress(RuntimeError), self.computing():  # A batch will meet the same fault.
-                decode([sample])
-
-        self._starting = threading.Thread(target=first_call, name="nvjpeg", daemon=True)
-        self._starting.start()
-
-    def wait_for_decoder(self) -> None:
-        """No graph can be recorded while another thread sets the device up."""
-        if self._starting:
-            self._starting.join()
-
-    @cached_property
-    def jpeg_decoder(self) -> Callable[[Sequence[bytes]], Sequence[Any]] | None:
-        """nvJPEG, if it can be had. It gives RGB planes, and ignores the orientation."""
-        if not self.is_gpu:
-            return None
-        try:
-            io = import_module("torchvision.io")
-        except (ImportError, RuntimeError) as error:  # The latter if it is for another PyTorch.
-            log.warning("JPEGs are decoded on the CPU, as torchvision is missing: %s", cause(error))
-            return None
-
-        def decode(files: Sequence[bytes]) -> Sequence[Any]:
-            joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
-            parts = list(joined.split([len(file) for file in files]))
-            # It writes on a stream of its own, into memory that this one may still be reading.
-            self.wait()
-            return list(io.decode_jpeg(parts, mode=io.ImageReadMode.RGB, device=self.name))
-
-        return decode
-
-
-def _sleep_while_waiting(number: int) -> None:
-    """By default CUDA spins, on the core that should be reading the next batch."""
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxSetFlags_v2(number, _BLOCKING_SYNC)
+def beside(array: Any, device: Any) -> Any:
+    """An array as a tensor on that device, with no wait for the work that is queued there."""
+    host = torch.from_numpy(array)
+    return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skerry.errors import OpError
-from skerry.worker.backends.torch.bilinear import in_one_pass
+from skerry.worker.backends.torch.cuda import driver
 from skerry.worker.backends.torch.device import torch
 from skerry.worker.backends.torch.values import ACROSS, DEEP, DOWN, START, Images
 
@@ -21,7 +21,7 @@ def stack_of(images: Images) -> Any:
         return images.stack
     size = images.size
     if size is None:
-        size, *others = set(map(tuple, images.sizes.tolist()))
+        size, *others = set(images.each_size())
         if others:
             raise MixedSizesError("the images differ in size. Give the network a `size`")
     assert size is not None
@@ -36,7 +36,11 @@ def resized(images: Images, size: tuple[int, int], inner: Any = None, origin: An
             return stack_of(images)
         inner = filled(images.sizes, size)
         origin = torch.zeros_like(inner)
-    if (stack := in_one_pass(images, size, inner, origin)) is not None:
+    store = images.store
+    if store.dtype == torch.uint8 and len(images) and (launch := driver.launcher(store.device)):
+        stack = store.new_empty((len(images), size[1], size[0], images.channels))
+        tensors = [tensor.contiguous() for tensor in (store, images.places, inner, origin)]
+        launch("bilinear", len(images) * size[0] * size[1], [*tensors, stack, *stack.shape])
         return stack
     step = max(_AT_ONCE // (size[0] * size[1] * images.channels), 1)
     parts = [slice(start, start + step) for start in range(0, len(images), step)]

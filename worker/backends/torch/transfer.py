@@ -11,8 +11,8 @@ from skerry.worker.backends.cpu.networks.scores import lookup
 from skerry.worker.backends.cpu.video.frames import pixels_of
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.sampling import stack_of
-from skerry.worker.backends.torch.values import Each, Images, Rows
-from skerry.worker.graph.ir.data import Encoded
+from skerry.worker.backends.torch.values import Each, Held, Images, Rows
+from skerry.worker.graph.ir.data import TURNS, Encoded
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.values import Array, Image, Opaque, Tensor, Value
 
@@ -22,16 +22,6 @@ _PLAIN = {
     "float": ("float64", ()),
     "size": ("int64", (2,)),
     "rect": ("int64", (4,)),
-}
-# For each EXIF orientation: whether the axes swap, and then whether rows and columns run backwards.
-_TURNS = {
-    2: (False, False, True),
-    3: (False, True, True),
-    4: (False, True, False),
-    5: (True, False, False),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (True, True, False),
 }
 
 
@@ -51,7 +41,7 @@ def upload(kind: Value, items: Sequence[Any], device: Accelerator) -> Any:
         return _images([i if isinstance(i, Encoded) else pixels_of(i) for i in items], device)
     if isinstance(kind, Tensor):
         stack = np.stack(items)
-        return device.send([stack], stack.dtype.name)().view(stack.shape)
+        return device.send([stack], stack.dtype.name).view(stack.shape)
     if isinstance(kind, Opaque):
         return device.tensor(np.array(items, _PLAIN[kind.of][0]))
     assert isinstance(kind, Array)
@@ -68,55 +58,51 @@ def upload(kind: Value, items: Sequence[Any], device: Accelerator) -> Any:
 def _images(items: Sequence[Any], device: Accelerator) -> Images:
     if len({item.shape[2:] or (1,) for item in items}) > 1:
         raise GraphError("the images of one array must have the same number of channels")
-    decoder = device.jpeg_decoder if any(isinstance(i, Encoded) for i in items) else None
-    encoded = {n: i for n, i in enumerate(items) if isinstance(i, Encoded) and decoder}
-    arrays = {n: _on_host(item) for n, item in enumerate(items) if n not in encoded}
-    wide = any(array.dtype != np.uint8 for array in arrays.values())
-    arrived = device.send(list(arrays.values()), "float32" if wide else "uint8")
-    planes = []
-    if decoder and encoded:  # Meanwhile the others are on their way.
-        try:
-            planes = list(decoder([jpeg.data for jpeg in encoded.values()]))
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError:  # It does not say which file it refuses.
-            device.check_alive()
-            return _images([_on_host(item) for item in items], device)
+    held = {n: item for n, item in enumerate(items) if isinstance(item, Encoded)}
+    arrays = {n: item for n, item in enumerate(items) if n not in held}
     places: list[Sequence[int]] = [()] * len(items)
-    start = 0
+    stores, size = [], 0
+    if arrays:
+        wide = any(array.dtype != np.uint8 for array in arrays.values())
+        stores.append(device.send(list(arrays.values()), "float32" if wide else "uint8"))
     for number, array in arrays.items():
         height, width = array.shape[:2]
         channels = array.size // (height * width)
-        places[number] = (start, width * channels, channels, 1, width, height)
-        start += array.size
-    for number, jpeg in encoded.items():
-        places[number], jpeg.decoder = _upright_place(jpeg, start), "nvjpeg"
-        start += jpeg.shape[0] * jpeg.shape[1] * 3
-    store = (
-        torch.cat([arrived(), *(plane.reshape(-1) for plane in planes)]) if planes else arrived()
+        places[number] = (size, width * channels, channels, 1, width, height)
+        size += array.size
+    starts: dict[int, int] = {}  # A batch of JPEGs shares a store.
+    for number, image in held.items():
+        store, start, written_on = image.held
+        if id(store) not in starts:
+            written_on.hand_over([store])
+            starts[id(store)], size = size, size + len(store)
+            stores.append(store)
+        places[number] = _upright_place(image, starts[id(store)] + start)
+    listed = [(item.shape[1], item.shape[0]) for item in items]
+    return Images(
+        torch.cat(stores) if len(stores) > 1 else stores[0],
+        device.tensor(places),
+        (*items[0].shape, 1)[2],
+        listed[0] if len(set(listed)) == 1 else None,
+        listed=listed,
     )
-    if len(store) != start:
-        raise ValueError("nvJPEG and the CPU disagree on the size of the image")
-    shape, *others = {item.shape for item in items}
-    size = None if others else (shape[1], shape[0])
-    return Images(store, device.tensor(places), shape[2] if len(shape) > 2 else 1, size)
 
 
-def _on_host(item: Any) -> Any:
-    if not isinstance(item, Encoded):
-        return item
-    item.decoder = None
-    return item.on_host()
+def _upright_place(image: Encoded, start: int) -> tuple[int, ...]:
+    height, width, _ = image.shape
+    swapped, upwards, leftwards = TURNS.get(image.orientation, TURNS[1])
+    down, across = (3, 3 * height) if swapped else (3 * width, 3)
+    start += upwards * down * (height - 1) + leftwards * across * (width - 1)
+    return start, -down if upwards else down, -across if leftwards else across, 1, width, height
 
 
-def _upright_place(jpeg: Encoded, start: int) -> tuple[int, ...]:
-    """Reads RGB planes, as they are stored, as an upright BGR image."""
-    height, width, _ = jpeg.shape
-    swapped, upwards, leftwards = _TURNS.get(jpeg.orientation, (False, False, False))
-    down, across = (1, height) if swapped else (width, 1)
-    start += 2 * height * width + upwards * down * (height - 1) + leftwards * across * (width - 1)
-    steps = (-down if upwards else down, -across if leftwards else across, -height * width)
-    return start, *steps, width, height
+def held_image(held: Held, shape: tuple[int, int, int], orientation: int) -> Any:
+    """Fetch an image that has its store to itself, and turn it upright."""
+    with held.written_on.working():
+        pixels = held.store.cpu().numpy()
+    swapped, upwards, leftwards = TURNS[orientation]
+    pixels = pixels.reshape(shape[1], -1, 3).swapaxes(0, 1) if swapped else pixels.reshape(shape)
+    return np.ascontiguousarray(pixels[:: -1 if upwards else 1, :: -1 if leftwards else 1])
 
 
 def download(kind: Value, value: Any) -> list[Any]:

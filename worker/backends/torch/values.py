@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from skerry.worker.backends.torch.device import torch
+from skerry.worker.backends.torch.device import SideStream, torch
 
 # The columns of `Images.places`: where an image starts in the store, how far it is to the next
 # row, column and channel, and its size.
 START, DOWN, ACROSS, DEEP, WIDTH, HEIGHT = range(6)
+
+
+class Held(NamedTuple):
+    """Where a decoder has put an image's BGR pixels, as they are stored."""
+
+    store: Any
+    start: int
+    written_on: SideStream
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Images:
     channels: int
     size: tuple[int, int] | None = None  # If they are known to have the same.
     stack: Any = None  # The store as N x height x width x channels, if it is just that.
+    listed: Sequence[tuple[int, int]] | None = None  # Each one's size, if the host knows it.
 
     @classmethod
     def stacked(cls, stack: Any) -> Self:
@@ -36,18 +45,24 @@ class Images:
 
     def __getitem__(self, which: Any) -> Self:
         stack = None if self.stack is None else self.stack[which]
-        return replace(self, places=self.places[which], stack=stack)
+        return replace(self, places=self.places[which], stack=stack, listed=None)
 
     @property
     def sizes(self) -> Any:
         return self.places[:, WIDTH:]
+
+    def each_size(self) -> Sequence[tuple[int, int]]:
+        """On the host, which may have to wait for the device."""
+        if self.size:
+            return [self.size] * len(self)
+        return self.listed or [(width, height) for width, height in self.sizes.tolist()]
 
     def windows(self, corners: Any, sizes: Any, size: tuple[int, int] | None = None) -> Self:
         """A part of each image, which must lie inside it."""
         places = self.places.clone()
         places[:, START] += corners[:, 0] * places[:, ACROSS] + corners[:, 1] * places[:, DOWN]
         places[:, WIDTH:] = sizes
-        return replace(self, places=places, size=size, stack=None)
+        return replace(self, places=places, size=size, stack=None, listed=None)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import GraphError, ModelError, SkerryError, UnavailableError
-from skerry.worker.graph.backend import Target
+from skerry.worker.graph.backend import Backend, Target
 from skerry.worker.graph.compiler import PREPARE, SPECIALIZE, Pass, run_passes
 from skerry.worker.graph.execution.any_size import (
     AnySize,
@@ -262,7 +262,8 @@ class Batcher:
         target = compiled._target
         stated = [target.backends[name].capabilities for name in target.preferred]
         self.batches = any(backend.batches for backend in stated)  # Whether `size` may exceed 1.
-        self._may_decode = any(backend.encoded_input for backend in stated)
+        backends = (target.backends[name] for name in target.preferred)
+        self._decoder = next((each for each in backends if each.capabilities.encoded_input), None)
         self._shared: dict[Hashable, Executable] = {}
         self._latest: Executable | None = None
 
@@ -272,10 +273,10 @@ class Batcher:
         return self._latest.batch_size if self._latest else 1
 
     @property
-    def decodes(self) -> bool:
-        """Whether it gains from being given an image `Encoded`."""
+    def decoder(self) -> Backend | None:
+        """The backend that gains from being given images `Encoded`, for all that is known yet."""
         latest = self._latest
-        return self._may_decode and latest is not None and self._media not in latest.read_on_host
+        return None if latest and self._media in latest.read_on_host else self._decoder
 
     def run(self, items: Iterable[tuple[Stamp, Values]]) -> list[Outputs | Exception]:
         """Each item's outputs, or the error that it met. Raises only UnavailableError."""

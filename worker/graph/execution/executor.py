@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import groupby, islice
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
@@ -101,7 +101,7 @@ class Executable:
         for loop, some in groupby(islands, lambda island: island.nodes[0].loops[depth:][:1]):
             if loop:
                 body = Loop(self, [*self._stages([*some], backends, depth + 1)])
-                yield Stage(body.island, body, None, None)
+                yield Stage(body.island, body, body if body.batches else None, None)
                 continue
             for island in some:
                 guards = island.nodes[0].guards
@@ -151,10 +151,11 @@ class Executable:
                     member.update(zip(island.outputs, results, strict=True))
                     if timer:
                         self._timings[timer] += perf_counter() - started
-            if batch_program and timer and waiting:
+            if batch_program and waiting:
                 started = perf_counter()
                 _together(island, batch_program, waiting)
-                self._timings[timer] += perf_counter() - started
+                if timer:
+                    self._timings[timer] += perf_counter() - started
 
     def due(self, member: Member) -> list[str]:
         """The branches that want this frame."""
@@ -210,11 +211,17 @@ class Executable:
         return read
 
 
-class Loop:
-    """Runs stages on each region. Regions are members of a batch, and only a batch is in memory."""
+class Loop(BatchProgram):
+    """Runs stages on each region. Regions are members of a batch, and only a batch is in memory.
+
+    The regions of several items fill a batch together.
+    """
+
+    decodes = False
 
     def __init__(self, executable: Executable, stages: Sequence[Stage]) -> None:
         self._executable, self._stages = executable, stages
+        self.batches = any(stage.batch_program for stage in stages)
         nodes = tuple(node for stage in stages for node in stage.island.nodes)
         opener, constants = nodes[0], executable.plan.constants
         _, self._regions, self._turn = opener.sources
@@ -237,28 +244,35 @@ class Loop:
             outputs=tuple(name for node in gathers for name in node.outputs if name in leaving),
         )
 
-    def __call__(self, inputs: Sequence[Any]) -> list[list[Any] | None]:
-        outer = self._constants | dict(zip(self.island.inputs, inputs, strict=True))
-        gathered: list[list[Any]] = [[] for _ in self.island.outputs]
-        turns = range(len(outer[self._regions]))
-        while turns:
-            size = max((s.batch_program.size for s in self._stages if s.batch_program), default=1)
-            for shares in self._run(outer, turns[:size]):
-                for results, share in zip(gathered, shares, strict=True):
-                    results += share or ()  # A region that was skipped gives nothing.
-            turns = turns[size:]
+    @property
+    def size(self) -> int:
+        return max((s.batch_program.size for s in self._stages if s.batch_program), default=1)
+
+    def many(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any] | Exception]:
+        outers = [self._constants | dict(zip(self.island.inputs, r, strict=True)) for r in rows]
+        gathered: list[list[list[Any]]] = [[[] for _ in self.island.outputs] for _ in rows]
+        errors: dict[int, Exception] = {}
+        turns = (
+            (item, Member(outer, **{self._turn: turn}))
+            for item, outer in enumerate(outers)
+            for turn in range(len(outer[self._regions]))
+            if item not in errors
+        )
+        while batch := list(islice(turns, self.size)):
+            self._executable.advance([member for _, member in batch], self._stages)
+            for item, member in batch:
+                if member.error:
+                    errors.setdefault(item, member.error)
+                    continue
+                for results, name in zip(gathered[item], self.island.outputs, strict=True):
+                    results += member[name] or ()  # A region that was skipped gives nothing.
+        return [errors.get(n) or self._guarded(outers[n], gathered[n]) for n in range(len(rows))]
+
+    def _guarded(self, outer: Values, gathered: Sequence[list[Any]]) -> list[list[Any] | None]:
         return [
             results if all(guard.passes(outer) for guard in self._outer_guards[name]) else None
             for name, results in zip(self.island.outputs, gathered, strict=True)
         ]
-
-    def _run(self, outer: Values, turns: range) -> list[list[Any]]:
-        members = [Member(outer, **{self._turn: turn}) for turn in turns]
-        self._executable.advance(members, self._stages)
-        for member in members:
-            if member.error:
-                raise member.error
-        return [[member[name] for name in self.island.outputs] for member in members]
 
 
 def passes(member: Member, guards: frozenset[Guard]) -> bool:
@@ -285,7 +299,10 @@ def _together(island: Island, program: BatchProgram, members: Sequence[Member]) 
             return
     else:
         for member, result in zip(members, results, strict=True):
-            member.update(zip(island.outputs, result, strict=True))
+            if isinstance(result, Exception):
+                member.fail(result)
+            else:
+                member.update(zip(island.outputs, result, strict=True))
         return
     _together(island, program, members[: len(members) // 2])
     _together(island, program, members[len(members) // 2 :])

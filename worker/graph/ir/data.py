@@ -1,4 +1,4 @@
-"""A value's data: a JPEG left for a device to decode, and its arrays, however they are nested."""
+"""A value's data: an image left for a device to decode, and its arrays, however they are nested."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,16 +9,29 @@ import numpy as np
 
 from skerry.worker.graph.ir.frames import Frame
 
+# For each EXIF orientation: whether the axes swap, and then whether rows and columns run backwards.
+TURNS = {
+    1: (False, False, False),
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Encoded:
-    """A baseline JPEG that the CPU's decoder has found whole. It stands for an 8-bit BGR image."""
+    """An 8-bit BGR image that a device decodes: a baseline JPEG, or a video's frame."""
 
-    data: bytes = field(repr=False)
+    data: bytes = field(repr=False)  # A frame has none, since it is `held` from the start.
     shape: tuple[int, int, int]  # Once it is upright.
     orientation: int  # As in EXIF.
-    on_host: Callable[[], Any]  # Decodes it upright on the CPU.
+    on_host: Callable[[], Any]  # Gives it upright. Raises MediaError if the file is damaged.
     decoder: str | None = None  # Set by the device that has decoded it.
+    held: Any = field(default=None, repr=False)  # Where that keeps its pixels.
 
 
 def arrays_in(data: Any) -> Iterator[Any]:

@@ -20,6 +20,9 @@ class Offer:
         # Options belong to one backend, and so do some files.
         if backend is None or network.options or network.providers or sole_reader(network.model):
             backend = runtimes_for(network, self._device)[0]
+        # A backend with a format of its own runs other files as they are.
+        if capabilities_of(backend).own_format and not (network.part or sole_reader(network.model)):
+            return backend, "f32"
         if precision == "auto":
             precision = self._precisions(backend).get("auto", "f32")
         return backend, precision

@@ -1,7 +1,8 @@
 """Gives a job's workers the models that must be downloaded or converted.
 
 On a queue, the first worker makes them and stores them with the job, as it does a calibration. The
-others then need neither the hub nor PyTorch.
+others then need neither the hub nor PyTorch. But a `.pt2` file is code, which never travels through
+the database, so each machine makes its own.
 """
 
 import functools
@@ -17,6 +18,7 @@ from skerry._internal.files import is_file
 from skerry._internal.validation import quote
 from skerry.access.policy import confined, current_policy
 from skerry.errors import ModelError
+from skerry.schema.devices import parse_device
 from skerry.schema.job import Network
 from skerry.storage.blobs import files
 from skerry.storage.db.database import Database, now
@@ -25,11 +27,12 @@ from skerry.storage.queue import calibrations, recovery
 from skerry.storage.queue.calibrations import Stored
 from skerry.storage.queue.leases import Lease
 from skerry.worker import models
+from skerry.worker.backends.placement import format_for
 from skerry.worker.jobs.crash_records import LOADING_SECONDS
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.job_calibration import POLL_SECONDS, Abandoned
 from skerry.worker.models import progress
-from skerry.worker.models.files import weight_files
+from skerry.worker.models.files import ONNX, weight_files
 from skerry.worker.models.hub.addresses import Address
 from skerry.worker.models.resolving import Made, make, needs_making, source_digest
 
@@ -78,10 +81,14 @@ class JobModels:
 
     def _one(self, tag: str, network: Network) -> Made:
         is_local = jobs.get(self.database, self.lease.job_id).local
+        fixed = (self.lease.job.networks or {}).get(tag)
+        device = parse_device(self.lease.job.spec.device)
+        format = format_for(network, device, fixed.backend if fixed else None)
+        is_own = is_local or (network.part and format != ONNX)
         try:
             # A folder was checked when it was copied, and its copy is in the state folder.
             with confined(current_policy() if "://" in network.model else None):
-                return make(network) if is_local else self._shared(network)
+                return make(network, format) if is_own else self._shared(network)
         except ModelError as error:
             raise ModelError(f"network {quote(tag)}: {error}") from None
 

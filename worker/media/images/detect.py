@@ -8,10 +8,10 @@ from functools import cache
 from types import ModuleType
 from typing import Any, BinaryIO
 
-from skerry.errors import MediaError, UnavailableError, cause
+from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.large_files import LARGE, FileBytes
-from skerry.worker.media.images.pixels import Page, check_depth, finish
+from skerry.worker.media.images.pixels import Page, check_depth, explained, finish
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
 # Canon's three kinds, Phase One, Olympus, Panasonic, Fujifilm, Minolta and Sigma. Other makers' raw
@@ -65,19 +65,8 @@ def content_of(file: BinaryIO, options: MediaOptions) -> bytes | FileBytes:
     try:
         content: bytes | FileBytes = _reader(known[1]).needed(whole, options)
     except Exception as error:
-        raise _explained(error, known[0]) from None
+        raise explained(error, known[0]) from None
     return content
-
-
-def _explained(error: Exception, name: str, where: str = "") -> Exception:
-    """The decoders raise errors of every type for a damaged file."""
-    if isinstance(error, UnavailableError):
-        return error
-    if isinstance(error, MediaError):
-        return MediaError(f"{where}{error}")
-    if isinstance(error, MemoryError):
-        return MediaError(f"{where}there is not enough memory to decode it")
-    return MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})")
 
 
 def decode_images(
@@ -117,7 +106,7 @@ def decode_items(
             yield Item(finish(page, options) if isinstance(page, Page) else page, count)
             count += 1
     except Exception as error:
-        raise _explained(error, name, f"page {count + 1}: " if count else "") from None
+        raise explained(error, name, f"page {count + 1}: " if count else "") from None
     if not count:
         raise MediaError(f"the {name} holds no picture, or is cut short")
 

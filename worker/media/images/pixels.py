@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from skerry.errors import MediaError
+from skerry.errors import MediaError, UnavailableError, cause
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.images.buffers import borrow
 from skerry.worker.media.images.profiles import Profile, conversion
@@ -33,6 +33,17 @@ class Page(NamedTuple):
     bits: int | None = None  # Of a sample. None if a decoder has scaled them to fill their type.
     inks: bool = False  # CMYK
     premultiplied: bool = False
+
+
+def explained(error: Exception, name: str, where: str = "") -> Exception:
+    """The decoders raise errors of every type for a damaged file."""
+    if isinstance(error, UnavailableError):
+        return error
+    if isinstance(error, MediaError):
+        return MediaError(f"{where}{error}")
+    if isinstance(error, MemoryError):
+        return MediaError(f"{where}there is not enough memory to decode it")
+    return MediaError(f"{where}the {name} is damaged or cut short ({cause(error)})")
 
 
 def check_size(width: int, height: int, options: MediaOptions) -> None:

@@ -9,11 +9,17 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
 from skerry.schema.media_options import ImageOptions
+from skerry.worker.graph.backend import VideoFormat
+from skerry.worker.graph.ir.data import TURNS
 from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.media.color import HLG, PQ, Cicp, Conversion, from_cicp
 
 _UNTAGGED, _BT2020 = 2, 9  # Codes of ITU-T H.273.
 _WIDE_PRIMARIES = (_BT2020, 11, 12)  # And both kinds of P3.
+PLAIN_FORMATS = ("yuv420p", "yuvj420p")
+# How much red and blue count in luma, by the code of the matrix.
+_BT601, _BT709 = (0.299, 0.114), (0.2126, 0.0722)
+_SHARES = {1: _BT709, _UNTAGGED: _BT601, 5: _BT601, 6: _BT601, _BT2020: (0.2627, 0.0593)}
 
 
 class Converter:
@@ -55,13 +61,35 @@ class Converter:
         return Frame("NV12", [_upright(plane, frame, shared=nv12 is frame) for plane in planes])
 
     def _reformat(self, frame: VideoFrame, format: str, **how: Any) -> VideoFrame:
-        if frame.colorspace == _UNTAGGED and not frame.format.is_rgb:  # As players take it.
-            short, long = sorted((frame.width, frame.height))
-            if _primaries(frame) == _BT2020:
-                how["src_colorspace"] = _BT2020
-            elif long >= 1280 or short >= 720:
-                how["src_colorspace"] = Colorspace.ITU709
+        if (matrix := _matrix(frame)) != frame.colorspace:
+            how["src_colorspace"] = matrix
         return self._reformatter.reformat(frame, format=format, threads=1, **how)
+
+
+def plain_format(frame: VideoFrame, codec: str, options: ImageOptions) -> VideoFormat | None:
+    """How to make of such frames what `Converter.image` does, if a matrix and a turn will do."""
+    shares, size = _SHARES.get(_matrix(frame)), (frame.width, frame.height)
+    is_plain = frame.format.name in PLAIN_FORMATS and not frame.interlaced_frame
+    if not (is_plain and shares) or size[0] % 2 or size[1] % 2 or _conversion(frame, options):
+        return None
+    is_full = frame.color_range == ColorRange.JPEG or frame.format.name == "yuvj420p"
+    luma, chroma = (1, 1) if is_full else (255 / 219, 255 / 224)
+    (red, blue), green = shares, 1 - sum(shares)
+    blue_u, red_v = 2 * (1 - blue) * chroma, 2 * (1 - red) * chroma
+    factors = luma, blue_u, -blue_u * blue / green, -red_v * red / green, red_v
+    orientation = next(number for number, turn in TURNS.items() if turn == _turn(frame))
+    matrix = 0 if is_full else 16, *(round(factor * 2**13) for factor in factors)
+    return VideoFormat(codec, size, orientation, matrix)
+
+
+def _matrix(frame: VideoFrame) -> int:
+    if frame.colorspace == _UNTAGGED and not frame.format.is_rgb:  # As players take it.
+        short, long = sorted((frame.width, frame.height))
+        if _primaries(frame) == _BT2020:
+            return _BT2020
+        if long >= 1280 or short >= 720:
+            return Colorspace.ITU709
+    return frame.colorspace
 
 
 def _primaries(frame: VideoFrame) -> int:
@@ -93,13 +121,18 @@ def _plane(frame: VideoFrame, number: int, channels: int, dtype: str) -> NDArray
     return np.ndarray(shape, dtype, memoryview(plane), strides=strides)
 
 
-def _upright(pixels: NDArray[Any], frame: VideoFrame, *, shared: bool) -> NDArray[Any]:
-    """Turned and mirrored as the display matrix says. `shared` pixels are the decoder's own."""
+def _turn(frame: VideoFrame) -> tuple[bool, bool, bool]:
+    """What the display matrix says, in the terms of `TURNS`."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, "i4")[:5].tolist()
-    turned = abs(b) > abs(a)
+    return (True, b < 0, c < 0) if abs(b) > abs(a) else (False, d < 0, a < 0)
+
+
+def _upright(pixels: NDArray[Any], frame: VideoFrame, *, shared: bool) -> NDArray[Any]:
+    """Turned and mirrored. `shared` pixels are the decoder's own."""
+    turned, upwards, leftwards = _turn(frame)
     if turned:
-        pixels, a, d = cv2.transpose(pixels), c, b
-    if a < 0 or d < 0:
-        return cv2.flip(pixels, -1 if a < 0 and d < 0 else int(a < 0))
+        pixels = cv2.transpose(pixels)
+    if upwards or leftwards:
+        return cv2.flip(pixels, -1 if upwards and leftwards else int(leftwards))
     return pixels.copy() if shared and not turned else np.ascontiguousarray(pixels)

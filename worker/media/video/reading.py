@@ -10,7 +10,7 @@ import av
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.items import Coding, Item
-from skerry.worker.media.video.decoding import Decoder
+from skerry.worker.media.video.on_device import Offer, OffloadingDecoder
 from skerry.worker.media.video.pixels import Converter
 from skerry.worker.media.video.segments import Named, Pick, Segment, split, whole
 from skerry.worker.media.video.timeline import scan
@@ -53,10 +53,12 @@ def read_video(
     threads: int = 1,
     named: Named = None,
     before: Before = _go_ahead,
+    offer: Offer | None = None,
 ) -> Iterator[Item]:
     """The sampled frames of a segment, or of the whole video.
 
     Reading goes on past damage, from the next keyframe. The earliest fault is raised at the end.
+    With an `offer`, the images that a device has decoded are `Encoded`.
     """
     if segment is None:
         plan = _plan(file, options, named, before)
@@ -68,7 +70,7 @@ def read_video(
         plan = Segment.from_json(segment)
 
     fault, converter = None, Converter()
-    with closing(Decoder(file, options.max_megapixels, threads, plan.seekable)) as decoder:
+    with closing(OffloadingDecoder(file, options, threads, plan.seekable, offer)) as decoder:
         video, counted = decoder.video, 0
         kind, aspect = (video.format, video.decoder.codec.canonical_name, video.rate), None
         for group, picks in plan:
@@ -85,7 +87,9 @@ def read_video(
                     aspect = aspect or decoder.video.pixel_aspect(frame)
                     coding = Coding(*kind, aspect, not done, decoder.length - counted)
                     counted = decoder.length
-                    image = None if frames else converter.image(frame, options.images)
+                    image = (
+                        None if frames else decoder.held or converter.image(frame, options.images)
+                    )
                     planes = converter.frame(frame, options.images) if frames else None
                     yield Item(image, pick.number, time, planes, coding=coding)
                     done += 1

@@ -1,10 +1,11 @@
-"""Turns a part of a repository into an ONNX file, once, and encodes a zero-shot model's words."""
+"""Turns a part of a repository into an ONNX or `.pt2` file, once, and encodes words."""
 
 import hashlib
 import inspect
 import json
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,46 +20,55 @@ from skerry.worker.models.cache import cache_folder, locked
 from skerry.worker.models.conversion.process import ABOUT, MODEL, TOKENS, VECTORS, run_child
 from skerry.worker.models.families import reading
 from skerry.worker.models.family import TEXT, WORDS, Family, Wrapper
+from skerry.worker.models.files import ONNX
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
-def check(family: Family, part: str, words: Sequence[str] | None, *, here: bool = False) -> None:
+def check(
+    family: Family,
+    part: str,
+    words: Sequence[str] | None,
+    *,
+    here: bool = False,
+    format: str = ONNX,
+) -> None:
     """Raise what converting would, from config files alone. `here` means on this machine."""
     _wrapper(family, part, words)
     repository = family.repository
     repository.checkpoint()
-    if here and not is_converted(family, part, words):
-        _require_libraries(family, part)
+    if here and not is_converted(family, part, words, format):
+        _require_libraries(family, part, ONNX if words else format)
     repository.require_weights()
     if words:
         with reading(repository):
             family.tokenize(words)
 
 
-def is_converted(family: Family, part: str, words: Sequence[str] | None) -> bool:
-    parts = (part, TEXT) if words else (part,)
-    return family.repository.is_here and all(_folder(family, name).is_dir() for name in parts)
+def is_converted(family: Family, part: str, words: Sequence[str] | None, format: str) -> bool:
+    parts = [(part, format), *[(TEXT, ONNX)] * bool(words)]
+    return family.repository.is_here and all(_folder(family, *each).is_dir() for each in parts)
 
 
-def converted(family: Family, part: str) -> Path:
-    """The ONNX file of a part. The first to ask converts it, while the others wait."""
+def converted(family: Family, part: str, format: str = ONNX) -> Path:
+    """The file of a part. The first to ask converts it, while the others wait."""
     repository = family.repository
 
     def convert(draft: Path, lock: int) -> None:
-        _require_libraries(family, part)
+        _require_libraries(family, part, format)
         (source := draft / "source").mkdir()
         for name in repository.sources():  # So no code and no pickle is there to be loaded.
             (source / name).symlink_to(repository.path(name))
         kind = type(family)
-        order = ["convert", str(draft), kind.__module__, kind.__name__, part]
-        run_child(order, lock, f"converting {repository.name} to ONNX, once")
+        order = ["convert", str(draft), kind.__module__, kind.__name__, part, format]
+        aim = "to ONNX" if format == ONNX else "for PyTorch"
+        run_child(order, lock, f"converting {repository.name} {aim}, once")
         shutil.rmtree(source)
         about = {"name": repository.name, "location": repository.location, "part": part}
         (draft / ABOUT).write_text(json.dumps(about))
 
-    folder = caches.use(_folder(family, part))
-    return _once(folder, convert, f"convert {repository.name}") / MODEL
+    folder = caches.use(_folder(family, part, format))
+    return _once(folder, convert, f"convert {repository.name}") / f"{MODEL}{format}"
 
 
 def encode_words(family: Family, words: Sequence[str]) -> Any:
@@ -109,12 +119,13 @@ def _wrapper(family: Family, part: str, words: Sequence[str] | None = None) -> W
     return wrappers[part]
 
 
-def _folder(family: Family, part: str) -> Path:
+def _folder(family: Family, part: str, format: str) -> Path:
     """Named after all that decides the file: the weights, the config and the wrapper's code."""
     wrapper = _wrapper(family, part)
     functions = [type(family), *filter(inspect.isroutine, (wrapper.load, wrapper.forward))]
     code = sorted({Path(inspect.getfile(each)).read_text() for each in functions})
-    key = _hash([family.repository.digest(), part, repr(wrapper.inputs), code])
+    release = [] if format == ONNX else [version("torch")]  # Only that one can load its exports.
+    key = _hash([family.repository.digest(), part, repr(wrapper.inputs), code, *release])
     return cache_folder("converted", key)
 
 
@@ -122,8 +133,10 @@ def _hash(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _require_libraries(family: Family, part: str) -> None:
-    needed = ["torch", "transformers", "onnx", *["onnxscript"] * _wrapper(family, part).dynamo]
+def _require_libraries(family: Family, part: str, format: str) -> None:
+    needed = ["torch", "transformers"]
+    if format == ONNX:
+        needed += ["onnx", *["onnxscript"] * _wrapper(family, part).dynamo]
     if missing := [name for name in needed if find_spec(name) is None]:
         with_torch = f"'skerry[convert]' --extra-index-url {CPU_INDEX}"
         # A PyTorch that is there may be one for a GPU, which `convert` would replace.

@@ -1,11 +1,13 @@
-"""The process that exports a wrapper to ONNX and checks the result, or that encodes words."""
+"""The process that exports a wrapper and checks the result, or that encodes words."""
 
 import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib import import_module
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +17,23 @@ from skerry.errors import ModelError, cause
 from skerry.worker.models.conversion.agreement import disagreement
 from skerry.worker.models.conversion.process import MODEL, TOKENS, VECTORS
 from skerry.worker.models.family import Axis, Input, Wrapper, from_transformers
+from skerry.worker.models.files import ONNX
 from skerry.worker.models.repository import Repository
 
 _WORDS_AT_ONCE = 64
 Step = Callable[[str], None]
+Run = Callable[[Mapping[str, Any]], Sequence[Any]]
 
 
-def convert(step: Step, draft: str, module: str, family: str, part: str) -> None:
+def convert(step: Step, draft: str, module: str, family: str, part: str, format: str) -> None:
     step("loading PyTorch")
     source = Path(draft, "source")
     wrapper = getattr(import_module(module), family)(Repository(str(source))).wrappers()[part]
-    export(wrapper, source, Path(draft, MODEL), step)
+    export(wrapper, source, Path(draft, f"{MODEL}{format}"), step)
 
 
 def export(wrapper: Wrapper, source: Path, path: Path, step: Step) -> None:
-    """Write the ONNX file. Raises ModelError unless it answers as the original does."""
+    """Write the ONNX or `.pt2` file. Raises ModelError unless it answers as the original does."""
     import torch
 
     step("reading the weights")
@@ -52,35 +56,64 @@ def export(wrapper: Wrapper, source: Path, path: Path, step: Step) -> None:
         step("running the original")
         expected = [[result.numpy() for result in wrapped(*each)] for each in tensors]
         step("exporting")
-        torch.onnx.export(
-            wrapped,
-            tensors[0],
-            str(path),
-            input_names=list(wrapper.inputs),
-            output_names=list(wrapper.outputs),
-            **_export_options(wrapper),
-        )
-    step("checking it against the original")
-    session = _session(path)
-    for sample, originals in zip(samples, expected, strict=True):
-        results = session.run(list(wrapper.outputs), sample)
-        for name, result, original in zip(wrapper.outputs, results, originals, strict=True):
-            if fault := disagreement(result, original):
-                raise ModelError(
-                    f"the ONNX model does not answer as the original does: its {name} {fault}. "
-                    "Export it with its own library, and give that file"
-                )
+        write = _write_onnx if path.suffix == ONNX else _write_program
+        run = write(wrapper, wrapped, tensors[0], path)
+        step("checking it against the original")
+        for sample, originals in zip(samples, expected, strict=True):
+            for name, result, original in zip(wrapper.outputs, run(sample), originals, strict=True):
+                if fault := disagreement(result, original):
+                    raise ModelError(
+                        f"the {'ONNX' if path.suffix == ONNX else 'exported'} model does not "
+                        f"answer as the original does: its {name} {fault}. Export it with its own "
+                        "library, and give that file"
+                    )
 
 
-def _export_options(wrapper: Wrapper) -> dict[str, Any]:
+def _write_onnx(wrapper: Wrapper, module: Any, tensors: tuple[Any, ...], path: Path) -> Run:
+    import torch
+
+    free = _free_axes(wrapper)
+    how: dict[str, Any] = {"dynamo": False, "opset_version": 17, "dynamic_axes": free}
+    if wrapper.dynamo:  # `forward` takes its tensors as one argument.
+        how = {"dynamo": True, "opset_version": 18, "dynamic_shapes": (tuple(free.values()),)}
+    inputs, outputs = list(wrapper.inputs), list(wrapper.outputs)
+    torch.onnx.export(module, tensors, str(path), input_names=inputs, output_names=outputs, **how)
+    return partial(_session(path).run, outputs)
+
+
+def _write_program(wrapper: Wrapper, module: Any, tensors: tuple[Any, ...], path: Path) -> Run:
+    """Its ports get their names from a signature and from the keys of a dict."""
+    import torch
+
+    class Named(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.wrapped = module
+
+        def forward(self, *given: Any) -> dict[str, Any]:
+            return dict(zip(wrapper.outputs, self.wrapped(*given), strict=True))
+
+    names = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *wrapper.inputs)]
+    vars(Named.forward)["__signature__"] = Signature(names)
     free = {
+        n: dict.fromkeys(axes, torch.export.Dim.AUTO) for n, axes in _free_axes(wrapper).items()
+    }
+    program = torch.export.export(Named().eval(), tensors, dynamic_shapes=free)
+    torch.export.save(program, path)
+    exported = program.module(check_guards=False)  # They refuse a batch of one, which it can run.
+
+    def run(sample: Mapping[str, Any]) -> list[Any]:
+        results = exported(*map(torch.from_numpy, sample.values()))
+        return [result.numpy() for result in results.values()]
+
+    return run
+
+
+def _free_axes(wrapper: Wrapper) -> dict[str, dict[int, str]]:
+    return {
         name: {at: size.name for at, size in enumerate(port.shape) if isinstance(size, Axis)}
         for name, port in wrapper.inputs.items()
     }
-    if not wrapper.dynamo:
-        return {"dynamo": False, "opset_version": 17, "dynamic_axes": free}
-    # `forward` takes its tensors as one argument.
-    return {"dynamo": True, "opset_version": 18, "dynamic_shapes": (tuple(free.values()),)}
 
 
 def _samples(inputs: Mapping[str, Input], sizes: str) -> dict[str, Any]:

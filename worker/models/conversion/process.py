@@ -14,8 +14,8 @@ from pathlib import Path
 from skerry.errors import ModelError
 from skerry.worker.models import progress
 
-# The files of a conversion's folder, and of that of some words.
-MODEL, ABOUT, TOKENS, VECTORS = "model.onnx", "about.json", "tokens.npz", "words.npy"
+# The files of a conversion's folder, and of that of some words. MODEL gets a suffix.
+MODEL, ABOUT, TOKENS, VECTORS = "model", "about.json", "tokens.npz", "words.npy"
 
 _REPORT_SECONDS = 0.25
 _ENVIRONMENT = {

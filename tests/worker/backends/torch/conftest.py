@@ -10,3 +10,27 @@ def models(tmp_path_factory):
     export(Residual(), folder / "residual.pt2", (3, 32, 32))
     export(Cells(), folder / "cells.pt2", (3, 32, 32))
     return folder
+
+
+@pytest.fixture(scope="session")
+def kernels_on_cpu(tmp_path_factory):
+    from tests.support.stand_in_card import compile_kernels
+
+    return compile_kernels(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture
+def card(device, request, monkeypatch):
+    """The device, with the card's kernels and decoders even if it is the CPU."""
+    if device == "cpu":
+        from tests.support import stand_in_card
+
+        launch, cuda = (
+            request.getfixturevalue("kernels_on_cpu"),
+            "skerry.worker.backends.torch.cuda",
+        )
+        monkeypatch.setattr(f"{cuda}.driver.launcher", lambda _: launch)
+        monkeypatch.setattr(f"{cuda}.nvjpeg.Library", stand_in_card.Jpegs)
+        monkeypatch.setattr(f"{cuda}.nvdec.library", lambda: True)
+        monkeypatch.setattr(f"{cuda}.nvdec.Nvdec", stand_in_card.Videos)
+    return device

@@ -1,6 +1,5 @@
 """Whole jobs, run in batches by a real runner in this process."""
 
-import io
 import json
 import shutil
 import signal
@@ -9,7 +8,6 @@ from importlib import import_module
 import cv2
 import numpy as np
 import pytest
-from PIL import Image as Pillow
 
 import skerry
 from skerry import ops
@@ -25,7 +23,6 @@ from skerry.worker.jobs.read_ahead import Decoders
 from skerry.worker.jobs.runner import Runner
 from tests.support.exported import DEVICES, Residual, needs_gpu, torch
 from tests.support.processes import Service
-from tests.support.samples import SAMPLES
 
 # Only after the skip above, where PyTorch is missing.
 devices = import_module("skerry.worker.backends.torch.device")
@@ -54,7 +51,7 @@ def batches(monkeypatch):
     return seen
 
 
-def run_job(build, folder, device, **fields):
+def finished_job(build, folder, device, **fields):
     image = skerry.Image("image")
     graph = json.loads(skerry.Graph([image], build(image)).to_json())
     spec = JobSpec.parse({"graph": graph, "inputs": [folder], "device": device, **fields})
@@ -66,7 +63,15 @@ def run_job(build, folder, device, **fields):
         pass
     job = jobs.get(runner.database, job.id)
     assert job.state == "succeeded", job.error
-    rows = list(result_rows.stream(runner.database, job.id))
+    return job, list(result_rows.stream(runner.database, job.id))
+
+
+def rows_of(*arguments, **fields):
+    return sorted(finished_job(*arguments, **fields)[1], key=lambda r: (r["source"], r["frame"]))
+
+
+def run_job(build, folder, device, **fields):
+    job, rows = finished_job(build, folder, device, **fields)
     assert len(rows) == len(list(folder.iterdir()))
     return job, {row["source"].rpartition("/")[2]: row for row in rows}
 
@@ -221,57 +226,6 @@ def test_detect_then_classify_is_one_island(models, tmp_path, device):
         label = "abcdefghij"[logits(photo[12:48, x : x + width]).argmax()]
         found = {"boxes": [[x, 12, width, 36]], "labels": [label]}
         assert rows[name]["outputs"] == (found if number % 3 else {"boxes": [], "labels": []})
-
-
-def planes_by_pillow(files):
-    """Takes nvJPEG's place on a CPU."""
-    return [torch.tensor(np.array(Pillow.open(io.BytesIO(f)))).permute(2, 0, 1) for f in files]
-
-
-def refusing(files):
-    raise RuntimeError("nvjpegDecodeBatched failed: 4")
-
-
-@pytest.mark.parametrize(
-    ("device", "decoder"),
-    [("cpu", planes_by_pillow), ("cpu", refusing), pytest.param("cuda", None, marks=needs_gpu)],
-)
-def test_decoding_on_the_device_keeps_orientations_and_failures(
-    models, tmp_path, device, decoder, monkeypatch
-):
-    if decoder:
-        monkeypatch.setattr(devices.Accelerator, "jpeg_decoder", staticmethod(decoder))
-    folder = tmp_path / "photos"
-    photo = Pillow.fromarray(write_images(folder, 20)["019.bmp"])
-    for orientation in range(1, 9):
-        exif = Pillow.Exif()
-        exif[0x112] = orientation
-        photo.save(folder / f"turned {orientation}.jpg", exif=exif, subsampling=orientation % 3)
-    for sample in (SAMPLES / "images").glob("[a-z]*.jpg"):
-        shutil.copy(sample, folder)
-    monkeypatch.setattr("skerry.worker.jobs.run._SHARE_STEP", 0)  # The device gets them all.
-
-    def build(image):  # A crop in pixels rules out decoding at a smaller size.
-        return {"fed": ops.infer("net", ops.crop(image, rect=(0, 0, 32, 36)))}
-
-    networks = {"net": models / "echo.pt2"}
-    _, exact = run_job(build, folder, device, networks=networks)
-    _, fast = run_job(build, folder, device, networks=networks, decode="fast")
-
-    for name, row in fast.items():
-        facts = ("width", "height", "frame", "error")
-        assert [row[fact] for fact in facts] == [exact[name][fact] for fact in facts]
-        if row["outputs"]:
-            assert (
-                np.abs(np.subtract(row["outputs"]["fed"], exact[name]["outputs"]["fed"])).mean() < 3
-            )
-    used = {name for name, row in fast.items() if row["metadata"]["decoder"] == "nvjpeg"}
-    assert {row["metadata"]["decoder"] for row in exact.values()} == {"cpu"}
-    assert "ends early" in fast["cut_then_closed.jpg"]["error"]
-    assert used.isdisjoint({"cmyk.jpg", "progressive.jpg", "png_inside.jpg"})
-    assert len({name for name in used if name.startswith("turned")}) == 8 * (
-        decoder is not refusing
-    )
 
 
 def test_a_pt2_file_is_never_uploaded(service, models, tmp_path):

@@ -90,10 +90,12 @@ def test_image_ops_give_opencvs_bytes(device, build, channels):
 
 
 def test_resizing_is_one_kernel_on_a_gpu_and_works_without_it(device, monkeypatch):
-    bilinear = import_module("skerry.worker.backends.torch.bilinear")
-    assert device == "cpu" or bilinear._compiled(torch.device("cuda:0")) is not None
+    driver = import_module("skerry.worker.backends.torch.cuda.driver")
+    if device == "cuda":
+        driver.enter_context(0)
+        assert driver.launcher(torch.device("cuda:0")) is not None
 
-    monkeypatch.setattr(bilinear, "_compiled", lambda _: None)
+    monkeypatch.setattr(driver, "launcher", lambda _: None)
 
     compare(device, IMAGE_OPS["letterbox"], [skerry.Image("in0")], pictures())
 
@@ -182,3 +184,59 @@ def test_a_batch_reads_a_picture_with_one_channel_as_a_single_run_does(device):
     batcher.batches = True
 
     assert [got["same"].shape for got in batcher.run(items)] == [(4, 6)] * 2
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"size": (20, 14), "filter": "lanczos"},
+        {"size": (90, 70), "filter": "hamming"},
+        {"size": (24, 24), "shortest": 27, "filter": "bicubic"},
+        {"size": (30, 30), "longest": 25, "filter": "box", "centering": "round"},
+        {"shortest": 40, "longest": 60},
+    ],
+    ids=lambda how: how.get("filter", "bilinear"),
+)
+def test_the_cards_resampling_gives_pillows_bytes(card, channels, how):
+    # Of a sliver, Pillow is asked to scale only a part, which may round another way.
+    images = [
+        row for row in pictures(channels) if max(row[0].shape[:2]) < 6 * min(row[0].shape[:2])
+    ]
+
+    compare(card, lambda image: ops.resample(image, **how), [skerry.Image("in0")], images)
+
+
+def test_without_a_compiler_resampling_is_pillows_own(device, monkeypatch):
+    monkeypatch.setattr("skerry.worker.backends.torch.cuda.driver.launcher", lambda _: None)
+
+    compare(device, lambda i: ops.resample(i, longest=30), [skerry.Image("in0")], pictures())
+
+
+def test_the_cards_linear_resize_gives_opencvs_bytes(card):
+    compare(card, lambda i: ops.letterbox(i, size=(40, 30)), [skerry.Image("in0")], pictures())
+
+
+@pytest.mark.parametrize("how", [{"background": 4}, {"classes": "each"}, {"threshold": 0.9999}])
+def test_queries_are_decoded_as_on_the_cpu(device, how):
+    random = np.random.default_rng(0)
+    placement = np.int32([[200, 100], [64, 32], [64, 32], [0, 0]])
+    items = [
+        (placement, *(random.random((1, 20, n), np.float32).round(1) * 0.99 for n in (4, 5)))
+        for _ in range(6)
+    ]
+    items[0][2][0, 3], items[1][1][0, 2] = np.nan, 0
+    kinds = [
+        skerry.Tensor(f"in{n}", shape=a.shape, dtype=a.dtype.name) for n, a in enumerate(items[0])
+    ]
+
+    compare(device, lambda *given: ops.decode_queries(*given, **how), kinds, items)
+
+
+def test_slices_follow_pythons_rules(device):
+    items = [(np.arange(24, dtype=np.float32).reshape(2, 3, 4) * n,) for n in range(3)]
+
+    def build(tensor):
+        return ops.slice(tensor, start=-3, step=2), ops.slice(tensor, axis=0, stop=1)
+
+    compare(device, build, [skerry.Tensor("in0", shape=(2, 3, 4), dtype="float32")], items)

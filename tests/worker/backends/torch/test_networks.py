@@ -158,7 +158,7 @@ def test_models_that_cannot_serve_are_refused_with_the_fix(tmp_path, models):
     for network, words in [
         (training, r"training mode\. Call \.eval\(\)"),
         (tmp_path / "cut.pt2", r"cut\.pt2.*cannot load it"),
-        (skerry.Network(tmp_path / "other.onnx", backend="torch"), r"only \.pt2 files"),
+        (skerry.Network(tmp_path / "other.onnx", backend="torch"), "other.onnx"),
         (skerry.Network(models / "echo.pt2", backend="openvino"), "runs only on the torch backend"),
         (skerry.Network(models / "echo.pt2", precision="int8"), "int8"),
         ("hf://someone/something/model.pt2", "can carry code"),

@@ -11,7 +11,7 @@ from skerry.worker.backends.torch.kernels.scores import descending, not_floats
 from skerry.worker.backends.torch.values import Each, Rows, as_rows, picked, shortened
 from skerry.worker.graph.kernels import Shapes, kernel
 from skerry.worker.graph.ops.networks import boxes as ops
-from skerry.worker.graph.ops.networks import detection
+from skerry.worker.graph.ops.networks import detection, queries
 from skerry.worker.graph.ops.networks.scores import require_label_count
 from skerry.worker.graph.ops.rules import pair
 
@@ -158,6 +158,36 @@ def decode_boxes(
     extent, chances = _ranges(table * kept[..., None], best * kept)
     checks.require_boxes_and_scores(extent, chances, units, threshold)
     return _found(placement, table, best, labels, kept, format, units)
+
+
+@kernel(queries.decode_queries, on=TORCH, unless=not_floats)
+def decode_queries(
+    placement: Any,
+    boxes: Any,
+    scores: Any,
+    *,
+    threshold: float,
+    classes: str,
+    background: int | None,
+    label_count: int = 0,
+) -> Found:
+    table = scores.reshape(len(scores), *scores.shape[-2:])
+    table = table.masked_fill(~table.isfinite(), -torch.inf)
+    count, columns = table.shape[1:]
+    if label_count and not background == label_count == columns - 1:
+        require_label_count(label_count, columns)
+    if background is not None:
+        table[..., background] = -torch.inf
+    ranks, best = table.max(2) if classes == "best" else (table.flatten(1), None)
+    order = ranks.argsort(dim=1, descending=True, stable=True)[:, :count]
+    ranks = picked(ranks, order)
+    rows = order // columns if best is None else order
+    labels = order % columns if best is None else picked(best, order)
+    chosen = picked(boxes.reshape(len(boxes), -1, 4), rows)
+    kept = (ranks >= threshold) & ranks.isfinite()
+    extent, chances = _ranges(chosen * kept[..., None], ranks * kept)
+    checks.require_boxes_and_scores(extent, chances, "fraction", threshold)
+    return _found(placement, chosen, ranks, labels, kept, "center", "fraction")
 
 
 def _has_others(shapes: Shapes, **_: Any) -> str | None:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -6,8 +7,8 @@ from skerry.worker.backends.inference.model import BoundModel, Outputs
 from skerry.worker.backends.inference.route import Wire, batch_of, check_tensor
 from skerry.worker.backends.torch import TORCH
 from skerry.worker.backends.torch.device import torch
-from skerry.worker.backends.torch.engine import TorchEngine
 from skerry.worker.backends.torch.kernels.images import gray
+from skerry.worker.backends.torch.models.engine import TorchEngine
 from skerry.worker.backends.torch.sampling import resized, stack_of
 from skerry.worker.backends.torch.values import Each, Images, Rows, as_each
 from skerry.worker.graph.ir.values import Opaque, Value
@@ -90,18 +91,35 @@ def _run(
     engine, route = network.engine, network.route(kinds, outputs)
     assert isinstance(engine, TorchEngine)
     count, parts = len(inputs[0]), []
-    for start in range(0, count, engine.step):
-        part = [data[start : start + engine.step] for data in inputs]
-        results = engine.run([_fed(wire, part, engine) for wire in route.wires])
+    step = engine.step(sum(_values_in(wire, inputs) for wire in route.wires))
+    for start in range(0, count, step):
+        part = [data[start : start + step] for data in inputs] if count > step else inputs
+        size = len(part[0])
+        fed = [
+            _fed(wire, part, engine, 1 if number in engine.shared else size)
+            for number, wire in enumerate(route.wires)
+        ]
+        results = engine.run(fed, size)
         own = slice(1) if batch_of(route.wires) > 1 else ...
         parts.append([results[index][:, own] for index in route.results])
     return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
-def _fed(wire: Wire, inputs: Sequence[Any], engine: TorchEngine) -> Any:
+def _values_in(wire: Wire, inputs: Sequence[Any]) -> int:
+    """How many numbers the first item brings."""
+    if wire.source is None:
+        return 0
+    if not isinstance(data := inputs[wire.source], Images):
+        return math.prod(data.shape[1:])
+    size = (wire.feed.width, wire.feed.height) if wire.feed else (None, None)
+    width, height = size if all(size) else data.each_size()[0]
+    return (width or 1) * (height or 1) * data.channels
+
+
+def _fed(wire: Wire, inputs: Sequence[Any], engine: TorchEngine, count: int) -> Any:
     if wire.source is None:
         constant = engine.accelerator.tensor(wire.constant)
-        return constant.expand(len(inputs[0]), *constant.shape).clone()
+        return constant.expand(count, *constant.shape).clone()
     data = inputs[wire.source]
     if wire.feed is not None:
         tensor, copies = _as_tensor(data, wire.feed, engine), wire.feed.batch

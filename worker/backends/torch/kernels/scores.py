@@ -81,6 +81,15 @@ def reshape(tensor: Any, *, shape: Sequence[int]) -> Any:
     return tensor.reshape(len(tensor), *shape)
 
 
+def _backwards(shapes: Shapes, *, step: int, **_: Any) -> str | None:
+    return "it takes no negative step" if step < 0 else not_floats(shapes)
+
+
+@kernel(tensors.slice, on=TORCH, unless=_backwards)
+def slice_axis(tensor: Any, *, axis: int, start: int | None, stop: int | None, step: int) -> Any:
+    return tensor.swapaxes(0, _axis(axis))[start:stop:step].swapaxes(0, _axis(axis))
+
+
 @kernel(tensors.permute, on=TORCH, unless=not_floats)
 def permute(tensor: Any, *, axes: Sequence[int]) -> Any:
     return tensor.permute(0, *map(_axis, axes))

@@ -17,11 +17,12 @@ from skerry.worker.media.images.formats import jpeg_markers as markers
 from skerry.worker.media.images.formats.jpeg_markers import ENDS_EARLY, Header
 from skerry.worker.media.images.holes import has_zeros, hole_in
 from skerry.worker.media.images.large_files import HEAD, FileBytes, check_bytes, most_bytes
-from skerry.worker.media.images.pixels import Page, check_size, finish, upright
+from skerry.worker.media.images.pixels import Page, check_size, explained, finish, upright
 from skerry.worker.media.images.profiles import conversion
 from skerry.worker.media.items import Defer, Divisor, Item, Prepared
 
 _SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")  # 4:4:4, 4:2:2 and 4:2:0
+_END = b"\xff\xd9"
 _DEVICE_SIDES = range(32, 8193)
 
 
@@ -100,10 +101,18 @@ def _prepare(
     if not plain or by > 1:
         return Prepared(adjusted, width * height)
     decode = as_stored if orientation < 2 and 3 * width * height < SMALLEST else adjusted
-    if not (defer and defer() and _suits_a_device(data, frame)):
+    # Most files that are cut lack the end marker. The device finds the others.
+    if not (defer and data.rfind(_END) > header.scan and _suits_a_device(data, frame) and defer()):
         return Prepared(decode, width * height)
-    left = Item(Encoded(data, (original[1], original[0], 3), orientation, lambda: decode().image))
-    return Prepared(lambda: left if _is_whole(data) else decode(), width * height)
+
+    def on_host() -> Any:
+        try:
+            return decode().image
+        except Exception as error:
+            raise explained(error, "JPEG") from None
+
+    left = Item(Encoded(data, (original[1], original[0], 3), orientation, on_host))
+    return Prepared(lambda: left, width * height, is_left=True)
 
 
 def _finish(image: Any, header: Header, options: MediaOptions) -> Any:
@@ -128,19 +137,6 @@ def _suits_a_device(data: bytes, frame: bytes) -> bool:
             break
     # Adobe's marker may say that it is RGB, and motion JPEG leaves its tables out.
     return markers.ADOBE not in seen and seen >= {markers.BASELINE, markers.HUFFMAN}
-
-
-def _is_whole(data: bytes) -> bool:
-    """nvJPEG does not notice a cut, and fills the rest with what it decoded before.
-
-    Reading the data at an eighth of its size, in grey, finds whatever a full decode would, at
-    about half the cost.
-    """
-    try:
-        simplejpeg.decode_jpeg(data, "GRAY", min_width=1, min_height=1, strict=True)
-    except ValueError:
-        return False
-    return True
 
 
 def read_reduced(data: bytes, options: MediaOptions, side: int) -> tuple[Any, int, int] | None:

@@ -10,6 +10,8 @@ aten = torch.ops.aten
 _RELUS = (aten.relu.default, aten.relu_.default)
 _ADDS = (aten.add.Tensor, aten.add_.Tensor)
 _NORMS = (aten.batch_norm.default, aten._native_batch_norm_legit_no_training.default)
+_MULS = (aten.mul.Tensor, aten.mul_.Tensor)
+_DEEPEST = 8  # Steps from the weights to a constant that is worth folding.
 _WEIGHTED = (aten.conv2d.default, aten.linear.default)
 
 
@@ -28,6 +30,8 @@ def as_module(program: Any, device: str, dtype: Any) -> Any:
         op="call_function", target=aten._assert_tensor_metadata.default
     ):
         module.graph.erase_node(node)  # They hold the precision and the device of the export.
+    for node in module.graph.find_nodes(op="call_function", target=aten.view.default):
+        node.target = aten.reshape.default  # A GPU's layouts differ from those of the export.
     _refuse_training(module)
     _fold_norms(module)
     _place_weights(module, device, dtype)
@@ -62,28 +66,86 @@ def _refuse_training(module: Any) -> None:
 
 
 def _fold_norms(module: Any) -> None:
-    for norm in [node for node in module.graph.nodes if _is_op(node, _NORMS)]:
-        if not _feeds_one(convolution := norm.args[0], [aten.conv2d.default]):
+    """A frozen norm, as DETR's, is written out as a product and a sum."""
+    for convolution in module.graph.find_nodes(op="call_function", target=aten.conv2d.default):
+        given = _arguments(convolution)
+        weight, bias = (_constant(module, given[name]) for name in ("weight", "bias"))
+        if weight is None or (bias is None) != (given["bias"] is None):
             continue
         if convolution.meta["val"].ndim != 4:  # With no batch axis, the norm is over rows.
             continue
-        first, second = _arguments(convolution), _arguments(norm)
-        nodes = [first["weight"], first["bias"], second["running_mean"], second["running_var"]]
-        nodes += [second["weight"], second["bias"]]
-        if any(node is not None and node.op != "get_attr" for node in nodes):
+        if not (found := _scaling(module, convolution, len(weight))):
             continue
-        tensors = [None if node is None else getattr(module, node.target) for node in nodes]
-        folded = torch.nn.utils.fuse_conv_bn_weights(*tensors[:4], second["eps"], *tensors[4:])
-        for part, tensor in zip(("weight", "bias"), folded, strict=True):
-            module.register_buffer(name := f"_{norm.name}_folded_{part}", tensor.detach())
+        bias = weight.new_zeros(len(weight)) if bias is None else bias
+        while found:
+            (scale, shift), (user,) = found, convolution.users
+            weight, bias = weight * scale.view(-1, 1, 1, 1), bias * scale + shift
+            # The second form of a norm returns a tuple, of which only the first is of use.
+            for node in [*user.users, user] if user.target is _NORMS[1] else [user]:
+                node.replace_all_uses_with(convolution)
+                _erase(module, node, but=(convolution, user))
+            found = _scaling(module, convolution, len(weight))
+        for part, tensor in (("weight", weight), ("bias", bias)):
+            module.register_buffer(name := f"_{convolution.name}_folded_{part}", tensor)
             with module.graph.inserting_before(convolution):
-                first[part] = module.graph.get_attr(name)
-        convolution.args, convolution.kwargs = tuple(first.values()), {}
-        # The second form returns a tuple, of which only the first is of use.
-        results = [norm] if norm.target is _NORMS[0] else [*norm.users, norm]
-        for node in results:
-            node.replace_all_uses_with(convolution)
-            module.graph.erase_node(node)
+                given[part] = module.graph.get_attr(name)
+        convolution.args, convolution.kwargs = tuple(given.values()), {}
+
+
+def _scaling(module: Any, node: Any, channels: int) -> tuple[Any, Any] | None:
+    """The factor and the offset by which the node's only user changes each channel, if it does."""
+    if len(node.users) != 1 or (user := next(iter(node.users))).args[:1] != (node,):
+        return None
+    if _is_op(user, _NORMS):
+        given = _arguments(user)
+        nodes = [given[name] for name in ("running_mean", "running_var", "weight", "bias")]
+        mean, variance, gain, bias = tensors = [_constant(module, each) for each in nodes]
+        if any((a is None) != (b is None) for a, b in zip(nodes, tensors, strict=True)):
+            return None
+        scale = (variance + given["eps"]).rsqrt() * (1 if gain is None else gain)
+        return scale, (0 if bias is None else bias) - mean * scale
+    if not _is_op(user, _MULS + _ADDS) or user.kwargs:
+        return None
+    other = _constant(module, user.args[1])
+    if other is None or other.shape not in ((1, channels, 1, 1), (channels, 1, 1)):
+        return None
+    other = other.flatten().float()
+    return (other, 0) if user.target in _MULS else (torch.ones_like(other), other)
+
+
+def _constant(module: Any, node: Any, depth: int = _DEEPEST) -> Any:
+    """The tensor that the node gives in every run, or None."""
+    if (
+        not isinstance(node, torch.fx.Node)
+        or not depth
+        or any(_writes(u, node) for u in node.users)
+    ):
+        return None
+    if node.op == "get_attr":
+        value = getattr(module, node.target)
+    elif hasattr(node.target, "_schema") and not node.is_impure():
+        known = {each: _constant(module, each, depth - 1) for each in node.all_input_nodes}
+        if any(value is None for value in known.values()):
+            return None
+        arguments, named = torch.fx.map_arg((node.args, node.kwargs), known.get)
+        value = node.target(*arguments, **named)
+    else:
+        return None
+    return value if isinstance(value, torch.Tensor) else None
+
+
+def _writes(user: Any, node: Any) -> bool:
+    schema = getattr(user.target, "_schema", None)
+    return bool(schema and schema.is_mutable and user.args[:1] == (node,))
+
+
+def _erase(module: Any, node: Any, but: Sequence[Any]) -> None:
+    """With the steps that served only it. `_place_weights` drops the weights."""
+    sources = node.all_input_nodes
+    module.graph.erase_node(node)
+    for source in sources:
+        if not (source.users or source._erased or source in but or source.op == "get_attr"):
+            _erase(module, source, but)
 
 
 def _place_weights(module: Any, device: str, dtype: Any) -> None:

@@ -1,0 +1,1 @@
+"""Networks as functions of tensors on the device, from `.pt2` and ONNX files."""
