@@ -193,5 +193,6 @@ def _stored_token(database: Database, secret: str) -> tokens.Token:
 def _admit_viewer(request: Request, secret: str, token: str | None) -> None:
     if not matches(secret, token):
         raise AccessError("the token is not that of this `skerry view`. Open the link it printed.")
-    if request.method not in _READING:
+    needed = role_for(request.method, request.scope["route"].openapi_extra or {})
+    if request.method not in _READING and needed != TokenRole.READ:
         raise ForbiddenError("`skerry view` only shows jobs. To change them, use the commands")

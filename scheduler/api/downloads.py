@@ -71,12 +71,13 @@ class Places:
 class Threads:
     """A few threads for heavy work, apart from those that the routes share."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, count: int = _THREADS) -> None:
+        self._count = count
         self._limiter: RunVar[anyio.CapacityLimiter] = RunVar(name)
 
     def limiter(self) -> anyio.CapacityLimiter:
         if (limiter := self._limiter.get(None)) is None:
-            self._limiter.set(limiter := anyio.CapacityLimiter(_THREADS))
+            self._limiter.set(limiter := anyio.CapacityLimiter(self._count))
         return limiter
 
 

@@ -7,9 +7,9 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
+from typing import Any
 
 from skerry.errors import SkerryError, UnavailableError, cause
-from skerry.scheduler.render.requests import Request
 from skerry.worker.interface.items import UnshowableError
 
 PROGRAM = "skerry.scheduler.render.child"
@@ -27,17 +27,17 @@ class NoDecoderError(UnavailableError):
 class Child:
     """One process, started when it is needed, and again after it has ended. For one thread."""
 
-    def __init__(self, artifact_root: str, seconds: float) -> None:
-        self._artifact_root, self._seconds = artifact_root, seconds
+    def __init__(self, artifact_root: str, seconds: float, program: str | None = None) -> None:
+        self._artifact_root, self._seconds, self._program = artifact_root, seconds, program
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def ask(self, request: Request, name: str) -> bytes:
+    def ask(self, request: object, name: str) -> Any:
         if self._running and self._running[0].poll() is not None:
             self.close()
         line = self._running[1] if self._running else self._start()
         try:
             line.send(request)
-            answer: bytes | SkerryError | None = line.recv() if line.poll(self._seconds) else None
+            answer = line.recv() if line.poll(self._seconds) else None
             fault = f"it was not decoded within {self._seconds:g} seconds"
         except (EOFError, OSError):
             answer, fault = None, "it crashed its decoder"
@@ -58,11 +58,12 @@ class Child:
         ours, theirs = Pipe()
         path = os.pathsep.join(filter(None, sys.path))
         settings = {"SKERRY_ARTIFACTS": self._artifact_root, "OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, "-P", "-m", self._program or PROGRAM]
         try:
             with theirs:
                 # Not multiprocessing's own start, which would run the caller's main script again.
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", PROGRAM, str(theirs.fileno()), str(self._seconds)],
+                    [*command, str(theirs.fileno()), str(self._seconds)],
                     stdin=subprocess.PIPE,  # It closes when this process ends, however that is.
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],

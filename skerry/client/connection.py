@@ -66,12 +66,17 @@ class Connection:
             self._answer(response)
         return response.content
 
-    def stream(self, route: str, params: dict[str, Any]) -> Generator[bytes, None, None]:
-        """An answer of any size. One that is cut short raises."""
+    def stream(
+        self, route: str, params: dict[str, Any], body: bytes | None = None
+    ) -> Generator[bytes, None, None]:
+        """An answer of any size. One that is cut short raises. A `body` is posted."""
         where = self._http.base_url.copy_with(username=None, password=None)
         problem, tail = f"cannot reach the service at {where}", b""
+        method = "GET" if body is None else "POST"
         try:
-            with self._http.stream("GET", route, params=params, timeout=LONG) as response:
+            with self._http.stream(
+                method, route, params=params, content=body, timeout=LONG
+            ) as response:
                 if not response.is_success:
                     response.read()
                     self._answer(response)

@@ -12,6 +12,7 @@ from skerry.client.connection import LONG, Connection, segment
 from skerry.client.job_keys import JobKeys, Location, describe
 from skerry.client.schedule_changes import changes_for_service
 from skerry.client.schedule_results import ScheduleResults
+from skerry.client.search import ScheduleSearches
 from skerry.client.uploading import for_service
 from skerry.errors import UsageError
 from skerry.schema.schedules import (
@@ -125,7 +126,7 @@ class Datasets:
         self._request("DELETE", f"/v1/datasets/{segment(name)}")
 
 
-class Schedules(ScheduleResults):
+class Schedules(ScheduleResults, ScheduleSearches):
     """`client.schedules`: jobs that run at the ticks of a cron expression."""
 
     def __init__(self, connection: Connection) -> None:

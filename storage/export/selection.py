@@ -120,6 +120,7 @@ class Selection:
     policy: AccessPolicy | None = None
     others: tuple[Job, ...] = ()  # Further jobs that some of the rows come from.
     is_whole: bool = False  # Whether the job has all its rows, though it has not ended.
+    added_columns: tuple[str, ...] = ()  # Those that the rows have beyond their sources' own.
 
     def rows(self) -> Iterator[Row]:
         return iter(self.snapshot)

@@ -100,4 +100,4 @@ def _manifest_columns(selection: Selection) -> list[str]:
     with selection.database.read() as connection:
         jobs = (selection.job, *selection.others)
         names = (name for job in jobs for name in job_sources.column_names(connection, job.id))
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys([*names, *selection.added_columns]))

@@ -24,6 +24,7 @@ from skerry.storage.gc import compaction, deletion, references
 from skerry.storage.gc.artifact_sweep import sweep
 from skerry.storage.migrations import is_current
 from skerry.storage.projects import audit, projects
+from skerry.storage.search import cache_files
 from skerry.storage.tables import (
     BlobKind,
     GraphRow,
@@ -145,6 +146,7 @@ def _collect(
     stored = _collect_files(database, doomed, dry_run=dry_run)
     if not dry_run:
         references.drop_void(database)
+        cache_files.sweep(database)
     return Collected(
         jobs=jobs,
         artifacts=artifacts,

@@ -1,6 +1,7 @@
 """Turns words into the tokens of a model's text side."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,16 @@ def text_input(length: int) -> dict[str, Input]:
 
 
 def tokens_of(
-    repository: Repository, words: Sequence[str], template: str, length: int
+    repository: Repository,
+    words: Sequence[str],
+    template: str,
+    length: int,
+    wanted: Collection[str] = (),
 ) -> dict[str, Any]:
-    """The `input_ids` and `attention_mask` of each word in the template, padded to `length`."""
+    """The `input_ids` and `attention_mask` of each word in the template, padded to `length`.
+
+    Only those that are `wanted`, or by default those that the repository's model takes.
+    """
     tokenizer = _tokenizer(repository)
     pad = repository.json("tokenizer_config.json").get("pad_token") or _END
     pad = tokenizer.token_to_id(pad["content"] if isinstance(pad, dict) else pad)
@@ -38,10 +46,11 @@ def tokens_of(
             )
         ids[row, : len(found)], mask[row, : len(found)] = found, 1
     every = {"input_ids": ids, "attention_mask": mask}
-    wanted = repository.inputs if repository.model_file else ("input_ids",)
+    wanted = wanted or (repository.inputs if repository.model_file else ("input_ids",))
     return {name: array for name, array in every.items() if name in wanted}
 
 
+@lru_cache(maxsize=2)
 def _tokenizer(repository: Repository) -> Any:
     from tokenizers import Tokenizer
 

@@ -1,0 +1,94 @@
+"""Reads a job's vectors in commit order, be they packed, in JSON or in artifacts."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skerry._internal.validation import quote
+from skerry.errors import UsageError, cause
+from skerry.schema.records import Job, ResultFilter
+from skerry.storage.blobs.artifacts import ArtifactStore
+from skerry.storage.db.database import Database
+from skerry.storage.db.statements import by_index, run
+from skerry.storage.results import result_search, vector_blocks
+from skerry.storage.tables.encoding import loads
+
+FIELDS = (("row", "<i8"), ("set", "<i8"), ("time", "<f8"), ("frame", "<i4"), ("pixels", "<f4"))
+ROWS_AT_ONCE = 1000
+
+_ROWS = f"""
+    SELECT r.id, {result_search.commit_number("r.set_id", "r.commit_id")}, r.set_id, r.frame,
+        r.time, r.width, r.height, r.vector_block,
+        CASE WHEN r.vector_block IS NULL THEN CAST(r.outputs AS text) END
+    FROM result_rows r WHERE r.id IN :ids[bigint]"""
+
+
+class Page(NamedTuple):
+    fields: list[tuple[Any, ...]]
+    vectors: list[Any]
+    after: int  # The place of its last row.
+    last_row: int
+
+
+@dataclass(frozen=True)
+class Reader:
+    database: Database
+    artifacts: ArtifactStore
+    job: Job
+    key: int
+    output: str
+
+    def place_of(self, row_id: int) -> int | None:
+        with self.database.read() as connection:
+            row = run(connection, _ROWS, job=self.key, ids=[row_id]).first()
+        return row and row[1] and result_search.place(*row[1:4])
+
+    def pages(self, after: int) -> Iterator[Page]:
+        while True:
+            with self.database.read() as connection:
+                by_index(connection)
+                ids = result_search.ids(connection, self.key, ResultFilter(), after, ROWS_AT_ONCE)
+                rows = [row for row in run(connection, _ROWS, job=self.key, ids=ids) if row[1]]
+                packed = vector_blocks.read(connection, (row[7] for row in rows))
+            if not ids:
+                return
+            if not rows:  # They have been dropped meanwhile.
+                continue
+            last = max(rows, key=lambda row: row[1:4])
+            page = Page([], [], after := result_search.place(*last[1:4]), last[0])
+            for row_id, _, set_id, frame, time, width, height, _, text in rows:
+                when, pixels = math.nan if time is None else time, (width or 0) * (height or 0)
+                for vector in [packed[row_id]] if row_id in packed else self._in(text):
+                    page.fields.append((row_id, set_id, when, frame, pixels))
+                    page.vectors.append(vector)
+            yield page
+
+    def _in(self, outputs: str | None) -> Any:
+        try:
+            return as_vectors(self._numbers(loads(outputs).get(self.output) if outputs else None))
+        except (ValueError, TypeError, KeyError, EOFError) as error:
+            raise UsageError(
+                f"output {quote(self.output)} has the role embedding, but is not a tensor of "
+                f"numbers: {cause(error)}. Mend the job's `roles`"
+            ) from None
+
+    def _numbers(self, cell: Any) -> Any:
+        if isinstance(cell, dict):
+            file, _ = self.artifacts.open(cell["artifact"].rpartition("/")[2])
+            with file:
+                return np.load(io.BytesIO(file.read()), allow_pickle=False)
+        if isinstance(cell, list) and cell and isinstance(cell[0], dict):
+            return [self._numbers(each) for each in cell]
+        return cell
+
+
+def as_vectors(numbers: Any) -> Any:
+    """An output as a matrix. Of its axes that are longer than 1, the first counts vectors."""
+    array = np.asarray([] if numbers is None else numbers, np.float32).squeeze()
+    if not array.size:
+        return np.zeros((0, 0), np.float32)
+    return array.reshape(len(array) if array.ndim > 1 else 1, -1)
