@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from skerry.analysis.diff.findings import Diff
     from skerry.client import Client
     from skerry.client.job import Job
+    from skerry.client.search import Hits
     from skerry.local.running import run
     from skerry.local.store import load_job
     from skerry.schema.detections import Detection
@@ -82,6 +83,7 @@ __all__ = [
     "Frame",
     "Graph",
     "GraphError",
+    "Hits",
     "Image",
     "IncompleteExportError",
     "Job",
@@ -160,6 +162,7 @@ _HOMES = {
     "skerry.schema.totals": ("Total",),
     "skerry.client": ("Client",),
     "skerry.client.job": ("Job",),
+    "skerry.client.search": ("Hits",),
     "skerry.local.running": ("run",),
     "skerry.local.store": ("load_job",),
     "skerry.schema.job": ("Network",),

@@ -137,7 +137,7 @@ class Searcher:
                     f"frame: frame {frame} of {quote(source, 300)} has no embedding. The nearest "
                     f"that has one is {nearest}"
                 )
-        what = "no file here, and no item" if field == "like" else "no item"
+        what = "no image file, and no item" if field == "like" and frame is None else "no item"
         raise NotFoundError(f"{field}: {quote(redacted(source), 300)} is {what} with an embedding")
 
 

@@ -60,6 +60,7 @@ class _Video:
         self._scores = np.full(len(self._times), -np.inf)
         np.maximum.at(self._scores, frames, scores)
         self._lowest = self._scores[np.isfinite(self._scores)].min()
+        self._least_drop = max((self._scores.max() - self._lowest) / 4, LEAST_DROP)
         self._taken = np.zeros(len(self._times), bool)
 
     def moment_at(self, time: float) -> tuple[float, float] | None:
@@ -67,7 +68,7 @@ class _Video:
         times, peak = self._times, int(self._times.searchsorted(time))
         if self._taken[peak]:
             return None
-        least = self._scores[peak] - max((self._scores[peak] - self._lowest) / 2, LEAST_DROP)
+        least = self._scores[peak] - max((self._scores[peak] - self._lowest) / 2, self._least_drop)
         start, end = (float(times[self._edge(peak, step, least)]) for step in (-1, 1))
         near = (
             times.searchsorted(start - GAP_SECONDS, "right"),

@@ -21,6 +21,7 @@ from skerry.cli.commands import (
     run,
     schedule,
     schedule_results,
+    search,
     service,
     tasks,
     token,
@@ -62,6 +63,7 @@ for panel, members in {
         diff.diff,
         evaluate.eval,
     ),
+    "Ask jobs": (search.search, search.duplicates),
     "Manage jobs": (control.cancel, control.retry, control.delete, control.gc),
     "Run the service": (service.up, service.worker, service.api, service.beat, service.flower),
     "Back up": (database.backup, database.restore),
@@ -83,7 +85,7 @@ app.add_typer(graph.app, name="graph", rich_help_panel="Inspect")
 _IN_DEFAULT = {"schedule", "dataset"} | {
     each.name or getattr(each.callback, "__name__", "")
     for each in app.registered_commands
-    if each.rich_help_panel in ("Follow jobs", "Manage jobs")
+    if each.rich_help_panel in ("Follow jobs", "Ask jobs", "Manage jobs")
 }
 
 

@@ -23,6 +23,7 @@ from skerry.client.job_keys import Inputs, JobKeys, Location, describe, idempote
 from skerry.client.overwrites import protect_files
 from skerry.client.projects import OwnProject
 from skerry.client.schedules import Datasets, Schedules
+from skerry.client.search import JobSearches
 from skerry.client.uploading import Upload, for_service, with_graph
 from skerry.errors import UnavailableError
 from skerry.schema import records
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Client:
+class Client(JobSearches):
     """Talks to a Skerry service. As a context manager, it closes its connections at the end.
 
     `client.datasets` and `client.schedules` manage those, and `client.project` has the limits,

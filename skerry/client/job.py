@@ -12,9 +12,11 @@ from skerry.analysis import data_frames
 from skerry.client import job_html
 from skerry.client.evaluating import Renames
 from skerry.client.job_keys import Location
+from skerry.client.search import Hits
 from skerry.errors import UsageError
 from skerry.schema import records
 from skerry.schema.evaluations import Comparison, Evaluation
+from skerry.schema.search import Like
 from skerry.schema.totals import Total
 from skerry.worker.graph.builder import Graph
 
@@ -69,6 +71,18 @@ class JobStore(Protocol):
         rename: Renames,
         limit: int | None,
     ) -> Comparison: ...
+
+    def search(self, job: str, text: str | None, /, *, like: Like | None) -> Hits: ...
+
+    def duplicates(
+        self,
+        job: str,
+        /,
+        *,
+        against: records.Job | str | None,
+        threshold: float | None,
+        output: str | None,
+    ) -> list[dict[str, Any]]: ...
 
     def artifact(self, output: Mapping[str, Any], /) -> bytes: ...
 
@@ -300,6 +314,65 @@ class Job(records.Job):
         self._store.export(
             self.id, path, format=format, limit=limit, truth=truth, rename=rename, **conditions
         )
+
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        like: Like | None = None,
+        frame: int | None = None,
+        limit: int = 20,
+        output: str | None = None,
+        **conditions: Any,
+    ) -> Hits:
+        """Find the items that are most like some words, an image or an item.
+
+        Args:
+            text: Words, for a job whose model has a text side.
+            like: In their place: an image's path or bytes, or a row, a hit or a source of the job.
+            frame: Which frame of that source.
+            limit: The most hits.
+            output: Which output, of a job with several embeddings.
+            **conditions: Those of `results`. In a job with no scores, `min_score` is the hits'.
+
+        Returns:
+            The hits, best first. Neighbouring frames of a video are one hit.
+
+        Raises:
+            NotFoundError: There is no such item.
+            UsageError: The job has no embeddings, or the image cannot be read.
+            ModelError: Its model has no text side, or has changed since.
+
+        Example:
+            >>> [hit["source"] for hit in job.search("a dog on a beach", limit=5)]
+        """
+        more = {"frame": frame, "limit": limit, "output": output, **conditions}
+        return self._store.search(self.id, text, like=like, **more)
+
+    def duplicates(
+        self,
+        against: records.Job | str | None = None,
+        *,
+        threshold: float | None = None,
+        output: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Find equal files, and resized, recompressed, cropped or retouched copies.
+
+        Args:
+            against: A job with the same model, or its id. Each group then has items of both.
+            threshold: The least cosine of a copy. By default one that suits the model.
+            output: Which output, of a job with several embeddings.
+
+        Returns:
+            A dict for each group, whose `items` start with the one to keep.
+
+        Raises:
+            UsageError: A job has no embeddings, or the two have different models.
+
+        Example:
+            >>> [copy["source"] for group in job.duplicates() for copy in group["items"][1:]]
+        """
+        return self._store.duplicates(self.id, against=against, threshold=threshold, output=output)
 
     def show(self, limit: int = 12, **conditions: Any) -> None:
         """Look at the images with their results: inline in a notebook, and else on the web page.

@@ -17,12 +17,14 @@ from skerry.client import Client
 from skerry.client.evaluating import Renames
 from skerry.client.job import Job, Labels, artifact_name
 from skerry.client.job_keys import Location
+from skerry.client.search import Hits, duplicates_query
 from skerry.errors import NotFoundError, UsageError
 from skerry.scheduler.local.interruptions import end_interrupted
 from skerry.schema.evaluations import Comparison, Evaluation, Scoring
 from skerry.schema.export_formats import Destination
 from skerry.schema.own_files import refuse_own_files
 from skerry.schema.records import JobFilter, ResultFilter, Summary
+from skerry.schema.search import Like, Search
 from skerry.schema.settings import Settings
 from skerry.schema.totals import Total, TotalsQuery
 from skerry.storage.blobs import graphs
@@ -142,6 +144,16 @@ class LocalStore:
 
         with self._opened() as database:
             return stored.compare(database, a, b, Scoring.parse(truth, label, rename), limit)
+
+    def search(self, job: str, text: str | None, /, *, like: Like | None, **more: Any) -> Hits:
+        from skerry.local import search
+
+        return search.in_job(self._settings, job, Search.parse(text, like, **more))
+
+    def duplicates(self, job: str, /, **asked: Any) -> list[dict[str, Any]]:
+        from skerry.local import search
+
+        return search.groups(self._settings, job, duplicates_query(**asked))
 
     def artifact(self, output: Mapping[str, Any], /) -> bytes:
         file, _ = ArtifactStore(self._settings.artifact_root()).open(artifact_name(output))

@@ -1,7 +1,7 @@
 """The routes that export a job's results."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -158,6 +158,16 @@ async def _download(
             replace(selection, policy=caller.limited(resources.policy)), format
         )
 
+    return await send_export(request, caller, format, start)
+
+
+async def send_export(
+    request: Request,
+    caller: Caller,
+    format: Format,
+    start: Callable[[], tuple[Job, Generator[bytes, None, None]]],
+) -> StreamingResponse:
+    """`start` gives the job that names the file, and its content. It waits for its turn."""
     # One that draws mostly waits for its process, and must not keep the others from a thread.
     draws = format.writer.startswith("scheduler.")
     threads = CapacityLimiter(1) if draws else EXPORT_THREADS.limiter()
