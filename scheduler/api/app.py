@@ -15,7 +15,9 @@ from skerry.scheduler.api.downloads import ImpatientProtocol, Places
 from skerry.scheduler.api.operations import refuse_unknown_parameters
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.routes import (
+    admin,
     clips,
+    drafts,
     evaluations,
     events,
     exports,
@@ -82,6 +84,8 @@ def create_app(resources: Resources) -> FastAPI:
         service.routes,
         tasks.routes,
         projects.routes,
+        admin.routes,
+        drafts.routes,
     ):
         v1.include_router(routes(resources))
     app.include_router(v1)

@@ -331,6 +331,7 @@ class Run(BaseModel):
     state: RunState
     reason: str | None = Field(description="Why it was skipped or failed, or what it lacked.")
     job: str | None = Field(description="The id of its job, which may since have been deleted.")
+    job_deleted: bool = Field(False, description="Whether that job has been deleted.")
     kept_for: str | None = Field(
         None, description="If its job outlasts `keep`: a file whose only result it has."
     )
@@ -350,6 +351,9 @@ class ScheduleDay(BaseModel):
     run: int | None = Field(description="Its latest run, which need not be the answer's.")
     state: RunState = Field(description="That run's.")
     reason: str | None = Field(description="That run's.")
+    late: int = Field(0, description="The files that came or changed late, if that is why it ran.")
+    export: str | None = Field(None, description="Where its answer is delivered.")
+    delivered: bool = Field(False, description="Whether it has been.")
 
 
 class Revision(BaseModel):

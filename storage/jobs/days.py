@@ -22,7 +22,9 @@ _WHOLE = (
             RunRow.revision.label("last_revision"),
             _Answer.revision,
         ),
+        *(RunRow.trigger, RunRow.new, RunRow.changed),
         *(JobRow.id.label("live_job"), JobRow.model, JobRow.key, JobRow.sources),
+        *(JobRow.export_to, JobRow.exported_at),
     )
     .outerjoin(RunRow, RunRow.id == DayRow.last_run)
     .outerjoin(_Answer, _Answer.id == DayRow.answer_run)
@@ -80,6 +82,9 @@ def record(row: Any) -> ScheduleDay:
         run=row.last_run,
         state=row.state or "waiting",
         reason="; ".join(filter(None, (row.reason, row.gaps, mixed))) or None,
+        late=row.new + row.changed if row.trigger == "lookback" else 0,
+        export=row.export_to,
+        delivered=row.exported_at is not None,
     )
 
 

@@ -26,8 +26,12 @@ from tests.support.teams import Teams, photo
 ROLES = ["metrics", "read", "submit", "admin"]
 # The least role for each route that does not follow the rule: GET is `read`, all else `submit`.
 ADMINS = {"/v1/gc", "/v1/audit", "/v1/workers/{name}/drain", "/v1/workers/{name}/resume"}
+ADMINS |= {"/v1/tokens", "/v1/tokens/{name}", "/v1/projects", "/v1/projects/{name}"}
+ADMINS |= {"/v1/session"}
+SUBMITTERS = {"/v1/folders", "/v1/jobs/{job_id}/draft"}
 OPEN = {"/healthz", "/readyz", "/v1/downloads/{link}"}
-NOBODYS = ("/v1/tasks/", "/v1/workers/", "/v1/media/{name}")  # Their names are no project's.
+# Their names are no project's.
+NOBODYS = ("/v1/tasks/", "/v1/workers/", "/v1/media/{name}", "/v1/tokens/", "/v1/projects/")
 
 
 @pytest.fixture
@@ -113,7 +117,9 @@ def test_each_lesser_role_is_refused_by_every_route(teams):
     paths = teams.app.openapi()["paths"]
 
     for template, method, path, options in requests(teams.app, own):
-        least = "admin" if template in ADMINS else "read" if method == "GET" else "submit"
+        reads = (method == "GET" and template not in SUBMITTERS) or template.endswith("/search")
+        usual = "read" if reads else "submit"
+        least = "admin" if template in ADMINS else usual
         documented = paths[template][method.lower()]["x-role"]
         assert documented == ("metrics" if path == "/metrics" else least), template
         for role in ROLES[: ROLES.index(documented)]:

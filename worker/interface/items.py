@@ -13,6 +13,8 @@ from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results.origins import Origin
 
+UNKNOWN_SIZE = (0, 0)  # Of a file that no job has read.
+
 
 class UnshowableError(MediaError):
     """A file is there, but gives no image."""

@@ -22,7 +22,13 @@ from skerry.errors import (
     UnavailableError,
 )
 from skerry.storage.results.origins import Origin
-from skerry.worker.interface.items import Reading, SourceImage, UnshowableError, with_square_pixels
+from skerry.worker.interface.items import (
+    UNKNOWN_SIZE,
+    Reading,
+    SourceImage,
+    UnshowableError,
+    with_square_pixels,
+)
 from skerry.worker.media.reading import naming
 from skerry.worker.media.seeking import ItemReader
 from skerry.worker.media.sources.etags import last_opened
@@ -49,20 +55,20 @@ class Originals:
 
     def read(self, item: SourceImage) -> Any:
         """The item in 8-bit RGB, with square pixels, no larger than it is asked for."""
-        image, reader = self._unchanged(item)
-        size = fitted(with_square_pixels(item.size, reader.pixel_aspect), item.side)
+        image, size, reader = self._unchanged(item)
+        size = fitted(with_square_pixels(size, reader.pixel_aspect), item.side)
         return resized(visible(image, stretch=not reader.is_video), size)
 
     def pixel_aspect(self, item: SourceImage) -> Fraction:
-        return self._unchanged(item)[1].pixel_aspect
+        return self._unchanged(item)[2].pixel_aspect
 
-    def _unchanged(self, item: SourceImage) -> tuple[Any, ItemReader]:
+    def _unchanged(self, item: SourceImage) -> tuple[Any, Any, ItemReader]:
         with _checking(item.origin, item.reading) as location:
             key = item.origin, item.reading, of_local(location)
             image, size, reader = self._decode(key, item, location)
-        if size != item.size:
+        if item.size not in (size, UNKNOWN_SIZE):
             raise _changed(item.origin)
-        return image, reader
+        return image, size, reader
 
     def close(self) -> None:
         while self._open:

@@ -20,6 +20,7 @@ from skerry.scheduler.api.bodies import is_form
 from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
 from skerry.scheduler.api.waiting import Waiting
+from skerry.scheduler.jobs.drafts import trial_of
 from skerry.scheduler.jobs.submission import submit
 from skerry.scheduler.jobs.wakeup import WakeUp
 from skerry.scheduler.schedules.managing import Datasets
@@ -33,6 +34,10 @@ _ROWS = 1000
 Wait = Annotated[
     float,
     Query(ge=0, le=LONGEST_WAIT, description="The most seconds to wait for the job's rows."),
+]
+Trial = Annotated[
+    int | None,
+    Query(ge=1, le=32, description="Run only so many sources, and three seconds of each video."),
 ]
 Fingerprint = Annotated[
     str | None,
@@ -101,10 +106,11 @@ class _Terms:
         request: Request,
         caller: Authorized,
         wait: Wait = 0,
+        trial: Trial = None,
         idempotency_key: IdempotencyKey = None,
         idempotency_fingerprint: Fingerprint = None,
     ) -> None:
-        self.request, self.caller, self.wait = request, caller, wait
+        self.request, self.caller, self.wait, self.trial = request, caller, wait, trial
         self.key, self.fingerprint = idempotency_key, idempotency_fingerprint
 
 
@@ -121,7 +127,7 @@ def routes(resources: Resources) -> APIRouter:
         spec, policy = Datasets(database).resolve(asked, terms.caller.policy)
         job = submit(
             database,
-            spec,
+            trial_of(spec, policy, terms.trial) if terms.trial else spec,
             queue=queue_of(spec.device),
             idempotency_key=terms.key,
             fingerprint=terms.fingerprint,

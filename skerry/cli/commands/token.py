@@ -1,4 +1,4 @@
-"""`skerry token`. It works on the database itself, so no token can make another."""
+"""`skerry token`. It works on the database itself, and so needs no token."""
 
 from contextlib import closing
 from datetime import UTC, datetime
