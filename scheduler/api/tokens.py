@@ -1,9 +1,10 @@
-"""The tokens that a service has without `skerry token`: its first, its link's, the operator's."""
+"""The tokens that a service has without `skerry token`, from its first to its browsers'."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import count
+from typing import Literal
 
 from filelock import FileLock
 
@@ -12,6 +13,8 @@ from skerry.errors import ConflictError, NotFoundError, UnavailableError
 from skerry.schema.settings import Settings
 from skerry.storage import tokens
 from skerry.storage.db.database import Database
+
+Kind = Literal["link", "browser", "other"]
 
 
 def local_token(settings: Settings, database: Database) -> str:
@@ -65,6 +68,18 @@ def link_token(settings: Settings) -> Iterator[str]:
             closing(Database(settings.database(), prepare=False)) as database,
         ):
             tokens.revoke(database, name)
+
+
+def browser_token(database: Database) -> str:
+    """It takes the place of a link's token in one browser, and lasts until it is revoked."""
+    return tokens.create(database, f"browser-{secrets.token_hex(4)}", owner=True)
+
+
+def kind_of(name: str, is_owner: bool) -> Kind:
+    """The name alone would not do, since `skerry token create` may give it to anyone."""
+    if is_owner and name.startswith("link-"):
+        return "link"
+    return "browser" if is_owner and name.startswith("browser-") else "other"
 
 
 def ensure_a_token(settings: Settings, database: Database) -> None:

@@ -34,7 +34,8 @@ def password(settings: Settings) -> str:
 
 
 def login_hint(settings: Settings) -> str:
-    where = "SKERRY_FLOWER_PASSWORD" if settings.flower_password else settings.flower_password_file
+    file = settings.flower_password_file
+    where = file if file.exists() and not settings.flower_password else "SKERRY_FLOWER_PASSWORD"
     return f"as user {USER}, with the password in {where}"
 
 

@@ -31,7 +31,6 @@ from skerry.storage.monitoring.logs import scrubbed
 from skerry.worker.interface import broker
 
 PATIENCE_SECONDS = 20.0
-BEAT_SILENT_SECONDS = 30.0
 UNSTARTED_SECONDS = 3600
 LOW_BYTES = 1_000_000_000
 
@@ -144,7 +143,7 @@ def _parts(database: Database, *, expected: bool) -> Iterator[Finding]:
     seen = health.beat_seen(database)
     silence = None if seen is None else max(health.clock(database) - seen, 0)
     detail = "none has ever run" if silence is None else f"last seen {silence:.0f} s ago"
-    if silence is not None and silence < BEAT_SILENT_SECONDS:
+    if silence is not None and silence < workers.BEAT_SILENT_SECONDS:
         yield Finding("beat", "ok", detail)
     elif expected or overview:
         yield Finding("beat", "failed", detail, "Start `skerry beat`, or read its log.")

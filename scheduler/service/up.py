@@ -26,6 +26,7 @@ from skerry.worker.interface import broker
 log = logging.getLogger(__name__)
 
 _SKERRY = (sys.executable, "-P", "-m", "skerry")  # -P: a user's celery.py must not shadow.
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 START_SECONDS = 120
 STOP_SECONDS = 10  # A chunk that takes longer is run again when the service is back.
 
@@ -114,7 +115,12 @@ class Service:
         self._add("beat", [*_SKERRY, "beat"], env)
         self._wait_for("the API", self._api_answers)
         self.settings.announce(
-            RunningService(url=self.url, broker_url=broker_url, flower_url=self.flower_url)
+            RunningService(
+                url=self.url,
+                broker_url=broker_url,
+                flower_url=self.flower_url,
+                on_every_address=host in _LOOPBACK_OF,
+            )
         )
         self._wait_for("a worker", lambda: all(path.exists() for path in liveness_files.values()))
         if flower_ports and not self.stop.is_set():  # Last, so that no job waits for it.
@@ -160,7 +166,7 @@ class Service:
 
 
 def _url(host: str, port: int) -> str:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    reachable = _LOOPBACK_OF.get(host, host)
     return f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
 
 

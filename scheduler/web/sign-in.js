@@ -1,8 +1,8 @@
-// Asks for a token.
+// Asks for a token, and decides which one this browser keeps.
 
-import { keepToken } from "./core/api.js";
+import { keepToken, sendAs, token } from "./core/api.js";
 import { fill, h } from "./core/dom.js";
-import { setTitle } from "./core/parts.js";
+import { attempt, setTitle } from "./core/parts.js";
 
 export function showSignIn(view, reason, connect) {
   const input = h("input", { id: "token", type: "password", required: true, autocomplete: "off" });
@@ -10,8 +10,7 @@ export function showSignIn(view, reason, connect) {
     event.preventDefault();
     const text = input.value.trim();
     const [, fragment] = text.split("#"); // A whole link may have been pasted.
-    keepToken(new URLSearchParams(fragment).get("token") ?? text);
-    connect();
+    connect(new URLSearchParams(fragment).get("token") ?? text);
   }
   setTitle("Sign in");
   fill(
@@ -40,4 +39,28 @@ export function showSignIn(view, reason, connect) {
     ),
   );
   input.focus();
+}
+
+/**
+ * Keep a token if the service takes it, and return whether it does. That of `skerry up`'s link
+ * ends with that run, so it is exchanged for one of this browser's own.
+ */
+export async function adopt(offered, signal) {
+  const kind = await kindOf(offered, signal);
+  if (!kind) return false;
+  const former = token();
+  const hadOwn = former && former !== offered && (await kindOf(former, signal)) === "browser";
+  if (kind === "link" && hadOwn) return true;
+  keepToken(kind === "link" ? (await sendAs(offered, "POST", "session", signal)).token : offered);
+  if (hadOwn) await attempt(() => sendAs(former, "DELETE", "session"));
+  return true;
+}
+
+async function kindOf(secret, signal) {
+  try {
+    return (await sendAs(secret, "GET", "service", signal)).token_kind;
+  } catch (error) {
+    if (error.status === 401) return null;
+    throw error;
+  }
 }

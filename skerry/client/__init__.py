@@ -191,6 +191,7 @@ class Client(JobSearches):
         id: str | None = None,
         state: str | Sequence[str] | None = None,
         name: str | None = None,
+        name_contains: str | None = None,
         device: str | None = None,
         schedule: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -205,6 +206,7 @@ class Client(JobSearches):
             id: The start of the job's id.
             state: A state, such as "failed", or any of several.
             name: Exactly this name.
+            name_contains: A part of the name, in any case.
             device: Only jobs for this device.
             schedule: Only jobs that this schedule started.
             metadata: Only jobs whose metadata has each of these entries.
@@ -222,6 +224,7 @@ class Client(JobSearches):
             id=id,
             state=state,
             name=name,
+            name_contains=name_contains,
             device=device,
             schedule=schedule,
             metadata=metadata,

@@ -145,7 +145,7 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    seconds: float | None = Field(description="How long the job has run.")
+    seconds: float | None = Field(description="How long the job has run, in all its tries.")
 
     @property
     def is_complete(self) -> bool:
@@ -164,6 +164,9 @@ class JobFilter(BaseModel):
     id: str | None = Field(default=None, description="The start of the id.")
     state: list[JobState] = Field(default=[], description="Any of these states.")
     name: str | None = Field(default=None, description="Exactly this name.")
+    name_contains: str | None = Field(
+        default=None, max_length=500, description="A part of the name, in any case."
+    )
     device: str | None = None
     schedule: str | None = Field(default=None, description="Started by this schedule.")
     metadata: list[str] = Field(default=[], max_length=64, description="Each is KEY=VALUE.")
@@ -177,7 +180,7 @@ class JobFilter(BaseModel):
             conditions["state"] = [conditions["state"]]
         return validated(cls, conditions)
 
-    @field_validator("id", "name", "device", "schedule", "before")
+    @field_validator("id", "name", "name_contains", "device", "schedule", "before")
     @classmethod
     def _as_stored(cls, text: str | None) -> str | None:
         return text and text.encode(errors="backslashreplace").decode()
@@ -338,7 +341,7 @@ class LabelCount(BaseModel):
 class FailureCount(BaseModel):
     """How many items failed for one cause."""
 
-    cause: str = Field(description="The error without the file's name.")
+    cause: str = Field(description="The error without the file's name, and N for each figure.")
     count: int
     example: str = Field(description="A source that failed so.")
 

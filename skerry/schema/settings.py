@@ -56,6 +56,7 @@ class RunningService(BaseModel):
     url: str
     broker_url: str
     flower_url: str | None = None
+    on_every_address: bool = False  # Whether it listens on them all, though its URLs name one.
 
 
 class Settings(BaseSettings):

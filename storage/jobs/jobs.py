@@ -5,6 +5,7 @@ out deadlocks, and keeps the lock that all of a job's workers share as short as 
 """
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,7 +32,15 @@ from skerry.schema.job import JobSpec
 from skerry.schema.records import Counts, Export, Job, JobFilter, JobState
 from skerry.storage.blobs import graphs, references
 from skerry.storage.blobs.references import Holder
-from skerry.storage.db.database import Clock, Database, after_commit, insert_new, now, update_one
+from skerry.storage.db.database import (
+    Clock,
+    Database,
+    UnixTime,
+    after_commit,
+    insert_new,
+    now,
+    update_one,
+)
 from skerry.storage.jobs import (
     counters,
     deliveries,
@@ -41,7 +50,7 @@ from skerry.storage.jobs import (
     runs,
     url_secrets,
 )
-from skerry.storage.jobs.workers import ALL_DRAINED
+from skerry.storage.jobs.workers import ALL_DRAINED, BEAT_SILENCE, beat_notice
 from skerry.storage.projects import audit
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow, Secrets, TurnRow
 from skerry.storage.tables.encoding import storable
@@ -63,7 +72,10 @@ TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
     JobState.CANCELLED: ACTIVE,
 }
 
-_REPORT = select(JobRow, ALL_DRAINED.label("all_drained")).where(~JobRow.deleted)
+_RAN = func.coalesce(UnixTime(JobRow.finished_at) - UnixTime(JobRow.started_at), 0.0)
+_REPORT = select(
+    JobRow, ALL_DRAINED.label("all_drained"), BEAT_SILENCE.label("beat_silence")
+).where(~JobRow.deleted)
 # Built once, since building a statement costs more than running it.
 _ONE = _REPORT.where(JobRow.id == bindparam("job"))
 _LOCKED = (
@@ -228,6 +240,8 @@ def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnEleme
         yield JobRow.state.in_(set(only.state))
     if only.name is not None:
         yield JobRow.name == only.name
+    if only.name_contains:  # SQLite's LIKE would ignore the case of ASCII letters alone.
+        yield JobRow.name.regexp_match(f"(?i){re.escape(storable(only.name_contains))}")
     if only.device is not None:
         yield JobRow.device == only.device.lower()
     if only.schedule is not None:
@@ -249,7 +263,6 @@ def _conditions(connection: Connection, only: JobFilter) -> Iterator[ColumnEleme
 
 
 def _record(row: Any) -> Job:
-    ran = (row.finished_at or now()) - row.started_at if row.started_at else None
     return Job(
         id=row.id,
         name=row.name,
@@ -277,8 +290,15 @@ def _record(row: Any) -> Job:
         created_at=row.created_at,
         started_at=row.started_at,
         finished_at=row.finished_at,
-        seconds=None if ran is None else max(ran.total_seconds(), 0),
+        seconds=_seconds(row),
     )
+
+
+def _seconds(row: Any) -> float | None:
+    earlier = max(float(row.earlier_seconds), 0)
+    if row.started_at is None:
+        return earlier or None
+    return earlier + max(float(((row.finished_at or now()) - row.started_at).total_seconds()), 0)
 
 
 def _export(row: Any) -> Export:
@@ -298,6 +318,8 @@ def _notice(row: Any) -> str | None:
         return f"every {row.device} worker is drained. To go on: skerry workers resume NAME"
     if row.state in ACTIVE and row.queue is not None and row.all_drained is None:
         return f"no {row.device} worker is alive. Start one: skerry worker --device {row.device}"
+    if row.state in ACTIVE and row.queue is not None:
+        return row.notice or beat_notice(row.beat_silence)
     return row.notice if row.state in ACTIVE else None
 
 
@@ -325,6 +347,7 @@ def move(
     moment: dict[str, Any] = {"finished_at" if state.ended else "started_at": now()}
     if state == JobState.QUEUED:
         moment = {"started_at": None, "finished_at": None}
+        moment["earlier_seconds"] = JobRow.earlier_seconds + _RAN
         more["secrets"] = Secrets.ALL  # What was kept for a retry is looked at anew after it.
         more |= {"export_attempts": 0, "export_error": None, "exported_at": None}
     if state not in (JobState.RUNNING, JobState.SUCCEEDED):

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, exists, func, select, update
+from sqlalchemy.orm import aliased
 
 from skerry.access.projects import shown_name
 from skerry.schema.records import JobState
@@ -18,8 +19,12 @@ HELD = "held until the schedule is resumed"
 
 _ANNOUNCED = (RunState.SUCCEEDED, RunState.WARNING, RunState.EMPTY, RunState.FAILED)
 _OF_THE_JOB = ("ok", "reused", "failed")
+_KEPT = aliased(JobRow)
+_IS_DELETED = RunRow.job.is_not(None) & ~exists().where(_KEPT.id == RunRow.job, ~_KEPT.deleted)
 _REPORT = select(
-    RunRow, *(getattr(JobRow, count).label(f"live_{count}") for count in _OF_THE_JOB)
+    RunRow,
+    _IS_DELETED.label("job_deleted"),
+    *(getattr(JobRow, count).label(f"live_{count}") for count in _OF_THE_JOB),
 ).outerjoin(JobRow, (JobRow.id == RunRow.job) & (RunRow.state == RunState.RUNNING))
 _JOB = select(JobRow).where(JobRow.id == bindparam("job_id"))
 _RUN_OF_JOB = (

@@ -1,4 +1,4 @@
-"""The workers that have registered, which of them are alive, and what they work on."""
+"""The workers that have registered, which of them and beat are alive, and what they work on."""
 
 from sqlalchemy import Integer, ScalarSelect, cast, delete, func, select, update
 
@@ -6,11 +6,12 @@ from skerry._internal.validation import quote, suggest
 from skerry.errors import NotFoundError
 from skerry.schema.records import JobState, Worker
 from skerry.storage.db.database import Clock, Database, insert_new
-from skerry.storage.tables import ChunkRow, ChunkState, JobRow, WorkerRow
+from skerry.storage.tables import BeatRow, ChunkRow, ChunkState, JobRow, WorkerRow
 
 REPORT_SECONDS = 3.0
 _SILENT_SECONDS = 4 * REPORT_SECONDS
 _FORGOTTEN_SECONDS = 3600.0
+BEAT_SILENT_SECONDS = 15.0
 
 _ALIVE = WorkerRow.seen > Clock() - _SILENT_SECONDS
 # For a query on jobs: 1 if all its queue's live workers are drained, and NULL if there are none.
@@ -19,6 +20,7 @@ ALL_DRAINED: ScalarSelect[int] = (
     .where(WorkerRow.queue == JobRow.queue, _ALIVE)
     .scalar_subquery()
 )
+BEAT_SILENCE = select(Clock() - func.max(BeatRow.seen)).scalar_subquery()  # NULL if none ever ran.
 QUEUES_OF_THE_LIVING = select(WorkerRow.queue).where(_ALIVE, ~WorkerRow.drained)
 _AT_WORK = select(ChunkRow.worker, ChunkRow.job_id).where(
     ChunkRow.job_id.in_(select(JobRow.id).where(JobRow.state == JobState.RUNNING)),
@@ -65,3 +67,17 @@ def set_drained(database: Database, name: str, drained: bool) -> list[Worker]:
         change = update(WorkerRow).where(WorkerRow.name.in_(chosen))
         connection.execute(change.values(drained=drained))
     return [worker for worker in alive(database) if worker.name in chosen]
+
+
+def beat_notice(silence: float | None) -> str | None:
+    if silence is None or silence < BEAT_SILENT_SECONDS:
+        return None
+    return (
+        "beat, the scheduler that lists jobs' files and fires schedules, has stalled or stopped. "
+        "Read its log, or start one: skerry beat"
+    )
+
+
+def beat_trouble(database: Database) -> str | None:
+    with database.read() as connection:
+        return beat_notice(connection.scalar(select(BEAT_SILENCE)))

@@ -182,27 +182,38 @@ def _labels(connection: Connection, job_id: str) -> Counter[str] | None:
 
 def summary(database: Database, job_id: str) -> Summary:
     jobs.get(database, job_id)
+    with database.read() as connection:
+        bins = {r.term: int(r.total) for r in _commonest(connection, job_id, "score", SCORE_BINS)}
+        if every := _labels(connection, job_id):
+            found = commonest_labels(every)
+        else:
+            rows = _commonest(connection, job_id, "label", MAX_LABELS)
+            found = [LabelCount(label=row.name, count=row.total) for row in rows]
+    return Summary(
+        labels=found,
+        scores=[bins.get(number, 0) for number in range(SCORE_BINS)],
+        failures=failures(database, job_id, MAX_CAUSES),
+    )
+
+
+def commonest_labels(counts: Counter[str]) -> list[LabelCount]:
+    found = heapq.nsmallest(MAX_LABELS, counts.items(), key=lambda each: (-each[1], each[0]))
+    return [LabelCount(label=label, count=count) for label, count in found]
+
+
+def failures(database: Database, job_id: str, limit: int, offset: int = 0) -> list[FailureCount]:
+    with database.read() as connection:
+        rows = _commonest(connection, job_id, "cause", limit, offset)
+    return [FailureCount(cause=row.name, count=row.total, example=row.example) for row in rows]
+
+
+def _commonest(
+    connection: Connection, job_id: str, kind: str, limit: int, offset: int = 0
+) -> list[Any]:
     count = ResultCountRow
     total = func.sum(count.total).label("total")
     name, example = func.min(count.name).label("name"), func.min(count.example).label("example")
-    summed = select(count.term, total, name, example).group_by(count.term).having(total > 0)
-    with database.read() as connection:
-
-        def commonest(kind: str, limit: int) -> list[Any]:
-            query = summed.where(count.job_id == job_id, count.kind == kind)
-            rows = connection.execute(query.order_by(total.desc(), count.term).limit(limit))
-            return sorted(rows, key=lambda row: (-row.total, row.name))
-
-        bins = {row.term: int(row.total) for row in commonest("score", SCORE_BINS)}
-        if every := _labels(connection, job_id):
-            found = heapq.nsmallest(MAX_LABELS, every.items(), key=lambda each: (-each[1], each[0]))
-        else:
-            found = [(row.name, row.total) for row in commonest("label", MAX_LABELS)]
-        return Summary(
-            labels=[LabelCount(label=label, count=count) for label, count in found],
-            scores=[bins.get(number, 0) for number in range(SCORE_BINS)],
-            failures=[
-                FailureCount(cause=row.name, count=row.total, example=row.example)
-                for row in commonest("cause", MAX_CAUSES)
-            ],
-        )
+    query = select(count.term, total, name, example).filter_by(job_id=job_id, kind=kind)
+    query = query.group_by(count.term).having(total > 0).order_by(total.desc(), count.term)
+    rows = connection.execute(query.limit(limit).offset(offset))
+    return sorted(rows, key=lambda row: (-row.total, row.name))

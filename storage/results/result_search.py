@@ -26,14 +26,14 @@ _FEW = 500
 _TRIED = 1024
 _FIRST_FRAME, _LAST_FRAME = -2, 2**31 - 1
 
-_PARTS = """
+PARTS = """
     SELECT part, sum(items) AS items, min(first_commit) AS first_commit,
         max(last_commit) AS last_commit, min(first_source) AS first_source,
         max(last_source) AS last_source
     FROM job_parts WHERE job_key = :job GROUP BY part"""
 _OF_TERM = "FROM result_terms t WHERE t.part = :part AND t.term = :term"
 _HIGH = "t.score >= :least ORDER BY t.score"
-_SCORED = " AND t.score + 0 >= :least"  # The sum keeps the planner off the index of scores.
+SCORED = " AND t.score + 0 >= :least"  # The sum keeps the planner off the index of scores.
 _COMMITS = "FROM commits WHERE job_key = :job AND number BETWEEN :first AND :last"
 
 
@@ -68,7 +68,7 @@ def wants_ok(only: ResultFilter) -> bool:
     return only.status == "ok" or bool(only.label) or only.min_score is not None
 
 
-def _terms(only: ResultFilter) -> list[int] | None:
+def terms_of(only: ResultFilter) -> list[int] | None:
     """A row must be filed under one of these. None if any row will do."""
     succeeded = wants_ok(only)
     failed = only.status == "failed" or only.cause is not None
@@ -93,8 +93,8 @@ class _Search:
         self, connection: Connection, job_key: int, only: ResultFilter, count: int
     ) -> None:
         self._connection, self._job, self._only, self._count = connection, job_key, only, count
-        self._wanted = _terms(only)
-        self._scored = "" if only.min_score is None else _SCORED
+        self._wanted = terms_of(only)
+        self._scored = "" if only.min_score is None else SCORED
 
     def _run(self, query: str, **values: Any) -> list[Any]:
         given = {"job": self._job, "least": self._only.min_score, "count": self._count, **values}
@@ -238,7 +238,7 @@ class _Search:
 
     def _parts(self) -> list[_Part]:
         if (source := self._only.source) is None:
-            return [_Part(*row) for row in self._run(_PARTS)]
+            return [_Part(*row) for row in self._run(PARTS)]
         if (its := result_sets.of_source(self._connection, self._job, source)) is None:
             return []
         return [_Part(result_index.part_of(its.id), its.items, 0, 2**63, its.source, its.source)]

@@ -91,6 +91,7 @@ class JobRow(Base):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    earlier_seconds: Mapped[float] = mapped_column(server_default="0")  # Run before its last retry.
     day: Mapped[date | None]
     model: Mapped[str | None]
     export_to: Mapped[str | None]  # With its templates filled in.

@@ -13,17 +13,38 @@ from pydantic_core import to_json
 from skerry.scheduler.api.access import Authorized
 from skerry.scheduler.api.downloads import PAGE_THREADS
 from skerry.scheduler.api.resources import Resources
-from skerry.schema.records import DetectionPage, ItemPlace, ResultFilter, ResultPage, Summary
+from skerry.schema.records import (
+    DetectionPage,
+    FailureCount,
+    ItemPlace,
+    ResultFilter,
+    ResultPage,
+    Summary,
+)
 from skerry.storage.blobs.artifacts import MEDIA_TYPES, NAME, no_artifact
 from skerry.storage.gc.references import has_artifact
 from skerry.storage.jobs import jobs
-from skerry.storage.results import detection_pages, plans, result_index, result_rows
+from skerry.storage.results import detection_pages, plans, result_index, result_matches, result_rows
+from skerry.storage.results.result_matches import Matches, Neighbors
 from skerry.worker.interface.graphs import svg_of
 
 
 class ResultQuery(ResultFilter):
     cursor: str | None = None
     limit: int = Field(100, ge=1, le=1000)
+
+
+class IndexedQuery(ResultFilter):
+    where: list[str] = Field([], max_length=0, description="The index has no columns.")
+
+
+class MatchesQuery(IndexedQuery):
+    cursor: int = Field(0, ge=0, lt=2**63)
+
+
+class NeighborsQuery(IndexedQuery):
+    item: str = Field("", description="The source of the item. Without one, the first row is next.")
+    frame: int = Field(0, ge=-1, lt=2**31)
 
 
 async def _page(read: Callable[[], Any]) -> Response:
@@ -67,6 +88,25 @@ def routes(resources: Resources) -> APIRouter:
     def get_summary(job_id: str) -> Summary:
         """Counts of the labels, scores and causes of failure so far."""
         return result_index.summary(database, job_id)
+
+    @router.get("/{job_id}/failures")
+    def list_failures(
+        job_id: str,
+        offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    ) -> list[FailureCount]:
+        """Every cause of failure, commonest first. A short page is the last."""
+        return result_index.failures(database, jobs.get(database, job_id).id, limit, offset)
+
+    @router.get("/{job_id}/matches")
+    def count_matches(job_id: str, query: Annotated[MatchesQuery, Query()]) -> Matches:
+        """How many rows pass a filter, and their labels, in stretches of about 100,000."""
+        return result_matches.count(database, job_id, query, query.cursor)
+
+    @router.get("/{job_id}/neighbors")
+    def get_neighbors(job_id: str, query: Annotated[NeighborsQuery, Query()]) -> Neighbors:
+        """The rows that pass a filter just before and just after an item."""
+        return result_matches.neighbors(database, job_id, query, query.item, query.frame)
 
     return router
 

@@ -13,12 +13,15 @@ from pydantic import BaseModel, Field
 from skerry._internal.version import __version__
 from skerry.access.projects import DEFAULT, TokenRole, across_projects
 from skerry.access.urls import is_web, redacted
-from skerry.errors import DiskFullError, SkerryError, UnavailableError
+from skerry.errors import ConflictError, DiskFullError, SkerryError, UnavailableError
 from skerry.scheduler.api import problems
 from skerry.scheduler.api.access import Authorized, needs
 from skerry.scheduler.api.resources import Resources
+from skerry.scheduler.api.tokens import Kind, browser_token, kind_of
+from skerry.scheduler.monitoring.flower import login_hint
 from skerry.scheduler.monitoring.metrics import Metrics
 from skerry.schema.records import Queue, Worker
+from skerry.storage import tokens
 from skerry.storage.jobs import workers
 from skerry.storage.monitoring import health, queues
 from skerry.worker.interface import broker
@@ -32,7 +35,16 @@ class ServiceInfo(BaseModel):
     role: TokenRole
     read_only: bool = Field(description="Whether the request's token may only read.")
     local: bool = Field(description="Whether this is `skerry view`, with no queue behind it.")
+    owner: bool = Field(description="Whether the token is the service's own.")
+    token_kind: Kind = Field(description="`link` is that of the link that `skerry up` printed.")
+    notice: str | None = Field(description="What keeps the whole service from advancing.")
     flower_url: str | None
+    flower_on_every_address: bool = Field(description="Whether any name of its machine will do.")
+    flower_login: str | None = Field(description="Its user, and where the password is.")
+
+
+class Session(BaseModel):
+    token: str = Field(description="`skerry token list` shows it as `browser-...`.")
 
 
 def routes(resources: Resources) -> APIRouter:
@@ -41,15 +53,37 @@ def routes(resources: Resources) -> APIRouter:
     @router.get("/service")
     def get_service(caller: Authorized) -> ServiceInfo:
         """The service's version, and what the caller can do with it."""
-        flower = resources.settings.flower_address() if caller.project == DEFAULT else None
+        settings = resources.settings
+        address = settings.flower_address() if caller.project == DEFAULT else None
+        flower = redacted(address) if address and is_web(address) else None
+        own = settings.running_service() if flower and not settings.flower_url else None
         return ServiceInfo(
             version=__version__,
             project=caller.project,
             role=caller.role,
             read_only=caller.read_only,
             local=resources.local,
-            flower_url=redacted(flower) if flower and is_web(flower) else None,
+            owner=caller.is_owner,
+            token_kind=kind_of(caller.name, caller.is_owner),
+            notice=None if resources.local else workers.beat_trouble(resources.database),
+            flower_url=flower,
+            flower_on_every_address=own is not None and own.on_every_address,
+            flower_login=flower and login_hint(settings),
         )
+
+    @router.post("/session", openapi_extra=needs(TokenRole.ADMIN))
+    def open_session(caller: Authorized) -> Session:
+        """Exchange the token of the sign-in link for one that outlasts a restart."""
+        if kind_of(caller.name, caller.is_owner) != "link":
+            raise ConflictError("only the token in the link of `skerry up` is exchanged")
+        return Session(token=browser_token(resources.database))
+
+    @router.delete("/session", status_code=204, openapi_extra=needs(TokenRole.ADMIN))
+    def close_session(caller: Authorized) -> None:
+        """Revoke the request's token, which a sign-in link was exchanged for."""
+        if kind_of(caller.name, caller.is_owner) != "browser":
+            raise ConflictError("this token is no browser's. To end it: skerry token revoke NAME")
+        tokens.revoke(resources.database, caller.name)
 
     return router
 

@@ -8,6 +8,13 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const fileName = (source) => source.split("/").findLast(Boolean) ?? source;
 
+/** Never more than it is, so that a filter at the figure that an item shows keeps that item. */
+export function score(value, digits = 2) {
+  if (value === null || value === undefined) return "";
+  const rounded = value.toFixed(digits);
+  return Number(rounded) > value ? (rounded - 10 ** -digits).toFixed(digits) : rounded;
+}
+
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 9.95) return `${seconds.toFixed(1)} s`;

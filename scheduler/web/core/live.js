@@ -1,20 +1,9 @@
 // Keeps a view up to date while it can be seen.
 
 import { Problem } from "./api.js";
-import { patch } from "./dom.js";
+import { report } from "./notices.js";
 
 const RETRY_MS = 2000;
-const troubled = new Map();
-
-function report(who, problem) {
-  if (problem) troubled.set(who, problem);
-  else troubled.delete(who);
-  const [first] = troubled.values();
-  patch(
-    document.getElementById("outage"),
-    first && `${first.message} Trying again; what you see may be out of date.`,
-  );
-}
 
 /**
  * Run `step` now, and again after as many milliseconds as it returns; if it returns nothing, only
@@ -38,7 +27,7 @@ export function poll(signal, step, fail) {
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof Problem)) throw error;
-      report(wake, error.passing && error);
+      report(wake, error.passing && `${error.message.replace(/\.$/, "")}. Trying again.`);
       if (error.passing) pause = RETRY_MS;
       else fail(error);
     } finally {

@@ -14,7 +14,8 @@ export function stylesheet(module) {
 
 /**
  * Show an entry of views.js in an element, by calling its module's `show(element, ...given, signal)`.
- * That may return `follow`, for each address while it is shown, and `refresh`, for news of its job.
+ * That may return `follow`, for each address while it is shown. A job's tab may also return `refresh`,
+ * for news of the job, and `rows`, which gives the filter on the rows that it shows.
  */
 export function mount(entry, element, given, signal) {
   let shown;
@@ -33,7 +34,11 @@ export function mount(entry, element, given, signal) {
   }
   fill(element, loading());
   start();
-  return { follow: () => shown?.follow?.(), refresh: () => shown?.refresh?.() };
+  return {
+    follow: () => shown?.follow?.(),
+    refresh: () => shown?.refresh?.(),
+    rows: () => shown?.rows?.(),
+  };
 }
 
 // A browser remembers that a module failed, so only a new page can ask again.

@@ -1,10 +1,12 @@
 // The small pieces that views share.
 
 import { Problem, post } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { capital, number } from "./format.js";
+import { toast } from "./notices.js";
 
-export const badge = (state) => h("span.badge", { "data-state": state }, capital(state));
+export const badge = (state, tone = state) =>
+  h("span.badge", { "data-state": tone }, capital(state));
 export const loading = () => h("p.loading", { role: "status" }, "Loading…");
 export const empty = (title, ...advice) =>
   h(
@@ -16,6 +18,10 @@ export const trouble = (problem) => empty("This could not be loaded", capital(pr
 export const note = (text) => text && h("p.note", capital(text));
 export const fault = (text) => text && h("p.note.bad", text);
 export const figure = (value) => h("td.figure", value ? number(value) : h("span.quiet", "0"));
+
+/** A link to another page of a list. */
+export const pageLink = (text, href) =>
+  h("a.button", { href, onclick: () => scrollTo(0, 0) }, text);
 
 export function setTitle(text) {
   document.title = `${text} · Skerry`;
@@ -47,13 +53,29 @@ export function table(headings, rows) {
   return h("div.sheet", h("table", h("thead", h("tr", head)), h("tbody", rows)));
 }
 
-let toastTimer;
+export { toast };
 
-export function toast(text) {
-  const place = document.getElementById("toast");
-  fill(place, capital(text));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(place), 10_000);
+/** Whether the user says `verb` to a question. */
+export function ask(question, verb, { refusal = "Back" } = {}) {
+  const choice = (kind, text, value) =>
+    h(kind, { type: "button", onclick: () => dialog.close(value) }, text);
+  const dialog = h(
+    "dialog.question",
+    { role: "alertdialog", "aria-label": question },
+    h("p", question),
+    h("div.tools", choice("button", refusal, ""), choice("button.primary", verb, "yes")),
+  );
+  const leave = () => dialog.close();
+  document.body.append(dialog);
+  dialog.showModal();
+  addEventListener("hashchange", leave);
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => {
+      removeEventListener("hashchange", leave);
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    }),
+  );
 }
 
 /** Do what the user asked for, and say so if the service refuses. */
@@ -68,11 +90,15 @@ export async function attempt(work) {
 
 const underWay = new Set();
 
-/** A button that posts to a route. It is not disabled meanwhile, which would take its focus. */
-export function action(text, path, done, attributes = {}) {
+/**
+ * A button that posts to a route, once `confirm` agrees if there is one. It is not disabled
+ * meanwhile, which would take its focus.
+ */
+export function action(text, path, done, { confirm, ...attributes } = {}) {
   async function onclick(event) {
     // The second click of a pair would land on the button that has taken this one's place.
     if (underWay.has(path) || event.detail > 1) return;
+    if (confirm && !(await confirm())) return;
     underWay.add(path);
     await attempt(() => post(path));
     underWay.delete(path);

@@ -1,32 +1,42 @@
 // The menu that downloads a job's rows.
 
-import { isFiltered, resultFilter } from "../core/address.js";
-import { get } from "../core/api.js";
-import { fill, h } from "../core/dom.js";
-import { attempt } from "../core/parts.js";
+import { get, query, tryDownload } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { attempt, toast } from "../core/parts.js";
 import { FORMATS } from "../tables.js";
 
-export function exportMenu(context, signal) {
+/** `shownRows()` is the filter on the rows that the user sees. */
+export function exportMenu(context, shownRows, signal) {
   const list = h("div.choices");
-  const opener = h("summary.button", { onclick: draw }, "Export");
+  const opener = h("summary.button", { onclick: open }, "Export");
   const menu = h("details.menu", { onkeydown }, opener, list);
+
+  function open() {
+    const { ok, failed, sources_done } = context.job.counts;
+    context.hasVideo ||= ok + failed > sources_done;
+    draw();
+    if (menu.open || context.hasVideo) return;
+    attempt(async () => {
+      const { results } = await get(context.path("results"), { status: "ok", limit: 100 });
+      context.hasVideo ||= results.some((row) => row.time !== null);
+      draw();
+    });
+  }
 
   function draw() {
     const present = [...Object.values(context.job.roles ?? {}), context.hasVideo && "video"];
     const choices = FORMATS.filter(({ only }) => !only || present.includes(only)).map(
-      ({ format, name, use }) =>
+      ({ format, several, name, use }) =>
         h(
           "button.plain",
-          { type: "button", onclick: () => download(format) },
+          { type: "button", "data-key": format, onclick: () => download(format, several) },
           name,
           h("span.quiet.small", use),
         ),
     );
-    fill(
-      list,
-      h("p.quiet.small", isFiltered() ? "Only the items that match the filters" : "All items"),
-      choices,
-    );
+    const scopes = { "": "All items", "status=failed": "Only the items that failed" };
+    const scope = scopes[query(shownRows())] ?? "Only the items that match the filters";
+    patch(list, h("p.quiet.small", scope), choices);
   }
 
   function close() {
@@ -44,16 +54,17 @@ export function exportMenu(context, signal) {
   }
 
   // The browser follows the link itself, so the file streams to disk and never fills the page's memory.
-  const download = (format) =>
+  const download = (format, several) =>
     attempt(async () => {
       close();
-      const several =
-        format === "video" && context.job.counts.sources > 1 && !resultFilter().source;
-      const { url } = await get(context.path("export-link"), {
-        format: several ? "videos" : format,
-        ...resultFilter(),
-      });
-      h("a", { href: url.replace(/^\/v1\//, "v1/"), download: "" }).click();
+      const only = shownRows();
+      const isSplit = several && context.job.counts.sources > 1 && !only.source;
+      toast("Preparing the download…");
+      const asked = { format: isSplit ? several : format, ...only };
+      const path = (await get(context.path("export-link"), asked)).url.replace(/^\/v1\//, "");
+      await tryDownload(path);
+      h("a", { href: `v1/${path}`, download: "" }).click();
+      toast("The download has begun. Your browser shows how far it is.");
     });
 
   for (const type of ["click", "focusin"]) {

@@ -13,6 +13,12 @@ export function show(panel, context, signal) {
   let plan = null;
   let problem = null;
   let timed = false;
+  let fits = true;
+
+  function zoom() {
+    fits = !fits;
+    draw();
+  }
 
   function draw() {
     // As an image, the drawing and the names in it can run nothing.
@@ -20,9 +26,13 @@ export function show(panel, context, signal) {
     const drawing = problem
       ? trouble(problem)
       : h(
-          "div.drawing",
-          { tabindex: 0, role: "group", "aria-label": "Graph" },
-          h("img", { src, alt: "The graph's nodes, grouped into islands" }),
+          "div",
+          h("button.plain", { type: "button", onclick: zoom }, fits ? "Actual size" : "Fit"),
+          h(
+            fits ? "div.drawing.fitted" : "div.drawing",
+            { tabindex: 0, role: "group", "aria-label": "Graph" },
+            h("img", { src, alt: "The graph's nodes, grouped into islands" }),
+          ),
         );
     patch(
       panel,

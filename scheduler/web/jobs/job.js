@@ -1,16 +1,16 @@
 // One job: its header, its tabs, and the item that is open above them.
 
-import { here, link, resultFilter } from "../core/address.js";
+import { following, here, link, resultFilter } from "../core/address.js";
 import { get, route } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { duration, number, when } from "../core/format.js";
 import { poll, successive } from "../core/live.js";
 import { mount, stylesheet } from "../core/loading.js";
-import { badge, empty, facts, fault, loading, note, setTitle, trouble } from "../core/parts.js";
+import { empty, facts, fault, loading, note, setTitle, trouble } from "../core/parts.js";
 import { forgetColors } from "../results/picture.js";
 import { TABS } from "../views.js";
 import { exportMenu } from "./export.js";
-import { control, files, isActive, pace, progress } from "./progress.js";
+import { control, files, isActive, pace, progress, stateBadge } from "./progress.js";
 
 stylesheet(import.meta.url);
 
@@ -18,8 +18,8 @@ export function show(view, signal) {
   const id = here().job;
   const context = { job: null, path: (...parts) => route("jobs", id, ...parts) };
   const [title, controls, status, panel] = [h("div.title"), h("div.tools"), h("div"), h("div")];
-  const tabs = h("nav.tabs", { "aria-label": "Parts of the job" });
-  const menu = exportMenu(context, signal);
+  const tabs = h("nav.tabs", { "aria-label": "Parts of the job", onclick: following({ replace: true }) });
+  const menu = exportMenu(context, () => tab.rows?.() ?? {}, signal);
   const nextSignal = successive(signal);
   let tab = {};
   forgetColors();
@@ -53,7 +53,7 @@ export function show(view, signal) {
     const before = context.job;
     const job = (context.job = await get(context.path(), {}, signal));
     setTitle(job.name);
-    patch(title, h("h1", job.name), badge(job.state));
+    patch(title, h("h1", job.name), stateBadge(job));
     patch(controls, control(job, refresh));
     patch(status, overview(job));
     menu.hidden = job.counts.ok + job.counts.failed === 0;

@@ -5,10 +5,11 @@ import { get, service } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { capital, counted, duration, number, when } from "../core/format.js";
 import { poll, successive } from "../core/live.js";
-import { badge, empty, figure, loading, setTitle, table, trouble } from "../core/parts.js";
-import { control, isActive, pace, progress } from "./progress.js";
+import { empty, figure, loading, pageLink, setTitle, table, trouble } from "../core/parts.js";
+import { control, files, isActive, pace, progress, stateBadge } from "./progress.js";
 
 const PAGE = 30;
+const AIM_MS = 5000; // So long the rows keep their places for a pointer that has come to a button.
 const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
 export function show(view, signal) {
@@ -26,10 +27,15 @@ export function show(view, signal) {
   const name = h("input", {
     type: "search",
     "aria-label": "Name",
-    placeholder: "Exact name",
-    onchange: refilter,
+    placeholder: "Part of a name",
+    oninput: refilter,
   });
   const list = h("div", loading());
+  let [aimedAt, listed] = [0, ""];
+  list.addEventListener("pointermove", ({ target }) => {
+    aimedAt = target.closest("td.actions") ? Date.now() : 0;
+  });
+  list.addEventListener("pointerleave", () => (aimedAt = 0));
   const nextSignal = successive(signal);
   setTitle("Jobs");
   fill(
@@ -41,10 +47,15 @@ export function show(view, signal) {
   function follow() {
     const filter = { state: here().state, name: here().name, before: here().before };
     state.value = filter.state ?? "";
-    name.value = filter.name ?? "";
+    if (name.value.trim() !== (filter.name ?? "")) name.value = filter.name ?? "";
+    aimedAt = 0;
     const current = nextSignal();
     async function step() {
-      const jobs = await get("jobs", { ...filter, limit: PAGE + 1 }, current);
+      const { name: name_contains, ...rest } = filter;
+      const jobs = await get("jobs", { ...rest, name_contains, limit: PAGE + 1 }, current);
+      const order = jobs.map(({ id }) => id).join();
+      if (order !== listed && Date.now() - aimedAt < AIM_MS) return 500;
+      listed = order;
       const rows = jobs.slice(0, PAGE).map((job) => row(job, refresh));
       patch(
         list,
@@ -53,13 +64,9 @@ export function show(view, signal) {
           : nothing(filter),
         h(
           "div.pager",
-          filter.before && h("a.button", { href: changed({ before: null }) }, "Newest"),
+          filter.before && pageLink("Newest", changed({ before: null })),
           jobs.length > PAGE &&
-            h(
-              "a.button",
-              { href: changed({ before: jobs[PAGE - 1].id }), onclick: () => scrollTo(0, 0) },
-              "Older",
-            ),
+            pageLink("Older", changed({ before: jobs[PAGE - 1].id })),
         ),
       );
       return jobs.some(isActive) ? 1000 : 3000;
@@ -86,7 +93,7 @@ function row(job, refresh) {
       h("a.name", { href: link({ job: job.id }) }, job.name),
       h("div.quiet.small", h("code", job.id), " · ", origin),
     ),
-    h("td", badge(job.state)),
+    h("td", stateBadge(job)),
     h(
       "td.wide",
       isActive(job) ? progress(job) : outcome(job),
@@ -103,7 +110,13 @@ function outcome(job) {
   const speed = job.seconds
     ? ` in ${duration(job.seconds)}${rate ? ` · ${number(rate)}/s` : ""}`
     : "";
-  return h("div", counted(job.counts.ok + job.counts.failed, "item"), h("span.quiet", speed));
+  const isPartial = !job.listed || job.counts.sources_done < job.counts.sources;
+  return h(
+    "div",
+    counted(job.counts.ok + job.counts.failed, "item"),
+    h("span.quiet", speed),
+    isPartial && h("div.quiet.small", `${files(job)} files`),
+  );
 }
 
 function nothing({ state, name, before }) {

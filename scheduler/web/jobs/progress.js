@@ -1,9 +1,10 @@
 // How far a job has come, and what can be done to it.
 
+import { link } from "../core/address.js";
 import { route, service } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { duration, number } from "../core/format.js";
-import { action, bar } from "../core/parts.js";
+import { counted, duration, number } from "../core/format.js";
+import { action, ask, badge, bar } from "../core/parts.js";
 
 const WINDOW_SECONDS = 15;
 const sightings = new Map();
@@ -37,21 +38,41 @@ export const files = ({ counts, listed }) =>
 
 export function progress(job) {
   const { rate, left } = pace(job);
+  const unit = itemsOf(job) > job.counts.sources_done ? "frame" : "item";
   const words = [
     `${files(job)} files`,
-    rate && `${number(rate)} items/s`,
+    unit === "frame" && `${counted(itemsOf(job), unit)} · ${Math.floor(100 * job.progress)}%`,
+    rate && `${number(rate)} ${unit}s/s`,
     left && `${duration(Math.ceil(left))} left`,
   ];
-  const text = job.state === "queued" ? "Waiting for a worker" : words.filter(Boolean).join(" · ");
+  const text = job.state === "queued" ? waiting(job) : words.filter(Boolean).join(" · ");
   return h("div.progress", bar(job.progress), h("span.quiet.small", text));
 }
+
+function waiting({ notice, counts }) {
+  if (notice) return "Waiting";
+  return counts.sources ? "Waiting for a worker" : "Waiting for its files to be listed";
+}
+
+/** Green only if nothing failed. A stored job may be called succeeded though nothing did. */
+export function stateBadge({ state, counts }) {
+  if (state !== "succeeded" || !counts.failed) return badge(state);
+  return counts.ok ? badge(state, "warning") : badge("failed");
+}
+
+export const jobLink = (id, isDeleted) =>
+  isDeleted
+    ? h("span.quiet", h("code", id), " (deleted)")
+    : h("a", { href: link({ job: id }) }, h("code", id));
 
 /** Cancel or Retry, where the service would accept it. */
 export function control(job, done) {
   if (service.read_only || service.local) return null;
-  const button = (text, verb) =>
-    action(text, route("jobs", job.id, verb), done, { "aria-label": `${text} ${job.name}` });
-  if (isActive(job)) return button("Cancel", "cancel");
+  const button = (text, verb, confirm) =>
+    action(text, route("jobs", job.id, verb), done, { confirm, "aria-label": `${text} ${job.name}` });
+  const question = `Cancel the job ${job.name} (${job.id})? Its finished items are kept.`;
+  if (isActive(job))
+    return button("Cancel", "cancel", () => ask(question, "Cancel the job", { refusal: "Keep it" }));
   return (
     !job.local && (job.state !== "succeeded" || job.counts.failed > 0) && button("Retry", "retry")
   );

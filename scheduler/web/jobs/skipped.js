@@ -1,32 +1,26 @@
 // The files that a job passed over.
 
+import { changed, here } from "../core/address.js";
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { capital } from "../core/format.js";
 import { poll } from "../core/live.js";
-import { empty, table, trouble } from "../core/parts.js";
+import { empty, pageLink, table, trouble } from "../core/parts.js";
 import { isActive } from "./progress.js";
 
 const PAGE = 200;
 
 export function show(panel, context, signal) {
-  let after = "";
   async function step() {
     const active = isActive(context.job);
+    const { after } = here();
     const found = await get(context.path("skipped"), { after, limit: PAGE + 1 }, signal);
     const rows = found
       .slice(0, PAGE)
       .map(({ source, reason }) =>
         h("tr", { "data-key": source }, h("td.lead", source), h("td.quiet", capital(reason))),
       );
-    const turn = (text, to) => {
-      const onclick = () => {
-        after = to;
-        scrollTo(0, 0);
-        refresh();
-      };
-      return h("button", { type: "button", "data-key": text, onclick }, text);
-    };
+    const turn = (text, to) => pageLink(text, changed({ after: to }));
     patch(
       panel,
       rows.length
@@ -43,5 +37,5 @@ export function show(panel, context, signal) {
     );
     return active ? 3000 : undefined;
   }
-  const refresh = poll(signal, step, (problem) => patch(panel, trouble(problem)));
+  return { follow: poll(signal, step, (problem) => patch(panel, trouble(problem))) };
 }

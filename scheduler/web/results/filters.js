@@ -3,7 +3,7 @@
 import { NO_FILTER, changed, go, isFiltered, resultFilter } from "../core/address.js";
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { counted, number } from "../core/format.js";
+import { counted, number, score } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { stylesheet } from "../core/loading.js";
 import { bar, fault } from "../core/parts.js";
@@ -18,6 +18,7 @@ const set = (changes) => go(changed(changes), { replace: true });
 
 export function filters(context, signal) {
   let summary = { labels: [], scores: [] };
+  let matches = null;
   const [status, labels, bins, problem] = [
     h("div.segments"),
     h("div.labels"),
@@ -73,11 +74,19 @@ export function filters(context, signal) {
     patch(status, choice("All"), choice("Ok", "ok"), choice("Failed", "failed"));
     drawLabels(filter.label);
     if (!slider.matches(":active")) slider.value = filter.min_score ?? 0;
-    drawScores(slider.valueAsNumber);
+    drawScores(slider.matches(":active") ? slider.valueAsNumber : Number(filter.min_score ?? 0));
+  }
+
+  /** A label that the filter leaves no detection of stays, so that it can be chosen or dropped. */
+  function labelCounts() {
+    const counts = new Map(summary.labels.map(({ label, count }) => [label, matches?.labels ? 0 : count]));
+    for (const [label, count] of matches?.labels ?? []) counts.set(label, count);
+    counts.delete("");
+    return [...counts].map(([label, count]) => ({ label, count })).sort((a, b) => b.count - a.count);
   }
 
   function drawLabels(chosen) {
-    const known = summary.labels.filter(({ label }) => label);
+    const known = labelCounts();
     const found = known.filter(({ label }) =>
       label.toLowerCase().includes(search.value.toLowerCase()),
     );
@@ -92,7 +101,7 @@ export function filters(context, signal) {
         { type: "button", "data-key": label, "aria-pressed": pressed, title: label, onclick },
         h("span.clipped", label),
         " ",
-        h("span.quiet", number(count)),
+        h("span.quiet", number(count), matches?.labels && matches.partial && "+"),
         bar(count / most, colorOf(label)),
       );
     };
@@ -110,7 +119,7 @@ export function filters(context, signal) {
   function drawScores(lowest) {
     const most = Math.max(0, ...summary.scores);
     scoreGroup.hidden = !most;
-    patch(least, lowest ? `${lowest.toFixed(2)} or more` : "any");
+    patch(least, lowest ? `${score(lowest)} or more` : "any");
     // The slider does the same by keyboard, and spares it twenty stops.
     const bin = (count, index, { length }) => {
       const [from, to] = [index / length, (index + 1) / length];
@@ -134,7 +143,15 @@ export function filters(context, signal) {
     return settled ? undefined : SUMMARY_MS;
   }
   const wake = poll(signal, step, ({ message }) => patch(problem, fault(message)));
-  return { element, follow: draw, refresh: () => !isActive(context.job) && !settled && wake() };
+  return {
+    element,
+    follow: draw,
+    refresh: () => !isActive(context.job) && !settled && wake(),
+    counted(found) {
+      matches = found;
+      draw();
+    },
+  };
 }
 
 /** The filters in force, each of which a click removes. */

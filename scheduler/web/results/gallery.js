@@ -1,27 +1,30 @@
 // The thumbnails of the rows that match the filter. Only a retry takes tiles away.
 
-import { isFiltered, resultFilter } from "../core/address.js";
-import { Problem, get } from "../core/api.js";
+import { following, isFiltered, resultFilter } from "../core/address.js";
+import { Problem, get, query } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { counted, number } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { empty, loading, trouble } from "../core/parts.js";
+import { place } from "../core/places.js";
 import { isActive } from "../jobs/progress.js";
 import { chips } from "./filters.js";
 import { tiles } from "./tiles.js";
 
-const PAGE = 48;
+const [PAGE, LARGEST_PAGE] = [48, 1000];
 
-export function gallery(place, context, grown, signal) {
+export function gallery(element, context, grown, signal) {
   const filter = resultFilter();
   const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", loading())];
   const grid = tiles(context, signal);
   const { rows, focus } = grid;
-  let [wanted, cursor, more] = [PAGE, null, true];
+  const key = `tiles ${query(filter)}`;
+  let [wanted, cursor, more, total] = [place()[key] ?? PAGE, null, true, null];
+  grid.element.onclick = following({ above: true });
   let afterLoad = null;
-  const hadFocus = place.contains(document.activeElement);
+  const hadFocus = element.contains(document.activeElement);
   const head = h("div.chips", { tabindex: -1 }, tally, chips());
-  fill(place, head, grid.element, foot);
+  fill(element, head, grid.element, foot);
   if (hadFocus) head.focus({ preventScroll: true });
 
   /** A retry replaces the failed rows, and adds others among those that are shown. */
@@ -36,7 +39,7 @@ export function gallery(place, context, grown, signal) {
     if (rows.length < wanted || !more) {
       // Starting afresh lets a job that has ended meanwhile come sorted by name.
       if (!rows.length && !more) cursor = null;
-      const limit = Math.max(wanted - rows.length, 1);
+      const limit = Math.min(Math.max(wanted - rows.length, 1), LARGEST_PAGE);
       let page;
       try {
         page = await get(context.path("results"), { ...filter, cursor, limit }, signal);
@@ -57,12 +60,15 @@ export function gallery(place, context, grown, signal) {
     grown();
   }
 
-  function draw(active) {
+  function drawTally() {
     const { ok, failed } = context.job.counts;
-    const all = isFiltered()
-      ? `First ${counted(rows.length, "item")}`
-      : `${number(rows.length)} of ${counted(ok + failed, "item")}`;
-    patch(tally, more ? all : counted(rows.length, "item"));
+    const { items, partial } = isFiltered() ? (total ?? { items: 0, partial: true }) : { items: ok + failed };
+    const all = `${partial ? "at least " : ""}${counted(Math.max(items, rows.length), "item")}`;
+    patch(tally, more ? `${number(rows.length)} of ${all}` : counted(rows.length, "item"));
+  }
+
+  function draw(active) {
+    drawTally();
     const onclick = () => {
       const first = rows.length;
       extend(() => focus(first));
@@ -75,13 +81,17 @@ export function gallery(place, context, grown, signal) {
   }
 
   function extend(then) {
-    wanted = rows.length + PAGE;
+    place()[key] = wanted = rows.length + PAGE;
     afterLoad = then;
     refresh();
   }
 
   const refresh = poll(signal, step, (problem) => patch(foot, trouble(problem)));
-  return { rows, refresh, extend, focus, hasMore: () => more };
+  function setTotal(found) {
+    total = found;
+    if (rows.length) drawTally();
+  }
+  return { rows, refresh, extend, focus, hasMore: () => more, counted: setTotal };
 }
 
 function nothing(active) {

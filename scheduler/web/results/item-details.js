@@ -2,7 +2,7 @@
 
 import { getBlob, route } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { number, position } from "../core/format.js";
+import { number, position, score } from "../core/format.js";
 import { attempt, facts, fault } from "../core/parts.js";
 import { colorFor, loadImage, matches } from "./picture.js";
 
@@ -39,7 +39,7 @@ function detections(all) {
       h("span.label", detection.label || "No label", detection.track && ` #${detection.track}`),
       detection.box &&
         h("code.quiet", { title: "x, y, width, height" }, detection.box.map(Math.round).join(", ")),
-      h("span", detection.score?.toFixed(2)),
+      h("span", score(detection.score)),
     );
   const rest = all.length - MOST_DETECTIONS;
   return h(
@@ -53,7 +53,7 @@ function detections(all) {
 function brief(value) {
   if (Array.isArray(value)) return `[${value.map(brief).join(", ")}]`;
   if (typeof value === "number" && !Number.isInteger(value))
-    return String(Number(value.toPrecision(5)));
+    return String(Number(value > 0.1 && value < 1 ? score(value, 5) : value.toPrecision(5)));
   if (value?.constructor !== Object) return JSON.stringify(value);
   return `{${Object.entries(value)
     .map(([name, part]) => `${name}: ${brief(part)}`)

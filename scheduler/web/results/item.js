@@ -1,12 +1,12 @@
 // One item at full size, in a dialog above the gallery, which so keeps its place.
 
-import { changed, go, here, link } from "../core/address.js";
+import { changed, go, goBelow, here, link, resultFilter } from "../core/address.js";
 import { Problem, get } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { fileName, position } from "../core/format.js";
 import { poll, successive } from "../core/live.js";
 import { stylesheet } from "../core/loading.js";
-import { empty, loading, trouble } from "../core/parts.js";
+import { attempt, empty, loading, trouble } from "../core/parts.js";
 import { details } from "./item-details.js";
 import { picture } from "./picture.js";
 
@@ -42,7 +42,7 @@ export function itemViewer(context, currentGallery, signal) {
   );
   const element = h(
     "dialog.item",
-    { "aria-label": "Item", tabindex: -1, onkeydown },
+    { "aria-label": "Item", tabindex: -1 },
     h(
       "header",
       title,
@@ -58,17 +58,38 @@ export function itemViewer(context, currentGallery, signal) {
   );
   let item = null;
   let shown = null;
-  let index = -1; // In the gallery. It stays while stepping through frames that the gallery lacks.
   let pending = null; // Steps asked for while a frame was on its way.
+  let around = {}; // The items on either side, for one that the gallery lacks.
+  let stepping = Promise.resolve();
+  let last = -1; // Where in the gallery the user last was.
 
   const open = ({ source, frame }) => go(changed({ item: source, frame }), { replace: true });
 
-  function stepItem(by) {
+  function indexInGallery() {
+    const { item: source, frame } = here();
+    const isShown = (row) => row.source === source && row.frame === Number(frame ?? 0);
+    return currentGallery().rows.findIndex(isShown);
+  }
+
+  function askAround(current) {
+    const { item: source, frame } = here();
+    return get(context.path("neighbors"), { ...resultFilter(), item: source, frame }, current);
+  }
+
+  async function neighbor(by) {
     const { rows, hasMore, extend } = currentGallery();
-    if (index < 0) return;
-    if (rows[index + by]) open(rows[index + by]);
-    else if (by > 0 && hasMore())
-      extend(() => element.open && rows[index + 1] && open(rows[index + 1]));
+    const index = indexInGallery();
+    if (index < 0) return (await askAround())[by < 0 ? "previous" : "next"];
+    if (by > 0 && !rows[index + 1] && hasMore()) await new Promise(extend);
+    return rows[index + by];
+  }
+
+  function stepItem(by) {
+    const step = async () => {
+      const row = element.open && (await neighbor(by));
+      if (row && element.open) open(row);
+    };
+    stepping = stepping.then(() => attempt(step));
   }
 
   function stepFrame(by) {
@@ -80,7 +101,7 @@ export function itemViewer(context, currentGallery, signal) {
   }
 
   function onkeydown(event) {
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!element.open || event.altKey || event.ctrlKey || event.metaKey) return;
     // The slider's own steps would fall between sampled frames.
     const arrow = event.target === slider ? stepFrame : stepItem;
     const keys = {
@@ -114,17 +135,14 @@ export function itemViewer(context, currentGallery, signal) {
 
   function drawSteps() {
     const { rows, hasMore } = currentGallery();
-    const { item: source, frame } = here();
-    const found = rows.findIndex(
-      (row) => row.source === source && row.frame === Number(frame ?? 0),
-    );
-    if (found >= 0 || rows[index]?.source !== source) index = found;
+    const index = indexInGallery();
+    if (index >= 0) last = index;
+    const [before, after] =
+      index < 0 ? [around.previous, around.next] : [index > 0, index + 1 < rows.length || hasMore()];
     patch(
       steps,
-      stepper("←", "Previous item", "Left", index > 0, () => stepItem(-1)),
-      stepper("→", "Next item", "Right", index >= 0 && (index + 1 < rows.length || hasMore()), () =>
-        stepItem(1),
-      ),
+      stepper("←", "Previous item", "Left", before, () => stepItem(-1)),
+      stepper("→", "Next item", "Right", after, () => stepItem(1)),
     );
   }
 
@@ -149,6 +167,7 @@ export function itemViewer(context, currentGallery, signal) {
     const owed = pending;
     pending = null;
     const row = item.result;
+    if (row.frame !== Number(frame ?? 0)) return open(row); // The slider fell between sampled frames.
     patch(
       title,
       h("h2.clipped", fileName(row.source)),
@@ -157,15 +176,20 @@ export function itemViewer(context, currentGallery, signal) {
     drawFilm();
     if (owed) stepFrame(owed);
     if (current.aborted) return;
+    if (side.contains(document.activeElement)) side.focus({ preventScroll: true });
+    const played = link({ job: context.job.id, tab: "video", video: row.source, t: row.time });
     const alone = link({ job: context.job.id, source: row.source });
     fill(
       side,
       details(row, current),
-      !film.hidden &&
-        h("p.pager", h("a.button", { href: alone }, "Show only this file in the gallery")),
+      h(
+        "p.pager",
+        !film.hidden && h("a.button", { href: alone }, "Show only this file in the gallery"),
+        row.time !== null && h("a.button", { href: played }, "Play from here"),
+      ),
     );
     // The last picture stays until this one is there, so that stepping does not flicker.
-    const next = picture(context, row, LARGEST, current);
+    const next = picture(context, row, LARGEST, current, { compares: true });
     stage.setAttribute("aria-busy", true);
     await next.load();
     if (current.aborted) return;
@@ -203,12 +227,20 @@ export function itemViewer(context, currentGallery, signal) {
     }
     drawSteps();
     poll(current, () => load(source, frame, current), fail);
+    if (indexInGallery() >= 0) return;
+    const look = async () => {
+      around = await askAround(current);
+      drawSteps();
+    };
+    poll(current, look, () => (around = {}));
   }
 
   element.addEventListener("close", () => {
     if (element.open || signal.aborted) return;
-    if (here().item) go(changed({ item: null, frame: null }), { replace: true });
-    currentGallery().focus(index);
+    if (here().item) goBelow(changed({ item: null, frame: null }));
+    currentGallery().focus(last);
   });
+  // Not on the dialog: the focus leaves that when the element that had it is replaced.
+  document.addEventListener("keydown", onkeydown, { signal });
   return { element, follow, drawSteps: () => element.open && drawSteps() };
 }

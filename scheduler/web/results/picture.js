@@ -3,7 +3,7 @@
 import { resultFilter } from "../core/address.js";
 import { Problem, getBlob } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { capital } from "../core/format.js";
+import { capital, score as scoreText } from "../core/format.js";
 import { stylesheet } from "../core/loading.js";
 import { PALETTE as INKS } from "../tables.js";
 import { comparison } from "./compare.js";
@@ -41,7 +41,7 @@ export const colorFor = ({ label, track }) =>
 /** The name of the output that is a new version of the source, if the job has one. */
 export const pictureOutput = ({ roles }) => Object.keys(roles).find((name) => roles[name] === "picture");
 
-export const describe = ({ label, score }) => [label, score?.toFixed(2)].filter(Boolean).join(" ");
+export const describe = ({ label, score }) => [label, scoreText(score)].filter(Boolean).join(" ");
 
 /** Whether a detection is one that the filter asks for. */
 export function matches({ label, score }) {
@@ -168,7 +168,7 @@ function boxes(row, kept, marked) {
     const { label, score, track } = detection;
     const words = [
       label && h("span", label),
-      track ? h("span", label && " ", `#${track}`) : score !== null && h("span.score", label && " ", score.toFixed(2)),
+      track ? h("span", label && " ", `#${track}`) : score !== null && h("span.score", label && " ", scoreText(score)),
     ];
     return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), words));
   });

@@ -8,6 +8,7 @@ import { stylesheet } from "../core/loading.js";
 import { filters } from "./filters.js";
 import { gallery } from "./gallery.js";
 import { itemViewer } from "./item.js";
+import { countMatches } from "./matches.js";
 
 stylesheet(import.meta.url);
 
@@ -21,10 +22,14 @@ export function show(panel, context, signal) {
   fill(panel, h("div.results", side.element, place), viewer.element);
 
   return {
+    rows: resultFilter,
     follow() {
       if (query(resultFilter()) !== filter) {
         filter = query(resultFilter());
-        items = gallery(place, context, viewer.drawSteps, nextSignal());
+        const current = nextSignal();
+        items = gallery(place, context, viewer.drawSteps, current);
+        side.counted(null);
+        countMatches(context, (found) => [side, items].forEach((part) => part.counted(found)), current);
       }
       side.follow();
       viewer.follow();

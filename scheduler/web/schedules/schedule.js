@@ -6,6 +6,7 @@ import { fill, h, patch } from "../core/dom.js";
 import { capital, when } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { badge, empty, facts, figure, loading, note, setTitle, table, trouble } from "../core/parts.js";
+import { jobLink } from "../jobs/progress.js";
 import { dayCharts } from "../video/days.js";
 import { PAUSE_MS, controls, cron, nextRun } from "./schedules.js";
 
@@ -95,6 +96,6 @@ function runRow(run) {
     ["new", "changed", "unchanged", "deferred", "ok", "reused", "failed"].map((name) =>
       figure(run.counts[name]),
     ),
-    h("td.tight", run.job && h("a", { href: link({ job: run.job }) }, h("code", run.job))),
+    h("td.tight", run.job && jobLink(run.job, run.job_deleted)),
   );
 }

@@ -83,6 +83,7 @@ def show_job(job: Job) -> None:
     table.add_column(style="bold")
     table.add_column(overflow="fold")
     skipped = f", {job.counts.skipped:,} skipped" if job.counts.skipped else ""
+    items = job.counts.ok + job.counts.failed
     lines: list[tuple[str, object]] = [
         ("job", f"{job.id} ({job.name})"),
         ("state", _state(job)),
@@ -95,6 +96,7 @@ def show_job(job: Job) -> None:
         ("export", job.exported and f"{job.exported.state}: {job.exported.to}"),
         ("created", local_time(job.created_at)),
         ("ran for", _duration(job.seconds)),
+        ("rate", job.seconds and items and f"{items / job.seconds:,.1f} items a second"),
         ("device", job.device),
         ("made by", job.created_by),
         ("graph", job.graph),

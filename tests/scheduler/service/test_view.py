@@ -56,7 +56,12 @@ def test_up_prints_a_link_that_signs_in_without_the_lasting_token(service):
             "version": skerry.__version__,
             "read_only": False,
             "local": False,
+            "owner": False,
+            "token_kind": "other",
+            "notice": None,
             "flower_url": None,
+            "flower_on_every_address": False,
+            "flower_login": None,
             "project": "default",
             "role": "admin",
         }

@@ -8,8 +8,12 @@ from playwright.sync_api import expect
 
 import skerry
 from skerry import ops
+from skerry.schema.records import JobState
 from skerry.storage import tokens
 from skerry.storage.db.database import Database
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import jobs
+from tests.support import stored_jobs
 from tests.support.browser import chromium, find_chromium
 from tests.support.models import save_model
 from tests.support.videos import write_video
@@ -74,6 +78,21 @@ def reader(database):
 def visit(page, service):
     """Open an address, such as `job=ID&tab=graph`, as the owner or with another `token`."""
     return lambda address="", token=None: page.goto(f"/#token={token or service.token}&{address}")
+
+
+@pytest.fixture
+def stored(database):
+    """Gives `stored_jobs.store`. Its jobs are deleted afterwards, as they have no real graph."""
+    made = []
+
+    def store(*arguments, **options):
+        made.append(stored_jobs.store(database, *arguments, **options))
+        return made[-1]
+
+    yield store
+    for job in made:
+        jobs.end(database, job, JobState.CANCELLED)
+        deletion.delete_job(database, job)
 
 
 @pytest.fixture(scope="session")

@@ -120,6 +120,7 @@ def test_updates_keep_the_focus_and_stop_in_a_hidden_tab(page, visit, client, co
     page.clock.install()
     visit()
     button(page, "Cancel idle").press("Enter")
+    button(page, "Cancel the job").press("Enter")
     expect(button(page, "Retry idle")).to_be_focused()
     assert client.job(waiting).state == "cancelled"
 

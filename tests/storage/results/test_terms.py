@@ -28,3 +28,17 @@ def test_terms_keep_their_stored_numbers():
 def test_causes_keep_their_stored_spelling(error, source, cause):
     assert terms.cause_of(error, source) == cause
     assert v0008_detections._cause_of(error, source) == cause
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("it is 1920x1080, or 2,073,600 pixels", "it is NxN, or N pixels"),
+        ("it ends at frame 70 (2.80 s), at 0x7fa0", "it ends at frame N (N s), at N"),
+        ('node "blur 2": conv_1 needs uint8, not H.264', None),
+        ("the server answered 404 Not Found", None),
+    ],
+)
+def test_causes_lose_their_figures_but_keep_names_and_codes(error, cause):
+    assert terms.cause_of(error, "/a") == (cause or error)
+    assert terms.of_cause(error) == terms.of_cause(cause or error)
