@@ -28,6 +28,7 @@ nav:
       - how-to/regions.md
       - how-to/graphs.md
       - how-to/functions.md
+      - how-to/state.md
       - how-to/models.md
       - how-to/results.md
       - how-to/evaluate.md

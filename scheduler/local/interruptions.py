@@ -18,7 +18,7 @@ from skerry.schema.value_columns import value_columns
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import control, planning
-from skerry.storage.results import result_rows
+from skerry.storage.results import result_rows, stage_values
 
 INTERRUPTED = "its `skerry run` was interrupted. Run the same command again to go on"
 
@@ -75,7 +75,8 @@ def _same_code(settings: Settings, database: Database, job: Job, spec: JobSpec) 
 
     code = current_code(settings, database, spec, (used.backend for used in job.networks.values()))
     rows = result_rows.page(database, job.id, None, 1)["results"]
-    return all(row["metadata"]["libraries"].get("code") == code for row in rows)
+    used = {row["metadata"]["libraries"].get("code") for row in rows}
+    return used | stage_values.codes(database, job.id) <= {code}
 
 
 def _is_unchanged(database: Database, job: Job, spec: JobSpec) -> bool:

@@ -7,10 +7,10 @@ from sqlalchemy.types import NullType
 
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import run
-from skerry.storage.tables import Base, BlobPieceRow, VectorBlockRow
+from skerry.storage.tables import Base, BlobPieceRow, ValuePageRow, VectorBlockRow
 
 _ROWS_AT_ONCE, _PIECES_AT_ONCE = 500, 16
-_HEAVY = (BlobPieceRow.__table__, VectorBlockRow.__table__)
+_HEAVY = (BlobPieceRow.__table__, ValuePageRow.__table__, VectorBlockRow.__table__)
 _KEYS = "job_keys"  # The one sequence that is not named for its table's `id`.
 
 

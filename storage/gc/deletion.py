@@ -16,6 +16,7 @@ from skerry.storage.db.statements import by_index
 from skerry.storage.gc.set_removal import SetRemoval
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.projects import audit
+from skerry.storage.results import stage_values
 from skerry.storage.search import cache_files
 from skerry.storage.tables import Base, JobRow, JobSourceRow
 
@@ -47,7 +48,8 @@ def remove(database: Database, job_id: str, ended_before: datetime | None = None
         if not before.deleted:
             audit.note(connection, "delete", "job", job_id, project=before.project)
     cache_files.forget(job_id)
-    for step in (SetRemoval(ROWS_AT_ONCE).step, _remove_sources, *_the_rest(job_id)):
+    shared = (SetRemoval(ROWS_AT_ONCE).step, stage_values.release_some, _remove_sources)
+    for step in (*shared, *_the_rest(job_id)):
         _repeat(database, job_id, step)
     with database.write() as connection:
         connection.execute(delete(JobRow).where(JobRow.id == job_id))

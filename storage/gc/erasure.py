@@ -23,9 +23,10 @@ from skerry.storage.gc.artifact_sweep import remove_artifact
 from skerry.storage.gc.compaction import empty_log
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.projects import audit
-from skerry.storage.results import vector_blocks
+from skerry.storage.results import stage_values, vector_blocks
 from skerry.storage.results.result_index import Counts, part_of
 from skerry.storage.results.result_sets import linked
+from skerry.storage.search import cache_files
 from skerry.storage.tables import (
     BlobKind,
     ChunkRow,
@@ -37,6 +38,7 @@ from skerry.storage.tables import (
     ResultRow,
     ResultSetRow,
     SourceEntryRow,
+    ValueSetRow,
 )
 
 _HOLDERS = (
@@ -70,6 +72,8 @@ def erase(database: Database, artifacts: ArtifactStore, named: str) -> Erased:
 
 def _erase_results(database: Database, artifacts: ArtifactStore, digest: str) -> Erased:
     _void_leases(database, digest)
+    with database.write() as connection:
+        stage_values.erase(connection, select(JobRow.key), *_of(digest, ValueSetRow))
     with database.read() as connection:
         sets = connection.scalars(select(ResultSetRow.id).where(*_of(digest, ResultSetRow))).all()
     changed: set[str] = set()
@@ -92,6 +96,8 @@ def _erase_results(database: Database, artifacts: ArtifactStore, digest: str) ->
                 holders = run(connection, _HOLDERS, part=part_of(set_id), set=set_id).all()
                 if not holders:
                     _drop(connection, set_id)
+    for job_id in changed:
+        cache_files.forget(job_id)
     removed = _remove_unused(database, artifacts, named)
     return Erased(digest=digest, jobs=sorted(changed), rows=rows, artifacts=removed)
 
@@ -119,6 +125,12 @@ def _void_leases(database: Database, digest: str) -> None:
             void = update(ChunkRow).where(ChunkRow.job_id == job_id, running, *span)
             with database.write() as connection:
                 connection.execute(void.values(state=ChunkState.PENDING, token=ChunkRow.token + 1))
+
+
+def discard(connection: Connection, job_id: str, job_key: int, set_id: int) -> None:
+    """Delete a set that was never on offer, and take it out of its job's counts."""
+    _take_from(connection, job_id, job_key, set_id)
+    _drop(connection, set_id)
 
 
 def _take_from(connection: Connection, job_id: str, job_key: int, set_id: int) -> int:

@@ -8,10 +8,10 @@ from sqlalchemy import Connection, exists, insert, select
 
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import job_sources
-from skerry.storage.queue import planning, reuse, spans
+from skerry.storage.queue import planning, reuse, spans, stages
 from skerry.storage.queue.leases import Lease, Segment
 from skerry.storage.queue.progress import Step, advance
-from skerry.storage.results import result_rows
+from skerry.storage.results import result_rows, stage_values
 from skerry.storage.results.result_writes import Commit, Prepared
 from skerry.storage.tables import ChunkRow, ChunkState
 
@@ -27,6 +27,9 @@ class Outcome:
     splits: Mapping[int, Sequence[Segment]] = field(default_factory=dict)
     reused: reuse.Reuse = field(default_factory=reuse.Reuse)
     skipped: Mapping[str, str] = field(default_factory=dict)  # Sources with no items, and why.
+    # For a graph with state. Its `splits` go by these routes.
+    routes: stages.Routes = field(default_factory=stages.Routes)
+    as_values: bool = False  # Whether `rows` are the records of a stage that is not the last.
 
 
 def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
@@ -35,17 +38,22 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
     done = {"state": ChunkState.DONE, "finished_at": now(), "timings": timings}
     if 0 < outcome.sources_read < len(lease.sources):
         done |= spans.columns_for(lease.numbers[: outcome.sources_read])
-    new = Prepared(lease.job.roles, outcome.rows, outcome.provenance, lease.job.task)
+    pages = stage_values.Pages(outcome.rows) if outcome.as_values else None
+    rows = () if pages else outcome.rows
+    new = Prepared(lease.job.roles, rows, outcome.provenance, lease.job.task)
 
     def write(connection: Connection, gain: Commit) -> Step:
         _queue_the_rest(connection, lease, outcome)
-        if lease.segment is None:
+        if pages:
+            finished = 0
+            _add_values(connection, lease, outcome.reused, pages)
+        elif lease.segment is None:
             finished = _add_sources(connection, lease, outcome, gain)
         else:
             finished = _add_segment(connection, lease, outcome, gain)
         skipped = planning.add_skipped(connection, lease.job_id, outcome.skipped)
         return Step(
-            _last_failure(outcome.rows),
+            _last_failure(rows),
             sources=finished,
             work=finished if lease.segment is None else lease.share,
             skipped=skipped,
@@ -61,12 +69,17 @@ def checkpoint(
     lease: Lease,
     rows: Sequence[result_rows.NewResult],
     made: result_rows.Provenance,
+    as_values: bool = False,
 ) -> bool:
     """Write the next frames of a long segment. Whoever runs it again goes on after them."""
-    new = Prepared(lease.job.roles, rows, made, lease.job.task)
+    pages = stage_values.Pages(rows) if as_values else None
+    new = Prepared(lease.job.roles, () if pages else rows, made, lease.job.task)
 
     def write(connection: Connection, gain: Commit) -> Step:
         job_sources.lock(connection, lease.job.key, lease.start)
+        if pages:
+            stages.store(connection, lease, pages, completes=False)
+            return Step()
         gain.add(_numbers(lease), reuse.versions(lease, reuse.Reuse()), begun=lease.sources)
         return Step(_last_failure(rows))
 
@@ -110,10 +123,24 @@ def _add_segment(connection: Connection, lease: Lease, outcome: Outcome, gain: C
     return int(last)
 
 
+def _add_values(
+    connection: Connection, lease: Lease, read: reuse.Reuse, pages: stage_values.Pages
+) -> None:
+    """The lock lets exactly one segment see that it ends its stage."""
+    split_as = job_sources.lock(connection, lease.job.key, lease.start)
+    agrees = reuse.is_as_split(connection, lease, read, split_as)
+    last = _was_last_segment(connection, lease)
+    stages.store(connection, lease, pages, completes=last and agrees)
+    if last:
+        stages.queue_next(connection, lease)
+
+
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
-    chunks: list[dict[str, Any]] = [
+    chunks = stages.chunks_for(connection, lease, outcome.routes, outcome.reused)
+    chunks += [
         spans.columns_for([number]) | {"segment": segment, "share": 1 / len(segments)}
         for number, segments in outcome.splits.items()
+        if number not in outcome.routes.legs
         for segment in segments
     ]
     if outcome.sources_read < len(lease.sources):
@@ -121,7 +148,7 @@ def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> N
         chunks.append(rest | {"segment": None, "share": 1.0})
     if chunks:
         suspects = {what: list(suspect) for what, suspect in lease.suspects.items()}
-        shared = {"job_id": lease.job_id, "suspects": suspects or None}
+        shared = {"job_id": lease.job_id, "state": ChunkState.PENDING, "suspects": suspects or None}
         connection.execute(insert(ChunkRow), [shared | chunk for chunk in chunks])
 
 

@@ -11,13 +11,15 @@ from skerry.storage.blobs import references
 from skerry.storage.blobs.files import JobFiles
 from skerry.storage.blobs.references import Holder
 from skerry.storage.db.database import Database
+from skerry.storage.gc import erasure
 from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.projects import audit
-from skerry.storage.queue import planning, spans
-from skerry.storage.results import result_sets
+from skerry.storage.queue import planning, recovery, spans, stages
+from skerry.storage.results import result_sets, stage_values
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow
 
 _OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
+_UNDONE = ChunkRow.state != ChunkState.DONE
 _WHOLE = ChunkRow.segment.is_(None)
 
 
@@ -66,7 +68,7 @@ def retry(
         if moved := jobs.move(connection, job_id, JobState.QUEUED, lacking, **afresh):
             row = jobs.lock_active(connection, job_id)
             audit.note(connection, "retry", "job", job_id, project=row.project)
-            if files and not row.ok:
+            if files and not recovery.has_succeeded(connection, row):
                 jobs.change(connection, job_id, files=files)
                 needed = references.in_spec(row.spec, files)
                 references.replace(connection, Holder(HolderKind.JOB, job_id), needed)
@@ -83,8 +85,11 @@ def retry(
 
 def _reopen(connection: Connection, job: Any) -> None:
     mine = ChunkRow.job_id == job.id
-    if job.failed:
-        failed = set(result_sets.drop_failures(connection, job))
+    failed = set(result_sets.drop_failures(connection, job)) if job.failed else set()
+    unwritten = stage_values.failed_sources(connection, job.key)  # Their rows may be yet to come.
+    failed.update(job_sources.numbers_of(connection, job.key, unwritten).values())
+    if failed:
+        job = _forget_stages(connection, job, failed)
         job = _list_failed_folders_again(connection, job, failed)
         _queue_again(connection, job.id, failed)
     connection.execute(
@@ -95,7 +100,7 @@ def _reopen(connection: Connection, job: Any) -> None:
     )
 
     def total(of: ColumnElement[Any], which: ColumnElement[bool]) -> Any:
-        return connection.scalar(select(of).where(mine, _OPEN, which)) or 0
+        return connection.scalar(select(of).where(mine, _UNDONE, which)) or 0
 
     begun = job.sources - total(func.sum(spans.SIZE), _WHOLE)
     jobs.change(
@@ -107,9 +112,27 @@ def _reopen(connection: Connection, job: Any) -> None:
         sources_done=begun - total(func.count(ChunkRow.start.distinct()), ~_WHOLE),
         work_done=max(begun - total(func.sum(ChunkRow.share), ~_WHOLE), 0),
         # The rows of one job all come from the same models.
-        networks=job.networks if job.ok else None,
+        networks=job.networks if recovery.has_succeeded(connection, job) else None,
     )
     jobs.finish_if_done(connection, job.id)
+
+
+def _forget_stages(connection: Connection, job: Any, failed: set[int]) -> Any:
+    """With state, a frame that succeeds now changes the later ones. So its source starts over.
+
+    Returns the job's new row.
+    """
+    for some in _in_groups(failed):
+        last = select(func.max(ChunkRow.id)).where(
+            ChunkRow.job_id == job.id, ~_WHOLE, ChunkRow.start.in_(some)
+        )
+        chunks = select(ChunkRow).where(ChunkRow.id.in_(last.group_by(ChunkRow.start)))
+        staged = [c.start for c in connection.execute(chunks) if stages.stage_of(c.segment)]
+        for entry, _ in job_sources.numbered(connection, job.key, staged).values():
+            stage_values.drop_unfinished(connection, job.key, entry.source)
+            if its := result_sets.of_source(connection, job.key, entry.source):
+                erasure.discard(connection, job.id, job.key, its.id)
+    return jobs.lock_active(connection, job.id)
 
 
 def _list_failed_folders_again(connection: Connection, job: Any, failed: set[int]) -> Any:
@@ -125,7 +148,7 @@ def _list_failed_folders_again(connection: Connection, job: Any, failed: set[int
     ]
     if not numbers:
         return job
-    unfinished = exists().where(ChunkRow.job_id == job.id, ChunkRow.state != ChunkState.DONE)
+    unfinished = exists().where(ChunkRow.job_id == job.id, _UNDONE)
     can_renumber = not connection.scalar(select(unfinished))  # Chunks name sources by number.
     count = job.sources
     for number in reversed(numbers):

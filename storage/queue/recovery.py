@@ -14,6 +14,7 @@ from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, Lease, change_held, worker_of
+from skerry.storage.results import stage_values
 from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, WorkerRow
 from skerry.storage.tables.encoding import storable
 
@@ -83,15 +84,19 @@ def report_death(
             log.warning("the process %s", cause, extra={"job": job_id, "chunk": chunk_id})
         jobs.change(connection, job_id, crashes=job.crashes + 1)
         no_item = what in (LOADING, WRITING)
-        if (job.crashes + 1 >= CRASHES_TO_STOP and not job.ok) or (
-            no_item and suspects[what][0] >= CRASHES_TO_STOP
-        ):
+        is_hopeless = job.crashes + 1 >= CRASHES_TO_STOP and not has_succeeded(connection, job)
+        if is_hopeless or (no_item and suspects[what][0] >= CRASHES_TO_STOP):
             doing = {LOADING: "loading the graph and its models", WRITING: "writing results"}
             error = (
                 f"stopped after {job.crashes + 1} worker processes had died on this job. The last "
                 f"one {cause}, while {doing.get(what, 'running an item')}"
             )
             jobs.move(connection, job_id, JobState.FAILED, error=error)
+
+
+def has_succeeded(connection: Connection, job: Any) -> bool:
+    """Whether the job's graph has worked on an item. With state, that shows before any row does."""
+    return bool(job.ok) or stage_values.has_any(connection, job.key)
 
 
 def announce(database: Database, job_id: str, notice: str | None) -> None:

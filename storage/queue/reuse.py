@@ -4,7 +4,7 @@ A set is on offer once it has a key. Of those with one key, only the latest coun
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,8 +57,13 @@ class Reuse:
     checksums: Mapping[str, str] = field(default_factory=dict)  # Of the local files among them.
 
 
-def keys(computation: str, lease: Lease, sources: Iterable[str]) -> dict[str, str]:
-    """For each source, the hash of all but its file that decides its rows."""
+def keys(
+    computation: str, lease: Lease, sources: Iterable[str], columns: Sequence[str] | None = None
+) -> dict[str, str]:
+    """For each source, the hash of all but its file that decides its rows.
+
+    A stage names the `columns` that it reads, of those that feed the graph.
+    """
     if lease.job.project != DEFAULT:  # Or `reused` would tell what another project has run.
         computation = f"{lease.job.project}/{computation}"
     whole = _hash(computation)
@@ -67,9 +72,16 @@ def keys(computation: str, lease: Lease, sources: Iterable[str]) -> dict[str, st
         for source in sources
         for frames in [lease.named_frames(source)]
     }
-    if not lease.job.value_columns:
+    if not (wanted := lease.job.value_columns if columns is None else columns):
         return keyed
-    return {source: _hash(key, lease.own_values(source)) for source, key in keyed.items()}
+
+    def own(source: str) -> dict[int, dict[str, Any]]:
+        return {
+            frame: {name: cell for name, cell in cells.items() if name in wanted}
+            for frame, cells in lease.own_values(source).items()
+        }
+
+    return {source: _hash(key, own(source)) for source, key in keyed.items()}
 
 
 def find(database: Database, keyed: Mapping[str, str]) -> dict[str, Earlier]:
@@ -115,16 +127,22 @@ def settle_segment(
 ) -> None:
     """A video is offered once all its segments have read one version of it, by one computation."""
     (source,) = lease.sources
-    if _read_as(reuse, source) != split_as and split_as is not None:
-        job_sources.note_split(connection, lease.job.key, lease.start, None)
-        split_as = None
+    agrees = is_as_split(connection, lease, reuse, split_as)
     if last and source in reuse.read:
         its = result_sets.of_source(connection, lease.job.key, source)
         if its is not None:
-            whole = split_as is not None and not its.failed
+            whole = agrees and not its.failed
             key = keys(reuse.computation, lease, [source])[source] if whole else None
             version = Version(key, reuse.read[source], reuse.checksums.get(source))
             run(connection, _OFFER, id=its.id, **version._asdict())
+
+
+def is_as_split(connection: Connection, lease: Lease, reuse: Reuse, split_as: str | None) -> bool:
+    """Whether this segment, and each before it, has read the version that was split."""
+    if split_as is not None and _read_as(reuse, lease.sources[0]) != split_as:
+        job_sources.note_split(connection, lease.job.key, lease.start, None)
+        return False
+    return split_as is not None
 
 
 def _read_as(reuse: Reuse, source: str) -> str | None:

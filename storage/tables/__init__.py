@@ -44,5 +44,8 @@ from skerry.storage.tables.schedules import SeenFileRow as SeenFileRow
 from skerry.storage.tables.sources import JobSourceRow as JobSourceRow
 from skerry.storage.tables.sources import SourceBlockRow as SourceBlockRow
 from skerry.storage.tables.sources import SourceEntryRow as SourceEntryRow
+from skerry.storage.tables.stages import ValueLinkRow as ValueLinkRow
+from skerry.storage.tables.stages import ValuePageRow as ValuePageRow
+from skerry.storage.tables.stages import ValueSetRow as ValueSetRow
 from skerry.storage.tables.tokens import HashKeyRow as HashKeyRow
 from skerry.storage.tables.tokens import TokenRow as TokenRow

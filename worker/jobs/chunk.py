@@ -99,6 +99,7 @@ class Work:
     # A frame's outputs of the role `picture`, until `store_pictures` has encoded them.
     pictures: dict[str, Any] | None = None
     coding: Coding | None = None
+    earlier: NewResult | None = None  # The frame's record from the stage before, with its times.
     is_midway: bool = False  # Whether the next row belongs to the same piece of video.
 
 

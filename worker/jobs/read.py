@@ -10,9 +10,10 @@ from time import perf_counter
 from typing import BinaryIO, cast
 
 from skerry.access.urls import redacted
-from skerry.errors import MediaError
+from skerry.errors import MediaError, UnavailableError
 from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
+from skerry.storage.queue.leases import Segment
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.jobs.chunk import Chunk, Work, milliseconds
@@ -24,7 +25,8 @@ from skerry.worker.media.sources.opening import open_source, prefetch
 
 # So many frames or pages of one file are run on the spot, which saves opening it again.
 SHORT_CLIP_FRAMES = 64
-_FIRST_PAGE = "first_page"  # The one key of a segment that is the rest of an image's pages.
+_FIRST_PAGE = "first_page"  # The key of a segment that is the rest of an image's pages.
+_EVERY_FRAME = "every_frame"  # The key of one that is a whole video.
 # A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
 OVERTIME_SECONDS = 5 * TARGET_SECONDS
 
@@ -40,18 +42,29 @@ class Decoding:
     defer: Defer | None = None
     offer: Callable[[], VideoDecoder | None] | None = None  # The device's, while it is of use.
     decoders: Decoders | None = None
+    stateful: bool = False  # Then each source of several frames is split, to be run in stages.
 
 
-def read(chunks: Iterable[Chunk], decoding: Decoding) -> Generator[Work, None, None]:
+Reader = Callable[[Chunk, Decoding], Iterable[Work]]
+
+
+def read(
+    chunks: Iterable[Chunk], decoding: Decoding, reader: Reader | None = None
+) -> Generator[Work, None, None]:
     """Each chunk's items, and then its end. What cannot be read comes as a complete row."""
     for chunk in chunks:
         fresh = (source for source in chunk.lease.sources if source not in chunk.reuse.taken)
         with reading_ahead(list(map(chunk.lease.address, fresh))):
-            yield from _ChunkReader(chunk, decoding)
+            yield from (reader or ChunkReader)(chunk, decoding)
         yield Work(chunk, None)
 
 
-class _ChunkReader:
+def all_of(segments: list[Segment]) -> Segment:
+    """One segment in the place of all that a source was split into."""
+    return segments[0] if len(segments) == 1 else {_EVERY_FRAME: True}
+
+
+class ChunkReader:
     def __init__(self, chunk: Chunk, decoding: Decoding) -> None:
         self._chunk, self._lease, self._guard = chunk, chunk.lease, chunk.guard
         self._decoding = decoding
@@ -92,6 +105,8 @@ class _ChunkReader:
         """To go on is to decode again up to here, so it first works as long as that took."""
         if self._lease.segment is None or after.row is None or after.row.frame < 0:
             return False
+        if after.row.frame < self._lease.next_frame:  # It is replayed, and gains nothing yet.
+            return self._chunk.gives_way(to_jobs=False)
         moment = perf_counter()
         if self._may_leave is None:
             self._may_leave = moment + (
@@ -148,7 +163,7 @@ class _ChunkReader:
     ) -> Iterator[Work | PendingImage]:
         """Unless it is to do the `whole` work, it leaves an image's decoding to the caller."""
         how = self._decoding
-        kept, named = self._lease.kept.get(source, ()), self._lease.named_frames(source)
+        named = self._lease.named_frames(source)
         try:
             started = perf_counter()
             with naming(source):
@@ -169,13 +184,16 @@ class _ChunkReader:
                         pages = pages if named is None else _named_pages(pages, named)
                         items = self._share_of(pages, number)
                     for item in items:
-                        # The others have their rows.
-                        if item.index >= self._lease.next_frame and item.index not in kept:
+                        if self._is_wanted(source, item.index):
                             yield self._begin(source, number, item, perf_counter() - started)
                         started = perf_counter()
         except MediaError as error:
             self._guard.unreadable(error)
             yield Work(self._chunk, NewResult(source, -1, error.time, error=str(error)))
+
+    def _is_wanted(self, source: str, frame: int) -> bool:
+        """The others have their rows."""
+        return frame >= self._lease.next_frame and frame not in self._lease.kept.get(source, ())
 
     def _begin(self, source: str, number: int, item: Item, seconds: float) -> Work:
         row = NewResult(source, item.index, item.time, *item.size)
@@ -197,6 +215,13 @@ class _ChunkReader:
         if segment := self._lease.segment:
             yield from (page for page in pages if page.index >= segment[_FIRST_PAGE])
             return
+        if self._decoding.stateful:
+            first = list(islice(pages, 1))
+            if _has_more(pages):
+                self._chunk.splits[number] = [{_FIRST_PAGE: 0}]
+            else:
+                yield from first
+            return
         yield from islice(pages, SHORT_CLIP_FRAMES)
         if page := next(pages, None):
             self._chunk.splits[number] = [{_FIRST_PAGE: page.index}]
@@ -209,7 +234,8 @@ class _ChunkReader:
         before = partial(self._guard.decoding, number)
         if segment is None:
             segments = plan_segments(file, how.options, named=named, before=before)
-            if len(segments) > 1 or sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES:
+            is_long = sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES
+            if len(segments) > 1 or is_long or (segments and how.stateful):
                 self._chunk.splits[number] = segments
                 return
             if not segments:
@@ -219,7 +245,7 @@ class _ChunkReader:
         yield from read_video(
             file,
             how.options,
-            segment=segment,
+            segment=None if _EVERY_FRAME in segment else segment,
             frames=how.frames,
             # A decoder's threads run ahead, so that a crash would be blamed on an earlier frame.
             threads=1 if self._guard.one_at_a_time else how.threads,
@@ -227,6 +253,16 @@ class _ChunkReader:
             before=before,
             offer=how.offer,
         )
+
+
+def _has_more(pages: Iterator[Item]) -> bool:
+    """A page that cannot be read counts. Whoever reads them all meets the fault in its place."""
+    try:
+        return next(pages, None) is not None
+    except UnavailableError:
+        raise
+    except Exception:
+        return True
 
 
 def _with_all_pages(options: MediaOptions) -> MediaOptions:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from skerry.storage.queue import reuse
 from skerry.storage.queue.leases import Lease
 from skerry.storage.queue.reuse import Earlier, Reuse
 from skerry.worker.graph.ir.frames import Frame
-from skerry.worker.jobs.pipeline.pipelines import Pipeline
+from skerry.worker.jobs.pipeline.pipelines import Pipeline, Stage
 from skerry.worker.media.sources import fingerprints
 from skerry.worker.plugins import sources
 
@@ -69,22 +69,47 @@ def plan_reuse(
 
 def computation_key(spec: JobSpec, pipeline: Pipeline, roles: Mapping[str, str] = {}) -> str:
     """The hash of everything but the source that decides a result."""
+    pictures = sorted(
+        name for name, role in roles.items() if role == "picture"
+    )  # Stored otherwise.
+    whole = _ingredients(spec, pipeline, pipeline.networks, None)
+    return _digest([str(spec.graph), *whole, pipeline.libraries, *pictures])
+
+
+def stage_key(spec: JobSpec, pipeline: Pipeline, stage: Stage) -> str:
+    """Likewise for a stage's values. Nothing that only the later stages use is part of it."""
+    tags = {node.network.tag for node in stage.part.upstream.nodes if node.network}
+    its = _ingredients(spec, pipeline, tags, stage.reads)
+    shrinking = pipeline.demand.identity() if pipeline.demand else None
+    kind = str(pipeline.media_kind)
+    return _digest([stage.part.digest, *its, stage.code, kind, shrinking])
+
+
+def _ingredients(
+    spec: JobSpec, pipeline: Pipeline, tags: Collection[str], inputs: Set[str] | None
+) -> list[Any]:
+    """With only those networks and, if they are given, those inputs."""
     networks = {
         tag: spec.networks[tag].model_dump(mode="json", exclude={"model"})
         | {name: resolved[name] for name in ("digest", "backend", "precision")}
         | {name: resolved[name] for name in resolved.keys() & {"calibration"}}
         for tag, resolved in pipeline.networks.items()
+        if tag in tags
     }
-    chosen = {"graph", "islands", "lower", "decode", *MediaOptions.model_fields}
-    ingredients = [
+    chosen = {"islands", "lower", "decode", *MediaOptions.model_fields}
+    columns = {name: how[1] for name, how in pipeline.inputs.columns.items()}
+    return [
         spec.model_dump(mode="json", include=chosen, exclude={"images": {"exif"}}),
         parse_device(spec.device).kind,
         networks,
-        pipeline.values | {name: [how[1]] for name, how in pipeline.inputs.columns.items()},
-        sorted(pipeline.inputs.columns),
-        pipeline.libraries,
-        *sorted(name for name, role in roles.items() if role == "picture"),  # Stored otherwise.
+        *(
+            {name: value for name, value in given.items() if inputs is None or name in inputs}
+            for given in (pipeline.values, columns)
+        ),
     ]
+
+
+def _digest(ingredients: list[Any]) -> str:
     text = json.dumps(ingredients, sort_keys=True, default=_content)
     return hashlib.sha256(text.encode()).hexdigest()
 

@@ -18,6 +18,7 @@ from skerry.errors import MediaError, OpError, SkerryError, UnavailableError, ca
 from skerry.schema.devices import Device
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.results.result_rows import NewResult
+from skerry.storage.results.stage_values import VALUES
 from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.elements import sketch
@@ -25,6 +26,7 @@ from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.ir.values import AnyArray, Array, Image, Value
 from skerry.worker.jobs.chunk import Work, milliseconds
 from skerry.worker.jobs.pictures import store_pictures
+from skerry.worker.jobs.pipeline import stored_values
 from skerry.worker.jobs.pipeline.column_values import with_columns
 from skerry.worker.jobs.pipeline.pipelines import Pipeline
 
@@ -104,7 +106,7 @@ class ItemRunner:
     def _run(self, batch: Sequence[Work]) -> Sequence[Work]:
         if self._pipeline.inputs.columns:
             for work in batch:
-                _add_columns(work)
+                add_columns(work)
         if items := [work.item for work in batch if work.item]:
             started = perf_counter()
             results = iter(self._pipeline.many(items))
@@ -124,6 +126,9 @@ class ItemRunner:
             if isinstance(outputs, Exception):
                 raise outputs
             row.run_ms, kinds = run_ms, self._pipeline.outputs
+            if self._pipeline.stores_values:
+                row.outputs = {VALUES: stored_values.pack(outputs)}
+                return
             pictures = _pictures(outputs, work.chunk.lease.job.roles)
             coding = work.item.coding if pictures and work.item else None
             if coding:  # They are stored as video, with those of the frames that follow.
@@ -161,7 +166,7 @@ def _pictures(outputs: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
     return pictures
 
 
-def _add_columns(work: Work) -> None:
+def add_columns(work: Work) -> None:
     if work.row and work.item:
         (work.item,) = with_columns([work.item], work.chunk.lease.columns.get(work.row.source))
 

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from time import perf_counter
 
@@ -25,6 +26,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.queue import leases, recovery
 from skerry.storage.queue.chunk_sizes import LONGEST_SECONDS, TARGET_SECONDS, target_seconds
 from skerry.storage.queue.leases import Lease
+from skerry.storage.queue.stages import stage_of
 from skerry.storage.results.result_rows import Provenance
 from skerry.worker.backends import MissingBackendError
 from skerry.worker.backends.devices import require_device
@@ -32,6 +34,7 @@ from skerry.worker.compile import make_context
 from skerry.worker.graph.backend import DeviceLostError
 from skerry.worker.graph.execution.compiled import take_timings
 from skerry.worker.graph.ir.values import Image
+from skerry.worker.graph.passes.stages import ORDERED
 from skerry.worker.jobs.chunk import Chunk, Guard
 from skerry.worker.jobs.commit import Committer
 from skerry.worker.jobs.crash_records import CrashRecord, report_deaths
@@ -45,6 +48,8 @@ from skerry.worker.jobs.reports import Report
 from skerry.worker.jobs.reuse import computation_key, plan_reuse
 from skerry.worker.jobs.room import Room
 from skerry.worker.jobs.run import ItemRunner, Lanes
+from skerry.worker.jobs.stages.ordered import OrderedRunner
+from skerry.worker.jobs.stages.reading import StageReader
 from skerry.worker.machine.memory import keep_freed_memory, limit_memory
 
 log = logging.getLogger(__name__)
@@ -185,32 +190,39 @@ class Runner:
         take_timings(pipeline.run)  # Those of a chunk that was lost are not this chunk's.
         first = self._begin(lease, lost, spec, computation_key(spec, pipeline, lease.job.roles))
         one_at_a_time, batches = first.guard.one_at_a_time, pipeline.batcher.batches
-        items = ItemRunner(pipeline, self.artifacts, self.lanes)
-        offloads = batches and not one_at_a_time and isinstance(pipeline.media_kind, Image)
-        decoding = Decoding(
+        provenance = self._provenance(spec, pipeline)
+        until = until if batches else min(until, perf_counter() + SHORT_SECONDS)
+        chunks = self._chunks(first, spec, pipeline, until)
+        total = None
+        for stage, some in groupby(chunks, lambda chunk: stage_of(chunk.lease.segment)):
+            its = pipeline.at(stage)
+            runner = OrderedRunner if stage == ORDERED else ItemRunner
+            items = runner(its, self.artifacts, self.lanes)
+            # Batches are filled across chunks. Otherwise each is committed before the next's claim.
+            gathers = batches and stage != ORDERED
+            decoding = self._decoding(spec, its, items if gathers and not one_at_a_time else None)
+            reader = partial(StageReader, self.database, its.stage) if its.stage else None
+            committer = Committer(self.database, self.pipelines, its, provenance)
+            for stream in _streams(some, gathers):
+                with closing(read(stream, decoding, reader)) as decoded:
+                    for report in committer.commit(items.run(decoded, one_at_a_time=one_at_a_time)):
+                        self._held.pop(report.chunk)[1].close()
+                        total = report.after(total)
+        assert total is not None
+        return total
+
+    def _decoding(self, spec: JobSpec, pipeline: Pipeline, batched: ItemRunner | None) -> Decoding:
+        offloads = batched if isinstance(pipeline.media_kind, Image) else None
+        return Decoding(
             spec,
             frames=takes_frames(pipeline.media_kind, spec),
             threads=self.threads,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
-            defer=items.defer if offloads else None,
-            offer=items.offer if offloads else None,
+            defer=offloads.defer if offloads else None,
+            offer=offloads.offer if offloads else None,
             decoders=self._decoders,
+            stateful=bool(pipeline.stages),
         )
-        provenance = self._provenance(spec, pipeline)
-        committer = Committer(self.database, self.pipelines, pipeline, provenance)
-
-        until = until if batches else min(until, perf_counter() + SHORT_SECONDS)
-        chunks = self._chunks(first, spec, pipeline, until)
-        # Batches are filled across chunks. Otherwise each is committed before the next is claimed.
-        streams: Iterable[Iterable[Chunk]] = [chunks] if batches else zip(chunks)
-        total = None
-        for stream in streams:
-            with closing(read(stream, decoding)) as decoded:
-                for report in committer.commit(items.run(decoded, one_at_a_time=one_at_a_time)):
-                    self._held.pop(report.chunk)[1].close()
-                    total = report.after(total)
-        assert total is not None
-        return total
 
     def _provenance(self, spec: JobSpec, pipeline: Pipeline) -> Provenance:
         return Provenance(
@@ -253,3 +265,7 @@ class Runner:
             self._turn = ("", 0.0)
             return False
         return chunk.guard.may_read_ahead and not chunk.lost.is_set() and perf_counter() < until
+
+
+def _streams(chunks: Iterable[Chunk], together: bool) -> Iterable[Iterable[Chunk]]:
+    return [chunks] if together else zip(chunks)

@@ -36,6 +36,7 @@ class Item:
     original: tuple[int, int] | None = None
     columns: Mapping[str, Any] | None = None  # Its source's, in a job whose graph reads some.
     coding: Coding | None = None  # Of a video's frame.
+    carried: Mapping[str, Any] | None = None  # The values that an earlier stage has stored for it.
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:

@@ -73,6 +73,12 @@ class Demand:
         wanted = ", ".join(f"{w}x{h} for {node}" for node, _, (w, h) in self.consumers[:5])
         return f"a JPEG is decoded at 1/2, 1/4 or 1/8 if that leaves {wanted or 'any pixels'}"
 
+    def identity(self) -> str:
+        """Is the same for two demands that shrink and measure every image alike."""
+        nodes = (*self.carriers, *self.measurers, *(node for node, _, _ in self.consumers))
+        steps = [(node.op, node.inputs, None if node.network else node.params) for node in nodes]
+        return "" if self.obstacle else ascii([steps, [size for *_, size in self.consumers]])
+
     def _sizes(self, width: int, height: int) -> dict[str, Size]:
         sizes = {self.media: (width, height)}
         for node in self.carriers:

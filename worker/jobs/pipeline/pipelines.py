@@ -5,7 +5,8 @@ import hashlib
 import json
 import marshal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from skerry._internal import caches
 from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.validation import quote
 from skerry._internal.version import __version__
-from skerry.errors import ModelError
+from skerry.errors import JobError, ModelError
 from skerry.schema.job import JobSpec, Network, file_of
 from skerry.schema.media_options import MediaOptions
 from skerry.schema.records import ResolvedNetwork
@@ -36,11 +37,13 @@ from skerry.worker.graph.execution.compiled import (
     latest_plan,
     media_for,
     plan_of,
+    stages_of,
 )
-from skerry.worker.graph.execution.executor import Stamp
+from skerry.worker.graph.execution.executor import Member, Stamp
 from skerry.worker.graph.ir.graph import IR
 from skerry.worker.graph.ir.values import Value
 from skerry.worker.graph.passes.resolution import Demand
+from skerry.worker.graph.passes.stages import Part
 from skerry.worker.graph.viz.overview import overview
 from skerry.worker.jobs.pipeline import job_files
 from skerry.worker.jobs.pipeline.code_versions import code_digest, note_code
@@ -54,6 +57,22 @@ from skerry.worker.models.files import file_digest, locate
 from skerry.worker.plugins.loading import load_plugins
 
 MAX_WARM = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A part of a graph with state, compiled."""
+
+    part: Part
+    batcher: Batcher
+    is_last: bool  # Then it writes the rows. The others store values.
+    code: str  # As in `Pipeline.libraries`, but only of what its outputs come from.
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The values that its outputs come from."""
+        upstream = self.part.upstream
+        return {*upstream.outputs.values()}.union(*(node.reads for node in upstream.nodes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +91,21 @@ class Pipeline:
     demand: Demand | None  # Under `decode: fast`.
     batcher: Batcher
     inputs: JobInputs
+    # A graph with state runs whole on a photo, and in these stages on a source of several frames.
+    stages: Mapping[str, Stage] = field(default_factory=dict)
+    whole_plan: IR | None = None  # What to show of a graph that has only run in stages.
+    stage: Stage | None = None  # The one that runs, if it is not the whole graph.
+
+    def at(self, stage: str | None) -> "Pipeline":
+        if stage is None:
+            return self
+        if stage not in self.stages:
+            raise JobError(f"the graph has no {stage} stage here, as it had when the job began")
+        return replace(self, stage=self.stages[stage], batcher=self.stages[stage].batcher)
+
+    @property
+    def stores_values(self) -> bool:
+        return self.stage is not None and not self.stage.is_last
 
     def __call__(self, item: Item) -> dict[str, Any]:
         """A batch of one, whose error is raised."""
@@ -88,13 +122,34 @@ class Pipeline:
             return [error] if len(items) == 1 else [self.many([item])[0] for item in items]
         return self.batcher.run(inputs)
 
+    def admit(self, item: Item) -> Member:
+        """For a caller that drives the executor itself."""
+        try:
+            return self.batcher.admit(*self._inputs(item))
+        except Exception as error:
+            return Member().fail(error)
+
     def _inputs(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
+        if self.stages:
+            return self._inputs_with_state(item)
         inputs = {**self.values, self.media: media_for(self.media_kind, item)}
         if self.inputs.columns:
             inputs |= self.inputs.own_values(item.columns)
         if self.demand and self.demand.measurers:
             inputs |= self.demand.measures(*item.size)
         return Stamp(item.index, item.time or 0.0), inputs
+
+    def _inputs_with_state(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
+        part = self.stage.part if self.stage else None
+        inputs = self.values | self.inputs.own_values(item.columns) | dict(item.carried or {})
+        size: Any = item.original if part and not part.decodes else item.size
+        if part is None or part.decodes:
+            inputs[self.media] = media_for(self.media_kind, item)
+        if self.demand and self.demand.measurers:
+            inputs |= self.demand.measures(*size)
+        if part:
+            inputs = {name: data for name, data in inputs.items() if name in part.graph.inputs}
+        return Stamp(item.index, item.time or 0.0, size if size and size[0] else None), inputs
 
 
 class Pipelines:
@@ -173,7 +228,7 @@ class Pipelines:
         drawn = lease.job_id, pipeline.networks
         if drawn == self._drawn or plans.is_kept(self.database, *drawn):
             self._drawn = drawn
-        elif plan := latest_plan(pipeline.run):
+        elif plan := latest_plan(pipeline.run) or pipeline.whole_plan:
             islands = [
                 {"name": i.name, "backend": i.backend, "nodes": [node.name for node in i.nodes]}
                 for i in plan.islands
@@ -230,7 +285,7 @@ def build_pipeline(
     plugin_names: Sequence[str],
 ) -> Pipeline:
     plugins, stored = load_plugins(plugin_names), graph
-    loader = Loader(replace(context, fast_decoding=spec.decode == "fast"))
+    loader = Loader(context)
     target = loader.target(graph, networks, spec.islands, spec.lower)
     inputs = plan_inputs(graph, spec)
     files = read_values(graph, inputs)
@@ -262,6 +317,13 @@ def build_pipeline(
     backends = [*(model.backend for model in loader.models.values()), *spec.islands.values()]
     libraries["code"] = code_digest(stored, backends, context, plugins)
     outputs = {output: plan.shapes[name] for output, name in plan.outputs.items()}
+    stages: dict[str, Stage] = {}
+    for part, run in (parts := stages_of(compiled, plan, inputs.media)):
+        names = {node.name for node in part.upstream.nodes}
+        its = replace(stored, nodes=tuple(node for node in stored.nodes if node.name in names))
+        batcher = Batcher(run, inputs.media, part.carried)
+        code = code_digest(its, backends, context, plugins)
+        stages[part.name] = Stage(part, batcher, part is parts[-1][0], code)
     return Pipeline(
         compiled,
         outputs,
@@ -275,6 +337,8 @@ def build_pipeline(
         demand,
         Batcher(compiled, inputs.media),
         inputs,
+        stages,
+        plan if stages else None,
     )
 
 

@@ -1,0 +1,327 @@
+import shutil
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from sqlalchemy import func, select
+
+import skerry
+from skerry import ops
+from skerry.storage.gc import deletion
+from skerry.storage.jobs import jobs
+from skerry.storage.queue import control, leases, recovery
+from skerry.storage.results import stage_values
+from skerry.storage.tables import ChunkRow, ValueLinkRow, ValuePageRow, ValueSetRow
+from skerry.worker.jobs import commit, runner
+from tests.support import staged
+from tests.support.in_process import LocalJobs
+from tests.support.staged import Calls, counted, counting_graph
+from tests.support.videos import packet_spans, picture, textured, write_video
+
+FRAMES = list(range(250))  # Three segments.
+
+
+class Site(LocalJobs):
+    def outputs(self, job):
+        return [row["outputs"] for row in self.rows(job)]
+
+    def chunks(self, job_id):
+        query = select(ChunkRow).filter_by(job_id=job_id).order_by(ChunkRow.id)
+        with self.database.read() as connection:
+            return [((c.segment or {}).get("stage"), c.state) for c in connection.execute(query)]
+
+    def report_death(self, job_id):
+        with self.database.read() as connection:
+            chunk = connection.execute(select(ChunkRow).filter_by(state="running")).one()
+        recovery.report_death(self.database, job_id, chunk.id, chunk.token, "0:100", "crashed")
+
+    def stored(self):
+        tables = (ValueSetRow, ValueLinkRow, ValuePageRow)
+        with self.database.read() as connection:
+            return [connection.scalar(select(func.count()).select_from(t)) for t in tables]
+
+    def step(self, job_id, times=1):
+        for _ in range(times):
+            assert self.runner.run_next(job_id=job_id)
+
+
+@pytest.fixture(scope="module")
+def _video(tmp_path_factory):
+    return write_video(tmp_path_factory.mktemp("video") / "long.mp4", len(FRAMES), size=(64, 48))
+
+
+@pytest.fixture
+def video(_video, tmp_path):
+    return shutil.copy(_video, tmp_path / "long.mp4")
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(Calls, "seen", [])
+    monkeypatch.setattr(Calls, "hooks", {})
+    monkeypatch.setattr(runner, "SHORT_SECONDS", 0)  # One chunk at each step.
+    monkeypatch.setattr(stage_values, "PAGE_BYTES", 2000)
+    made = Site(tmp_path)
+    yield made
+    made.database.close()
+
+
+@pytest.fixture
+def on_both(database_url, monkeypatch, request):
+    monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
+    return request.getfixturevalue("site")
+
+
+def once(step, number, action):
+    Calls.hooks[step, number] = lambda: (Calls.hooks.clear(), action())
+
+
+def fail():
+    raise ValueError("no luck")
+
+
+def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
+    site = on_both
+    job_id = site.listed(counting_graph(), inputs=video)
+    site.step(job_id)
+    first = leases.claim(site.database, "slow", 60, job_id=job_id)
+    site.step(job_id, 2)
+
+    assert site.runner.run_next(job_id=job_id) is None
+    assert site.chunks(job_id)[1:] == [
+        *(("pure", "running"), ("pure", "done"), ("pure", "done")),
+        ("ordered", "waiting"),
+    ]
+    early = jobs.get(site.database, job_id)
+    assert (early.counts.ok, early.counts.sources_done, round(early.progress, 1)) == (0, 0, 0.6)
+
+    leases.give_back(site.database, first)
+    assert site.outputs(site.finish(job_id)) == counted(FRAMES)
+    assert Calls.of("read") == FRAMES[120:] + FRAMES[:120]
+
+
+def test_each_stage_is_reused_until_something_before_it_changes(on_both, video):
+    site = on_both
+
+    def calls(**graph):
+        Calls.seen.clear()
+        job = site.run(counting_graph(**graph), inputs=video)
+        by = graph["render_by"]
+        assert site.outputs(job) == [
+            row | {"both": [row["number"] * by, row["total"]]}
+            for row in counted(FRAMES, graph.get("start", 0))
+        ]
+        return [len(Calls.of(step)) for step in ("read", "sum", "render")]
+
+    assert calls(render_by=1) == [250, 250, 250]
+    assert calls(render_by=1) == [0, 0, 0]
+    assert calls(render_by=2) == [0, 0, 250]
+    assert calls(render_by=2, start=7) == [0, 250, 250]
+
+
+def test_values_are_not_reused_by_force_for_another_file_or_at_another_sampling(site, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", 12)
+    site.run(counting_graph(), inputs=clip)
+
+    assert site.outputs(site.run(counting_graph(1), inputs=clip)) == counted(FRAMES[:12], 1)
+    assert len(Calls.of("read")) == 12
+    site.run(counting_graph(2), inputs=clip, force=True)
+    assert len(Calls.of("read")) == 24
+    sampled = site.run(counting_graph(), inputs=clip, video={"every": 4, "start": 0.1})
+    assert site.outputs(sampled) == counted([4, 8])
+    write_video(clip, 5, draw=lambda number, *size: picture(number + 50, *size))
+    assert site.outputs(site.run(counting_graph(3), inputs=clip)) == counted(FRAMES[50:55], 3)
+
+
+def test_a_column_that_only_the_ordered_stage_reads_runs_no_pure_node_again(site, tmp_path):
+    write_video(tmp_path / "clip.mp4", 9)
+    image, extra = skerry.Image("image"), skerry.Opaque("extra", of="int")
+    outputs = {"number": staged.read_number(image), "total": staged.running_sum(extra)}
+    graph, values = skerry.Graph([image, extra], outputs), {"extra": {"column": "extra"}}
+
+    for amount in (1, 5):
+        (tmp_path / "list.csv").write_text(f"path,extra\nclip.mp4,{amount}\n")
+        job = site.run(graph, inputs=tmp_path / "list.csv", values=values)
+        assert site.outputs(job)[-1] == {"number": 8, "total": 9 * amount}
+    assert len(Calls.of("read")) == 9
+
+
+def test_only_the_frames_that_a_manifest_names_are_run(site, video, tmp_path):
+    (tmp_path / "list.csv").write_text("path,frame\nlong.mp4,200\nlong.mp4,3\nlong.mp4,130\n")
+
+    job = site.run(counting_graph(), inputs=tmp_path / "list.csv")
+
+    assert site.outputs(job) == counted([3, 130, 200])
+
+
+def test_photos_start_afresh_and_need_no_more_chunks_while_pages_are_frames(site, tmp_path):
+    (folder := tmp_path / "stills").mkdir()
+    for number in (3, 4):
+        cv2.imwrite(str(folder / f"{number}.png"), picture(number))
+    job = site.run(counting_graph(), inputs=folder)
+
+    assert site.outputs(job) == counted([3]) + counted([4])
+    assert {stage for stage, _ in site.chunks(job.id)} == {None}
+    assert site.stored() == [0, 0, 0]
+
+    first, *rest = (Image.fromarray(picture(number, 32, 24)) for number in range(70))
+    first.save(tmp_path / "pages.tiff", save_all=True, append_images=rest)
+    paged = site.run(counting_graph(), inputs=tmp_path / "pages.tiff")
+    assert site.outputs(paged) == counted(FRAMES[:70])
+
+
+def test_a_node_that_keeps_pixels_decodes_the_source_itself(site, video):
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"step": staged.change(image)})
+
+    job = site.run(graph, inputs=video, video={"every": 2})
+
+    assert site.outputs(job) == [{"step": 0}] + [{"step": 2}] * 124
+    assert [stage for stage, _ in site.chunks(job.id)] == [None, "ordered"]
+
+
+def test_motion_gates_a_detector_which_still_runs_by_segment(site, tmp_path):
+    def scene(number, width, height):
+        return picture(255 if 140 <= number < 143 else 0, width, height)
+
+    image = skerry.Image("image")
+    moving = ops.count_nonzero(ops.subtract_background(image, shadows=False)) > 50
+    with skerry.when(moving):
+        number = staged.read_number(image)
+    clip = write_video(tmp_path / "clip.mp4", 160, size=(64, 48), draw=scene, options={"qp": "0"})
+
+    job = site.run(skerry.Graph([image], {"number": number}), inputs=clip)
+
+    found = {row["frame"]: row["outputs"]["number"] for row in site.rows(job)}
+    assert {n: v for n, v in found.items() if v is not None} == {0: 0, 140: 255, 141: 255, 142: 255}
+    assert len(Calls.of("read")) == 4
+    assert [stage for stage, _ in site.chunks(job.id)] == [None, "ordered", "render", "render"]
+
+
+@pytest.mark.parametrize("step", ["read", "sum", "render"])
+def test_after_a_death_only_the_missing_rows_are_written(site, video, monkeypatch, step):
+    monkeypatch.setattr(commit, "MOST_VALUES", 60)
+    once(step, 100, sys.exit)
+    job_id = site.listed(counting_graph(render_by=1 if step == "render" else None), inputs=video)
+    with pytest.raises(SystemExit):
+        site.finish(job_id)
+    site.report_death(job_id)
+    assert (jobs.get(site.database, job_id).counts.ok > 0) == (step != "read")
+    Calls.seen.clear()
+
+    outputs = site.outputs(site.finish(job_id))
+
+    assert [row | {"both": 0} for row in outputs] == [row | {"both": 0} for row in counted(FRAMES)]
+    assert (Calls.of(step)[0] == 0) == (step == "sum")  # Only state is replayed.
+
+
+def test_an_ordered_chunk_that_gives_way_keeps_back_what_it_has_not_looked_ahead_for(
+    site, video, tmp_path
+):
+    site.runner.giving_way._pause_file = pause = tmp_path / "paused"
+    once("sum", 100, pause.touch)
+    job_id = site.listed(counting_graph(), inputs=video)
+    site.step(job_id, 5)
+
+    assert jobs.get(site.database, job_id).counts.ok == 100
+    pause.unlink()
+    assert site.outputs(site.finish(job_id)) == counted(FRAMES)
+
+
+def test_a_cancelled_job_goes_on_with_the_values_that_it_has(site, video):
+    job_id = site.listed(counting_graph(), inputs=video)
+    site.step(job_id, 3)
+    before = control.cancel(site.database, job_id).progress
+
+    assert control.retry(site.database, job_id, here=True).progress == pytest.approx(before)
+    assert site.outputs(site.finish(job_id)) == counted(FRAMES)
+    assert Calls.of("read") == FRAMES
+
+
+@pytest.mark.parametrize("step", ["read", "sum"])
+def test_a_failed_frame_is_not_observed_and_a_retry_corrects_the_later_rows(on_both, video, step):
+    site = on_both
+    once(step, 10, fail)
+    job = site.run(counting_graph(), inputs=video)
+
+    rows = site.rows(job)
+    assert (job.counts.failed, "no luck" in rows[10]["error"]) == (1, True)
+    assert rows[9]["outputs"]["next"] is None
+    assert rows[11]["outputs"]["total"] == sum(range(12)) - 10
+
+    control.retry(site.database, job.id, here=True)
+    assert site.outputs(site.finish(job.id)) == counted(FRAMES)
+    assert site.stored()[:2] == [1, 1]
+    assert len(Calls.of("read")) == (500 if step == "read" else 250)
+
+
+@pytest.mark.parametrize("render_by", [None, 1])
+def test_state_goes_on_after_a_damaged_stretch(site, tmp_path, render_by):
+    data = bytearray(write_video(tmp_path / "clip.mp4", 40, draw=textured).read_bytes())
+    start, size = packet_spans(bytes(data))[14]
+    data[start : start + size] = bytes(size)
+    (tmp_path / "clip.mp4").write_bytes(data)
+    image = skerry.Image("image")
+    plain = skerry.Graph([image], {"number": staged.read_number(image)})
+    fault, *readable = site.rows(site.run(plain, inputs=tmp_path / "clip.mp4"))
+
+    job = site.run(counting_graph(render_by=render_by), inputs=tmp_path / "clip.mp4")
+
+    failed, *rows = site.rows(job)
+    assert [failed[key] for key in ("frame", "time", "error")] == [
+        -1,
+        fault["time"],
+        fault["error"],
+    ]
+    expected = counted([row["frame"] for row in readable])
+    assert [row["outputs"]["total"] for row in rows] == [row["total"] for row in expected]
+    assert 20 < len(rows) < 40
+
+
+def test_values_never_meet_the_pixels_of_a_file_that_has_changed(site, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", 9)
+    job_id = site.listed(counting_graph(render_by=1), inputs=clip)
+    site.step(job_id, 3)
+    write_video(clip, 9, draw=textured)
+
+    (row,) = site.rows(site.finish(job_id))
+
+    assert row["error"].endswith("it changed during the job")
+
+
+def test_values_last_as_long_as_a_job_has_them_or_their_rows(on_both, video, monkeypatch):
+    site = on_both
+    monkeypatch.setattr(stage_values, "PAGES_AT_ONCE", 2)
+    first, reusing = (site.run(counting_graph(), inputs=video) for _ in range(2))
+
+    deletion.delete_job(site.database, first.id)
+    moved = site.run(counting_graph(1), inputs=video)
+    assert (site.outputs(moved), len(Calls.of("read"))) == (counted(FRAMES, 1), 250)
+
+    for job in (reusing, moved):
+        deletion.delete_job(site.database, job.id)
+    assert site.stored() == [0, 0, 0]
+
+
+def test_a_stateful_function_gets_plain_data_as_it_was_made(site, tmp_path):
+    @skerry.function
+    def measure(image: np.ndarray) -> dict:
+        return {1: (2, 3.5), "nan": float("nan"), "row": np.float32([[0.1, 2]]), "tuple": b"x"}
+
+    @skerry.function(stateful=True)
+    class Describe:
+        def __init__(self, *, prefix: str):
+            self.prefix, self.count = prefix, 0
+
+        def __call__(self, measured: dict, *, stamp: skerry.Stamp) -> str:
+            self.count += 1
+            return f"{self.prefix}{self.count} {tuple(stamp)} {measured}"
+
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"text": Describe(prefix="#")(measure(image))})
+
+    job = site.run(graph, inputs=write_video(tmp_path / "clip.mp4", 3))
+
+    assert site.outputs(job)[2]["text"] == f"#3 (2, 0.08, (128, 96)) {measure(None)}"

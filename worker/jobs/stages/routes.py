@@ -1,0 +1,62 @@
+"""Plans the stages of the videos that a chunk has split, and finds the values that are stored."""
+
+from collections.abc import Mapping
+
+from skerry.storage.db.database import Database
+from skerry.storage.queue import reuse
+from skerry.storage.queue.leases import Segment
+from skerry.storage.queue.stages import Leg, Routes
+from skerry.storage.results import stage_values
+from skerry.worker.graph.passes.stages import ORDERED
+from skerry.worker.jobs.chunk import Chunk
+from skerry.worker.jobs.pipeline.pipelines import Pipeline, Stage
+from skerry.worker.jobs.read import all_of
+from skerry.worker.jobs.reuse import stage_key
+from skerry.worker.media.sources import fingerprints
+
+_WITHOUT_PIXELS = 0.05  # The weight of a stage that decodes nothing, beside one that does.
+
+
+def plan_routes(database: Database, pipeline: Pipeline, chunk: Chunk, read: reuse.Reuse) -> Routes:
+    lease = chunk.lease
+    split = {lease.sources[lease.numbers.index(number)]: number for number in chunk.splits}
+    versions = {source: earlier.fingerprint for source, earlier in read.taken.items()}
+    versions |= {source: read.read[source] for source in split if source in read.read}
+    if not (split or versions):
+        return Routes()
+    legs: dict[int, list[Leg]] = {number: [] for number in chunk.splits}
+    offered: list[int] = []
+    for stage in pipeline.stages.values():
+        keys: dict[str, str] = {}
+        if not stage.is_last:
+            computation = stage_key(lease.job.spec, pipeline, stage)
+            columns = [
+                how[1] for name, how in pipeline.inputs.columns.items() if name in stage.reads
+            ]
+            keys = reuse.keys(computation, lease, {*split, *versions}, sorted(columns))
+        found = {} if lease.job.spec.force else _stored(database, chunk, keys, versions)
+        offered += found.values()
+        weight = 1.0 if stage.part.decodes else _WITHOUT_PIXELS
+        for source, number in split.items():
+            segments = _segments(stage, chunk.splits[number])
+            leg = Leg(stage.part.name, segments, weight, keys.get(source), found.get(source))
+            legs[number].append(leg)
+    return Routes(legs, offered, pipeline.libraries["code"])
+
+
+def _segments(stage: Stage, segments: list[Segment]) -> list[Segment]:
+    return [all_of(segments)] if stage.part.name == ORDERED else segments
+
+
+def _stored(
+    database: Database, chunk: Chunk, keys: Mapping[str, str], versions: Mapping[str, str]
+) -> dict[str, int]:
+    """The set of each source that has one, and whose file is as it was then."""
+    wanted = {source: key for source, key in keys.items() if source in versions}
+    return {
+        source: its.id
+        for source, its in (stage_values.on_offer(database, wanted) if wanted else {}).items()
+        if fingerprints.is_unchanged(
+            chunk.lease.address(source), versions[source], its.fingerprint, its.checksum
+        )
+    }
