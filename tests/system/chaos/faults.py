@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import cycle
 from random import Random
 from signal import SIGCONT, SIGSTOP
 
@@ -22,6 +23,7 @@ from tests.system.chaos.workload import (
     differences,
     leftovers,
     lingering_graph,
+    tracking_jobs,
     undisturbed_rows,
     write_media,
 )
@@ -158,7 +160,7 @@ class Aftermath:
 
 def storm(folder, postgres, *, seed, rounds, small_disk):
     """Keep jobs running through each kind of fault, `rounds` times over, and check them all."""
-    random, found, running = Random(seed), Aftermath(), []
+    random, found, running = Random(seed), Aftermath(), {}
     faults = kinds_of_fault(postgres, small_disk) * rounds
     random.shuffle(faults)
     media = folder / "media"
@@ -166,11 +168,12 @@ def storm(folder, postgres, *, seed, rounds, small_disk):
     with Fleet(folder, postgres, lease_seconds=LEASE_SECONDS, small_disk=small_disk) as fleet:
         expected = undisturbed_rows(fleet, media, items)
         nightly = Nightly(fleet, folder / "nightly", expected)
+        ordered, rendered = tracking_jobs(fleet, media, items, ITEM_SECONDS)
+        turns = cycle([ordered, (lingering_graph(seconds=ITEM_SECONDS), expected), rendered])
 
         def check_the_ended():
             for job_id in [job for job in running if fleet.job(job).state.ended]:
-                running.remove(job_id)
-                found.differences += differences(fleet, job_id, expected)
+                found.differences += differences(fleet, job_id, running.pop(job_id))
                 found.jobs, found.rows = found.jobs + 1, found.rows + len(expected)
                 deletion.delete_job(fleet.database, job_id)
             return not running
@@ -179,7 +182,8 @@ def storm(folder, postgres, *, seed, rounds, small_disk):
             nightly.tend()
             # Whichever chunk is in hand, more work waits behind it.
             if sum(not fleet.job(job).state.ended for job in running) < 2:
-                running.append(fleet.submit(lingering_graph(seconds=ITEM_SECONDS), media))
+                graph, rows = next(turns)
+                running[fleet.submit(graph, media)] = rows
             return fleet.in_hand()
 
         fleet.supply = busy

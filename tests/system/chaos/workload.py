@@ -1,5 +1,6 @@
 """The jobs that run during the faults, and the check of what they leave."""
 
+import copy
 import hashlib
 from collections import Counter
 from pathlib import Path
@@ -12,15 +13,45 @@ from skerry.storage.results import result_rows
 from skerry.storage.tables import Base
 from tests.support.photos import write_images
 from tests.support.videos import write_video
-from tests.system.chaos.slow_plugin import linger
+from tests.system.chaos.slow_plugin import dawdle, linger, walkers
 
-_OF_JOBS = ("result_", "source_", "job_", "commits", "chunks")
+_OF_JOBS = ("result_", "source_", "job_", "commits", "chunks", "value_")
 
 
 def lingering_graph(**params):
     image = skerry.Image("image")
     late = linger(image, **params)
     return skerry.Graph([image], {"mean": ops.mean(late), "small": ops.resize(late, size=(8, 6))})
+
+
+def tracking_graph(*, seconds=0.0, rendered=True):
+    """With an image for an output the render stage writes the rows, and else the ordered one."""
+    image = skerry.Image("image")
+    late = linger(image, seconds=seconds / 3)
+    boxes, scores = walkers(late)
+    tracks = dawdle(ops.track(boxes, scores), seconds=seconds / (3 if rendered else 1))
+    outputs = {
+        "boxes": boxes,
+        "tracks": tracks,
+        "gate": ops.line_events(boxes, tracks, name="gate", line=((64, 0), (64, 96))),
+        "door": ops.zone_events(boxes, tracks, name="door", zone=((40, 0), (90, 0), (65, 96))),
+    }
+    small = {"small": ops.resize(late, size=(8, 6))} if rendered else {}
+    return skerry.Graph([image], outputs | small)
+
+
+def tracking_jobs(fleet, folder, items, seconds):
+    """Each form of the tracking graph, with the rows that it must give."""
+    rendered = undisturbed_rows(fleet, folder, items, tracking_graph())
+    kinds = Counter(event["kind"] for row in rendered for event in row["events"])
+    assert kinds.keys() == {"forward", "backward", "enter", "leave"}, kinds
+    ordered = copy.deepcopy(rendered)
+    for row in ordered:
+        (row["outputs"] or {}).pop("small", None)
+    return [
+        (tracking_graph(seconds=seconds, rendered=False), ordered),
+        (tracking_graph(seconds=seconds), rendered),
+    ]
 
 
 def write_media(folder):
@@ -42,8 +73,8 @@ def rows_of(fleet, job_id):
     return [row | {"metadata": None} for row in result_rows.stream(fleet.database, job_id)]
 
 
-def undisturbed_rows(fleet, folder, items):
-    job_id = fleet.submit(lingering_graph(), folder)
+def undisturbed_rows(fleet, folder, items, graph=None):
+    job_id = fleet.submit(graph or lingering_graph(), folder)
     fleet.finish(job_id)
     rows = rows_of(fleet, job_id)
     assert [(row["source"], row["frame"]) for row in rows] == items, fleet.job(job_id)
@@ -83,4 +114,5 @@ def _item(row):
 
 
 def _artifacts(rows):
-    return {Path(row["outputs"]["small"]["artifact"]) for row in rows if row["outputs"]}
+    images = ((row["outputs"] or {}).get("small") for row in rows)
+    return {Path(image["artifact"]) for image in images if image}
