@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-load bench-photo bench-results bench-space bench-nights bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-track bench-load bench-photo bench-results bench-space bench-nights bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -36,7 +36,7 @@ test-fast: $(INSTALLED) ## Run a sample of the tests that need no server; ARGS=P
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast $(or $(ARGS),--sample)
 
 test-big: setup test-system ## Run the checks on real models, and the long simulations; ARGS goes to pytest
-	$(PIP) --no-deps timm sentencepiece
+	$(PIP) --no-deps timm sentencepiece trackeval
 	$(BIN)/python -m pytest --big $(ARGS)
 
 test-installs: setup examples ## Run real jobs from the wheel, with the newest and the lowest dependencies
@@ -92,6 +92,9 @@ bench-photo: setup test-system ## Time one photo in one request, idle and beside
 
 bench-detect: setup ## Race detect against transformers' pipeline, on the photos under SKERRY_TEST_TRUTH
 	$(BIN)/python -m benchmarks.detect $(ARGS)
+
+bench-track: setup ## Measure tracking's share of a detection job, and its memory over an hour of video
+	$(BIN)/python -m benchmarks.track $(ARGS)
 
 bench: setup examples ## Race Skerry against its peers; ARGS may give --only, --rounds and --scale
 	$(BIN)/python -m benchmarks.peers $(ARGS)

@@ -40,6 +40,7 @@ nav:
       - how-to/backup.md
       - how-to/disk-space.md
       - how-to/delivery.md
+      - how-to/count.md
       - how-to/nights.md
       - how-to/contribute.md
   - Reference:

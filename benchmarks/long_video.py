@@ -35,9 +35,9 @@ def write_video(path: Path, minutes: float) -> int:
     return frames
 
 
-def peak_megabytes(video: Path, frames: int, home: Path) -> float:
+def peak_megabytes(video: Path, frames: int, home: Path, job: Path = GRAPH, *more: object) -> float:
     env = {name: value for name, value in os.environ.items() if not name.startswith("SKERRY_")}
-    command = [sys.executable, "-m", "skerry", "run", "--force", GRAPH, video]
+    command = [sys.executable, "-m", "skerry", "run", "--force", job, video, *more]
     peak = 0
     with tempfile.TemporaryFile("w+") as log:
         run = psutil.Popen(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skerry.tasks.catalog.faces import faces as faces
     from skerry.tasks.catalog.segment import segment as segment
     from skerry.tasks.catalog.text import text as text
+    from skerry.tasks.catalog.track import track as track
 else:
 
     def __getattr__(name: str) -> Any:

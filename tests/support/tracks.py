@@ -1,10 +1,42 @@
 """Runs the ops that track and count on boxes that a test makes up."""
 
 import numpy as np
+import onnx
+from onnx import helper
 
 import skerry
 from skerry import ops
+from tests.support.models import save_model
 from tests.support.truth import truth
+
+
+def moving_detector(path, count=1, side=12, names=("fox",)):
+    """Finds boxes, one above another, in an image of 64 by 64.
+
+    Its red is their x, its green the score of the first class, and its blue that of any second.
+    """
+    rows = 4 + len(names)
+    weights, fixed = np.zeros((3, rows, 84), np.float32), np.zeros((1, rows, 84), np.float32)
+    weights[0, 0, :count], weights[1, 4, :count], weights[2, 5:, :count] = 64, 1, 1
+    fixed[0, 1, :count], fixed[0, 2:4] = (np.arange(count) + 0.5) * 64 / count, side
+    nodes = [
+        helper.make_node("ReduceMean", ["images"], ["means"], axes=[2, 3], keepdims=0),
+        helper.make_node("MatMul", ["means", "weights"], ["flat"]),
+        helper.make_node("Reshape", ["flat", "shape"], ["moving"]),
+        helper.make_node("Add", ["moving", "fixed"], ["output0"]),
+    ]
+    ports = {"images": ("float32", (1, 3, 64, 64))}, {"output0": ("float32", (1, rows, 84))}
+    constants = {"weights": weights.reshape(3, -1), "fixed": fixed, "shape": [1, rows, 84]}
+    model = onnx.load(save_model(path, nodes, *ports, constants))
+    said = {
+        "task": "detect",
+        "stride": "32",
+        "imgsz": "[64, 64]",
+        "names": str(dict(enumerate(names))),
+    }
+    helper.set_model_props(model, said)
+    onnx.save(model, path)
+    return path
 
 
 def streamed(build, of, frames, fps):

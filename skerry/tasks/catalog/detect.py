@@ -97,7 +97,7 @@ def find_objects(
     """The outputs of `detect`, for the tasks that go on from them. Labels may stay `numbered`."""
     labels = class_names(model, options)
     only = options.only and sorted(
-        {n for name in options.only for n in _classes(name, labels, model)}
+        {n for name in options.only for n in classes_named(name, labels, model)}
     )
 
     def find(image: Any) -> dict[str, Any]:
@@ -112,7 +112,9 @@ def find_objects(
     return in_regions(image, find, within=within, tile=options.tile)
 
 
-def _classes(name: str, labels: Sequence[str], model: Model) -> list[int]:
+def classes_named(
+    name: str, labels: Sequence[str], model: Model, option: str = "only"
+) -> list[int]:
     """The indices of a label. It may be written in another case, or be the index itself."""
     for spell in (str, lambda label: label.casefold().replace("_", " ")):
         if found := [index for index, label in enumerate(labels) if spell(label) == spell(name)]:
@@ -121,14 +123,14 @@ def _classes(name: str, labels: Sequence[str], model: Model) -> list[int]:
         return [int(name)]
     if not labels:
         raise JobError(
-            f"only: {model.name} does not name its classes. Give their numbers, or their names in "
-            "a file: --set labels=classes.txt"
+            f"{option}: {model.name} does not name its classes. Give their numbers, or their "
+            "names in a file: --set labels=classes.txt"
         )
     hint = suggest(name, dict.fromkeys(labels)) or (
         f". It has {len(labels):,}, such as {', '.join(labels[1:6])}. To look for words of your "
-        f"own, say `labels` in place of `only`"
+        f"own, say `labels` in place of `{option}`"
     )
-    raise JobError(f"only: {model.name} has no class {quote(name)}{hint}")
+    raise JobError(f"{option}: {model.name} has no class {quote(name)}{hint}")
 
 
 TASK = Task(

@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 import skerry
 from skerry import ops
 from skerry.worker.backends.cpu.tracking.assignment import best_pairs
+from skerry.worker.backends.cpu.video.tracking import Track
 from tests.support.tracks import mot_sequence, tracked
 
 
@@ -115,6 +116,17 @@ def test_plain_frames_come_at_25_a_second_unless_a_rate_is_given():
         run.stream(frames, fps=0)
 
 
+def test_pages_that_have_no_times_pass_as_a_film():
+    track = Track(threshold=0.5, patience=2, alike=())
+
+    found = [track([(12 * n, 0, 20, 20)], [0.9], stamp=skerry.Stamp(n)) for n in range(30)]
+    for n in range(30, 90):
+        track([], [], stamp=skerry.Stamp(n))
+
+    assert found == [[1]] * 30
+    assert track([(12 * 29, 0, 20, 20)], [0.9], stamp=skerry.Stamp(90)) == [0]
+
+
 def test_the_pairing_is_as_good_as_scipys():
     rng = np.random.default_rng(0)
     for _ in range(300):
@@ -142,9 +154,10 @@ def test_hota_is_at_least_bytetracks(name, fps, of_bytetrack):
     found = tracked([[(row[2:6], row[6]) for row in frame] for frame in detected], fps)
     overlaps = trackeval.datasets.MotChallenge2DBox._calculate_box_ious
     true = [frame[frame[:, 6] != 0] for frame in true]  # The benchmark leaves these out.
+    people = np.unique(np.vstack(true)[:, 1])
     data = {
-        "gt_ids": [frame[:, 1].astype(int) for frame in true],
-        "tracker_ids": [np.array([n for n in tracks if n], int) for tracks in found],
+        "gt_ids": [np.searchsorted(people, frame[:, 1]) for frame in true],
+        "tracker_ids": [np.array([n - 1 for n in tracks if n], int) for tracks in found],
         "similarity_scores": [
             overlaps(truth[:, 2:6], boxes[np.flatnonzero(tracks), 2:6])
             for truth, boxes, tracks in zip(true, detected, found, strict=True)

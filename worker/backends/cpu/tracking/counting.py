@@ -18,6 +18,11 @@ _MARGIN = 1 / 3  # Of a box's size: further than a detector's boxes jitter.
 _REMEMBERED = 5000  # Tracks that are out of sight. No tracker says which of them have ended.
 
 
+def time_of(stamp: Stamp) -> float:
+    """The pages of a TIFF have no times, so they pass as the frames of a film."""
+    return stamp.time or stamp.number / 25
+
+
 def in_step(
     boxes: Sequence[Rect], numbers: Sequence[float], labels: Sequence[Label] | None
 ) -> Sequence[Label]:
@@ -63,12 +68,13 @@ class Counter(ABC):
         *,
         stamp: Stamp,
     ) -> list[list[Event] | None]:
+        time = time_of(stamp)
         if boxes is None or tracks is None:
-            self._held.append(Frame(stamp.time, None))
+            self._held.append(Frame(time, None))
         else:
             if stamp.size is None or stamp.size != self._size:
                 self._fit(stamp.size)
-            self._now = Frame(stamp.time, [])
+            self._now = Frame(time, [])
             self._held.append(self._now)
             found = zip(boxes, tracks, in_step(boxes, tracks, labels), strict=True)
             self._observe(
@@ -79,7 +85,7 @@ class Counter(ABC):
                 }
             )
         finished = []
-        while stamp.time - self._held[0].time > self._seconds:
+        while time - self._held[0].time > self._seconds:
             finished.append(self._release())
         return finished
 

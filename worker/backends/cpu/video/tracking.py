@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from skerry.schema.events import Event
 from skerry.schema.places import PATIENCE, Anchor, Point
 from skerry.worker.backends.cpu.rects import Rect
-from skerry.worker.backends.cpu.tracking.counting import in_step
+from skerry.worker.backends.cpu.tracking.counting import in_step, time_of
 from skerry.worker.backends.cpu.tracking.lines import LineCounter
 from skerry.worker.backends.cpu.tracking.tracker import Tracker
 from skerry.worker.backends.cpu.tracking.zones import ZoneCounter
@@ -12,7 +12,10 @@ from skerry.worker.graph.ops.video import tracking as ops
 
 
 @kernel(ops.track)
-class Track(Tracker):
+class Track:
+    def __init__(self, *, threshold: float, patience: float, alike: Sequence[int | str]) -> None:
+        self._tracker, self._alike = Tracker(threshold=threshold, patience=patience), alike
+
     def __call__(
         self,
         boxes: list[Rect],
@@ -21,7 +24,8 @@ class Track(Tracker):
         *,
         stamp: Stamp,
     ) -> list[int]:
-        return self.update(boxes, scores, in_step(boxes, scores, labels), stamp.time)
+        classes = [None if n in self._alike else n for n in in_step(boxes, scores, labels)]
+        return self._tracker.update(boxes, scores, classes, time_of(stamp))
 
 
 @kernel(ops.line_events)

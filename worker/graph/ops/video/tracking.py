@@ -66,14 +66,16 @@ def track(
     *,
     threshold: float = 0.5,
     patience: Patience = PATIENCE,
+    alike: tuple[int | str, ...] = (),
 ) -> Ints:
     """The number of each box's object: from 1 in each source, and 0 while it has none yet.
 
     A box with a score below `threshold` can continue a track, but starts none. A new object gets
     its number with its second box, or at once in a source's first frame and where frames are more
     than 0.15 s apart. It keeps it while it is hidden for up to `patience` seconds. Boxes of
-    different `labels` never share a track; by default, those are the classes that came with the
-    boxes. A frame whose boxes are null was not observed, and ends no track.
+    different `labels` never share a track, unless both are among `alike`. By default, the labels
+    are the classes that came with the boxes. A frame whose boxes are null was not observed, and
+    ends no track.
     """
     _in_step(boxes, scores, labels)
     return Array(of="int", length=boxes.length)
