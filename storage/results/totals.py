@@ -1,15 +1,9 @@
-"""Counts the events or the detections of jobs.
+"""Counts the events or the detections of jobs, by adding up what `total_groups` reads."""
 
-The database does the counting, for a stretch of a job's sets at a time. Events are found by their
-index. Detections are read off the job's counts or the sets', unless the question needs each row.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
-
-from sqlalchemy import Connection
 
 from skerry._internal.validation import quote, suggest
 from skerry.errors import UsageError
@@ -17,20 +11,12 @@ from skerry.schema.events import KINDS, has_events
 from skerry.schema.records import Job, cell_text
 from skerry.schema.totals import MOST_TOTALS, Total, TotalsQuery
 from skerry.storage.db.database import Database
-from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.results import result_index, result_sets
 from skerry.storage.results.result_rows import has_columns
-from skerry.storage.tables.encoding import loads
-from skerry.storage.tables.views import each_of
+from skerry.storage.results.total_groups import Group, Groups, Question
 
-SETS_AT_ONCE = 4096
-_TRACKED_AT_ONCE = 64  # Each of their tracks is held in memory.
 _ALWAYS = ("name", "kind", "label")
 _OWN_KEYS = {*Total.__annotations__, "source", "day"}
-_STRETCH = """SELECT max(set_id) FROM (SELECT set_id FROM result_links
-    WHERE job_key = :job AND set_id > :after ORDER BY set_id LIMIT :count) x"""
-_BY_FRAME = '(e."columns" IS NULL AND e.frames IS NOT NULL)'
 
 
 def count(database: Database, counted: Sequence[Job], query: TotalsQuery) -> list[Total]:
@@ -38,7 +24,7 @@ def count(database: Database, counted: Sequence[Job], query: TotalsQuery) -> lis
     splits = _splits(database, counted, query)
     tally = _Tally(query, splits, _counts_events(counted[-1], query), counted[-1])
     for job in counted if query.status != "failed" and query.cause is None else ():
-        for group in _Groups(database, job, tally):
+        for group in Groups(database, job, tally.question):
             tally.add(job, group)
         jobs.get(database, job.id)  # If it was deleted meanwhile, the counts would be too low.
     return tally.totals()
@@ -122,23 +108,6 @@ def _columns(database: Database, counted: Sequence[Job], wanted: set[str]) -> li
     return list(known)
 
 
-class _Group(NamedTuple):
-    """What the database has counted together. Whatever was not asked for is None."""
-
-    label: str | None
-    size: int
-    source: str | None = None
-    columns: dict[str, Any] | None = None
-    period: int | None = None
-    name: str | None = None
-    kind: str | None = None
-    track: int | None = None
-    set_id: int | None = None
-    stays: int | None = None
-    dwell: float | None = None
-    longest: float | None = None
-
-
 @dataclass(slots=True)
 class _Sum:
     cells: list[Any]  # Its value for each split, as it was first met.
@@ -154,11 +123,14 @@ class _Tally:
         self.query, self.splits, self.of_events = query, splits, of_events
         self.of_tracks = not of_events and "tracks" in job.roles.values()
         self.seconds, self._wanted = query.seconds, query.wanted_columns
-        self.needs_columns = bool(self._wanted) or any(split.column is not None for split in splits)
+        by_columns = bool(self._wanted) or any(split.column is not None for split in splits)
+        by_source = _Split("source", None) in splits
+        self.question = Question(query, of_events, self.of_tracks, by_source, by_columns)
         self._sums: dict[tuple[Any, ...], _Sum] = {}
-        self.tracks_met: set[tuple[Any, ...]] = set()  # In the present stretch of sets.
+        self._video: tuple[str, int | None] | None = None
+        self._tracks: set[tuple[Any, ...]] = set()  # Those of that video that have been counted.
 
-    def add(self, job: Job, group: _Group) -> None:
+    def add(self, job: Job, group: Group) -> None:
         columns = group.columns or {}
         if self.query.label and group.label not in self.query.label:
             return
@@ -175,8 +147,10 @@ class _Tally:
                 )
             total = self._sums[key] = _Sum(cells)
         total.count += int(group.size)
-        if group.track and (met := (key, group.set_id, group.track)) not in self.tracks_met:
-            self.tracks_met.add(met)
+        if self._video != (job.id, group.set_id):
+            self._video, self._tracks = (job.id, group.set_id), set()
+        if group.track and (key, group.track) not in self._tracks:
+            self._tracks.add((key, group.track))
             total.tracks += 1
         if group.stays:
             total.stays += group.stays
@@ -212,129 +186,3 @@ def _order(entry: tuple[tuple[Any, ...], _Sum]) -> tuple[Any, ...]:
     ]
     place = KINDS.index(kind) if kind else 0
     return cells, period is None, period or 0, name or "", place, -total.count, label or ""
-
-
-class _Groups:
-    """Of one job."""
-
-    def __init__(self, database: Database, job: Job, tally: _Tally) -> None:
-        self._database, self._job, self._tally = database, job, tally
-        self._on_sqlite = database.dialect.name == "sqlite"
-        self._by_source = _Split("source", None) in tally.splits
-
-    def __iter__(self) -> Iterator[_Group]:
-        tally = self._tally
-        labels = self._stored_labels()
-        if labels is None:
-            queries = [self._of_rows()]
-        elif tally.needs_columns:
-            queries = [self._of_sets(f"NOT {_BY_FRAME}"), self._of_rows(_BY_FRAME)]
-        elif self._by_source or tally.query.source is not None:
-            queries = [self._of_sets()]
-        else:
-            yield from labels
-            return
-        given = {"least": tally.query.min_score, "per": tally.seconds}
-        for stretch in self._stretches():
-            tally.tracks_met.clear()
-            with self._database.read() as connection:
-                by_index(connection)
-                for query in queries:
-                    yield from self._read(connection, query, given | stretch)
-
-    def _stored_labels(self) -> list[_Group] | None:
-        """None unless the counts that commits keep can answer. They pass over what has no label."""
-        tally, roles = self._tally, list(self._job.roles.values())
-        if tally.of_events or tally.of_tracks or tally.seconds or tally.query.min_score is not None:
-            return None
-        if "scores" not in roles or roles.count("boxes") > 1:
-            return None
-        summary = result_index.summary(self._database, self._job.id)
-        labels = [_Group(each.label, each.count) for each in summary.labels]
-        is_whole = len(labels) < result_index.MAX_LABELS
-        is_whole &= sum(each.size for each in labels) == sum(summary.scores) > 0
-        return labels if is_whole else None
-
-    def _stretches(self) -> Iterator[dict[str, Any]]:
-        size = _TRACKED_AT_ONCE if self._tally.of_tracks else SETS_AT_ONCE
-        source, after = self._tally.query.source, 0
-        with self._database.read() as connection:
-            key = job_sources.key_of(connection, self._job.id) or 0
-            its = None if source is None else result_sets.of_source(connection, key, source)
-        if its:
-            yield {"job": key, "after": its.id - 1, "last": its.id}
-        while source is None:
-            with self._database.read() as connection:
-                by_index(connection)
-                last = run(connection, _STRETCH, job=key, after=after, count=size).scalar()
-            if last is None:
-                return
-            yield {"job": key, "after": after, "last": last}
-            after = last
-
-    def _of_sets(self, *conditions: str) -> str:
-        each = "json_each(s.counts, '$.labels')"
-        each = each if self._on_sqlite else "json_each_text(s.counts -> 'labels')"
-        sums = {"size": "sum(CAST(d.value AS bigint))"}
-        tables = ["result_sets s", f"{each} d"]
-        return self._query({"label": "d.key"}, sums, tables, ["s.id = l.set_id", *conditions])
-
-    def _of_rows(self, *more: str) -> str:
-        tally, sums, conditions = self._tally, {"size": "count(*)"}, ["r.set_id = l.set_id", *more]
-        column = "events" if tally.of_events else "detections"
-        each, _, cells = each_of(self._database.dialect.name, column)
-        conditions.append(f"r.{column} IS NOT NULL")
-        if tally.of_events:
-            keys = dict(zip(("name", "kind", "label"), cells, strict=False))
-            dwell = f"CAST({cells[4]} AS double precision)"
-            sums |= {
-                "stays": f"count({dwell})",
-                "dwell": f"sum({dwell})",
-                "longest": f"max({dwell})",
-            }
-        else:
-            keys = {"label": cells[0]}
-        if tally.of_tracks:
-            keys |= {"track": f"CAST({cells[6]} AS bigint)", "set_id": "l.set_id"}
-        if tally.query.min_score is not None:
-            conditions.append(f"CAST({cells[1]} AS double precision) >= :least")
-        if tally.seconds:  # A time that rounding has left just short of a period belongs to it.
-            periods = "(r.time + 1e-6) / :per"
-            keys["period"] = (
-                f"CAST({periods if self._on_sqlite else f'floor({periods})'} AS bigint)"
-            )
-        if tally.needs_columns:
-            keys["listed"] = f"CASE WHEN {_BY_FRAME} THEN l.number END"
-            keys["frame"] = f"CASE WHEN {_BY_FRAME} THEN r.frame END"
-        return self._query(keys, sums, ["result_rows r", each], conditions)
-
-    def _query(
-        self, keys: dict[str, str], sums: dict[str, str], tables: list[str], conditions: list[str]
-    ) -> str:
-        keys = keys | ({"source": "e.source"} if self._by_source else {})
-        keys |= {"columns": 'CAST(e."columns" AS text)'} if self._tally.needs_columns else {}
-        if self._by_source or self._tally.needs_columns:
-            tables = ["job_sources m", "source_entries e", *tables]
-            listed = "m.job_key = l.job_key AND m.number = l.number AND e.id = m.entry_id"
-            conditions = [listed, *conditions]
-        selected = ", ".join(f'{sql} AS "{name}"' for name, sql in (keys | sums).items())
-        return (
-            f"SELECT {selected} FROM result_links l CROSS JOIN {' CROSS JOIN '.join(tables)} "
-            "WHERE l.job_key = :job AND l.set_id > :after AND l.set_id <= :last "
-            f"AND {' AND '.join(conditions)} "
-            f"GROUP BY {', '.join(str(place + 1) for place in range(len(keys)))}"
-        )
-
-    def _read(self, connection: Connection, query: str, given: dict[str, Any]) -> Iterator[_Group]:
-        entries: dict[int, job_sources.Listed] = {}
-        with run(connection, query, **given) as rows:
-            for row in rows.mappings():
-                cells = dict(row)
-                number, frame = cells.pop("listed", None), cells.pop("frame", None)
-                if number is not None:
-                    if number not in entries:
-                        entries |= job_sources.numbered(connection, given["job"], [number])
-                    cells["columns"] = number in entries and entries[number].entry.columns_of(frame)
-                elif text := cells.get("columns"):
-                    cells["columns"] = loads(text)
-                yield _Group(**cells)

@@ -172,8 +172,8 @@ export function player(context, source, time, signal) {
     showing?.();
     [showing, row] = [end, next];
     const { places, start, end: last } = rows.span();
-    if (row.width) made.element.querySelector("span.overlay")?.prepend(scene(rows.recent(row), places));
     if (row.width) screen.style.setProperty("--shape", row.width / row.height);
+    made.element.querySelector("span.overlay")?.prepend(scene(rows.recent(row), places, screen));
     fill(screen, made.element, row.error && h("p.note.bad", row.error));
     const hasGrown = Number(slider.max) !== last;
     Object.assign(slider, { min: start, max: last }, !wanted && { value: row.time });

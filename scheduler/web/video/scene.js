@@ -4,15 +4,15 @@ import { h } from "../core/dom.js";
 import { colorFor, matches } from "../results/picture.js";
 
 const COLORS = ["#ffdd00", "#00e5ff", "#ff80df", "#8cff5a"];
-const SIDE = 1280;
+const DENSITY = 1.6; // Pixels of the canvas for each of the page, which all sizes below are in.
 const LIT_SECONDS = 0.4;
 
 export const placeColor = (index) => COLORS[index % COLORS.length];
 
-/** `recent` has the rows that leave a trail, and last the one that is shown. */
-export function scene(recent, places) {
+/** `recent` has the rows that leave a trail, and last the one that is shown in this `space`. */
+export function scene(recent, places, space) {
   const row = recent.at(-1);
-  const zoom = SIDE / Math.max(row.width, row.height);
+  const zoom = DENSITY * Math.min(space.clientWidth / row.width, space.clientHeight / row.height);
   const [width, height] = [row.width, row.height].map((length) => Math.ceil(length * zoom));
   const canvas = h("canvas.overlay.scene", { width, height });
   const pen = canvas.getContext("2d");

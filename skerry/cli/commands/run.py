@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from skerry._internal.gc_freeze import frozen_objects
-from skerry._internal.terminal import say
+from skerry._internal.terminal import console, say
 from skerry.cli import exporting, options, truth_options
 from skerry.cli.job_spec import check_dataset_flags, describe_job, on_dataset, on_jobs
 from skerry.cli.options import use_plugins
@@ -214,7 +214,7 @@ def see_through(
 ) -> None:
     """Show progress until the job ends, then its results, and exit with its status."""
     from skerry.analysis import progress
-    from skerry.cli.tables import job_tables
+    from skerry.cli.tables import job_tables, total_tables
 
     try:
         job = progress.follow(states)
@@ -239,6 +239,11 @@ def see_through(
         task_tables.show_findings(task, job, reader, stderr=stderr)
     else:
         job_tables.show_results(job, reader.results(job.id), limit=20, stderr=stderr)
+    if job.counts.ok and (counted := {"events", "tracks"} & set(job.roles.values())):
+        console(stderr=stderr).print()
+        total_tables.show_totals(
+            reader.totals(job.id), of_events="events" in counted, stderr=stderr
+        )
     job_tables.show_outcome(job, destination.path if destination and not lacking else None)
     if lacking and job.state == "succeeded":
         raise lacking

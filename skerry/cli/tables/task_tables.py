@@ -11,7 +11,6 @@ from rich.text import Text
 from skerry._internal.terminal import console, plain, say
 from skerry.cli.tables.grid import add_row, new_table, print_table
 from skerry.cli.tables.job_tables import shared_folder
-from skerry.cli.tables.total_tables import show_totals
 from skerry.schema.records import Job
 from skerry.schema.tasks import TaskInfo
 from skerry.schema.uploads import own_name
@@ -88,9 +87,6 @@ def show_findings(name: str, job: Job, reader: "Reader | LocalReader", *, stderr
         out.print(f"For every failure: skerry results {job.id} --status failed", style="dim")
     if files:
         out.print("\n" + plain(_total(task, job, reader, files)), style="bold", soft_wrap=True)
-    if files and (counted := {"events", "tracks"} & set(job.roles.values())):
-        out.print()
-        show_totals(reader.totals(job.id), of_events="events" in counted, stderr=stderr)
 
 
 def _file(task: Task, rows: Sequence[Row], *, is_cut: bool) -> Text:

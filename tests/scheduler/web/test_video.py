@@ -44,8 +44,9 @@ def test_a_video_plays_with_its_counts_and_an_event_leads_to_its_frame(page, vis
     frame, box = (page.locator(each).bounding_box() for each in (".frame", ".box"))
     assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(150 / 320, abs=0.01)
     drawn = page.locator(".scene").evaluate(
-        """(canvas) => [[160, 60], [100, 120], [70, 205], [220, 120]].map(([x, y]) =>
-            canvas.getContext("2d").getImageData(4 * x, 4 * y, 1, 1).data[3] > 0)"""
+        """(canvas) => [[160, 60], [100, 120], [70, 205], [220, 120]]
+            .map((place) => place.map((length) => length * canvas.width / 320))
+            .map(([x, y]) => canvas.getContext("2d").getImageData(x, y, 1, 1).data[3] > 0)"""
     )
     assert drawn == [True, True, True, False]  # The line, the trail, the zone, and the way ahead.
     check_view(page, "video")

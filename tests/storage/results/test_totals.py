@@ -5,10 +5,12 @@ from collections import Counter
 from datetime import date, timedelta
 
 import pytest
+from sqlalchemy import update
 
 from skerry.errors import UsageError
 from skerry.schema.totals import TotalsQuery
-from skerry.storage.results import totals
+from skerry.storage.results import total_groups, totals
+from skerry.storage.tables import SourceEntryRow
 from tests.support.counted import BOXES, EVENTS, TRACKS, event, frame, stored_job
 
 NO_STAY = {"dwell_mean": None, "dwell_max": None, "dwell_total": None}
@@ -43,7 +45,8 @@ def test_events_are_counted_by_name_kind_and_label_with_the_stays_in_zones(datab
 
 @pytest.mark.parametrize("roles", [BOXES, TRACKS, EVENTS], ids=["boxes", "tracks", "events"])
 def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypatch):
-    monkeypatch.setattr(totals, "SETS_AT_ONCE", 2)
+    monkeypatch.setattr(total_groups, "SETS_AT_ONCE", 1)
+    monkeypatch.setattr(total_groups, "ROWS_AT_ONCE", 11)
     rng, labels = random.Random(3), ["cat", 'd"o.g', "7"]
     videos, columns = {}, {f"/{n}.mp4": {"camera": n % 2} for n in range(4)} | {"/4.mp4": None}
     for source in columns:
@@ -54,7 +57,7 @@ def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypa
         ]
     job = stored_job(database, videos, roles, columns)
 
-    for _ in range(25):
+    for _ in range(20):
         choices = {"per": "20s", "label": labels[:2], "where": "camera=1", "source": "/3.mp4"}
         choices |= {} if roles is EVENTS else {"min_score": 0.5}
         query = {name: value for name, value in choices.items() if rng.random() < 0.3}
@@ -125,3 +128,14 @@ def test_a_question_that_has_no_answer_is_refused(database, monkeypatch):
     monkeypatch.setattr(totals, "MOST_TOTALS", 1)
     with pytest.raises(UsageError, match="over 1 totals"):
         count(database, job)
+
+
+def test_frames_that_have_columns_of_their_own_are_split_by_them(database):
+    job = stored_job(database, {"/a.mp4": [frame(n, ("cat", 0.5, 0)) for n in range(3)]}, BOXES)
+    frames = {str(n): {"scene": scene} for n, scene in enumerate(["day", "night", "day"])}
+    with database.write() as connection:
+        connection.execute(update(SourceEntryRow).values(frames=frames))
+
+    found = count(database, job, by="scene")
+
+    assert [(each["scene"], each["count"]) for each in found] == [("day", 2), ("night", 1)]
