@@ -122,3 +122,20 @@ def test_lines_may_be_set_one_by_one_or_have_no_name():
 def test_a_wrong_line_or_zone_is_named(text, message):
     with pytest.raises(JobError, match=message):
         options_of(text)
+
+
+@pytest.mark.parametrize("options", [{}, {"tile": 64}, {"within": [(0, 0, 64, 64)]}])
+def test_a_photo_is_a_source_of_one_frame_whose_outputs_have_their_roles(folder, callers, options):
+    image = skerry.Image("image")
+    found = skerry.tasks.track(image, model="best.onnx", zones="all:0,0,1,0,1,1,0,1", **options)
+    skerry.Graph([image], found).save("graph.json")
+
+    job = callers.guest.post("/v1/jobs", json={"graph": "graph.json", "inputs": "photos"}).json()
+
+    black, red, yellow = callers.finish(job["id"])
+    assert (black["events"], [one["track"] for one in red["detections"]]) == ([], [1])
+    assert (
+        [(one["label"], one["track"]) for one in yellow["detections"]]
+        == [(event["label"], event["track"]) for event in yellow["events"]]
+        == [("red", 1), ("green", 2)]
+    )
