@@ -16,7 +16,7 @@ from skerry.schema.job import JobSpec
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs, url_secrets
 from skerry.tasks.registry import find_task
-from skerry.worker.interface.inputs import Found, check_inputs, list_inputs
+from skerry.worker.interface.inputs import Found, are_images, check_inputs, list_inputs
 
 TRIAL_SECONDS, TRIAL_FPS = 3, 2  # Of each video.
 _LOOKED_AT = 2000  # Entries, among which a few sources are sought.
@@ -43,10 +43,11 @@ def trial_of(spec: JobSpec, policy: AccessPolicy | None, sources: int) -> JobSpe
     shorter: dict[str, float] = {"end": min(end, video.end or end)}
     if not (video.every or video.fps or video.keyframes):
         shorter["fps"] = TRIAL_FPS
+    inputs = tuple(islice(first_sources(spec, policy), sources))
     changes = {
         "name": f"{spec.name or spec.task or 'job'} (trial)",
-        "inputs": tuple(islice(first_sources(spec, policy), sources)),
-        "video": video.model_copy(update=shorter),
+        "inputs": inputs,
+        "video": video if are_images(inputs) else video.model_copy(update=shorter),
     }
     return spec.model_copy(update=changes | {"export": None, "webhook": None, "from_jobs": ()})
 

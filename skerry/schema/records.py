@@ -132,6 +132,7 @@ class Job(BaseModel):
     )
     schedule: str | None = Field(None, description="The schedule that started it, if one did.")
     day: date | None = Field(None, description="The day that its rows belong to, if one is set.")
+    task: str | None = Field(None, description="The ready task that it runs, if any.")
     model: str | None = Field(None, description="Its model as pinned. Commas part several.")
     exported: Export | None = Field(None, description="Whether its rows are delivered, and where.")
     metadata: dict[str, Any] = Field({}, description="As the caller gave it.")

@@ -277,6 +277,7 @@ def _record(row: Any) -> Job:
         created_by=row.created_by,
         schedule=row.schedule and shown_name(row.schedule),
         day=row.day,
+        task=row.spec.get("task"),
         model=row.model,
         exported=_export(row) if row.export_to else None,
         metadata=row.spec.get("metadata", {}),

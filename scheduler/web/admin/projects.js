@@ -1,6 +1,6 @@
 // For an admin: projects with their limits, and tokens.
 
-import { get, route, send, service } from "../core/api.js";
+import { get, post, route, service } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { field, form, pressed, refusals } from "../core/forms.js";
@@ -90,7 +90,7 @@ function limits(project, close) {
 
   async function save() {
     const changes = Object.fromEntries([...edits(lists, lines), ...edits(numbers, Number)]);
-    await send("PATCH", route("projects", name.value.trim()), changes);
+    await post(route("projects", name.value.trim()), changes, { method: "PATCH" });
     close();
   }
 

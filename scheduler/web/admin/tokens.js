@@ -1,6 +1,6 @@
 // The tokens that an admin can see, and the form that makes one.
 
-import { get, route, send, service } from "../core/api.js";
+import { get, post, route, service } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { when } from "../core/format.js";
 import { choice, copyable, field, form, pressed, refusals } from "../core/forms.js";
@@ -27,7 +27,7 @@ export function tokens(signal, changed) {
       project: project.value || null,
       expires_at,
     };
-    const made = await send("POST", "tokens", asked);
+    const made = await post("tokens", asked);
     name.value = "";
     fill(
       secret,
@@ -43,7 +43,7 @@ export function tokens(signal, changed) {
       !(await ask(`Revoke the token ${token.name}? Whatever uses it is refused at once.`, "Revoke"))
     )
       return;
-    await attempt(() => send("DELETE", route("tokens", token.name)));
+    await attempt(() => post(route("tokens", token.name), undefined, { method: "DELETE" }));
     fill(secret);
     refresh();
   }

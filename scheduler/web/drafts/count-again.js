@@ -1,7 +1,7 @@
 // A tracking job's lines and zones, to change them and count again.
 
 import { go, link } from "../core/address.js";
-import { get, send } from "../core/api.js";
+import { get, post } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { form, refusals } from "../core/forms.js";
 import { poll } from "../core/live.js";
@@ -21,7 +21,7 @@ export function show(panel, context, signal) {
     const problems = refusals();
 
     async function submit() {
-      const job = await send("POST", "jobs", {
+      const job = await post("jobs", {
         ...draft,
         options: { ...draft.options, ...drawing.value() },
       });

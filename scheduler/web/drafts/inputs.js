@@ -1,6 +1,6 @@
 // Chooses a job's inputs: in the service's folders, from this computer, or as typed.
 
-import { get, send } from "../core/api.js";
+import { get, post } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { counted, fileName, number } from "../core/format.js";
 import { field, pressed, refusals } from "../core/forms.js";
@@ -85,7 +85,7 @@ export function inputs(initial, changed, signal) {
         for (const [name, file] of files) {
           signal.throwIfAborted();
           fill(sending, `Sending ${name}; ${counted(unsent, "file")} to go`);
-          chosen.add((await send("POST", "media", file, { name })).source);
+          chosen.add((await post("media", file, { parameters: { name }, signal })).source);
           [left, unsent] = [left - 1, unsent - 1];
           update();
         }

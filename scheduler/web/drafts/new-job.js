@@ -1,7 +1,7 @@
 // From a task and some inputs to a job or a schedule. `#view=new&from=ID` starts from another job.
 
 import { go, here, link } from "../core/address.js";
-import { Problem, get, route, send, service } from "../core/api.js";
+import { Problem, get, post, route, service } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { capital } from "../core/format.js";
 import { choice, copyable, field, form, pressed, refusals } from "../core/forms.js";
@@ -50,6 +50,7 @@ function editor(tasks, devices, earlier, signal) {
     name: h("input", { maxlength: 200, value: name }),
     model: h("input", { spellcheck: "false", value: model }),
     fps: h("input", { type: "number", min: 0, step: "any", placeholder: "all", value: fps }),
+    export: h("input", { spellcheck: "false", placeholder: "/reports/{date}.csv" }),
     device: choice(Object.fromEntries([device, ...devices].map((each) => [each, each]))),
   };
   const primary = h("button.primary", { type: "submit" }, "Run");
@@ -76,6 +77,7 @@ function editor(tasks, devices, earlier, signal) {
       ...kept,
       ...(task.name !== first && { networks: undefined }),
       ...given({ name: general.name.value.trim(), model: general.model.value.trim() }),
+      ...given({ export: general.export.value.trim() }),
       task: task.name,
       inputs: chosen.value(),
       options: taskOptions.value(),
@@ -97,7 +99,7 @@ function editor(tasks, devices, earlier, signal) {
     const asking = nextSignal();
     let shown;
     try {
-      const { command, job_file } = await send("POST", "drafts/text", {
+      const { command, job_file } = await post("drafts/text", {
         job: job(),
         schedule: when.value(),
       });
@@ -119,13 +121,13 @@ function editor(tasks, devices, earlier, signal) {
   async function submit() {
     const schedule = when.value();
     if (schedule)
-      go(link({ schedule: (await send("POST", "schedules", { ...schedule, job: whole() })).name }));
-    else go(link({ job: (await send("POST", "jobs", whole())).id }));
+      go(link({ schedule: (await post("schedules", { ...schedule, job: whole() })).name }));
+    else go(link({ job: (await post("jobs", whole())).id }));
   }
 
   async function tryOut() {
     if (element.reportValidity())
-      tried.show(await send("POST", "jobs", whole(), { trial: TRIAL_SOURCES }));
+      tried.show(await post("jobs", whole(), { parameters: { trial: TRIAL_SOURCES } }));
   }
 
   function radio(each) {
@@ -175,6 +177,11 @@ function editor(tasks, devices, earlier, signal) {
       step(
         "Start",
         when.element,
+        field(
+          "Deliver to",
+          general.export,
+          "Optional. A file in one of the service's export folders.",
+        ),
         problems.element,
         h(
           "div.buttons",

@@ -1,6 +1,6 @@
 // Draws lines and zones on a frame: by pointer, or from the keyboard.
 
-import { send } from "../core/api.js";
+import { post } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { fileName } from "../core/format.js";
 import { pressed, refusals } from "../core/forms.js";
@@ -54,7 +54,7 @@ export function regions(given, jobOf, changed, size) {
       kind,
       name,
       points: structuredClone(points),
-      inPixels: points.flat().some((each) => each > 1 || each < 0),
+      inPixels: points.flat().some((each) => each > 2 || each < -1),
     })),
   );
   const image = h("img", { alt: "", draggable: "false" });
@@ -230,7 +230,7 @@ export function regions(given, jobOf, changed, size) {
   async function load() {
     fill(caption, "Loading a frame…");
     try {
-      const frame = await send("POST", "drafts/frame", { job: jobOf() });
+      const frame = await post("drafts/frame", { job: jobOf() });
       image.src = frame.image;
       await image.decode();
       image.alt = `The first frame of ${fileName(frame.source)}`;

@@ -8,6 +8,7 @@ import { poll } from "../core/live.js";
 import { badge, empty, facts, figure, loading, note, setTitle, table, trouble } from "../core/parts.js";
 import { jobLink } from "../jobs/progress.js";
 import { dayCharts } from "../video/days.js";
+import { calendar, fetchMonth } from "./calendar.js";
 import { PAUSE_MS, controls, cron, nextRun } from "./schedules.js";
 
 const PAGE = 30;
@@ -23,6 +24,7 @@ export function show(view, signal) {
       get(route("schedules", name), {}, signal),
       get(route("schedules", name, "runs"), { before, limit: PAGE + 1 }, signal),
     ]);
+    const month = await fetchMonth(schedule, signal);
     const pairs = [
       ["Next run", nextRun(schedule)],
       ["Cron", cron(schedule)],
@@ -50,6 +52,7 @@ export function show(view, signal) {
       h("div.heading", h("h1", name), h("div.tools", controls(schedule, refresh))),
       facts(pairs, "stats"),
       note(schedule.notice),
+      calendar(month),
       counts,
       h("h2.section", "History"),
       runs.length ? table(headings, runs.slice(0, PAGE).map(runRow)) : empty("No runs yet"),
