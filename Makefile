@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-track bench-load bench-photo bench-results bench-space bench-nights bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-track bench-load bench-photo bench-results bench-search bench-space bench-nights bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -77,6 +77,9 @@ bench-nights: setup test-system ## Measure size and queries over 365 nights of a
 
 bench-results: setup test-system ## Query and export a million rows; ARGS=--postgres uses it
 	$(BIN)/python -m benchmarks.results $(ARGS)
+
+bench-search: setup test-system ## Store and search a million embeddings, and find duplicates; ARGS may give --only, --scale and --postgres
+	$(BIN)/python -m benchmarks.search $(ARGS)
 
 bench-functions: setup ## Measure what a trivial skerry.function costs beside a built-in op
 	$(BIN)/python -m benchmarks.functions $(ARGS)

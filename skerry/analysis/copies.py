@@ -6,7 +6,7 @@ import numpy as np
 
 TILE = 2048
 SLACK = 1e-5  # Rounding must not part equal vectors at a threshold of 1.
-_MARGIN = 0.15  # By about so much a sketch's bound should rule an unrelated pair out.
+_DEVIATIONS = 4  # By so many a sketch should rule out an unrelated pair.
 
 
 class _Comparer:
@@ -23,10 +23,12 @@ class _Comparer:
             sample = sample[:: len(sample) // TILE]
             fit, test = sample[::2].astype(np.float64), sample[1::2]
             axes = np.linalg.eigh(fit.T @ fit)[1][:, ::-1].astype(np.float32)
-            parts = test @ axes
-            alike = np.cumsum((parts * np.roll(parts, len(parts) // 2, axis=0)).mean(axis=0))
-            bounds = alike + 1 - np.cumsum((parts**2).mean(axis=0))
-            enough = np.flatnonzero(bounds[: len(axes) // 2] <= threshold - _MARGIN)
+            parts = test @ axes[:, : len(axes) // 2]  # A longer sketch would gain too little.
+            rests = np.sqrt(np.maximum(1 - np.cumsum(parts**2, axis=1), 0))
+            others = np.roll(np.arange(len(parts)), len(parts) // 2)
+            bounds = np.cumsum(parts * parts[others], axis=1) + rests * rests[others]
+            high = bounds.mean(axis=0) + _DEVIATIONS * bounds.std(axis=0)
+            enough = np.flatnonzero(high <= threshold)
             self._axes = np.ascontiguousarray(axes[:, : enough[0] + 1 if len(enough) else 0])
 
     def sketch(self, vectors: Any) -> Any:

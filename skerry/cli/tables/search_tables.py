@@ -1,6 +1,6 @@
 """The hits of a search and the groups of duplicates, in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from skerry._internal.terminal import say
@@ -13,6 +13,7 @@ def show_hits(hits: Sequence[Item], *, days: bool) -> None:
     if not hits:
         say("No item matches.")
         return
+    columns: dict[str, Callable[[Item], object]]
     columns = {"Score": lambda hit: f"{hit['score']:.3f}", "Source": lambda hit: hit["source"]}
     if any(hit["frame"] or hit["time"] is not None for hit in hits):
         columns["Frame"] = lambda hit: hit["frame"]

@@ -69,7 +69,7 @@ def test_against_names_every_leak_on_both_sides_and_nothing_else(database):
         test.duplicates(test.id)
 
 
-@pytest.mark.parametrize("threshold", [0.5, 0.8, 0.95])
+@pytest.mark.parametrize("threshold", [0.5, 0.9, 0.97])
 @pytest.mark.parametrize("spread", [0, 1.5])
 def test_sketches_lose_no_pair(monkeypatch, threshold, spread):
     """Some vectors vary mostly along a few axes, as those of a real model do."""

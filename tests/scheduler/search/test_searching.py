@@ -174,7 +174,6 @@ def test_an_erased_vector_is_left_nowhere_and_other_projects_find_nothing(teams,
 
     retail.delete(f"/v1/media/{uploads[1]['digest']}").raise_for_status()
 
-    cache_files.sweep(teams.database)
     assert cached(home) == []
     file.write_bytes(elsewhere)  # As on a machine that has not heard of it.
     left = {hit["source"] for hit in retail.get(route, params=like).json()["hits"]}
