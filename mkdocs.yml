@@ -25,6 +25,7 @@ nav:
       - how-to/tasks.md
       - how-to/python.md
       - how-to/text.md
+      - how-to/blur.md
       - how-to/regions.md
       - how-to/graphs.md
       - how-to/functions.md

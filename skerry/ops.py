@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skerry.worker.graph.ops.images.drawing import *
     from skerry.worker.graph.ops.images.filters import *
     from skerry.worker.graph.ops.images.geometry import *
+    from skerry.worker.graph.ops.images.hiding import *
     from skerry.worker.graph.ops.images.morphology import *
     from skerry.worker.graph.ops.images.warps import *
     from skerry.worker.graph.ops.measures.features import *

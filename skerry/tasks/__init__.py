@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from skerry.tasks.registry import find_task, task_names
 
 if TYPE_CHECKING:
+    from skerry.tasks.catalog.blur import blur as blur
     from skerry.tasks.catalog.classify import classify as classify
     from skerry.tasks.catalog.detect import detect as detect
     from skerry.tasks.catalog.embed import embed as embed

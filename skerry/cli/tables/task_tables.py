@@ -94,6 +94,9 @@ def _file(task: Task, rows: Sequence[Row], *, is_cut: bool) -> Text:
     outputs = [row["outputs"] for row in rows]
     if "embedding" in outputs[0]:
         said = f"a vector of {_length(outputs[0]['embedding']):,} numbers"
+    elif "picture" in outputs[0]:
+        count = max(len(row["detections"]) for row in rows)
+        said = _many(count, *task.finds) + " at the most" * (len(rows) > 1) if count else ""
     elif task.labels_are == "text":
         said = _cut(" | ".join(dict.fromkeys(chain(*(each["labels"] for each in outputs)))), 100)
     elif task.labels_are == "ranks" and len(rows) == 1:
@@ -122,6 +125,8 @@ def _total(
     items = _many(job.counts.ok, "image", "images")
     if job.counts.ok > job.counts.sources or any(len(rows) > 1 for _, rows in files):
         items = f"{job.counts.ok:,} frames of {_many(job.counts.sources, 'file', 'files')}"
+    if "picture" in task.outputs:
+        return f"Processed {items}. Look at them before you share them: a detector can miss."
     if "labels" not in task.outputs:
         return f"Embedded {items}."
     summary = reader.summary(job.id)

@@ -31,6 +31,7 @@ ARGUMENTS = {
     "draw_labels": {"labels": []},
     "draw_mask": {"mask": np.zeros((HEIGHT, WIDTH), np.uint8)},
     "filter2d": {"kernel": np.full((3, 3), 1 / 9, np.float32)},
+    "hide_boxes": {"boxes": []},
     "in_range": {"low": 150, "high": 255},
     "letterbox": SIZED,
     "lut": {"table": np.arange(256, dtype=np.uint8)},

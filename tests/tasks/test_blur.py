@@ -1,0 +1,104 @@
+import io
+import os
+import zipfile
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from skimage import data
+
+import skerry
+from skerry.errors import JobError
+from tests.support.new_versions import heard, names_in, write_clip
+from tests.support.paths import ROOT
+from tests.support.second_opinion import UltraFace
+from tests.support.truth import truth
+
+RED_BOX = np.s_[4:20, 4:20]  # Where the tiny detector finds "red", in an image that is red enough.
+
+
+def exported(callers, **job):
+    answer = callers.guest.post("/v1/jobs", json={"task": "blur", "model": "best.onnx", **job})
+    assert answer.status_code == 201, answer.text
+    callers.work_off(job_id := answer.json()["id"])
+    route = f"/v1/jobs/{job_id}/export"
+    return zipfile.ZipFile(io.BytesIO(callers.guest.get(route, params={"format": "media"}).content))
+
+
+def test_what_the_detector_finds_is_hidden_and_bridged_across_segments(folder, callers):
+    def draw(number, width, height):
+        seen = 110 <= number < 116 or 130 <= number < 135
+        return np.full((height, width, 3), (0, 0, 255) if seen else (60, 60, 60), np.uint8)
+
+    write_clip(folder / "photos/clip.mp4", range(160), size=(64, 64), draw=draw)
+    options = {"only": "red", "style": "fill", "margin": 0, "threshold": 0.8}
+
+    archive = exported(callers, inputs="photos", options=options)
+
+    archive.extractall(out := folder.parent / "out")
+    assert names_in(out) == ["black.png", "clip.mp4", "red.png", "yellow.png"]
+    expected = cv2.imread("photos/red.png")
+    expected[RED_BOX] = 0
+    assert_array_equal(cv2.imread(str(out / "red.png")), expected)
+    frames = [item.image for item in skerry.read_media(out / "clip.mp4")]
+    filled = [number for number, image in enumerate(frames) if image[RED_BOX].mean() < 20]
+    assert (len(frames), filled) == (160, list(range(98, 147)))  # 12 frames are under 0.5 s.
+
+
+def test_a_model_without_faces_is_refused_and_not_taken_to_have_found_none(folder):
+    with pytest.raises(JobError, match=r"no class for faces.*only=red,green,no"):
+        skerry.tasks.blur(skerry.Image("image"), model="best.onnx")
+
+
+@pytest.fixture
+def models():
+    if not (folder := os.environ.get("SKERRY_TEST_MODELS")):
+        pytest.skip("set SKERRY_TEST_MODELS to a folder that has YuNet and UltraFace")
+    return Path(folder, "yunet_n_dynamic.onnx"), UltraFace(f"{folder}/ultraface_rfb_320.onnx")
+
+
+@pytest.mark.big
+@pytest.mark.parametrize("style", ["blur", "pixelate"])
+def test_a_second_detector_finds_none_of_the_faces_of_real_photos(models, tmp_path, style):
+    model, second = models
+    found, left = 0, []
+    for number, photos in enumerate([truth("coco/images"), ROOT / "examples/photos"]):
+        job = skerry.run("blur", photos, model=model, options={"style": style})
+        job.export(out := tmp_path / str(number), format="media")
+        for path in sorted(photos.iterdir()):
+            before, after = second.still_found(
+                cv2.imread(str(path)), cv2.imread(str(out / path.name))
+            )
+            found += len(before)
+            left += [(path.name, int(face[0]) // 50, int(face[1]) // 50) for face in after]
+
+    assert found >= 15
+    assert set(left) <= {("000000001353.jpg", 5, 3)}  # It takes a toy train's rails for a face.
+
+
+@pytest.mark.big
+@pytest.mark.parametrize("crf", ["23", "40"])
+def test_a_clip_of_a_real_face_loses_it_and_keeps_length_sound_and_size(models, tmp_path, crf):
+    model, second = models
+    photo = data.astronaut()[..., ::-1]
+
+    def pan(number, width, height):
+        return np.ascontiguousarray(photo[:height, number : number + width])
+
+    how = {"size": (320, 320), "draw": pan, "options": {"crf": crf, "g": "250"}}
+    source = write_clip(tmp_path / "clip.mp4", range(150), **how)
+
+    skerry.run("blur", source, model=model).export(out := tmp_path / "out", format="media")
+
+    new = out / "clip.mp4"
+    frames = zip(skerry.read_media(source), skerry.read_media(new), strict=True)
+    faces = [second.still_found(old.image, made.image) for old, made in frames]
+    assert sum(len(before) for before, _ in faces) >= 140
+    assert not any(after for _, after in faces)
+    assert_array_equal(heard(new)[0], heard(source)[0])
+    with av.open(str(source)) as old, av.open(str(new)) as made:
+        assert made.duration == old.duration
+        assert made.streams.video[0].bit_rate <= 3 * old.streams.video[0].bit_rate
