@@ -41,8 +41,12 @@ class _Stretch:
         self._fault: Exception | None = None
 
     def takes(self, work: Work) -> bool:
-        first, count = self._held[0], len(self._held)
-        if not (work.row and first.row and work.row.source == first.row.source):
+        row, last, count = work.row, self._held[-1].row, len(self._held)
+        # No piece spans a frame that a retry will bring, or that an earlier attempt has brought.
+        if not (row and last and row.source == last.source) or row.error:
+            return False
+        kept = work.chunk.lease.kept.get(row.source)
+        if kept and any(frame in kept for frame in range(last.frame + 1, row.frame)):
             return False
         if count >= MOST_FRAMES or (count >= FEWEST_FRAMES and work.coding and work.coding.is_key):
             return False

@@ -1,4 +1,5 @@
 import io
+import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -169,6 +170,33 @@ def test_a_cancelled_job_gives_only_what_it_processed(local_jobs, tmp_path):
 
     assert [n for n, _ in shown(out / "a.mp4")] == [row["frame"] for row in local_jobs.rows(job)]
     assert f"{250 - job.counts.ok} of its 250 frames" in lacks(out)[0][2]
+
+
+@skerry.function(roles="picture")
+def moody_negative(image: np.ndarray) -> skerry.Image:
+    if "MOODY" in os.environ and number_in(image) in (3, 4, 8):
+        raise ValueError("not now")
+    return ~image
+
+
+def test_frames_that_failed_are_left_out_until_a_retry_brings_them(
+    local_jobs, tmp_path, monkeypatch
+):
+    write_clip(tmp_path / "in/a.mp4", range(12))
+    image = skerry.Image("image")
+    monkeypatch.setenv("MOODY", "1")
+    job = local_jobs.run(
+        skerry.Graph([image], {"out": moody_negative(image)}), inputs=tmp_path / "in"
+    )
+    with pytest.raises(IncompleteExportError, match="not now"):
+        export(local_jobs, job, first := tmp_path / "first")
+
+    monkeypatch.delenv("MOODY")
+    control.retry(local_jobs.database, job.id, here=True)
+    second = export(local_jobs, local_jobs.finish(job.id), tmp_path / "second")
+
+    assert [n for n, _ in shown(first / "a.mp4")] == [0, 1, 2, 5, 6, 7, 9, 10, 11]
+    assert shown(second / "a.mp4") == [(n, n / 25) for n in range(12)]
 
 
 def test_annotated_images_show_the_pictures_of_frames(local_jobs, tmp_path):

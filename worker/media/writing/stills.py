@@ -94,8 +94,8 @@ def _described(data: bytes, options: MediaOptions, keep_metadata: bool) -> _Sour
             source.tags["icc_profile"] = profile
         if image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "n_frames", 1) > 1:
             source.timing = _timing(image)
-        if keep_metadata:
-            source.tags["exif"] = _without_previews(image.getexif())
+        if keep_metadata and (exif := _without_previews(image.getexif())):
+            source.tags["exif"] = exif.tobytes()
     return source
 
 
@@ -108,13 +108,13 @@ def _timing(image: Any) -> dict[str, Any]:
     return {"duration": durations, **loop}
 
 
-def _without_previews(exif: Image.Exif) -> bytes:
+def _without_previews(exif: Image.Exif) -> Image.Exif:
     kept = Image.Exif()
     kept.update({tag: exif[tag] for tag in _MAIN_TAGS if tag in exif})
     for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
         if tags := {k: v for k, v in exif.get_ifd(directory).items() if k not in _NOT_KEPT}:
             kept[directory] = tags
-    return kept.tobytes()
+    return kept
 
 
 def _with_alpha(picture: Any, original: Any, on_white: bool, hides: bool) -> Any:
