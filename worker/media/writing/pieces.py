@@ -119,7 +119,7 @@ class _Encoder:
         self._stream: Any = self._file.add_stream(codec.encoder, coding.rate, options=options)
         # H.264 has odd sizes only with colour for every pixel.
         is_odd = codec is _H264 and (size[0] % 2 or size[1] % 2)
-        context = self._stream.codec_context
+        context: Any = self._stream.codec_context
         context.width, context.height = size
         context.pix_fmt = self.pixel_format = "yuv444p" if is_odd else "yuv420p"
         context.time_base = self._tick = 1 / Fraction(coding.rate)
@@ -164,7 +164,7 @@ def _decibels(piece: bytes, copy: bytes, alive: Callable[[], None]) -> float:
 
 def _brightness(frame: VideoFrame) -> Any:
     plane = frame.planes[0]
-    return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : plane.width]
+    return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[:, : plane.width]
 
 
 class PieceReader:

@@ -232,8 +232,9 @@ def _tiff(out: io.BytesIO, pages: Iterator[Any], source: _Source) -> None:
 
 def _jpegxl(out: io.BytesIO, pages: Iterator[Any], source: _Source) -> None:
     arrays = list(pages)
-    frames = np.stack([np.atleast_3d(each) for each in _images(arrays)]) if arrays[1:] else None
-    out.write(imagecodecs.jpegxl_encode(arrays[0] if frames is None else frames, distance=1.0))
+    if arrays[1:]:
+        arrays = [np.stack([np.atleast_3d(np.asarray(each)) for each in _images(arrays)])]
+    out.write(imagecodecs.jpegxl_encode(arrays[0], distance=1.0))
 
 
 def _npy(out: io.BytesIO, pages: Iterator[Any], source: _Source) -> None:
