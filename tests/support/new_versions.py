@@ -44,8 +44,8 @@ def write_clip(path, ticks=range(30), *, codec="libx264", sound="aac", draw=pict
     with av.open(str(path), "w") as file:
         file.metadata.update(how.get("tags", {}))
         video = file.add_stream(codec, 25, options={"g": "10", **how.get("options", {})})
-        size = video.width, video.height = how.get("size", (128, 96))
-        video.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
+        size = video.codec_context.width, video.codec_context.height = how.get("size", (128, 96))
+        video.codec_context.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
         how.get("prepare", id)(video)
         audio = sound and file.add_stream(sound, 48_000, layout="mono")
         for number, tick in enumerate(ticks):

@@ -58,7 +58,9 @@ def join(
         closing(Video(source, max_megapixels)) as video,
         av.open(io.BytesIO(load(stretches[0].piece)), "r") as first,
     ):
-        container, options = _container(video, head, name, first.streams.video[0].name)
+        container, options = _container(
+            video, head, name, first.streams.video[0].codec_context.name
+        )
         if keep_metadata and container == "mp4":
             options["movflags"] = "+use_metadata_tags"
         with open_output(out, container or "mp4", **options) as output:
@@ -101,7 +103,7 @@ def _packets(stretches: Sequence[Stretch], load: Callable[[str], bytes]) -> Iter
 
 
 def _rewriting(stream: Any) -> str:
-    return _SELF_CONTAINED if stream.name == "h264" else "null"
+    return _SELF_CONTAINED if stream.codec_context.name == "h264" else "null"
 
 
 def _write(

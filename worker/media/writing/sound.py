@@ -80,7 +80,10 @@ class _Track:
     def __init__(
         self, source: AudioStream, output: OutputContainer, origin: float, for_browsers: bool
     ) -> None:
-        self._source, self._base = source, source.time_base or Fraction(1, source.sample_rate)
+        self._source, self._base = (
+            source,
+            source.time_base or Fraction(1, source.codec_context.sample_rate),
+        )
         self._shift = -round(origin / self._base)
         self._last: int | None = None
         self._due = 0
@@ -90,7 +93,7 @@ class _Track:
             self._stream = output.add_stream_from_template(source, opaque=True)
         else:
             name = "libopus" if output.format.name in ("webm", "ogg") else "aac"
-            layout = "mono" if source.channels == 1 else "stereo"
+            layout = "mono" if source.codec_context.channels == 1 else "stereo"
             self._stream = output.add_stream(name, 48_000, layout=layout)  # type: ignore[assignment]
         self._stream.disposition = source.disposition
         if language := source.language:
