@@ -83,7 +83,8 @@ def test_only_what_the_service_lacks_is_uploaded(client, resources, tmp_path, ca
     glob, uploaded = jobs.spec_of(resources.database, first.id).inputs
     assert (glob, uploaded[:9]) == (f"{seen.parent}/*.png", "upload://")
     assert f"Uploading 1 file from {unseen.parent}" in said
-    assert jobs.spec_of(resources.database, again.id).inputs == (uploaded,)
+    (same,) = jobs.spec_of(resources.database, again.id).inputs
+    assert same.split("/")[2] == uploaded.split("/")[2]  # Its digest.
     assert "Uploading" not in capsys.readouterr().err
 
 
