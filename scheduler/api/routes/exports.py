@@ -66,7 +66,7 @@ def routes(resources: Resources) -> APIRouter:
     async def export_results(
         request: Request, job_id: str, query: Annotated[ExportQuery, Query()], caller: Authorized
     ) -> StreamingResponse:
-        """The rows that match, as one file. `yolo`, `images` and `videos` are zipped."""
+        """The rows that match, as one file. The formats of many files are zipped."""
         return await _download(request, resources, job_id, query, caller)
 
     @router.get("/{job_id}/export-link")
