@@ -67,11 +67,11 @@ def stored_job(database, found, columns=None, roles=ROLES, sizes=None):
         )
     document = json.dumps({"outputs": [{"name": name} for name in roles]})
     digest = f"sha256:{len(roles):064}"
-    job = jobs.create(database, JobSpec(graph=digest), document, queue="cpu", roles=roles)
+    job = jobs.create(database, JobSpec(graph=digest), document, queue="scored", roles=roles)
     listed = dict.fromkeys(rows) | (columns or {})
     planning.add_sources(database, job.id, listed, {}, last=True, lease_seconds=60)
     made = Provenance(digest, True, "cpu", "worker", {}, {})
-    while lease := claim(database):
+    while lease := claim(database, queue="scored"):
         some = [rows[source] for source in lease.sources]
         commits.commit(database, lease, commits.Outcome(some, made, len(some), 0.0001))
     return job.id

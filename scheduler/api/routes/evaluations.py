@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from skerry.analysis.diff.findings import Diff, Rules
+from skerry.analysis.evaluation.items import scorable
 from skerry.scheduler.api.access import Authorized, Caller
 from skerry.scheduler.api.evaluating import ask
 from skerry.scheduler.api.resources import Resources
@@ -68,6 +69,7 @@ def routes(resources: Resources) -> APIRouter:
         request: Request, caller: Caller, job: Job, scoring: Scoring, limit: int | None
     ) -> Answer:
         """With no limit, only the items are wanted, and those of the latest evaluation will do."""
+        scorable(job)  # What needs no process to refuse.
         evaluator = request.app.state.evaluator
         key = job.id, job.finished_at, scoring.model_dump_json(), caller.policy
         answer: Answer | None = evaluator.kept(key) if limit is None else None
@@ -109,6 +111,8 @@ def routes(resources: Resources) -> APIRouter:
     ) -> Response:
         """Which of two ended jobs is closer to the truth, and where."""
         a, b = job, await job_of(query.other)
+        for each in (a, b):
+            scorable(each)
         question = requests.Compare(a.id, b.id, _scoring(query), query.limit)
         return _sent(await ask(request, caller, question))
 

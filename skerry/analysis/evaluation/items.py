@@ -91,8 +91,8 @@ def with_frame(name: str, frame: int) -> str:
     return f"{name}, frame {frame}" if frame > 0 else name
 
 
-def of_job(job: Job, rows: Iterable[Mapping[str, Any]], graph: Mapping[str, Any]) -> Findings:
-    """`graph` is the JSON of the job's."""
+def scorable(job: Job) -> set[str]:
+    """What it has, as in `Findings`. Raises unless it can be scored."""
     if not job.state.ended:
         raise ConflictError(
             f"job {job.id} is still {job.state}. Wait for it to end, or: skerry cancel {job.id}"
@@ -105,7 +105,12 @@ def of_job(job: Job, rows: Iterable[Mapping[str, Any]], graph: Mapping[str, Any]
             f"no output of job {job.id} has the role boxes or labels, so there is nothing to "
             "score. Name one in the job file, as in `roles: {NAME: labels}`"
         )
-    has = roles & {"boxes", "masks", "tracks"} if "boxes" in roles else set()
+    return roles & {"boxes", "masks", "tracks"} if "boxes" in roles else set()
+
+
+def of_job(job: Job, rows: Iterable[Mapping[str, Any]], graph: Mapping[str, Any]) -> Findings:
+    """`graph` is the JSON of the job's."""
+    has = scorable(job)
     given = (node.get("params", {}).get("threshold") for node in graph.get("nodes", ()))
     thresholds = tuple(each for each in given if isinstance(each, int | float))
     items = [of_row(row, boxes=bool(has)) for row in rows]

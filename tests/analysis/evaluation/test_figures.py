@@ -210,6 +210,13 @@ def test_frames_that_were_not_sampled_are_no_misses_but_those_after_a_failure_ar
     assert (cut.mota, cut.failed) == (0.5, 2)
 
 
+def test_a_video_that_could_not_be_read_at_all_is_missed(tmp_path):
+    write(tmp_path, {"cam1/gt.txt": WALK, "cam2/gt.txt": WALK})
+    broken = item("/cam2.mp4", frame=-1, size=None, error="it is empty")
+
+    assert scored([*walker(range(4), source="/cam1.mp4"), broken], tmp_path, TRACKS).mota == 0.5
+
+
 def test_sequences_are_found_by_name_and_pooled(tmp_path):
     write(tmp_path, {"one/gt/gt.txt": WALK, "two/gt/gt.txt": WALK, "six/gt/gt.txt": WALK})
     stills = walker(range(4), lambda frame: 1 + frame // 2)

@@ -71,6 +71,10 @@ def test_a_yolo_line_as_tools_write_it(tmp_path, line):
     assert scored(ITEMS[:1], yolo(tmp_path, line)).ap == pytest.approx(1)
 
 
+def test_an_image_with_no_label_file_is_named(tmp_path):
+    assert "labels/val/empty.txt" in scored(ITEMS, yolo(tmp_path, DOG)).notes[0]
+
+
 def test_key_points_are_not_taken_for_a_polygon(tmp_path):
     truth = yolo(tmp_path, f"{DOG.strip()} 0.9 0.9 2 0.1 0.1 2", "kpt_shape: [2, 3]")
 

@@ -4,6 +4,7 @@ A route that takes a new kind of name or body needs an entry here.
 """
 
 import re
+from functools import cached_property
 from itertools import count
 
 from skerry.scheduler.schedules.firing import Firing
@@ -15,11 +16,18 @@ from skerry.storage.results.result_rows import NewResult
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
 from tests.support.queue import add_sources, claim, commit, job_with_artifact, names, new_job
+from tests.support.scored import LEFT, stored_job
 from tests.support.shown import job_with
 
 JSON, BYTES = "application/json", "application/octet-stream"
 JOB = {"graph": "graph.json", "inputs": ["photos"]}
 DATED = {"graph": "graph.json", "inputs": ["photos/{date}"]}
+SCORING = {
+    "/v1/jobs/{job_id}/evaluation": ["truth"],
+    "/v1/jobs/{job_id}/evaluation/items": ["truth"],
+    "/v1/jobs/{job_id}/comparison": ["truth", "other"],
+    "/v1/jobs/{job_id}/diff": ["other"],
+}
 
 
 class Known:
@@ -46,6 +54,9 @@ class Known:
 
     def query(self, path):
         """The parameters that a route cannot do without."""
+        if path in SCORING:
+            given = {"truth": "folders", "other": self._scored}
+            return {name: given[name] for name in SCORING[path]}
         return {
             "/v1/jobs/{job_id}/item": {"source": str(self._photo)},
             "/v1/jobs/{job_id}/picture": {"source": str(self._photo)},
@@ -63,11 +74,18 @@ class Known:
             return [{"name": self._revised_schedule()}]
         if path == "/v1/schedules/{name}/export":
             return [{"name": self._schedule_with_an_answer()}]
+        if path in SCORING:
+            return [{"job_id": self._scored}]
         if self.query(path):
             row = NewResult(self._photo, 0, None, 12, 8, outputs={"mask": [[0, 1]]})
             return [{"job_id": job_with(self._api.database, [row])}]
         make = getattr(self, f"_{path.split('/')[2]}", list)
         return [dict(zip(slots, values, strict=False)) for values in make()]
+
+    @cached_property
+    def _scored(self):
+        found = {"/cat/a.jpg": [("cat", LEFT, 0.9)], "/dog/b.jpg": [("cat", LEFT, 0.8)]}
+        return stored_job(self._api.database, found)
 
     def _jobs(self):
         database = self._api.database

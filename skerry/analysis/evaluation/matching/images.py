@@ -39,6 +39,7 @@ class ImageTruth:
     folder: str = ""  # Where its file is.
     numbered: bool = False
     notes: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)  # The label files that reading did not find.
 
     def pair(self, findings: Findings, opener: Opener) -> Pairing:
         pairing = Pairing([], self.classes, self.has, notes=[*self.notes], numbered=self.numbered)
@@ -49,6 +50,11 @@ class ImageTruth:
             size = image.size or item.size or usual
             key = image.name, image.frame
             pairing.cases.append(Case(key, item, image.things(size), item.found, size))
+        if self.absent:
+            pairing.notes.append(
+                f"Images with no label file, which are taken to show nothing: "
+                f"{len(self.absent):,} (there is no {listed(self.absent, 2)})."
+            )
         if self.has:
             for case, placement in placements(pairing, opener):
                 case.found = list(map(placement.to_truth, case.found))

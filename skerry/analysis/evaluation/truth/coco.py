@@ -76,7 +76,9 @@ def _parsed(kind: TypeAdapter[T], text: str, path: str, what: str) -> T:
     try:
         return kind.validate_json(text)
     except ValidationError as error:
-        raise UsageError(f"{path} is not {what}: {explain(error)}") from None
+        first = error.errors(include_input=False)[0]
+        problem = first["msg"] if first["type"] == "json_invalid" else explain(error)
+        raise UsageError(f"{path} is not {what}: {problem}") from None
 
 
 def results_in(text: str, path: str) -> list[Annotation]:

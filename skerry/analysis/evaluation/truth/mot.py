@@ -1,6 +1,7 @@
 """MOTChallenge's text: a line for each box, with frames that count from 1."""
 
 import math
+import mimetypes
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -140,7 +141,7 @@ class MotTruth:
             *folders, last = paths.parts_of(film) or ("",)
             for name in {*folders[-2:], last, splitext(last)[0]}:
                 named.setdefault(folded(name), []).append(film)
-        chosen = {}
+        chosen: dict[str, str] = {}
         for sequence in self.sequences:
             if len(fitting := named.get(folded(sequence.name), [])) > 1:
                 raise UsageError(
@@ -165,7 +166,8 @@ def _films(items: list[Item]) -> dict[str, dict[int, Item]]:
     folders: dict[str, dict[int, str]] = {}
     for source, frames in films.items():
         digits = re.search(r"(?<!\d)\d{1,9}$", splitext(basename(source))[0])
-        if digits and max(frames) <= 0:
+        is_image = (mimetypes.guess_type(basename(source))[0] or "image/").startswith("image/")
+        if digits and is_image and max(frames) <= 0:
             folders.setdefault(dirname(source), {}).setdefault(int(digits[0]), source)
     for folder, sources in folders.items():
         first = min(*sources, 1)  # CVAT and FFmpeg may count from 0.

@@ -26,7 +26,8 @@ _INDEX = "sources.csv"  # Of Skerry's own export, whose files have names of thei
 
 def of_yaml(files: Files, path: str) -> ImageTruth:
     try:
-        data = yaml.load(files.text(path).expandtabs(2), yaml.BaseLoader)  # A class may be `no`.
+        text = files.text(path).expandtabs(2).replace("\xa0", " ")
+        data = yaml.load(text, yaml.BaseLoader)  # All as text, since a class may be called `no`.
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path} is not valid YAML: {cause(error)}") from None
     if not isinstance(data, dict):
@@ -92,6 +93,7 @@ class _Reader:
     def __init__(self, files: Files, names: list[str], *, poses: bool) -> None:
         self._files, self._names, self._poses = files, names, poses
         self._numbers: dict[str, int] = {}
+        self._absent: list[str] = []
 
     def truth(self, images: list[TrueImage], path: str) -> ImageTruth:
         if not images:
@@ -99,7 +101,7 @@ class _Reader:
                 f"found no images or labels where {path} says. Keep it with its folders, such as "
                 "images/ and labels/. To upload them, put all in one .zip"
             )
-        return ImageTruth(images, self._names, {"boxes"}, numbered=True)
+        return ImageTruth(images, self._names, {"boxes"}, numbered=True, absent=self._absent)
 
     def beside(self, folder: str) -> list[TrueImage]:
         has_both = self._files.is_folder(join(folder, "labels"))
@@ -150,6 +152,7 @@ class _Reader:
                     for number, line in lines
                     if (words := line.partition("#")[0].split())
                 ]
+        self._absent.append(paths[0])
         return []
 
     def _thing(self, words: list[str], size: Size, place: str) -> Thing:
