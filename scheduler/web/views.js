@@ -66,6 +66,9 @@ export const TABS = [
     count: "failed",
     load: () => import("./jobs/failures.js"),
   },
+  { name: "evaluation", title: "Evaluate", when: hasRole("boxes", "labels"), load: () => import("./evaluation/evaluation.js") },
+  { name: "compare", title: "Compare", load: () => import("./evaluation/comparison.js") },
+  { name: "failures", title: "Failures", count: "failed", load: () => import("./jobs/failures.js") },
   { name: "skipped", title: "Skipped", count: "skipped", load: () => import("./jobs/skipped.js") },
   { name: "graph", title: "Graph", load: () => import("./jobs/graph.js") },
 ];
