@@ -72,7 +72,7 @@ def test_a_yolo_line_as_tools_write_it(tmp_path, line):
 
 
 def test_an_image_with_no_label_file_is_named(tmp_path):
-    assert "labels/val/empty.txt" in scored(ITEMS, yolo(tmp_path, DOG)).notes[0]
+    assert "labels/val/empty.txt" in scored(ITEMS, yolo(tmp_path, DOG)).notes[1]
 
 
 def test_key_points_are_not_taken_for_a_polygon(tmp_path):
