@@ -124,7 +124,8 @@ def of_row(row: Mapping[str, Any], *, boxes: bool) -> Item:
             continue
         corners = one.get("polygon")
         shape = one.get("mask") or (corners and [[n for corner in corners for n in corner]])
-        label, box = one["label"] or UNLABELLED, tuple(one["box"] or NO_BOX)
+        x, y, width, height = one["box"] or NO_BOX
+        label, box = one["label"] or UNLABELLED, (x, y, width, height)
         found.append(Thing(label, box, one["score"], shape, track=one.get("track") or None))
     size = (row["width"], row["height"]) if row["width"] and row["height"] else None
     error = (row["error"] or "it failed") if row["status"] == "failed" else None
