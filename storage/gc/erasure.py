@@ -65,7 +65,7 @@ def erase(database: Database, artifacts: ArtifactStore, named: str) -> Erased:
     with database.write() as connection:
         audit.note(connection, "erase", kind.value, digest, f"rows: {erased.rows:,}")
     uploads.disown(database, kind, digest)
-    if erased.rows and database.file:  # SQLite's log still has the pages that held them.
+    if kind == BlobKind.UPLOAD and database.file:  # SQLite's log still has its rows and values.
         empty_log(database)
     return erased
 

@@ -14,6 +14,7 @@ from skerry.schema.records import JobState
 from skerry.storage.db.database import Clock, Database, now
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue.leases import EXPIRIES_TO_SPLIT, Lease, change_held, worker_of
+from skerry.storage.queue.stages import set_to_read
 from skerry.storage.results import stage_values
 from skerry.storage.tables import ChunkRow, ChunkState, DeclineRow, WorkerRow
 from skerry.storage.tables.encoding import storable
@@ -84,14 +85,22 @@ def report_death(
             log.warning("the process %s", cause, extra={"job": job_id, "chunk": chunk_id})
         jobs.change(connection, job_id, crashes=job.crashes + 1)
         no_item = what in (LOADING, WRITING)
-        is_hopeless = job.crashes + 1 >= CRASHES_TO_STOP and not has_succeeded(connection, job)
-        if is_hopeless or (no_item and suspects[what][0] >= CRASHES_TO_STOP):
+        if _is_hopeless(connection, job, chunk) or (
+            no_item and suspects[what][0] >= CRASHES_TO_STOP
+        ):
             doing = {LOADING: "loading the graph and its models", WRITING: "writing results"}
             error = (
                 f"stopped after {job.crashes + 1} worker processes had died on this job. The last "
                 f"one {cause}, while {doing.get(what, 'running an item')}"
             )
             jobs.move(connection, job_id, JobState.FAILED, error=error)
+
+
+def _is_hopeless(connection: Connection, job: Any, chunk: Any) -> bool:
+    """With this death. What earlier stages have stored says nothing for a later one."""
+    if set_to_read(chunk.segment) is not None:
+        return not job.ok and chunk.deaths + 1 >= CRASHES_TO_STOP
+    return job.crashes + 1 >= CRASHES_TO_STOP and not has_succeeded(connection, job)
 
 
 def has_succeeded(connection: Connection, job: Any) -> bool:

@@ -32,10 +32,10 @@ class Site(LocalJobs):
         with self.database.read() as connection:
             return [((c.segment or {}).get("stage"), c.state) for c in connection.execute(query)]
 
-    def report_death(self, job_id):
+    def report_death(self, job_id, what="0:100"):
         with self.database.read() as connection:
             chunk = connection.execute(select(ChunkRow).filter_by(state="running")).one()
-        recovery.report_death(self.database, job_id, chunk.id, chunk.token, "0:100", "crashed")
+        recovery.report_death(self.database, job_id, chunk.id, chunk.token, what, "crashed")
 
     def stored(self):
         tables = (ValueSetRow, ValueLinkRow, ValuePageRow)
@@ -215,6 +215,35 @@ def test_after_a_death_only_the_missing_rows_are_written(site, video, monkeypatc
 
     assert [row | {"both": 0} for row in outputs] == [row | {"both": 0} for row in counted(FRAMES)]
     assert (Calls.of(step)[0] == 0) == (step == "sum")  # Only state is replayed.
+
+
+def test_a_frame_that_kills_the_ordered_stage_twice_fails_alone(site, tmp_path):
+    job_id = site.listed(counting_graph(), inputs=write_video(tmp_path / "clip.mp4", 9))
+    Calls.hooks["sum", 4] = sys.exit
+    for _ in range(2):
+        with pytest.raises(SystemExit):
+            site.finish(job_id)
+        site.report_death(job_id, "0:4")
+
+    rows = site.rows(site.finish(job_id))
+
+    assert rows[4]["error"].endswith("the process crashed, in 2 tries")
+    assert rows[8]["outputs"]["total"] == sum(range(9)) - 4
+
+
+def test_only_deaths_in_a_stage_that_has_never_worked_stop_the_job(site, video):
+    def die(times):
+        for frame in range(times):
+            leases.claim(site.database, "doomed", 60, job_id=job_id)
+            site.report_death(job_id, f"0:{frame}")
+        return jobs.get(site.database, job_id).state
+
+    job_id = site.listed(counting_graph(), inputs=video)
+    site.step(job_id, 2)
+    assert die(15) == "running"
+    site.step(job_id, 2)
+    assert die(11) == "running"
+    assert die(1) == "failed"
 
 
 def test_an_ordered_chunk_that_gives_way_keeps_back_what_it_has_not_looked_ahead_for(
