@@ -72,7 +72,8 @@ class Annotator:
                 scene = scene and replace(scene, trails={}, places=())
         source = replace(self._source(row), side=max(canvas) if canvas else None)
         request = Annotated(source, found, masks, canvas, output, scene)
-        return self._child.ask(request, row["source"])
+        drawn: bytes = self._child.ask(request, row["source"])
+        return drawn
 
     def add_sound(self, first: Row, silent: Path, out: Path) -> None:
         """Copy a video that starts with this row, with the sound of its source."""

@@ -93,12 +93,12 @@ class Gallery:
             if data := self._known(key, file):  # From the request that this one waited for.
                 return data
             try:
-                data = child.ask(request, name)
+                made: bytes = child.ask(request, name)
             except DecoderLostError as error:
                 self._shun(file, str(error))
                 raise
-            self._keep(key, data)
-        return data
+            self._keep(key, made)
+        return made
 
     def _known(self, key: Hashable, file: Hashable) -> bytes | None:
         with self._lock:

@@ -10,6 +10,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from skerry._internal.gc_freeze import paused_collector
 from skerry.schema.records import Job
 from skerry.schema.totals import TotalsQuery
 from skerry.storage.db.database import Database
@@ -176,6 +177,7 @@ class Groups:
             is_through = end[1] == _LAST_FRAME
             rest |= {"first": end[0] + is_through, "after": -1 if is_through else end[1]}
 
+    @paused_collector()
     def _counted(self, row: dict[str, Any]) -> Iterable[Group]:
         found: Iterable[Any] = chain.from_iterable(loads(f"[{row.pop('packed') or ''}]"))
         if (least := self._asked.query.min_score) is not None:
