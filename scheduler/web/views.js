@@ -68,6 +68,8 @@ export const TABS = [
   },
   { name: "evaluation", title: "Evaluate", when: hasRole("boxes", "labels"), load: () => import("./evaluation/evaluation.js") },
   { name: "compare", title: "Compare", load: () => import("./evaluation/comparison.js") },
+  { name: "search", title: "Search", when: hasRole("embedding"), load: () => import("./search/search.js") },
+  { name: "duplicates", title: "Duplicates", when: hasRole("embedding"), load: () => import("./search/duplicates.js") },
   { name: "failures", title: "Failures", count: "failed", load: () => import("./jobs/failures.js") },
   { name: "skipped", title: "Skipped", count: "skipped", load: () => import("./jobs/skipped.js") },
   { name: "graph", title: "Graph", load: () => import("./jobs/graph.js") },

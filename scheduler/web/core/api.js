@@ -119,8 +119,8 @@ export const get = (path, parameters, signal, { patient } = {}) =>
 export const getBlob = (path, parameters, signal) =>
   request("GET", path, { parameters, signal, read: (response) => response.blob() });
 /** A Blob or a FormData goes as it is, with no limit of time, and any other body as JSON. */
-export const post = (path, body, { method = "POST", parameters, signal, patient } = {}) =>
-  request(method, path, { parameters, body, signal, read: json, patient: patient ?? isFile(body) });
+export const post = (path, body, { method = "POST", parameters, signal, patient, read = json } = {}) =>
+  request(method, path, { parameters, body, signal, read, patient: patient ?? isFile(body) });
 /** A request with a given token, whose refusal signs nobody out. */
 export const sendAs = (secret, method, path, signal) =>
   request(method, path, { other: secret, signal, read: json });

@@ -7,6 +7,7 @@ import { fileName, position } from "../core/format.js";
 import { poll, successive } from "../core/live.js";
 import { stylesheet } from "../core/loading.js";
 import { attempt, empty, loading, trouble } from "../core/parts.js";
+import { hasRole } from "../views.js";
 import { details } from "./item-details.js";
 import { picture } from "./picture.js";
 
@@ -179,8 +180,11 @@ export function itemViewer(context, currentGallery, signal) {
     if (side.contains(document.activeElement)) side.focus({ preventScroll: true });
     const played = link({ job: context.job.id, tab: "video", video: row.source, t: row.time });
     const alone = link({ job: context.job.id, source: row.source });
+    const likes = link({ job: context.job.id, tab: "search", like: row.source, like_frame: row.frame });
+    const isEmbedded = row.status === "ok" && hasRole("embedding")(context.job);
     fill(
       side,
+      isEmbedded && h("p", h("a.button", { href: likes }, "More like this")),
       details(row, current),
       h(
         "p.pager",

@@ -10,8 +10,11 @@ stylesheet(import.meta.url);
 
 const THUMBNAIL = devicePixelRatio > 1 ? 512 : 320;
 
-/** `captionOf(row, job)` gives the line under a name, and `linkOf(row)` where its tile leads. */
-export function tiles(context, signal, { captionOf = caption, linkOf } = {}) {
+/**
+ * `captionOf(row, job)` gives the line under a name, `linkOf(row)` where its tile leads, and
+ * `contextOf(row)` its job, where that may be another.
+ */
+export function tiles(context, signal, { captionOf = caption, linkOf, contextOf } = {}) {
   const rows = [];
   const grid = h("ul.gallery", { onkeydown });
   const loaders = new WeakMap();
@@ -26,7 +29,7 @@ export function tiles(context, signal, { captionOf = caption, linkOf } = {}) {
   }
 
   function tile(row) {
-    const { element, load } = picture(context, row, THUMBNAIL, signal);
+    const { element, load } = picture(contextOf?.(row) ?? context, row, THUMBNAIL, signal);
     loaders.set(element, load);
     watcher.observe(element);
     const href = linkOf?.(row) ?? changed({ item: row.source, frame: row.frame });
