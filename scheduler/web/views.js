@@ -60,12 +60,6 @@ export const TABS = [
     when: canRecount,
     load: () => import("./drafts/count-again.js"),
   },
-  {
-    name: "failures",
-    title: "Failures",
-    count: "failed",
-    load: () => import("./jobs/failures.js"),
-  },
   { name: "evaluation", title: "Evaluate", when: hasRole("boxes", "labels"), load: () => import("./evaluation/evaluation.js") },
   { name: "compare", title: "Compare", load: () => import("./evaluation/comparison.js") },
   { name: "search", title: "Search", when: hasRole("embedding"), load: () => import("./search/search.js") },

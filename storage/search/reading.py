@@ -48,15 +48,17 @@ class Reader:
         return row and row[1] and result_search.place(*row[1:4])
 
     def pages(self, after: int) -> Iterator[Page]:
+        count = ROWS_AT_ONCE
         while True:
             with self.database.read() as connection:
                 by_index(connection)
-                ids = result_search.ids(connection, self.key, ResultFilter(), after, ROWS_AT_ONCE)
+                ids = result_search.ids(connection, self.key, ResultFilter(), after, count)
                 rows = [row for row in run(connection, _ROWS, job=self.key, ids=ids) if row[1]]
                 packed = vector_blocks.read(connection, (row[7] for row in rows))
-            if not ids:
+            if not rows and len(ids) < count:
                 return
-            if not rows:  # They have been dropped meanwhile.
+            if not rows:  # An erasure or a deletion has unlinked them, and has yet to drop them.
+                count *= 2
                 continue
             last = max(rows, key=lambda row: row[1:4])
             page = Page([], [], after := result_search.place(*last[1:4]), last[0])

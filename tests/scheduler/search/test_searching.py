@@ -150,6 +150,15 @@ def test_the_cache_can_be_lost_or_damaged_and_goes_with_its_job(database, home):
     assert (cached(home), cache_files.mapped(file)) == ([], None)
 
 
+def test_rows_that_an_interrupted_erasure_has_unlinked_are_passed_over(database, monkeypatch):
+    monkeypatch.setattr(reading, "ROWS_AT_ONCE", 2)
+    job_id = job_of(database, rows(0, 10))
+    with database.write() as connection:
+        connection.exec_driver_sql("DELETE FROM result_links WHERE number NOT IN (0, 7)")
+
+    assert sources(job_id) == [NAMES[0], NAMES[7]]
+
+
 @pytest.fixture
 def teams():
     made = Teams()
