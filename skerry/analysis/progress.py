@@ -87,14 +87,16 @@ class Pace:
         if job.state == "queued":
             return "waiting for its turn on a worker"
         items, done = counts.ok + counts.failed, job.progress * counts.sources
-        if items and (not self._seen or items != self._seen[-1][1]):
+        # The early stages of a graph with state make progress, and no rows.
+        if (items or done) and (not self._seen or (items, done) != self._seen[-1][1:]):
             self._seen.append((now, items, done))
             while len(self._seen) > 2 and now - self._seen[1][0] > RATE_WINDOW_SECONDS:
                 self._seen.popleft()
         parts = [f"{counts.sources_done:,}/{counts.sources:,}{'' if job.listed else '+'} files"]
         if len(self._seen) > 1:
             (then, items_then, sources_then), latest = self._seen[0], self._seen[-1][0]
-            parts.append(f"{(items - items_then) / (latest - then):,.1f} items/s")
+            if items > items_then:
+                parts.append(f"{(items - items_then) / (latest - then):,.1f} items/s")
             if job.listed and done > sources_then:
                 each = (latest - then) / (done - sources_then)
                 left = round((counts.sources - done) * each)

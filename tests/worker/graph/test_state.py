@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import chain
 from types import SimpleNamespace
 
@@ -109,6 +110,20 @@ def test_a_node_that_looks_ahead_is_given_null_for_what_was_not_observed():
         return later(number, by=1, declared=1)
 
     assert streamed(compiled(build), frames(1, 1, 2, 1)) == [1, None, 3, "end"]
+
+
+def test_frames_that_wait_do_not_keep_their_pixels():
+    run = compiled(lambda image: later(is_odd(image), by=100, declared=100))
+    megabytes = (np.zeros((1000, 1000), np.uint8) for _ in range(120))
+
+    tracemalloc.start()
+    try:
+        assert len(streamed(run, megabytes)) == 120
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert peak < 30e6
 
 
 def test_looking_further_than_declared_is_an_error():

@@ -7,6 +7,7 @@ import pytest
 
 import skerry
 from skerry import ops, tasks
+from skerry.worker.graph.execution.compiled import Batcher
 from skerry.worker.jobs.run import to_json
 from tests.support.in_process import LocalJobs
 from tests.support.staged import change, checked_against, next_one, read_number, running_sum
@@ -113,6 +114,16 @@ def test_a_job_gives_what_a_stream_does(local_jobs, tmp_path, build):
 @pytest.mark.parametrize("build", [a_network_before_state, a_network_after_state])
 def test_so_it_does_under_fast_decoding(local_jobs, tmp_path, build):
     assert_as_streamed(local_jobs, tmp_path, build, decode="fast")
+
+
+@pytest.mark.parametrize("build", [nulls_cross, a_condition_crosses, pixels_between_two_states])
+def test_so_it_does_where_batches_are_filled_across_chunks(
+    local_jobs, tmp_path, monkeypatch, build
+):
+    monkeypatch.setattr(Batcher, "batches", property(lambda _: True, lambda *_: None), False)
+    monkeypatch.setattr(Batcher, "size", 4)
+
+    assert_as_streamed(local_jobs, tmp_path, build)
 
 
 def test_a_value_that_cannot_be_stored_fails_with_its_name_and_the_fix(local_jobs, tmp_path):

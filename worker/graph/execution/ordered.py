@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from skerry.worker.graph.execution.executor import Member, Outputs, advance_main, passes
+from skerry.worker.graph.execution.executor import Executable, Member, Outputs, advance_main, passes
 from skerry.worker.graph.execution.state import STAMP, STATE, LookAhead, State, StatefulProgram
+from skerry.worker.graph.ir.values import Opaque
 
 
 class OrderedRun:
@@ -18,6 +19,7 @@ class OrderedRun:
     def __init__(self) -> None:
         self._state: State = {}
         self._held: list[tuple[LookAhead, deque[Member]]] = []  # At each node that looks ahead.
+        self._spent: dict[tuple[Executable, int], set[str]] = {}
 
     def push(self, members: Sequence[Member]) -> list[Member]:
         for member in members:
@@ -50,6 +52,10 @@ class OrderedRun:
         held.append(member)
         seen = _is_seen(member, program)
         inputs = [member[name] if seen else None for name in program.island.inputs]
+        if (key := (member.executable, leg)) not in self._spent:
+            self._spent[key] = _spent_by(*key)
+        for name in self._spent[key]:
+            member.pop(name, None)
         return self._release(
             ahead.push(program, program.arguments(inputs), member[STAMP]), held, leg
         )
@@ -79,6 +85,19 @@ def execute_as_sources(members: Sequence[Member]) -> list[Outputs | Exception]:
             ordered.push([member])
             ordered.flush()
     return [member.error or member.executable.finish(member) for member in members]
+
+
+def _spent_by(executable: Executable, leg: int) -> set[str]:
+    """What nothing reads after that wait. Seconds of held frames must not keep their pixels."""
+    plan = executable.plan
+    branches = (executable.paths[name] for name in plan.branches)
+    later = [
+        stage.island for stages in (*executable.legs[leg + 1 :], *branches) for stage in stages
+    ]
+    later += [program.island for program in executable.waits[leg + 1 :]]
+    needed = {*plan.outputs.values(), *(name for island in later for name in island.inputs)}
+    needed.update(guard.value for node in plan.nodes for guard in node.guards)
+    return {name for name, kind in plan.shapes.items() if not isinstance(kind, Opaque)} - needed
 
 
 def _is_seen(member: Member, program: StatefulProgram) -> bool:

@@ -5,6 +5,7 @@ A batch could change a network's last digits with its size, and a replay must re
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 from skerry.errors import OpError
@@ -51,6 +52,8 @@ class OrderedRunner(ItemRunner):
         if self._pipeline.inputs.columns:
             add_columns(work)
         member = self._pipeline.admit(work.item) if work.item else Member().fail(OpError())
+        if work.item:  # From here on the member has the pixels, for as long as a node needs them.
+            work.item = replace(work.item, image=None, frame=None, carried=None)
         if not member.error:
             self._plan = member.executable
         elif self._plan:
