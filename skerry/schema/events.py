@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, cast, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
@@ -39,7 +39,7 @@ def read_event(data: Any) -> Event:
                     "name": name,
                     "track": operator.index(track),
                     "label": label or None,
-                    "kind": cast(Kind, kind),
+                    "kind": kind,
                     "dwell": None if dwell is None else float(dwell),
                 }
     raise TypeError
