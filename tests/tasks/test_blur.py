@@ -12,10 +12,14 @@ from skimage import data
 
 import skerry
 from skerry.errors import JobError
+from tests.client.conftest import client, resources, url  # noqa: F401
+from tests.support.callers import Callers
 from tests.support.new_versions import heard, names_in, write_clip
 from tests.support.paths import ROOT
 from tests.support.second_opinion import UltraFace
+from tests.support.tasks import color_detector, write_colors
 from tests.support.truth import truth
+from tests.support.videos import packet_spans, textured
 
 RED_BOX = np.s_[4:20, 4:20]  # Where the tiny detector finds "red", in an image that is red enough.
 
@@ -46,6 +50,40 @@ def test_what_the_detector_finds_is_hidden_and_bridged_across_segments(folder, c
     frames = [item.image for item in skerry.read_media(out / "clip.mp4")]
     filled = [number for number, image in enumerate(frames) if image[RED_BOX].mean() < 20]
     assert (len(frames), filled) == (160, list(range(98, 147)))  # 12 frames are under 0.5 s.
+
+
+def test_a_damaged_and_sampled_video_has_no_frame_that_is_not_hidden(folder, callers):
+    def draw(number, width, height):
+        return textured(number, width, height) | np.uint8([0, 0, 224])
+
+    path = write_clip(folder / "clip.mp4", range(160), size=(64, 64), draw=draw, sound=None)
+    content = bytearray(path.read_bytes())
+    start, size = packet_spans(content)[64]
+    content[start : start + size] = bytes(size)
+    path.write_bytes(content)
+    options = {"only": "red", "style": "fill"}
+
+    archive = exported(callers, inputs="clip.mp4", options=options, video={"every": 2})
+
+    archive.extractall(out := folder.parent / "out")
+    frames = [item.image for item in skerry.read_media(out / "clip.mp4")]
+    assert 70 < len(frames) < 80
+    assert all(image[RED_BOX].mean() < 20 for image in frames)
+    assert "damaged" in (out / "errors.csv").read_text()
+
+
+def test_uploaded_files_come_back_in_their_folders(client, tmp_path):  # noqa: F811
+    (tmp_path / "own").mkdir()
+    write_colors(tmp_path / "own/day")
+    model = color_detector(tmp_path / "shared/best.onnx")
+    job = client.submit("blur", tmp_path / "own", model=model, options={"only": "red"})
+    callers = Callers()
+    callers.work_off(job.id)
+    callers.database.close()
+
+    job.export(out := tmp_path / "out", format="media")
+
+    assert names_in(out) == ["day/black.png", "day/red.png", "day/yellow.png"]
 
 
 def test_a_model_without_faces_is_refused_and_not_taken_to_have_found_none(folder):

@@ -62,6 +62,12 @@ def test_moving_things_stay_covered_whichever_frames_miss_them(seed):
         assert all(is_covered(box, covers, spare=10) for box in boxes)  # The default margin.
 
 
+def test_a_box_that_jitters_is_not_taken_to_move():
+    done = bridged([[(100, 100, 40, 40)], [(100, 100, 60, 60)], *[[]] * 5])
+
+    assert done[-1] == [(100, 100, 60, 60)]
+
+
 def test_a_frame_that_was_not_observed_stays_null_and_pages_lend_each_other_nothing():
     box = (10, 10, 20, 20)
 

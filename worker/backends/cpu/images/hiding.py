@@ -17,6 +17,7 @@ from skerry.worker.graph.ops.images import hiding as ops
 CELLS = {"blur": 3, "pixelate": 4}
 _SAME = 0.2  # The least overlap of two boxes of one thing, in frames that follow each other.
 _REACH = 4  # A thing may move by so many times its size while it is missed.
+_TRUST = 5  # A motion goes on for at most so many times as long as it was seen. Boxes jitter.
 _HAIR = 1e-6  # Seconds, against the rounding of floats.
 
 
@@ -58,10 +59,12 @@ class _Missed:
 
     nearest: Mat
     time: float
-    speed: Mat  # Of its centre towards that frame, in pixels a second.
+    way: Mat  # By how much it moved towards that frame,
+    watched: float = 0  # in so many seconds.
 
     def reach(self) -> Mat:
-        return _around(self.nearest, self.nearest + np.tile(self.speed * self.time, 2))
+        onward = self.way * min(self.time / self.watched, _TRUST) if self.watched else self.way
+        return _around(self.nearest, self.nearest + np.tile(onward, 2))
 
 
 @kernel(ops.bridge_boxes)
@@ -136,10 +139,11 @@ def _missed(frame: _Frame, others: Iterable[_Frame], seconds: float) -> list[_Mi
             latest[old], new[box] = other.corners[box], False
             if old >= len(frame.corners):
                 thing = missed[old - len(frame.corners)]
-                # Over a short time, the jitter of boxes would pass for speed.
-                if time - thing.time <= seconds / 4 or not thing.speed.any():
-                    way = _center(thing.nearest) - _center(other.corners[box])
-                    thing.speed = way / (time - thing.time)
+                if time - thing.time <= seconds / 4 or not thing.watched:
+                    # As far as both its edges went: a box that only grows has not moved.
+                    edges = (thing.nearest - other.corners[box]).reshape(2, 2)
+                    thing.way = np.clip(0, edges.min(axis=0), edges.max(axis=0))
+                    thing.watched = time - thing.time
         if new.any():
             missed += [_Missed(box, time, np.zeros(2)) for box in other.corners[new]]
             latest = np.vstack([latest, other.corners[new]])
@@ -162,8 +166,10 @@ def _center(corners: Mat) -> Mat:
 
 
 def _apart(one: _Missed, other: _Missed) -> float:
-    """In sizes of the smaller."""
-    size = min((each.nearest[2:] - each.nearest[:2]).max() for each in (one, other))
+    """In sizes of the smaller. Things of very different sizes are not the same."""
+    size, larger = sorted((each.nearest[2:] - each.nearest[:2]).max() for each in (one, other))
+    if larger > 2 * size:
+        return np.inf
     return float(np.hypot(*(_center(one.nearest) - _center(other.nearest))) / size)
 
 
