@@ -125,7 +125,7 @@ def measure(benchmark: Benchmark) -> bool:
     resnet, detr = ((own[name], own[f"{name} rewritten"]) for name in ("ResNet", "DETR"))
     loader, loader_on_four = (own.get(name, math.nan) for name in ("loader", "loader on 4"))
     loop = own["DETR loop"]
-    # The work, Skerry's rate, the network's two, the script's, what the target is of, and the target.
+    # The work; the rates of Skerry, the network and the script; the target's base, and the target.
     rows = [
         (
             f"ResNet-50, JPEGs, {len(benchmark.cores)} cores",
