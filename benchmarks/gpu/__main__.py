@@ -58,7 +58,8 @@ class Benchmark:
         self.threshold = self.apart(
             "save_detr", self.scratch / "detr", self.scratch / "720p.mp4", self.tiny
         )
-        print(f"DETR's first command, which converts it: {self.detect('--end', 0.1).whole:.0f} s")
+        data.write_video(self.scratch / "short.mp4", size, data.GROUP)
+        print(f"DETR's first command, which converts it: {self.detect('short.mp4').whole:.0f} s")
 
     def _long_video(self) -> None:
         size = (320, 180) if self.tiny else (1920, 1080)
@@ -76,9 +77,9 @@ class Benchmark:
         model = self.scratch / "resnet"
         return self._run(cores, "classify", self.scratch / source, "--model", model, *more)
 
-    def detect(self, *more: object) -> Run:
+    def detect(self, source: str, *more: object) -> Run:
         how = "--model", self.scratch / "detr", "--set", f"threshold={self.threshold}"
-        return self._run(None, "detect", self.scratch / "720p.mp4", *how, *more)
+        return self._run(None, "detect", self.scratch / source, *how, *more)
 
     def track(self, *more: object) -> Run:
         from benchmarks.gpu import replay
@@ -114,7 +115,7 @@ def measure(benchmark: Benchmark) -> bool:
     for name, work in {
         "photos": partial(benchmark.classify, "photos"),
         "photos on 4": partial(benchmark.classify, "photos", cores=4),
-        "detect": benchmark.detect,
+        "detect": partial(benchmark.detect, "720p.mp4"),
         "track": benchmark.track,
         "video": partial(benchmark.classify, "1080p.mp4", cores=4),
     }.items():
