@@ -93,6 +93,9 @@ bench-load: setup test-system ## Have 50 clients submit and poll for a minute; A
 bench-photo: setup test-system ## Time one photo in one request, idle and beside a batch
 	$(BIN)/python -m benchmarks.photo $(ARGS)
 
+bench-gpu: ## Time photos and videos on an NVIDIA GPU, in an environment that has PyTorch for it
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
 bench-detect: setup ## Race detect against transformers' pipeline, on the photos under SKERRY_TEST_TRUTH
 	$(BIN)/python -m benchmarks.detect $(ARGS)
 

@@ -18,9 +18,12 @@ RUN case "${EXTRAS}" in *convert*) export PIP_EXTRA_INDEX_URL=https://download.p
     && python -m venv /opt/skerry && /opt/skerry/bin/pip install ".[${EXTRAS}]"
 
 FROM build AS build-gpu
-# Both distributions own the folder onnxruntime/, so one must go first.
-RUN /opt/skerry/bin/pip uninstall --yes onnxruntime \
-    && /opt/skerry/bin/pip install "onnxruntime-gpu[cuda,cudnn]"
+# PyTorch's CUDA build replaces its CPU build, and brings the libraries that ONNX Runtime needs too.
+# Both distributions of that own the folder onnxruntime/, so one must go first.
+RUN /opt/skerry/bin/pip uninstall --yes torch \
+    && /opt/skerry/bin/pip install ".[torch]" \
+    && /opt/skerry/bin/pip uninstall --yes onnxruntime \
+    && /opt/skerry/bin/pip install onnxruntime-gpu
 
 FROM ${PYTHON_IMAGE} AS runtime
 RUN apt-get update \
@@ -44,7 +47,7 @@ RUN mkdir -p /etc/OpenCL/vendors \
     && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd \
     && find /opt/skerry -type d -path '*/nvidia/*/lib' > /etc/ld.so.conf.d/skerry-cuda.conf \
     && ldconfig
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 USER 10001:10001
 
 FROM runtime AS cpu

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from skerry.worker.backends.torch.cuda import driver, nvdec
+from skerry.worker.backends.torch.cuda import driver
+from skerry.worker.backends.torch.decoders import nvdec
 from skerry.worker.graph.backend import DecodedFrame, VideoDecoder
 
 # The threads of a block are coroutines, which take turns from one barrier to the next.

@@ -30,7 +30,6 @@ class Context:
         libraries: The operator's libraries of custom layers, by backend.
         lower: Which ops may be compiled into a runtime: "none", "exact" or "all".
         options: The operator's options, by backend or provider. They outrank a network's own.
-        fast_decoding: Whether a device may be given images that are still encoded.
     """
 
     device: Device
@@ -39,7 +38,6 @@ class Context:
     libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     lower: str = "exact"
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    fast_decoding: bool = False
 
 
 class MissingBackendError(UnavailableError):

@@ -55,8 +55,8 @@ def _cuda_devices() -> list[str]:
         has_torch or "CUDAExecutionProvider" in _runtime("onnxruntime").get_available_providers()
     ):
         raise UnavailableError(
-            f"{names[0]} is there, but nothing can use it. Install 'skerry[torch]' for .pt2 "
-            "models, or onnxruntime-gpu in place of onnxruntime for ONNX"
+            f"{names[0]} is there, but nothing can use it. Install 'skerry[torch]' and, for "
+            "ONNX files, onnxruntime-gpu in place of onnxruntime"
         )
     return names
 

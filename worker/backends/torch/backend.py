@@ -9,8 +9,8 @@ from skerry.schema.job import Network
 from skerry.worker.backends import Context
 from skerry.worker.backends.inference.runtime import Engine, Runtime
 from skerry.worker.backends.torch import TORCH, kernels
-from skerry.worker.backends.torch.cuda import nvdec
-from skerry.worker.backends.torch.cuda.nvjpeg import JpegDecoder
+from skerry.worker.backends.torch.decoders import nvdec
+from skerry.worker.backends.torch.decoders.nvjpeg import JpegDecoder
 from skerry.worker.backends.torch.device import Accelerator, lacks_memory, torch
 from skerry.worker.backends.torch.models.exported import read_exported
 from skerry.worker.backends.torch.program import IslandProgram
@@ -30,11 +30,7 @@ class TorchRuntime(Runtime):
         self.accelerator = Accelerator(context.device, context.threads)
         self._jpegs = JpegDecoder(self.accelerator)
         if self.accelerator.is_gpu:  # While the models are being read.
-            threading.Thread(target=self._start, name="nvjpeg", daemon=True).start()
-
-    def _start(self) -> None:
-        with suppress(OSError, RuntimeError):  # A batch will meet the same fault.
-            self._jpegs.start()
+            threading.Thread(target=self._jpegs.start, name="nvjpeg", daemon=True).start()
 
     def read(self, file: ModelFile, network: Network) -> Engine:
         try:
@@ -59,9 +55,11 @@ class TorchRuntime(Runtime):
 
     @cached_property
     def _videos(self) -> VideoDecoder | None:
-        with self.accelerator.videos.working():
-            can_run = self.accelerator.launcher() and nvdec.library()
-        return nvdec.Nvdec(self.accelerator) if can_run else None
+        # A fault of the device is for a batch to meet. Here it would be blamed on a file.
+        with suppress(OSError, RuntimeError), self.accelerator.videos.working():
+            if self.accelerator.launcher() and nvdec.library():
+                return nvdec.Nvdec(self.accelerator)
+        return None
 
     def refusal(self, node: Node, graph: IR) -> str | None:
         if node.network is not None:

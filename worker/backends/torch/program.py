@@ -8,7 +8,7 @@ from typing import Any
 
 from skerry.errors import GraphError, MediaError, ModelError, OpError, cause
 from skerry.worker.backends.torch import TORCH
-from skerry.worker.backends.torch.cuda.nvjpeg import JpegDecoder
+from skerry.worker.backends.torch.decoders.nvjpeg import JpegDecoder
 from skerry.worker.backends.torch.device import Accelerator, lacks_memory
 from skerry.worker.backends.torch.models.engine import TorchEngine
 from skerry.worker.backends.torch.sampling import MixedSizesError

@@ -98,7 +98,7 @@ class OffloadingDecoder(Decoder):
         convert = av.BitStreamFilterContext(f"{name}_mp4toannexb,dump_extra", stream)
         step, last = 1 / (stream.average_rate or 1000) / (stream.time_base or 1), None
         for number, packet in packets:
-            has_gap = None not in (last, packet.dts) and packet.dts - last > _GAP * step
+            has_gap = last is not None and (packet.dts or last) - last > _GAP * step
             self.length += packet.size
             last, data = packet.dts, b"".join(map(bytes, convert.filter(_copy(packet))))
             if packet.has_sidedata("new_extradata") or not data:
@@ -108,9 +108,9 @@ class OffloadingDecoder(Decoder):
             yield number, data
 
 
-def _copy(packet: Packet) -> Packet:
+def _copy(packet: Packet) -> Any:
     """A filter empties what it is given, and a decoder drops what an edit list hides."""
-    copy: Packet = av.Packet(packet.size)
+    copy: Any = av.Packet(packet.size)
     copy.update(packet)
     copy.is_keyframe = packet.is_keyframe
     return copy

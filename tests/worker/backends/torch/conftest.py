@@ -25,12 +25,9 @@ def card(device, request, monkeypatch):
     if device == "cpu":
         from tests.support import stand_in_card
 
-        launch, cuda = (
-            request.getfixturevalue("kernels_on_cpu"),
-            "skerry.worker.backends.torch.cuda",
-        )
-        monkeypatch.setattr(f"{cuda}.driver.launcher", lambda _: launch)
-        monkeypatch.setattr(f"{cuda}.nvjpeg.Library", stand_in_card.Jpegs)
-        monkeypatch.setattr(f"{cuda}.nvdec.library", lambda: True)
-        monkeypatch.setattr(f"{cuda}.nvdec.Nvdec", stand_in_card.Videos)
+        launch, own = request.getfixturevalue("kernels_on_cpu"), "skerry.worker.backends.torch"
+        monkeypatch.setattr(f"{own}.cuda.driver.launcher", lambda _: launch)
+        monkeypatch.setattr(f"{own}.decoders.nvjpeg.Library", stand_in_card.Jpegs)
+        monkeypatch.setattr(f"{own}.decoders.nvdec.library", lambda: True)
+        monkeypatch.setattr(f"{own}.decoders.nvdec.Nvdec", stand_in_card.Videos)
     return device

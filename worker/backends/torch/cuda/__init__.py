@@ -1,1 +1,1 @@
-"""What runs on an NVIDIA card outside PyTorch: our own kernels, and the card's decoders."""
+"""Our own CUDA kernels, and the calls to the driver that they need."""

@@ -12,8 +12,9 @@ from functools import cache, partial
 from typing import Any
 
 from skerry.errors import cause
-from skerry.worker.backends.torch.cuda import driver, nvcuvid
+from skerry.worker.backends.torch.cuda import driver
 from skerry.worker.backends.torch.cuda.driver import call
+from skerry.worker.backends.torch.decoders import nvcuvid
 from skerry.worker.backends.torch.device import Accelerator, torch
 from skerry.worker.backends.torch.transfer import held_image
 from skerry.worker.backends.torch.values import Held

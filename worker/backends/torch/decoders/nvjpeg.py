@@ -6,9 +6,9 @@ halves the rate.
 
 import ctypes
 import logging
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from itertools import accumulate, compress
 from typing import Any
@@ -68,21 +68,20 @@ class Library:
 class JpegDecoder:
     def __init__(self, device: Accelerator) -> None:
         self._device, self._side = device, device.jpegs
+        self._library: Library | None = None
+        self._starting, self._has_started = threading.Lock(), False
 
     def start(self) -> bool:
         """Whether it can decode. The first call takes up to a second."""
-        if "_library" not in vars(self):
-            with self._side.working():
-                return self._library is not None
+        with self._starting:
+            if not self._has_started:
+                self._has_started = True
+                try:
+                    with self._side.working():
+                        self._library = Library() if self._device.launcher() else None
+                except (OSError, RuntimeError) as error:
+                    log.warning("JPEGs are decoded on the CPU: %s", cause(error))
         return self._library is not None
-
-    @cached_property
-    def _library(self) -> Library | None:
-        try:
-            return Library() if self._device.launcher() else None
-        except OSError as error:
-            log.warning("JPEGs are decoded on the CPU: %s", cause(error))
-            return None
 
     def decode(self, jpegs: Sequence[Encoded]) -> None:
         """Give each its pixels. Any in which there is doubt is left for the CPU to judge."""

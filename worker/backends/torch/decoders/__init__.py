@@ -1,0 +1,1 @@
+"""The card's own decoders of JPEGs and of video."""
