@@ -1,20 +1,48 @@
 """Runs stateful kernels. Their instances belong to a source, and not to a plan or a process."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from skerry.errors import GraphError
 from skerry.worker.graph.backend import CPU
 from skerry.worker.graph.execution.interpreter import Step
 from skerry.worker.graph.ir.elements import sketch
+from skerry.worker.graph.ir.frames import Frame
 from skerry.worker.graph.ir.graph import IR, Island, Node, blaming
-from skerry.worker.graph.kernels import Kernel, Stamp, find_kernel
+from skerry.worker.graph.kernels import Kernel, Shapes, Stamp, find_kernel
 
 # The hidden inputs through which a member reaches its source's state.
 STATE, STAMP = "(state)", "(stamp)"
 State = dict[str, Callable[..., Any]]  # One source's kernels, by the names of their nodes.
+_MOST_SHAPES = 512
+
+
+class _RememberingStep(Step):
+    """One process runs all of a source's frames, and a shape rule costs as much as most kernels."""
+
+    def __init__(self, node: Node, kernel: Kernel, graph: IR) -> None:
+        super().__init__(node, kernel, graph)
+        self._known: dict[Hashable, Shapes] = {}
+
+    def _shapes_of(self, arguments: Sequence[Any]) -> Shapes:
+        if (shapes := self._known.get(key := tuple(map(_outline, arguments)))) is None:
+            if len(self._known) == _MOST_SHAPES:
+                self._known.clear()
+            shapes = self._known[key] = super()._shapes_of(arguments)
+        return shapes
+
+
+def _outline(data: Any) -> Hashable:
+    """All that `Value.describe` learns from it."""
+    if isinstance(data, np.ndarray):
+        return data.shape, data.dtype
+    if isinstance(data, Frame):
+        return data.format, data.width, data.height
+    return len(data) if isinstance(data, list | tuple) else None if data is None else "one"
 
 
 class StatefulProgram:
@@ -27,7 +55,7 @@ class StatefulProgram:
         assert kernel is not None, "choose_kernels asked first"
         self._kernel = kernel
         # The step checks each result against the shape rule, and names the node in errors.
-        self.step = Step(replace(self.node, proven={}), Kernel(self._call, True), graph)
+        self.step = _RememberingStep(replace(self.node, proven={}), Kernel(self._call, True), graph)
         self._constants: dict[str | None, Any] = {None: None}
         self._constants |= {
             name: graph.constants[name].data
