@@ -2,7 +2,7 @@
 # Installs the system packages that the demo and the tests need, and only those that are missing.
 #
 # Arguments name further needs: `opencl`, `opencl_loader`, `postgres`, `pgbouncer`, `curl`,
-# `iproute` and `chromium` are for the tests alone.
+# `iproute`, `chromium` and `firefox` are for the tests alone.
 #
 # To add a need: a `has_NAME` check, a row in `packages_for`, and NAME in NEEDS.
 set -eu
@@ -35,6 +35,7 @@ has_pgbouncer() { has pgbouncer || [ -x /usr/sbin/pgbouncer ]; }
 has_curl() { has curl; }
 # Only Debian's is installed: Ubuntu's is a snap. Without a browser, the web page's tests skip.
 has_chromium() { has chromium || ! grep -qsx ID=debian /etc/os-release; }
+has_firefox() { has firefox-esr || has firefox || ! grep -qsx ID=debian /etc/os-release; }
 # Only root on Linux can make network namespaces, so nobody else needs it.
 has_iproute() { [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ] || has ip; }
 
@@ -59,6 +60,7 @@ packages_for() {
         pgbouncer:*) echo pgbouncer ;;
         curl:*) echo curl ;;
         chromium:*) echo chromium ;;
+        firefox:*) echo firefox-esr ;;
         iproute:dnf) echo iproute ;;
         iproute:*) echo iproute2 ;;
     esac

@@ -12,7 +12,7 @@ _LONGEST_CAUSE = 500
 # Its group is a size, a count or a time. Quoted names and codes, which tell causes apart, are not.
 _FIGURE = re.compile(
     r'"[^"]*"|(?:answered|[Ee]rrno|signal|status) -?\d+'
-    r"|(?<![\w.])(0x[0-9a-f]+|\d+(?:[.,:x]\d+)*)"
+    r"|(?<![\w.])(0x[0-9a-f]{6,}|\d+(?:[.,:x]\d+)*)"
 )
 
 
@@ -35,7 +35,7 @@ def cause_of(error: str, source: str) -> str:
 
 def _without_figures(cause: str) -> str:
     return _FIGURE.sub(
-        lambda found: re.sub(r"^0x\w+|[^x]+", "N", found[1]) if found[1] else found[0], cause
+        lambda found: re.sub(r"^0x\w{6,}|[^x]+", "N", found[1]) if found[1] else found[0], cause
     )
 
 

@@ -70,7 +70,7 @@ export function control(job, done) {
   if (service.read_only || service.local) return null;
   const button = (text, verb, confirm) =>
     action(text, route("jobs", job.id, verb), done, { confirm, "aria-label": `${text} ${job.name}` });
-  const question = `Cancel the job ${job.name} (${job.id})? Its finished items are kept.`;
+  const question = `Cancel the job “${job.name}” (${job.id})? Its finished items are kept.`;
   if (isActive(job))
     return button("Cancel", "cancel", () => ask(question, "Cancel the job", { refusal: "Keep it" }));
   return (

@@ -124,7 +124,7 @@ export function picture(context, row, size, signal, { compares, before, track } 
       if (signal.aborted) return;
       if (!(error instanceof Problem)) throw error;
       if (!frame.classList.contains("ready")) {
-        if (error.passing) setTimeout(load, RETRY_MS);
+        if (error.passing && error.status !== 500) setTimeout(load, RETRY_MS);
         else absent("No picture", capital(error.message));
       } else element.append(h("span.lack", { title: error.message }, "No mask"));
     }

@@ -11,7 +11,7 @@ down_revision = "0025"
 
 _FIGURE = re.compile(
     r'"[^"]*"|(?:answered|[Ee]rrno|signal|status) -?\d+'
-    r"|(?<![\w.])(0x[0-9a-f]+|\d+(?:[.,:x]\d+)*)"
+    r"|(?<![\w.])(0x[0-9a-f]{6,}|\d+(?:[.,:x]\d+)*)"
 )
 _CAUSES = "SELECT job_id, slot, term, name, total, example FROM result_counts WHERE kind = 'cause'"
 _COUNT = "job_id = :job_id AND kind = 'cause' AND term = :term AND slot = :slot"
@@ -42,7 +42,7 @@ def upgrade() -> None:
 
 def _without_figures(cause: str) -> str:
     return _FIGURE.sub(
-        lambda found: re.sub(r"^0x\w+|[^x]+", "N", found[1]) if found[1] else found[0], cause
+        lambda found: re.sub(r"^0x\w{6,}|[^x]+", "N", found[1]) if found[1] else found[0], cause
     )
 
 

@@ -14,9 +14,9 @@ from tests.support.stored_jobs import found
 
 @pytest.fixture
 def many(stored):
-    """Each of 120 items has a faint cat. Every second has a clear one too, and a dog."""
-    clear = [("cat", 0.876), ("dog", 0.95)]
-    rows = [found(f"/{n:03}", ("cat", 0.2), *clear * (n % 2), long=[n] * 200) for n in range(120)]
+    """Each of 120 items has a cat. In every second it is clear, and there is a dog too."""
+    seen = [[("cat", 0.2)], [("cat", 0.876), ("dog", 0.95)]]
+    rows = [found(f"/{n:03}", *seen[n % 2], long=[n] * 200) for n in range(120)]
     return stored(rows, "many")
 
 
@@ -26,7 +26,8 @@ def title(page):
 
 def test_totals_and_label_counts_follow_the_filter(page, visit, reader, many):
     visit(f"job={many}", reader)
-    button(page, "cat 180").click()
+    expect(page.locator(".labels button")).to_have_text(["cat 120", "dog 60"])
+    button(page, "cat 120").click()
     expect(page.get_by_text("48 of 120 items")).to_be_visible()
 
     page.get_by_title("0.50 to 0.55").click()
@@ -121,7 +122,7 @@ def test_video_is_exported_from_any_tab_or_the_reason_is_given(
 
     def export(job):
         visit(f"job={job}&tab=skipped", reader)
-        expect(page.get_by_text(job)).to_be_visible()
+        expect(page.locator("code", has_text=job)).to_be_visible()
         page.get_by_text("Export", exact=True).click()
         button(page, re.compile("^Video")).click()
 

@@ -37,7 +37,7 @@ def test_cancel_stays_under_the_pointer_and_asks_about_that_job(page, visit, cli
 
     page.mouse.down()
     page.mouse.up()
-    expect(page.get_by_role("alertdialog")).to_contain_text(f"aimed at ({aimed})")
+    expect(page.get_by_role("alertdialog")).to_contain_text(f"“aimed at” ({aimed})")
     check_view(page, "question")
     page.keyboard.press("Escape")
     assert client.job(aimed).state == "queued"
@@ -146,10 +146,11 @@ def test_failures_are_all_there_by_cause_and_export_as_shown(page, visit, reader
 def test_a_schedules_history_says_that_a_job_is_deleted(
     page, visit, reader, client, tmp_path, request
 ):
+    page.expects_refusals = True  # The days have no answer left to chart.
     write_images(photos := tmp_path / "photos", 1)
     client.schedules.add("pruned", mean_graph(), photos, cron="0 2 29 2 *", settle_seconds=0)
     request.addfinalizer(lambda: client.schedules.remove("pruned"))
-    client.schedules.run("pruned")
+    client.schedules.run_now("pruned")
     visit("schedule=pruned", reader)
     cell = page.locator("td[data-heading=Job]")
 

@@ -34,7 +34,8 @@ def test_causes_keep_their_stored_spelling(error, source, cause):
     ("error", "cause"),
     [
         ("it is 1920x1080, or 2,073,600 pixels", "it is NxN, or N pixels"),
-        ("it ends at frame 70 (2.80 s), at 0x7fa0", "it ends at frame N (N s), at N"),
+        ("it is 0x480", "it is NxN"),
+        ("it ends at frame 70 (2.80 s), at 0x7fa0c8", "it ends at frame N (N s), at N"),
         ('node "blur 2": conv_1 needs uint8, not H.264', None),
         ("the server answered 404 Not Found", None),
     ],
