@@ -16,7 +16,7 @@ export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell $(PYTHON) -c \
 	"import os; print(min(4, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
 
 .DEFAULT_GOAL := help
-.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-track bench-load bench-photo bench-results bench-search bench-space bench-nights bench-scale
+.PHONY: help system test-system setup examples demo test test-fast test-big test-installs lint docs fuzz fuzz-api chaos bench bench-fleet bench-functions bench-heavy bench-detect bench-track bench-load bench-photo bench-page bench-results bench-search bench-space bench-nights bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,7 @@ test-fast: $(INSTALLED) ## Run a sample of the tests that need no server; ARGS=P
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast $(or $(ARGS),--sample)
 
 test-big: setup test-system ## Run the checks on real models, and the long simulations; ARGS goes to pytest
+	@PYTHON="$(PYTHON)" sh deploy/install-system-packages.sh firefox
 	$(PIP) --no-deps timm sentencepiece trackeval
 	$(BIN)/python -m pytest --big $(ARGS)
 
@@ -80,6 +81,9 @@ bench-results: setup test-system ## Query and export a million rows; ARGS=--post
 
 bench-search: setup test-system ## Store and search a million embeddings, and find duplicates; ARGS may give --only, --scale and --postgres
 	$(BIN)/python -m benchmarks.search $(ARGS)
+
+bench-page: setup test-system ## Open every view of the web page on a job of a million rows; ARGS=--postgres uses it
+	$(BIN)/python -m benchmarks.page $(ARGS)
 
 bench-functions: setup ## Measure what a trivial skerry.function costs beside a built-in op
 	$(BIN)/python -m benchmarks.functions $(ARGS)

@@ -78,7 +78,7 @@ def test_history_and_what_was_seen_outlive_the_job(database, tmp_path):
     os.utime(changing, (2e8, 2e8))
     second, _ = night(database, 3)
 
-    assert history(database)[0] == first
+    assert history(database)[0] == first.model_copy(update={"job_deleted": True})
     assert (first.state, first.counts.ok) == ("succeeded", 2)
     assert (second.counts.new, second.counts.changed, second.counts.unchanged) == (0, 1, 1)
     assert last_success(database) == second.finished_at
