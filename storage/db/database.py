@@ -38,7 +38,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from skerry._internal.files import private_database
-from skerry.access.projects import current_actor
+from skerry.access.projects import across_projects, current_actor
 from skerry.errors import DiskFullError, UnavailableError, UsageError, cause
 from skerry.schema.settings import Settings
 from skerry.storage.db import disk, scoping
@@ -114,7 +114,9 @@ class Database:
             raise RuntimeError("use the database inside `acting`, or else `across_projects`")
         return self._engine.connect()
 
+    @across_projects()
     def _prepare(self) -> None:
+        """A migration is for every row, whichever project's command comes first."""
         with self.read() as connection:
             current = is_current(connection, self.name)  # It refuses before anything is written.
             if connection.dialect.name == "sqlite":

@@ -108,6 +108,18 @@ def test_gc_finds_nothing_to_remove_of_what_stored_jobs_need(upgraded, monkeypat
     assert (removed["jobs"], removed["artifacts"], removed["uploads"]) == (0, 0, 0)
 
 
+@pytest.mark.parametrize("release", EACH_RELEASE, ids=lambda release: release.name)
+def test_a_command_may_be_the_first_to_open_what_a_release_stored(
+    release, database_url, tmp_path, monkeypatch
+):
+    recorded = restore(release, tmp_path / "release", database_url)["answers"]
+    monkeypatch.setenv("SKERRY_DATABASE_URL", database_url)
+
+    listed = skerry("jobs", "--json").stdout
+
+    assert {job["id"] for job in json.loads(listed)} == {job["id"] for job in recorded["/v1/jobs"]}
+
+
 def _meaning(value):
     """A row without what differs from run to run. An artifact's name is its content's digest."""
     if isinstance(value, dict):
