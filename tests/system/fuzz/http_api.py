@@ -75,7 +75,11 @@ def fuzz_operation(operation, known, examples, seed):
     for place in places:
         given = {} if body is None else {"body": body, "media_type": media_type}
         send(
-            operation.Case(path_parameters=dict(place), query=known.query(operation.path), **given)
+            operation.Case(
+                path_parameters=dict(place),
+                query=known.query(operation.path, operation.method),
+                **given,
+            )
         )
 
     cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode)

@@ -18,6 +18,7 @@ from tests.support.photos import mean_graph
 from tests.support.queue import add_sources, claim, commit, job_with_artifact, names, new_job
 from tests.support.scored import LEFT, stored_job
 from tests.support.shown import job_with
+from tests.support.vectors import embedded, job_of
 
 JSON, BYTES = "application/json", "application/octet-stream"
 JOB = {"graph": "graph.json", "inputs": ["photos"]}
@@ -28,6 +29,7 @@ SCORING = {
     "/v1/jobs/{job_id}/comparison": ["truth", "other"],
     "/v1/jobs/{job_id}/diff": ["other"],
 }
+SEARCHES = ("/v1/jobs/{job_id}/search", "/v1/schedules/{name}/search")
 
 
 class Known:
@@ -47,13 +49,16 @@ class Known:
             "/v1/models": (BYTES, (self._api.media / "model.onnx").read_bytes()),
             "/v1/media": (BYTES, photo),
             "/v1/media/{name}": (BYTES, photo),
+            **dict.fromkeys(SEARCHES, (BYTES, photo)),
             "/v1/datasets": (JSON, {"name": name, "inputs": ["photos"]}),
             "/v1/schedules": (JSON, {"name": name, "job": DATED, "cron": "0 2 * * *"}),
             "/v1/schedules/{name}/backfill": (JSON, {"first": "2024-02-29"}),
         }.get(path, (JSON, {}))
 
-    def query(self, path):
+    def query(self, path, method="get"):
         """The parameters that a route cannot do without."""
+        if path in SEARCHES:
+            return {"text": "a dog"} if method.lower() == "get" else {}
         if path in SCORING:
             given = {"truth": "folders", "other": self._scored}
             return {name: given[name] for name in SCORING[path]}
@@ -74,6 +79,12 @@ class Known:
             return [{"name": self._revised_schedule()}]
         if path == "/v1/schedules/{name}/export":
             return [{"name": self._schedule_with_an_answer()}]
+        if path == "/v1/schedules/{name}/search":
+            return [{"name": self._schedule_with_an_answer({"none": "embedding"})}]
+        if path in (*SEARCHES, "/v1/jobs/{job_id}/duplicates"):  # With no vector, no model loads.
+            vectors = [embedded(name, [1, 0]) for name in names(2)]
+            given = [vectors] * path.endswith("duplicates") + [[NewResult("/a.jpg", 0)]]
+            return [{"job_id": job_of(self._api.database, rows)} for rows in given]
         if path in SCORING:
             return [{"job_id": self._scored}]
         if self.query(path):
@@ -127,10 +138,12 @@ class Known:
         self._api.http.patch(f"/v1/schedules/{name}", json={"cron": "@daily"}).raise_for_status()
         return name
 
-    def _schedule_with_an_answer(self):
+    def _schedule_with_an_answer(self, roles=None):
         database, ((name, run),) = self._api.database, self._schedules()
         Firing(database, self._api.resources.policy).tick(now())
         job = self._api.http.get(f"/v1/schedules/{name}/runs/{run}").json()["job"]
+        with database.write() as connection:
+            jobs.change(connection, job, roles=roles)
         add_sources(database, job, names(1), last=True)
         commit(database, leases.claim(database, "worker", 60, job_id=job), color=[1.0, 2.0, 3.0])
         return name
