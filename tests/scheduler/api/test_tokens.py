@@ -58,6 +58,7 @@ def test_every_route_refuses_a_missing_or_wrong_token():
 def test_a_read_only_token_reads_and_changes_nothing():
     client, secret = api(), token("create", "dashboard", "--read-only")
     changes = [route for route in operations(client) if route[0] != "GET"]
+    changes = [route for route in changes if not route[1].endswith("/search")]  # By an image.
 
     assert status(client, secret) == 200
     assert {status(client, secret, *route) for route in changes} == {403}

@@ -106,6 +106,7 @@ def test_the_viewer_takes_only_its_own_token_and_changes_nothing(database):
             http.request(method, re.sub(r"\{.*?\}", job, path)).status_code
             for path, methods in paths.items()
             for method in methods.keys() - {"get", "head"}
+            if not path.endswith("/search")  # It posts an image, and only reads.
         }
         other = http.get("/v1/jobs", headers={"Authorization": f"Bearer {lasting}"})
         about = http.get("/v1/service").json()
