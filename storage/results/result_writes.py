@@ -195,7 +195,7 @@ class Commit:
 
     def _insert_rows(self, rows: list[tuple[str, int, int, _Row]], commit_id: int | None) -> None:
         stored = [(row_id, set_id, commit_id, *row.values) for _, set_id, row_id, row in rows]
-        names = ("id", "set_id", "commit_id", *_VALUES)
+        names: Sequence[str] = ("id", "set_id", "commit_id", *_VALUES)
         if vectors := {row_id: row.vector for _, _, row_id, row in rows if row.vector is not None}:
             blocks = vector_blocks.store(self._connection, vectors)
             names, stored = (*names, "vector_block"), [_in_block(row, blocks) for row in stored]

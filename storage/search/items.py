@@ -63,7 +63,8 @@ def _detected(database: Database, index: Index, only: ResultFilter) -> Any:
 
 def _having(database: Database, index: Index, only: ResultFilter) -> Any:
     key, wanted, after = index.version.key, only.wanted_columns, -1
-    whole, mask = [], np.zeros(len(index), bool)
+    whole: list[int] = []
+    mask = np.zeros(len(index), bool)
     while True:
         with database.read() as connection:
             by_index(connection)

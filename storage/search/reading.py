@@ -45,7 +45,7 @@ class Reader:
     def place_of(self, row_id: int) -> int | None:
         with self.database.read() as connection:
             row = run(connection, _ROWS, job=self.key, ids=[row_id]).first()
-        return row and row[1] and result_search.place(*row[1:4])
+        return result_search.place(*row[1:4]) if row and row[1] else None
 
     def pages(self, after: int) -> Iterator[Page]:
         count = ROWS_AT_ONCE
