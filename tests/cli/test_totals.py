@@ -40,6 +40,7 @@ def test_a_job_and_a_schedule_are_counted_by_camera_period_and_day(nights):
     }
     columns = {source: {"camera": source.split("/")[1]} for source in videos}
     job = stored_job(nights.database, videos, columns=columns)
+    latest = json.loads(totals("--json").stdout)
     nights.add()
     nights.photo(1), nights.photo(1, "south/a"), nights.photo(2, "south/a", 1)
     nights.photo(2, "south/broken", None)
@@ -54,6 +55,7 @@ def test_a_job_and_a_schedule_are_counted_by_camera_period_and_day(nights):
         "north 0:00:00-0:15:00 gate forward person 2",
         "south 0:15:00-0:30:00 [red]door leave person 1 2.5 s 2.5 s",
     ]
+    assert [each["count"] for each in latest] == [1, 2]
     assert (south["name"], south["count"], south["dwell_total"]) == ("[red]door", 1, 2.5)
     assert skerry.load_job(job.id).totals(where={"camera": "south"}) == [south]
     assert [tuple(each.values()) for each in json.loads(days.stdout)] == [

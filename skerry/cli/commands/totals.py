@@ -8,7 +8,7 @@ from skerry._internal.terminal import say
 from skerry.cli import options, readers
 from skerry.cli.commands import schedule_results
 from skerry.cli.terminal import print_json
-from skerry.errors import UsageError
+from skerry.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from datetime import date
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def totals(
     job_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="The job's id, as `skerry jobs` lists it.")
+        str | None, typer.Argument(metavar="[ID]", help="The job's id. By default, the latest job.")
     ] = None,
     per: Annotated[
         str | None,
@@ -59,14 +59,14 @@ def totals(
     from skerry.cli.tables import total_tables
     from skerry.schema.totals import TotalsQuery
 
-    if (job_id is None) == (schedule is None):
+    if job_id is not None and schedule is not None:
         raise UsageError("give either a job's id or --schedule")
     if source if schedule else (first or last):
         raise UsageError("--from and --to go with --schedule, and --source with an id")
     splits = TotalsQuery.parse(per=per, by=by, of=of).model_dump(exclude_defaults=True)
     reader = readers.open_reader()
     days = {} if schedule is None else schedule_results.answers(reader, schedule, first, last)
-    *others, job = days.values() if job_id is None else [reader.job(job_id)]
+    *others, job = days.values() or [_job(reader, job_id)]
     only = result_filters.checked(
         reader,
         job,
@@ -90,6 +90,15 @@ def totals(
     for each in (*others, job):
         if gap := _gap(each):
             say(f"{gap}, so the counts may be too low. See: skerry status {each.id}", "yellow")
+
+
+def _job(reader: readers.Reader, job_id: str | None) -> "Job":
+    if job_id is not None:
+        return reader.job(job_id)
+    if not (latest := reader.jobs(1)):
+        raise NotFoundError("there is no job yet. Start one, such as: skerry run track VIDEO")
+    say(f"The latest job is {latest[0].id} ({latest[0].name}).", "dim")
+    return latest[0]
 
 
 def _of_days(
