@@ -57,7 +57,7 @@ def annotate(
         with suppress(ValueError):  # A plugin's run lengths may be none.
             _shade(image, detection, max(1, line // 2))
     if scene:
-        _set_scene(image, scene, zoom, line)
+        _set_scene(image, scene, zoom, line, text_size)
     for detection in detections:
         color, box = _color(detection), None
         if detection["box"] is not None:
@@ -76,17 +76,18 @@ def annotate(
             _mark(draw, detection, zoom, box, thick)
         tags.append((_caption(detection), color, box))
     below = Counter(box for text, _, box in tags if text)
+    usual = max(_LEAST_TEXT, text_size * 2 // 3) if scene else text_size  # Tracks come in crowds.
     for text, color, box in tags:  # After all boxes, so that no line crosses a word.
         if text:
             below[box] -= 1
-            size = _fitted(text_size, box, 1 / 2, _LEAST_TEXT) if box else text_size
+            size = _fitted(usual, box, 1 / 2, _LEAST_TEXT) if box else text_size
             _tag(draw, text, color, box, below[box], size, image.size)
     if scene:
-        _show_counts(draw, scene, zoom, text_size, image.size)
+        _show_counts(draw, scene, text_size, image.size)
 
 
-def _set_scene(image: Image.Image, scene: Scene, zoom: Any, line: int) -> None:
-    """Zones, lines with an arrow that points forward, and trails."""
+def _set_scene(image: Image.Image, scene: Scene, zoom: Any, line: int, text_size: int) -> None:
+    """Zones and lines with their names, on each line an arrow that points forward, and trails."""
     draw = ImageDraw.Draw(image, "RGBA")
     for place in scene.places:
         color, points = _place_color(scene, place.name), _points(place.points, zoom)
@@ -104,18 +105,16 @@ def _set_scene(image: Image.Image, scene: Scene, zoom: Any, line: int) -> None:
             draw.polygon(
                 [tuple(at) for at in (middle - along, tip, middle + along)], color, "black"
             )
+        left, top = np.clip(points[0], 0, image.size).tolist()
+        _tag(draw, _cut(place.name), color, (left, top, left, top), 0, text_size, image.size)
     for track, trail in scene.trails.items():
         draw.line(_points(trail, zoom), color_of(track), line, "curve")
 
 
 def _show_counts(
-    draw: ImageDraw.ImageDraw, scene: Scene, zoom: Any, text_size: int, size: tuple[int, int]
+    draw: ImageDraw.ImageDraw, scene: Scene, text_size: int, size: tuple[int, int]
 ) -> None:
-    """Each name at its line or zone, and all counts in the image's corner."""
-    for place in scene.places:
-        left, top = np.clip(_points(place.points, zoom)[0], 0, size).tolist()
-        color, corner = _place_color(scene, place.name), (left, top, left, top)
-        _tag(draw, _cut(place.name), color, corner, 0, text_size, size)
+    """In the image's top right corner."""
     for line, (name, counts) in enumerate(list(scene.counts.items())[:_MOST_COUNTS]):
         corner = size[0], 0, size[0], 0
         _tag(
@@ -207,7 +206,7 @@ def _cut(text: str) -> str:
 def _caption(detection: Detection) -> str:
     label = _cut(detection["label"] or "")
     if track := detection.get("track"):  # A score would flicker, and hide the neighbours' numbers.
-        return f"{label} #{track}".strip()
+        return f"#{track} {label}".strip()
     score = "" if detection["score"] is None else f"{detection['score']:.2f}"
     return f"{label} {score}".strip()
 
