@@ -139,3 +139,17 @@ def test_a_photo_is_a_source_of_one_frame_whose_outputs_have_their_roles(folder,
         == [(event["label"], event["track"]) for event in yellow["events"]]
         == [("red", 1), ("green", 2)]
     )
+
+
+def test_no_line_zone_or_threshold_runs_the_network_again(walker, folder, callers):
+    write_video(folder / "fox.mp4", 6, rate=5, size=(64, 64), draw=walking)
+
+    def detects(**options):
+        job = {"task": "track", "model": walker, "inputs": "fox.mp4", "options": options}
+        job_id = callers.guest.post("/v1/jobs", json=job).json()["id"]
+        assert [row["status"] for row in callers.finish(job_id)] == ["ok"] * 6
+        timings = callers.guest.get(f"/v1/jobs/{job_id}").json()["timings"]
+        return any(each["name"] == "detector" for each in timings)
+
+    assert detects()
+    assert not detects(lines={"gate": GATE}, zones={"door": DOOR}, threshold=0.6, alike="fox")
