@@ -71,7 +71,7 @@ class Case:
     found: list[Thing]
     size: Size | None = None
     shown: Callable[[Box], Box] | None = None
-    ignored: Iterable[Thing] = ()  # Neither finding nor missing one of these counts.
+    ignored: Iterable[Thing] = ()  # None need be found. A finding on a `crowd` does not count.
 
 
 @dataclass

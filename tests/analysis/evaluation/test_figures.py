@@ -198,6 +198,27 @@ def test_a_switch_of_id_costs_what_the_definitions_say(tmp_path):
     assert (found.id_switches, found.ap) == (1, pytest.approx(1))
 
 
+def test_after_a_gap_the_closest_box_outranks_the_old_track_as_in_trackeval(tmp_path):
+    write(tmp_path, {"gt.txt": WALK})
+    items = walker(range(4))
+    items[1].found[0].box = RIGHT
+    items[2].found.append(Thing("person", items[2].found[0].box, 0.9, track=2))
+    items[2].found[0].box = (72, 20, 20, 50)
+
+    found = scored(items, tmp_path / "gt.txt", TRACKS)
+
+    assert (found.id_switches, found.mota) == (2, 1 - (1 + 2 + 2) / 4)
+
+
+def test_two_poor_overlaps_do_not_take_a_hit_away(tmp_path):
+    write(tmp_path, {"gt.txt": "1,1,40,0,100,10\n1,2,100,0,100,10\n"})
+    hit, stray = (Thing("person", (x, 0, 100, 10), 0.9, track=x) for x in (65, 5))  # 0.6 and 0.48.
+
+    found = scored([item("/walk.mp4", hit, stray)], tmp_path / "gt.txt", TRACKS)
+
+    assert found.mota == 1 - (1 + 1) / 2
+
+
 def test_frames_that_were_not_sampled_are_no_misses_but_those_after_a_failure_are(tmp_path):
     truth = write(tmp_path, {"gt.txt": WALK}) / "gt.txt"
     broken = item("/walk.mp4", frame=-1, size=None, error="it is cut")
@@ -233,11 +254,20 @@ def test_sequences_are_found_by_name_and_pooled(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flag_and_class", "false_alarms"), [("0,1", 0), ("0,7", 0), ("1,12", 0), ("0,3", 1)]
+    ("flag_and_class", "beside", "false_alarms"),
+    [
+        ("0,1", {}, 1),
+        ("0,7", {}, 0),
+        ("1,12", {}, 0),
+        ("0,3", {}, 1),
+        ("0,1", {"labels.txt": "person"}, 0),
+    ],
 )
-def test_an_ignored_box_need_not_be_found_and_may_be(tmp_path, flag_and_class, false_alarms):
+def test_an_ignored_box_need_not_be_found_and_a_distractor_may_be(
+    tmp_path, flag_and_class, beside, false_alarms
+):
     lines = f"1,1,10,20,20,50,1,1,1\n1,2,120,10,60,80,{flag_and_class},1\n"
-    truth = write(tmp_path, {"gt.txt": lines}) / "gt.txt"
+    truth = write(tmp_path, {"gt.txt": lines, **beside}) / "gt.txt"
     items = walker([0])
     assert scored(items, truth, TRACKS).mota == 1
 

@@ -21,6 +21,7 @@ from skerry.errors import UsageError
 PLACES = ("gt/gt.txt", "gt.txt")
 _CLASSES = 13  # MOT16 and later number theirs from 1, the pedestrian.
 _DISTRACTORS = (2, 7, 8, 12)  # On a vehicle, static, a likeness, and a reflection.
+_OTHER_VEHICLE = 6  # Such as a pram, which MOT20 adds to them.
 _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 
 
@@ -89,18 +90,17 @@ def _sequence(files: Files, path: str, notes: list[str]) -> Sequence:
         sequence.classes = files.lines(names)
     numbers = {line.number for line in lines}
     is_challenge = not sequence.classes and 1 in numbers and numbers <= {*range(1, _CLASSES + 1)}
+    distractors = (*_DISTRACTORS, _OTHER_VEHICLE) if name.startswith("MOT20") else _DISTRACTORS
     others = 0
     for frame, thing, number in lines:
         counts, thing.score = thing.score != 0, None
         if sequence.classes:
             if not 1 <= (number or 0) <= len(sequence.classes):
                 raise UsageError(f"{path}: frame {frame + 1} has a class that {names} does not")
-            thing.label = sequence.classes[(number or 0) - 1]
+            thing.label, thing.crowd = sequence.classes[(number or 0) - 1], not counts
         if is_challenge and number != 1:
             others += counts
-            if number not in _DISTRACTORS:
-                continue
-            counts = False
+            counts, thing.crowd = False, number in distractors
         (sequence.frames if counts else sequence.ignored).setdefault(frame, []).append(thing)
     if others:
         notes.append(

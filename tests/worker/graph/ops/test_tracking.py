@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 import skerry
 from skerry import ops
-from skerry.worker.backends.cpu.tracking.assignment import best_pairs
+from skerry._internal.assignment import best_pairs
 from skerry.worker.backends.cpu.video.tracking import Track
 from tests.support.tracks import mot_sequence, tracked
 

@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
+from skerry._internal.assignment import best_pairs
 from skerry.worker.backends.cpu import rects
 from skerry.worker.backends.cpu.flags import Mat
-from skerry.worker.backends.cpu.tracking.assignment import best_pairs
 from skerry.worker.backends.cpu.tracking.motion import Box, Motion
 
 # A match must be likelier than a new object. These are logarithms of densities, in box sizes.
