@@ -27,7 +27,7 @@ class TorchRuntime(Runtime):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.accelerator = Accelerator(context.device, context.threads)
+        self.accelerator = Accelerator(context.device, context.threads, context.cache)
         self._jpegs = JpegDecoder(self.accelerator)
         if self.accelerator.is_gpu:  # While the models are being read.
             threading.Thread(target=self._jpegs.start, name="nvjpeg", daemon=True).start()
@@ -40,7 +40,7 @@ class TorchRuntime(Runtime):
                 return read_onnx(file, network, self.accelerator, self.context)
             if network.options:
                 raise ModelError("it has no options")
-            return read_exported(file, network, self.accelerator, self.context.cache)
+            return read_exported(file, network, self.accelerator)
         except (ModelError, RuntimeError) as error:
             self.accelerator.check_alive()
             if not lacks_memory(error):

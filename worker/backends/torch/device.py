@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,8 @@ class SideStream:
 class Accelerator:
     """A CUDA device; on any other, the CPU, which runs the same code."""
 
-    def __init__(self, device: Device, threads: int) -> None:
+    def __init__(self, device: Device, threads: int, cache: Path | None) -> None:
+        self.cache = cache
         self.is_gpu, self.number = device.kind == "cuda", device.number
         self.name = str(device) if self.is_gpu else "cpu"
         self.batch = GPU_BATCH if self.is_gpu else CPU_BATCH  # Halved when memory runs out.
@@ -95,7 +97,7 @@ class Accelerator:
         return locks
 
     def launcher(self) -> driver.Launch | None:
-        return driver.launcher(torch.device(self.name))
+        return driver.launcher(torch.device(self.name), self.cache)
 
     def tensor(self, data: Any) -> Any:
         """A little data from the host."""

@@ -95,7 +95,7 @@ def test_resizing_is_one_kernel_on_a_gpu_and_works_without_it(device, monkeypatc
         driver.enter_context(0)
         assert driver.launcher(torch.device("cuda:0")) is not None
 
-    monkeypatch.setattr(driver, "launcher", lambda _: None)
+    monkeypatch.setattr(driver, "launcher", lambda *_: None)
 
     compare(device, IMAGE_OPS["letterbox"], [skerry.Image("in0")], pictures())
 
@@ -208,7 +208,7 @@ def test_the_cards_resampling_gives_pillows_bytes(card, channels, how):
 
 
 def test_without_a_compiler_resampling_is_pillows_own(device, monkeypatch):
-    monkeypatch.setattr("skerry.worker.backends.torch.cuda.driver.launcher", lambda _: None)
+    monkeypatch.setattr("skerry.worker.backends.torch.cuda.driver.launcher", lambda *_: None)
 
     compare(device, lambda i: ops.resample(i, longest=30), [skerry.Image("in0")], pictures())
 

@@ -1,14 +1,18 @@
 """Calls NVIDIA's driver, and compiles and launches the kernels of this folder."""
 
 import ctypes
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from skerry._internal import caches
+from skerry._internal.files import replacing
 from skerry.errors import cause
 
 log = logging.getLogger(__name__)
@@ -22,6 +26,7 @@ _BLOCKING_SYNC = 4  # CU_CTX_SCHED_BLOCKING_SYNC
 Launch = Callable[[str, int, Sequence[Any]], None]
 
 _compiling = threading.Lock()
+_launchers: dict[int, Launch | None] = {}
 
 
 def call(function: Any, *arguments: Any) -> None:
@@ -68,19 +73,23 @@ def source() -> str:
     return "\n".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.cu")))
 
 
-def launcher(device: Any) -> Launch | None:
-    """None where the kernels cannot run. The device's context must be in use."""
+def launcher(device: Any, folder: Path | None = None) -> Launch | None:
+    """None where the kernels cannot run. The device's context must be in use.
+
+    The first call compiles them, or finds them in that cache.
+    """
     if device.type != "cuda":
         return None
     with _compiling:
-        return _launcher(device.index)
+        if device.index not in _launchers:
+            _launchers[device.index] = _load(device.index, folder)
+        return _launchers[device.index]
 
 
-@cache
-def _launcher(number: int) -> Launch | None:
+def _load(number: int, folder: Path | None) -> Launch | None:
     driver, module = _driver(), ctypes.c_void_p()
     try:
-        call(driver.cuModuleLoadData, ctypes.byref(module), _compiled(number))
+        call(driver.cuModuleLoadData, ctypes.byref(module), _binary(number, folder))
     except OSError as error:
         log.warning("the cores will decode and resize, as NVRTC failed: %s", cause(error))
         return None
@@ -100,21 +109,39 @@ def _launcher(number: int) -> Launch | None:
     return launch
 
 
-def _compiled(number: int) -> Any:
+def _binary(number: int, folder: Path | None) -> bytes:
+    major, minor = torch.cuda.get_device_capability(number)
+    # A fused multiply-add rounds once where the CPU rounds twice.
+    options = [f"--gpu-architecture=sm_{major}{minor}", "--fmad=false"]
+    if folder is None:
+        return _compiled(options)
+    key = hashlib.sha256(repr([source(), options, torch.version.cuda]).encode()).hexdigest()
+    kept = caches.use(folder / "torch" / f"{key[:32]}.cubin")
+    with suppress(OSError):
+        stored = kept.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():  # The driver checks nothing.
+            return stored[32:]
+    binary = _compiled(options)
+    with suppress(OSError):
+        kept.parent.mkdir(exist_ok=True)
+        with replacing(kept) as draft:
+            draft.write(hashlib.sha256(binary).digest() + binary)
+    return binary
+
+
+def _compiled(options: Sequence[str]) -> bytes:
     """It uses the compiler that PyTorch's wheels carry.
 
     PyTorch's own ways, Triton among them, need a toolkit or a C compiler on the machine.
     """
     nvrtc = ctypes.CDLL(f"libnvrtc.so.{str(torch.version.cuda).partition('.')[0]}")
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    major, minor = torch.cuda.get_device_capability(number)
-    # A fused multiply-add rounds once where the CPU rounds twice.
-    options = [f"--gpu-architecture=sm_{major}{minor}".encode(), b"--fmad=false"]
+    words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     call(nvrtc.nvrtcCreateProgram, ctypes.byref(program), source().encode(), None, 0, None, None)
     try:
-        call(nvrtc.nvrtcCompileProgram, program, 2, (ctypes.c_char_p * 2)(*options))
+        call(nvrtc.nvrtcCompileProgram, program, len(words), words)
         call(nvrtc.nvrtcGetCUBINSize, program, ctypes.byref(size))
         call(nvrtc.nvrtcGetCUBIN, program, binary := ctypes.create_string_buffer(size.value))
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return binary
+    return binary.raw

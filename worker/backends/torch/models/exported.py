@@ -60,16 +60,14 @@ class _Code:
         return partial(names["forward"], own)
 
 
-def read_exported(
-    file: ModelFile, network: Network, device: Accelerator, cache: Path | None
-) -> TorchEngine:
+def read_exported(file: ModelFile, network: Network, device: Accelerator) -> TorchEngine:
     precision = network.precision
     if precision == "auto":
         precision = "f16" if device.is_gpu else "f32"
     if precision not in _TYPES:
         raise ModelError(f"it does not compute in {precision}. Use f32, f16, bf16 or auto")
     dtype, kind = _TYPES[precision], "cuda" if device.is_gpu else "cpu"
-    kept = cache and caches.use(cache / "torch" / _key(file, precision, device))
+    kept = device.cache and caches.use(device.cache / "torch" / _key(file, precision, device))
     signature, forward = _from_cache(kept, device) or _from_file(file, dtype, device, kept)
     device.wait_for_all()
 
