@@ -11,8 +11,7 @@ import pytest
 import simplejpeg
 
 from skerry.worker.backends.torch.cuda import driver
-from skerry.worker.backends.torch.decoders import nvdec
-from skerry.worker.graph.backend import DecodedFrame, VideoDecoder
+from skerry.worker.backends.torch.decoders import nvcuvid
 
 # The threads of a block are coroutines, which take turns from one barrier to the next.
 CUDA = """
@@ -95,32 +94,58 @@ class Jpegs:
             ctypes.memmove(int(address), pixels.ctypes.data, pixels.size)
 
 
-class Videos(VideoDecoder):
-    """It gets what NVDEC would: a bare stream, with nothing of the container's."""
+class Videos:
+    """The driver's video library. It gets what that would: a bare stream, with no container."""
 
-    codecs = ("h264", "hevc")
+    def __init__(self):
+        self.surfaces, self.sizes, self.mapped = {}, [], set()
 
-    def __init__(self, device):
-        self.device = device
+    def cuvidCreateVideoParser(self, handle, options):
+        self.options, self.count, handle._obj.value = options._obj, 0, 1
+        self.codec = next(n for n, code in nvcuvid.CODECS.items() if code == self.options.codec)
+        self.decoder = av.CodecContext.create(self.codec, "r")
+        self.decoder.thread_count = 1
 
-    def decode(self, format, packets, wanted):
-        decoder = av.CodecContext.create(format.codec, "r")
-        decoder.thread_count = 1
-        for label, data in packets:
-            packet = av.Packet(len(data))
-            packet.update(data)
-            packet.pts = label
-            if not (yield from self._frames(decoder.decode(packet), format, wanted)):
-                return False
-        return (yield from self._frames(decoder.decode(None), format, wanted))
-
-    def _frames(self, frames, format, wanted):
+    def cuvidParseVideoData(self, handle, given):
+        packet, address = None, ctypes.c_void_p.from_buffer(given._obj, nvcuvid.Packet.data.offset)
+        if given._obj.size:
+            packet = av.Packet(given._obj.size)
+            packet.update(ctypes.string_at(address, packet.size))
+            packet.pts = self.count = self.count + 1
+        try:
+            frames = self.decoder.decode(packet)
+        except av.FFmpegError:
+            return 999
+        steps, on = [], self.options
+        if packet:
+            shown = (0, 0, self.decoder.width, self.decoder.height)
+            found = nvcuvid.Format(on.codec, progressive=1, shown=shown, chroma=1)
+            steps = [(on.on_format, found), (on.on_picture, nvcuvid.Picture(surface=self.count))]
         for frame in frames:
-            if (frame.width, frame.height) != format.size:
-                return False
-            luma, chroma = np.split(frame.to_ndarray().ravel(), [frame.width * frame.height])
-            surface, image = np.concatenate([luma, chroma.reshape(2, -1).T.ravel()]), None
-            if frame.pts in wanted:
-                image = nvdec.from_nv12(self.device, format, surface.ctypes.data, frame.width)
-            yield DecodedFrame(frame.pts, frame.is_corrupt, image)
-        return True
+            self.surfaces[frame.pts] = frame
+            steps.append((on.on_display, ctypes.c_int(frame.pts)))
+        return 0 if all(call(None, ctypes.addressof(data)) for call, data in steps) else 999
+
+    def cuvidCreateDecoder(self, handle, options):
+        handle._obj.value = 1
+        self.sizes.append(tuple(options._obj.output_size))
+
+    def cuvidMapVideoFrame64(self, handle, surface, address, pitch, how):
+        frame = self.surfaces[surface]
+        assert not self.mapped
+        luma, chroma = np.split(frame.to_ndarray().ravel(), [frame.width * frame.height])
+        rows = np.concatenate([luma, chroma.reshape(2, -1).T.ravel()]).reshape(-1, frame.width)
+        self.pixels = np.pad(rows, ((0, 0), (0, 64)))
+        address._obj.value, pitch._obj.value = self.pixels.ctypes.data, frame.width + 64
+        self.mapped.add(address._obj.value)
+
+    def cuvidGetDecodeStatus(self, handle, surface, status):
+        status._obj.status = 9 if self.surfaces[surface].is_corrupt else 2
+
+    def cuvidUnmapVideoFrame64(self, handle, address):
+        self.mapped.remove(address.value)
+
+    def succeed(self, *_):
+        return 0
+
+    cuvidDecodePicture = cuvidDestroyDecoder = cuvidDestroyVideoParser = succeed

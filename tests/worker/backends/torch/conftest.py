@@ -28,6 +28,6 @@ def card(device, request, monkeypatch):
         launch, own = request.getfixturevalue("kernels_on_cpu"), "skerry.worker.backends.torch"
         monkeypatch.setattr(f"{own}.cuda.driver.launcher", lambda *_: launch)
         monkeypatch.setattr(f"{own}.decoders.nvjpeg.Library", stand_in_card.Jpegs)
-        monkeypatch.setattr(f"{own}.decoders.nvdec.library", lambda: True)
-        monkeypatch.setattr(f"{own}.decoders.nvdec.Nvdec", stand_in_card.Videos)
+        monkeypatch.setattr(f"{own}.decoders.nvdec.library", stand_in_card.Videos)
+        monkeypatch.setattr(f"{own}.cuda.driver.current_stream", lambda: None)
     return device

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 
+import av
 import numpy as np
 import pytest
 import simplejpeg
@@ -189,6 +190,20 @@ def test_each_kind_of_video_is_taken_or_left_whole(backend, tmp_path, name, how,
 @pytest.mark.parametrize("video", [{"every": 5}, {"keyframes": True}, {"start": 0.3, "end": 0.7}])
 def test_sampling_takes_the_same_frames(backend, tmp_path, video):
     assert share_on_card(backend, clip(tmp_path / "a.mp4"), **video) == 1
+
+
+def test_hevc_with_a_picture_missing_goes_to_the_cpu_from_there(backend, tmp_path):
+    clip(tmp_path / "a.mp4", 12, **hevc(":bframes=0"))
+    with av.open(tmp_path / "a.mp4") as whole, av.open(tmp_path / "b.mp4", "w") as holed:
+        stream = holed.add_stream_from_template(whole.streams.video[0])
+        for number, packet in enumerate(whole.demux()):
+            packet.stream = stream
+            if packet.size and number != 3:
+                holed.mux(packet)
+    data = (tmp_path / "b.mp4").read_bytes()
+
+    assert "damaged" in read(data, backend.video_decoder)[1][0]
+    assert share_on_card(backend, data) > 0
 
 
 @pytest.mark.parametrize("how", [{}, pytest.param(hevc(), marks=needs_gpu)], ids=["h264", "hevc"])

@@ -10,7 +10,7 @@ from skerry.worker.graph.execution.compiled import Batcher, latest_plan
 from skerry.worker.graph.execution.executor import Stamp
 from tests.support.exported import DEVICES, torch
 from tests.support.pretrained import assert_same_boxes, compiled, scene, transformers  # noqa: F401
-from tests.worker.models.families import test_detr, test_sam, test_zero_shot
+from tests.worker.models.families import test_classifiers, test_detr, test_sam, test_zero_shot
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 big = partial(pytest.param, marks=pytest.mark.big)
@@ -72,6 +72,11 @@ def test_one_encoding_of_the_words_serves_a_batch(transformers, tmp_path):  # no
             test_zero_shot.test_owl_vit_finds_what_its_processor_does, ["safetensors"], id="OWL-ViT"
         ),
         big(test_sam.test_a_small_random_sam_gives_transformers_masks, [], id="SAM"),
+        big(test_classifiers.test_a_classifier_embeds_with_what_its_head_reads, [], id="ViT"),
+        big(
+            test_detr.test_a_real_time_detr_finds_what_its_processor_does, ["RTDetr"], id="RT-DETR"
+        ),
+        big(test_detr.test_a_real_time_detr_finds_what_its_processor_does, ["DFine"], id="D-FINE"),
         big(
             test_detr.test_rf_detr_finds_what_its_processor_does, ["ObjectDetection"], id="RF-DETR"
         ),
