@@ -114,7 +114,8 @@ def _set_scene(image: Image.Image, scene: Scene, zoom: Any, line: int, text_size
 def _show_counts(
     draw: ImageDraw.ImageDraw, scene: Scene, text_size: int, size: tuple[int, int]
 ) -> None:
-    """In the image's top right corner."""
+    """In the image's top right corner. Many are written smaller, or they would hide the scene."""
+    text_size = max(_LEAST_TEXT, text_size * 3 // max(3, len(scene.counts)))
     for line, (name, counts) in enumerate(list(scene.counts.items())[:_MOST_COUNTS]):
         corner = size[0], 0, size[0], 0
         _tag(
