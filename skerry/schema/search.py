@@ -63,6 +63,9 @@ class Search(NamedTuple):
             raise UsageError(
                 f"like: give a path, a file's bytes or a row, not {type(like).__name__}"
             )
+        if isinstance(source := given.get("source"), str | os.PathLike):
+            is_here = is_file(path := Path(source).expanduser())
+            given["source"] = os.path.abspath(path) if is_here else os.fspath(source)  # noqa: PTH100
         asked = {key: value for key, value in given.items() if value is not None}
         return cls(SearchQuery.parse(text=text, like=like, **asked), image, name).checked()
 

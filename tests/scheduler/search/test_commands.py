@@ -75,6 +75,14 @@ def test_an_image_finds_its_likes_which_can_be_exported(
         command("search", colors.id, "--like", tmp_path / "means.onnx")
 
 
+def test_a_source_may_be_given_from_the_current_folder(colors, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "colors")
+
+    hits = skerry.load_job(colors.id).search(like="red.png", frame=0, source="yellow.png")
+
+    assert stems(hits) == ["yellow"]
+
+
 def test_a_child_process_embeds_the_image_unless_the_model_has_changed(colors, tmp_path):
     job, model = skerry.load_job(colors.id), tmp_path / "means.onnx"
     data = model.read_bytes()
