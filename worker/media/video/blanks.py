@@ -45,8 +45,7 @@ class Blanks:
     def __init__(self, video: Video) -> None:
         decoder = video.decoder
         self._codec = codec = decoder.codec.canonical_name
-        self._width, extra = decoder.width, decoder.extradata or b""
-        self._length_bytes = (extra[4] & 3) + 1 if extra[:1] == b"\1" and len(extra) > 4 else 0
+        self._width, self._length_bytes = decoder.width, video.length_bytes
         shortest = (
             _LONG if _FIXED_CODES.fullmatch(codec) else (_IMPOSSIBLE | _SUSPECT).get(codec, 0)
         )

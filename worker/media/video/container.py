@@ -136,6 +136,12 @@ class Video:
         rate = Fraction(stated.numerator, stated.denominator) if stated else Fraction(0)
         return rate.limit_denominator(1001) if 1 <= rate <= 240 else Fraction(30)
 
+    @property
+    def length_bytes(self) -> int:
+        """Of the length before each unit of H.264, or 0 where start codes part them."""
+        extra = self.decoder.extradata or b""
+        return (extra[4] & 3) + 1 if extra[:1] == b"\1" and len(extra) > 4 else 0
+
     def packets(self) -> Generator[Packet, None, None]:
         """The packets from where the container stands."""
         return (packet for packet in self.container.demux(self.stream) if packet.size)

@@ -21,6 +21,7 @@ from skerry.worker.media.video.blanks import Blanks, lacks_its_end
 from skerry.worker.media.video.container import BARE, Packet, Video
 from skerry.worker.media.video.endings import is_cut, may_end_midway
 from skerry.worker.media.video.holes import Span, find_holes
+from skerry.worker.media.video.starts import is_start
 
 Numbers: TypeAlias = NDArray[np.int64]
 
@@ -46,9 +47,9 @@ class Timeline:
 
 
 class _Packets:
-    """One pass over the stream, without decoding. It keeps 25 bytes of each packet."""
+    """One pass over the stream, decoding only doubtful keyframes. It keeps 25 bytes a packet."""
 
-    def __init__(self, video: Video) -> None:
+    def __init__(self, video: Video, may_decode: bool) -> None:
         self.regular = True  # Every packet has a stamp, and the clock only runs forward.
         self.restarts: list[int] = []
         self.cut = False
@@ -58,7 +59,7 @@ class _Packets:
         rate, base = video.stream.guessed_rate, video.stream.time_base
         self.step = max(1, round(1 / (rate * base))) if rate and base else 1
         try:
-            for row in self._rows(video):
+            for row in self._rows(video, may_decode):
                 stamps.extend(row[:3])
                 flags.append(row[3])
         except av.FFmpegError:
@@ -66,8 +67,9 @@ class _Packets:
         self.pts, self.dts, self.offsets = np.frombuffer(stamps, np.int64).reshape(-1, 3).T
         self.flags = np.frombuffer(flags, np.uint8)
 
-    def _rows(self, video: Video) -> Iterator[tuple[int, int, int, int]]:
+    def _rows(self, video: Video, may_decode: bool) -> Iterator[tuple[int, int, int, int]]:
         pts, last_dts, vp8 = -self.step, None, video.decoder.name == "vp8"
+        has_begun = False
         for number, packet in enumerate(video.packets()):
             dts = packet.dts
             if packet.pts is None:
@@ -82,7 +84,9 @@ class _Packets:
             self.blanks.inspect(number, packet)
             self.end = (packet.pos or 0) + packet.size
             hidden = packet.is_discard or (vp8 and not memoryview(packet)[0] & 0x10)
-            flags = _KEY * packet.is_keyframe + _HIDDEN * hidden + _SHORT * packet.is_corrupt
+            is_key = packet.is_keyframe and (not has_begun or is_start(video, packet, may_decode))
+            has_begun |= is_key
+            flags = _KEY * is_key + _HIDDEN * hidden + _SHORT * packet.is_corrupt
             yield pts, pts if dts is None else dts, packet.pos or 0, flags
 
     def having(self, flag: int) -> Numbers:
@@ -90,10 +94,10 @@ class _Packets:
 
 
 def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> Timeline:
-    """Without `may_decode`, the container's keyframes are trusted, and suspect packets are not."""
+    """Without `may_decode`, neither doubtful keyframes nor suspect packets are trusted."""
     reopen = partial(Video, file, max_megapixels)
     with closing(reopen()) as video:
-        found = _Packets(video)
+        found = _Packets(video, may_decode)
         format, base = video.format, video.stream.time_base
         size, stream_id = video.container.size or 0, video.stream.id
         short = format == "mov" and any(e.pos + e.size > size for e in video.stream.index_entries)
