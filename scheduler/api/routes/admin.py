@@ -135,7 +135,7 @@ def _require_within(service: AccessPolicy, asked: ProjectLimits) -> None:
     def allows(rule: str) -> bool:
         return rule in service.within(service.model_copy(update={"hosts": (rule,)})).hosts
 
-    reasons = {
+    reasons: dict[str, dict[str, str | None]] = {
         "roots": {each: service.real_refusal(each) for each in asked.roots or ()},
         "export_roots": {each: service.export_refusal(each) for each in asked.export_roots or ()},
         "hosts": {

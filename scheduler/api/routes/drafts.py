@@ -78,7 +78,7 @@ def routes(resources: Resources) -> APIRouter:
     def find_text(draft: Draft) -> DraftText:
         """A job or a schedule as a command, and as a job file. No file is read."""
         keys = draft.job.model_dump(mode="json", exclude_defaults=True)
-        schedule = draft.schedule and draft.schedule.model_dump(exclude_defaults=True)
+        schedule = draft.schedule.model_dump(exclude_defaults=True) if draft.schedule else None
         return DraftText(command=drafts.command(keys, schedule), job_file=drafts.job_file(keys))
 
     @router.post("/drafts/frame", responses={404: {}, 409: {}})
