@@ -62,7 +62,12 @@ def converted(family: Family, part: str, format: str = ONNX) -> Path:
         kind = type(family)
         order = ["convert", str(draft), kind.__module__, kind.__name__, part, format]
         aim = "to ONNX" if format == ONNX else "for PyTorch"
-        run_child(order, lock, f"converting {repository.name} {aim}, once")
+        try:
+            run_child(order, lock, f"converting {repository.name} {aim}, once")
+        except ModelError as error:
+            if format == ONNX:
+                raise
+            raise ModelError(f"{error}. With `--backend onnxruntime` it becomes ONNX") from None
         shutil.rmtree(source)
         about = {"name": repository.name, "location": repository.location, "part": part}
         (draft / ABOUT).write_text(json.dumps(about))

@@ -4,12 +4,14 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -98,7 +100,8 @@ def _write_program(wrapper: Wrapper, module: Any, tensors: tuple[Any, ...], path
     free = {
         n: dict.fromkeys(axes, torch.export.Dim.AUTO) for n, axes in _free_axes(wrapper).items()
     }
-    program = torch.export.export(Named().eval(), tensors, dynamic_shapes=free)
+    with _free_lengths(module):
+        program = torch.export.export(Named().eval(), tensors, dynamic_shapes=free)
     torch.export.save(program, path)
     exported = program.module(check_guards=False)  # They refuse a batch of one, which it can run.
 
@@ -107,6 +110,21 @@ def _write_program(wrapper: Wrapper, module: Any, tensors: tuple[Any, ...], path
         return [result.numpy() for result in results.values()]
 
     return run
+
+
+@contextmanager
+def _free_lengths(module: Any) -> Iterator[None]:
+    """RT-DETR and others take `len` of a batch, and Python would make that a plain number."""
+    import torch
+
+    def length(sized: Any) -> Any:
+        return sized.shape[0] if isinstance(sized, torch.Tensor) else len(sized)
+
+    homes = {type(part).__module__ for part in module.modules()}
+    with ExitStack() as patches:
+        for home in (name for name in homes if name.startswith(("transformers.", "timm."))):
+            patches.enter_context(patch.object(sys.modules[home], "len", length, create=True))
+        yield
 
 
 def _free_axes(wrapper: Wrapper) -> dict[str, dict[int, str]]:
