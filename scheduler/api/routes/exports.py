@@ -158,7 +158,7 @@ async def _download(
             replace(selection, policy=caller.limited(resources.policy)), format
         )
 
-    return await send_export(request, caller, format, start)
+    return await send_export(request, caller, format, start, of_all=only == ResultFilter())
 
 
 async def send_export(
@@ -166,6 +166,8 @@ async def send_export(
     caller: Caller,
     format: Format,
     start: Callable[[], tuple[Job, Generator[bytes, None, None]]],
+    *,
+    of_all: bool = False,
 ) -> StreamingResponse:
     """`start` gives the job that names the file, and its content. It waits for its turn."""
     # One that draws mostly waits for its process, and must not keep the others from a thread.
@@ -175,8 +177,9 @@ async def send_export(
         undo.callback(ended := await request.app.state.export_places.take())
         job, pieces = await to_thread.run_sync(start, limiter=threads)
         undo.pop_all()
+    lacks = of_all and format.must_be_whole and (job.counts.failed > 0 or not job.is_complete)
     headers = {
-        "Content-Disposition": _attachment(job, format),
+        "Content-Disposition": _attachment(job, format, "-incomplete" if lacks else ""),
         "Cache-Control": "no-store",
         "X-Content-Type-Options": "nosniff",
         "X-Accel-Buffering": "no",
@@ -184,9 +187,9 @@ async def send_export(
     return Download(pieces, caller.permit, threads, ended, headers, format.media_type)
 
 
-def _attachment(job: Job, format: Format) -> str:
+def _attachment(job: Job, format: Format, mark: str) -> str:
     words = re.sub(r"[^\w-]+", "_", job.name).strip("_-")[:50]
     name = "-".join(filter(None, (words, job.id, format.name if format.zipped else "")))
-    name += format.suffixes[0]
+    name += mark + format.suffixes[0]
     plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
