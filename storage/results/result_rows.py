@@ -73,6 +73,7 @@ class NewResult:
     run_ms: float | None = None
     decode_scale: float | None = None
     decoder: str | None = None
+    shown_at: float = 0.0  # In an animated image. Only the next stage gets it, and no row has it.
 
 
 def page(

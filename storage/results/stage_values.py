@@ -23,7 +23,7 @@ PAGES_AT_ONCE = 32  # What one transaction of a deletion frees.
 
 _FIELDS = (
     *("frame", "time", "width", "height", "error"),
-    *("decode_ms", "run_ms", "decode_scale", "decoder"),
+    *("decode_ms", "run_ms", "decode_scale", "decoder", "shown_at"),
 )
 
 

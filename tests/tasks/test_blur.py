@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image, ImageSequence
 from skimage import data
 
 import skerry
@@ -17,7 +18,7 @@ from tests.support.callers import Callers
 from tests.support.new_versions import heard, names_in, write_clip
 from tests.support.paths import ROOT
 from tests.support.second_opinion import UltraFace
-from tests.support.tasks import color_detector, write_colors
+from tests.support.tasks import BOXES, color_detector, colored, write_colors
 from tests.support.truth import truth
 from tests.support.videos import packet_spans, textured
 
@@ -70,6 +71,53 @@ def test_a_damaged_and_sampled_video_has_no_frame_that_is_not_hidden(folder, cal
     assert 70 < len(frames) < 80
     assert all(image[RED_BOX].mean() < 20 for image in frames)
     assert "damaged" in (out / "errors.csv").read_text()
+
+
+def test_an_animation_is_bridged_by_its_own_timing_and_pages_are_not(folder, callers):
+    # The face is seen only in frame 62, so its bridge crosses the end of the first 64 pages.
+    frames = [colored(red=255) if n == 62 else colored(60, 60 + n % 2 * 40, 60) for n in range(70)]
+    first, *others = (Image.fromarray(frame[..., ::-1]) for frame in frames)
+    (folder / "in").mkdir()
+    for name in ("a.gif", "a.png", "a.webp", "a.avif", "a.tif"):
+        first.save(folder / "in" / name, save_all=True, append_images=others, duration=120)
+    options = {"only": "red", "style": "fill", "threshold": 0.8}
+
+    archive = exported(callers, inputs="in", options=options)
+
+    filled = {}
+    for name in archive.namelist():
+        with Image.open(io.BytesIO(archive.read(name))) as image:
+            pages = (np.asarray(page.convert("RGB")) for page in ImageSequence.Iterator(image))
+            filled[name] = [n for n, page in enumerate(pages) if page[RED_BOX].mean() < 20]
+    bridged = {f"a.{kind}": list(range(58, 67)) for kind in ("gif", "png", "webp", "avif")}
+    assert filled == {**bridged, "a.tif": [62]}
+
+
+def test_faces_and_other_things_are_hidden_by_two_networks(folder, callers):
+    color_detector(folder / "faces.onnx", names=("hand", "face", "foot"))
+    options = {"only": "face,red", "style": "fill", "margin": 0, "threshold": 0.5}
+    networks = {"faces": {"model": "faces.onnx"}}
+
+    archive = exported(callers, inputs="photos", options=options, networks=networks)
+
+    expected = cv2.imread("photos/yellow.png")
+    for x, y, width, height in (BOXES["red"], BOXES["green"]):
+        expected[y : y + height, x : x + width] = 0
+    assert_array_equal(cv2.imread(archive.extract("yellow.png", folder.parent)), expected)
+
+
+def test_a_download_that_lacks_a_file_says_so_in_its_name(folder, callers):
+    (folder / "photos/cut.png").write_bytes((folder / "photos/red.png").read_bytes()[:50])
+    job = {"task": "blur", "model": "best.onnx", "inputs": "photos", "options": {"only": "red"}}
+    callers.work_off(job_id := callers.guest.post("/v1/jobs", json=job).json()["id"])
+
+    def name(**query):
+        answer = callers.guest.get(f"/v1/jobs/{job_id}/export", params=query)
+        return answer.headers["Content-Disposition"].rpartition(job_id)[2]
+
+    assert name(format="media") == "-media-incomplete.zip"
+    assert name(format="media", source=str(folder / "photos/red.png")) == "-media.zip"
+    assert name(format="csv") == ".csv"
 
 
 def test_uploaded_files_come_back_in_their_folders(client, tmp_path):  # noqa: F811

@@ -37,6 +37,12 @@ class Item:
     columns: Mapping[str, Any] | None = None  # Its source's, in a job whose graph reads some.
     coding: Coding | None = None  # Of a video's frame.
     carried: Mapping[str, Any] | None = None  # The values that an earlier stage has stored for it.
+    shown_at: float = 0.0  # Seconds since an animated image's first frame.
+
+    @property
+    def moment(self) -> float:
+        """Its time for nodes that keep state. All the pages of a document have 0."""
+        return self.shown_at if self.time is None else self.time
 
     @property
     def size(self) -> tuple[int, int] | tuple[None, None]:

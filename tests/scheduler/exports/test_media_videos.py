@@ -107,6 +107,50 @@ def test_a_video_is_upright_as_wide_and_without_its_tags_unless_asked(local_jobs
     assert b"Anna" not in new.read_bytes()
 
 
+def with_secrets(plain, path):
+    """A copy with cover art, a track of positions, a chapter and named tracks."""
+    cover = cv2.imencode(".jpg", picture(0))[1].tobytes() + b"SECRET cover"
+    tick, extras = Fraction(1, 25), {}
+    with av.open(str(plain)) as old, av.open(str(path), "w") as new:
+        copies = [new.add_stream_from_template(stream) for stream in old.streams]
+        for stream in copies:
+            stream.metadata.update(title="SECRET track", handler_name="SECRET track")
+        if path.suffix == ".mkv":
+            new.add_attachment("cover.jpg", "image/jpeg", cover)
+        else:
+            art, positions = new.add_stream("mjpeg"), new.add_data_stream("bin_data")
+            art.width, art.height, art.pix_fmt = 128, 96, "yuvj420p"
+            art.disposition, positions.time_base = av.stream.Disposition.attached_pic, tick
+            extras = {cover: art, b"SECRET position": positions}
+        chapter = {"id": 1, "start": 0, "end": 5, "time_base": tick}
+        new.set_chapters([chapter | {"metadata": {"title": "SECRET chapter"}}])
+        for content, stream in extras.items():
+            packet = av.Packet(content)
+            packet.stream, packet.time_base, packet.pts, packet.dts = stream, tick, 0, 0
+            new.mux(packet)
+        for packet in old.demux():
+            if packet.size:
+                packet.stream = copies[packet.stream.index]
+                new.mux(packet)
+    return path
+
+
+def test_no_cover_position_track_or_chapter_is_kept_even_with_the_metadata(local_jobs, tmp_path):
+    plain = write_clip(tmp_path / "plain.mp4", range(10))
+    sources = [with_secrets(plain, tmp_path / "in" / name) for name in ("a.mp4", "a.mkv")]
+    assert all(b"SECRET cover" in source.read_bytes() for source in sources)
+    assert b"SECRET position" in sources[0].read_bytes()
+    job = run(local_jobs)
+
+    for format in ("media", "media-with-metadata"):
+        out = export(local_jobs, job, tmp_path / format, format)
+
+        for new in (out / source.name for source in sources):
+            assert b"SECRET" not in new.read_bytes()
+            with av.open(str(new)) as file:
+                assert [stream.type for stream in file.streams] == ["video", "audio"]
+
+
 def test_a_strongly_compressed_video_stays_small(local_jobs, tmp_path):
     scene = cv2.resize(np.random.default_rng(0).integers(0, 255, (24, 64, 3), np.uint8), (640, 192))
     source = write_clip(

@@ -166,7 +166,7 @@ class CompiledGraph:
             for name, part in reversed(given.items()):  # The first item's stamp counts.
                 if hasattr(part, "image"):
                     stored = True
-                    stamp = Stamp(part.index, part.time or 0.0)
+                    stamp = Stamp(part.index, part.moment)
                     given[name] = media_for(self._declared[name], part)
             data = self._read((), {**values, **given})
             # A camera may refill its buffer while this frame is still in the pipeline.

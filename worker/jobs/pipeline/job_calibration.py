@@ -218,7 +218,7 @@ class Feeder:
         except SkerryError as refusal:
             self.last_failure = str(refusal)
             return
-        stamp = Stamp(item.index, item.time or 0.0)
+        stamp = Stamp(item.index, item.moment)
         (error,) = Batcher(compiled, self._media).run([(stamp, inputs)])
         if isinstance(error, Exception):
             self.last_failure = str(error) if isinstance(error, SkerryError) else cause(error)

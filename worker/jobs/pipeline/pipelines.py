@@ -137,7 +137,7 @@ class Pipeline:
             inputs |= self.inputs.own_values(item.columns)
         if self.demand and self.demand.measurers:
             inputs |= self.demand.measures(*item.size)
-        return Stamp(item.index, item.time or 0.0), inputs
+        return Stamp(item.index, item.moment), inputs
 
     def _inputs_with_state(self, item: Item) -> tuple[Stamp, dict[str, Any]]:
         part = self.stage.part if self.stage else None
@@ -149,7 +149,7 @@ class Pipeline:
             inputs |= self.demand.measures(*size)
         if part:
             inputs = {name: data for name, data in inputs.items() if name in part.graph.inputs}
-        return Stamp(item.index, item.time or 0.0, size if size and size[0] else None), inputs
+        return Stamp(item.index, item.moment, size if size and size[0] else None), inputs
 
 
 class Pipelines:

@@ -59,9 +59,8 @@ class OrderedRunner(ItemRunner):
         elif self._plan:
             row = work.row
             size = (row.width, row.height) if row.width and row.height else None
-            member = self._plan.admit({}, Stamp(row.frame, row.time or 0.0, size)).fail(
-                member.error
-            )
+            stamp = Stamp(row.frame, row.time or row.shown_at, size)
+            member = self._plan.admit({}, stamp).fail(member.error)
         return member
 
     def _finished(self, members: Sequence[Member]) -> Iterator[Work]:

@@ -70,7 +70,9 @@ class StageReader(ChunkReader):
             size = (record.width, record.height) if record.width and record.height else None
             row = NewResult(source, record.frame, record.time, record.width, record.height)
             row.decode_scale, row.decoder = record.decode_scale, record.decoder
-            work = Work(self._chunk, row, Item(None, record.frame, record.time, original=size))
+            row.shown_at = record.shown_at
+            item = Item(None, record.frame, record.time, original=size, shown_at=record.shown_at)
+            work = Work(self._chunk, row, item)
             if reason := self._guard.running(self._lease.start, record.frame):
                 row.error, work.item = f"{redacted(source)}: {reason}", None
             yield self._joined(work, record)

@@ -94,7 +94,7 @@ def decode_items(
         raise MediaError("it is not an image in a known format" if data else "the file is empty")
     name, module = known
     reader = _reader(module)
-    count = 0
+    count, shown_at = 0, 0.0
     try:
         if name == "JPEG" and (prepared := reader.prepare(data, options, divisor, defer)):
             yield prepared.decode()
@@ -103,8 +103,10 @@ def decode_items(
         for page in itertools.islice(pages, 1 if options.images.pages == "first" else None):
             if isinstance(page, Page) and not to_show:
                 check_depth(page, options)
-            yield Item(finish(page, options) if isinstance(page, Page) else page, count)
+            image = finish(page, options) if isinstance(page, Page) else page
+            yield Item(image, count, shown_at=shown_at)
             count += 1
+            shown_at += page.seconds if isinstance(page, Page) else 0
     except Exception as error:
         raise explained(error, name, f"page {count + 1}: " if count else "") from None
     if not count:

@@ -33,6 +33,12 @@ class Page(NamedTuple):
     bits: int | None = None  # Of a sample. None if a decoder has scaled them to fill their type.
     inks: bool = False  # CMYK
     premultiplied: bool = False
+    delay: float | None = None  # For how many milliseconds an animation asks to show it.
+
+    @property
+    def seconds(self) -> float:
+        """For how long it is shown. Browsers slow down what asks for 10 ms or less."""
+        return 0 if self.delay is None else self.delay / 1000 if self.delay > 10 else 0.1
 
 
 def explained(error: Exception, name: str, where: str = "") -> Exception:

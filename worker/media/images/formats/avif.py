@@ -44,4 +44,6 @@ def _frames(data: bytes, tags: Cicp | None, options: MediaOptions) -> Iterator[P
         return
     for number in range(image.n_frames):
         image.seek(number)
-        yield Page(pixels_of(image), orientation, profile)
+        pixels = pixels_of(image)  # Which also reads the frame's duration.
+        delay = image.info.get("duration") if image.n_frames > 1 else None
+        yield Page(pixels, orientation, profile, delay=delay)

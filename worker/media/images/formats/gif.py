@@ -27,7 +27,7 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         allow(width * height)
         image = image or GifImageFile(io.BytesIO(data))
         image.seek(index)
-        yield Page(pixels_of(image), profile=profile)
+        yield Page(pixels_of(image), profile=profile, delay=image.info.get("duration", 0))
 
 
 def needed(file: FileBytes, options: MediaOptions) -> bytes:

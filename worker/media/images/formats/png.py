@@ -56,8 +56,10 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
     profile, bits = _profile(tags, is_gray=is_gray), 16 if depth == 16 else None
     if not frames and not damage:
         yield Page(_decode(header, width, height, still), orientation, profile, bits)
-    for canvas in _composite(header, width, height, frames):
-        yield Page(canvas[..., 2:] if is_gray else canvas, orientation, profile, bits)
+    for canvas, (control, _) in zip(_composite(header, width, height, frames), frames, strict=True):
+        parts, whole = struct.unpack_from(">HH", control, 20)
+        pixels, delay = canvas[..., 2:] if is_gray else canvas, 1000 * parts / (whole or 100)
+        yield Page(pixels, orientation, profile, bits, delay=delay)
     if damage:
         raise damage
 

@@ -53,7 +53,8 @@ def read(data: bytes, options: MediaOptions) -> Iterator[Page]:
         if has_zeros(data, place.start, place.stop) and has_hole(data[place]):
             raise hole_in("WebP")
         image.seek(index)
-        yield Page(pixels_of(image), orientation, image.info.get("icc_profile"))
+        pixels, info = pixels_of(image), image.info
+        yield Page(pixels, orientation, info.get("icc_profile"), delay=info.get("duration"))
     if damaged:
         raise MediaError(_ENDS_EARLY)
 
