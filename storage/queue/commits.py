@@ -55,7 +55,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         return Step(
             _last_failure(rows),
             sources=finished,
-            work=finished if lease.segment is None else lease.share,
+            work=finished if lease.segment is None else stages.spend_share(connection, lease),
             skipped=skipped,
             timings=outcome.timings,
             pace=(outcome.sources_read, outcome.seconds) if lease.segment is None else (0, 0),
@@ -77,11 +77,12 @@ def checkpoint(
 
     def write(connection: Connection, gain: Commit) -> Step:
         job_sources.lock(connection, lease.job.key, lease.start)
+        work = stages.spend_share(connection, lease, len(rows))
         if pages:
             stages.store(connection, lease, pages, completes=False)
-            return Step()
+            return Step(work=work)
         gain.add(_numbers(lease), reuse.versions(lease, reuse.Reuse()), begun=lease.sources)
-        return Step(_last_failure(rows))
+        return Step(_last_failure(rows), work=work)
 
     return advance(database, lease, {"next_frame": rows[-1].frame + 1}, new, write)
 

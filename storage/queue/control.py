@@ -86,8 +86,9 @@ def retry(
 def _reopen(connection: Connection, job: Any) -> None:
     mine = ChunkRow.job_id == job.id
     failed = set(result_sets.drop_failures(connection, job)) if job.failed else set()
-    unwritten = stage_values.failed_sources(connection, job.key)  # Their rows may be yet to come.
-    failed.update(job_sources.numbers_of(connection, job.key, unwritten).values())
+    if flawed := stage_values.failed_sources(connection, job.key):  # Their rows are yet to come.
+        unfinished = set(connection.scalars(select(ChunkRow.start).where(mine, _UNDONE, ~_WHOLE)))
+        failed |= unfinished & {*job_sources.numbers_of(connection, job.key, flawed).values()}
     if failed:
         job = _forget_stages(connection, job, failed)
         job = _list_failed_folders_again(connection, job, failed)

@@ -18,6 +18,8 @@ from skerry.storage.tables import ChunkRow, ChunkState
 
 # The keys in a segment: its stage, and the ids of the sets of values that it reads and writes.
 _STAGE, _READS, _WRITES = "stage", "reads", "writes"
+_MENDS = "mends"  # An earlier set of its own stage, in which some frames have failed.
+_FRAME_SHARE = "frame_share"  # What one frame adds to the job's progress.
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,11 @@ class Leg:
 
     stage: str
     segments: Sequence[Segment]
+    frames: Sequence[int]  # How many each segment has, or 0 if that is not known.
     weight: float  # Its part in the source's progress.
     key: str | None = None  # Of the values that it stores. The last stage writes rows instead.
     offered: int | None = None  # A set that has those values already.
+    flawed: int | None = None  # Or one that has them for all but the frames that failed.
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ def set_to_read(segment: Segment | None) -> int | None:
     return segment.get(_READS) if segment else None
 
 
+def set_to_mend(segment: Segment | None) -> int | None:
+    return segment.get(_MENDS) if segment else None
+
+
 def chunks_for(
     connection: Connection, lease: Lease, routes: Routes, reuse: Reuse
 ) -> list[dict[str, Any]]:
@@ -66,12 +74,17 @@ def chunks_for(
             if leg.key:
                 own = {"stage": leg.stage, "key": leg.key, "code": routes.code}
                 writes = stage_values.begin(connection, lease.job.key, source, **own, **version)
+            share = leg.weight / total / len(leg.segments)
             shared = spans.columns_for([number]) | {
-                "share": leg.weight / total / len(leg.segments),
+                "share": share,
                 "state": ChunkState.PENDING if leg is left[0] else ChunkState.WAITING,
             }
             staged = {_STAGE: leg.stage, _READS: reads, _WRITES: writes}
-            chunks += [shared | {"segment": part | staged} for part in leg.segments]
+            if leg.flawed and stage_values.take(connection, lease.job.key, [leg.flawed]):
+                staged[_MENDS] = leg.flawed
+            for part, frames in zip(leg.segments, leg.frames, strict=True):
+                pace = {_FRAME_SHARE: share / frames if frames else 0.0}
+                chunks.append(shared | {"segment": part | staged | pace})
     return chunks
 
 
@@ -83,8 +96,25 @@ def store(
     stage_values.add(connection, lease.segment[_WRITES], pages, completes=completes)
 
 
+def spend_share(connection: Connection, lease: Lease, frames: int | None = None) -> float:
+    """The progress that so many frames of a segment make, or else all that are left.
+
+    Early stages write no rows, so nothing else would show that a slow segment is under way.
+    """
+    if not (each := (lease.segment or {}).get(_FRAME_SHARE)):
+        return lease.share if frames is None else 0.0
+    left = connection.execute(select(ChunkRow.share).filter_by(id=lease.chunk_id)).scalar_one()
+    if frames is None:
+        return left
+    spent: float = min(frames * each, left)
+    connection.execute(update(ChunkRow).filter_by(id=lease.chunk_id).values(share=left - spent))
+    return spent
+
+
 def queue_next(connection: Connection, lease: Lease) -> None:
     """The last chunk of a stage has ended."""
+    if flawed := set_to_mend(lease.segment):
+        stage_values.release(connection, lease.job.key, flawed)
     its = (
         ChunkRow.job_id == lease.job_id,
         ChunkRow.state == ChunkState.WAITING,

@@ -20,6 +20,8 @@ from skerry.storage.tables.encoding import storable
 VALUES = "values"
 PAGE_BYTES = 256_000  # Before compression. A page has at least one frame.
 PAGES_AT_ONCE = 32  # What one transaction of a deletion frees.
+# In any later stage, a frame that has failed changes the values of others.
+_MENDABLE = "pure"
 
 _FIELDS = (
     *("frame", "time", "width", "height", "error"),
@@ -91,11 +93,11 @@ class Pages:
 
 
 def add(connection: Connection, set_id: int, new: Pages, *, completes: bool) -> None:
-    """The caller has locked the source. A set that `completes` without a failure is offered."""
+    """The caller has locked the source. A set that `completes` is offered, if it is of use."""
     if (its := find(connection, set_id)) is None:
         return
-    failed = its.failed + new.failed
-    change = {"ok": its.ok + new.ok, "failed": failed, "offered": completes and not failed}
+    change = {"ok": its.ok + new.ok, "failed": its.failed + new.failed, "offered": completes}
+    change["offered"] &= its.stage == _MENDABLE or not change["failed"]
     if new.fault and (its.fault is None or (new.fault.time or 0) < (its.fault_time or 0)):
         change |= {"fault": storable(new.fault.error or ""), "fault_time": new.fault.time}
     is_there = connection.execute(update(ValueSetRow).filter_by(id=its.id).values(change)).rowcount
@@ -140,8 +142,12 @@ def drop_unfinished(connection: Connection, job_key: int, source: str) -> None:
     its = select(ValueSetRow.id).filter_by(source=storable(source), offered=False)
     its = its.where(_linked(job_key))
     for set_id in connection.scalars(its.order_by(ValueSetRow.id)).all():
-        while not _unlink(connection, job_key, set_id):
-            pass
+        release(connection, job_key, set_id)
+
+
+def release(connection: Connection, job_key: int, set_id: int) -> None:
+    while not _unlink(connection, job_key, set_id):
+        pass
 
 
 def release_some(connection: Connection, job_key: int) -> bool:

@@ -17,7 +17,7 @@ class ValueSetRow(Base):
     stage: Mapped[str]
     key: Mapped[str]  # The hash of all that decides them, but for the file.
     code: Mapped[str]  # The digest of the whole graph's, as in a row's provenance.
-    offered: Mapped[bool]  # Once it is whole and nothing in it has failed, any job may link to it.
+    offered: Mapped[bool]  # Any job may link to it. It is whole; only a pure stage's has failures.
     fingerprint: Mapped[str | None]  # The file's version when its stages were queued.
     checksum: Mapped[str | None]
     ok: Mapped[int]  # Frames.

@@ -1,5 +1,7 @@
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -9,6 +11,8 @@ from sqlalchemy import func, select
 
 import skerry
 from skerry import ops
+from skerry.schema.devices import parse_device
+from skerry.schema.settings import Settings
 from skerry.storage.gc import deletion
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import control, leases, recovery
@@ -19,6 +23,7 @@ from tests.support import staged
 from tests.support.in_process import LocalJobs
 from tests.support.staged import Calls, counted, counting_graph
 from tests.support.videos import packet_spans, picture, textured, write_video
+from tests.system.chaos.workload import tracking_graph
 
 FRAMES = list(range(250))  # Three segments.
 
@@ -41,6 +46,10 @@ class Site(LocalJobs):
         tables = (ValueSetRow, ValueLinkRow, ValuePageRow)
         with self.database.read() as connection:
             return [connection.scalar(select(func.count()).select_from(t)) for t in tables]
+
+    def first_set(self):
+        with self.database.read() as connection:
+            return connection.execute(select(ValueSetRow).order_by(ValueSetRow.id)).first()
 
     def step(self, job_id, times=1):
         for _ in range(times):
@@ -100,6 +109,26 @@ def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
     leases.give_back(site.database, first)
     assert site.outputs(site.finish(job_id)) == counted(FRAMES)
     assert Calls.of("read") == FRAMES[120:] + FRAMES[:120]
+
+
+def test_four_runners_at_once_give_the_rows_ids_and_events_of_one(site, tmp_path):
+    video = write_video(tmp_path / "four.mp4", 400, draw=lambda n, *size: picture(n % 256, *size))
+    graph = tracking_graph(rendered=False)
+    alone = site.rows(site.run(graph, inputs=video))
+    job_id = site.listed(graph, inputs=video, force=True)
+    site.step(job_id)
+    assert site.chunks(job_id).count(("pure", "pending")) == 4
+
+    runners = [runner.Runner(Settings.load(), f"w{n}", parse_device("cpu"), 1) for n in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda each: each.run_next(job_id=job_id), runners))
+    for each in runners:
+        each.database.close()
+
+    compared = itemgetter("frame", "time", "outputs", "detections", "events")
+    assert [*map(compared, site.rows(site.finish(job_id)))] == [*map(compared, alone)]
+    kinds = {event["kind"] for row in alone for event in row["events"]}
+    assert kinds == {"forward", "backward", "enter", "leave"}
 
 
 def test_each_stage_is_reused_until_something_before_it_changes(on_both, video):
@@ -283,7 +312,7 @@ def test_a_failed_frame_is_not_observed_and_a_retry_corrects_the_later_rows(on_b
     control.retry(site.database, job.id, here=True)
     assert site.outputs(site.finish(job.id)) == counted(FRAMES)
     assert site.stored()[:2] == [1, 1]
-    assert len(Calls.of("read")) == (500 if step == "read" else 250)
+    assert len(Calls.of("read")) == (251 if step == "read" else 250)
 
 
 @pytest.mark.parametrize("render_by", [None, 1])
@@ -307,6 +336,48 @@ def test_state_goes_on_after_a_damaged_stretch(site, tmp_path, render_by):
     expected = counted([row["frame"] for row in readable])
     assert [row["outputs"]["total"] for row in rows] == [row["total"] for row in expected]
     assert 20 < len(rows) < 40
+
+    Calls.seen.clear()
+    stored = site.stored()
+    control.retry(site.database, job.id, here=True)
+    assert site.outputs(site.finish(job.id)) == [row["outputs"] for row in (failed, *rows)]
+    assert site.stored() == stored
+    moved = site.run(counting_graph(5), inputs=tmp_path / "clip.mp4")
+    assert site.outputs(moved)[-1]["total"] == expected[-1]["total"] + 5
+    assert (moved.counts.failed, Calls.of("read")) == (1, [])
+
+
+def test_a_mended_video_keeps_no_value_and_is_left_alone_by_the_next_retry(site, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", 9)
+    (tmp_path / "broken.mp4").write_text("no video")
+    once("read", 4, fail)
+    job = site.run(counting_graph(), inputs=[clip, tmp_path / "broken.mp4"])
+    write_video(clip, 5, draw=lambda number, *size: picture(number + 50, *size))
+
+    for sums in (FRAMES[50:55], []):
+        Calls.seen.clear()
+        control.retry(site.database, job.id, here=True)
+        assert [*filter(None, site.outputs(site.finish(job.id)))] == counted(FRAMES[50:55])
+        assert Calls.of("sum") == sums
+
+
+def test_progress_moves_within_a_segment_and_counts_no_frame_twice(on_both, tmp_path, monkeypatch):
+    site, seen = on_both, []
+    monkeypatch.setattr(commit, "CHECKPOINT_SECONDS", -1)
+    job_id = site.listed(counting_graph(), inputs=write_video(tmp_path / "clip.mp4", 20))
+    site.step(job_id)
+    once("read", 10, sys.exit)
+    with pytest.raises(SystemExit):
+        site.step(job_id)
+    site.report_death(job_id, "0:10")
+    stored = len(list(stage_values.records(site.database, site.first_set())))
+    seen.append(jobs.get(site.database, job_id).progress)
+    site.step(job_id)
+    seen.append(jobs.get(site.database, job_id).progress)
+
+    assert 0 < stored < 20
+    assert seen == pytest.approx([stored / 21, 20 / 21], abs=1e-3)
+    assert site.outputs(site.finish(job_id)) == counted(FRAMES[:20])
 
 
 def test_values_never_meet_the_pixels_of_a_file_that_has_changed(site, tmp_path):

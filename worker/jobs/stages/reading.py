@@ -1,4 +1,4 @@
-"""The first step of a later stage: what the stage before has stored, with pixels or without."""
+"""The first step of a stage: the values that are stored for it, with pixels or without."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from skerry.access.urls import redacted
 from skerry.errors import MediaError
 from skerry.storage.db.database import Database
-from skerry.storage.queue.stages import set_to_read
+from skerry.storage.queue.stages import set_to_mend, set_to_read
 from skerry.storage.results import stage_values
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.passes.stages import ORDERED
@@ -26,6 +26,7 @@ class StageReader(ChunkReader):
         super().__init__(chunk, decoding)
         self._database, self._stage = database, stage
         self._earlier: Any = None  # The set of values that it reads.
+        self._flawed: Any = None  # That of an earlier try at this stage.
         self._records: Iterator[NewResult] | None = None
         self._record: NewResult | None = None  # The first that is not behind the decoder.
 
@@ -35,6 +36,9 @@ class StageReader(ChunkReader):
 
     def _read(self) -> Generator[Work | PendingImage, None, None]:
         if (set_id := set_to_read(self._lease.segment)) is None:
+            if flawed := set_to_mend(self._lease.segment):
+                with self._database.read() as connection:
+                    self._flawed = stage_values.find(connection, flawed)
             yield from super()._read()
             return
         (source,) = self._lease.sources
@@ -82,18 +86,28 @@ class StageReader(ChunkReader):
     def _begin(self, source: str, number: int, item: Item, seconds: float) -> Work:
         work = super()._begin(source, number, item, seconds)
         if self._earlier is None:
-            return work
-        if self._records is None:
-            self._records = stage_values.records(self._database, self._earlier, item.index)
-            self._record = next(self._records, None)
-        while self._record and self._record.frame < item.index:
-            self._record = next(self._records, None)
-        if self._record and self._record.frame == item.index:
-            return self._joined(work, self._record)
+            return self._with_kept_values(work) if self._flawed else work
+        if record := self._record_of(self._earlier, item.index):
+            return self._joined(work, record)
         missing = f"{redacted(source)}: an earlier stage did not read this frame"
         return self._joined(
             work, NewResult(source, item.index, error=self._earlier.fault or missing)
         )
+
+    def _with_kept_values(self, work: Work) -> Work:
+        """Every frame is decoded, to meet the faults anew. Only those that have no values run."""
+        assert work.row is not None
+        record = self._record_of(self._flawed, work.row.frame)
+        return replace(work, row=record, item=None) if record and record.error is None else work
+
+    def _record_of(self, its: Any, frame: int) -> NewResult | None:
+        """A chunk reads one set, and asks for its frames in order."""
+        if self._records is None:
+            self._records = stage_values.records(self._database, its, frame)
+            self._record = next(self._records, None)
+        while self._record and self._record.frame < frame:
+            self._record = next(self._records, None)
+        return self._record if self._record and self._record.frame == frame else None
 
     def _joined(self, work: Work, record: NewResult) -> Work:
         assert work.row is not None

@@ -1,6 +1,7 @@
 """Plans the stages of the videos that a chunk has split, and finds the values that are stored."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from skerry.storage.db.database import Database
 from skerry.storage.queue import reuse
@@ -35,26 +36,29 @@ def plan_routes(database: Database, pipeline: Pipeline, chunk: Chunk, read: reus
             ]
             keys = reuse.keys(computation, lease, {*split, *versions}, sorted(columns))
         found = {} if lease.job.spec.force else _stored(database, chunk, keys, versions)
-        offered += found.values()
+        sound = {source: its.id for source, its in found.items() if not its.failed}
+        flawed = {source: its.id for source, its in found.items() if its.failed}
+        offered += sound.values()
         weight = 1.0 if stage.part.decodes else _WITHOUT_PIXELS
         for source, number in split.items():
-            segments = _segments(stage, chunk.splits[number])
-            leg = Leg(stage.part.name, segments, weight, keys.get(source), found.get(source))
-            legs[number].append(leg)
+            segments, frames = _segments(stage, chunk.splits[number])
+            sets = keys.get(source), sound.get(source), flawed.get(source)
+            legs[number].append(Leg(stage.part.name, segments, frames, weight, *sets))
     return Routes(legs, offered, pipeline.libraries["code"])
 
 
-def _segments(stage: Stage, segments: list[Segment]) -> list[Segment]:
-    return [all_of(segments)] if stage.part.name == ORDERED else segments
+def _segments(stage: Stage, segments: list[Segment]) -> tuple[list[Segment], list[int]]:
+    frames = [segment.get("frames", 0) for segment in segments]
+    return ([all_of(segments)], [sum(frames)]) if stage.part.name == ORDERED else (segments, frames)
 
 
 def _stored(
     database: Database, chunk: Chunk, keys: Mapping[str, str], versions: Mapping[str, str]
-) -> dict[str, int]:
+) -> dict[str, Any]:
     """The set of each source that has one, and whose file is as it was then."""
     wanted = {source: key for source, key in keys.items() if source in versions}
     return {
-        source: its.id
+        source: its
         for source, its in (stage_values.on_offer(database, wanted) if wanted else {}).items()
         if fingerprints.is_unchanged(
             chunk.lease.address(source), versions[source], its.fingerprint, its.checksum
