@@ -6,8 +6,10 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
+from onnx import helper
 from PIL import Image, ImageSequence
 from skimage import data
 
@@ -15,6 +17,7 @@ import skerry
 from skerry.errors import JobError
 from tests.client.conftest import client, resources, url  # noqa: F401
 from tests.support.callers import Callers
+from tests.support.models import save_model
 from tests.support.new_versions import heard, names_in, write_clip
 from tests.support.paths import ROOT
 from tests.support.second_opinion import UltraFace
@@ -132,6 +135,28 @@ def test_uploaded_files_come_back_in_their_folders(client, tmp_path):  # noqa: F
     job.export(out := tmp_path / "out", format="media")
 
     assert names_in(out) == ["day/black.png", "day/red.png", "day/yellow.png"]
+
+
+def test_every_face_of_a_crowd_is_hidden(tmp_path):
+    cells = np.zeros((1, 5, 2100), np.float32)  # Of a YOLO at 320 pixels: a box and a score each.
+    rows, columns = np.divmod(np.arange(400), 20)
+    cells[0, 0, :400], cells[0, 1, :400] = columns * 16 + 8, rows * 16 + 8
+    cells[0, 2:4], cells[0, 4, :400] = 16, 0.9
+    nodes = [
+        helper.make_node("ReduceMin", ["images"], ["one"], keepdims=0),
+        helper.make_node("Mul", ["one", "cells"], ["output0"]),
+    ]
+    ports = {"images": ("float32", (1, 3, 320, 320))}, {"output0": ("float32", cells.shape)}
+    model = onnx.load(save_model(path := tmp_path / "faces.onnx", nodes, *ports, {"cells": cells}))
+    said = {"task": "detect", "stride": "32", "imgsz": "[320, 320]", "names": "{0: 'face'}"}
+    helper.set_model_props(model, said)
+    onnx.save(model, path)
+    image = skerry.Image("image")
+    hidden = skerry.tasks.blur(image, model=str(path), style="fill", margin=0)
+
+    done = skerry.compile(skerry.Graph([image], hidden))(np.full((320, 320, 3), 255, np.uint8))
+
+    assert (len(done["boxes"]), done["picture"].max()) == (400, 0)
 
 
 def test_a_model_without_faces_is_refused_and_not_taken_to_have_found_none(folder):

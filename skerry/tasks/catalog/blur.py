@@ -16,6 +16,7 @@ OBJECTS = FIXED.model_copy(update={"when": "with other labels in `only`"})
 FACES_TOO = YUNET.model_copy(update={"tag": "faces", "when": "for faces beside such labels"})
 # Lower than for counting: a face that is missed does more harm than a smudge on a wall.
 THRESHOLD = 0.3
+_MOST_BOXES = 30_000  # YOLO's usual 300, of all classes together, would leave part of a crowd.
 _FACE = ("face", "faces")
 
 
@@ -67,7 +68,8 @@ def blur(
 def _build(image: Any, models: Models, options: BlurOptions, within: Any) -> dict[str, Any]:
     def find(model: Model, only: list[str]) -> Any:
         how = DetectOptions(only=tuple(only), threshold=options.threshold, tile=options.tile)
-        return find_objects(image, model, model.serving("detect", "segment"), how, within)["boxes"]
+        task = model.serving("detect", "segment")
+        return find_objects(image, model, task, how, within, limit=_MOST_BOXES)["boxes"]
 
     others = [name for name in options.only if name.casefold() not in _FACE]
     main = models.open(OBJECTS if others else YUNET)

@@ -93,15 +93,19 @@ def find_objects(
     within: Any,
     *,
     numbered: bool = False,
+    limit: int | None = None,
 ) -> dict[str, Any]:
-    """The outputs of `detect`, for the tasks that go on from them. Labels may stay `numbered`."""
+    """The outputs of `detect`, for the tasks that go on from them. Labels may stay `numbered`.
+
+    A `limit` on the boxes replaces that of a family which has one.
+    """
     labels = class_names(model, options)
     only = options.only and sorted(
         {n for name in options.only for n in classes_named(name, labels, model)}
     )
 
     def find(image: Any) -> dict[str, Any]:
-        found = model.apply(image, task, labels, threshold=options.threshold)
+        found = model.apply(image, task, labels, threshold=options.threshold, limit=limit)
         if only:
             names = list(dict.fromkeys(["boxes", "scores", "classes", *found]))
             kept = filter_boxes(*(found[name] for name in names), only=tuple(only))

@@ -127,6 +127,8 @@ class Ultralytics(Family):
             "threshold": threshold,
             "overlap": request.options.get("overlap", 0.45 if self._layout == "v5" else 0.7),
         }
+        if "limit" in request.options:
+            params["limit"] = request.options["limit"]
         if task == "segment":
             outputs = infer(tag, fitted, outputs=self._outputs(2))
             extra, found = "masks", decode_ultralytics_segment(placement, *outputs, **params)
