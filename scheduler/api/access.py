@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from time import monotonic
 from typing import Annotated, Any
@@ -69,6 +70,7 @@ class Caller:
     limits: projects.Limits = field(default_factory=dict)  # Their project's.
     is_owner: bool = False  # Whether the token is the service's own.
     permit: Permit = field(default_factory=Permit)
+    expires_at: datetime | None = None
 
     @property
     def project(self) -> str:
@@ -132,7 +134,7 @@ def caller_with(token: tokens.Token, resources: Resources, permit: Permit) -> Ca
     limits = {} if token.owner else token.limits or {}
     service = resources.policy if token.owner else resources.guest_policy
     policy = projects.held_to(service, token.project, limits)
-    return Caller(token.name, token.role, policy, limits, token.owner, permit)
+    return Caller(token.name, token.role, policy, limits, token.owner, permit, token.expires_at)
 
 
 def _require_role(caller: Caller, method: str, operation: Mapping[str, Any]) -> None:

@@ -44,6 +44,15 @@ def test_an_admin_makes_and_revokes_tokens_of_their_own_project_only(teams):
     assert done == [("revoke", retail.name), ("create", retail.name)]
 
 
+def test_a_name_cannot_clash_with_a_token_of_another_project(teams):
+    teams.member("retail.north").post("/v1/tokens", json={"name": "till"}).raise_for_status()
+    retail = teams.member("retail")
+
+    taken, free = (retail.post("/v1/tokens", json={"name": n}) for n in ("north.till", "north.x"))
+
+    assert (taken.status_code, taken.json()) == (422, free.json())
+
+
 def test_a_token_expires_no_later_than_its_maker(teams):
     end = datetime.now(UTC).replace(microsecond=0) + timedelta(days=2)
     admin = teams.member("retail", expires_at=end)

@@ -6,7 +6,6 @@ owner's, and gets no folder or host that the service's own settings do not allow
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Path
@@ -30,7 +29,8 @@ Place = Annotated[str, Field(pattern=r"^(/|[a-z0-9]+://)[^\x00]*$", max_length=4
 
 class TokenRequest(Strict):
     name: str = Field(
-        pattern=_NAME, description="Unless the owner makes it, it gets `PROJECT.` in front."
+        pattern=_NAME,
+        description="Unless the owner makes it, it has no dot, and gets `PROJECT.` in front.",
     )
     role: TokenRole = TokenRole.SUBMIT
     project: str | None = Field(None, pattern=_NAME, description="By default, the caller's.")
@@ -74,10 +74,11 @@ def routes(resources: Resources) -> APIRouter:
         if asked.expires_at and asked.expires_at <= now():
             raise UsageError("expires_at: it is not in the future")
         # Names are unique in the service, so a clash would tell of another project's token.
+        if "." in asked.name and not caller.is_owner:  # Or `a` could probe the project `a.b`.
+            raise UsageError("name: it cannot have a dot, which parts it from its project's")
         name = asked.name if caller.is_owner else f"{project}.{asked.name}"
-        own = [] if caller.is_owner else [t for t in visible(caller) if t.name == caller.name]
-        ends: list[datetime | None] = [asked.expires_at, *(maker.expires_at for maker in own)]
-        end = min(filter(None, ends), default=None)
+        ends = [end for end in (asked.expires_at, caller.expires_at) if end]
+        end = min(ends, default=None)
         with _as_far_as_it_reaches(caller):
             secret = tokens.create(database, name, project=project, role=asked.role, expires_at=end)
         return NewToken(name=name, secret=secret)
