@@ -3,6 +3,8 @@
 import json
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -10,31 +12,48 @@ import yaml
 
 from skerry.access.policy import AccessPolicy, confined
 from skerry.access.url_secrets import hide_in_data
+from skerry.access.urls import redacted
 from skerry.errors import JobError, UsageError
 from skerry.scheduler.jobs.submission import check_access
+from skerry.schema.date_templates import expand, is_dated
 from skerry.schema.job import JobSpec
-from skerry.storage.db.database import Database
+from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import jobs, url_secrets
 from skerry.tasks.registry import find_task
 from skerry.worker.interface.inputs import Found, are_images, check_inputs, list_inputs
 
 TRIAL_SECONDS, TRIAL_FPS = 3, 2  # Of each video.
 _LOOKED_AT = 2000  # Entries, among which a few sources are sought.
+_DAYS_BACK = 31  # Among which a day with files is sought.
 # What Skerry has added to a stored job, and what must not happen twice unasked.
 _NOT_REPEATED = {"graph", "resolved", "warnings", "networks", "day", "force", "webhook", "export"}
 _FLAGS = ("model", "device", "decode")
 
 
 def first_sources(spec: JobSpec, policy: AccessPolicy | None) -> Iterator[str]:
-    """Each once, as the job would list them."""
+    """Each once, as the job would list them. A `{date}` is the latest day that has files."""
     check_access(spec.model_copy(update={"networks": {}}), policy)
     with confined(policy):
+        inputs = tuple(_latest(spec, each) if is_dated([each]) else each for each in spec.inputs)
+        spec = spec.model_copy(update={"inputs": inputs})
         check_inputs(spec)
         entries = islice(list_inputs(spec), _LOOKED_AT)
         found = dict.fromkeys(each.source for each in entries if isinstance(each, Found))
     if not found:
         raise JobError(f"inputs: there is no image or video among the first {_LOOKED_AT:,} files")
     return iter(found)
+
+
+def _latest(spec: JobSpec, dated: str) -> str:
+    tomorrow = now().date() + timedelta(1)  # It is today somewhere.
+    for location in reversed(expand([dated], tomorrow - timedelta(_DAYS_BACK), tomorrow)):
+        with suppress(JobError):
+            check_inputs(spec.model_copy(update={"inputs": (location,)}))
+            return location
+    raise JobError(
+        f"inputs: found no media in {redacted(dated)} for the last {_DAYS_BACK} days. "
+        "For now, write an earlier day in place of the date"
+    )
 
 
 def trial_of(spec: JobSpec, policy: AccessPolicy | None, sources: int) -> JobSpec:

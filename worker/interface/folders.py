@@ -36,11 +36,11 @@ def roots(policy: AccessPolicy) -> Folder:
 def folder(policy: AccessPolicy, source: str, containing: str, limit: int) -> Folder:
     """Only what a job could take of it, and whose name has `containing`, in any case."""
     path = path_of(source)
-    if reason := policy.refusal(source):
+    if reason := policy.real_refusal(real := resolve(str(path))):
         raise PolicyError(f"path: cannot show {source}: {reason}")
     total = 0
 
-    def matching(entries: Iterator[os.DirEntry[str]], real: str) -> Iterator[tuple[Kind, str]]:
+    def matching(entries: Iterator[os.DirEntry[str]]) -> Iterator[tuple[Kind, str]]:
         nonlocal total
         for entry in entries:
             if containing.casefold() in entry.name.casefold() and (kind := _kind(entry)):
@@ -50,8 +50,8 @@ def folder(policy: AccessPolicy, source: str, containing: str, limit: int) -> Fo
                     yield kind, entry.name
 
     try:
-        with os.scandir(real := resolve(str(path))) as entries:
-            first = heapq.nsmallest(limit, matching(entries, real), key=_order)
+        with os.scandir(real) as entries:
+            first = heapq.nsmallest(limit, matching(entries), key=_order)
     except OSError as error:
         raise NotFoundError(f"path: cannot show {source}: {cause(error)}") from None
     shown = [

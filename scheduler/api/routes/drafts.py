@@ -57,10 +57,10 @@ def routes(resources: Resources) -> APIRouter:
     router = APIRouter(tags=["drafts"], lifespan=lifespan)
     for_submitters = needs(TokenRole.SUBMIT)
 
-    @router.get("/folders", openapi_extra=for_submitters)
+    @router.get("/folders", openapi_extra=for_submitters, responses={404: {}})
     def list_folder(
         caller: Authorized,
-        path: Annotated[str | None, Query(pattern=r"^(/|file://)[^\x00]*$")] = None,
+        path: Annotated[str | None, Query(pattern=r"^(file://)?/[^\x00]*$")] = None,
         containing: Annotated[str, Query(description="A part of the name.")] = "",
         limit: Annotated[int, Query(ge=1, le=1000)] = 200,
     ) -> folders.Folder:

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shlex
+from datetime import date, timedelta
 from pathlib import Path
 
 import cv2
@@ -96,6 +97,33 @@ def test_the_frame_to_draw_on_is_a_videos_if_there_is_one(teams, root):
     write_video(clip := root / "colors" / "z.mp4", frames=3)
     assert frame(root / "colors").json()["source"] == str(clip)
     assert frame(root.parent).status_code == 403
+
+
+def test_a_schedules_job_is_tried_and_drawn_on_its_latest_day(teams, root):
+    (root / "north").mkdir()
+    latest, _ = (write_colors(root / "north" / str(date.today() - timedelta(n))) for n in (3, 4))
+    (root / "north" / str(date.today())).mkdir()
+    job = {"graph": teams.graph, "inputs": [f"{root}/{{camera}}/{{date}}/"]}
+
+    frame = teams.guest.post("/v1/drafts/frame", json={"job": job}).json()
+    started = teams.guest.post("/v1/jobs?trial=6", json=job).json()
+
+    assert frame["source"] == str(latest / "black.png")
+    assert [Path(row["source"]).parent for row in teams.finish(started["id"])] == [latest] * 3
+    idle = teams.guest.post("/v1/jobs?trial=6", json=job | {"inputs": [f"{root}/south/{{date}}"]})
+    assert "for the last 31 days" in idle.json()["detail"]
+
+
+def test_no_frame_or_trial_reaches_past_the_roots_by_a_list_or_a_link(teams, root):
+    secret = write_colors(root.parent / "closed") / "red.png"
+    (root / "list.txt").write_text(str(secret))
+    (root / "link.png").symlink_to(secret)
+    theirs = teams.upload(teams.member("farms"), 1)["source"]
+
+    for name, status in [(root / "list.txt", 403), (root / "link.png", 403), (theirs, 422)]:
+        job = {"graph": teams.graph, "inputs": [str(name)]}
+        assert teams.guest.post("/v1/drafts/frame", json={"job": job}).status_code == status, name
+        assert teams.guest.post("/v1/jobs?trial=1", json=job).status_code == status, name
 
 
 def test_the_command_and_the_job_file_run_the_job_that_they_describe(teams, root):
