@@ -67,7 +67,5 @@ def test_the_documents_first_example_is_accepted(api, document, monkeypatch):
 
 def test_schemathesis_finds_no_server_error_or_mismatch_and_gets_into_every_route(tmp_path):
     statuses = dict(fuzz(tmp_path, examples=5, seed=1))
-    for method in ("POST", "DELETE"):  # Its token is no link's. The page's tests sign in with one.
-        assert 409 in statuses.pop(f"{method} /v1/session")
 
     assert [label for label, seen in statuses.items() if min(seen) >= 300] == []

@@ -23,7 +23,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from tests.support.api import AUTHORIZED, open_api
+from tests.support.api import open_api
 from tests.support.photos import mean_graph, write_images
 from tests.system.fuzz.known import Known
 
@@ -68,7 +68,7 @@ def fuzz_operation(operation, known, examples, seed):
     media_type, body = known.body(operation.path) if operation.body else (None, None)
 
     def send(case):
-        response = case.call(headers=AUTHORIZED)
+        response = case.call(headers=known.headers(operation.path, operation.method))
         statuses[response.status_code] += 1
         case.validate_response(response, checks=CHECKS)
 

@@ -7,17 +7,22 @@ import re
 from functools import cached_property
 from itertools import count
 
+from skerry.scheduler.api.tokens import browser_token
 from skerry.scheduler.schedules.firing import Firing
 from skerry.schema.records import JobState, Worker
+from skerry.storage import tokens
 from skerry.storage.db.database import now
 from skerry.storage.jobs import jobs, workers
 from skerry.storage.queue import leases
 from skerry.storage.results.result_rows import NewResult
+from tests.support.api import AUTHORIZED
+from tests.support.counted import walk
 from tests.support.models import channel_means
 from tests.support.photos import mean_graph
 from tests.support.queue import add_sources, claim, commit, job_with_artifact, names, new_job
 from tests.support.scored import LEFT, stored_job
 from tests.support.shown import job_with
+from tests.support.tasks import color_detector
 from tests.support.vectors import embedded, job_of
 
 JSON, BYTES = "application/json", "application/octet-stream"
@@ -30,6 +35,8 @@ SCORING = {
     "/v1/jobs/{job_id}/diff": ["other"],
 }
 SEARCHES = ("/v1/jobs/{job_id}/search", "/v1/schedules/{name}/search")
+CLIPS = ("/v1/jobs/{job_id}/clip", "/v1/jobs/{job_id}/clip/events")
+CLIP = "/walk.mp4"
 
 
 class Known:
@@ -38,6 +45,16 @@ class Known:
         self._names = (f"known-{number}" for number in count())
         self._photo = next((api.media / "photos").iterdir())
         channel_means(api.media / "model.onnx")
+
+    def headers(self, path, method):
+        """A session is opened with a link's token, and closed with a browser's."""
+        if path != "/v1/session":
+            return AUTHORIZED
+        if method.lower() == "post":
+            secret = tokens.create(self._api.database, f"link-{next(self._names)}", owner=True)
+        else:
+            secret = browser_token(self._api.database)
+        return {"Authorization": f"Bearer {secret}"}
 
     def body(self, path):
         """A media type and a valid body; no body for a route that has no entry."""
@@ -53,6 +70,9 @@ class Known:
             "/v1/datasets": (JSON, {"name": name, "inputs": ["photos"]}),
             "/v1/schedules": (JSON, {"name": name, "job": DATED, "cron": "0 2 * * *"}),
             "/v1/schedules/{name}/backfill": (JSON, {"first": "2024-02-29"}),
+            "/v1/drafts/text": (JSON, {"job": JOB}),
+            "/v1/drafts/frame": (JSON, {"job": JOB}),
+            "/v1/tokens": (JSON, {"name": name}),
         }.get(path, (JSON, {}))
 
     def query(self, path, method="get"):
@@ -63,6 +83,7 @@ class Known:
             given = {"truth": "folders", "other": self._scored}
             return {name: given[name] for name in SCORING[path]}
         return {
+            **{route: {"source": CLIP} for route in CLIPS},
             "/v1/jobs/{job_id}/item": {"source": str(self._photo)},
             "/v1/jobs/{job_id}/picture": {"source": str(self._photo)},
             "/v1/jobs/{job_id}/mask": {"source": str(self._photo), "output": "mask"},
@@ -87,6 +108,12 @@ class Known:
             return [{"job_id": job_of(self._api.database, rows)} for rows in given]
         if path in SCORING:
             return [{"job_id": self._scored}]
+        if path in (*CLIPS, "/v1/jobs/{job_id}/totals"):
+            return [{"job_id": walk(self._api.database, CLIP)}]
+        if path == "/v1/jobs/{job_id}/draft":
+            model = color_detector(self._api.media / "detector.onnx")
+            job = {"task": "detect", "model": model, "inputs": ["photos"]}
+            return [{"job_id": self._api.http.post("/v1/jobs", json=job).json()["id"]}]
         if self.query(path):
             row = NewResult(self._photo, 0, None, 12, 8, outputs={"mask": [[0, 1]]})
             return [{"job_id": job_with(self._api.database, [row])}]
@@ -124,6 +151,12 @@ class Known:
 
     def _tasks(self):
         return [["detect"]]
+
+    def _tokens(self):
+        return [[self._made("/v1/tokens")["name"]]]
+
+    def _projects(self):
+        return [[next(self._names)]]
 
     def _datasets(self):
         return [[self._made("/v1/datasets")["name"]]]
