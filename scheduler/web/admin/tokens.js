@@ -12,6 +12,9 @@ const DAY_MS = 86_400_000;
 const ROLES = { submit: "Submit jobs", read: "Only read", metrics: "Only metrics", admin: "Admin" };
 const LIVES = { 90: "In 90 days", 30: "In 30 days", 365: "In a year", "": "Never" };
 
+const lasting = ({ owner, name }) =>
+  owner && name.startsWith("link-") ? "When the service stops" : "Never";
+
 export function tokens(signal, changed) {
   const [list, secret] = [h("div", loading()), h("div", { role: "status" })];
   const problems = refusals();
@@ -56,7 +59,7 @@ export function tokens(signal, changed) {
       h("td", token.project),
       h("td", token.owner ? "The service's own" : ROLES[token.role]),
       h("td", when(token.created_at)),
-      h("td", token.expires_at ? when(token.expires_at) : h("span.quiet", "Never")),
+      h("td", token.expires_at ? when(token.expires_at) : h("span.quiet", lasting(token))),
       h(
         "td.actions",
         pressed("Revoke", () => revoke(token), { "aria-label": `Revoke ${token.name}` }),

@@ -69,6 +69,14 @@ export function form(selector, run, work, ...children) {
   return h(selector, { onsubmit }, children);
 }
 
+/** The same form, which only its button sends: Enter in a field must not start hours of work. */
+export function deliberate(element) {
+  element.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.matches("input, select")) event.preventDefault();
+  });
+  return element;
+}
+
 /** Text to take elsewhere. One click selects all of it. */
 export const copyable = (label, text) =>
   h("pre.copyable", { tabindex: 0, role: "group", "aria-label": label }, h("code", text));

@@ -3,7 +3,7 @@
 import { go, link } from "../core/address.js";
 import { get, post } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { form, refusals } from "../core/forms.js";
+import { deliberate, form, refusals } from "../core/forms.js";
 import { poll } from "../core/live.js";
 import { loading, trouble } from "../core/parts.js";
 import { regions } from "./regions.js";
@@ -36,7 +36,7 @@ export function show(panel, context, signal) {
     );
     fill(
       panel,
-      form("form.card", problems.run, submit, drawing.element, problems.element, buttons),
+      deliberate(form("form.card", problems.run, submit, drawing.element, problems.element, buttons)),
     );
     drawing.showFrame();
   }

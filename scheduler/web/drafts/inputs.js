@@ -20,7 +20,7 @@ export function inputs(initial, changed, signal) {
   const typed = h("input", {
     spellcheck: "false",
     placeholder: "/cams/{camera}/{date}/",
-    onkeydown,
+    onkeydown: (event) => void (event.key === "Enter" && addTyped()),
   });
   let uploads = Promise.resolve();
   let unsent = 0;
@@ -64,12 +64,6 @@ export function inputs(initial, changed, signal) {
     if (typed.value.trim()) chosen.add(typed.value.trim());
     typed.value = "";
     update();
-  }
-
-  function onkeydown(event) {
-    if (event.key !== "Enter") return;
-    event.preventDefault(); // It would start the job.
-    addTyped();
   }
 
   /** Each is a name, with its folders, and the file. Later ones wait for those under way. */
@@ -123,7 +117,9 @@ export function inputs(initial, changed, signal) {
       if (type === "drop") dropped(event.dataTransfer).then(upload);
     });
   drawChips();
-  return { element, value: () => [...chosen], isBusy: () => unsent > 0 };
+  // A path that is typed counts, though it was not added.
+  const value = () => [...new Set([...chosen, typed.value.trim()])].filter(Boolean);
+  return { element, value, isBusy: () => unsent > 0 };
 }
 
 /** The files of a drop. Of its folders, only what is not hidden and may be an image or a video. */
@@ -225,6 +221,5 @@ function folders(chosen, toggle, signal) {
     list.prepend(fault(problem.message));
   });
   filter.oninput = refresh;
-  filter.onkeydown = (event) => event.key !== "Enter";
   return { element, draw };
 }

@@ -4,7 +4,7 @@ import { go, here, link } from "../core/address.js";
 import { Problem, get, post, route, service } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { capital } from "../core/format.js";
-import { choice, copyable, field, form, pressed, refusals } from "../core/forms.js";
+import { choice, copyable, deliberate, field, form, pressed, refusals } from "../core/forms.js";
 import { poll, successive } from "../core/live.js";
 import { stylesheet } from "../core/loading.js";
 import { empty, loading, setTitle, trouble } from "../core/parts.js";
@@ -199,7 +199,7 @@ function editor(tasks, devices, earlier, signal) {
     set,
   );
   describe();
-  return element;
+  return deliberate(element);
 }
 
 /** Without the entries that are empty. */

@@ -4,8 +4,8 @@ import { link } from "../core/address.js";
 import { get, route } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { poll, successive } from "../core/live.js";
-import { badge, fault, note } from "../core/parts.js";
-import { isActive, progress } from "../jobs/progress.js";
+import { fault, note } from "../core/parts.js";
+import { isActive, progress, stateBadge } from "../jobs/progress.js";
 import { tiles } from "../results/tiles.js";
 
 const MOST_TILES = 12;
@@ -31,7 +31,7 @@ export function trial(parent) {
       const warnings = job.warnings.map((text) => note(`Warning: ${text}`));
       patch(
         status,
-        isActive(job) ? progress(job) : badge(job.state),
+        isActive(job) ? progress(job) : stateBadge(job),
         note(job.notice),
         warnings,
         fault(job.error),

@@ -122,6 +122,8 @@ function outcome(job) {
 function nothing({ state, name, before }) {
   if (state || name || before)
     return empty("No job matches", h("a", { href: "#" }, "Show all jobs"));
+  if (!service.local && !service.read_only)
+    return empty("No jobs yet", h("a.button", { href: link({ view: "new" }) }, "Start a job"));
   const command = `skerry ${service.local ? "run" : "submit"} job.yaml photos/`;
   return empty("No jobs yet", "Start one, and it will appear here:", h("code", command));
 }

@@ -38,7 +38,7 @@ class TrackOptions(DetectOptions):
         "door:10,10,200,10,200,150",
     )
     alike: Names | None = Field(
-        None, description="Classes that the model confuses, which may share a track: car,truck"
+        None, description="Classes that the model confuses, which may share a track: car,truck."
     )
     anchor: Anchor = Field(
         "center", description="The point of a box that crosses or enters: center, or bottom."

@@ -81,6 +81,22 @@ def test_files_are_sent_by_dropping_or_choosing_them(page, visit, client, tmp_pa
     assert sorted(row["outputs"]["labels"] for row in rows) == [[], ["red"]]
 
 
+def test_enter_starts_nothing_a_typed_path_counts_and_a_bad_trial_looks_bad(
+    page, visit, client, tmp_path, model
+):
+    (broken := tmp_path / "broken.jpg").write_text("no image")
+    visit("view=new")
+    page.get_by_label("Or a path").fill(str(broken))
+    page.get_by_label("Name of the job").fill("hasty")
+    page.get_by_label("Model").fill(model)
+
+    page.keyboard.press("Enter")
+    button(page, "Try on a few").click()
+
+    expect(page.get_by_role("region", name="Trial").locator(".badge")).to_have_text("Failed")
+    assert [each.name for each in client.jobs() if "hasty" in each.name] == ["hasty (trial)"]
+
+
 def test_a_job_is_scheduled(page, visit, client, tmp_path, model, request):
     visit("view=new")
     page.get_by_label("Or a path").fill(f"{tmp_path}/{{date}}/")
