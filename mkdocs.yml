@@ -32,6 +32,7 @@ nav:
       - how-to/state.md
       - how-to/models.md
       - how-to/results.md
+      - how-to/page.md
       - how-to/search.md
       - how-to/evaluate.md
       - how-to/speed.md
