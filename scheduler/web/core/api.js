@@ -60,7 +60,10 @@ const isFile = (body) => body instanceof Blob || body instanceof FormData;
 
 function encoded(body, headers) {
   if (!body || isFile(body)) return { body, headers };
-  return { body: JSON.stringify(body), headers: { ...headers, "Content-Type": "application/json" } };
+  return {
+    body: JSON.stringify(body),
+    headers: { ...headers, "Content-Type": "application/json" },
+  };
 }
 
 async function request(method, path, { parameters = {}, body, signal, read, patient, other }) {
@@ -103,7 +106,10 @@ async function problemOf(response) {
   const { status } = response;
   const { detail } = await response.json().catch(() => ({}));
   if (detail && status !== 500) return new Problem(status, detail);
-  return new Problem(status, `The service answered with error ${status}${detail ? `: ${detail}` : "."}`);
+  return new Problem(
+    status,
+    `The service answered with error ${status}${detail ? `: ${detail}` : "."}`,
+  );
 }
 
 function refusal(sent) {
@@ -119,8 +125,11 @@ export const get = (path, parameters, signal, { patient } = {}) =>
 export const getBlob = (path, parameters, signal) =>
   request("GET", path, { parameters, signal, read: (response) => response.blob() });
 /** A Blob or a FormData goes as it is, with no limit of time, and any other body as JSON. */
-export const post = (path, body, { method = "POST", parameters, signal, patient, read = json } = {}) =>
-  request(method, path, { parameters, body, signal, read, patient: patient ?? isFile(body) });
+export const post = (
+  path,
+  body,
+  { method = "POST", parameters, signal, patient, read = json } = {},
+) => request(method, path, { parameters, body, signal, read, patient: patient ?? isFile(body) });
 /** A request with a given token, whose refusal signs nobody out. */
 export const sendAs = (secret, method, path, signal) =>
   request(method, path, { other: secret, signal, read: json });

@@ -33,6 +33,11 @@ for (const type of ["wheel", "pointerdown", "keydown"])
   addEventListener(type, () => (restoring = false), { passive: true });
 // A click may leave the place before its last scroll has been announced.
 for (const type of ["scroll", "click"])
-  addEventListener(type, () => {
-    if (current && !restoring && places.get(history.state?.place) === current) current.top = scrollY;
-  }, { capture: true });
+  addEventListener(
+    type,
+    () => {
+      if (current && !restoring && places.get(history.state?.place) === current)
+        current.top = scrollY;
+    },
+    { capture: true },
+  );

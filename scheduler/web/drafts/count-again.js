@@ -36,7 +36,9 @@ export function show(panel, context, signal) {
     );
     fill(
       panel,
-      deliberate(form("form.card", problems.run, submit, drawing.element, problems.element, buttons)),
+      deliberate(
+        form("form.card", problems.run, submit, drawing.element, problems.element, buttons),
+      ),
     );
     drawing.showFrame();
   }

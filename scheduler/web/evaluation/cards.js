@@ -93,7 +93,12 @@ function words(item) {
     .filter(([kind]) => item[kind].length)
     .map(([kind, text]) => [`${text}: `, listed(item[kind])]);
   const isWhole = miss && !miss.box && miss.confused_with;
-  const lines = isWhole ? [["Is: ", miss.label], ["Taken for: ", miss.confused_with]] : said;
+  const lines = isWhole
+    ? [
+        ["Is: ", miss.label],
+        ["Taken for: ", miss.confused_with],
+      ]
+    : said;
   return h(
     "div.small.words",
     item.error && h("p.failed", capital(item.error.split(`${item.source}: `).at(-1))),

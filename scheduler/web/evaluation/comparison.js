@@ -33,7 +33,10 @@ export function show(panel, context, signal) {
     const named = latest.map(({ id, name }) => [id, `${name} · ${id}`]);
     const extra = chosen && !latest.some(({ id }) => id === chosen) ? [[chosen, chosen]] : [];
     const options = [["", "Choose a job"], ...extra, ...named];
-    fill(other, options.map(([value, text]) => h("option", { value }, text)));
+    fill(
+      other,
+      options.map(([value, text]) => h("option", { value }, text)),
+    );
     other.value = chosen ?? "";
   }
 
@@ -53,7 +56,8 @@ export function show(panel, context, signal) {
     offer(id);
     form.follow();
     const own = nextSignal();
-    if (isActive(context.job)) return fill(place, empty("The job can be compared once it has ended"));
+    if (isActive(context.job))
+      return fill(place, empty("The job can be compared once it has ended"));
     if (!id) {
       const advice = "See where two jobs disagree or, with a truth, which is better.";
       return fill(place, empty("Choose another job", advice));
@@ -182,7 +186,10 @@ function againstEachOther(diff, sides, signal) {
       "stats",
     ),
     diff.notes.map(note),
-    relabelled.length > 0 && [h("h2.section", "Commonest label changes"), h("ul.words", relabelled)],
+    relabelled.length > 0 && [
+      h("h2.section", "Commonest label changes"),
+      h("ul.words", relabelled),
+    ],
     diff.different > 0 && [
       h("h2.section", "Items that differ"),
       pairsOf(

@@ -54,7 +54,11 @@ export function matrix(report) {
     "Confusion matrix",
     ["True ↓ Found →", ...columns.map(name)],
     rows.map((truth) =>
-      h("tr", h("th", { scope: "row" }, name(truth)), columns.map((found) => cell(truth, found))),
+      h(
+        "tr",
+        h("th", { scope: "row" }, name(truth)),
+        columns.map((found) => cell(truth, found)),
+      ),
     ),
   );
   table.classList.add("matrix");

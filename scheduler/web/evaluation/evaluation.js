@@ -48,8 +48,7 @@ export function show(panel, context, signal) {
 function showReport(place, context, report, signal) {
   const [classes, confusion, items] = [h("section"), h("section"), h("section")];
   const nextSignal = successive(signal);
-  const pairs = (names) =>
-    names.map((name) => [titleOf(name), valueOf(report, name)?.toFixed(3)]);
+  const pairs = (names) => names.map((name) => [titleOf(name), valueOf(report, name)?.toFixed(3)]);
   const further = [
     ["Best threshold", score(report.threshold, 3)],
     ...pairs(FURTHER),
@@ -126,7 +125,11 @@ function showItems(section, context, report, choice, signal) {
     }).catch((error) => signal.aborted || Promise.reject(error));
     if (!page) return true;
     const card = (item) =>
-      h("li", itemLink(context.job.id, item), scoredPicture(context, item, signal, chooser(choice)));
+      h(
+        "li",
+        itemLink(context.job.id, item),
+        scoredPicture(context, item, signal, chooser(choice)),
+      );
     list.append(...page.items.map(card));
     fill(total, page.total || title ? counted(page.total, "item") : "None has an error");
     return list.children.length < page.total;

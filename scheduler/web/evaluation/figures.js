@@ -30,7 +30,13 @@ export const grid = (name, headings, rows) =>
     { role: "region", "aria-label": name, tabindex: 0 },
     h(
       "table",
-      h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text)))),
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text) => h("th", { scope: "col" }, text)),
+        ),
+      ),
       h("tbody", rows),
     ),
   );

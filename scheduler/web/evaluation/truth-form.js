@@ -29,7 +29,12 @@ export function truthForm(verb, { first, optional = false, again }) {
   });
   const only = h("textarea", { name: "only", rows: 2, placeholder: "person" });
   const rename = h("textarea", { name: "rename", rows: 2, placeholder: "tv=monitor" });
-  const file = h("input", { type: "file", accept: ".json,.txt,.zip", hidden: true, onchange: send });
+  const file = h("input", {
+    type: "file",
+    accept: ".json,.txt,.zip",
+    hidden: true,
+    onchange: send,
+  });
   const status = h("span.quiet.small", { role: "status" });
   const more = h(
     "details",

@@ -18,7 +18,10 @@ export function show(view, signal) {
   const id = here().job;
   const context = { job: null, path: (...parts) => route("jobs", id, ...parts) };
   const [title, controls, status, panel] = [h("div.title"), h("div.tools"), h("div"), h("div")];
-  const tabs = h("nav.tabs", { "aria-label": "Parts of the job", onclick: following({ replace: true }) });
+  const tabs = h("nav.tabs", {
+    "aria-label": "Parts of the job",
+    onclick: following({ replace: true }),
+  });
   const menu = exportMenu(context, () => tab.rows?.() ?? {}, signal);
   const nextSignal = successive(signal);
   let tab = {};

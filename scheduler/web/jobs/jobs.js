@@ -65,8 +65,7 @@ export function show(view, signal) {
         h(
           "div.pager",
           filter.before && pageLink("Newest", changed({ before: null })),
-          jobs.length > PAGE &&
-            pageLink("Older", changed({ before: jobs[PAGE - 1].id })),
+          jobs.length > PAGE && pageLink("Older", changed({ before: jobs[PAGE - 1].id })),
         ),
       );
       return jobs.some(isActive) ? 1000 : 3000;

@@ -69,10 +69,15 @@ export const jobLink = (id, isDeleted) =>
 export function control(job, done) {
   if (service.read_only || service.local) return null;
   const button = (text, verb, confirm) =>
-    action(text, route("jobs", job.id, verb), done, { confirm, "aria-label": `${text} ${job.name}` });
+    action(text, route("jobs", job.id, verb), done, {
+      confirm,
+      "aria-label": `${text} ${job.name}`,
+    });
   const question = `Cancel the job “${job.name}” (${job.id})? Its finished items are kept.`;
   if (isActive(job))
-    return button("Cancel", "cancel", () => ask(question, "Cancel the job", { refusal: "Keep it" }));
+    return button("Cancel", "cancel", () =>
+      ask(question, "Cancel the job", { refusal: "Keep it" }),
+    );
   return (
     !job.local && (job.state !== "succeeded" || job.counts.failed > 0) && button("Retry", "retry")
   );

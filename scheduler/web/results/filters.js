@@ -79,10 +79,14 @@ export function filters(context, signal) {
 
   /** A label that the filter leaves no detection of stays, so that it can be chosen or dropped. */
   function labelCounts() {
-    const counts = new Map(summary.labels.map(({ label, count }) => [label, matches?.labels ? 0 : count]));
+    const counts = new Map(
+      summary.labels.map(({ label, count }) => [label, matches?.labels ? 0 : count]),
+    );
     for (const [label, count] of matches?.labels ?? []) counts.set(label, count);
     counts.delete("");
-    return [...counts].map(([label, count]) => ({ label, count })).sort((a, b) => b.count - a.count);
+    return [...counts]
+      .map(([label, count]) => ({ label, count }))
+      .sort((a, b) => b.count - a.count);
   }
 
   function drawLabels(chosen) {

@@ -62,7 +62,9 @@ export function gallery(element, context, grown, signal) {
 
   function drawTally() {
     const { ok, failed } = context.job.counts;
-    const { items, partial } = isFiltered() ? (total ?? { items: 0, partial: true }) : { items: ok + failed };
+    const { items, partial } = isFiltered()
+      ? (total ?? { items: 0, partial: true })
+      : { items: ok + failed };
     const all = `${partial ? "at least " : ""}${counted(Math.max(items, rows.length), "item")}`;
     patch(tally, more ? `${number(rows.length)} of ${all}` : counted(rows.length, "item"));
   }

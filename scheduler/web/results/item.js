@@ -139,7 +139,9 @@ export function itemViewer(context, currentGallery, signal) {
     const index = indexInGallery();
     if (index >= 0) last = index;
     const [before, after] =
-      index < 0 ? [around.previous, around.next] : [index > 0, index + 1 < rows.length || hasMore()];
+      index < 0
+        ? [around.previous, around.next]
+        : [index > 0, index + 1 < rows.length || hasMore()];
     patch(
       steps,
       stepper("←", "Previous item", "Left", before, () => stepItem(-1)),
@@ -180,7 +182,12 @@ export function itemViewer(context, currentGallery, signal) {
     if (side.contains(document.activeElement)) side.focus({ preventScroll: true });
     const played = link({ job: context.job.id, tab: "video", video: row.source, t: row.time });
     const alone = link({ job: context.job.id, source: row.source });
-    const likes = link({ job: context.job.id, tab: "search", like: row.source, like_frame: row.frame });
+    const likes = link({
+      job: context.job.id,
+      tab: "search",
+      like: row.source,
+      like_frame: row.frame,
+    });
     const isEmbedded = row.status === "ok" && hasRole("embedding")(context.job);
     fill(
       side,

@@ -16,7 +16,8 @@ export function countMatches(context, tell, signal) {
   if (!query(filter)) return;
   let [cursor, items, labels, began, wasActive, hasTotal] = [null, 0, null, 0, false, false];
   async function step() {
-    if (cursor === null) [items, labels, began, wasActive] = [0, null, Date.now(), isActive(context.job)];
+    if (cursor === null)
+      [items, labels, began, wasActive] = [0, null, Date.now(), isActive(context.job)];
     const stretch = await get(context.path("matches"), { ...filter, cursor }, signal);
     cursor = stretch.cursor;
     items += stretch.items;

@@ -39,7 +39,8 @@ export const colorFor = ({ label, track }) =>
   track ? PALETTE[track % PALETTE.length] : colorOf(label);
 
 /** The name of the output that is a new version of the source, if the job has one. */
-export const pictureOutput = ({ roles }) => Object.keys(roles).find((name) => roles[name] === "picture");
+export const pictureOutput = ({ roles }) =>
+  Object.keys(roles).find((name) => roles[name] === "picture");
 
 export const describe = ({ label, score }) => [label, scoreText(score)].filter(Boolean).join(" ");
 
@@ -156,7 +157,8 @@ function boxes(row, kept, marked) {
       "--color": colorFor(detection),
       "--ink-on-color": INKS[colorFor(detection)],
       ...(detection.polygon && { "border-color": "transparent", "box-shadow": "none" }),
-      ...(marked && detection.track === marked && { "box-shadow": "0 0 0 3px #fff, 0 0 0 200vmax #0005" }),
+      ...(marked &&
+        detection.track === marked && { "box-shadow": "0 0 0 3px #fff, 0 0 0 200vmax #0005" }),
     };
     // A tag moves where the picture's edge would cut it.
     const tag = [
@@ -168,7 +170,9 @@ function boxes(row, kept, marked) {
     const { label, score, track } = detection;
     const words = [
       label && h("span", label),
-      track ? h("span", label && " ", `#${track}`) : score !== null && h("span.score", label && " ", scoreText(score)),
+      track
+        ? h("span", label && " ", `#${track}`)
+        : score !== null && h("span.score", label && " ", scoreText(score)),
     ];
     return h("span.box", { style }, describe(detection) && h(tag.filter(Boolean).join("."), words));
   });

@@ -29,7 +29,11 @@ export function show(panel, context, signal) {
         const current = nextSignal();
         items = gallery(place, context, viewer.drawSteps, current);
         side.counted(null);
-        countMatches(context, (found) => [side, items].forEach((part) => part.counted(found)), current);
+        countMatches(
+          context,
+          (found) => [side, items].forEach((part) => part.counted(found)),
+          current,
+        );
       }
       side.follow();
       viewer.follow();

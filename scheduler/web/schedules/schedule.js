@@ -5,7 +5,17 @@ import { get, route } from "../core/api.js";
 import { fill, h, patch } from "../core/dom.js";
 import { capital, when } from "../core/format.js";
 import { poll } from "../core/live.js";
-import { badge, empty, facts, figure, loading, note, setTitle, table, trouble } from "../core/parts.js";
+import {
+  badge,
+  empty,
+  facts,
+  figure,
+  loading,
+  note,
+  setTitle,
+  table,
+  trouble,
+} from "../core/parts.js";
 import { jobLink } from "../jobs/progress.js";
 import { dayCharts } from "../video/days.js";
 import { calendar, fetchMonth } from "./calendar.js";

@@ -52,7 +52,8 @@ export function show(view, signal) {
   const refresh = poll(signal, step, (problem) => patch(list, trouble(problem)));
 }
 
-export const cron = ({ cron, tz, after }) => (after ? `After ${after}` : [h("code", cron), " ", tz]);
+export const cron = ({ cron, tz, after }) =>
+  after ? `After ${after}` : [h("code", cron), " ", tz];
 
 export function nextRun({ paused, after, upcoming: [next] }) {
   if (paused) return badge("paused");

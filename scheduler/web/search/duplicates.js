@@ -45,14 +45,23 @@ export function show(panel, context, signal) {
 
   function onsubmit(event) {
     event.preventDefault();
-    const asked = { against: against.value, threshold: threshold.value, output: form.elements.output?.value };
+    const asked = {
+      against: against.value,
+      threshold: threshold.value,
+      output: form.elements.output?.value,
+    };
     const address = link({ job: id, tab: "duplicates", ...asked, from: 0 });
     shown = null;
     go(address, { replace: address === location.hash });
   }
 
   function follow() {
-    const { against: other = "", threshold: least = "", output = embeddings(context.job)[0], from } = here();
+    const {
+      against: other = "",
+      threshold: least = "",
+      output = embeddings(context.job)[0],
+      from,
+    } = here();
     const asked = { against: other, threshold: least, output, offset: from };
     if (query(asked) !== shown) {
       offer(other);
@@ -60,7 +69,8 @@ export function show(panel, context, signal) {
       if (form.elements.output) form.elements.output.value = output;
       const [current, { ok }] = [nextSignal(), context.job.counts];
       const advice = "That takes minutes for 200,000, and four times as long for twice as many.";
-      if (from === undefined && ok > UNASKED) fill(place, empty(`Find duplicates compares all ${number(ok)} items`, advice));
+      if (from === undefined && ok > UNASKED)
+        fill(place, empty(`Find duplicates compares all ${number(ok)} items`, advice));
       else load(asked, current);
     }
     viewer.follow();
@@ -69,19 +79,27 @@ export function show(panel, context, signal) {
   function load(asked, current) {
     fill(place, h("p.loading", { role: "status" }, "Comparing every item with every other…"));
     async function step() {
-      const found = await get(context.path("duplicates"), { ...asked, limit: GROUPS }, current, { patient: true });
+      const found = await get(context.path("duplicates"), { ...asked, limit: GROUPS }, current, {
+        patient: true,
+      });
       const first = Number(asked.offset ?? 0);
-      const turn = (text, from) => h("a.button", { href: changed({ from }), onclick: () => scrollTo(0, 0) }, text);
+      const turn = (text, from) =>
+        h("a.button", { href: changed({ from }), onclick: () => scrollTo(0, 0) }, text);
       const onclick = () => attempt(() => save({ ...asked, offset: null }));
       const copies = `${number(found.copies)} ${found.copies === 1 ? "copy" : "copies"}`;
       threshold.placeholder = found.threshold;
       fill(
         place,
-        isActive(context.job) && note("The job is still running. Look again to include its newer items."),
+        isActive(context.job) &&
+          note("The job is still running. Look again to include its newer items."),
         found.total
           ? h(
               "div.chips",
-              h("span.quiet", { role: "status" }, `${copies} in ${counted(found.total, "group")}. No file is changed.`),
+              h(
+                "span.quiet",
+                { role: "status" },
+                `${copies} in ${counted(found.total, "group")}. No file is changed.`,
+              ),
               h("button", { type: "button", onclick }, "Export all as JSON Lines"),
             )
           : empty("No duplicates", `No two images are as alike as ${found.threshold}.`),
@@ -104,23 +122,35 @@ export function show(panel, context, signal) {
 
   function group(items, count, current) {
     const grid = foundTiles(context, current, { captionOf });
-    const rest = h("button.plain", { type: "button", onclick: () => grid.focus(grow()) }, "Show more of this group");
+    const rest = h(
+      "button.plain",
+      { type: "button", onclick: () => grid.focus(grow()) },
+      "Show more of this group",
+    );
     function grow() {
       const first = grid.rows.length;
-      grid.add(items.slice(first, first + TILES).map((item) => ({ ...item, keep: item === items[0] })));
+      grid.add(
+        items.slice(first, first + TILES).map((item) => ({ ...item, keep: item === items[0] })),
+      );
       rest.hidden = grid.rows.length === items.length;
       return first;
     }
     grow();
     grids.push(grid);
-    const title = h("h2", `Group ${number(count)} `, h("span.quiet.small", counted(items.length, "image")));
+    const title = h(
+      "h2",
+      `Group ${number(count)} `,
+      h("span.quiet.small", counted(items.length, "image")),
+    );
     return h("div.group", title, grid.element, rest);
   }
 
   function captionOf({ keep, equal, score: cosine, width, height, bytes, job }) {
     const size = [width && `${width} × ${height}`, bytes && `${number(bytes / 1000)} kB`];
     return [
-      keep ? h("span.clipped.small.keep", "Best copy") : h("span.clipped.small", equal ? "Equal file" : `Likeness ${score(cosine, 3)}`),
+      keep
+        ? h("span.clipped.small.keep", "Best copy")
+        : h("span.clipped.small", equal ? "Equal file" : `Likeness ${score(cosine, 3)}`),
       h("span.clipped.small.quiet", size.filter(Boolean).join(" · ")),
       here().against && h("span.clipped.small.quiet", job === id ? "In this job" : `In job ${job}`),
     ];

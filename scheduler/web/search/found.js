@@ -10,17 +10,29 @@ import { tiles } from "../results/tiles.js";
 stylesheet(import.meta.url);
 
 /** The outputs of a job that are embeddings. */
-export const embeddings = ({ roles }) => Object.keys(roles).filter((name) => roles[name] === "embedding");
+export const embeddings = ({ roles }) =>
+  Object.keys(roles).filter((name) => roles[name] === "embedding");
 
 /** A labelled choice among them, if there are several. */
 export const outputChoice = (job) =>
   embeddings(job).length > 1 &&
-  h("label", "Output", h("select", { name: "output" }, embeddings(job).map((name) => h("option", name))));
+  h(
+    "label",
+    "Output",
+    h(
+      "select",
+      { name: "output" },
+      embeddings(job).map((name) => h("option", name)),
+    ),
+  );
 
 /** As `tiles`. With `more(row)`, an address, each tile has a link to its likes below it. */
 export function foundTiles(context, signal, { captionOf, more }) {
   const isOwn = (row) => row.job === context.job.id;
-  const other = (row) => ({ job: context.job, path: (...parts) => route("jobs", row.job, ...parts) });
+  const other = (row) => ({
+    job: context.job,
+    path: (...parts) => route("jobs", row.job, ...parts),
+  });
   const linkOf = ({ job, source: item, frame }) =>
     isOwn({ job }) ? changed({ item, frame }) : link({ job, item, frame });
   const contextOf = (row) => (isOwn(row) ? context : other(row));
@@ -46,7 +58,9 @@ export function foundTiles(context, signal, { captionOf, more }) {
 /** What the item's dialog steps through: the job's own rows in some grids. */
 export function stepping(context, grids) {
   const own = grids.flatMap((grid) =>
-    grid.rows.map((row, index) => ({ row, grid, index })).filter(({ row }) => row.job === context.job.id),
+    grid.rows
+      .map((row, index) => ({ row, grid, index }))
+      .filter(({ row }) => row.job === context.job.id),
   );
   const focus = (at) => own[at]?.grid.focus(own[at].index);
   return { rows: own.map(({ row }) => row), hasMore: () => false, focus };

@@ -15,8 +15,18 @@ const [PAGE, MOST] = [24, 960];
 export function show(panel, context, signal) {
   const { id, schedule } = context.job;
   const nextSignal = successive(signal);
-  const words = h("input", { type: "search", name: "q", maxlength: 2000, placeholder: "a dog on a beach" });
-  const picker = h("input", { type: "file", accept: "image/*", hidden: true, onchange: () => use(picker.files[0]) });
+  const words = h("input", {
+    type: "search",
+    name: "q",
+    maxlength: 2000,
+    placeholder: "a dog on a beach",
+  });
+  const picker = h("input", {
+    type: "file",
+    accept: "image/*",
+    hidden: true,
+    onchange: () => use(picker.files[0]),
+  });
   const days = h("input", { type: "checkbox", onchange: () => ask(here()) });
   const form = h(
     "form",
@@ -62,10 +72,22 @@ export function show(panel, context, signal) {
   }
 
   function follow() {
-    const { q, like, like_frame: frame, image, days: span, output = embeddings(context.job)[0] } = here();
+    const {
+      q,
+      like,
+      like_frame: frame,
+      image,
+      days: span,
+      output = embeddings(context.job)[0],
+    } = here();
     const question = query({ q, like, frame, image, span, output });
     if (question !== shown) {
-      [shown, grid, words.value, days.checked] = [question, null, q ?? "", Boolean(schedule && span)];
+      [shown, grid, words.value, days.checked] = [
+        question,
+        null,
+        q ?? "",
+        Boolean(schedule && span),
+      ];
       if (form.elements.output) form.elements.output.value = output;
       const [current, body] = [nextSignal(), file?.name === image ? file : null];
       const what = q ? `for “${q}”` : `like ${fileName(like ?? image ?? "")}`;
@@ -80,8 +102,14 @@ export function show(panel, context, signal) {
     const more = (row) => address({ like: row.source, like_frame: row.frame });
     const found = (grid = foundTiles(context, current, { captionOf, more }));
     const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", loading())];
-    const saver = h("button", { type: "button", hidden: true, onclick: () => attempt(save) }, "Export these as CSV");
-    const partial = isActive(context.job) && note("The job is still running. Search again to include its newer items.");
+    const saver = h(
+      "button",
+      { type: "button", hidden: true, onclick: () => attempt(save) },
+      "Export these as CSV",
+    );
+    const partial =
+      isActive(context.job) &&
+      note("The job is still running. Search again to include its newer items.");
     const nameOf = (hit) => `${hit.job} ${hit.frame} ${hit.source}`;
     let limit = PAGE;
     fill(place, partial, h("div.chips", tally, saver), found.element, foot);
@@ -99,7 +127,9 @@ export function show(panel, context, signal) {
       fill(
         foot,
         !hits.length && empty("Nothing to search", "No item has an embedding so far."),
-        hits.length === limit && limit < MOST && h("div.pager", h("button", { type: "button", onclick }, "Show more")),
+        hits.length === limit &&
+          limit < MOST &&
+          h("div.pager", h("button", { type: "button", onclick }, "Show more")),
       );
       if (first) found.focus(first);
       viewer.drawSteps();
@@ -116,7 +146,11 @@ export function show(panel, context, signal) {
   }
 
   function captionOf({ score: cosine, start, end, day }) {
-    const parts = [score(cosine, 3), start !== end && `${clock(start)} to ${clock(end)}`, days.checked && day];
+    const parts = [
+      score(cosine, 3),
+      start !== end && `${clock(start)} to ${clock(end)}`,
+      days.checked && day,
+    ];
     return h("span.clipped.small.quiet", parts.filter(Boolean).join(" · "));
   }
 

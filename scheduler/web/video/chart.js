@@ -11,18 +11,25 @@ const MOST_CHARTS = 12;
 const MOST_SERIES = 6;
 const KINDS = { forward: ["forward", "backward"], backward: ["forward", "backward"] };
 
-export const cellText = (value) => (value?.constructor === Object ? JSON.stringify(value) : `${value ?? ""}`);
+export const cellText = (value) =>
+  value?.constructor === Object ? JSON.stringify(value) : `${value ?? ""}`;
 
 /**
  * `steps` are the places along the axis, each with a `key`, a `title`, and perhaps an `href` or a
  * `gap` that says why it has no counts. `keyOf` gives a total's key, and `groupOf` a further split.
  */
 export function charts(totals, steps, { axis, keyOf, groupOf = () => null }) {
-  const titleOf = (total) => [groupOf(total), total.name ?? "Detections"].filter(Boolean).join(" · ");
-  const groups = [...Map.groupBy(totals, titleOf)].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+  const titleOf = (total) =>
+    [groupOf(total), total.name ?? "Detections"].filter(Boolean).join(" · ");
+  const groups = [...Map.groupBy(totals, titleOf)].sort(([a], [b]) =>
+    a.localeCompare(b, "en", { numeric: true }),
+  );
   const rest = groups.length - MOST_CHARTS;
   return [
-    h("div.charts", groups.slice(0, MOST_CHARTS).map(([title, own]) => chart(title, own, steps, axis, keyOf))),
+    h(
+      "div.charts",
+      groups.slice(0, MOST_CHARTS).map(([title, own]) => chart(title, own, steps, axis, keyOf)),
+    ),
     rest > 0 && h("p.quiet", `${number(rest)} more charts are not shown.`),
   ];
 }
@@ -37,7 +44,10 @@ function seriesOf(totals) {
   for (const { label, count } of totals) sums.set(label, (sums.get(label) ?? 0) + count);
   const labels = [...sums.keys()].sort((a, b) => sums.get(b) - sums.get(a));
   const named = labels.length > MOST_SERIES ? labels.slice(0, MOST_SERIES - 1) : labels;
-  const names = [...named.map((label) => label ?? "No label"), ...(named === labels ? [] : ["Other labels"])];
+  const names = [
+    ...named.map((label) => label ?? "No label"),
+    ...(named === labels ? [] : ["Other labels"]),
+  ];
   return [names, ({ label }) => (named.includes(label) ? named.indexOf(label) : named.length)];
 }
 
@@ -50,17 +60,26 @@ function ceiling(most) {
 function chart(title, totals, steps, axis, keyOf) {
   const [names, placeOf] = seriesOf(totals);
   const counts = new Map(steps.map(({ key }) => [key, names.map(() => 0)]));
-  for (const total of totals) if (counts.has(keyOf(total))) counts.get(keyOf(total))[placeOf(total)] += total.count;
+  for (const total of totals)
+    if (counts.has(keyOf(total))) counts.get(keyOf(total))[placeOf(total)] += total.count;
   const isStacked = !totals[0].kind; // The two directions do not add up to anything.
   const sum = (values) => values.reduce((a, b) => a + b, 0);
-  const top = ceiling(Math.max(1, ...[...counts.values()].map((own) => (isStacked ? sum(own) : Math.max(...own)))));
+  const top = ceiling(
+    Math.max(1, ...[...counts.values()].map((own) => (isStacked ? sum(own) : Math.max(...own)))),
+  );
   const color = (index) => `var(--series-${index % MOST_SERIES})`;
   const column = ({ key, title: when, href, gap }) => {
     const said = gap ?? names.map((name, n) => `${name} ${number(counts.get(key)[n])}`).join(", ");
-    const bars = counts.get(key).map((count, n) =>
-      h("span", { style: { height: `${(100 * count) / top}%`, background: color(n) } }),
+    const bars = counts
+      .get(key)
+      .map((count, n) =>
+        h("span", { style: { height: `${(100 * count) / top}%`, background: color(n) } }),
+      );
+    return h(
+      `${href ? "a" : "div"}.column${gap ? ".gap" : ""}`,
+      { href, tabindex: href && -1, title: `${when}: ${said}` },
+      bars,
     );
-    return h(`${href ? "a" : "div"}.column${gap ? ".gap" : ""}`, { href, tabindex: href && -1, title: `${when}: ${said}` }, bars);
   };
   const line = ({ key, title: when, href, gap }) =>
     h(
@@ -85,9 +104,15 @@ function chart(title, totals, steps, axis, keyOf) {
     h(
       "div.plot",
       { "aria-hidden": true },
-      h("div.scale", [top, top / 2, 0].map((value) => h("span", number(value)))),
+      h(
+        "div.scale",
+        [top, top / 2, 0].map((value) => h("span", number(value))),
+      ),
       h(`div.columns${isStacked ? ".stacked" : ""}`, steps.map(column)),
-      h("div.ticks", ticks.map((step) => h("span", step.tick ?? step.title))),
+      h(
+        "div.ticks",
+        ticks.map((step) => h("span", step.tick ?? step.title)),
+      ),
     ),
     h(
       "details",

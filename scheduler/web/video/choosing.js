@@ -21,7 +21,8 @@ export function menu(title, choices, chosen, choose) {
 /** Each source without the folders that all share. */
 export function shortNames(sources) {
   const parts = sources.map((source) => source.split("/"));
-  const isShared = (depth) => parts.every((own) => own.length > depth + 1 && own[depth] === parts[0][depth]);
+  const isShared = (depth) =>
+    parts.every((own) => own.length > depth + 1 && own[depth] === parts[0][depth]);
   let depth = 0;
   while (parts.length && isShared(depth)) depth += 1;
   return parts.map((own) => own.slice(depth).join("/"));
@@ -34,7 +35,8 @@ export function videoChooser(context, signal, first = []) {
   const lookUp = poll(
     signal,
     async () => {
-      if (!search.hidden) draw((await get(context.path("videos"), { name: search.value }, signal)).videos);
+      if (!search.hidden)
+        draw((await get(context.path("videos"), { name: search.value }, signal)).videos);
     },
     (problem) => toast(problem.message),
   );
@@ -48,7 +50,9 @@ export function videoChooser(context, signal, first = []) {
 
   function draw(videos = listed) {
     listed = videos;
-    const sources = [...new Set([chosen, ...videos.map(({ source }) => source)])].filter(Boolean).sort();
+    const sources = [...new Set([chosen, ...videos.map(({ source }) => source)])]
+      .filter(Boolean)
+      .sort();
     const choices = shortNames(sources).map((name, index) => [sources[index], name]);
     const choose = (video) => go(changed({ video, t: null, source: null }));
     patch(place, menu("Video", [...first, ...choices], chosen, choose));

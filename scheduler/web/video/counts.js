@@ -11,7 +11,18 @@ import { hasRole } from "../views.js";
 import { cellText, charts } from "./chart.js";
 import { menu, shortNames, videoChooser } from "./choosing.js";
 
-const PERIODS = { "1s": 1, "2s": 2, "5s": 5, "15s": 15, "1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21600, "1d": 86400 };
+const PERIODS = {
+  "1s": 1,
+  "2s": 2,
+  "5s": 5,
+  "15s": 15,
+  "1m": 60,
+  "5m": 300,
+  "15m": 900,
+  "1h": 3600,
+  "6h": 21600,
+  "1d": 86400,
+};
 const [USUAL_BARS, MOST_BARS, MOST_ROWS] = [40, 200, 200];
 
 export function show(panel, context, signal) {
@@ -31,27 +42,60 @@ export function show(panel, context, signal) {
     const periods = Object.keys(PERIODS).filter((each) => clip?.end / PERIODS[each] <= MOST_BARS);
     const usual = periods.find((each) => clip.end / PERIODS[each] <= USUAL_BARS);
     const per = periods.includes(here().per) ? here().per : usual;
-    const columns = Object.keys(clip?.rows[0]?.columns ?? {}).map((name) => [`columns.${name}`, name]);
+    const columns = Object.keys(clip?.rows[0]?.columns ?? {}).map((name) => [
+      `columns.${name}`,
+      name,
+    ]);
     const splits = [["", "Nothing"], ["source", "Video"], ...columns];
     chooser.show(video, found);
     patch(
       menus,
       found.videos.length > 1 && [chooser.element, menu("Split by", splits, by, choose("by"))],
-      per && menu("Period", periods.map((each) => [each, each]), per, choose("per")),
+      per &&
+        menu(
+          "Period",
+          periods.map((each) => [each, each]),
+          per,
+          choose("per"),
+        ),
       hasRole("events")(context.job) &&
-        menu("Count", [["", "Events"], ["detections", "Detections"]], of, choose("of")),
+        menu(
+          "Count",
+          [
+            ["", "Events"],
+            ["detections", "Detections"],
+          ],
+          of,
+          choose("of"),
+        ),
       label.length > 0 &&
-        h("p.quiet", `Only ${label.join(", ")}. `, h("a", { href: changed({ label: null }) }, "Count all")),
+        h(
+          "p.quiet",
+          `Only ${label.join(", ")}. `,
+          h("a", { href: changed({ label: null }) }, "Count all"),
+        ),
     );
     const asked = { source: video, by, of, label };
-    const [totals, timed] = await Promise.all([ask("totals", asked), per ? ask("totals", { ...asked, per }) : []]);
+    const [totals, timed] = await Promise.all([
+      ask("totals", asked),
+      per ? ask("totals", { ...asked, per }) : [],
+    ]);
     const groupOf = grouping(totals, by);
     const only = found.videos.length === 1 ? longest : video;
     patch(
       body,
       note(gap(context.job)),
       totals.length
-        ? [overTime(timed, PERIODS[per], clip?.end, groupOf, only && { job: context.job.id, video: only }), sums(totals, groupOf)]
+        ? [
+            overTime(
+              timed,
+              PERIODS[per],
+              clip?.end,
+              groupOf,
+              only && { job: context.job.id, video: only },
+            ),
+            sums(totals, groupOf),
+          ]
         : empty(isGrowing ? "Nothing has been counted yet" : "Nothing was counted"),
     );
     // Counting a large job takes a while, and must leave the service time for the job itself.
@@ -61,7 +105,11 @@ export function show(panel, context, signal) {
   function follow() {
     const current = nextSignal();
     fill(body, loading());
-    poll(current, () => step(current), (problem) => fill(body, trouble(problem)));
+    poll(
+      current,
+      () => step(current),
+      (problem) => fill(body, trouble(problem)),
+    );
   }
   return { follow };
 }
@@ -113,11 +161,18 @@ function sums(totals, groupOf) {
     has("dwell_max") && ["#Longest stay", stay("dwell_max")],
   ].filter(Boolean);
   const cell = (heading, index) => (heading[0] === "#" ? "td.figure" : index ? "td" : "td.lead");
-  const row = (total) => h("tr", columns.map(([heading, of], index) => h(cell(heading, index), of(total))));
+  const row = (total) =>
+    h(
+      "tr",
+      columns.map(([heading, of], index) => h(cell(heading, index), of(total))),
+    );
   const rest = totals.length - MOST_ROWS;
   return [
     h("h2.section", "Totals"),
-    table(columns.map(([heading]) => heading), totals.slice(0, MOST_ROWS).map(row)),
+    table(
+      columns.map(([heading]) => heading),
+      totals.slice(0, MOST_ROWS).map(row),
+    ),
     rest > 0 && h("p.quiet", `and ${number(rest)} more, which \`skerry totals\` gives`),
   ];
 }

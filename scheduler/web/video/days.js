@@ -32,7 +32,10 @@ export function dayCharts(name, signal) {
     const last = answers.at(-1);
     if (!hasRole("events", "boxes", "labels")(await ask(["jobs", last.job]))) return null;
     const jobs = new Map(answers.map(({ day, job }) => [day, job]));
-    const steps = Array.from({ length: span }, (_, n) => Date.parse(last.day) - (span - 1 - n) * DAY_MS)
+    const steps = Array.from(
+      { length: span },
+      (_, n) => Date.parse(last.day) - (span - 1 - n) * DAY_MS,
+    )
       .map((moment) => new Date(moment).toISOString().slice(0, 10))
       .filter((day) => day >= answers[0].day)
       .map((day) => ({
@@ -44,20 +47,35 @@ export function dayCharts(name, signal) {
       ask(["jobs", last.job, "results"], { limit: 1 }),
       ask(["schedules", name, "totals"], { first: steps[0].key, by: ["day", by] }),
     ]);
-    const columns = Object.keys(results[0]?.columns ?? {}).map((column) => [`columns.${column}`, column]);
+    const columns = Object.keys(results[0]?.columns ?? {}).map((column) => [
+      `columns.${column}`,
+      column,
+    ]);
     return [
       h("h2.section", "Counts by day"),
       h(
         "div.counts-bar",
-        menu("Latest", SPANS.map((days) => [days, `${days} days`]), span, (days) => wake((span = Number(days)))),
-        columns.length > 0 && menu("Split by", [["", "Nothing"], ...columns], by, (column) => wake((by = column))),
+        menu(
+          "Latest",
+          SPANS.map((days) => [days, `${days} days`]),
+          span,
+          (days) => wake((span = Number(days))),
+        ),
+        columns.length > 0 &&
+          menu("Split by", [["", "Nothing"], ...columns], by, (column) => wake((by = column))),
       ),
       totals.length
-        ? charts(totals, steps, { axis: "Day", keyOf: ({ day }) => day, groupOf: grouping(totals, by) })
+        ? charts(totals, steps, {
+            axis: "Day",
+            keyOf: ({ day }) => day,
+            groupOf: grouping(totals, by),
+          })
         : h("p.quiet", "Nothing was counted on these days."),
     ];
   }
 
-  const wake = poll(signal, step, (problem) => patch(element, problem.status !== 404 && trouble(problem)));
+  const wake = poll(signal, step, (problem) =>
+    patch(element, problem.status !== 404 && trouble(problem)),
+  );
   return element;
 }

@@ -20,7 +20,11 @@ export function eventList(context, source, jump, onLoad, signal) {
   const load = poll(
     signal,
     async () => {
-      page = await get(context.path("clip", "events"), { source, frame: from, limit: ROWS }, signal);
+      page = await get(
+        context.path("clip", "events"),
+        { source, frame: from, limit: ROWS },
+        signal,
+      );
       draw();
       onLoad(page.events);
     },
@@ -42,16 +46,23 @@ export function eventList(context, source, jump, onLoad, signal) {
           "button.plain",
           { type: "button", "data-frame": event.frame, onclick: () => jump(event) },
           h("span.quiet", clock(event.time)),
-          h("span", ` ${event.label ?? "track"} #${event.track} ${VERBS[event.kind]} ${event.name}`),
+          h(
+            "span",
+            ` ${event.label ?? "track"} #${event.track} ${VERBS[event.kind]} ${event.name}`,
+          ),
           event.dwell !== null && h("span.quiet", ` ${duration(event.dwell)}`),
         ),
       );
-    const none = h("li.quiet", from ? "No later events." : "Nothing crossed a line or entered a zone.");
+    const none = h(
+      "li.quiet",
+      from ? "No later events." : "Nothing crossed a line or entered a zone.",
+    );
     patch(list, page.events.length ? page.events.map(entry) : none);
     const next = page.next_frame;
     patch(
       pager,
-      from > 0 && h("button", { type: "button", onclick: () => turnTo(earlier.at(-1) ?? 0) }, "Earlier"),
+      from > 0 &&
+        h("button", { type: "button", onclick: () => turnTo(earlier.at(-1) ?? 0) }, "Earlier"),
       next !== null && h("button", { type: "button", onclick: () => turnTo(next) }, "Later"),
     );
     mark();
@@ -59,13 +70,16 @@ export function eventList(context, source, jump, onLoad, signal) {
 
   /** The latest event so far is marked, and kept in sight within the list alone. */
   function mark() {
-    const latest = [...list.querySelectorAll("button")].findLast((one) => one.dataset.frame <= frame);
+    const latest = [...list.querySelectorAll("button")].findLast(
+      (one) => one.dataset.frame <= frame,
+    );
     const marked = list.querySelector("[aria-current]");
     if (latest === marked) return;
     marked?.removeAttribute("aria-current");
     latest?.setAttribute("aria-current", true);
     const top = latest?.offsetTop - element.scrollTop;
-    if (top < 0 || top > element.clientHeight - 40) element.scrollTop += top - element.clientHeight / 2;
+    if (top < 0 || top > element.clientHeight - 40)
+      element.scrollTop += top - element.clientHeight / 2;
   }
 
   return {

@@ -28,7 +28,10 @@ export function player(context, source, time, signal) {
 
   const advance = poll(signal, step, (problem) => {
     pause();
-    fill(screen, problem.status === 404 ? empty("There is no such video", problem.message) : trouble(problem));
+    fill(
+      screen,
+      problem.status === 404 ? empty("There is no such video", problem.message) : trouble(problem),
+    );
   });
   const want = (place) => {
     wanted = place;
@@ -46,15 +49,25 @@ export function player(context, source, time, signal) {
 
   const button = (text, name, onclick) =>
     h("button.step", { type: "button", "aria-label": name, title: name, onclick }, text);
-  const toggle = h("button.primary", { type: "button", onclick: () => (due ? pause() : play()) }, "Play");
+  const toggle = h(
+    "button.primary",
+    { type: "button", onclick: () => (due ? pause() : play()) },
+    "Play",
+  );
   const slider = h("input", {
     type: "range",
     step: "any",
     "aria-label": "Time",
     oninput: () => want({ time: slider.valueAsNumber }),
   });
-  const [screen, marks, place, counts] = [h("div.screen", loading()), h("div.marks"), h("span.quiet.small"), h("dl")];
-  const check = (text, checked, onchange) => h("label.check", h("input", { type: "checkbox", checked, onchange }), text);
+  const [screen, marks, place, counts] = [
+    h("div.screen", loading()),
+    h("div.marks"),
+    h("span.quiet.small"),
+    h("dl"),
+  ];
+  const check = (text, checked, onchange) =>
+    h("label.check", h("input", { type: "checkbox", checked, onchange }), text);
   const controls = h(
     "div.controls",
     toggle,
@@ -62,10 +75,15 @@ export function player(context, source, time, signal) {
     button("›", "Next frame", () => stepBy(1)),
     h("div.timeline", marks, slider),
     place,
-    menu("Speed", SPEEDS.map((each) => [each, `${each}×`]), 1, (chosen) => {
-      speed = Number(chosen);
-      due &&= { time: row.time, at: performance.now() };
-    }),
+    menu(
+      "Speed",
+      SPEEDS.map((each) => [each, `${each}×`]),
+      1,
+      (chosen) => {
+        speed = Number(chosen);
+        due &&= { time: row.time, at: performance.now() };
+      },
+    ),
     check("Overlay", true, ({ target }) => screen.classList.toggle("bare", !target.checked)),
     pictureOutput(context.job) &&
       check("Before", false, ({ target }) => {
@@ -79,7 +97,15 @@ export function player(context, source, time, signal) {
   const element = h(
     "div.player",
     h("div.viewer", { onkeydown }, screen, controls),
-    events && h("aside", { "aria-label": "Counts and events" }, h("h2", "So far"), counts, h("h2", "Events"), events.element),
+    events &&
+      h(
+        "aside",
+        { "aria-label": "Counts and events" },
+        h("h2", "So far"),
+        counts,
+        h("h2", "Events"),
+        events.element,
+      ),
   );
 
   function play() {
@@ -189,7 +215,10 @@ export function player(context, source, time, signal) {
     if (!rows.span()) return;
     const { start, end } = rows.span();
     const left = (at) => `${(100 * (at - start)) / (end - start || 1)}%`;
-    fill(marks, listed.map((event) => h("span", { style: { left: left(event.time) } })));
+    fill(
+      marks,
+      listed.map((event) => h("span", { style: { left: left(event.time) } })),
+    );
   }
 
   return { element, seek: (at) => due || want({ time: at }) };
@@ -198,11 +227,16 @@ export function player(context, source, time, signal) {
 function tallies(places, counts) {
   const names = [...new Set([...places, ...counts].map(({ name }) => name))];
   return names.map((name, index) => {
-    const of = (kind) => counts.find((each) => each.name === name && each.kind === kind)?.count ?? 0;
+    const of = (kind) =>
+      counts.find((each) => each.name === name && each.kind === kind)?.count ?? 0;
     const isZone = of("enter") > 0 || places.find((each) => each.name === name)?.points.length > 2;
     const text = isZone
       ? `${number(of("enter") - of("leave"))} inside, ${number(of("enter"))} entered`
       : `${number(of("forward"))} forward, ${number(of("backward"))} backward`;
-    return h("div", h("dt", h("span.key", { style: { background: placeColor(index) } }), name), h("dd", text));
+    return h(
+      "div",
+      h("dt", h("span.key", { style: { background: placeColor(index) } }), name),
+      h("dd", text),
+    );
   });
 }

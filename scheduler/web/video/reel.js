@@ -24,7 +24,8 @@ export function reel(context, source, signal) {
   /** Have the rows from a trail's length before a time to the first one after it. */
   async function cover(time) {
     const from = time - TRAIL_SECONDS;
-    const isNear = clip?.rows[0]?.time <= Math.max(from, clip?.start) && from <= clip.rows.at(-1).time;
+    const isNear =
+      clip?.rows[0]?.time <= Math.max(from, clip?.start) && from <= clip.rows.at(-1).time;
     if (!isNear) clip = await ask({ time: from });
     while (clip.more && clip.rows.at(-1).time <= time) await extend();
     const old = clip.rows.findLastIndex((row) => row.time < from - TRAIL_SECONDS);

@@ -16,7 +16,11 @@ export function scene(recent, places, space) {
   const [width, height] = [row.width, row.height].map((length) => Math.ceil(length * zoom));
   const canvas = h("canvas.overlay.scene", { width, height });
   const pen = canvas.getContext("2d");
-  Object.assign(pen, { lineJoin: "round", lineCap: "round", font: "600 20px system-ui, sans-serif" });
+  Object.assign(pen, {
+    lineJoin: "round",
+    lineCap: "round",
+    font: "600 20px system-ui, sans-serif",
+  });
   const scaled = (points) => points.map(([x, y]) => [x * zoom, y * zoom]);
   const lately = recent.filter(({ time }) => row.time - time < LIT_SECONDS);
   const lit = new Set(lately.flatMap(({ events = [] }) => events.map(({ name }) => name)));
@@ -25,7 +29,9 @@ export function scene(recent, places, space) {
   );
   const low = places[0]?.anchor === "bottom" ? 1 : 0.5;
   for (const shown of row.detections.filter((one) => one.track && matches(one))) {
-    const boxes = recent.flatMap(({ detections }) => detections.filter(({ track }) => track === shown.track));
+    const boxes = recent.flatMap(({ detections }) =>
+      detections.filter(({ track }) => track === shown.track),
+    );
     trace(pen, scaled(boxes.map(({ box: [x, y, w, tall] }) => [x + w / 2, y + tall * low])));
     stroke(pen, colorFor(shown), 3);
   }
@@ -67,7 +73,11 @@ function drawArrow(pen, [[x1, y1], [x2, y2]], [start, end]) {
   const size = 14 / Math.hypot(x2 - x1, y2 - y1);
   const [dx, dy] = [(x2 - x1) * size, (y2 - y1) * size];
   const [x, y] = [(start[0] + end[0]) / 2, (start[1] + end[1]) / 2];
-  trace(pen, [[x - dx, y - dy], [x - 2 * dy, y + 2 * dx], [x + dx, y + dy]]);
+  trace(pen, [
+    [x - dx, y - dy],
+    [x - 2 * dy, y + 2 * dx],
+    [x + dx, y + dy],
+  ]);
   stroke(pen, "#000a", 2);
   pen.fill();
 }
