@@ -138,6 +138,15 @@ def test_fractions_are_of_the_image_and_events_have_labels():
     ]
 
 
+def test_a_line_outside_the_image_is_refused():
+    image, inputs = skerry.Image("image"), [skerry.Array(of, of=of) for of in ("rect", "int")]
+    gate = ops.line_events(*inputs, name="gate", line=((0, 300), (768, 300)))
+    run = skerry.compile(skerry.Graph([image, *inputs], {"gate": gate}))
+
+    with pytest.raises(skerry.OpError, match="gate lies outside the image, which is 320 x 240"):
+        list(run.stream([(np.zeros((240, 320), np.uint8), [], [])]))
+
+
 def test_fractions_of_no_image_are_refused():
     with pytest.raises(skerry.OpError, match="fractions of an image, but the graph takes none"):
         at_gate([60], line=((0, 0.5), (1, 0.5)))

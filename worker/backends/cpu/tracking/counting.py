@@ -97,8 +97,16 @@ class Counter(ABC):
             raise ValueError(
                 "its points are fractions of an image, but the graph takes none. Give pixels"
             )
-        if size is not None:
-            self._size, self._points = size, in_pixels(self._given, size)
+        if size is None:
+            return
+        points = in_pixels(self._given, size)
+        along_axes = zip(zip(*points, strict=True), size, strict=True)
+        if any(max(numbers) < 0 or min(numbers) > side for numbers, side in along_axes):
+            raise ValueError(
+                f"{self._name} lies outside the image, which is {size[0]} x {size[1]}, so it would "
+                "count nothing. Give points in those pixels, or fractions from 0 to 1"
+            )
+        self._size, self._points = size, points
 
     def _sighting(self, box: Rect, track: int, label: Label) -> Sighting:
         margin = _MARGIN * math.sqrt(box[2] * box[3])
