@@ -68,7 +68,8 @@ def fuzz_operation(operation, known, examples, seed):
     media_type, body = known.body(operation.path) if operation.body else (None, None)
 
     def send(case):
-        response = case.call(headers=known.headers(operation.path, operation.method))
+        headers = known.headers(operation.path, operation.method)
+        response = case.call(headers=headers, timeout=120)  # Some routes start a process first.
         statuses[response.status_code] += 1
         case.validate_response(response, checks=CHECKS)
 
