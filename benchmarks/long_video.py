@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, nargs="+", default=[3, 30])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for suffix in (".mp4", ".avi"):  # An AVI is never split.
+        for suffix in (".mp4", ".avi"):  # So cheap an AVI gets few segments.
             for minutes in options.minutes:
                 video = Path(scratch, f"video{suffix}")
                 frames = write_video(video, minutes)

@@ -138,12 +138,11 @@ def _add_values(
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
     chunks = stages.chunks_for(connection, lease, outcome.routes, outcome.reused)
-    chunks += [
-        spans.columns_for([number]) | {"segment": segment, "share": 1 / len(segments)}
-        for number, segments in outcome.splits.items()
-        if number not in outcome.routes.legs
-        for segment in segments
-    ]
+    for number, segments in outcome.splits.items():
+        for segment in () if number in outcome.routes.legs else segments:
+            share = 1 / len(segments)
+            paced = stages.paced(segment, share, segment.get("frames", 0))
+            chunks.append(spans.columns_for([number]) | {"segment": paced, "share": share})
     if outcome.sources_read < len(lease.sources):
         rest = spans.columns_for(lease.numbers[outcome.sources_read :])
         chunks.append(rest | {"segment": None, "share": 1.0})

@@ -83,8 +83,7 @@ def chunks_for(
             if leg.flawed and stage_values.take(connection, lease.job.key, [leg.flawed]):
                 staged[_MENDS] = leg.flawed
             for part, frames in zip(leg.segments, leg.frames, strict=True):
-                pace = {_FRAME_SHARE: share / frames if frames else 0.0}
-                chunks.append(shared | {"segment": part | staged | pace})
+                chunks.append(shared | {"segment": paced(part | staged, share, frames)})
     return chunks
 
 
@@ -94,6 +93,11 @@ def store(
     """The caller has locked the source."""
     assert lease.segment is not None
     stage_values.add(connection, lease.segment[_WRITES], pages, completes=completes)
+
+
+def paced(segment: Segment, share: float, frames: int) -> Segment:
+    """With what `spend_share` needs, if its frames have been counted."""
+    return segment | {_FRAME_SHARE: share / frames} if frames else segment
 
 
 def spend_share(connection: Connection, lease: Lease, frames: int | None = None) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.video import plan_segments, read_video
+from skerry.worker.media.video.sharing import Costs
 
 QUADRANTS = [[50, 40, 210], [60, 190, 40], [205, 60, 45], [55, 205, 225]]  # BGR
 
@@ -104,7 +105,8 @@ def read_both_ways(data, threads=1, **settings):
     options = MediaOptions.model_validate(settings)
     items, error = _collect(data, options, threads=threads)
     joined, errors = [], []
-    for segment in json.loads(json.dumps(plan_segments(io.BytesIO(data), options, target=1))):
+    planned = plan_segments(io.BytesIO(data), options, target=1, costs=Costs(frame_seconds=60))
+    for segment in json.loads(json.dumps(planned)):
         part, fault = _collect(data, options, segment=segment)
         assert fault or len(part) == segment["frames"]
         joined += part

@@ -9,7 +9,7 @@ from itertools import islice
 from time import perf_counter
 from typing import BinaryIO, cast
 
-from skerry.access.urls import redacted
+from skerry.access.urls import is_remote, redacted
 from skerry.errors import MediaError, UnavailableError
 from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
@@ -43,6 +43,7 @@ class Decoding:
     offer: Callable[[], VideoDecoder | None] | None = None  # The device's, while it is of use.
     decoders: Decoders | None = None
     stateful: bool = False  # Then each source of several frames is split, to be run in stages.
+    has_networks: bool = False
 
 
 Reader = Callable[[Chunk, Decoding], Iterable[Work]]
@@ -227,13 +228,15 @@ class ChunkReader:
             self._chunk.splits[number] = [{_FIRST_PAGE: page.index}]
 
     def _video_frames(self, file: BinaryIO, source: str, number: int) -> Iterator[Item]:
-        from skerry.worker.media.video import plan_segments, read_video  # Images need no PyAV.
+        # Images need no PyAV.
+        from skerry.worker.media.video import NETWORK_SECONDS, Costs, plan_segments, read_video
 
         how = self._decoding
         segment, named = self._lease.segment, self._lease.named_frames(source)
         before = partial(self._guard.decoding, number)
         if segment is None:
-            segments = plan_segments(file, how.options, named=named, before=before)
+            costs = Costs(NETWORK_SECONDS * how.has_networks, is_remote(source))
+            segments = plan_segments(file, how.options, named=named, before=before, costs=costs)
             is_long = sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES
             if len(segments) > 1 or is_long or (segments and how.stateful):
                 self._chunk.splits[number] = segments

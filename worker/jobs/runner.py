@@ -222,6 +222,7 @@ class Runner:
             offer=offloads.offer if offloads else None,
             decoders=self._decoders,
             stateful=bool(pipeline.stages),
+            has_networks=bool(pipeline.networks),
         )
 
     def _provenance(self, spec: JobSpec, pipeline: Pipeline) -> Provenance:

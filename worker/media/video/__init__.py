@@ -1,10 +1,11 @@
 """Reading videos, whole or in segments that give the same frames.
 
 `timeline` learns from the packets which frames there are, and from `endings`, `holes` and `blanks`
-which are lost. `segments` samples and groups them, `decoding` decodes each group of pictures on
-its own, and `pixels` converts a frame.
+which are lost. `segments` samples and groups them, as far as `sharing` allows. `decoding` decodes
+each group of pictures on its own, and `pixels` converts a frame.
 """
 
 from skerry.worker.media.video.reading import plan_segments, read_video
+from skerry.worker.media.video.sharing import NETWORK_SECONDS, Costs
 
-__all__ = ["plan_segments", "read_video"]
+__all__ = ["NETWORK_SECONDS", "Costs", "plan_segments", "read_video"]

@@ -12,8 +12,9 @@ from skerry.schema.media_options import MediaOptions
 from skerry.worker.media.items import Coding, Item
 from skerry.worker.media.video.on_device import Offer, OffloadingDecoder
 from skerry.worker.media.video.pixels import Converter
-from skerry.worker.media.video.segments import Named, Pick, Segment, split, whole
-from skerry.worker.media.video.timeline import scan
+from skerry.worker.media.video.segments import Named, Pick, Segment, share, split, whole
+from skerry.worker.media.video.sharing import Costs
+from skerry.worker.media.video.timeline import Timeline, scan
 
 # Is told a frame's index ahead of its decoding, or -1 ahead of the trials that planning makes.
 # It raises MediaError where the decoder is known to crash.
@@ -33,12 +34,18 @@ def plan_segments(
     target: int = 120,
     named: Named = None,
     before: Before = _go_ahead,
+    costs: Costs | None = None,
 ) -> list[dict[str, Any]]:
     """JSON-safe segments for `read_video`. Each says under "frames" how many it holds."""
+    timeline = _scan(file, options, before)
+    plan = whole(timeline, options.video, named)
+    segments = list(share(plan, target, timeline, costs or Costs()))
+    # To plan a video without seeking may be to decode it, which its sharers must not each do.
+    may_plan_again = plan.seekable or len(segments) == 1
     planned = []
-    for number, segment in enumerate(split(_plan(file, options, named, before), target)):
+    for number, segment in enumerate(segments):
         data = segment.to_json()
-        if len(json.dumps(data)) > _LONGEST:
+        if may_plan_again and len(json.dumps(data)) > _LONGEST:
             data = {"frames": data["frames"], "number": number, "target": target}
         planned.append(data)
     return planned
@@ -69,12 +76,13 @@ def read_video(
     else:
         plan = Segment.from_json(segment)
 
-    fault, converter = None, Converter()
+    fault, converter, to_replay = None, Converter(), plan.replayed
     with closing(OffloadingDecoder(file, options, threads, plan.seekable, offer)) as decoder:
         video, counted = decoder.video, 0
         kind, aspect = (video.format, video.decoder.codec.canonical_name, video.rate), None
         for group, picks in plan:
             done, cause = 0, "the video is damaged"
+            is_own, to_replay = to_replay <= 0, to_replay - len(picks)
             try:
                 decoded = decoder.frames(group, picks)
                 for index in picks[:, 0].tolist():
@@ -87,6 +95,8 @@ def read_video(
                     aspect = aspect or decoder.video.pixel_aspect(frame)
                     coding = Coding(*kind, aspect, not done, decoder.length - counted)
                     counted = decoder.length
+                    if not is_own:
+                        continue
                     image = (
                         None if frames else decoder.held or converter.image(frame, options.images)
                     )
@@ -97,7 +107,7 @@ def read_video(
                 cause = str(error)
             except av.FFmpegError:
                 cause = "the video's colours cannot be converted"
-            if done < len(picks) and fault is None:
+            if is_own and done < len(picks) and fault is None:
                 lost = Pick(*picks[done].tolist())
                 fault = _fault(f"{cause}: could not read", lost.number, plan.seconds(lost.ticks))
     if plan.fault:
@@ -109,11 +119,15 @@ def read_video(
 
 
 def _plan(file: BinaryIO, options: MediaOptions, named: Named, before: Before) -> Segment:
+    return whole(_scan(file, options, before), options.video, named)
+
+
+def _scan(file: BinaryIO, options: MediaOptions, before: Before) -> Timeline:
     try:
         before(-1)
     except MediaError:
-        return whole(scan(file, options.max_megapixels, may_decode=False), options.video, named)
-    return whole(scan(file, options.max_megapixels), options.video, named)
+        return scan(file, options.max_megapixels, may_decode=False)
+    return scan(file, options.max_megapixels)
 
 
 def _fault(cause: str, index: int, time: float) -> MediaError:

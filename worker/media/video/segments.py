@@ -4,11 +4,13 @@ import base64
 import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skerry.schema.media_options import VideoOptions
+from skerry.worker.media.video.sharing import Costs
 from skerry.worker.media.video.timeline import Numbers, Timeline
 
 Named = Collection[int] | None  # The frames that a manifest names. They overrule the options.
@@ -43,6 +45,7 @@ class Segment:
     time_base: tuple[int, int]
     seekable: bool
     fault: tuple[str, int, int] | None  # What the scan found, with a frame's index and ticks.
+    replayed: int = 0  # So many of the first picks are another's, and only prepare the decoder.
 
     def seconds(self, ticks: int) -> float:
         return ticks * self.time_base[0] / self.time_base[1]
@@ -56,13 +59,13 @@ class Segment:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "frames": len(self.picks),
+            "frames": len(self.picks) - self.replayed,
             "groups": _pack(self.groups),
             "picks": _pack(self.picks),
             "time_base": list(self.time_base),
             "seekable": self.seekable,
             "fault": self.fault and list(self.fault),
-        }
+        } | ({"replayed": self.replayed} if self.replayed else {})
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Segment":
@@ -72,6 +75,7 @@ class Segment:
             tuple(data["time_base"]),
             data["seekable"],
             data["fault"] and tuple(data["fault"]),
+            data.get("replayed", 0),
         )
 
 
@@ -143,16 +147,42 @@ def whole(timeline: Timeline, options: VideoOptions, named: Named = None) -> Seg
     return replace(segment, fault=(cause, number, ticks)) if matters else segment
 
 
+def _cuts(segment: Segment, target: int) -> list[int]:
+    """The groups before which `target` frames have passed since the last cut."""
+    cuts, since = [], 0
+    for row, (group, _) in enumerate(segment):
+        if since >= target:
+            cuts.append(row)
+            since = 0
+        since += group.frames
+    return cuts
+
+
+def _parts(segment: Segment, cuts: list[int], *, replaying: bool = False) -> Iterator[Segment]:
+    frames = np.append(0, segment.groups[:, Group._fields.index("frames")].cumsum())
+    end = len(segment.groups)
+    for start, stop in pairwise([0, *cuts, end] if end or segment.fault else []):
+        first = 0 if replaying else start
+        groups, picks = segment.groups[first:stop], segment.picks[frames[first] : frames[stop]]
+        replayed = int(frames[start] - frames[first])
+        fault = segment.fault if stop == end else None
+        yield replace(segment, groups=groups, picks=picks, fault=fault, replayed=replayed)
+
+
 def split(segment: Segment, target: int) -> Iterator[Segment]:
     """Segments of at least `target` frames, but for the last, which also has the fault."""
-    first_group = first_pick = done = 0
-    for count, (group, _) in enumerate(segment, 1):
-        done += group.frames
-        if segment.seekable and done - first_pick >= target and count < len(segment.groups):
-            groups, picks = segment.groups[first_group:count], segment.picks[first_pick:done]
-            yield replace(segment, groups=groups, picks=picks, fault=None)
-            first_group, first_pick = count, done
-    if done or segment.fault:
-        yield replace(
-            segment, groups=segment.groups[first_group:], picks=segment.picks[first_pick:]
-        )
+    return _parts(segment, _cuts(segment, target) if segment.seekable else [])
+
+
+def share(segment: Segment, target: int, timeline: Timeline, costs: Costs) -> Iterator[Segment]:
+    """As `split`, but where there is no seeking it makes as many of the cuts as are worth it."""
+    if segment.seekable or not (cuts := _cuts(segment, target)):
+        return split(segment, target)
+    keys, stops = (segment.groups[:, Group._fields.index(name)] for name in ("key", "stop"))
+    pixels = np.append(0, (stops - keys).cumsum()) * float(timeline.pixels)  # Before each group.
+    passed, replayed = keys[cuts].mean(), 0 if timeline.afresh else pixels[cuts].mean()
+    work = costs.of_work(len(segment.picks), pixels[-1])
+    worth = costs.further_segments(work, passed, passed * timeline.packet_bytes, replayed)
+    parts, most = int(min(worth, len(cuts))) + 1, len(cuts) + 1
+    chosen = [cuts[n * most // parts - 1] for n in range(1, parts)]
+    return _parts(segment, chosen, replaying=not timeline.afresh)

@@ -21,6 +21,7 @@ from skerry.worker.media.video.blanks import Blanks, lacks_its_end
 from skerry.worker.media.video.container import BARE, Packet, Video
 from skerry.worker.media.video.endings import is_cut, may_end_midway
 from skerry.worker.media.video.holes import Span, find_holes
+from skerry.worker.media.video.sharing import Headers
 from skerry.worker.media.video.starts import is_start
 
 Numbers: TypeAlias = NDArray[np.int64]
@@ -44,6 +45,9 @@ class Timeline:
     seekable: bool
     cut: bool
     start: int = 0  # The first frame's stamp in the file.
+    afresh: bool = False  # Whether a decoder needs nothing of what comes before a key.
+    pixels: int = 0  # Of a frame.
+    packet_bytes: float = 0.0  # The file's length over its packets.
 
 
 class _Packets:
@@ -54,7 +58,7 @@ class _Packets:
         self.restarts: list[int] = []
         self.cut = False
         self.end = 0  # Of the last packet, in the file.
-        self.blanks = Blanks(video)
+        self.blanks, self.headers = Blanks(video), Headers(video)
         stamps, flags = array("q"), array("B")
         rate, base = video.stream.guessed_rate, video.stream.time_base
         self.step = max(1, round(1 / (rate * base))) if rate and base else 1
@@ -86,6 +90,8 @@ class _Packets:
             hidden = packet.is_discard or (vp8 and not memoryview(packet)[0] & 0x10)
             is_key = packet.is_keyframe and (not has_begun or is_start(video, packet, may_decode))
             has_begun |= is_key
+            if is_key and video.format not in _SEEKABLE:
+                self.headers.inspect(packet)
             flags = _KEY * is_key + _HIDDEN * hidden + _SHORT * packet.is_corrupt
             yield pts, pts if dts is None else dts, packet.pos or 0, flags
 
@@ -101,7 +107,7 @@ def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> T
         format, base = video.format, video.stream.time_base
         size, stream_id = video.container.size or 0, video.stream.id
         short = format == "mov" and any(e.pos + e.size > size for e in video.stream.index_entries)
-        codec = video.decoder.name
+        codec, pixels = video.decoder.name, video.decoder.width * video.decoder.height
         reorders = bool(video.decoder.has_b_frames)
         # Each field of interlaced H.264 may be a packet of its own. 1 stands for progressive.
         fields = video.decoder.name == "h264" and video.decoder.field_order > 1
@@ -170,6 +176,9 @@ def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> T
         seekable=format in _SEEKABLE and regular and not found.restarts,
         cut=cut,
         start=int(times[0]),
+        afresh=found.headers.suffice,
+        pixels=pixels,
+        packet_bytes=size / count,
     )
 
 
