@@ -197,7 +197,8 @@ class ChunkReader:
         return frame >= self._lease.next_frame and frame not in self._lease.kept.get(source, ())
 
     def _begin(self, source: str, number: int, item: Item, seconds: float) -> Work:
-        row = NewResult(source, item.index, item.time, *item.size, shown_at=item.shown_at)
+        row = NewResult(source, item.index, item.time, *item.size)
+        row.shown_at = item.shown_at
         row.decode_ms = milliseconds(seconds)
         if item.original:
             row.decode_scale = item.scale
