@@ -306,7 +306,7 @@ def test_every_form_of_statement_sees_one_project(teams):
 def test_a_table_is_scoped_unless_it_goes_by_a_jobs_key_or_is_known_to_be_shared():
     of_the_service = {"workers", "beats", "hash_keys", "export_places"}
     behind_a_job = {"provenance", "source_entries", "result_sets", "result_rows", "result_terms"}
-    behind_a_job |= {"blob_pieces", "blob_references"}
+    behind_a_job |= {"blob_pieces", "blob_references", "vector_blocks", "value_sets"}
 
     unscoped = {
         name

@@ -81,7 +81,7 @@ def test_state_outlives_a_change_of_size():
 
 
 def test_a_stream_of_several_files_starts_afresh_with_each():
-    file = [SimpleNamespace(image=image, index=n, time=n) for n, image in enumerate(frames(1, 2))]
+    file = [SimpleNamespace(image=image, index=n, moment=n) for n, image in enumerate(frames(1, 2))]
 
     assert [out["sum"] for out in streamed(compiled(total), chain(file, file))] == [1, 3, 1, 3]
 

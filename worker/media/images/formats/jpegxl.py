@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ctypes import byref, c_size_t, c_uint32, c_void_p
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -126,8 +126,9 @@ def _first_with_hole(data: bytes, options: MediaOptions) -> int | None:
         near = [before for _, before, _ in rough]
         for number, _, end in _section_ends(data, near, 1, options) if near else ():
             with suppress(ValueError, MediaError):
-                altered = _with_other_tails(data, end)
-                if all(_digest(each, number, options) == digest(number) for each in altered):
+                digest_of = partial(_digest, number=number, options=options)
+                altered = map(digest_of, _with_other_tails(data, end))  # One copy at a time.
+                if all(each == digest(number) for each in altered):
                     return number
     return None
 
@@ -145,7 +146,8 @@ def _with_other_tails(data: bytes, end: int) -> Iterator[bytes]:
         tail = tail[max(len(tail.rstrip(b"\0")) - 1, 0) :]
     for other in (bytes(byte ^ 0xFF for byte in tail), bytes(len(tail))):
         if other != tail:
-            yield data[: end - len(tail)] + other + data[end:]
+            whole = memoryview(data)
+            yield b"".join((whole[: end - len(tail)], other, whole[end:]))
 
 
 def _digest(data: bytes, number: int, options: MediaOptions) -> int:
@@ -173,7 +175,8 @@ def _section_ends(
         def give(stop: int) -> None:
             nonlocal given, frames
             start, given = given - _library().JxlDecoderReleaseInput(decoder), stop
-            _call("SetInput", decoder, piece := data[start:stop], c_size_t(len(piece)))
+            piece = np.frombuffer(data, np.uint8)[start:stop]  # A view, where a slice would copy.
+            _call("SetInput", decoder, c_void_p(piece.ctypes.data), c_size_t(len(piece)))
             while (status := _call("ProcessInput", decoder)) not in (_DONE, _NEEDS_INPUT):
                 frames += status == _FULL_IMAGE
                 if status == _NEEDS_BUFFER:
