@@ -118,10 +118,11 @@ def measure(benchmark: Benchmark) -> bool:
         "detect": partial(benchmark.detect, "720p.mp4"),
         "track": benchmark.track,
         "video": partial(benchmark.classify, "1080p.mp4", cores=4),
+        "video, fast": partial(benchmark.classify, "1080p.mp4", "--decode", "fast", cores=4),
     }.items():
         runs[name] = work()
         print(f"{name}: {runs[name]}")
-    photos, on_four, detect, track, video = (done.steady for done in runs.values())
+    photos, on_four, detect, track, video, fast = (done.steady for done in runs.values())
     own, whole = benchmark.yardsticks(), runs["photos"].count / runs["photos"].whole
     resnet, detr = ((own[name], own[f"{name} rewritten"]) for name in ("ResNet", "DETR"))
     loader, loader_on_four = (own.get(name, math.nan) for name in ("loader", "loader on 4"))
@@ -142,6 +143,7 @@ def measure(benchmark: Benchmark) -> bool:
         ("The same, to the script", detect, detr, loop, loop, 12),
         ("track, to detect", track, detr, loop, detect, 0.9),
         ("ResNet-50, 1080p, 4 cores", video, resnet, own["video loop"], 1, 1500),
+        ("The same, with decode: fast", fast, resnet, own["video loop"], 1, 1500),
     ]
     titles = ("Skerry", "Network", "Rewritten", "Script", "Result", "Target")
     print(f"{'Items a second':40}", *(f"{title:>9}" for title in titles))

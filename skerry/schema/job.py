@@ -356,7 +356,9 @@ class JobSpec(MediaOptions):
         "exact", description="Which ops may be compiled into OpenVINO."
     )
     decode: Annotated[Decoding, BeforeValidator(_lower)] = Field(
-        "exact", description="fast decodes a JPEG no larger than the graph needs."
+        "exact",
+        description="fast decodes a JPEG no larger than the graph needs, and on a GPU leaves it "
+        "to the card to find damage in video.",
     )
     networks: dict[Text, Network] = Field(
         {}, description="The model for each tag in the graph.", json_schema_extra=_or_a_path

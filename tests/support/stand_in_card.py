@@ -97,6 +97,8 @@ class Jpegs:
 class Videos:
     """The driver's video library. It gets what that would: a bare stream, with no container."""
 
+    finds_damage = True
+
     def __init__(self):
         self.surfaces, self.sizes, self.mapped = {}, [], set()
 
@@ -140,7 +142,7 @@ class Videos:
         self.mapped.add(address._obj.value)
 
     def cuvidGetDecodeStatus(self, handle, surface, status):
-        status._obj.status = 9 if self.surfaces[surface].is_corrupt else 2
+        status._obj.status = 9 if self.finds_damage and self.surfaces[surface].is_corrupt else 2
 
     def cuvidUnmapVideoFrame64(self, handle, address):
         self.mapped.remove(address.value)

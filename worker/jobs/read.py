@@ -15,11 +15,10 @@ from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
 from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
 from skerry.storage.queue.leases import Segment
 from skerry.storage.results.result_rows import NewResult
-from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.jobs.chunk import Chunk, Work, milliseconds
 from skerry.worker.jobs.read_ahead import Decoders, PendingImage, reading_ahead
 from skerry.worker.media import preloading
-from skerry.worker.media.items import Defer, Divisor, Item
+from skerry.worker.media.items import Defer, Divisor, Item, Offer
 from skerry.worker.media.reading import MediaFile, naming
 from skerry.worker.media.sources.opening import open_source, prefetch
 
@@ -40,7 +39,7 @@ class Decoding:
     threads: int = 1  # For a video's decoder.
     divisor: Divisor | None = None
     defer: Defer | None = None
-    offer: Callable[[], VideoDecoder | None] | None = None  # The device's, while it is of use.
+    offer: Offer | None = None
     decoders: Decoders | None = None
     stateful: bool = False  # Then each source of several frames is split, to be run in stages.
     has_networks: bool = False

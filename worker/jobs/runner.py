@@ -51,6 +51,7 @@ from skerry.worker.jobs.run import ItemRunner, Lanes
 from skerry.worker.jobs.stages.ordered import OrderedRunner
 from skerry.worker.jobs.stages.reading import StageReader
 from skerry.worker.machine.memory import keep_freed_memory, limit_memory
+from skerry.worker.media.items import Offer
 
 log = logging.getLogger(__name__)
 
@@ -219,7 +220,7 @@ class Runner:
             threads=self.threads,
             divisor=pipeline.demand.divisor if pipeline.demand else None,
             defer=offloads.defer if offloads else None,
-            offer=offloads.offer if offloads else None,
+            offer=Offer(offloads.offer, spec.decode == "fast") if offloads else None,
             decoders=self._decoders,
             stateful=bool(pipeline.stages),
             has_networks=bool(pipeline.networks),

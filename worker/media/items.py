@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from skerry.worker.graph.backend import VideoDecoder
 from skerry.worker.graph.ir.frames import Frame
 
 # From an upright image's width and height, the most by which it may shrink: 1, 2, 4 or 8.
 Divisor = Callable[[int, int], int]
 # Whether a JPEG that a device could decode should be left `Encoded`.
 Defer = Callable[[], bool]
+
+
+class Offer(NamedTuple):
+    """A device's decoder of video."""
+
+    decoder: Callable[[], VideoDecoder | None]  # For as long as the graph gains from it.
+    is_trusted: bool  # To find damage alone. It misses some that the CPU finds.
 
 
 class Coding(NamedTuple):

@@ -93,7 +93,7 @@ class Video:
         self.decoder.thread_type = "FRAME"  # Slice threads would hide damage.
         strict = {"err_detect": "explode+crccheck"} if self.decoder.name in _STRICT else {}
         self.decoder.options = limit | strict
-        self._limit = limit
+        self.limit = limit
         self._check_before: HevcCheck | None = None
         self._check_after: Vp8Check | Vp9Check | None = None
         self._unchecked: deque[tuple[int, bytes]] = deque()
@@ -157,7 +157,7 @@ class Video:
             case "libdav1d":
                 self.decoder.options |= {"strict": "strict"}
             case "hevc":
-                self._check_before = HevcCheck(self.decoder, self._limit)
+                self._check_before = HevcCheck(self.decoder, self.limit)
             case "vp8":
                 self._check_after = Vp8Check(self.decoder)
             case "vp9":

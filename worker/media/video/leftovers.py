@@ -42,7 +42,7 @@ def packet_of(data: bytes) -> "av.Packet[Any]":
     return packet
 
 
-def _twin(decoder: VideoCodecContext, **options: str) -> VideoCodecContext:
+def twin_of(decoder: VideoCodecContext, **options: str) -> VideoCodecContext:
     twin = cast(VideoCodecContext, av.CodecContext.create(decoder.name, "r"))
     twin.extradata, twin.thread_count, twin.options = decoder.extradata, 1, options
     return twin
@@ -100,7 +100,7 @@ class HevcCheck:
         is_annex_b = len(extra) < 23 or extra.startswith((b"\0\0\1", b"\0\0\0\1"))
         self._length_bytes = 0 if is_annex_b else (extra[21] & 3) + 1
         options = limit | {"flags": "+output_corrupt", "flags2": "+showall+ignorecrop"}
-        self._new_twin = partial(_twin, decoder, **options)
+        self._new_twin = partial(twin_of, decoder, **options)
         self._twin = self._new_twin(skip_loop_filter="all", err_detect="explode")
         self._sets: dict[bytes, None] = {}  # The parameter sets, the latest last.
         self._earlier: deque[bytes] = deque(maxlen=_REMEMBERED)
@@ -214,7 +214,7 @@ class Vp8Check:
     """One twin gets noise after the data. The other gets it within, and is then put right."""
 
     def __init__(self, decoder: VideoCodecContext) -> None:
-        self._longer, self._altered = _twin(decoder), _twin(decoder)
+        self._longer, self._altered = twin_of(decoder), twin_of(decoder)
 
     def passes(self, data: bytes, frame: VideoFrame) -> bool:
         if len(data) >= 10 and not data[0] & 1:  # So that a keyframe's blocks show whole.

@@ -1,6 +1,7 @@
 """Offers groups of pictures to a device's own decoder. The CPU goes on from wherever that stops."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any, BinaryIO
@@ -11,18 +12,18 @@ from av.video.frame import VideoFrame
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.graph.backend import DecodedFrame, VideoDecoder, VideoFormat
 from skerry.worker.graph.ir.data import Encoded
+from skerry.worker.media.items import Offer
 from skerry.worker.media.video.container import Packet
 from skerry.worker.media.video.decoding import Decoder
+from skerry.worker.media.video.leftovers import twin_of
 from skerry.worker.media.video.pixels import PLAIN_FORMATS, plain_format
 from skerry.worker.media.video.segments import Group, Pick
 from skerry.worker.media.video.timeline import Numbers
 
-# The device's decoder, for as long as the graph gains from it.
-Offer = Callable[[], VideoDecoder | None]
-
 _MOST_FAILURES = 2  # After each, the file is opened again.
 _CHECKSUM = b"\0\0\1\x50\x01\x84"  # The start of HEVC's message with a picture's hash.
 _GAP = 1.5  # Usual steps from one packet to the next.
+_HELD_BACK = 16  # The most pictures that a decoder keeps before it gives out the first.
 
 
 class OffloadingDecoder(Decoder):
@@ -67,7 +68,9 @@ class OffloadingDecoder(Decoder):
         is_plain = (images.channels, images.depth) == (3, 8) and found.pix_fmt in PLAIN_FORMATS
         if not (self._offer and is_plain and self._failures < _MOST_FAILURES):
             return None
-        device = self._offer()
+        if not self._offer.is_trusted and self.video.has_pedantic_mode:
+            return None  # The CPU's check takes several decodes, of which one gives the pixels.
+        device = self._offer.decoder()
         return device if device and found.name in device.codecs else None
 
     def _output(self, group: Group, needed: set[int] | None) -> Iterator[Any]:
@@ -77,7 +80,11 @@ class OffloadingDecoder(Decoder):
         with suppress(av.FFmpegError, StopIteration, _Doubt):
             first = next(packets := self._packets(group))
             self._known = self._known or self._describe(first[1])
-            labelled = self._as_bare_stream(chain([first], packets))
+            packets = chain([first], packets)
+            assert self._offer
+            labelled = self._as_bare_stream(
+                packets if self._offer.is_trusted else self._checked(packets)
+            )
             if (yield from self._device.decode(self._known[1], labelled, self._wanted)):
                 return
         yield DecodedFrame(0, True, None)  # Frames that wait for others must not count as whole.
@@ -90,6 +97,19 @@ class OffloadingDecoder(Decoder):
             return frames[0], format
         self._failures = _MOST_FAILURES
         raise _Doubt
+
+    def _checked(self, packets: Iterator[tuple[int, Packet]]) -> Iterator[tuple[int, Packet]]:
+        """The CPU decodes them ahead of the device, without deblocking, and keeps no pixels."""
+        twin = twin_of(self.video.decoder, skip_loop_filter="all", **self.video.limit)
+        twin.thread_count, twin.thread_type = self._threads, "FRAME"
+        ahead: deque[tuple[int, Packet]] = deque()
+        for number, packet in packets:
+            _require_whole(twin.decode(_copy(packet)))
+            ahead.append((number, packet))
+            if len(ahead) > _HELD_BACK + self._threads:
+                yield ahead.popleft()
+        _require_whole(twin.decode(None))
+        yield from ahead
 
     def _as_bare_stream(self, packets: Iterator[tuple[int, Packet]]) -> Iterator[tuple[int, bytes]]:
         """A device neither compares HEVC's checksums, nor misses a picture that others refer to."""
@@ -106,6 +126,11 @@ class OffloadingDecoder(Decoder):
             if name == "hevc" and (has_gap or _CHECKSUM in data):
                 raise _Doubt
             yield number, data
+
+
+def _require_whole(frames: list[VideoFrame]) -> None:
+    if any(frame.is_corrupt for frame in frames):
+        raise _Doubt
 
 
 def _copy(packet: Packet) -> Any:

@@ -9,8 +9,8 @@ import av
 
 from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.items import Coding, Item
-from skerry.worker.media.video.on_device import Offer, OffloadingDecoder
+from skerry.worker.media.items import Coding, Item, Offer
+from skerry.worker.media.video.on_device import OffloadingDecoder
 from skerry.worker.media.video.pixels import Converter
 from skerry.worker.media.video.segments import Named, Pick, Segment, share, split, whole
 from skerry.worker.media.video.sharing import Costs

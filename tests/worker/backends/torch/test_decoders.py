@@ -17,6 +17,7 @@ from skerry.schema.devices import parse_device
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.backends import Context, load_backend
 from skerry.worker.graph.ir.data import Encoded
+from skerry.worker.media.items import Offer
 from skerry.worker.media.video import plan_segments, read_video
 from tests.support.exported import DEVICES, needs_gpu
 from tests.support.pretrained import scene
@@ -135,9 +136,9 @@ def read(data, offer, **video):
     return frames, errors, held
 
 
-def share_on_card(backend, data, **video):
+def share_on_card(backend, data, trusted=False, **video):
     """Having checked that the card changes nothing."""
-    frames, errors, held = read(data, backend.video_decoder, **video)
+    frames, errors, held = read(data, Offer(backend.video_decoder, trusted), **video)
     wanted, faults, _ = read(data, None, **video)
     assert ([frame[:2] for frame in frames], errors) == ([frame[:2] for frame in wanted], faults)
     for got, expected in zip(frames, wanted, strict=True):
@@ -184,7 +185,10 @@ def test_the_sample_videos_give_the_cpus_frames_and_faults(backend):
     ids=["full range", "cropped", "mirrored", "hevc", "checksums", "hdr", "4:4:4"],
 )
 def test_each_kind_of_video_is_taken_or_left_whole(backend, tmp_path, name, how, share):
-    assert share_on_card(backend, clip(tmp_path / name, 12, **how)) == share
+    data = clip(tmp_path / name, 12, **how)
+
+    assert share_on_card(backend, data, trusted=True) == share
+    assert share_on_card(backend, data) == (0 if "codec" in how else share)
 
 
 @pytest.mark.parametrize("video", [{"every": 5}, {"keyframes": True}, {"start": 0.3, "end": 0.7}])
@@ -202,23 +206,39 @@ def test_hevc_with_a_picture_missing_goes_to_the_cpu_from_there(backend, tmp_pat
                 holed.mux(packet)
     data = (tmp_path / "b.mp4").read_bytes()
 
-    assert "damaged" in read(data, backend.video_decoder)[1][0]
-    assert share_on_card(backend, data) > 0
+    assert "damaged" in read(data, None)[1][0]
+    assert share_on_card(backend, data, trusted=True) > 0
+
+
+def spoiled(data, card, filling):
+    """The clip, with other bytes in one packet at a time."""
+    for number, (start, size) in enumerate(packet_spans(data)[:: 1 if card == "cuda" else 5]):
+        at, length = start + size * 2 // 3, size // 8
+        yield data[:at] + filling(random.Random(number), length) + data[at + length :]
+
+
+def test_damage_that_the_card_misses_gives_the_cpus_frames_and_fault(
+    backend, card, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tests.support.stand_in_card.Videos.finds_damage", False)
+    data, faults = clip(tmp_path / "a.mp4", muxer={"movflags": "faststart"}), 0
+
+    for filling in (random.Random.randbytes, lambda _, length: bytes(length)):
+        for broken in spoiled(data, card, filling):
+            assert share_on_card(backend, broken) > 0
+            faults += len(read(broken, None)[1])
+
+    assert faults > 4
 
 
 @pytest.mark.parametrize("how", [{}, pytest.param(hevc(), marks=needs_gpu)], ids=["h264", "hevc"])
-def test_damage_gives_the_cpus_frames_and_fault(backend, card, tmp_path, how):
+def test_a_trusted_card_finds_holes_and_cuts(backend, card, tmp_path, how):
     if how and card == "cpu":
         pytest.skip("the stand-in does not find damage in HEVC")
-    data, faults = clip(tmp_path / "a.mp4", muxer={"movflags": "faststart"}, **how), 0
-    for number, (start, size) in enumerate(packet_spans(data)[:: 1 if card == "cuda" else 5]):
-        at, length = start + size * 2 // 3, size // 8
-        for filling in (random.Random(number).randbytes(length), bytes(length)):
-            broken = data[:at] + filling + data[at + length :]
-            assert share_on_card(backend, broken) > 0
-            faults += len(read(broken, None)[1])
-    assert faults > 4
-    assert share_on_card(backend, data[: len(data) * 2 // 3]) > 0
+    data = clip(tmp_path / "a.mp4", muxer={"movflags": "faststart"}, **how)
+
+    for broken in (*spoiled(data, card, lambda _, n: bytes(n)), data[: len(data) * 2 // 3]):
+        assert share_on_card(backend, broken, trusted=True) > 0
 
 
 def test_a_job_keeps_frames_on_the_card(backend, card, models, tmp_path):
