@@ -75,11 +75,13 @@ def draw_param(rng, schema, definitions):
 
 def draw_params(rng, op):
     schema = _SCHEMAS.get(op) or _SCHEMAS.setdefault(op, op.signature.model.model_json_schema())
-    return {
+    params = {
         name: draw_param(rng, entry, schema.get("$defs", {}))
         for name, entry in schema.get("properties", {}).items()
         if name in schema.get("required", ()) or rng.random() < 0.4
     }
+    # One that lies outside the image is refused only once there is an image.
+    return params | {n: np.clip(params[n], 0, 1).tolist() for n in params.keys() & {"line", "zone"}}
 
 
 _SCHEMAS = {}
