@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import count, cycle
 from random import Random
 from signal import SIGCONT, SIGSTOP
 
@@ -15,14 +15,17 @@ from skerry.scheduler.schedules.retention import Retention
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import now
 from skerry.storage.gc import collection, deletion
+from skerry.storage.projects import projects
 from skerry.storage.tables import ChunkRow
 from tests.system.chaos import disk
 from tests.system.chaos.fleet import Fleet
 from tests.system.chaos.nightly import Nightly
 from tests.system.chaos.workload import (
     differences,
+    leaks,
     leftovers,
     lingering_graph,
+    misdeliveries,
     tracking_jobs,
     undisturbed_rows,
     write_media,
@@ -30,6 +33,7 @@ from tests.system.chaos.workload import (
 
 LEASE_SECONDS = 2
 ITEM_SECONDS = 0.015
+PROJECTS = ("red", "blue")  # The schedule is in the default one.
 
 
 def _stop_a_busy_worker(fleet, random, *conditions):
@@ -170,10 +174,17 @@ def storm(folder, postgres, *, seed, rounds, small_disk):
         nightly = Nightly(fleet, folder / "nightly", expected)
         ordered, rendered = tracking_jobs(fleet, media, items, ITEM_SECONDS)
         turns = cycle([ordered, (lingering_graph(seconds=ITEM_SECONDS), expected), rendered])
+        numbers = count()
+        with fleet.database.write() as connection:
+            for project in PROJECTS:
+                projects.ensure(connection, project)
 
         def check_the_ended():
             for job_id in [job for job in running if fleet.job(job).state.ended]:
-                found.differences += differences(fleet, job_id, running.pop(job_id))
+                rows, project, file = running.pop(job_id)
+                found.differences += differences(fleet, job_id, rows)
+                found.differences += misdeliveries(fleet, job_id, file, rows)
+                found.differences += leaks(fleet, job_id, project, ("default", *PROJECTS))
                 found.jobs, found.rows = found.jobs + 1, found.rows + len(expected)
                 deletion.delete_job(fleet.database, job_id)
             return not running
@@ -181,9 +192,11 @@ def storm(folder, postgres, *, seed, rounds, small_disk):
         def busy():
             nightly.tend()
             # Whichever chunk is in hand, more work waits behind it.
-            if sum(not fleet.job(job).state.ended for job in running) < 2:
-                graph, rows = next(turns)
-                running[fleet.submit(graph, media)] = rows
+            if sum(fleet.job(job).exported.state == "waiting" for job in running) < 2:
+                (graph, rows), number = next(turns), next(numbers)
+                project, file = PROJECTS[number % 2], folder / f"exports/{number}/rows.jsonl"
+                job_id = fleet.submit(graph, media, project, export=str(file))
+                running[job_id] = rows, project, file
             return fleet.in_hand()
 
         fleet.supply = busy

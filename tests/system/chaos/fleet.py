@@ -10,6 +10,7 @@ import psutil
 import psycopg
 from sqlalchemy import select
 
+from skerry.access.projects import DEFAULT, Actor, acting
 from skerry.scheduler.jobs.submission import submit
 from skerry.scheduler.service import redis_server
 from skerry.schema.job import JobSpec
@@ -139,11 +140,12 @@ class Fleet:
 
         return wait_until(tended, f"{what}; the logs are in {self.folder}")
 
-    def submit(self, graph, inputs):
+    def submit(self, graph, inputs, project=DEFAULT, **keys):
         path = self.folder / "graph.json"
         graph.save(path)
-        spec = JobSpec(graph=str(path), inputs=inputs, force=True)
-        return submit(self.database, spec, queue=broker.queue_of("cpu")).id
+        spec = JobSpec(graph=str(path), inputs=inputs, force=True, **keys)
+        with acting(Actor(project)):
+            return submit(self.database, spec, queue=broker.queue_of("cpu")).id
 
     def job(self, job_id):
         return jobs.get(self.database, job_id)

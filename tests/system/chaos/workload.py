@@ -2,15 +2,17 @@
 
 import copy
 import hashlib
+import json
 from collections import Counter
 from pathlib import Path
 
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 import skerry
 from skerry import ops
+from skerry.access.projects import Actor, acting
 from skerry.storage.results import result_rows
-from skerry.storage.tables import Base
+from skerry.storage.tables import Base, JobRow
 from tests.support.photos import write_images
 from tests.support.videos import write_video
 from tests.system.chaos.slow_plugin import dawdle, linger, walkers
@@ -33,8 +35,8 @@ def tracking_graph(*, seconds=0.0, rendered=True):
     outputs = {
         "boxes": boxes,
         "tracks": tracks,
-        "gate": ops.line_events(boxes, tracks, name="gate", line=((64, 0), (64, 96))),
-        "door": ops.zone_events(boxes, tracks, name="door", zone=((40, 0), (90, 0), (65, 96))),
+        "gate": ops.line_events(boxes, tracks, name="gate", line=((0.5, 0), (0.5, 1))),
+        "door": ops.zone_events(boxes, tracks, name="door", zone=((0.3, 0), (0.7, 0), (0.5, 1))),
     }
     small = {"small": ops.resize(late, size=(8, 6))} if rendered else {}
     return skerry.Graph([image], outputs | small)
@@ -99,6 +101,30 @@ def differences(fleet, job_id, expected):
         if not path.exists() or hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
             found.append(f"the artifact {path} is missing or damaged")
     return [f"job {job_id}: {difference}" for difference in found]
+
+
+def misdeliveries(fleet, job_id, file, expected):
+    """How a job's export is not like the undisturbed rows. It removes the file."""
+    exported = fleet.job(job_id).exported
+    if exported.state != "delivered":
+        return [f"job {job_id}: its export is {exported}"]
+    rows = [json.loads(line) | {"metadata": None} for line in file.read_text().splitlines()]
+    file.unlink()
+    found = [f"the draft {draft} is left" for draft in file.parent.iterdir()]
+    wanted = [row | {"job": job_id, "day": None, "model": None} for row in expected]
+    found += [] if rows == json.loads(json.dumps(wanted)) else [f"{file} holds other rows"]
+    return [f"job {job_id}: {difference}" for difference in found]
+
+
+def leaks(fleet, job_id, own, projects):
+    """Only its own project must see a job."""
+    seen_by = []
+    for project in projects:
+        with acting(Actor(project)), fleet.database.read() as connection:
+            seen_by += [project] * len(
+                connection.scalars(select(JobRow.id).filter_by(id=job_id)).all()
+            )
+    return [] if seen_by == [own] else [f"job {job_id} of {own} is seen by {seen_by}"]
 
 
 def leftovers(fleet):
