@@ -71,7 +71,8 @@ class Benchmark:
 
     def _run(self, cores: int | None, *arguments: object) -> Run:
         device = "cpu" if self.tiny else "cuda"
-        return run(self.scratch, self.cores[:cores], *arguments, "--device", device)
+        how = "--device", device, "--precision", "auto"
+        return run(self.scratch, self.cores[:cores], *arguments, *how)
 
     def classify(self, source: str, *more: object, cores: int | None = None) -> Run:
         model = self.scratch / "resnet"

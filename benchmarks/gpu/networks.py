@@ -158,7 +158,8 @@ def rewritten(folder: Path, *shape: int) -> float:
     import skerry
     from skerry import ops
 
-    image, network = skerry.Image("image"), skerry.Network(folder, part="model", backend="torch")
+    image = skerry.Image("image")
+    network = skerry.Network(folder, part="model", backend="torch", precision="auto")
     graph = skerry.Graph([image], {"logits": ops.infer("net", image, outputs=["logits"])})
     engine = skerry.compile(graph, DEVICE, {"net": network})._target.models["net"].engine
     with engine.accelerator.computing():

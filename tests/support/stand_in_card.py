@@ -97,8 +97,6 @@ class Jpegs:
 class Videos:
     """The driver's video library. It gets what that would: a bare stream, with no container."""
 
-    finds_damage = True
-
     def __init__(self):
         self.surfaces, self.sizes, self.mapped = {}, [], set()
 
@@ -142,7 +140,7 @@ class Videos:
         self.mapped.add(address._obj.value)
 
     def cuvidGetDecodeStatus(self, handle, surface, status):
-        status._obj.status = 9 if self.finds_damage and self.surfaces[surface].is_corrupt else 2
+        status._obj.status = nvcuvid.DECODED_WHOLE  # The real one says so of much that is not.
 
     def cuvidUnmapVideoFrame64(self, handle, address):
         self.mapped.remove(address.value)

@@ -24,6 +24,8 @@ from skerry.worker.media.sources.opening import open_source, prefetch
 
 # So many frames or pages of one file are run on the spot, which saves opening it again.
 SHORT_CLIP_FRAMES = 64
+SEGMENT_FRAMES = 120
+_LONGER_ON_DEVICE = 4  # Opening a video takes a core as long as a GPU takes for 50 frames.
 _FIRST_PAGE = "first_page"  # The key of a segment that is the rest of an image's pages.
 _EVERY_FRAME = "every_frame"  # The key of one that is a whole video.
 # A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
@@ -236,7 +238,10 @@ class ChunkReader:
         before = partial(self._guard.decoding, number)
         if segment is None:
             costs = Costs(NETWORK_SECONDS * how.has_networks, is_remote(source))
-            segments = plan_segments(file, how.options, named=named, before=before, costs=costs)
+            size = SEGMENT_FRAMES * (_LONGER_ON_DEVICE if how.offer and how.offer.decoder() else 1)
+            segments = plan_segments(
+                file, how.options, target=size, named=named, before=before, costs=costs
+            )
             is_long = sum(part["frames"] for part in segments) > SHORT_CLIP_FRAMES
             if len(segments) > 1 or is_long or (segments and how.stateful):
                 self._chunk.splits[number] = segments

@@ -22,6 +22,7 @@ from skerry.worker.media.video.timeline import Numbers
 
 _MOST_FAILURES = 2  # After each, the file is opened again.
 _CHECKSUM = b"\0\0\1\x50\x01\x84"  # The start of HEVC's message with a picture's hash.
+_HOLE = bytes(8)  # No unit holds three zeros in a row, and no start code more.
 _GAP = 1.5  # Usual steps from one packet to the next.
 _HELD_BACK = 16  # The most pictures that a decoder keeps before it gives out the first.
 
@@ -112,7 +113,7 @@ class OffloadingDecoder(Decoder):
         yield from ahead
 
     def _as_bare_stream(self, packets: Iterator[tuple[int, Packet]]) -> Iterator[tuple[int, bytes]]:
-        """A device neither compares HEVC's checksums, nor misses a picture that others refer to."""
+        """A device minds neither a hole, nor HEVC's checksums, nor that a reference is missing."""
         stream, name = self.video.stream, self.video.decoder.name
         # The first filter alone would leave an open group without its parameter sets.
         convert = av.BitStreamFilterContext(f"{name}_mp4toannexb,dump_extra", stream)
@@ -121,7 +122,7 @@ class OffloadingDecoder(Decoder):
             has_gap = last is not None and (packet.dts or last) - last > _GAP * step
             self.length += packet.size
             last, data = packet.dts, b"".join(map(bytes, convert.filter(_copy(packet))))
-            if packet.has_sidedata("new_extradata") or not data:
+            if packet.has_sidedata("new_extradata") or not data or _HOLE in data:
                 raise _Doubt
             if name == "hevc" and (has_gap or _CHECKSUM in data):
                 raise _Doubt

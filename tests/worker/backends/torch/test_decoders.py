@@ -19,7 +19,7 @@ from skerry.worker.backends import Context, load_backend
 from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.media.items import Offer
 from skerry.worker.media.video import plan_segments, read_video
-from tests.support.exported import DEVICES, needs_gpu
+from tests.support.exported import DEVICES
 from tests.support.pretrained import scene
 from tests.support.samples import SAMPLES
 from tests.support.videos import packet_spans, textured, write_video
@@ -136,13 +136,18 @@ def read(data, offer, **video):
     return frames, errors, held
 
 
-def share_on_card(backend, data, trusted=False, **video):
-    """Having checked that the card changes nothing."""
+def share_on_card(backend, data, trusted=False, sound=None, **video):
+    """Having checked that the card changes nothing. Pixels count where they are those of `sound`.
+
+    Of damage that no decoder finds, each makes its own.
+    """
     frames, errors, held = read(data, Offer(backend.video_decoder, trusted), **video)
     wanted, faults, _ = read(data, None, **video)
     assert ([frame[:2] for frame in frames], errors) == ([frame[:2] for frame in wanted], faults)
-    for got, expected in zip(frames, wanted, strict=True):
-        np.testing.assert_array_equal(got[2], expected[2], strict=True)
+    originals = {index: pixels for index, _, pixels in read(sound, None)[0]} if sound else {}
+    for got, (index, _, expected) in zip(frames, wanted, strict=True):
+        if np.array_equal(expected, originals.get(index, expected)):
+            np.testing.assert_array_equal(got[2], expected, strict=True)
     return held / max(len(frames), 1)
 
 
@@ -217,28 +222,23 @@ def spoiled(data, card, filling):
         yield data[:at] + filling(random.Random(number), length) + data[at + length :]
 
 
-def test_damage_that_the_card_misses_gives_the_cpus_frames_and_fault(
-    backend, card, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("tests.support.stand_in_card.Videos.finds_damage", False)
+def test_damage_that_the_card_misses_gives_the_cpus_frames_and_fault(backend, card, tmp_path):
     data, faults = clip(tmp_path / "a.mp4", muxer={"movflags": "faststart"}), 0
 
     for filling in (random.Random.randbytes, lambda _, length: bytes(length)):
         for broken in spoiled(data, card, filling):
-            assert share_on_card(backend, broken) > 0
+            assert share_on_card(backend, broken, sound=data) > 0
             faults += len(read(broken, None)[1])
 
     assert faults > 4
 
 
-@pytest.mark.parametrize("how", [{}, pytest.param(hevc(), marks=needs_gpu)], ids=["h264", "hevc"])
-def test_a_trusted_card_finds_holes_and_cuts(backend, card, tmp_path, how):
-    if how and card == "cpu":
-        pytest.skip("the stand-in does not find damage in HEVC")
+@pytest.mark.parametrize("how", [{}, hevc()], ids=["h264", "hevc"])
+def test_holes_and_cuts_are_found_even_with_a_trusted_card(backend, card, tmp_path, how):
     data = clip(tmp_path / "a.mp4", muxer={"movflags": "faststart"}, **how)
 
     for broken in (*spoiled(data, card, lambda _, n: bytes(n)), data[: len(data) * 2 // 3]):
-        assert share_on_card(backend, broken, trusted=True) > 0
+        assert share_on_card(backend, broken, trusted=True, sound=data) > 0
 
 
 def test_a_job_keeps_frames_on_the_card(backend, card, models, tmp_path):

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _ENGINES, _SHADERS = 3, 2  # NVJPEG_BACKEND_HARDWARE and NVJPEG_BACKEND_GPU_HYBRID
 _SMOOTH_COLOUR = 1 << 5  # NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, which is libjpeg's way.
 _BGR = 6  # NVJPEG_OUTPUT_BGRI
+_STORE_STEP = 2**24  # So that batches reuse each other's memory. New memory waits for the device.
 
 
 class Library:
@@ -105,6 +106,7 @@ class JpegDecoder:
     def _decode(self, jpegs: Sequence[Encoded]) -> None:
         assert self._library
         *starts, size = accumulate((3 * j.shape[0] * j.shape[1] for j in jpegs), initial=0)
+        size += -size % _STORE_STEP
         store = torch.empty(size, dtype=torch.uint8, device=self._device.name)
         pitches = [3 * jpeg.shape[0 if jpeg.orientation in range(5, 9) else 1] for jpeg in jpegs]
         self._side.wait()  # The engines heed no stream, and this memory may just have been freed.
