@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
-MODEL = "facebook/detr-resnet-50"
+from benchmarks.peers.contenders.usual import detr_pipeline
+
 THRESHOLD = 0.05
 FEW = 4
 TARGETS = {"f32": 1, "auto": 2}  # Times the pipeline's rate. That of `auto` is for a CPU with bf16.
@@ -66,26 +67,8 @@ def share_found(coco: Path, found: Found) -> float:
 
 
 def pipeline(out: str, photos: list[str]) -> None:
-    """The peer, in a process of its own. Its checkpoint's backbone needs timm, or else renaming."""
-    import torch
-    import transformers
-    from huggingface_hub import snapshot_download
-
-    from skerry.worker.models.families.common.timm_weights import read_weights, resnet_key
-
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
-    files = ["*.json", "model.safetensors"]
-    folder = Path(snapshot_download(MODEL, allow_patterns=files))
-    settings = json.loads((folder / "config.json").read_text())
-    del settings["backbone"]
-    backbone = transformers.ResNetConfig(out_features=["stage4"])
-    model = transformers.DetrForObjectDetection.from_pretrained(
-        None,
-        config=transformers.DetrConfig(**settings, backbone_config=backbone),
-        state_dict={resnet_key(key): each for key, each in read_weights(folder).items()},
-    )
-    processor = transformers.DetrImageProcessorPil.from_pretrained(folder)
-    detect = transformers.pipeline("object-detection", model, image_processor=processor, device=-1)
+    """The peer, in a process of its own."""
+    detect = detr_pipeline()
     with Path(out).open("w") as file:
         for photo in photos:
             detections = detect(photo, threshold=THRESHOLD)

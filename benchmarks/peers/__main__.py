@@ -15,29 +15,26 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.peers import environments
+from benchmarks.peers import environments, tasks
 from benchmarks.peers.agreement import DisagreementError
 from benchmarks.peers.figures import Row, markdown
 from benchmarks.peers.players import ROOT, ContenderError
 from benchmarks.peers.referee import CLASSIFIER, Referee
-from benchmarks.peers.rows import ENVIRONMENTS, ROWS
+from benchmarks.peers.rows import ENVIRONMENTS, MODELS, ROWS
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=ROWS, default=list(ROWS), help="the rows to run")
-    add("--rounds", type=int, default=5)
+    add("--rounds", type=int, default=3)
     add("--scale", type=float, default=1, help="multiplies the work in each turn")
     add("--cache", type=Path, default=ROOT / "build/bench", help="for data and environments")
     add("--json", type=Path, help="for every round's figures; by default results.json in the cache")
-    add("--detector", type=Path, help="UltraFace's version-RFB-320.onnx, for the video row")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.rounds < 1 or not 0 < options.scale < float("inf"):
         parser.error("--rounds and --scale must be above 0")
-    if options.detector and not options.detector.is_file():
-        parser.error(f"--detector: {options.detector} is not a file")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     if not CLASSIFIER.exists():
@@ -75,21 +72,23 @@ def machine(cache: Path, used: set[str]) -> dict[str, str]:
     }
 
 
-def run(options: argparse.Namespace) -> list[Row]:
+def run(options: argparse.Namespace, models: dict[str, Path]) -> list[Row]:
     rows = []
     with ExitStack() as stack:
         # In the cache, since a turn's files are hard links to the data.
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.cache)))
-        detector = options.detector and options.detector.resolve()
         for name in [name for name in os.environ if name.startswith("SKERRY_")]:
             del os.environ[name]
-        roots = [scratch, ROOT, *([detector.parent] if detector else [])]
+        roots = [scratch, ROOT, *(model.resolve().parent for model in models.values())]
         os.environ["SKERRY_HOME"] = str(scratch / "home")
         os.environ["SKERRY_MEDIA_ROOTS"] = ",".join(map(str, roots))
         referee = Referee(
-            options.cache, scratch, options.rounds, options.scale, detector, has_bf16(), stack
+            options.cache, scratch, options.rounds, options.scale, models, has_bf16(), stack
         )
         for name in dict.fromkeys(options.only):
+            if name in MODELS and MODELS[name] not in models:
+                rows.append(Row(name, "", skipped=f"the model {MODELS[name]} cannot be had"))
+                continue
             try:
                 rows.append(ROWS[name](referee))
             except (ContenderError, DisagreementError) as error:
@@ -102,21 +101,22 @@ def main() -> None:
     options = parse()
     options.cache.mkdir(parents=True, exist_ok=True)
     used = {name for row in options.only for name in ENVIRONMENTS[row]}
+    wanted = {MODELS[row] for row in options.only if row in MODELS}
+    models = {name: path for name in wanted if (path := environments.find_model(name))}
     if options.isolated:
         environments.raise_loopback()
     else:
         for name in sorted(used):
             environments.python(options.cache, name)
-        if "video" in options.only and not options.detector:
-            options.detector = environments.find_detector()
-        found = ["--detector", str(options.detector)] if options.detector else []
-        again = [sys.executable, "-m", "benchmarks.peers", *sys.argv[1:], *found, "--isolated"]
+        tasks.fetch(options.only)
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        again = [sys.executable, "-m", "benchmarks.peers", *sys.argv[1:], "--isolated"]
         environments.isolate(again)
         print("`unshare --net` is not allowed here, so the network stays on.", file=sys.stderr)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # Frozen contenders cannot end themselves.
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     about = machine(options.cache, used)
-    rows = run(options)
+    rows = run(options, models)
     print(f"{about['hardware']}. {about['versions']}.")
     scaled = "" if options.scale == 1 else f", at scale {options.scale:g}"
     print(f"Medians of {options.rounds} rounds{scaled}.\n\n{markdown(rows)}")

@@ -1,5 +1,6 @@
 """Whether two contenders gave the same answers."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,35 @@ def same_face_labels(a: Any, b: Any) -> bool:
 def same_edges(a: Any, b: Any) -> bool:
     """One pixel more or less would move the mean by 0.003."""
     return abs(a["edges"][0] - b["edges"][0]) < 1e-6
+
+
+def same_best_box(a: Any, b: Any) -> bool:
+    """The surest box of each has its like among the other's."""
+
+    def has_the_best(ours: Any, theirs: Any) -> bool:
+        if not theirs["scores"]:
+            return not ours["scores"]
+        best = theirs["scores"].index(max(theirs["scores"]))
+        wanted, label = theirs["boxes"][best], theirs["labels"][best]
+        return any(
+            own == label and max(map(abs, map(operator.sub, box, wanted))) <= max(wanted[2:]) / 10
+            for box, own in zip(ours["boxes"], ours["labels"], strict=True)
+        )
+
+    return has_the_best(a, b) and has_the_best(b, a)
+
+
+def same_direction(a: Any, b: Any) -> bool:
+    return sum(map(operator.mul, a["embedding"], b["embedding"])) > 0.99
+
+
+def of_shared_files(answers: Answers, reference: Answers) -> tuple[Answers, Answers]:
+    """A quicker contender has run more files."""
+    files = {file for file, _ in answers} & {file for file, _ in reference}
+    ours, theirs = (
+        {k: v for k, v in each.items() if k[0] in files} for each in (answers, reference)
+    )
+    return ours, theirs
 
 
 def share(name: str, answers: Answers, reference: Answers, same: Same) -> float:

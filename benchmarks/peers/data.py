@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import av
@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.service import EXAMPLES
 
-FRAMES = 25  # In a clip.
+RATE = 25  # Frames a second.
 
 
 @cache
@@ -42,15 +42,15 @@ def _small(path: Path, number: int) -> None:
     _save(path, _crop(number, (width, height)))
 
 
-def _clip(path: Path, number: int) -> None:
-    """A second of 720p H.264, in which two faces drift across a photo."""
+def _clip(frames: int, path: Path, number: int) -> None:
+    """720p H.264, in which two faces drift across a photo."""
     ground, face = _grainy(number * 5 + 2, (1280, 720)), _photos()["astronaut"][:300, 80:380]
     face = cv2.resize(face, (420, 420))
     with av.open(path, "w", format="mp4") as file:
-        stream = file.add_stream("libx264", rate=FRAMES, options={"preset": "veryfast"})
+        stream = file.add_stream("libx264", rate=RATE, options={"preset": "veryfast"})
         stream.width, stream.height = 1280, 720
         stream.codec_context.colorspace = 6  # BT.601. Readers guess differently if it is unsaid.
-        for index in range(FRAMES):
+        for index in range(frames):
             picture, shift = ground.copy(), 3 * index + number % 50
             picture[60:480, 40 + shift : 460 + shift] = face
             picture[100 + shift : 520 + shift, 760:1180] = face[:, ::-1]
@@ -58,16 +58,20 @@ def _clip(path: Path, number: int) -> None:
         file.mux(stream.encode())
 
 
-KINDS: dict[str, tuple[str, Callable[[Path, int], None]]] = {
-    "small": ("jpg", _small),
-    "12mp": ("jpg", lambda path, number: _save(path, _grainy(number, (4000, 3000)))),
-    "4k": ("jpg", lambda path, number: _save(path, _grainy(number, (3840, 2160)))),
-    "clips": ("mp4", _clip),
+# For each, its suffix, how many differ, and what makes one.
+KINDS: dict[str, tuple[str, int, Callable[[Path, int], None]]] = {
+    "small": ("jpg", 2000, _small),
+    "12mp": ("jpg", 20, lambda path, number: _save(path, _grainy(number, (4000, 3000)))),
+    "4k": ("jpg", 3, lambda path, number: _save(path, _grainy(number, (3840, 2160)))),
+    "clips": ("mp4", 8, partial(_clip, RATE)),
+    "short clips": ("mp4", 4, partial(_clip, 8)),
+    "one frame": ("mp4", 4, partial(_clip, 1)),
 }
 
 
 def file(store: Path, kind: str, number: int) -> Path:
-    suffix, make = KINDS[kind]
+    suffix, distinct, make = KINDS[kind]
+    number %= distinct
     path = store / kind / f"{number:06}.{suffix}"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +85,7 @@ def fill(folder: Path, store: Path, kind: str, count: int) -> Path:
     """Link the first files of a kind into the folder, and bring them into the page cache."""
     for number in range(count):
         path = file(store, kind, number)
-        (folder / path.name).hardlink_to(path)
+        (folder / f"{number:06}{path.suffix}").hardlink_to(path)
         path.read_bytes()
     os.sync()  # Else new files would be written out during someone's turn.
     return folder

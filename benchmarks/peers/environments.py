@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import sys
+import sysconfig
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,15 +18,24 @@ QUIET = {
     "DAFT_PROGRESS_BAR": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-OPENCV = "opencv-python-headless"
+OPENCV, TRACKER = "opencv-python-headless", "motpy>=0.0.10"
 # A bare name gets Skerry's version, so that no runtime is newer on one side.
 REQUIREMENTS = {
     "script": ("numpy", OPENCV, "onnxruntime"),
     "tuned": ("numpy", OPENCV, "openvino"),
-    "daft": ("numpy", OPENCV, "openvino", "daft>=0.7"),
+    "daft": ("numpy", OPENCV, "openvino", "daft>=0.7", "pillow", TRACKER),
+    "usual": ("numpy", TRACKER),  # Beside all that Skerry's own has, such as transformers.
     "gapi": ("numpy", f"{OPENCV}>=4.10,<5"),
 }
-DETECTOR = ("onnxmodelzoo/version-RFB-320", "version-RFB-320.onnx")
+# The name of each in the tests' folder of models, and its repository and name on Hugging Face.
+MODELS = {
+    "ultraface": ("ultraface_rfb_320.onnx", "onnxmodelzoo/version-RFB-320", "version-RFB-320.onnx"),
+    "yunet": (
+        "yunet_n_dynamic.onnx",
+        "opencv/face_detection_yunet",
+        "face_detection_yunet_2023mar.onnx",
+    ),
+}
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
@@ -41,6 +51,9 @@ def python(cache: Path, name: str) -> Path:
         install = [*uv, "pip", "install", "--compile-bytecode", "--python", interpreter, *wanted]
         if subprocess.run(install).returncode:
             sys.exit(f"cannot install the {name} environment; uv's message is above")
+        if name == "usual":
+            joined = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
+            (next(folder.glob("lib/*/site-packages")) / "skerry.pth").write_text(joined)
         stamp.write_text("\n".join(wanted))
     return interpreter
 
@@ -50,18 +63,19 @@ def installed(cache: Path, name: str, package: str) -> str:
     return subprocess.check_output([python(cache, name), "-c", code], text=True).strip()
 
 
-def find_detector() -> Path | None:
-    """UltraFace, from the tests' folder of models or else from Hugging Face."""
+def find_model(name: str) -> Path | None:
+    """From the tests' folder of models, or else from Hugging Face or its cache."""
+    own, repository, file = MODELS[name]
     folder = os.environ.get("SKERRY_TEST_MODELS")
-    if folder and (path := Path(folder, "ultraface_rfb_320.onnx")).is_file():
-        return path
+    if folder and (path := Path(folder, own)).is_file():
+        return path.resolve()
     import httpx
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(*DETECTOR))
+        return Path(hf_hub_download(repository, file))
     except (OSError, httpx.HTTPError) as error:
-        print(f"Cannot download {DETECTOR[0]}: {type(error).__name__}.", file=sys.stderr)
+        print(f"Cannot download {repository}: {type(error).__name__}.", file=sys.stderr)
         return None
 
 

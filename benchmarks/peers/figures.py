@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from operator import sub
 from statistics import median
 from typing import Any
 
@@ -14,7 +15,11 @@ class Target:
     theirs: str
     bound: float
     under: bool = False
-    waived: str | None = None  # Why it does not apply on this machine.
+    or_within: tuple[float, str] | None = None  # It is also met by being so much over another.
+
+    def __str__(self) -> str:
+        text = f"under {self.bound:.2g}" if self.under else f"{self.bound:g} or more"
+        return text + ", or within {:g} s of {}".format(*self.or_within) if self.or_within else text
 
 
 @dataclass
@@ -29,24 +34,24 @@ class Row:
     failures: dict[str, str] = field(default_factory=dict)
     skipped: str | None = None
 
-    def crash_reason(self, target: Target) -> str:
+    def outcome(self, target: Target) -> str:
         if not (found := ratios(self.figures, target)):
             return "missed: not measured"
-        if target.waived:
-            return f"not applicable: {target.waived}"
         middle = median(found)
         met = middle < target.bound if target.under else middle >= target.bound
+        if target.or_within and not met:
+            margin, other = target.or_within
+            met = median(map(sub, self.figures[target.ours], self.figures[other])) <= margin
         return "met" if met else "missed"
 
     @property
     def passed(self) -> bool:
-        missed = any(self.crash_reason(target).startswith("missed") for target in self.targets)
+        missed = any(self.outcome(target).startswith("missed") for target in self.targets)
         return not missed and not self.failures
 
     def to_json(self) -> dict[str, Any]:
         targets = [
-            asdict(each)
-            | {"ratios": ratios(self.figures, each), "verdict": self.crash_reason(each)}
+            asdict(each) | {"ratios": ratios(self.figures, each), "verdict": self.outcome(each)}
             for each in self.targets
         ]
         return asdict(self) | {"targets": targets}
@@ -85,8 +90,8 @@ def markdown(rows: Sequence[Row]) -> str:
                     "" if index else row.title,
                     f"{target.ours} / {target.theirs}",
                     spread(ratios(row.figures, target)),
-                    f"under {target.bound:.2g}" if target.under else f"{target.bound:g} or more",
-                    row.crash_reason(target),
+                    str(target),
+                    row.outcome(target),
                     spread(ratios(row.with_start, target)),
                 )
             )

@@ -1,10 +1,12 @@
 """What every row shares: the contenders' setup, and rounds of turns."""
 
+import math
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,21 +16,26 @@ import psutil
 import yaml
 
 from benchmarks.peers import agreement, data, environments, players
-from benchmarks.peers.agreement import DisagreementError, Same
+from benchmarks.peers.agreement import Answers, DisagreementError, Same
 from benchmarks.peers.figures import Row, in_turn
-from benchmarks.peers.players import ContenderError, Job, Peer
+from benchmarks.peers.players import ContenderError, Job, Peer, Turn
 from benchmarks.service import EXAMPLES, service
+from skerry.tasks.registry import find_task
 
-TURN_SECONDS = 2.2
+TURN_SECONDS = 20.0  # At least, so that a job's fixed cost is no part of its rate.
+TRIAL_SECONDS = 2.0  # Enough to tell how many files fill a turn.
 CLASSIFIER = EXAMPLES / "classify/resnet18.onnx"
-PROGRAMS = {"script": "script", "tuned": "tuned", "daft": "dataframe"}
+PROGRAMS = {"script": "script", "tuned": "tuned", "daft": "dataframe", "usual": "script"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     player: Peer | Job
     same: Same | None  # None if it gives no results.
     inexact: bool = False  # Then its agreement is reported, and not required.
+    kind: str | None = None  # Of its files, if they are not the row's.
+    step: int | None = None  # It gets a multiple of so many files. By default, of the cores.
+    count: int = 0  # How many it got in its last turn.
 
 
 @dataclass
@@ -37,7 +44,7 @@ class Referee:
     scratch: Path
     rounds: int
     scale: float
-    detector: Path | None
+    models: Mapping[str, Path]  # Those of `environments.MODELS` that were found.
     bf16: bool
     stack: ExitStack
     cores: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
@@ -51,7 +58,7 @@ class Referee:
     def command(self, environment: str, program: str = "", **options: Any) -> list[str]:
         shared = {
             "classifier": CLASSIFIER,
-            "detector": self.detector,
+            "detector": self.models.get("ultraface"),
             "labels": EXAMPLES / "classify/graph.json",
             "cache": self.cache / "compiled",
             "precision": "f32",
@@ -70,8 +77,12 @@ class Referee:
         if "classifier" in networks:
             networks["classifier"] |= {"model": str(CLASSIFIER), "precision": precision}
         if "detector" in networks:
-            networks["detector"]["model"] = str(self.detector)
+            networks["detector"]["model"] = str(self.models["ultraface"])
         return Job(self.up, document | keys)
+
+    def task(self, name: str, precision: str, **keys: Any) -> Job:
+        networks = {find_task(name).tags[0]: {"precision": precision}}
+        return Job(self.up, {"task": name, "networks": networks} | keys)
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -79,49 +90,57 @@ class Referee:
     def files(self, kind: str, count: int) -> Path:
         return data.fill(self.folder(), self.cache / "data", kind, count)
 
-    def a_turn_of(self, kind: str, player: Peer | Job, sample: int) -> Path:
-        """As many files as the player runs in a turn, judged by `sample` files for each core."""
-        files = self.files(kind, sample * self.cores)
-        player.turn(files)  # The first is slower.
-        turn = player.turn(files)
-        each = sample * TURN_SECONDS * self.scale / (turn.ended - turn.began)
-        return self.files(kind, max(1, round(each)) * self.cores)
-
-    def race(self, row: Row, entries: Mapping[str, Entry], kind: str, sample: int) -> Row:
-        """The first entry sets the number of files."""
-        with closing(first := next(iter(entries.values())).player):
-            return self.play(row, entries, self.a_turn_of(kind, first, sample))
-
-    def play(self, row: Row, entries: Mapping[str, Entry], files: Path) -> Row:
-        """A round to warm up, then those that count. The first entry is the reference."""
-        names = list(entries)
+    def race(
+        self, row: Row, entries: Mapping[str, Entry], kind: str, warm_on: str | None = None
+    ) -> Row:
+        """The first entry is the reference. One that no target names runs only once."""
+        judged = {name for target in row.targets for name in (target.ours, target.theirs)}
+        names, reference = list(entries), Answers()
+        row.figures, row.with_start = ({name: [] for name in names} for _ in range(2))
+        shares: dict[str, float] = {}
         with ExitStack() as stack:
-            for entry in entries.values():
-                stack.callback(entry.player.close)
-            reference = entries[names[0]].player.turn(files).answers
-            row.figures, row.with_start = ({name: [] for name in names} for _ in range(2))
-            shares: dict[str, float] = {}
-            for round in range(-1, self.rounds):
-                print(f"{row.title}: round {round + 1} of {self.rounds}", file=sys.stderr)
-                for name in names[1:] if round < 0 else in_turn(names, round):
-                    if name in row.failures:
+            for round in range(self.rounds):
+                for name in in_turn(names, round):
+                    if name in row.failures or (round and name not in judged):
                         continue
                     entry = entries[name]
                     try:
-                        turn = entry.player.turn(files)
+                        if not round:
+                            stack.callback(entry.player.close)
+                            entry.count = entry.step or self.cores
+                            self._turn(entry, entry.kind or warm_on or kind)
+                        turn = self._full_turn(entry, entry.kind or kind)
+                        reference = reference or turn.answers
+                        ours, theirs = agreement.of_shared_files(turn.answers, reference)
                         if entry.inexact:
-                            agreed = agreement.share(name, turn.answers, reference, entry.same)
+                            agreed = agreement.share(name, ours, theirs, entry.same)
                             shares[name] = min(agreed, shares.get(name, 1))
-                            row.agreement[name] = f"top label on {shares[name]:.1%}"
+                            row.agreement[name] = f"roughly, on {shares[name]:.1%}"
                         elif entry.same:
-                            agreement.require(name, turn.answers, reference, entry.same)
-                            row.agreement[name] = f"all {len(reference)}"
+                            agreement.require(name, ours, theirs, entry.same)
+                            row.agreement[name] = f"all {len(ours)}"
                     except (ContenderError, DisagreementError) as error:
                         row.failures[name] = str(error)
                         del row.figures[name], row.with_start[name]
                         continue
-                    if round >= 0:
-                        row.figures[name].append(turn.items / (turn.ended - turn.began))
-                        row.with_start[name].append(turn.items / (turn.ended - turn.asked))
+                    row.figures[name].append(rate := turn.items / (turn.ended - turn.began))
+                    row.with_start[name].append(turn.items / (turn.ended - turn.asked))
+                    print(f"{row.title}, round {round + 1}: {name} {rate:.4g}", file=sys.stderr)
         row.agreement[names[0]] = "the reference"
         return row
+
+    def _full_turn(self, entry: Entry, kind: str) -> Turn:
+        """A turn that proves too short is run again on more files."""
+        least, step = TURN_SECONDS * self.scale, entry.step or self.cores
+        while (seconds := (turn := self._turn(entry, kind)).ended - turn.began) < least:
+            is_timed = seconds > TRIAL_SECONDS / 2
+            wanted = 1.12 * least if is_timed else min(1.12 * least, TRIAL_SECONDS)
+            entry.count = math.ceil(entry.count * wanted / seconds / step) * step
+        return turn
+
+    def _turn(self, entry: Entry, kind: str) -> Turn:
+        turn = entry.player.turn(files := self.files(kind, entry.count))
+        if entry.same and len(found := {file for file, _ in turn.answers}) != entry.count:
+            raise DisagreementError(f"it gave rows for {len(found)} of {entry.count} files")
+        shutil.rmtree(files)
+        return turn

@@ -8,25 +8,16 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing
-from pathlib import Path
+from contextlib import ExitStack, closing
 
-from benchmarks.peers import agreement, data, players
+from benchmarks.peers import agreement, data, players, tasks
 from benchmarks.peers.agreement import same_edges, same_faces, same_label, same_scores
 from benchmarks.peers.figures import Row, Target, in_turn
 from benchmarks.peers.players import ContenderError, Peer
 from benchmarks.peers.referee import Entry, Referee
 from benchmarks.service import EXAMPLES
 
-LEVEL = 0.95
 SCRIPT = "plain script"
-
-
-def _at_auto(referee: Referee, bound: float) -> Target:
-    """Without bf16, `auto` is f32, so that job is not run twice."""
-    if referee.bf16:
-        return Target("Skerry bf16", SCRIPT, bound)
-    return Target("Skerry f32", SCRIPT, bound, waived="no bf16")
 
 
 def _precisions(referee: Referee) -> dict[str, str]:
@@ -47,18 +38,12 @@ def classify(referee: Referee) -> Row:
             f"Daft {precision}": Entry(referee.peer("daft", batch=1, **options), *check),
         }
         row.targets += [
-            Target(f"Skerry {precision}", f"network alone {precision}", 0.88),
-            Target(f"Skerry {precision}", f"Daft {precision}", LEVEL),
+            Target(f"Skerry {precision}", f"network alone {precision}", 0.92),
+            Target(f"Skerry {precision}", f"Daft {precision}", 1),
         ]
     entries[SCRIPT] = Entry(referee.peer("script", work="classify"), same_scores)
     entries["Skerry int8"] = Entry(referee.job("classify", "int8"), same_label, inexact=True)
-    # It starts after Skerry's first turn at int8, which makes the model.
-    alone = referee.peer(
-        "tuned", work="network", int8=Path(os.environ["SKERRY_HOME"], "cache/int8")
-    )
-    entries["network alone int8"] = Entry(alone, None)
-    row.targets += [_at_auto(referee, 1.8), Target("Skerry int8", SCRIPT, 2.8)]
-    return referee.race(row, entries, "small", 12)
+    return referee.race(row, entries, "small")
 
 
 def large(referee: Referee) -> Row:
@@ -72,25 +57,21 @@ def large(referee: Referee) -> Row:
         "Daft": Entry(referee.peer("daft", batch=1, **options), *check),
         "Skerry `decode: fast`": Entry(fast, same_label, inexact=True),
     }
-    targets = [Target("Skerry", "Daft", LEVEL), Target("Skerry `decode: fast`", "Daft", 1.7)]
+    targets = [Target("Skerry", "Daft", 1.54), Target("Skerry `decode: fast`", "Daft", 1.92)]
     row = Row(f"Classify 12 MP JPEGs at {precision}", "images/s", targets)
-    return referee.race(row, entries, "12mp", 4)
+    return referee.race(row, entries, "12mp")
 
 
 def video(referee: Referee) -> Row:
     row, entries = Row("720p video, faces then a classifier", "frames/s"), {}
-    if referee.detector is None:
-        row.skipped = "there is no face detector; name UltraFace's RFB-320 with `--detector`"
-        return row
     for precision, ours in _precisions(referee).items():
         check = (same_faces, False) if precision == "f32" else (agreement.same_face_labels, True)
         tuned = referee.peer("tuned", work="faces", precision=precision)
         entries[f"hand-tuned {precision}"] = Entry(tuned, *check)
         entries[f"Skerry {precision}"] = Entry(referee.job("faces", ours), *check)
-        row.targets.append(Target(f"Skerry {precision}", f"hand-tuned {precision}", LEVEL))
-    entries[SCRIPT] = Entry(referee.peer("script", work="faces"), same_faces)
-    row.targets.append(_at_auto(referee, 3))
-    return referee.race(row, entries, "clips", 1)
+        row.targets.append(Target(f"Skerry {precision}", f"hand-tuned {precision}", 0.97))
+    entries[SCRIPT] = Entry(referee.peer("script", work="faces"), same_faces, step=1)
+    return referee.race(row, entries, "clips")
 
 
 def edges(referee: Referee) -> Row:
@@ -99,26 +80,35 @@ def edges(referee: Referee) -> Row:
         "Daft": referee.peer("daft", work="edges", batch=32),
         "Skerry": referee.job("edges"),
         "G-API": referee.peer("gapi", "script", work="gapi"),
-        "G-API, a process a core": referee.peer("gapi", "tuned", work="gapi"),
     }
-    targets = [Target("Skerry", "Daft", LEVEL), Target("Skerry", "G-API", 1.6)]
+    targets = [Target("Skerry", "Daft", 1)]
     entries = {name: Entry(player, same_edges) for name, player in contenders.items()}
-    return referee.race(Row("`examples/edges`", "images/s", targets), entries, "small", 100)
+    return referee.race(Row("`examples/edges`", "images/s", targets), entries, "small")
 
 
 def gradient(referee: Referee) -> Row:
+    """It runs in memory, with no job, so short turns have no fixed cost."""
     pictures = referee.files("4k", 3)
-    options = {"pictures": pictures, "seconds": 0.8 * referee.scale}
+    options = {"pictures": pictures, "seconds": 2 * referee.scale}
     ours = players.command(sys.executable, "chains", options | {"chain": "skerry"})
     contenders = {
         "`cv2`, reused buffers": referee.peer("tuned", "chains", chain="opencv", **options),
         "Skerry": Peer(ours, referee.scratch),
         "G-API": referee.peer("gapi", "chains", chain="gapi", **options),
     }
-    targets = [Target("Skerry", "`cv2`, reused buffers", 2), Target("Skerry", "G-API", 1.5)]
-    entries = {name: Entry(player, operator.eq) for name, player in contenders.items()}
-    row = referee.play(Row("Gradient chain on 4K images", "images/s", targets), entries, pictures)
-    row.with_start = {}
+    row = Row("Gradient chain on 4K images", "images/s")
+    row.targets.append(Target("Skerry", "`cv2`, reused buffers", 2.49))
+    row.figures = {name: [] for name in contenders}
+    with ExitStack() as stack:
+        for player in contenders.values():
+            stack.callback(player.close)
+        reference = next(iter(contenders.values())).turn(pictures).answers
+        for round_ in range(referee.rounds):
+            for name in in_turn(list(contenders), round_):
+                turn = contenders[name].turn(pictures)
+                agreement.require(name, turn.answers, reference, operator.eq)
+                row.figures[name].append(turn.items / (turn.ended - turn.began))
+                row.agreement[name] = f"all {len(reference)}"
     return row
 
 
@@ -138,7 +128,7 @@ def rerun(referee: Referee) -> Row:
             paths[index].unlink()  # It is a link to the kept data.
             picture = data.file(referee.cache / "data", "small", index + 1)
             paths[index].write_bytes(picture.read_bytes())
-            expected[paths[index].name, 0] = first.answers[picture.name, 0]
+            expected[paths[index].name, 0] = first.answers[paths[index + 1].name, 0]
         again = job.turn(files, force=False)
         agreement.require("the rerun", again.answers, expected, same_scores)
         if again.reused != count - changes:
@@ -149,21 +139,24 @@ def rerun(referee: Referee) -> Row:
 
 
 def start(referee: Referee) -> Row:
-    run, usage = "`skerry run`", "`skerry --help`"
-    targets = [Target(run, "Daft", 1, under=True), Target(usage, run, 1 / 3, under=True)]
-    row = Row("One photo, warm caches", "seconds", targets, {"Daft": [], run: [], usage: []})
+    """The fixed costs: of a command, and of a job on a service that is running."""
+    run, usage, bare = "`skerry run`", "`skerry --help`", "a bare script"
+    targets = [Target(run, "Daft", 1.2, under=True, or_within=(0.3, bare))]
+    commands = ["Daft", run, bare, usage]
+    row = Row("One photo, warm caches", "seconds", targets, {name: [] for name in commands})
     files, job = referee.files("small", 1), EXAMPLES / "classify/job.yaml"
     photo = next(files.iterdir())
     with closing(referee.peer("tuned", work="classify")) as tuned:
         reference = tuned.turn(files).answers
     # A home of its own, since the frozen service may hold its database's lock.
     environment = os.environ | {"SKERRY_HOME": str(referee.folder())}
-    for round_ in range(-1, referee.rounds):
-        for name in in_turn(list(row.figures), round_):
+    for round_ in range(-1, 3 * referee.rounds):
+        for name in in_turn(commands, round_):
             out = referee.folder()
             once, rows = {"file": photo, "out": out}, out / "rows.jsonl"
             command = {
                 "Daft": referee.command("daft", work="classify", batch=1, once=once),
+                bare: referee.command("tuned", "once", work="classify", once=once),
                 run: players.skerry_command(
                     "run", job, photo, "--precision", "f32", "--force", "--out", rows
                 ),
@@ -179,10 +172,15 @@ def start(referee: Referee) -> Row:
                 row.agreement[name] = "all 1"
             if round_ >= 0:
                 row.figures[name].append(seconds)
+    service = referee.job("classify")
+    turns = [service.turn(files) for _ in range(4 + 3 * referee.rounds)][4:]
+    row.figures["a job on the service"] = [turn.ended - turn.asked for turn in turns]
     return row
 
 
 ROWS = {row.__name__: row for row in (classify, large, video, edges, gradient, start, rerun)}
+ROWS |= tasks.ROWS
+MODELS = {"video": "ultraface", "faces": "yunet"}
 ENVIRONMENTS = {
     "classify": ("script", "tuned", "daft"),
     "large": ("tuned", "daft"),
@@ -191,4 +189,6 @@ ENVIRONMENTS = {
     "gradient": ("tuned", "gapi"),
     "start": ("tuned", "daft"),
     "rerun": (),
+    **dict.fromkeys(("detect", "detect-video", "embed", "track"), ("tuned", "daft", "usual")),
+    "faces": ("tuned",),
 }

@@ -24,7 +24,8 @@ def test_a_ratio_is_the_median_of_each_rounds_own():
         (Target("a", "b", 0.5), {"c": "it disagrees"}, False),
         (Target("a", "b", 0.5, under=True), {}, False),
         (Target("a", "b", 0.6, under=True), {}, True),
-        (Target("a", "b", 3, waived="no bf16"), {}, True),
+        (Target("b", "a", 1.2, under=True, or_within=(1, "a")), {}, True),
+        (Target("b", "a", 1.2, under=True, or_within=(0.9, "a")), {}, False),
         (Target("a", "absent", 0.1), {}, False),
     ],
 )

@@ -33,7 +33,9 @@ def onnxruntime(model: str, levels: Levels) -> Network:
     return run
 
 
-def request(model: str, levels: Levels | None, precision: str, cache: str) -> Any:
+def request(
+    model: str, levels: Levels | None, precision: str, cache: str, shape: Sequence[int] = ()
+) -> Any:
     """One thread of OpenVINO. With `levels`, it does the preprocessing inside the model."""
     import openvino as ov
 
@@ -41,6 +43,8 @@ def request(model: str, levels: Levels | None, precision: str, cache: str) -> An
     core = ov.Core()
     core.set_property({"CACHE_DIR": cache})
     graph = core.read_model(model)
+    if shape:
+        graph.reshape([1, 3, *shape])
     if levels:
         steps = ov.preprocess.PrePostProcessor(graph)
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
@@ -57,8 +61,10 @@ def request(model: str, levels: Levels | None, precision: str, cache: str) -> An
     return core.compile_model(graph, "CPU", config).create_infer_request()
 
 
-def openvino(model: str, levels: Levels, precision: str, cache: str) -> Network:
-    loaded = request(model, levels, precision, cache)
+def openvino(
+    model: str, levels: Levels, precision: str, cache: str, shape: Sequence[int] = ()
+) -> Network:
+    loaded = request(model, levels, precision, cache, shape)
 
     def run(pixels: np.ndarray) -> Sequence[np.ndarray]:
         return loaded.infer([pixels[None]], share_inputs=True, share_outputs=True).to_tuple()

@@ -41,8 +41,7 @@ def main() -> None:
         context.Process(target=_run, args=arguments, daemon=True).start()
         theirs.close()  # So that a child's death ends the wait for its answer.
         pipes.append(ours)
-    for pipe in pipes:
-        pipe.recv()
+        ours.recv()  # One by one, as they share a cache of compiled models.
 
     def turn(paths: list[str], out: Path) -> float:
         taken.value = 0

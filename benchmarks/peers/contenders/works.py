@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from benchmarks.peers.contenders import networks
+from benchmarks.peers.contenders import networks, tasks
 from benchmarks.peers.contenders.turns import Work
 
 Rows = Iterator[dict[str, Any]]
@@ -18,9 +18,8 @@ def load(options: dict[str, Any], *, tuned: bool) -> Work:
     """A tuned work keeps to one thread and uses OpenVINO. The other leaves every default."""
     if tuned:
         cv2.setNumThreads(1)
-    return {"classify": classify, "faces": faces, "edges": edges, "gapi": gapi, "network": network}[
-        options["work"]
-    ](options, tuned)
+    works = {work.__name__: work for work in (classify, faces, edges, gapi, network)}
+    return works.get(options["work"], tasks.load)(options, tuned)
 
 
 def _network(model: str, levels: networks.Levels, precision: str | None, cache: str):
@@ -104,12 +103,10 @@ def gapi(options: dict[str, Any], tuned: bool) -> Work:
 
 
 def network(options: dict[str, Any], tuned: bool) -> Work:
-    """The classifier with its input in place. It reads no file and gives no row."""
-    model = options["classifier"]
-    if "int8" in options:
-        model = str(next(Path(options["int8"]).glob("*/int8.xml")))
-    loaded = networks.request(model, None, options["precision"], options["cache"])
-    loaded.infer([np.random.default_rng(0).normal(size=(1, 3, 224, 224)).astype(np.float32)])
+    """A network with its input in place. It reads no file and gives no row."""
+    model, shape = options.get("model", options["classifier"]), options.get("shape", (224, 224))
+    loaded = networks.request(model, None, options["precision"], options["cache"], shape)
+    loaded.infer([np.random.default_rng(0).normal(size=(1, 3, *shape)).astype(np.float32)])
 
     def work(path: str) -> Rows:
         loaded.infer(share_outputs=True)
