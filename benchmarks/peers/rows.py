@@ -42,7 +42,6 @@ def classify(referee: Referee) -> Row:
             Target(f"Skerry {precision}", f"Daft {precision}", 1),
         ]
     entries[SCRIPT] = Entry(referee.peer("script", work="classify"), same_scores)
-    entries["Skerry int8"] = Entry(referee.job("classify", "int8"), same_label, inexact=True)
     return referee.race(row, entries, "small")
 
 

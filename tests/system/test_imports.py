@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import skerry
+from tests.support.models import channel_means
 
 HEAVY = {"cv2", "openvino", "onnxruntime", "celery", "sqlalchemy"}
 
@@ -61,12 +62,20 @@ def test_help_loads_no_heavy_library(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(tmp_path):
+@pytest.mark.parametrize("has_network", [False, True])
+def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(
+    tmp_path, has_network, monkeypatch
+):
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
     image = skerry.Image("image")
-    skerry.Graph([image], {"mean": skerry.ops.mean(image)}).save(tmp_path / "graph.json")
+    output = skerry.ops.infer("net", image) if has_network else skerry.ops.mean(image)
+    skerry.Graph([image], {"output": output}).save(tmp_path / "graph.json")
+    flags = ["--net", f"net={channel_means(tmp_path / 'm.onnx')}"] if has_network else []
     cv2.imwrite(str(tmp_path / "photo.jpg"), np.zeros((8, 8, 3), np.uint8))
 
-    modules = imported_by("run", "graph.json", "photo.jpg", cwd=tmp_path)
+    # That flag has the graph read, and so NumPy loaded, before the workers are forked.
+    modules = imported_by("run", "graph.json", "photo.jpg", *flags, cwd=tmp_path)
 
     once = (
         "sqlalchemy.engine.base",

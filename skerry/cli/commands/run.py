@@ -51,8 +51,9 @@ def run(
     """Run a task or a job here and now, with no service."""
     with frozen_objects():
         from skerry.scheduler.local.pool import standing_by
-        from skerry.worker.interface.processes import shares_for
+        from skerry.worker.interface.processes import limit_library_threads, shares_for
 
+    limit_library_threads()  # Reading a graph loads NumPy, whose threads would rule out a fork.
     destination = exporting.destination_of(out, format)
     ids = exporting.truth_of(truth, rename, destination)
     spec = describe_job(job, inputs, changes, force=force)
