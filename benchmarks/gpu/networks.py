@@ -116,7 +116,9 @@ def loader_rate(model: torch.nn.Module, photos: Path, cores: list[int], batch: i
     os.sched_setaffinity(0, cores)
     steps = v2.Compose([v2.Resize(256), v2.CenterCrop(224), v2.ToImage(), v2.ToPureTensor()])
     workers, data = max(len(cores) - 1, 1), torchvision.datasets.ImageFolder(photos, steps)
-    batches = iter(torch.utils.data.DataLoader(data, batch, num_workers=workers, pin_memory=True))
+    # This process was spawned, and so would they be: one by one, each importing transformers.
+    how = {"num_workers": workers, "pin_memory": True, "multiprocessing_context": "fork"}
+    batches = iter(torch.utils.data.DataLoader(data, batch, **how))
 
     def round_of_workers() -> int:
         return sum(classify(model, images) for images, _ in islice(batches, workers))

@@ -23,7 +23,9 @@ from benchmarks.service import EXAMPLES, service
 from skerry.tasks.registry import find_task
 
 TURN_SECONDS = 20.0  # At least, so that a job's fixed cost is no part of its rate.
+LEAST_AGREEMENT = 0.6  # Of a contender that computes inexactly.
 TRIAL_SECONDS = 2.0  # Enough to tell how many files fill a turn.
+_FEW = 10  # Items, which may well hold nothing to find.
 CLASSIFIER = EXAMPLES / "classify/resnet18.onnx"
 PROGRAMS = {"script": "script", "tuned": "tuned", "daft": "dataframe", "usual": "script"}
 
@@ -32,7 +34,8 @@ PROGRAMS = {"script": "script", "tuned": "tuned", "daft": "dataframe", "usual": 
 class Entry:
     player: Peer | Job
     same: Same | None  # None if it gives no results.
-    inexact: bool = False  # Then its agreement is reported, and not required.
+    inexact: bool = False  # Then only most of its items must agree.
+    must_find: tuple[str, ...] = ()  # Outputs. Contenders that find nothing would all agree.
     kind: str | None = None  # Of its files, if they are not the row's.
     step: int | None = None  # It gets a multiple of so many files. By default, of the cores.
     count: int = 0  # How many it got in its last turn.
@@ -93,8 +96,9 @@ class Referee:
     def race(
         self, row: Row, entries: Mapping[str, Entry], kind: str, warm_on: str | None = None
     ) -> Row:
-        """The first entry is the reference. One that no target names runs only once."""
+        """The first entry is the reference. Other peers than Daft run once, unless in a target."""
         judged = {name for target in row.targets for name in (target.ours, target.theirs)}
+        judged |= {"Skerry", "Daft"}
         names, reference = list(entries), Answers()
         row.figures, row.with_start = ({name: [] for name in names} for _ in range(2))
         shares: dict[str, float] = {}
@@ -115,6 +119,8 @@ class Referee:
                         if entry.inexact:
                             agreed = agreement.share(name, ours, theirs, entry.same)
                             shares[name] = min(agreed, shares.get(name, 1))
+                            if agreed < LEAST_AGREEMENT:
+                                raise DisagreementError(f"only {agreed:.0%} of its items agree")
                             row.agreement[name] = f"roughly, on {shares[name]:.1%}"
                         elif entry.same:
                             agreement.require(name, ours, theirs, entry.same)
@@ -142,5 +148,8 @@ class Referee:
         turn = entry.player.turn(files := self.files(kind, entry.count))
         if entry.same and len(found := {file for file, _ in turn.answers}) != entry.count:
             raise DisagreementError(f"it gave rows for {len(found)} of {entry.count} files")
+        for output in entry.must_find if turn.items > _FEW else ():
+            if not any(any(outputs[output]) for outputs in turn.answers.values()):
+                raise DisagreementError(f"it found no {output} at all")
         shutil.rmtree(files)
         return turn

@@ -55,7 +55,8 @@ def _race(
     how = {"work": task, "model": model, "precision": precision}
     if task != "embed":
         how["config"] = usual.download(usual.DETR) / "config.json"
-    entries = {"Skerry": Entry(referee.task(task, ours, **keys), same)}
+    found = {"detect": ("scores",), "track": ("tracks",)}.get(task, ())
+    entries = {"Skerry": Entry(referee.task(task, ours, **keys), same, must_find=found)}
     row = Row(f"{title} at {precision}", "images/s" if kind == "small" else "frames/s")
     if shape:
         entries[ALONE] = _alone(referee, model, shape, precision)
@@ -86,8 +87,9 @@ def embed(referee: Referee) -> Row:
 def faces(referee: Referee) -> Row:
     """At f32, as the video row has its face detector."""
     model = referee.models["yunet"]
+    ours = referee.task("faces", "f32", model=str(model))
     entries = {
-        "Skerry": Entry(referee.task("faces", "f32", model=str(model)), same_best_box),
+        "Skerry": Entry(ours, same_best_box, must_find=("scores",)),
         ALONE: _alone(referee, model, (640, 640), "f32"),
     }
     row = Row("`faces` on 500x375 JPEGs at f32", "images/s", [Target("Skerry", ALONE, NEAR)])

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from skerry.scheduler.tuning.job_editing import Keys
 from skerry.scheduler.tuning.report import Candidate, Choice
+from skerry.schema.devices import parse_device
 from skerry.schema.job import JobSpec, Network
 from skerry.worker.interface.tuning.offer import PRECISIONS as PRECISIONS
 from skerry.worker.interface.tuning.offer import Offer
@@ -32,9 +33,12 @@ def candidates_for(spec: JobSpec, precisions: Collection[str]) -> list[Candidate
             ways += [exact | {tag: way} for tag, way in lower.items()]
         ways.append(exact | lower)
     ways.append(current)
+    # On a GPU, `fast` also lets some damage in video pass, which no sample would show.
+    is_on_gpu = parse_device(spec.device).kind == "cuda"
+    decodings = dict.fromkeys(("exact", spec.decode if is_on_gpu else "fast"))
     return [
         Candidate(networks=way, decode=decode, current=(way, decode) == (current, spec.decode))
-        for decode in ("exact", "fast")
+        for decode in decodings
         for number, way in enumerate(ways)
         if way not in ways[:number]
     ]

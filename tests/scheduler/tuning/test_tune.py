@@ -93,6 +93,14 @@ def test_several_networks_are_tried_in_int8_together_and_alone():
     assert [each.current for each in tried] == [True, False, False, False, False]
 
 
+def test_on_a_gpu_fast_decoding_is_tried_only_if_the_job_has_it():
+    def tried(**keys):
+        return {each.decode for each in candidates_for(JobSpec(graph="g", **keys), [])}
+
+    assert tried(device="cuda") == {"exact"}
+    assert tried(device="cuda", decode="fast") == tried() == {"exact", "fast"}
+
+
 def test_int8_is_judged_on_files_that_it_was_not_calibrated_on(tmp_path):
     photos = write_images(tmp_path / "photos", 7)
 

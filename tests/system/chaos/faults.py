@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count, cycle
 from random import Random
@@ -11,10 +11,12 @@ from signal import SIGCONT, SIGSTOP
 from redis import Redis
 
 from skerry.errors import UnavailableError
+from skerry.scheduler.exports.delivering import deliver
 from skerry.scheduler.schedules.retention import Retention
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import now
 from skerry.storage.gc import collection, deletion
+from skerry.storage.jobs import exports
 from skerry.storage.projects import projects
 from skerry.storage.tables import ChunkRow
 from tests.system.chaos import disk
@@ -119,7 +121,7 @@ class _Mortal:
             yield connection
             self.writes -= 1
             if self.writes < 0:
-                raise UnavailableError("died in a deletion")
+                raise UnavailableError("died in a transaction")
 
 
 def interrupt_retention(fleet, random):
@@ -132,6 +134,21 @@ def interrupt_retention(fleet, random):
         return mortal.writes < 0
 
     fleet.wait(died, "a run to expire")
+
+
+def interrupt_a_delivery(fleet, random):
+    """Likewise. It dies before it begins, with its draft written, or with its file in place."""
+    writes = random.randint(0, 2)
+
+    def died():
+        fleet.supply()
+        if not (attempt := exports.claim(fleet.database, fleet.lease_seconds)):
+            return False
+        with suppress(UnavailableError):
+            deliver(fleet.settings, mortal := _Mortal(fleet.database, writes), attempt)
+        return mortal.writes < 0
+
+    fleet.wait(died, "an export to be due")
 
 
 def collect_garbage(fleet, random):
@@ -150,7 +167,12 @@ def fill_the_disk(fleet, random):
 def kinds_of_fault(postgres, small_disk):
     kinds = [kill_a_child, kill_a_worker, freeze_a_child, freeze_a_worker]
     kinds += [flush_redis, restart_redis, restart_the_scheduler]
-    kinds += [interrupt_retention, collect_garbage, *[fill_the_disk] * small_disk]
+    kinds += [
+        interrupt_retention,
+        interrupt_a_delivery,
+        collect_garbage,
+        *[fill_the_disk] * small_disk,
+    ]
     return [*kinds, restart_postgresql, crash_postgresql] if postgres else kinds
 
 

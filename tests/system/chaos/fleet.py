@@ -70,7 +70,7 @@ class Fleet:
                 connection.execute(f"CREATE TABLESPACE small LOCATION '{self.disk / 'tables'}'")
             where = "TABLESPACE small"
         url = postgres.new_database(where) if postgres else f"sqlite:///{stored}/skerry.db"
-        settings = Settings(home=home)
+        self.settings = settings = Settings(home=home, artifacts=str(stored / "artifacts"))
         self._redis_command, self.broker_url = redis_server.prepare(settings)
         self.database, self.artifacts = Database(url), stored / "artifacts"
         self.lease_seconds = lease_seconds

@@ -17,7 +17,7 @@ from tests.system.chaos.fleet import Fleet
 from tests.system.chaos.workload import differences, lingering_graph, undisturbed_rows
 
 
-@pytest.mark.parametrize(("database", "kinds"), [("SQLite", 10), ("PostgreSQL", 12)])
+@pytest.mark.parametrize(("database", "kinds"), [("SQLite", 11), ("PostgreSQL", 13)])
 def test_no_fault_changes_the_rows(database, kinds, tmp_path):
     if database == "PostgreSQL" and not find_programs():
         pytest.skip("PostgreSQL is not installed")

@@ -14,6 +14,7 @@ from skerry.worker.media.video.segments import Group, Pick
 from skerry.worker.media.video.timeline import Numbers
 
 _NEAR = 32  # Packets. Reading past so few is cheaper than a seek.
+_TELLING = 8  # The first packets of MPEG-4.
 
 
 class Decoder:
@@ -128,6 +129,8 @@ class Decoder:
 
     def _packets(self, group: Group) -> Iterator[tuple[int, Packet]]:
         kept, self._kept = self._kept, {}
+        if not self._next and self.video.decoder.name == "mpeg4":
+            self._learn(min(group.key, _TELLING))
         if self._seekable and group.key > self._next + _NEAR:
             self._seek(group)
         self.video.flush()
@@ -138,6 +141,12 @@ class Decoder:
             if number >= group.next_key:
                 self._kept[number] = packet
             yield number, packet
+
+    def _learn(self, count: int) -> None:
+        """Until it has seen how the encoder ends its frames, the decoder lets damage pass."""
+        for number in range(count):
+            with suppress(av.FFmpegError):
+                self.video.decode(self._read(number))
 
     def _read(self, wanted: int) -> "Packet | None":
         for number, packet in self._ahead:

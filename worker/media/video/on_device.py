@@ -25,6 +25,7 @@ _CHECKSUM = b"\0\0\1\x50\x01\x84"  # The start of HEVC's message with a picture'
 _HOLE = bytes(8)  # No unit holds three zeros in a row, and no start code more.
 _GAP = 1.5  # Usual steps from one packet to the next.
 _HELD_BACK = 16  # The most pictures that a decoder keeps before it gives out the first.
+_LONGEST_WAIT = 200  # Packets, for one picture to come out.
 
 
 class OffloadingDecoder(Decoder):
@@ -104,12 +105,28 @@ class OffloadingDecoder(Decoder):
         twin = twin_of(self.video.decoder, skip_loop_filter="all", **self.video.limit)
         twin.thread_count, twin.thread_type = self._threads, "FRAME"
         ahead: deque[tuple[int, Packet]] = deque()
+        whole: set[int | None] = set()
+
+        def judge(packet: "Packet | None") -> None:
+            for frame in twin.decode(packet):
+                if frame.is_corrupt:
+                    raise _Doubt
+                whole.add(frame.pts)
+
+        def is_cleared(number: int) -> bool:
+            return number in whole or number not in self._wanted
+
         for number, packet in packets:
-            _require_whole(twin.decode(_copy(packet)))
+            (copy := _copy(packet)).pts = number
+            judge(copy)
             ahead.append((number, packet))
-            if len(ahead) > _HELD_BACK + self._threads:
+            while len(ahead) > _HELD_BACK + self._threads and is_cleared(ahead[0][0]):
                 yield ahead.popleft()
-        _require_whole(twin.decode(None))
+            if len(ahead) > _LONGEST_WAIT:
+                raise _Doubt
+        judge(None)
+        if not all(is_cleared(number) for number, _ in ahead):  # FFmpeg has dropped a picture.
+            raise _Doubt
         yield from ahead
 
     def _as_bare_stream(self, packets: Iterator[tuple[int, Packet]]) -> Iterator[tuple[int, bytes]]:
@@ -127,11 +144,6 @@ class OffloadingDecoder(Decoder):
             if name == "hevc" and (has_gap or _CHECKSUM in data):
                 raise _Doubt
             yield number, data
-
-
-def _require_whole(frames: list[VideoFrame]) -> None:
-    if any(frame.is_corrupt for frame in frames):
-        raise _Doubt
 
 
 def _copy(packet: Packet) -> Any:

@@ -69,6 +69,15 @@ def test_segments_report_the_damage_of_one_pass(tmp_path, name):
     assert any(errors)
 
 
+def test_a_segment_of_mpeg4_finds_damage_in_its_first_frames(tmp_path):
+    how = {"codec": "mpeg4", "gop": 6, "size": (96, 64), "muxer": {"movflags": "faststart"}}
+    data = write_video(tmp_path / "a.mp4", 24, draw=textured, **how).read_bytes()
+    chance = random.Random(0)
+    for start, size in packet_spans(data)[6::6] * 6:
+        at, junk = start + chance.randrange(size // 4, size * 3 // 4), chance.randbytes(size // 8)
+        assert read_both_ways(data[:at] + junk + data[at + len(junk) :])[1]
+
+
 def test_a_late_segment_decodes_only_its_own_frames_and_never_plans_again(tmp_path, monkeypatch):
     data = write_video(tmp_path / "a.avi", 30, codec="ffv1").read_bytes()
     monkeypatch.setattr(reading, "_LONGEST", 0)

@@ -4,7 +4,6 @@ import re
 import pytest
 from pycocotools import mask as coco_masks
 
-from skerry.worker.backends.openvino.device import OpenVinoDevice
 from tests.support.pretrained import as_pillow, assert_same_boxes, compiled, publish, save, scene
 
 torch = pytest.importorskip("torch")
@@ -38,6 +37,9 @@ def tiny_detr(transformers, folder, stages=STAGES):
 
 
 def test_detr_takes_any_shape_and_is_compiled_once(transformers, tmp_path, monkeypatch):
+    # The GPU's tests use this module, on machines that may lack OpenVINO.
+    from skerry.worker.backends.openvino.device import OpenVinoDevice
+
     model, processor = tiny_detr(transformers, tmp_path)
     compilations, compile = [], OpenVinoDevice.compile
     counted = lambda *args, **more: compilations.append(1) or compile(*args, **more)  # noqa: E731
