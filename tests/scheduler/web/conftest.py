@@ -81,7 +81,7 @@ def visit(page, service):
 
 
 @pytest.fixture
-def stored(database):
+def stored(database, page):
     """Gives `stored_jobs.store`. Its jobs are deleted afterwards, as they have no real graph."""
     made = []
 
@@ -90,6 +90,7 @@ def stored(database):
         return made[-1]
 
     yield store
+    page.context.close()  # Or what it still asks for would be refused.
     for job in made:
         jobs.end(database, job, JobState.CANCELLED)
         deletion.delete_job(database, job)
