@@ -47,7 +47,8 @@ def _stop_a_busy_worker(fleet, random, *conditions):
             return None
         worker = busy[int(choice * len(busy))]
         worker.send_to_all(SIGSTOP)
-        if worker in fleet.in_hand(*conditions):
+        # The lease of a child that an earlier fault has killed may outlast an outage.
+        if worker in fleet.in_hand(*conditions) and worker.pool():
             return worker
         return worker.send_to_all(SIGCONT)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import nullcontext
@@ -94,6 +95,10 @@ def main():
             for seed, name in fleets
         }
         for run in as_completed(storms):
+            if error := run.exception():  # The other fleets' findings must not be lost with it.
+                traceback.print_exception(error)
+                problems.append(f"a fleet on {storms[run]} stopped: {error!r}")
+                continue
             aftermath = run.result()
             total += aftermath.faults
             problems += aftermath.differences
