@@ -6,6 +6,7 @@ from dataclasses import replace
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
 
+from skerry._internal.gc_freeze import frozen_objects
 from skerry._internal.version import __version__
 from skerry.errors import UsageError, cause
 from skerry.scheduler.api import document, problems
@@ -118,7 +119,9 @@ def serve(settings: Settings, host: str, port: int) -> None:
     resources = Resources.open(settings)
     ensure_a_token(settings, resources.database)
     adopt_unclaimed(resources.database, resources.policy)
-    create_server(create_app(resources)).run([listen(host, port)])
+    with frozen_objects():  # No request is answered while the collector searches the routes.
+        server = create_server(create_app(resources))
+    server.run([listen(host, port)])
 
 
 def create_server(app: FastAPI) -> uvicorn.Server:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def frozen_objects() -> Iterator[None]:
-    """For imports. The collector would search what they make in vain: meanwhile, and at exit."""
+    """For what lasts, such as imports. The collector would search it in vain, even at exit."""
     gc.disable()
     try:
         yield
