@@ -24,7 +24,6 @@ from skerry.worker.media.sources.opening import open_source, prefetch
 
 # So many frames or pages of one file are run on the spot, which saves opening it again.
 SHORT_CLIP_FRAMES = 64
-SEGMENT_FRAMES = 120
 _LONGER_ON_DEVICE = 4  # Opening a video takes a core as long as a GPU takes for 50 frames.
 _FIRST_PAGE = "first_page"  # The key of a segment that is the rest of an image's pages.
 _EVERY_FRAME = "every_frame"  # The key of one that is a whole video.
@@ -231,7 +230,13 @@ class ChunkReader:
 
     def _video_frames(self, file: BinaryIO, source: str, number: int) -> Iterator[Item]:
         # Images need no PyAV.
-        from skerry.worker.media.video import NETWORK_SECONDS, Costs, plan_segments, read_video
+        from skerry.worker.media.video import (
+            NETWORK_SECONDS,
+            SEGMENT_FRAMES,
+            Costs,
+            plan_segments,
+            read_video,
+        )
 
         how = self._decoding
         segment, named = self._lease.segment, self._lease.named_frames(source)

@@ -11,5 +11,6 @@ def test_one_entry_gives_a_format_its_file_name_and_its_line_in_the_page(tmp_pat
 
     assert Destination.checked(tmp_path / "rows.tsv").format == entry
     assert tables.headers["Content-Type"].startswith("text/javascript")
-    assert '{"format": "tsv", "name": "TSV", "use": "Tabs", "only": null' in tables.text
+    line = '{"format": "tsv", "name": "TSV", "use": "Tabs", "only": null, "several": null}'
+    assert line in tables.text
     assert '"format": "videos"' not in tables.text  # It has no title.

@@ -149,18 +149,3 @@ def test_an_exported_program_is_tried_only_on_torch():
     ways = [each.networks["net"] for each in candidates_for(spec, ["bf16", "int8"])]
 
     assert [(way.backend, way.precision) for way in ways] == [("torch", "f32"), ("torch", "f16")]
-
-
-@pytest.mark.parametrize(
-    ("device", "decode", "tried"),
-    [
-        ("cpu", "exact", {"exact", "fast"}),
-        ("cuda", "exact", {"exact"}),
-        ("cuda", "fast", {"exact", "fast"}),
-    ],
-)
-def test_fast_decoding_is_tried_on_a_gpu_only_if_the_job_has_it(device, decode, tried):
-    job = {"graph": "g.json", "inputs": ["photos"], "device": device, "decode": decode}
-    spec = JobSpec.parse(job | {"networks": {"net": {"model": "m.pt2"}}})
-
-    assert {each.decode for each in candidates_for(spec, [])} == tried

@@ -121,9 +121,8 @@ def leaks(fleet, job_id, own, projects):
     seen_by = []
     for project in projects:
         with acting(Actor(project)), fleet.database.read() as connection:
-            seen_by += [project] * len(
-                connection.scalars(select(JobRow.id).filter_by(id=job_id)).all()
-            )
+            if connection.scalar(select(JobRow.id).filter_by(id=job_id)):
+                seen_by.append(project)
     return [] if seen_by == [own] else [f"job {job_id} of {own} is seen by {seen_by}"]
 
 

@@ -20,6 +20,7 @@ from skerry.worker.media.video.timeline import Timeline, scan
 # It raises MediaError where the decoder is known to crash.
 Before = Callable[[int], None]
 
+SEGMENT_FRAMES = 120
 _LONGEST = 4000  # Characters of JSON. A segment that needs more is planned again by its reader.
 
 
@@ -31,7 +32,7 @@ def plan_segments(
     file: BinaryIO,
     options: MediaOptions,
     *,
-    target: int = 120,
+    target: int = SEGMENT_FRAMES,
     named: Named = None,
     before: Before = _go_ahead,
     costs: Costs | None = None,
