@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select
+from sqlalchemy import Connection, insert
 
 from skerry.storage.db.database import Database, now
 from skerry.storage.jobs import job_sources
@@ -46,7 +46,7 @@ def commit(database: Database, lease: Lease, outcome: Outcome) -> bool:
         _queue_the_rest(connection, lease, outcome)
         if pages:
             finished = 0
-            _add_values(connection, lease, outcome.reused, pages)
+            _add_values(connection, lease, outcome, pages)
         elif lease.segment is None:
             finished = _add_sources(connection, lease, outcome, gain)
         else:
@@ -119,21 +119,23 @@ def _add_segment(connection: Connection, lease: Lease, outcome: Outcome, gain: C
     """Returns 1 if it finishes its video. The lock lets exactly one segment see that it does."""
     split_as = job_sources.lock(connection, lease.job.key, lease.start)
     gain.add(_numbers(lease), reuse.versions(lease, outcome.reused), begun=lease.sources)
-    last = _was_last_segment(connection, lease)
+    last = stages.is_last(connection, lease)
     reuse.settle_segment(connection, lease, outcome.reused, split_as, last=last)
     return int(last)
 
 
 def _add_values(
-    connection: Connection, lease: Lease, read: reuse.Reuse, pages: stage_values.Pages
+    connection: Connection, lease: Lease, outcome: Outcome, pages: stage_values.Pages
 ) -> None:
     """The lock lets exactly one segment see that it ends its stage."""
     split_as = job_sources.lock(connection, lease.job.key, lease.start)
-    agrees = reuse.is_as_split(connection, lease, read, split_as)
-    last = _was_last_segment(connection, lease)
+    agrees = reuse.is_as_split(connection, lease, outcome.reused, split_as)
+    last = stages.is_last(connection, lease)
     stages.store(connection, lease, pages, completes=last and agrees)
     if last:
         stages.queue_next(connection, lease)
+    else:
+        stages.queue_follower(connection, lease, outcome.seconds)
 
 
 def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> None:
@@ -150,12 +152,3 @@ def _queue_the_rest(connection: Connection, lease: Lease, outcome: Outcome) -> N
         suspects = {what: list(suspect) for what, suspect in lease.suspects.items()}
         shared = {"job_id": lease.job_id, "state": ChunkState.PENDING, "suspects": suspects or None}
         connection.execute(insert(ChunkRow), [shared | chunk for chunk in chunks])
-
-
-def _was_last_segment(connection: Connection, lease: Lease) -> bool:
-    others = exists().where(
-        ChunkRow.job_id == lease.job_id,
-        ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING)),
-        ChunkRow.start == lease.start,
-    )
-    return not connection.scalar(select(others))

@@ -1,17 +1,22 @@
 """The chunks of a video whose graph has state, and how each stage's end queues the next.
 
 All are made when the source is split, and name their stage in their segment. Those of the later
-stages wait, so that no worker can claim them.
+stages wait, so that no worker can claim them, and have lower ids, so that they go first when free.
+
+A stage that is one chunk would leave all other workers idle. With a `lead`, it starts before the
+end of the stage before, and follows its `front`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
+from skerry.storage.db.database import Database
+from skerry.storage.jobs import job_sources
 from skerry.storage.queue import spans
-from skerry.storage.queue.leases import Lease, Segment
+from skerry.storage.queue.leases import Lease, Segment, change_held
 from skerry.storage.queue.reuse import Reuse
 from skerry.storage.results import stage_values
 from skerry.storage.tables import ChunkRow, ChunkState
@@ -20,6 +25,8 @@ from skerry.storage.tables import ChunkRow, ChunkState
 _STAGE, _READS, _WRITES = "stage", "reads", "writes"
 _MENDS = "mends"  # An earlier set of its own stage, in which some frames have failed.
 _FRAME_SHARE = "frame_share"  # What one frame adds to the job's progress.
+_LEAD = "lead"
+_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,12 @@ class Leg:
     key: str | None = None  # Of the values that it stores. The last stage writes rows instead.
     offered: int | None = None  # A set that has those values already.
     flawed: int | None = None  # Or one that has them for all but the frames that failed.
+    lead: float = 0  # The seconds by which it may start early.
+
+
+class Front(NamedTuple):
+    frame: int  # All before it have their values.
+    is_moving: bool  # Whether a worker has its segment.
 
 
 @dataclass(frozen=True)
@@ -62,13 +75,14 @@ def chunks_for(
 ) -> list[dict[str, Any]]:
     """The columns of the new chunks. Each source starts after its last stage that is stored."""
     taken = stage_values.take(connection, lease.job.key, routes.offered) if routes.offered else ()
-    chunks = []
+    chunks: list[dict[str, Any]] = []
     for number, legs in routes.legs.items():
         source = lease.sources[lease.numbers.index(number)]
         version = {"fingerprint": reuse.read.get(source), "checksum": reuse.checksums.get(source)}
         done = max((n for n, leg in enumerate(legs, 1) if leg.offered in taken), default=0)
         left, writes = legs[done:], legs[done - 1].offered if done else None
         total = sum(leg.weight for leg in left)
+        place = len(chunks)
         for leg in left:
             reads, writes = writes, None
             if leg.key:
@@ -79,11 +93,15 @@ def chunks_for(
                 "share": share,
                 "state": ChunkState.PENDING if leg is left[0] else ChunkState.WAITING,
             }
-            staged = {_STAGE: leg.stage, _READS: reads, _WRITES: writes}
+            staged: Segment = {_STAGE: leg.stage, _READS: reads, _WRITES: writes}
             if leg.flawed and stage_values.take(connection, lease.job.key, [leg.flawed]):
                 staged[_MENDS] = leg.flawed
-            for part, frames in zip(leg.segments, leg.frames, strict=True):
-                chunks.append(shared | {"segment": paced(part | staged, share, frames)})
+            if leg.lead:
+                staged[_LEAD] = leg.lead
+            chunks[place:place] = [
+                shared | {"segment": paced(part | staged, share, frames)}
+                for part, frames in zip(leg.segments, leg.frames, strict=True)
+            ]
     return chunks
 
 
@@ -115,18 +133,70 @@ def spend_share(connection: Connection, lease: Lease, frames: int | None = None)
     return spent
 
 
+def is_last(connection: Connection, lease: Lease) -> bool:
+    """Whether no other chunk of its stage is left. The caller has locked the source."""
+    newest = select(ChunkRow.segment).where(*_beside(lease), _OPEN).order_by(ChunkRow.id.desc())
+    other = connection.execute(newest.limit(1)).first()
+    return other is None or stage_of(other.segment) != stage_of(lease.segment)
+
+
 def queue_next(connection: Connection, lease: Lease) -> None:
     """The last chunk of a stage has ended."""
     if flawed := set_to_mend(lease.segment):
         stage_values.release(connection, lease.job.key, flawed)
-    its = (
-        ChunkRow.job_id == lease.job_id,
-        ChunkRow.state == ChunkState.WAITING,
-        ChunkRow.start == lease.start,
-    )
-    waiting = connection.execute(select(ChunkRow.id, ChunkRow.segment).where(*its)).all()
-    stage = stage_of(min(waiting, key=lambda chunk: chunk.id).segment)
-    due = [chunk.id for chunk in waiting if stage_of(chunk.segment) == stage]
-    connection.execute(
-        update(ChunkRow).where(ChunkRow.id.in_(due)).values(state=ChunkState.PENDING)
-    )
+    waiting = connection.execute(_waiting(lease)).all()
+    _queue(connection, [chunk.id for chunk in waiting if _comes_next(chunk, lease)])
+
+
+def queue_follower(connection: Connection, lease: Lease, seconds: float) -> None:
+    """A chunk that took so long has ended. Start the next stage, if it would end with this one."""
+    follower = connection.execute(_waiting(lease).order_by(ChunkRow.id.desc()).limit(1)).first()
+    if not (follower and _LEAD in follower.segment and _comes_next(follower, lease)):
+        return
+    counted = select(func.count(), func.count().filter(ChunkRow.state == ChunkState.RUNNING))
+    left, running = connection.execute(counted.where(*_beside(lease), _OPEN)).one()
+    if running and seconds * left / running <= follower.segment[_LEAD]:
+        _queue(connection, [follower.id])
+
+
+def front(connection: Connection, lease: Lease) -> Front | None:
+    """How far the stage that this chunk follows has come. None once that has ended."""
+    if _LEAD not in (lease.segment or {}):
+        return None
+    unfinished = select(ChunkRow.segment, ChunkRow.next_frame, ChunkRow.state).where(_OPEN)
+    first = connection.execute(unfinished.where(*_beside(lease)).order_by(ChunkRow.id).limit(1))
+    if (chunk := first.first()) is None:
+        return None
+    frame = max(chunk.segment["first"], chunk.next_frame)
+    return Front(frame, chunk.state == ChunkState.RUNNING)
+
+
+def give_back(database: Database, lease: Lease) -> None:
+    """A follower waits again, or it would be claimed before the segments that it needs."""
+    with database.write() as connection:
+        if change_held(connection, lease.chunk_id, lease.token, state=ChunkState.WAITING):
+            job_sources.lock(connection, lease.job.key, lease.start)
+            if front(connection, lease) is None:
+                _queue(connection, [lease.chunk_id])
+
+
+def _beside(lease: Lease) -> tuple[Any, ...]:
+    """The other chunks of its source."""
+    same = ChunkRow.job_id == lease.job_id, ChunkRow.start == lease.start
+    return *same, ChunkRow.id != lease.chunk_id
+
+
+def _waiting(lease: Lease) -> Any:
+    chunks = select(ChunkRow.id, ChunkRow.segment).filter_by(state=ChunkState.WAITING)
+    return chunks.where(*_beside(lease))
+
+
+def _comes_next(chunk: Any, lease: Lease) -> bool:
+    assert lease.segment is not None
+    return bool(set_to_read(chunk.segment) == lease.segment[_WRITES])
+
+
+def _queue(connection: Connection, ids: Sequence[int]) -> None:
+    if ids:
+        due = update(ChunkRow).where(ChunkRow.id.in_(ids))
+        connection.execute(due.values(state=ChunkState.PENDING))

@@ -5,6 +5,7 @@ A set is taken under a lock for which its removal waits, and the other way round
 """
 
 import json
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -105,13 +106,15 @@ def add(connection: Connection, set_id: int, new: Pages, *, completes: bool) -> 
         connection.execute(insert(ValuePageRow), [{"set_id": its.id, **page} for page in new.pages])
 
 
-def records(database: Database, its: Any, first: int = 0) -> Iterator[NewResult]:
-    """In order, from the page that has frame `first`. One page is in memory at a time."""
+def records(
+    database: Database, its: Any, first: int = 0, stop: float = math.inf
+) -> Iterator[NewResult]:
+    """In order, by whole pages from frame `first` up to `stop`. One is in memory at a time."""
     pages = select(ValuePageRow).filter_by(set_id=its.id).order_by(ValuePageRow.last_frame).limit(1)
     while True:
         with database.read() as connection:
             page = connection.execute(pages.where(ValuePageRow.last_frame >= first)).first()
-        if page is None:
+        if page is None or page.last_frame >= stop:
             return
         for line in zlib.decompress(page.data).decode().split("\n"):
             plain, _, values = line.partition("\t")

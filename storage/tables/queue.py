@@ -12,7 +12,7 @@ from skerry.storage.tables.columns import Base, ExactJson, Serial, SourceName
 
 class ChunkState(StrEnum):
     PENDING = "pending"
-    WAITING = "waiting"  # For the end of an earlier stage of its source.
+    WAITING = "waiting"  # For an earlier stage of its source.
     RUNNING = "running"
     DONE = "done"
 

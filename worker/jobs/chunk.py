@@ -54,7 +54,7 @@ class Guard:
         if error.transient and recovery.waits_for_servers(self._lease):
             raise UnavailableError(str(error)) from None
 
-    def checkpointing(self) -> None:
+    def between_items(self) -> None:
         self._note(recovery.WRITING, self._timeout)
 
     def committing(self, *, overlapped: bool) -> None:

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from skerry.storage.db.database import Database
-from skerry.storage.queue import commits, leases
+from skerry.storage.queue import commits, stages
 from skerry.storage.queue.stages import Routes
 from skerry.storage.results.result_rows import NewResult, Provenance
 from skerry.worker.graph.execution.compiled import take_timings
@@ -48,7 +48,7 @@ class Committer:
             is_due = perf_counter() - (saved or chunk.started) > CHECKPOINT_SECONDS
             if is_frame and (is_due or chunk.full) and not work.is_midway:
                 self.database.require_room()
-                chunk.guard.checkpointing()
+                chunk.guard.between_items()
                 if not self._checkpoint(chunk, rows):
                     chunk.lost.set()
                 rows, saved, values = [], perf_counter(), 0
@@ -95,7 +95,7 @@ class Committer:
         chunk.guard.committing(overlapped=False)
         if rows and not self._checkpoint(chunk, rows):
             return Report.dropped(lease)
-        leases.give_back(self.database, lease)
+        stages.give_back(self.database, lease)
         errors = [row.error for row in rows if row.error is not None]
         counts = len(rows) - len(errors), len(errors), 0
         return Report(lease.job_id, lease.job.graph, lease.chunk_id, True, *counts, errors)

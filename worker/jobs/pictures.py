@@ -98,7 +98,7 @@ class _Stretch:
         pixels = (first.row.width or 1) * (first.row.height or 1)
         for name, piece in self._pieces.items():
             enlarged = max(1, piece.size[0] * piece.size[1] / pixels)
-            data = piece.finish(self._source_bytes * enlarged, first.chunk.guard.checkpointing)
+            data = piece.finish(self._source_bytes * enlarged, first.chunk.guard.between_items)
             location = artifacts.put(data, piece.suffix)
             for value in self._values[name]:
                 value["artifact"] = location

@@ -20,7 +20,7 @@ def test_each_step_is_noted_with_its_time_limit():
     guard.opening(7)
     guard.decoding(7, 2)
     guard.running(7, 2)
-    guard.checkpointing()
+    guard.between_items()
     guard.committing(overlapped=True)
     guard.committing(overlapped=False)
 

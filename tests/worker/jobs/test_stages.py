@@ -1,6 +1,7 @@
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from operator import itemgetter
 
 import cv2
@@ -15,10 +16,12 @@ from skerry.schema.devices import parse_device
 from skerry.schema.settings import Settings
 from skerry.storage.gc import deletion
 from skerry.storage.jobs import jobs
-from skerry.storage.queue import control, leases, recovery
+from skerry.storage.queue import commits, control, leases, recovery
 from skerry.storage.results import stage_values
+from skerry.storage.results.result_rows import NewResult, Provenance
 from skerry.storage.tables import ChunkRow, ValueLinkRow, ValuePageRow, ValueSetRow
 from skerry.worker.jobs import commit, runner
+from skerry.worker.jobs.stages import reading, routes
 from tests.support import staged
 from tests.support.in_process import LocalJobs
 from tests.support.staged import Calls, counted, counting_graph
@@ -72,6 +75,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(Calls, "hooks", {})
     monkeypatch.setattr(runner, "SHORT_SECONDS", 0)  # One chunk at each step.
     monkeypatch.setattr(stage_values, "PAGE_BYTES", 2000)
+    monkeypatch.setattr(routes, "TRACKING_SECONDS", 0)
     made = Site(tmp_path)
     yield made
     made.database.close()
@@ -100,8 +104,8 @@ def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
 
     assert site.runner.run_next(job_id=job_id) is None
     assert site.chunks(job_id)[1:] == [
-        *(("pure", "running"), ("pure", "done"), ("pure", "done")),
         ("ordered", "waiting"),
+        *(("pure", "running"), ("pure", "done"), ("pure", "done")),
     ]
     early = jobs.get(site.database, job_id)
     assert (early.counts.ok, early.counts.sources_done, round(early.progress, 1)) == (0, 0, 0.6)
@@ -111,7 +115,76 @@ def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
     assert Calls.of("read") == FRAMES[120:] + FRAMES[:120]
 
 
-def test_four_runners_at_once_give_the_rows_ids_and_events_of_one(site, tmp_path):
+def with_the_last_segment_taken(site, monkeypatch, graph, video):
+    monkeypatch.setattr(routes, "TRACKING_SECONDS", 60)
+    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0)
+    job_id = site.listed(graph, inputs=video)
+    site.step(job_id)
+    *others, last = (leases.claim(site.database, "slow", 60, job_id=job_id) for _ in range(3))
+    for lease in others:
+        leases.give_back(site.database, lease)
+    return job_id, last
+
+
+@pytest.mark.parametrize("render_by", [None, 2])
+def test_the_ordered_stage_follows_the_segments_and_never_waits_for_one_that_nobody_has(
+    on_both, video, monkeypatch, render_by
+):
+    site, graph = on_both, counting_graph(render_by=render_by)
+    job_id, last = with_the_last_segment_taken(site, monkeypatch, graph, video)
+
+    site.step(job_id, 2)
+
+    assert (Calls.of("read"), Calls.of("sum")) == (FRAMES[:120], FRAMES[:120])
+    assert ("ordered", "waiting") in site.chunks(job_id)
+
+    def another_worker_ends_the_pure_stage():
+        leases.give_back(site.database, last)
+        with closing(other.database):
+            assert other.run_next(job_id=job_id)
+        assert ("render", "pending") not in site.chunks(job_id)
+        Calls.note("other", 0)
+
+    other = runner.Runner(Settings.load(), "other", parse_device("cpu"), 1)
+    once("sum", 239, another_worker_ends_the_pure_stage)
+    outputs = site.outputs(site.finish(job_id))
+
+    plain = itemgetter("number", "total", "next")
+    assert [*map(plain, outputs)] == [*map(plain, counted(FRAMES))]
+    assert (Calls.of("read"), Calls.of("sum")) == (FRAMES, FRAMES[:120] + FRAMES)
+    assert Calls.of("other") == [0]
+
+
+def test_a_follower_learns_of_a_fault_that_is_met_after_it_began(site, video, monkeypatch):
+    job_id, last = with_the_last_segment_taken(site, monkeypatch, counting_graph(), video)
+    site.step(job_id, 3)
+
+    def the_last_segment_fails():
+        fault = NewResult(str(video), -1, 9.6, error="damaged")
+        made = Provenance("graph", None, "cpu", "slow", {}, {})
+        commits.commit(site.database, last, commits.Outcome([fault], made, 1, 0, as_values=True))
+
+    once("sum", 239, the_last_segment_fails)
+    rows = site.rows(site.finish(job_id))
+
+    assert [row["outputs"] for row in rows if row["outputs"]] == counted(FRAMES[:240])
+    assert [row["error"] for row in rows if row["error"]] == ["damaged"]
+
+
+def test_a_stage_that_is_short_beside_a_segment_does_not_start_early(site, video, monkeypatch):
+    monkeypatch.setattr(routes, "TRACKING_SECONDS", 1e-9)
+    job_id = site.listed(counting_graph(), inputs=video)
+    site.step(job_id)
+    leases.claim(site.database, "slow", 60, job_id=job_id)
+
+    site.step(job_id)
+
+    assert ("ordered", "waiting") in site.chunks(job_id)
+    assert not Calls.of("sum")
+
+
+def test_four_runners_at_once_give_the_rows_ids_and_events_of_one(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "TRACKING_SECONDS", 60)
     video = write_video(tmp_path / "four.mp4", 400, draw=lambda n, *size: picture(n % 256, *size))
     graph = tracking_graph(rendered=False)
     alone = site.rows(site.run(graph, inputs=video))
@@ -226,7 +299,7 @@ def test_motion_gates_a_detector_which_still_runs_by_segment(site, tmp_path):
     found = {row["frame"]: row["outputs"]["number"] for row in site.rows(job)}
     assert {n: v for n, v in found.items() if v is not None} == {0: 0, 140: 255, 141: 255, 142: 255}
     assert len(Calls.of("read")) == 4
-    assert [stage for stage, _ in site.chunks(job.id)] == [None, "ordered", "render", "render"]
+    assert [stage for stage, _ in site.chunks(job.id)] == [None, "render", "render", "ordered"]
 
 
 @pytest.mark.parametrize("step", ["read", "sum", "render"])

@@ -2,12 +2,14 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
+from time import monotonic, sleep
 from typing import Any
 
 from skerry.access.urls import redacted
 from skerry.errors import MediaError
 from skerry.storage.db.database import Database
-from skerry.storage.queue.stages import set_to_mend, set_to_read
+from skerry.storage.queue.stages import front, set_to_mend, set_to_read
 from skerry.storage.results import stage_values
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.graph.passes.stages import ORDERED
@@ -19,6 +21,9 @@ from skerry.worker.jobs.read_ahead import PendingImage
 from skerry.worker.media.items import Item
 from skerry.worker.media.reading import naming
 from skerry.worker.media.sources import fingerprints
+
+_POLL_SECONDS = 0.05
+PATIENCE_SECONDS = 2.0  # For another worker to take the segment that a follower needs next.
 
 
 class StageReader(ChunkReader):
@@ -42,20 +47,21 @@ class StageReader(ChunkReader):
             yield from super()._read()
             return
         (source,) = self._lease.sources
-        with self._database.read() as connection:
-            earlier = stage_values.find(connection, set_id)
-        self._earlier = earlier
         try:
             with naming(source):
                 self._guard.opening(self._lease.start)
-                if earlier is None:
-                    raise MediaError("it was erased during the job")
+                self._find(set_id)
                 self._check_version(source)
+            yield from super()._read() if self._stage.part.decodes else self._without_pixels(source)
         except MediaError as error:
             yield Work(self._chunk, NewResult(source, -1, error=str(error)))
-        else:
-            yield from super()._read() if self._stage.part.decodes else self._without_pixels(source)
         self._chunk.sources_read = 1
+
+    def _find(self, set_id: int) -> None:
+        with self._database.read() as connection:
+            self._earlier = stage_values.find(connection, set_id)
+        if self._earlier is None:
+            raise MediaError("it was erased during the job")
 
     def _check_version(self, source: str) -> None:
         """Values of one file must not meet the pixels of another, as boxes to be blurred would."""
@@ -69,8 +75,7 @@ class StageReader(ChunkReader):
                 raise MediaError("it changed during the job")
 
     def _without_pixels(self, source: str) -> Iterator[Work]:
-        earlier = self._earlier
-        for record in stage_values.records(self._database, earlier):
+        for record in self._as_they_are_stored():
             size = (record.width, record.height) if record.width and record.height else None
             row = NewResult(source, record.frame, record.time, record.width, record.height)
             row.decode_scale, row.decoder = record.decode_scale, record.decoder
@@ -80,8 +85,31 @@ class StageReader(ChunkReader):
             if reason := self._guard.running(self._lease.start, record.frame):
                 row.error, work.item = f"{redacted(source)}: {reason}", None
             yield self._joined(work, record)
-        if earlier.fault is not None:
-            yield Work(self._chunk, NewResult(source, -1, earlier.fault_time, error=earlier.fault))
+        with naming(source):
+            self._find(self._earlier.id)
+        if (fault := self._earlier.fault) is not None and not self._chunk.unfinished:
+            yield Work(self._chunk, NewResult(source, -1, self._earlier.fault_time, error=fault))
+
+    def _as_they_are_stored(self) -> Iterator[NewResult]:
+        """The stage before may still be running. If that stalls, this chunk is left unfinished."""
+        chunk, reached, moved = self._chunk, 0, monotonic()
+        while True:
+            with self._database.read() as connection:
+                ahead = front(connection, self._lease)
+            stored = partial(stage_values.records, self._database, self._earlier, reached)
+            if ahead is None:
+                yield from stored()
+                return
+            if ahead.frame > reached:
+                yield from stored(ahead.frame)
+                reached, moved = ahead.frame, monotonic()
+                continue
+            moved = monotonic() if ahead.is_moving else moved
+            if monotonic() - moved > PATIENCE_SECONDS or chunk.lost.is_set() or chunk.gives_way():
+                chunk.unfinished = True
+                return
+            self._guard.between_items()
+            sleep(_POLL_SECONDS)
 
     def _begin(self, source: str, number: int, item: Item, seconds: float) -> Work:
         work = super()._begin(source, number, item, seconds)

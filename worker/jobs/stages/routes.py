@@ -16,6 +16,7 @@ from skerry.worker.jobs.reuse import stage_key
 from skerry.worker.media.sources import fingerprints
 
 _WITHOUT_PIXELS = 0.05  # The weight of a stage that decodes nothing, beside one that does.
+TRACKING_SECONDS = 0.001  # About what an ordered stage takes for a frame, if it decodes nothing.
 
 
 def plan_routes(database: Database, pipeline: Pipeline, chunk: Chunk, read: reuse.Reuse) -> Routes:
@@ -40,10 +41,12 @@ def plan_routes(database: Database, pipeline: Pipeline, chunk: Chunk, read: reus
         flawed = {source: its.id for source, its in found.items() if its.failed}
         offered += sound.values()
         weight = 1.0 if stage.part.decodes else _WITHOUT_PIXELS
+        pace = TRACKING_SECONDS if stage.part.name == ORDERED and not stage.part.decodes else 0
         for source, number in split.items():
             segments, frames = _segments(stage, chunk.splits[number])
             sets = keys.get(source), sound.get(source), flawed.get(source)
-            legs[number].append(Leg(stage.part.name, segments, frames, weight, *sets))
+            lead = pace * sum(frames)
+            legs[number].append(Leg(stage.part.name, segments, frames, weight, *sets, lead))
     return Routes(legs, offered, pipeline.libraries["code"])
 
 

@@ -58,8 +58,10 @@ class Segment:
             done += group.frames
 
     def to_json(self) -> dict[str, Any]:
+        own = self.picks[self.replayed :]
         return {
-            "frames": len(self.picks) - self.replayed,
+            "frames": len(own),
+            "first": Pick(*own[0].tolist()).number if len(own) else 0,
             "groups": _pack(self.groups),
             "picks": _pack(self.picks),
             "time_base": list(self.time_base),
