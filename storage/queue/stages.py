@@ -155,7 +155,8 @@ def queue_follower(connection: Connection, lease: Lease, seconds: float) -> None
         return
     counted = select(func.count(), func.count().filter(ChunkRow.state == ChunkState.RUNNING))
     left, running = connection.execute(counted.where(*_beside(lease), _OPEN)).one()
-    if running and seconds * left / running <= follower.segment[_LEAD]:
+    # All workers may have taken their next segments, and then it is claimed a round later.
+    if running and seconds * max(left / running - 1, 1) <= follower.segment[_LEAD]:
         _queue(connection, [follower.id])
 
 

@@ -74,6 +74,9 @@ def test_a_run_on_a_photo_loads_what_it_needs_once_and_nothing_else(
     flags = ["--net", f"net={channel_means(tmp_path / 'm.onnx')}"] if has_network else []
     cv2.imwrite(str(tmp_path / "photo.jpg"), np.zeros((8, 8, 3), np.uint8))
 
+    (tmp_path / "sitecustomize.py").write_text("import sqlite3")  # As some libraries do.
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
     # That flag has the graph read, and so NumPy loaded, before the workers are forked.
     modules = imported_by("run", "graph.json", "photo.jpg", *flags, cwd=tmp_path)
 

@@ -1,7 +1,9 @@
 """What this machine offers, and why something is missing."""
 
 import ctypes
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -77,6 +79,19 @@ _FINDERS: dict[str, Callable[[], list[str]]] = {
     "intel-gpu": lambda: _openvino_devices("GPU", "Intel's compute runtime (intel-opencl-icd)"),
     "npu": lambda: _openvino_devices("NPU", "Intel's NPU driver")[:1],
 }
+
+
+def open_ahead(device: Device) -> None:
+    """Make a GPU's context beside the imports. The driver makes only one at a time."""
+
+    def open_context() -> None:
+        with suppress(OSError):  # The job meets the same fault.
+            driver = ctypes.CDLL("libcuda.so.1")
+            if not driver.cuInit(0):
+                driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device.number)
+
+    if device.kind == "cuda":
+        threading.Thread(target=open_context, name="cuda", daemon=True).start()
 
 
 def survey() -> list[Offer]:

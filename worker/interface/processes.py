@@ -39,7 +39,8 @@ _SHARED = (
     "skerry.worker.graph.builder",
     "skerry.worker.graph.compiler",
 )
-_UNSAFE_TO_FORK = {"cv2", "openvino", "onnxruntime", "sqlite3", "psycopg"}
+# Only a connection is unsafe, and not `sqlite3` itself, which other libraries import too.
+_UNSAFE_TO_FORK = {"cv2", "openvino", "onnxruntime", "skerry.storage.db.database"}
 
 
 class Assignment(NamedTuple):
@@ -95,15 +96,17 @@ def _hashing_models(spec: JobSpec) -> Iterator[None]:
 def load_ahead(spec: JobSpec) -> None:
     """It starts no runtime, as one would size its threads before this process has its cores."""
     with frozen_objects(), suppress(ImportError, SkerryError):  # The job meets the same fault.
+        from skerry.worker.backends.devices import open_ahead
         from skerry.worker.backends.placement import import_ahead
         from skerry.worker.graph.ir.catalog import built_in_ops
 
+        open_ahead(device := parse_device(spec.device))
         import_module("skerry.worker.jobs.runner")
         built_in_ops()
         networks = list(spec.networks.values())
         if spec.task and not networks:  # Its own are not known yet.
             networks = [Network(TASKS_MODEL)]
-        import_ahead(networks, parse_device(spec.device))
+        import_ahead(networks, device)
 
 
 def work(assignment: Assignment, on_idle: Callable[[], None]) -> NoReturn:

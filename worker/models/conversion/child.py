@@ -100,7 +100,8 @@ def _write_program(wrapper: Wrapper, module: Any, tensors: tuple[Any, ...], path
     free = {
         n: dict.fromkeys(axes, torch.export.Dim.AUTO) for n, axes in _free_axes(wrapper).items()
     }
-    with _free_lengths(module):
+    # The original has passed its checks. Some cannot be saved, and each would wait for the device.
+    with _free_lengths(module), patch.dict(os.environ, TRANSFORMERS_DISABLE_TORCH_CHECK="1"):
         program = torch.export.export(Named().eval(), tensors, dynamic_shapes=free)
     torch.export.save(program, path)
     exported = program.module(check_guards=False)  # They refuse a batch of one, which it can run.
