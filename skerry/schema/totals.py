@@ -52,6 +52,9 @@ class TotalsQuery(ResultFilter):
     of: Literal["events", "detections"] | None = Field(
         default=None, description="By default the events, if the job has any line or zone."
     )
+    tracks: bool = Field(
+        default=True, description="False leaves out `tracks`, for which every row must be read."
+    )
 
     @property
     def seconds(self) -> int | None:

@@ -121,7 +121,7 @@ class _Sum:
 class _Tally:
     def __init__(self, query: TotalsQuery, splits: list[_Split], of_events: bool, job: Job) -> None:
         self.query, self.splits, self.of_events = query, splits, of_events
-        self.of_tracks = not of_events and "tracks" in job.roles.values()
+        self.of_tracks = query.tracks and not of_events and "tracks" in job.roles.values()
         self.seconds, self._wanted = query.seconds, query.wanted_columns
         by_columns = bool(self._wanted) or any(split.column is not None for split in splits)
         by_source = _Split("source", None) in splits

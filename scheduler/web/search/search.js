@@ -11,6 +11,7 @@ import { itemViewer } from "../results/item.js";
 import { download, embeddings, foundTiles, outputChoice, stepping } from "./found.js";
 
 const [PAGE, MOST] = [24, 960];
+const SLOW_AT_FIRST = 100_000;
 
 export function show(panel, context, signal) {
   const { id, schedule } = context.job;
@@ -101,7 +102,7 @@ export function show(panel, context, signal) {
     const path = days.checked ? route("schedules", schedule, "search") : context.path("search");
     const more = (row) => address({ like: row.source, like_frame: row.frame });
     const found = (grid = foundTiles(context, current, { captionOf, more }));
-    const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", loading())];
+    const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", waiting(context.job))];
     const saver = h(
       "button",
       { type: "button", hidden: true, onclick: () => attempt(save) },
@@ -156,6 +157,12 @@ export function show(panel, context, signal) {
 
   return { follow };
 }
+
+const waiting = ({ counts }) => [
+  loading(),
+  counts.ok > SLOW_AT_FIRST &&
+    h("p.quiet", "A job's first search reads all its embeddings: half a minute for a million."),
+];
 
 const invitation = (lost) =>
   empty(

@@ -23,6 +23,7 @@ const PERIODS = {
   "6h": 21600,
   "1d": 86400,
 };
+const PATIENT = { patient: true };
 const [USUAL_BARS, MOST_BARS, MOST_ROWS] = [40, 200, 200];
 
 export function show(panel, context, signal) {
@@ -33,8 +34,9 @@ export function show(panel, context, signal) {
   const choose = (name) => (value) => go(changed({ [name]: value || null }), { replace: true });
 
   async function step(current) {
+    const isFirst = !body.querySelector("table");
     const [isGrowing, began] = [isActive(context.job), performance.now()];
-    const ask = (route, parameters) => get(context.path(route), parameters, current);
+    const ask = (route, parameters) => get(context.path(route), parameters, current, PATIENT);
     const { video = "", by = "", of = "", label } = here();
     const found = await ask("videos", {});
     const longest = video || found.videos.toSorted((a, b) => b.items - a.items)[0]?.source;
@@ -75,29 +77,32 @@ export function show(panel, context, signal) {
           h("a", { href: changed({ label: null }) }, "Count all"),
         ),
     );
-    const asked = { source: video, by, of, label };
-    const [totals, timed] = await Promise.all([
-      ask("totals", asked),
-      per ? ask("totals", { ...asked, per }) : [],
-    ]);
-    const groupOf = grouping(totals, by);
     const only = found.videos.length === 1 ? longest : video;
-    patch(
-      body,
-      note(gap(context.job)),
-      totals.length
-        ? [
-            overTime(
-              timed,
-              PERIODS[per],
-              clip?.end,
-              groupOf,
-              only && { job: context.job.id, video: only },
-            ),
-            sums(totals, groupOf),
-          ]
-        : empty(isGrowing ? "Nothing has been counted yet" : "Nothing was counted"),
-    );
+    const playing = only && { job: context.job.id, video: only };
+    function draw(totals, timed) {
+      const groupOf = grouping(totals, by);
+      const counting = h("p.loading", { role: "status" }, "Counting over time…");
+      patch(
+        body,
+        note(gap(context.job)),
+        totals.length
+          ? [
+              timed ? overTime(timed, PERIODS[per], clip?.end, groupOf, playing) : counting,
+              sums(totals, groupOf),
+            ]
+          : empty(isGrowing ? "Nothing has been counted yet" : "Nothing was counted"),
+      );
+    }
+    // The sums are at hand. Periods and tracks each take a pass over the rows, and join them later.
+    const count = (more) => ask("totals", { source: video, by, of, label, tracks: false, ...more });
+    let totals = await count();
+    if (isFirst) draw(totals);
+    const timed = per ? await count({ per }) : [];
+    if (hasRole("tracks")(context.job) && totals.some(({ kind }) => !kind)) {
+      if (isFirst) draw(totals, timed);
+      totals = await count({ tracks: true });
+    }
+    draw(totals, timed);
     // Counting a large job takes a while, and must leave the service time for the job itself.
     return isGrowing ? Math.max(2000, 5 * (performance.now() - began)) : undefined;
   }

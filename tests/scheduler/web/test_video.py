@@ -66,7 +66,13 @@ def test_counts_are_charted_over_time_and_a_period_leads_to_the_video(page, visi
     expect(page.locator(".legend").last.locator("li")).to_have_text(["forward 1", "backward 0"])
     check_view(page, "counts")
 
-    page.get_by_label("Count").select_option("Detections")
+    held = []
+    page.route(re.compile("totals.*per="), lambda route: held.append(route), times=1)
+    with page.expect_request(re.compile("totals.*per=")):
+        page.get_by_label("Count").select_option("Detections")
+    expect(page.locator("td[data-heading=Count]")).to_have_text(["30", "1"])
+    expect(page.get_by_text("Counting over time")).to_be_visible()
+    held.pop().continue_()
     expect(page.locator(".legend li")).to_have_text(["person 30", "dog 1"])
     expect(page.locator("td[data-heading=Tracks]")).to_have_text(["1", "1"])
     page.get_by_text("As a table").click()

@@ -84,6 +84,8 @@ def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypa
         if roles is TRACKS:
             distinct = Counter({key: each["tracks"] for key, each in keyed.items()})
             assert distinct == Counter(key for key, _, _ in tracks)
+            sums = [{key: each[key] for key in each if key != "tracks"} for each in found]
+            assert count(database, job, by=by, tracks=False, **query) == sums
 
 
 def test_detections_without_a_label_count_too(database):
