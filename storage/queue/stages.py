@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, exists, func, select, update
 
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import job_sources
@@ -135,9 +135,8 @@ def spend_share(connection: Connection, lease: Lease, frames: int | None = None)
 
 def is_last(connection: Connection, lease: Lease) -> bool:
     """Whether no other chunk of its stage is left. The caller has locked the source."""
-    newest = select(ChunkRow.segment).where(*_beside(lease), _OPEN).order_by(ChunkRow.id.desc())
-    other = connection.execute(newest.limit(1)).first()
-    return other is None or stage_of(other.segment) != stage_of(lease.segment)
+    same = ChunkRow.segment[_STAGE].as_string().is_not_distinct_from(stage_of(lease.segment))
+    return not connection.scalar(select(exists().where(*_beside(lease), _OPEN, same)))
 
 
 def queue_next(connection: Connection, lease: Lease) -> None:
@@ -153,7 +152,11 @@ def queue_follower(connection: Connection, lease: Lease, seconds: float) -> None
     follower = connection.execute(_waiting(lease).order_by(ChunkRow.id.desc()).limit(1)).first()
     if not (follower and _LEAD in follower.segment and _comes_next(follower, lease)):
         return
-    counted = select(func.count(), func.count().filter(ChunkRow.state == ChunkState.RUNNING))
+    if follower.token:  # It has had to give up once, and each start replays the video.
+        return
+    own = connection.scalar(select(ChunkRow.worker).filter_by(id=lease.chunk_id))
+    with_others = (ChunkRow.state == ChunkState.RUNNING) & (ChunkRow.worker != own)
+    counted = select(func.count(), func.count().filter(with_others))
     left, running = connection.execute(counted.where(*_beside(lease), _OPEN)).one()
     # All workers may have taken their next segments, and then it is claimed a round later.
     if running and seconds * max(left / running - 1, 1) <= follower.segment[_LEAD]:
@@ -188,8 +191,8 @@ def _beside(lease: Lease) -> tuple[Any, ...]:
 
 
 def _waiting(lease: Lease) -> Any:
-    chunks = select(ChunkRow.id, ChunkRow.segment).filter_by(state=ChunkState.WAITING)
-    return chunks.where(*_beside(lease))
+    chunks = select(ChunkRow.id, ChunkRow.segment, ChunkRow.token)
+    return chunks.where(*_beside(lease), ChunkRow.state == ChunkState.WAITING)
 
 
 def _comes_next(chunk: Any, lease: Lease) -> bool:

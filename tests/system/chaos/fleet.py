@@ -78,6 +78,7 @@ class Fleet:
             "SKERRY_ARTIFACTS": str(self.artifacts),
             "SKERRY_DATABASE_URL": url,
             "SKERRY_BROKER_URL": self.broker_url,
+            "CHAOS_FLEET": "1",
             "SKERRY_LEASE_SECONDS": str(lease_seconds or ""),
             "SKERRY_PLUGINS": ",".join([slow_plugin.__file__, *map(str, plugins)]),
         }

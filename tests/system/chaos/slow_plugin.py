@@ -1,5 +1,7 @@
 """Ops that take time but no CPU, so that a fault finds work in hand, and a detector of sorts."""
 
+import os
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,10 @@ import skerry
 
 Boxes = Annotated[skerry.Array, "rect"]
 Tracks = Annotated[skerry.Array, "int"]
+
+# In a fleet's workers, the ordered stage of a short video starts early, as that of a long one does.
+if "CHAOS_FLEET" in os.environ and (routes := sys.modules.get("skerry.worker.jobs.stages.routes")):
+    routes.TRACKING_SECONDS = 1
 
 
 @skerry.op("chaos.linger")

@@ -2,6 +2,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from operator import itemgetter
 
 import cv2
@@ -115,60 +116,90 @@ def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
     assert Calls.of("read") == FRAMES[120:] + FRAMES[:120]
 
 
-def with_the_last_segment_taken(site, monkeypatch, graph, video):
+def with_segments_taken(site, monkeypatch, graph, video, count, worker="slow"):
+    """The job, after its first segment has run, and leases on the last ones."""
     monkeypatch.setattr(routes, "TRACKING_SECONDS", 60)
     monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0)
     job_id = site.listed(graph, inputs=video)
     site.step(job_id)
-    *others, last = (leases.claim(site.database, "slow", 60, job_id=job_id) for _ in range(3))
-    for lease in others:
+    taken = [leases.claim(site.database, worker, 60, job_id=job_id) for _ in range(3)]
+    for lease in taken[:-count]:
         leases.give_back(site.database, lease)
-    return job_id, last
+    site.step(job_id)
+    return job_id, taken[-count:]
 
 
-@pytest.mark.parametrize("render_by", [None, 2])
-def test_the_ordered_stage_follows_the_segments_and_never_waits_for_one_that_nobody_has(
-    on_both, video, monkeypatch, render_by
+@pytest.mark.parametrize(("render_by", "longest_plan"), [(None, 4000), (2, 0)])
+def test_the_ordered_stage_follows_the_segments_that_others_run(
+    on_both, video, monkeypatch, render_by, longest_plan
 ):
+    monkeypatch.setattr("skerry.worker.media.video.reading._LONGEST", longest_plan)
     site, graph = on_both, counting_graph(render_by=render_by)
-    job_id, last = with_the_last_segment_taken(site, monkeypatch, graph, video)
-
-    site.step(job_id, 2)
-
-    assert (Calls.of("read"), Calls.of("sum")) == (FRAMES[:120], FRAMES[:120])
-    assert ("ordered", "waiting") in site.chunks(job_id)
+    job_id, taken = with_segments_taken(site, monkeypatch, graph, video, 2)
 
     def another_worker_ends_the_pure_stage():
-        leases.give_back(site.database, last)
         with closing(other.database):
-            assert other.run_next(job_id=job_id)
+            for lease in reversed(taken):
+                leases.give_back(site.database, lease)
+                assert other.run_next(job_id=job_id)
         assert ("render", "pending") not in site.chunks(job_id)
-        Calls.note("other", 0)
 
     other = runner.Runner(Settings.load(), "other", parse_device("cpu"), 1)
-    once("sum", 239, another_worker_ends_the_pure_stage)
+    once("sum", 119, another_worker_ends_the_pure_stage)
     outputs = site.outputs(site.finish(job_id))
 
     plain = itemgetter("number", "total", "next")
     assert [*map(plain, outputs)] == [*map(plain, counted(FRAMES))]
-    assert (Calls.of("read"), Calls.of("sum")) == (FRAMES, FRAMES[:120] + FRAMES)
-    assert Calls.of("other") == [0]
+    assert Calls.of("read") == FRAMES[:120] + FRAMES[240:] + FRAMES[120:240]
+    assert Calls.of("sum") == FRAMES
+
+
+def test_a_follower_whose_next_segment_has_no_worker_waits_for_the_stages_end(
+    on_both, video, monkeypatch
+):
+    site = on_both
+    job_id, (last,) = with_segments_taken(site, monkeypatch, counting_graph(), video, 1)
+
+    site.step(job_id, 2)
+
+    assert (Calls.of("read"), Calls.of("sum")) == (FRAMES[:240], FRAMES[:120])
+    assert ("ordered", "waiting") in site.chunks(job_id)
+    leases.give_back(site.database, last)
+    assert site.outputs(site.finish(job_id)) == counted(FRAMES)
+
+
+def test_a_lone_worker_that_has_claimed_ahead_starts_no_follower(site, video, monkeypatch):
+    job_id, _ = with_segments_taken(site, monkeypatch, counting_graph(), video, 2, site.runner.name)
+
+    assert ("ordered", "waiting") in site.chunks(job_id)
 
 
 def test_a_follower_learns_of_a_fault_that_is_met_after_it_began(site, video, monkeypatch):
-    job_id, last = with_the_last_segment_taken(site, monkeypatch, counting_graph(), video)
-    site.step(job_id, 3)
+    job_id, taken = with_segments_taken(site, monkeypatch, counting_graph(), video, 2)
 
-    def the_last_segment_fails():
-        fault = NewResult(str(video), -1, 9.6, error="damaged")
-        made = Provenance("graph", None, "cpu", "slow", {}, {})
-        commits.commit(site.database, last, commits.Outcome([fault], made, 1, 0, as_values=True))
+    def the_other_segments_fail():
+        fault = NewResult(str(video), -1, 4.8, error="damaged")
+        outcome = commits.Outcome([fault], Provenance("graph", None, "cpu", "", {}, {}), 1, 0)
+        for lease in taken:
+            commits.commit(site.database, lease, replace(outcome, as_values=True))
 
-    once("sum", 239, the_last_segment_fails)
+    once("sum", 119, the_other_segments_fail)
     rows = site.rows(site.finish(job_id))
 
-    assert [row["outputs"] for row in rows if row["outputs"]] == counted(FRAMES[:240])
+    assert [row["outputs"] for row in rows if row["outputs"]] == counted(FRAMES[:120])
     assert [row["error"] for row in rows if row["error"]] == ["damaged"]
+
+
+def test_a_video_that_is_erased_under_a_follower_counts_as_one_source(site, video, monkeypatch):
+    job_id, taken = with_segments_taken(site, monkeypatch, counting_graph(render_by=2), video, 2)
+    with site.database.write() as connection:
+        stage_values.erase(connection, [taken[0].job.key])
+    for lease in taken:
+        leases.give_back(site.database, lease)
+
+    job = site.finish(job_id)
+
+    assert (job.counts.sources_done, job.counts.ok, job.counts.failed) == (1, 0, 1)
 
 
 def test_a_stage_that_is_short_beside_a_segment_does_not_start_early(site, video, monkeypatch):

@@ -47,7 +47,12 @@ def plan_segments(
     for number, segment in enumerate(segments):
         data = segment.to_json()
         if may_plan_again and len(json.dumps(data)) > _LONGEST:
-            data = {"frames": data["frames"], "number": number, "target": target}
+            data = {
+                "frames": data["frames"],
+                "first": data["first"],
+                "number": number,
+                "target": target,
+            }
         planned.append(data)
     return planned
 
