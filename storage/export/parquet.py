@@ -179,11 +179,22 @@ def pieces(selection: Selection) -> Iterator[bytes]:
             for column, cells in zip(columns, batch, strict=True):
                 if isinstance(column, _Column):
                     column.see(cells)
-            data = marshal.dumps(batch)
-            spool.write(len(data).to_bytes(8) + data)
+            _put(spool, batch)
             yield b""  # The reader may have gone.
         spool.seek(0)
         yield from _written(spool, table.headings(), columns)
+
+
+def _put(spool: IO[bytes], batch: list[tuple[Any, ...]]) -> None:
+    """Uncompressed, 20 million boxes would take gigabytes, and keep the disk from all else."""
+    data = marshal.dumps(batch)
+    packed = pa.compress(data, "zstd", asbytes=True)
+    spool.write(len(data).to_bytes(8) + len(packed).to_bytes(8) + packed)
+
+
+def _take(spool: IO[bytes]) -> Any:
+    size, length = (int.from_bytes(spool.read(8)) for _ in range(2))
+    return size and marshal.loads(pa.decompress(spool.read(length), size, "zstd", asbytes=True))
 
 
 def _batches(table: Table, columns: Columns) -> Iterator[list[tuple[Any, ...]]]:
@@ -206,8 +217,7 @@ def _written(spool: IO[bytes], headings: list[str], columns: Columns) -> Iterato
     sink, group, size = _Sink(), [], 0
     repeated = headings[-len(OF_JOB) :]
     with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=repeated) as writer:
-        while length := int.from_bytes(spool.read(8)):
-            batch = marshal.loads(spool.read(length))
+        while batch := _take(spool):
             arrays = [column.array(cells) for column, cells in zip(columns, batch, strict=True)]
             group.append(pa.record_batch(arrays, schema=schema))
             if (size := size + group[-1].nbytes) >= _GROUP_BYTES:
