@@ -44,7 +44,7 @@ class Tour:
         for selector in awaited:
             self.page.wait_for_selector(selector)
             times.append(time.perf_counter() - started)
-        print(f"{name:36}", *(f"{each:7.2f}" for each in times))
+        print(f"{name:38}", *(f"{each:7.2f}" for each in times))
         self.times.append(times)
 
     def links(self, navigation: str) -> dict[str, dict[str, object]]:
@@ -89,7 +89,7 @@ def embeddings(tour: Tour, database: Database, _: Path, rows: int) -> None:
     job = search.fill(database, search.made_up(rows))
     tour.show("Results", {"job": job}, ".tile")
     tour.show("Duplicates, until asked", {"job": job, "tab": "duplicates"}, "form")
-    for number, name in enumerate(("The job's first search", "A later search")):
+    for number, name in enumerate(("The first search, which fills a cache", "A later search")):
         like = {"job": job, "tab": "search", "like": search.source_of(number)}
         tour.show(name, like, "form", ".tile")
 
@@ -121,7 +121,7 @@ def main() -> None:
         tour = Tour(page, f"http://{http.base_url.netloc.decode()}")
         for name in options.only:
             page.goto("about:blank")
-            print(f"{name:36}{'shown':>8}{'complete':>9}")
+            print(f"{name:38}{'shown':>8}{'complete':>9}")
             kinds[name](tour, database, media, options.rows)
     shown, complete = (max(times[place] for times in tour.times) for place in (0, -1))
     print(f"slowest to show {shown:.2f} s (target under {TARGET_SECONDS})")
