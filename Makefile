@@ -82,7 +82,7 @@ bench-results: setup test-system ## Query and export a million rows; ARGS=--post
 bench-search: setup test-system ## Store and search a million embeddings, and find duplicates; ARGS may give --only, --scale and --postgres
 	$(BIN)/python -m benchmarks.search $(ARGS)
 
-bench-page: setup test-system ## Open every view of the web page on a job of a million rows; ARGS=--postgres uses it
+bench-page: setup test-system ## Open every view of the web page on jobs of a million rows; ARGS may give --only and --postgres
 	$(BIN)/python -m benchmarks.page $(ARGS)
 
 bench-functions: setup ## Measure what a trivial skerry.function costs beside a built-in op
