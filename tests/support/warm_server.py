@@ -35,8 +35,8 @@ def preload():
     limit_library_threads()
     for name in PRELOADED:
         import_module(name)
-    # OpenCV and SQLite are loaded but unused, so `skerry run` may fork as it does for a user.
-    processes._UNSAFE_TO_FORK -= {"cv2", "sqlite3"}
+    # These are loaded but unused, so `skerry run` may fork as it does for a user.
+    processes._UNSAFE_TO_FORK -= {"cv2", "skerry.storage.db.database"}
 
 
 def accept(listener):
