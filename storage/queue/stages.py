@@ -45,7 +45,7 @@ class Leg:
 
 class Front(NamedTuple):
     frame: int  # All before it have their values.
-    is_moving: bool  # Whether a worker has its segment.
+    patience: float  # The seconds that it is worth waiting for. 0 if no worker has its segment.
 
 
 @dataclass(frozen=True)
@@ -165,14 +165,14 @@ def queue_follower(connection: Connection, lease: Lease, seconds: float) -> None
 
 def front(connection: Connection, lease: Lease) -> Front | None:
     """How far the stage that this chunk follows has come. None once that has ended."""
-    if _LEAD not in (lease.segment or {}):
+    if not (lead := (lease.segment or {}).get(_LEAD)):
         return None
     unfinished = select(ChunkRow.segment, ChunkRow.next_frame, ChunkRow.state).where(_OPEN)
     first = connection.execute(unfinished.where(*_beside(lease)).order_by(ChunkRow.id).limit(1))
     if (chunk := first.first()) is None:
         return None
     frame = max(chunk.segment["first"], chunk.next_frame)
-    return Front(frame, chunk.state == ChunkState.RUNNING)
+    return Front(frame, lead if chunk.state == ChunkState.RUNNING else 0)
 
 
 def give_back(database: Database, lease: Lease) -> None:

@@ -3,6 +3,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from itertools import count
 from operator import itemgetter
 
 import cv2
@@ -116,17 +117,17 @@ def test_segments_in_any_order_give_the_rows_of_one_pass(on_both, video):
     assert Calls.of("read") == FRAMES[120:] + FRAMES[:120]
 
 
-def with_segments_taken(site, monkeypatch, graph, video, count, worker="slow"):
+def with_segments_taken(site, monkeypatch, graph, video, last, worker="slow"):
     """The job, after its first segment has run, and leases on the last ones."""
     monkeypatch.setattr(routes, "TRACKING_SECONDS", 60)
     monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0)
     job_id = site.listed(graph, inputs=video)
     site.step(job_id)
     taken = [leases.claim(site.database, worker, 60, job_id=job_id) for _ in range(3)]
-    for lease in taken[:-count]:
+    for lease in taken[:-last]:
         leases.give_back(site.database, lease)
     site.step(job_id)
-    return job_id, taken[-count:]
+    return job_id, taken[-last:]
 
 
 @pytest.mark.parametrize(("render_by", "longest_plan"), [(None, 4000), (2, 0)])
@@ -166,6 +167,16 @@ def test_a_follower_whose_next_segment_has_no_worker_waits_for_the_stages_end(
     assert ("ordered", "waiting") in site.chunks(job_id)
     leases.give_back(site.database, last)
     assert site.outputs(site.finish(job_id)) == counted(FRAMES)
+
+
+def test_a_follower_waits_no_longer_than_its_lead_for_a_slow_worker(site, video, monkeypatch):
+    job_id, _ = with_segments_taken(site, monkeypatch, counting_graph(), video, 2)
+    monkeypatch.setattr(reading, "monotonic", count(step=60 * 100).__next__)
+
+    site.step(job_id)
+
+    assert Calls.of("sum") == FRAMES[:120]
+    assert ("ordered", "waiting") in site.chunks(job_id)
 
 
 def test_a_lone_worker_that_has_claimed_ahead_starts_no_follower(site, video, monkeypatch):

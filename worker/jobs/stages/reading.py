@@ -104,8 +104,8 @@ class StageReader(ChunkReader):
                 yield from stored(ahead.frame)
                 reached, moved = ahead.frame, monotonic()
                 continue
-            moved = monotonic() if ahead.is_moving else moved
-            if monotonic() - moved > PATIENCE_SECONDS or chunk.lost.is_set() or chunk.gives_way():
+            has_stalled = monotonic() - moved > PATIENCE_SECONDS + ahead.patience
+            if has_stalled or chunk.lost.is_set() or chunk.gives_way():
                 chunk.unfinished = True
                 return
             self._guard.between_items()
