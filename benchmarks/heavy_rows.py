@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,10 +24,9 @@ import psutil
 from onnx import helper
 
 import skerry
-from benchmarks.results import SKERRY, TOKEN, api, peak_megabytes
+from benchmarks.results import SKERRY, api, peak_megabytes, scratch_home
 from skerry import ops
 from tests.support.models import save_model
-from tests.support.postgres import Postgres
 from tests.support.videos import write_video
 
 TARGET_MEGABYTES, TARGET_SECONDS = 400, 0.3
@@ -176,17 +175,7 @@ def main() -> None:
     parser.add_argument("--direct", action="store_true", help="also run commands with no service")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    for name in [name for name in os.environ if name.startswith("SKERRY_")]:
-        del os.environ[name]
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        os.environ.update(
-            SKERRY_HOME=str(scratch / "home"),
-            SKERRY_MEDIA_ROOTS=str(scratch / "media"),
-            SKERRY_TOKEN=TOKEN,
-        )
-        if options.postgres:
-            os.environ["SKERRY_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
+    with scratch_home(postgres=options.postgres) as scratch:
         largest, slowest = measure(scratch, options.rows, options.only, direct=options.direct)
     print(f"largest process {largest:.0f} MB (target under {TARGET_MEGABYTES})")
     print(f"slowest /healthz {slowest:.3f} s (target under {TARGET_SECONDS})")

@@ -123,6 +123,23 @@ def fill(database: Database, job_id: str, media: Path, rows: int, *, shuffled: b
 
 
 @contextmanager
+def scratch_home(*, postgres: bool) -> Iterator[Path]:
+    """A temporary folder. The settings then name only its `home` and `media`, and the database."""
+    for name in [name for name in os.environ if name.startswith("SKERRY_")]:
+        del os.environ[name]
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ.update(
+            SKERRY_HOME=str(scratch / "home"),
+            SKERRY_MEDIA_ROOTS=str(scratch / "media"),
+            SKERRY_TOKEN=TOKEN,
+        )
+        if postgres:
+            os.environ["SKERRY_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
+        yield scratch
+
+
+@contextmanager
 def api() -> Iterator[tuple[httpx.Client, int]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -255,16 +272,9 @@ def main() -> None:
     parser.add_argument("--formats", nargs="*", choices=list(FORMATS), default=list(FORMATS))
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    for name in [name for name in os.environ if name.startswith("SKERRY_")]:
-        del os.environ[name]
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        scratch = stack.enter_context(scratch_home(postgres=options.postgres))
         media = scratch / "media"
-        os.environ.update(
-            SKERRY_HOME=str(scratch / "home"), SKERRY_MEDIA_ROOTS=str(media), SKERRY_TOKEN=TOKEN
-        )
-        if options.postgres:
-            os.environ["SKERRY_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         database = Database(Settings.load().database())
         stack.callback(database.close)
         job_id = new_job(database, media)

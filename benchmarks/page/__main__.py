@@ -4,9 +4,7 @@ The rows are made up. The API and Chromium are real. Run it as `make bench-page`
 """
 
 import argparse
-import os
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,12 +15,11 @@ from playwright.sync_api import Page
 
 from benchmarks import search
 from benchmarks.page.videos import tracked_job
-from benchmarks.results import CAUSE, TOKEN, api, fill, new_job, source_of
+from benchmarks.results import CAUSE, TOKEN, api, fill, new_job, scratch_home, source_of
 from skerry.schema.settings import Settings
 from skerry.storage.db.database import Database
 from skerry.storage.queue import planning
 from tests.support.browser import chromium
-from tests.support.postgres import Postgres
 
 TARGET_SECONDS, COMPLETE_SECONDS = 2.0, 10.0
 HAS_CONTENT = "main:has(h1):not(:has(.loading))"
@@ -102,17 +99,10 @@ def main() -> None:
     parser.add_argument("--postgres", action="store_true", help="in place of SQLite")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    for name in [name for name in os.environ if name.startswith("SKERRY_")]:
-        del os.environ[name]
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        scratch = stack.enter_context(scratch_home(postgres=options.postgres))
         media = scratch / "media"
         media.mkdir()
-        os.environ.update(
-            SKERRY_HOME=str(scratch / "home"), SKERRY_MEDIA_ROOTS=str(media), SKERRY_TOKEN=TOKEN
-        )
-        if options.postgres:
-            os.environ["SKERRY_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         database = Database(Settings.load().database())
         stack.callback(database.close)
         http, _ = stack.enter_context(api())

@@ -88,8 +88,8 @@ _SPEC, _POLICY, _NETWORKS = (
     select(column).where(JobRow.id == bindparam("job"))
     for column in (JobRow.spec, JobRow.reach, JobRow.networks)
 )
-_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
-_IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), _OPEN))
+CHUNK_IS_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
+_IS_UNFINISHED = select(exists().where(ChunkRow.job_id == bindparam("job"), CHUNK_IS_OPEN))
 
 
 @dataclass(frozen=True)
@@ -383,7 +383,7 @@ def finish_if_done(connection: Connection, job_id: str) -> None:
     """The one place where a job that has run out of work gets its outcome."""
     if connection.scalar(_IS_UNFINISHED, {"job": job_id}):
         return
-    done = JobRow.listed.is_(True), ~exists().where(ChunkRow.job_id == job_id, _OPEN)
+    done = JobRow.listed.is_(True), ~exists().where(ChunkRow.job_id == job_id, CHUNK_IS_OPEN)
     if (job := lock_active(connection, job_id)) is None:
         return
     if job.failed and not job.ok:

@@ -18,7 +18,6 @@ from skerry.storage.queue import planning, recovery, spans, stages
 from skerry.storage.results import result_sets, stage_values
 from skerry.storage.tables import ChunkRow, ChunkState, HolderKind, JobRow
 
-_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 _UNDONE = ChunkRow.state != ChunkState.DONE
 _WHOLE = ChunkRow.segment.is_(None)
 
@@ -57,7 +56,7 @@ def retry(
     with database.write() as connection:
         # A commit from before the job's end may still hold its chunk, and be about to lock the job.
         ended = exists().where(JobRow.id == job_id, JobRow.state.not_in(jobs.ACTIVE))
-        unfinished = select(ChunkRow.id).where(ChunkRow.job_id == job_id, _OPEN, ended)
+        unfinished = select(ChunkRow.id).where(ChunkRow.job_id == job_id, jobs.CHUNK_IS_OPEN, ended)
         connection.execute(unfinished.order_by(ChunkRow.id).with_for_update()).all()
         lacking = (JobRow.state != JobState.SUCCEEDED) | (JobRow.failed > 0)
         afresh: dict[str, Any] = {
@@ -95,7 +94,7 @@ def _reopen(connection: Connection, job: Any) -> None:
         _queue_again(connection, job.id, failed)
     connection.execute(
         update(ChunkRow)
-        .where(mine, _OPEN)
+        .where(mine, jobs.CHUNK_IS_OPEN)
         .values(state=ChunkState.PENDING, token=ChunkRow.token + 1, worker=None, suspects=None)
         .values(deaths=0, attempts=0, expiries=0, not_before=0.0)
     )
@@ -171,7 +170,9 @@ def _queue_again(connection: Connection, job_id: str, numbers: set[int]) -> None
     split = numbers.intersection(connection.scalars(select(ChunkRow.start).where(mine, ~_WHOLE)))
     for some in _in_groups(split):
         connection.execute(delete(ChunkRow).where(mine, ~_WHOLE, ChunkRow.start.in_(some)))
-    waiting = select(ChunkRow.start, ChunkRow.stop, ChunkRow.numbers).where(mine, _OPEN, _WHOLE)
+    waiting = select(ChunkRow.start, ChunkRow.stop, ChunkRow.numbers).where(
+        mine, jobs.CHUNK_IS_OPEN, _WHOLE
+    )
     unqueued = set(numbers)
     for chunk in connection.execute(waiting):
         unqueued.difference_update(spans.numbers_of(chunk))

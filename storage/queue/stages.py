@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, exists, func, select, update
 
 from skerry.storage.db.database import Database
-from skerry.storage.jobs import job_sources
+from skerry.storage.jobs import job_sources, jobs
 from skerry.storage.queue import spans
 from skerry.storage.queue.leases import Lease, Segment, change_held
 from skerry.storage.queue.reuse import Reuse
@@ -26,7 +26,6 @@ _STAGE, _READS, _WRITES = "stage", "reads", "writes"
 _MENDS = "mends"  # An earlier set of its own stage, in which some frames have failed.
 _FRAME_SHARE = "frame_share"  # What one frame adds to the job's progress.
 _LEAD = "lead"
-_OPEN = ChunkRow.state.in_((ChunkState.PENDING, ChunkState.RUNNING))
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ def spend_share(connection: Connection, lease: Lease, frames: int | None = None)
 def is_last(connection: Connection, lease: Lease) -> bool:
     """Whether no other chunk of its stage is left. The caller has locked the source."""
     same = ChunkRow.segment[_STAGE].as_string().is_not_distinct_from(stage_of(lease.segment))
-    return not connection.scalar(select(exists().where(*_beside(lease), _OPEN, same)))
+    return not connection.scalar(select(exists().where(*_beside(lease), jobs.CHUNK_IS_OPEN, same)))
 
 
 def queue_next(connection: Connection, lease: Lease) -> None:
@@ -157,7 +156,7 @@ def queue_follower(connection: Connection, lease: Lease, seconds: float) -> None
     own = connection.scalar(select(ChunkRow.worker).filter_by(id=lease.chunk_id))
     with_others = (ChunkRow.state == ChunkState.RUNNING) & (ChunkRow.worker != own)
     counted = select(func.count(), func.count().filter(with_others))
-    left, running = connection.execute(counted.where(*_beside(lease), _OPEN)).one()
+    left, running = connection.execute(counted.where(*_beside(lease), jobs.CHUNK_IS_OPEN)).one()
     # All workers may have taken their next segments, and then it is claimed a round later.
     if running and seconds * max(left / running - 1, 1) <= follower.segment[_LEAD]:
         _queue(connection, [follower.id])
@@ -167,7 +166,9 @@ def front(connection: Connection, lease: Lease) -> Front | None:
     """How far the stage that this chunk follows has come. None once that has ended."""
     if not (lead := (lease.segment or {}).get(_LEAD)):
         return None
-    unfinished = select(ChunkRow.segment, ChunkRow.next_frame, ChunkRow.state).where(_OPEN)
+    unfinished = select(ChunkRow.segment, ChunkRow.next_frame, ChunkRow.state).where(
+        jobs.CHUNK_IS_OPEN
+    )
     first = connection.execute(unfinished.where(*_beside(lease)).order_by(ChunkRow.id).limit(1))
     if (chunk := first.first()) is None:
         return None

@@ -161,7 +161,7 @@ export function show(panel, context, signal) {
 const waiting = ({ counts }) => [
   loading(),
   counts.ok > SLOW_AT_FIRST &&
-    h("p.quiet", "A job's first search reads all its embeddings: half a minute for a million."),
+    h("p.quiet", "A job's first search reads all its embeddings: about a minute for a million."),
 ];
 
 const invitation = (lost) =>

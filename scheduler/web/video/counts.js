@@ -23,7 +23,6 @@ const PERIODS = {
   "6h": 21600,
   "1d": 86400,
 };
-const PATIENT = { patient: true };
 const [USUAL_BARS, MOST_BARS, MOST_ROWS] = [40, 200, 200];
 
 export function show(panel, context, signal) {
@@ -36,7 +35,7 @@ export function show(panel, context, signal) {
   async function step(current) {
     const isFirst = !body.querySelector("table");
     const [isGrowing, began] = [isActive(context.job), performance.now()];
-    const ask = (route, parameters) => get(context.path(route), parameters, current, PATIENT);
+    const ask = (route, parameters, how) => get(context.path(route), parameters, current, how);
     const { video = "", by = "", of = "", label } = here();
     const found = await ask("videos", {});
     const longest = video || found.videos.toSorted((a, b) => b.items - a.items)[0]?.source;
@@ -94,8 +93,9 @@ export function show(panel, context, signal) {
       );
     }
     // The sums are at hand. Periods and tracks each take a pass over the rows, and join them later.
-    const count = (more) => ask("totals", { source: video, by, of, label, tracks: false, ...more });
-    let totals = await count();
+    const asked = { source: video, by, of, label, tracks: false };
+    const count = (more) => ask("totals", { ...asked, ...more }, { patient: true });
+    let totals = await ask("totals", asked);
     if (isFirst) draw(totals);
     const timed = per ? await count({ per }) : [];
     if (hasRole("tracks")(context.job) && totals.some(({ kind }) => !kind)) {
