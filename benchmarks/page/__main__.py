@@ -79,7 +79,7 @@ def videos(tour: Tour, database: Database, media: Path, rows: int) -> None:
     tour.show("Counts of events", counts, HAS_SUMS, ".chart")
     tour.show("The same, by video", counts | {"by": "source"}, HAS_SUMS, ".chart")
     boxes = counts | {"of": "detections"}
-    tour.show("Counts of tracked boxes", boxes, HAS_SUMS, ".chart", "td[data-heading=Tracks]")
+    tour.show("Counts of tracked boxes", boxes, HAS_SUMS, "td[data-heading=Tracks]")
 
 
 def embeddings(tour: Tour, database: Database, _: Path, rows: int) -> None:
@@ -88,7 +88,7 @@ def embeddings(tour: Tour, database: Database, _: Path, rows: int) -> None:
     tour.show("Duplicates, until asked", {"job": job, "tab": "duplicates"}, "form")
     for number, name in enumerate(("The first search, which fills a cache", "A later search")):
         like = {"job": job, "tab": "search", "like": search.source_of(number)}
-        tour.show(name, like, "form", ".tile")
+        tour.show(name, like, "form", ".tile", "text=Export these as CSV")
 
 
 def main() -> None:

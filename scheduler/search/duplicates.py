@@ -16,6 +16,7 @@ from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.search import items
+from skerry.storage.search.index import Allowance
 from skerry.worker.interface.embedders import kind_of
 
 # By a config's `model_type`. Each lies between its copies and its unrelated photos.
@@ -33,7 +34,7 @@ def find(
     both = [jobs.get(database, each) for each in (job_id, query.against) if each is not None]
     if both[1:] and both[0].id == both[1].id:
         raise UsageError("against: give another job, or none to compare this one with itself")
-    opened = open_all(database, artifacts, both, query.output)
+    opened = open_all(database, artifacts, both, query.output, Allowance())
     if len(opened) < len(both):
         return _listed([], query.threshold or OTHER_THRESHOLD)
     key = query.threshold, *((e.job.id, e.index.version) for e in opened)

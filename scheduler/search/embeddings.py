@@ -8,7 +8,7 @@ from skerry.errors import UsageError
 from skerry.schema.records import Job
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
-from skerry.storage.search.index import Index, open_index
+from skerry.storage.search.index import Allowance, Index, open_index
 from skerry.worker.interface.embedders import tag_of
 
 
@@ -20,12 +20,16 @@ class Embeddings:
 
 
 def open_all(
-    database: Database, artifacts: ArtifactStore, jobs: Sequence[Job], output: str | None
+    database: Database,
+    artifacts: ArtifactStore,
+    jobs: Sequence[Job],
+    output: str | None,
+    allowance: Allowance,
 ) -> list[Embeddings]:
-    """Those that have any. The last job sets the model."""
-    named = [(job, _output_of(job, output)) for job in jobs]
-    opened = [Embeddings(*each, open_index(database, artifacts, *each)) for each in named]
-    opened = [each for each in opened if len(each.index)]
+    """Those that have any. The last job sets the model, and is read first."""
+    named = [(job, _output_of(job, output)) for job in jobs][::-1]
+    opened = [Embeddings(*its, open_index(database, artifacts, *its, allowance)) for its in named]
+    opened = [each for each in reversed(opened) if len(each.index)]
     if opened[1:]:
         last, model = opened[-1], _model_of(database, opened[-1])
         for each in reversed(opened[:-1]):

@@ -28,6 +28,8 @@ from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.storage.search import items
+from skerry.storage.search.index import Allowance
+from skerry.storage.search.reading import Reader
 
 _BY_SOURCE = ("video", "videos", "media", "mot")  # These formats take a source's rows in order.
 Found = dict[str, Any]  # The fields of a `Hit`, and those that `items.described` adds.
@@ -47,15 +49,23 @@ class Searcher:
             raise NotFoundError(f"the schedule {schedule} has no answer for those days")
         return found
 
-    def hits(self, among: Sequence[Job], search: Search) -> list[dict[str, Any]]:
-        """Each has the fields of a `Hit`."""
-        return [{key: hit[key] for key in Hit.model_fields} for hit in self._found(among, search)]
+    def hits(self, among: Sequence[Job], search: Search, read: int | None = None) -> dict[str, Any]:
+        """The fields of a `HitList`. With `read`, about so many rows are cached, and no more."""
+        allowance = Allowance() if read is None else Allowance(read)
+        try:
+            found = self._found(among, search, allowance)
+        except NotFoundError:
+            if not allowance.unread:
+                raise
+            found = []  # The item may be among the rest.
+        hits = [{key: hit[key] for key in Hit.model_fields} for hit in found]
+        return {"hits": hits, "unread": allowance.unread}
 
     def export(
         self, among: Sequence[Job], search: Search, format: Format, policy: AccessPolicy | None
     ) -> Generator[bytes, None, None]:
         """The rows of the hits, each with its `score`, as any other rows are exported."""
-        found = self._found(among, search)
+        found = self._found(among, search, Allowance())
         if format.name in _BY_SOURCE:
             found.sort(key=lambda hit: (hit["source"], hit["frame"]))
         with_hits = {hit["job"] for hit in found}
@@ -70,9 +80,9 @@ class Searcher:
         ranked = replace(selection, snapshot=rows, policy=policy, added_columns=(column,))
         return formats.stream(ranked, format)
 
-    def _found(self, among: Sequence[Job], search: Search) -> list[Found]:
+    def _found(self, among: Sequence[Job], search: Search, allowance: Allowance) -> list[Found]:
         query = search.checked().query
-        opened = open_all(self.database, self.artifacts, among, query.output)
+        opened = open_all(self.database, self.artifacts, among, query.output, allowance)
         only = _filter_of(search, latest := opened[-1].job if opened else among[-1])
         only.check(latest)
         result_rows.check_columns(self.database, latest, only)
@@ -127,7 +137,13 @@ class Searcher:
     def _vectors_of(
         self, field: str, source: str, frame: int | None, opened: Sequence[Embeddings]
     ) -> Any:
-        for index in (each.index for each in reversed(opened)):
+        for its in reversed(opened):
+            if not (index := its.index).is_whole:
+                reader = Reader(
+                    self.database, self.artifacts, its.job, index.version.key, its.output
+                )
+                if vectors := reader.of_item(source, frame):
+                    return np.array(vectors)
             if len(positions := items.of_source(self.database, index, source)):
                 frames = index.records["frame"][positions]
                 if len(chosen := positions[frames == (frames[0] if frame is None else frame)]):

@@ -48,7 +48,7 @@ def _hits(settings: Settings, among: Callable[[Searcher], list[Job]], search: Se
                 destination.save(pieces)
 
     with _searcher(settings) as searcher:
-        return Hits._of(searcher.hits(among(searcher), search), save)
+        return Hits._of(searcher.hits(among(searcher), search)["hits"], save)
 
 
 @contextmanager

@@ -110,6 +110,7 @@ class Hit(FoundItem):
 
 class HitList(BaseModel):
     hits: list[Hit] = Field(description="Best first.")
+    unread: int = Field(0, description="How many items were left out because of `read`.")
 
 
 class DuplicatesQuery(BaseModel):

@@ -25,7 +25,8 @@ class Total(TypedDict):
 
     Events have `dwell_mean`, `dwell_max` and `dwell_total`: the seconds spent in a zone by those
     who left it, and None for other kinds. Detections that were tracked have `tracks`: how many
-    different ones they belong to.
+    different ones they belong to. With `per`, `new_tracks` are those of no earlier period, so they
+    add up.
     """
 
     start: NotRequired[int | None]
@@ -35,6 +36,7 @@ class Total(TypedDict):
     label: str | None
     count: int
     tracks: NotRequired[int]
+    new_tracks: NotRequired[int]
     dwell_mean: NotRequired[float | None]
     dwell_max: NotRequired[float | None]
     dwell_total: NotRequired[float | None]

@@ -10,13 +10,11 @@ from skerry.schema.records import LabelCount, ResultFilter
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources, jobs
-from skerry.storage.results import result_index, result_search, result_sets
+from skerry.storage.results import detection_counts, result_index, result_search, result_sets
 from skerry.storage.results import result_terms as terms
-from skerry.storage.tables.encoding import loads, storable
+from skerry.storage.tables.encoding import storable
 
 STRETCH_ITEMS = 100_000  # One answer covers about so many, so that the first comes at once.
-_READ_AT_ONCE = 500
-_DETECTIONS = "SELECT CAST(detections AS text) FROM result_rows WHERE id IN :ids[bigint]"
 
 
 class Matches(BaseModel):
@@ -85,7 +83,7 @@ def count(database: Database, job_id: str, only: ResultFilter, cursor: int = 0) 
                 break
             items, covered = items + entries.count(part), covered + part.items
             if is_narrowed and not is_failed:
-                ids = entries.ask("t.row_id", part, terms.OK).scalars().all()
+                ids = sorted(entries.ask("t.row_id", part, terms.OK).scalars().all())
                 labels.update(_labels(connection, ids, only.min_score))
     found = result_index.commonest_labels(labels) if is_narrowed or is_failed else None
     return Matches(items=items, labels=found, cursor=following)
@@ -93,15 +91,12 @@ def count(database: Database, job_id: str, only: ResultFilter, cursor: int = 0) 
 
 def _labels(connection: Connection, ids: list[int], least: float | None) -> Counter[str]:
     """The index has only a row's best score for each label, so the rows themselves are read."""
-    found: Counter[str] = Counter()
-    for start in range(0, len(ids), _READ_AT_ONCE):
-        texts = run(connection, _DETECTIONS, ids=ids[start : start + _READ_AT_ONCE]).scalars()
-        found.update(
-            each[0]
-            for text in filter(None, texts)
-            for each in loads(text)
-            if least is None or (each[1] is not None and each[1] >= least)
-        )
+    joined = detection_counts.joined(connection.dialect.name)
+    query = f"SELECT {joined} FROM result_rows r WHERE r.id IN :ids[bigint]"
+    found: Counter[str | None] = Counter()
+    for start in range(0, len(ids), step := detection_counts.ROWS_AT_ONCE):
+        text = run(connection, query, ids=ids[start : start + step]).scalar_one()
+        found.update(detection_counts.by_label(text, least))
     return Counter({storable(label): n for label, n in found.items() if label is not None})
 
 

@@ -4,23 +4,20 @@ Events are found by their index. Detections are read off the job's counts or its
 question needs each row.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from operator import itemgetter
 from typing import Any, NamedTuple
 
-from skerry._internal.gc_freeze import paused_collector
 from skerry.schema.records import Job
 from skerry.schema.totals import TotalsQuery
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
 from skerry.storage.jobs import job_sources
-from skerry.storage.results import result_index, result_sets
+from skerry.storage.results import detection_counts, result_index, result_sets
 from skerry.storage.tables.encoding import loads
 from skerry.storage.tables.views import each_of
 
-SETS_AT_ONCE, ROWS_AT_ONCE = 4096, 1024
+SETS_AT_ONCE = 4096
 _LAST_FRAME = 2**31 - 1
 _SETS = "l.job_key = :job AND l.set_id >= :first AND l.set_id <= :last"
 _FRAMES = (
@@ -59,8 +56,12 @@ class Group(NamedTuple):
     longest: float | None = None
 
 
+def _place(row: dict[str, Any]) -> tuple[int, int]:
+    return row.get("set_id", 0), row.get("period") or 0
+
+
 class Groups:
-    """Those that have a `set_id` come in its order."""
+    """Those that have a `set_id` come in its order, and then in that of their periods."""
 
     def __init__(self, database: Database, job: Job, asked: Question) -> None:
         self._database, self._job, self._asked = database, job, asked
@@ -71,7 +72,7 @@ class Groups:
         if asked.of_events:
             return self._read([self._of_events()], _END_OF_SETS, SETS_AT_ONCE)
         if (labels := self._stored_labels()) is None:
-            return self._read([self._of_detections()], _END_OF_ROWS, ROWS_AT_ONCE)
+            return self._read([self._of_detections()], _END_OF_ROWS, detection_counts.ROWS_AT_ONCE)
         if asked.by_columns:
             queries = [self._of_sets(f"NOT {_BY_FRAME}"), self._of_detections(_BY_FRAME)]
             return self._read(queries, _END_OF_SETS, SETS_AT_ONCE)
@@ -109,10 +110,8 @@ class Groups:
         return self._query(keys, sums, ["result_rows r", each], conditions)
 
     def _of_detections(self, *conditions: str) -> str:
-        """They come as they are stored, since Python counts them sooner than SQLite does."""
         keys = ({"set_id": "l.set_id"} if self._asked.of_tracks else {}) | self._keys_of_rows()
-        join = "group_concat" if self._on_sqlite else "string_agg"
-        sums = {"packed": f"{join}(CAST(r.detections AS text), ',')"}
+        sums = {"packed": detection_counts.joined(self._database.dialect.name)}
         conditions = (_FRAMES, "r.detections IS NOT NULL", *conditions)
         return self._query(keys, sums, ["result_rows r"], list(conditions))
 
@@ -162,7 +161,7 @@ class Groups:
                 end = run(connection, end_query, count=count, **rest).first()
                 stretch = rest | ({"last": end[0], "through": end[1]} if end else {})
                 found = (run(connection, query, **stretch).mappings() for query in queries)
-                rows = sorted(map(dict, chain(*found)), key=lambda row: row.get("set_id", 0))
+                rows = sorted(map(dict, chain(*found)), key=_place)
                 numbers = {row["listed"] for row in rows if row.get("listed") is not None}
                 listed = job_sources.numbered(connection, key, numbers) if numbers else {}
             for row in rows:
@@ -177,12 +176,9 @@ class Groups:
             is_through = end[1] == _LAST_FRAME
             rest |= {"first": end[0] + is_through, "after": -1 if is_through else end[1]}
 
-    @paused_collector()
     def _counted(self, row: dict[str, Any]) -> Iterable[Group]:
-        found: Iterable[Any] = chain.from_iterable(loads(f"[{row.pop('packed') or ''}]"))
-        if (least := self._asked.query.min_score) is not None:
-            found = (each for each in found if each[1] is not None and each[1] >= least)
+        given = row.pop("packed"), self._asked.query.min_score
         if not self._asked.of_tracks:
-            return [Group(*each, **row) for each in Counter(map(itemgetter(0), found)).items()]
-        counts = Counter((each[0], each[6] if len(each) > 6 else None) for each in found)
+            return [Group(*each, **row) for each in detection_counts.by_label(*given).items()]
+        counts = detection_counts.by_track(*given)
         return [Group(label, size, track=track, **row) for (label, track), size in counts.items()]

@@ -113,6 +113,7 @@ class _Sum:
     cells: list[Any]  # Its value for each split, as it was first met.
     count: int = 0
     tracks: int = 0
+    new_tracks: int = 0
     stays: int = 0
     dwell: float = 0.0
     longest: float = 0.0
@@ -128,7 +129,7 @@ class _Tally:
         self.question = Question(query, of_events, self.of_tracks, by_source, by_columns)
         self._sums: dict[tuple[Any, ...], _Sum] = {}
         self._video: tuple[str, int | None] | None = None
-        self._tracks: set[tuple[Any, ...]] = set()  # Those of that video that have been counted.
+        self._tracks: dict[tuple[Any, ...], set[int | None]] = {}  # That video's, with periods.
 
     def add(self, job: Job, group: Group) -> None:
         columns = group.columns or {}
@@ -148,10 +149,12 @@ class _Tally:
             total = self._sums[key] = _Sum(cells)
         total.count += int(group.size)
         if self._video != (job.id, group.set_id):
-            self._video, self._tracks = (job.id, group.set_id), set()
-        if group.track and (key, group.track) not in self._tracks:
-            self._tracks.add((key, group.track))
-            total.tracks += 1
+            self._video, self._tracks = (job.id, group.set_id), {}
+        if group.track:
+            periods = self._tracks.setdefault((key[0], group.label, group.track), set())
+            total.new_tracks += not periods
+            total.tracks += group.period not in periods
+            periods.add(group.period)
         if group.stays:
             total.stays += group.stays
             total.dwell += group.dwell or 0
@@ -174,7 +177,10 @@ class _Tally:
             times = (found.dwell / (found.stays or 1), found.longest, found.dwell)
             for each, seconds in zip(("mean", "max", "total"), times, strict=True):
                 total[f"dwell_{each}"] = round(seconds, 6) if found.stays else None
-        return cast(Total, total | ({"tracks": found.tracks} if self.of_tracks else {}))
+        if self.of_tracks:
+            total["tracks"] = found.tracks
+            total |= {"new_tracks": found.new_tracks} if self.seconds else {}
+        return cast(Total, total)
 
 
 def _order(entry: tuple[tuple[Any, ...], _Sum]) -> tuple[Any, ...]:

@@ -20,7 +20,8 @@ from skerry.storage.tables import JobRow
 
 MOST_MAPPED = 128  # Each takes a file descriptor.
 
-_VERSION = select(JobRow.key, JobRow.commits, JobRow.indexed - JobRow.ok - JobRow.failed).where(
+_ROWS = JobRow.ok + JobRow.failed
+_VERSION = select(JobRow.key, JobRow.commits, _ROWS, JobRow.indexed - _ROWS).where(
     JobRow.id == bindparam("job"), ~JobRow.deleted
 )
 # To map a file anew takes as long as to search it, so the last ones stay mapped.
@@ -31,6 +32,7 @@ _lock = threading.Lock()
 class Version(NamedTuple):
     key: int
     commits: int
+    rows: int
     dropped: int  # The rows that retries and erasures have taken from the job.
 
 

@@ -6,6 +6,7 @@ them once they are on disk, so a reader needs no lock and an interrupted writer 
 
 import fcntl
 import json
+import math
 import os
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -34,6 +35,14 @@ _MOST_REMEMBERED = 8
 
 
 @dataclass
+class Allowance:
+    """About how many rows one search may add to caches, and how many it has left out therefore."""
+
+    rows: float = math.inf
+    unread: int = 0
+
+
+@dataclass
 class _Header:
     format: int = _FORMAT
     count: int = 0
@@ -41,6 +50,7 @@ class _Header:
     commits: int = 0  # It has every row up to this commit.
     after: int = 0  # The place of the last row that was read, in commit order.
     last_row: int = 0
+    rows: int = 0  # That were read, with or without a vector.
 
     @property
     def record(self) -> Any:
@@ -56,6 +66,7 @@ class Index:
 
     def __init__(self, job: Job, version: Version, header: _Header, file: BinaryIO) -> None:
         self.job, self.version, self.length = job, version, header.length
+        self.is_whole = header.commits == version.commits
         self.inode = os.fstat(file.fileno()).st_ino
         self.records: Any = np.zeros(0, header.record)
         if header.count:
@@ -87,8 +98,10 @@ class Index:
         return known
 
 
-def open_index(database: Database, artifacts: ArtifactStore, job: Job, output: str) -> Index:
-    """With every row that the job has now."""
+def open_index(
+    database: Database, artifacts: ArtifactStore, job: Job, output: str, allowance: Allowance
+) -> Index:
+    """With every row that the job has now, as far as the allowance goes."""
     while version := cache_files.version_of(database, job.id):
         path = cache_files.path_of(job.id, version, output)
         known: Index | None = cache_files.mapped(path)
@@ -96,10 +109,9 @@ def open_index(database: Database, artifacts: ArtifactStore, job: Job, output: s
             if known and known.version == version and path.stat().st_ino == known.inode:
                 caches.use(path)
                 return known
+        reader = reading.Reader(database, artifacts, job, version.key, output)
         try:
-            index = _updated(
-                reading.Reader(database, artifacts, job, version.key, output), path, version
-            )
+            index = _updated(reader, path, version, allowance)
         except OSError as error:
             cache_files.remove(path)  # Half of it would only fill the disk.
             raise UnavailableError(
@@ -108,7 +120,8 @@ def open_index(database: Database, artifacts: ArtifactStore, job: Job, output: s
         if index is None:
             cache_files.remove(path)
             continue
-        cache_files.keep_mapped(path, index)
+        if index.is_whole:
+            cache_files.keep_mapped(path, index)
         # Whoever erased a row meanwhile may have looked for the file before it was there.
         if (now := cache_files.version_of(database, job.id)) and now.dropped == version.dropped:
             return index
@@ -116,7 +129,9 @@ def open_index(database: Database, artifacts: ArtifactStore, job: Job, output: s
     raise cursors.deleted(job.id)
 
 
-def _updated(reader: reading.Reader, path: Path, version: Version) -> Index | None:
+def _updated(
+    reader: reading.Reader, path: Path, version: Version, allowance: Allowance
+) -> Index | None:
     """None if the file is of no use. It cannot be emptied, since others may have it mapped."""
     Settings.load().folder("cache", path.parent.name)
     with os.fdopen(os.open(caches.use(path), os.O_RDWR | os.O_CREAT, 0o660), "r+b") as file:
@@ -129,8 +144,8 @@ def _updated(reader: reading.Reader, path: Path, version: Version) -> Index | No
             ):
                 return None
             if header.commits != version.commits:
-                _append(reader, file, header)
-                header.commits = version.commits
+                _append(reader, file, header, version, allowance)
+                file.flush()
                 os.fsync(file.fileno())
                 _save(file, header)
             return Index(reader.job, version, header, file)
@@ -155,25 +170,36 @@ def _save(file: BinaryIO, header: _Header) -> None:
     file.flush()
 
 
-def _append(reader: reading.Reader, file: BinaryIO, header: _Header) -> None:
+def _append(
+    reader: reading.Reader, file: BinaryIO, header: _Header, version: Version, allowance: Allowance
+) -> None:
     file.seek(header.size)
-    for page in reader.pages(header.after):
+    pages = reader.pages(header.after)
+    while allowance.rows > 0 or header.rows >= version.rows:
+        if (page := next(pages, None)) is None:
+            header.commits = version.commits
+            return
         header.after, header.last_row = page.after, page.last_row
-        if not page.vectors:
-            continue
-        header.length = header.length or page.vectors[0].size
-        if others := {vector.size for vector in page.vectors} - {header.length}:
-            raise UsageError(
-                f"the output {quote(reader.output)} of job {reader.job.id} has vectors of "
-                f"{header.length} and of {min(others)} numbers, which cannot be compared"
-            )
-        records, vectors = np.empty(len(page.vectors), header.record), np.stack(page.vectors)
-        for (name, _), column in zip(reading.FIELDS, zip(*page.fields, strict=True), strict=True):
-            records[name] = column
-        with np.errstate(all="ignore"):
-            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            records["vector"] = vectors / lengths[:, None]
-        records = records[np.isfinite(lengths) & (lengths > 0)]  # The others have no direction.
-        file.write(records.data)
-        header.count += len(records)
-    file.flush()
+        header.rows += page.rows
+        allowance.rows -= page.rows
+        if page.vectors:
+            header.length = header.length or page.vectors[0].size
+            file.write((records := _records(reader, page, header)).data)
+            header.count += len(records)
+    allowance.unread += version.rows - header.rows
+
+
+def _records(reader: reading.Reader, page: reading.Page, header: _Header) -> Any:
+    if others := {vector.size for vector in page.vectors} - {header.length}:
+        raise UsageError(
+            f"the output {quote(reader.output)} of job {reader.job.id} has vectors of "
+            f"{header.length} and of {min(others)} numbers, which cannot be compared"
+        )
+    records, vectors = np.empty(len(page.vectors), header.record), np.array(page.vectors)
+    for (name, _), column in zip(reading.FIELDS, zip(*page.fields, strict=True), strict=True):
+        records[name] = column
+    with np.errstate(all="ignore"):
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        np.divide(vectors, lengths[:, None], out=records["vector"])
+    has_direction = np.isfinite(lengths) & (lengths > 0)
+    return records if has_direction.all() else records[has_direction]

@@ -2,11 +2,13 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from sqlalchemy import Connection
 
 from skerry._internal.validation import quote
 from skerry.errors import UsageError, cause
@@ -14,22 +16,28 @@ from skerry.schema.records import Job, ResultFilter
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.db.statements import by_index, run
-from skerry.storage.results import result_search, vector_blocks
+from skerry.storage.results import result_search, result_sets, vector_blocks
 from skerry.storage.tables.encoding import loads
 
 FIELDS = (("row", "<i8"), ("set", "<i8"), ("time", "<f8"), ("frame", "<i4"), ("pixels", "<f4"))
 ROWS_AT_ONCE = 1000
+Packed = dict[int, Any]  # Vectors by their rows' ids.
 
 _ROWS = f"""
     SELECT r.id, {result_search.commit_number("r.set_id", "r.commit_id")}, r.set_id, r.frame,
         r.time, r.width, r.height, r.vector_block,
         CASE WHEN r.vector_block IS NULL THEN CAST(r.outputs AS text) END
     FROM result_rows r WHERE r.id IN :ids[bigint]"""
+_OF_ITEM = (
+    "SELECT id FROM result_rows WHERE set_id = :set AND frame >= :first AND frame <= :last "
+    "ORDER BY frame LIMIT 1"
+)
 
 
 class Page(NamedTuple):
     fields: list[tuple[Any, ...]]
     vectors: list[Any]
+    rows: int
     after: int  # The place of its last row.
     last_row: int
 
@@ -47,27 +55,44 @@ class Reader:
             row = run(connection, _ROWS, job=self.key, ids=[row_id]).first()
         return result_search.place(*row[1:4]) if row and row[1] else None
 
+    def of_item(self, source: str, frame: int | None) -> list[Any]:
+        """The vectors of that frame, or else of the source's first."""
+        first, last = (0, 2**31 - 1) if frame is None else (frame, frame)
+        with self.database.read() as connection:
+            if (its := result_sets.of_source(connection, self.key, source)) is None:
+                return []
+            ids = run(connection, _OF_ITEM, set=its.id, first=first, last=last).scalars().all()
+            rows, packed = self._stored(connection, ids)
+        return self._page(rows, packed).vectors if rows else []
+
     def pages(self, after: int) -> Iterator[Page]:
         count = ROWS_AT_ONCE
         while True:
             with self.database.read() as connection:
                 by_index(connection)
                 ids = result_search.ids(connection, self.key, ResultFilter(), after, count)
-                rows = [row for row in run(connection, _ROWS, job=self.key, ids=ids) if row[1]]
-                packed = vector_blocks.read(connection, (row[7] for row in rows))
+                rows, packed = self._stored(connection, ids)
             if not rows and len(ids) < count:
                 return
             if not rows:  # An erasure or a deletion has unlinked them, and has yet to drop them.
                 count *= 2
                 continue
-            last = max(rows, key=lambda row: row[1:4])
-            page = Page([], [], after := result_search.place(*last[1:4]), last[0])
-            for row_id, _, set_id, frame, time, width, height, _, text in rows:
-                when, pixels = math.nan if time is None else time, (width or 0) * (height or 0)
-                for vector in [packed[row_id]] if row_id in packed else self._in(text):
-                    page.fields.append((row_id, set_id, when, frame, pixels))
-                    page.vectors.append(vector)
-            yield page
+            yield (page := self._page(rows, packed))
+            after = page.after
+
+    def _stored(self, connection: Connection, ids: Sequence[int]) -> tuple[list[Any], Packed]:
+        rows = [row for row in run(connection, _ROWS, job=self.key, ids=ids).all() if row[1]]
+        return rows, vector_blocks.read(connection, (row[7] for row in rows))
+
+    def _page(self, rows: list[Any], packed: Packed) -> Page:
+        last = max(rows, key=itemgetter(1, 2, 3))
+        page = Page([], [], len(rows), result_search.place(*last[1:4]), last[0])
+        for row_id, _, set_id, frame, time, width, height, _, text in rows:
+            when, pixels = math.nan if time is None else time, (width or 0) * (height or 0)
+            for vector in [packed[row_id]] if row_id in packed else self._in(text):
+                page.fields.append((row_id, set_id, when, frame, pixels))
+                page.vectors.append(vector)
+        return page
 
     def _in(self, outputs: str | None) -> Any:
         try:

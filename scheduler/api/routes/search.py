@@ -46,6 +46,12 @@ class JobSearch(SearchQuery):
     format: Literal[*FORMATS] | None = Field(  # type: ignore[valid-type]
         None, description="Export the hits' rows, in place of listing the hits."
     )
+    read: int | None = Field(
+        None,
+        ge=1,
+        description="Add only about so many items to the cache, and list the best hits so far. "
+        "Ask again until `unread` is 0. An export always searches all.",
+    )
 
 
 class DaysSearch(JobSearch):
@@ -77,7 +83,7 @@ def routes(resources: Resources) -> APIRouter:
         search = Search(query, await request.body() if request.method == "POST" else None)
         if query.format is None:
             threads = with_model if query.like is None else plain
-            return await _json(lambda: {"hits": searcher.hits(among(), search)}, threads)
+            return await _json(lambda: searcher.hits(among(), search, query.read), threads)
         format, policy = FORMATS[query.format], caller.limited(resources.policy)
 
         def start() -> tuple[Job, Generator[bytes, None, None]]:

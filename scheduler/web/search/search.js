@@ -11,7 +11,8 @@ import { itemViewer } from "../results/item.js";
 import { download, embeddings, foundTiles, outputChoice, stepping } from "./found.js";
 
 const [PAGE, MOST] = [24, 960];
-const SLOW_AT_FIRST = 100_000;
+// A job's first search reads its embeddings in growing steps, each of which shows the best so far.
+const [FIRST_READ, MOST_READ] = [10_000, 80_000];
 
 export function show(panel, context, signal) {
   const { id, schedule } = context.job;
@@ -102,7 +103,7 @@ export function show(panel, context, signal) {
     const path = days.checked ? route("schedules", schedule, "search") : context.path("search");
     const more = (row) => address({ like: row.source, like_frame: row.frame });
     const found = (grid = foundTiles(context, current, { captionOf, more }));
-    const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", waiting(context.job))];
+    const [tally, foot] = [h("span.quiet", { role: "status" }), h("div", loading())];
     const saver = h(
       "button",
       { type: "button", hidden: true, onclick: () => attempt(save) },
@@ -112,18 +113,26 @@ export function show(panel, context, signal) {
       isActive(context.job) &&
       note("The job is still running. Search again to include its newer items.");
     const nameOf = (hit) => `${hit.job} ${hit.frame} ${hit.source}`;
-    let limit = PAGE;
+    let [limit, read, isInterim] = [PAGE, FIRST_READ, false];
     fill(place, partial, h("div.chips", tally, saver), found.element, foot);
 
     async function step() {
-      const asked = { ...parameters, limit };
-      const { hits } = await (body
+      const asked = { ...parameters, limit, read };
+      const { hits, unread } = await (body
         ? post(path, body, { parameters: asked, signal: current })
         : get(path, asked, current, { patient: true }));
+      if (isInterim) found.clear();
+      [isInterim, read] = [unread > 0, Math.min(2 * read, MOST_READ)];
       const [first, known] = [found.rows.length, new Set(found.rows.map(nameOf))];
       found.add(hits.filter((hit) => !known.has(nameOf(hit))));
+      viewer.drawSteps();
+      saver.hidden = isInterim || !hits.length;
+      if (isInterim) {
+        fill(tally, `The best so far ${what}, with ${counted(unread, "item")} still to search`);
+        fill(foot, loading());
+        return 0;
+      }
       fill(tally, hits.length > 0 && `The best ${counted(found.rows.length, "hit")} ${what}`);
-      saver.hidden = !hits.length;
       const onclick = () => ((limit = found.rows.length + PAGE), again());
       fill(
         foot,
@@ -133,7 +142,6 @@ export function show(panel, context, signal) {
           h("div.pager", h("button", { type: "button", onclick }, "Show more")),
       );
       if (first) found.focus(first);
-      viewer.drawSteps();
     }
 
     async function save() {
@@ -157,12 +165,6 @@ export function show(panel, context, signal) {
 
   return { follow };
 }
-
-const waiting = ({ counts }) => [
-  loading(),
-  counts.ok > SLOW_AT_FIRST &&
-    h("p.quiet", "A job's first search reads all its embeddings: about a minute for a million."),
-];
 
 const invitation = (lost) =>
   empty(

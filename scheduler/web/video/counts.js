@@ -92,17 +92,14 @@ export function show(panel, context, signal) {
           : empty(isGrowing ? "Nothing has been counted yet" : "Nothing was counted"),
       );
     }
-    // The sums are at hand. Periods and tracks each take a pass over the rows, and join them later.
+    // The sums are at hand. Periods and tracks take a pass over the rows, and join them later.
     const asked = { source: video, by, of, label, tracks: false };
-    const count = (more) => ask("totals", { ...asked, ...more }, { patient: true });
-    let totals = await ask("totals", asked);
+    const totals = await ask("totals", asked);
     if (isFirst) draw(totals);
-    const timed = per ? await count({ per }) : [];
-    if (hasRole("tracks")(context.job) && totals.some(({ kind }) => !kind)) {
-      if (isFirst) draw(totals, timed);
-      totals = await count({ tracks: true });
-    }
-    draw(totals, timed);
+    const tracks = hasRole("tracks")(context.job) && totals.some(({ kind }) => !kind);
+    const finer =
+      per || tracks ? await ask("totals", { ...asked, per, tracks }, { patient: true }) : [];
+    draw(tracks ? withTracks(totals, finer, by) : totals, per ? finer : []);
     // Counting a large job takes a while, and must leave the service time for the job itself.
     return isGrowing ? Math.max(2000, 5 * (performance.now() - began)) : undefined;
   }
@@ -117,6 +114,14 @@ export function show(panel, context, signal) {
     );
   }
   return { follow };
+}
+
+function withTracks(totals, finer, by) {
+  const [groupOf, sums] = [grouping(totals, by), new Map()];
+  const keyOf = (total) => JSON.stringify([groupOf(total), total.label]);
+  for (const each of finer)
+    sums.set(keyOf(each), (sums.get(keyOf(each)) ?? 0) + (each.new_tracks ?? each.tracks));
+  return totals.map((total) => ({ ...total, tracks: sums.get(keyOf(total)) ?? 0 }));
 }
 
 function gap({ state, counts }) {

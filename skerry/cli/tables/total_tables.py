@@ -9,6 +9,7 @@ from skerry.cli.tables.job_tables import shared_folder
 from skerry.schema.records import cell_text
 
 MOST_ROWS = 2000  # Laying out more takes seconds.
+_COUNTS = ("count", "tracks", "new_tracks")
 _DWELL = {"dwell_mean": "mean stay", "dwell_max": "longest stay"}
 
 
@@ -25,10 +26,11 @@ def show_totals(
     hidden = {"end", "dwell_total"}
     hidden |= set() if any(each.get("dwell_max") is not None for each in shown) else set(_DWELL)
     keys = [key for key in shown[0] if key not in hidden]
-    headings = _DWELL | {"start": "period"} | ({} if of_events else {"count": "detections"})
+    headings = _DWELL | {"start": "period", "new_tracks": "new tracks"}
+    headings |= {} if of_events else {"count": "detections"}
     table = new_table(*(headings.get(key, key) for key in keys))
     for key, column in zip(keys, table.columns, strict=True):
-        if key in ("count", "tracks", *_DWELL):
+        if key in (*_COUNTS, *_DWELL):
             column.justify = "right"
     folder = shared_folder([each["source"] for each in shown]) if "source" in keys else ""
     for each in shown:
@@ -45,7 +47,7 @@ def _cell(total: Mapping[str, Any], key: str, folder: str) -> str:
         return f"{_clock(value)}-{_clock(total['end'])}"
     if key in _DWELL:
         return f"{value:,.1f} s"
-    if key in ("count", "tracks"):
+    if key in _COUNTS:
         return f"{value:,}"
     return cell_text(value).removeprefix(folder if key == "source" else "")
 

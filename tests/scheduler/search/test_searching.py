@@ -7,10 +7,13 @@ import pytest
 
 import skerry
 from skerry.errors import NotFoundError, UsageError
+from skerry.scheduler.search.searching import Searcher
+from skerry.schema.search import Search, SearchQuery
 from skerry.schema.settings import Settings
 from skerry.storage.blobs.artifacts import ArtifactStore
 from skerry.storage.db.database import Database
 from skerry.storage.gc import deletion
+from skerry.storage.jobs import jobs
 from skerry.storage.results.result_rows import NewResult
 from skerry.storage.search import cache_files, reading
 from tests.support.models import channel_means
@@ -50,6 +53,26 @@ def test_the_ranking_is_exact_and_follows_a_running_job(database_url, monkeypatc
     expected = np.sort(VECTORS @ VECTORS[0])[::-1]
     np.testing.assert_allclose([hit["score"] for hit in hits], expected, atol=2e-6)
     database.close()
+
+
+def test_a_search_in_steps_gives_the_best_of_what_was_read(database, home, monkeypatch):
+    monkeypatch.setattr(reading, "ROWS_AT_ONCE", 50)
+    job = jobs.get(database, job_of(database, rows()))
+    searcher = Searcher(database, "", ArtifactStore(str(home)), None)
+
+    def step(like, read):
+        found = searcher.hits([job], Search(SearchQuery(like=like)), read)
+        return [hit["source"] for hit in found["hits"]], found["unread"]
+
+    assert step(NAMES[0], 100) == ([name for name in RANKED if name < NAMES[100]][:20], 200)
+    assert step(NAMES[299], 1) == (
+        [NAMES[at] for at in np.argsort(-VECTORS[:150] @ VECTORS[299])[:20]],
+        150,
+    )
+    assert step("/none.jpg", 1) == ([], 100)
+    assert step(NAMES[0], 100) == (RANKED[:20], 0)
+    with pytest.raises(NotFoundError, match=r"none\.jpg"):
+        step("/none.jpg", 1)
 
 
 def test_filters_apply_before_the_limit(database):

@@ -101,3 +101,30 @@ def test_groups_come_in_pages_and_leaks_lead_to_the_other_job(
     first.locator(".tile").first.click()
     expect(page.locator("dialog h2")).to_have_text("00-c.jpg")
     assert f"job={other}" in page.url
+
+
+def test_a_first_search_shows_the_best_so_far_until_all_is_read(page, visit, database, reader):
+    vectors = unit_vectors(2500)
+    rows = [embedded(f"/{at:04}.jpg", vector) for at, vector in enumerate(vectors)]
+    job, held = job_with(database, rows, roles=ROLES), []
+
+    def best(count):
+        return [f"{at:04}.jpg" for at in (-vectors[:count] @ vectors[-1]).argsort()[:24]]
+
+    def in_small_steps(route):
+        held.append(route)
+        if len(held) == 1:
+            route.continue_(url=re.sub(r"read=\d+", "read=1000", route.request.url))
+
+    page.expects_refusals = True  # The files do not exist.
+    page.route(re.compile(r"/search\?"), in_small_steps)
+    visit(f"job={job}&tab=search&like=/2499.jpg", reader)
+    expect(page.get_by_text("with 1,500 items still to search")).to_be_visible()
+    expect(names(page)).to_have_text(best(1000))
+    expect(button(page, "Export these as CSV")).to_be_hidden()
+
+    while len(held) < 2:
+        page.wait_for_timeout(20)
+    held[1].continue_()
+    expect(page.get_by_text("The best 24 hits like 2499.jpg")).to_be_visible()
+    expect(names(page)).to_have_text(best(2500))

@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from skerry.errors import UsageError
 from skerry.schema.totals import TotalsQuery
-from skerry.storage.results import total_groups, totals
+from skerry.storage.results import detection_counts, total_groups, totals
 from skerry.storage.tables import SourceEntryRow
 from tests.support.counted import BOXES, EVENTS, TRACKS, event, frame, stored_job
 
@@ -46,7 +46,8 @@ def test_events_are_counted_by_name_kind_and_label_with_the_stays_in_zones(datab
 @pytest.mark.parametrize("roles", [BOXES, TRACKS, EVENTS], ids=["boxes", "tracks", "events"])
 def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypatch):
     monkeypatch.setattr(total_groups, "SETS_AT_ONCE", 1)
-    monkeypatch.setattr(total_groups, "ROWS_AT_ONCE", 11)
+    monkeypatch.setattr(detection_counts, "ROWS_AT_ONCE", 11)
+    monkeypatch.setattr(detection_counts, "_PARSED_AT_ONCE", 100)
     rng, labels = random.Random(3), ["cat", 'd"o.g', "7"]
     videos, columns = {}, {f"/{n}.mp4": {"camera": n % 2} for n in range(4)} | {"/4.mp4": None}
     for source in columns:
@@ -56,6 +57,9 @@ def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypa
             for n, some in enumerate(found)
         ]
     job = stored_job(database, videos, roles, columns)
+
+    def start_of(sighting):
+        return sighting[0][-2] or 0
 
     for _ in range(20):
         choices = {"per": "20s", "label": labels[:2], "where": "camera=1", "source": "/3.mp4"}
@@ -84,7 +88,10 @@ def test_any_question_gets_what_counting_by_hand_gives(database, roles, monkeypa
         if roles is TRACKS:
             distinct = Counter({key: each["tracks"] for key, each in keyed.items()})
             assert distinct == Counter(key for key, _, _ in tracks)
-            sums = [{key: each[key] for key in each if key != "tracks"} for each in found]
+            firsts = {(k[:-2], k[-1], *rest): k for k, *rest in sorted(tracks, key=start_of)[::-1]}
+            new = Counter({key: each.get("new_tracks", 0) for key, each in keyed.items()})
+            assert new == Counter(firsts.values() if "per" in query else ())
+            sums = [{key: each[key] for key in each if "tracks" not in key} for each in found]
             assert count(database, job, by=by, tracks=False, **query) == sums
 
 
