@@ -1,4 +1,4 @@
-"""How much work a claim takes: about a second's, and less at a job's start and end."""
+"""How much work a claim takes: one to three seconds', and less at a job's start and end."""
 
 import math
 from collections.abc import Collection
@@ -10,7 +10,8 @@ from skerry.storage.db.database import UnixTime, now
 from skerry.storage.queue import spans
 from skerry.storage.tables import ChunkRow, ChunkState
 
-# A message and a commit cost about 5 ms. A second of work hides that, and is little to lose.
+# A message, a claim and a commit cost 5 ms, or 25 once a network has emptied the caches. A second
+# of work hides most of that, and is little to lose.
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.05
 # A fleet's last chunks are kept long enough that it claims no more than so many a second.
@@ -19,6 +20,7 @@ LAST_SECONDS = 0.3  # A share of the job's end that is this short is not divided
 RAMP = 32  # A chunk holds at most so many times the sources that are done.
 FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
 LONGEST_SECONDS = 3.0
+CHUNKS_LEFT = 8  # Chunks grow up to that length while the rest of the job fills so many.
 # Between two chunks a process waits for about four claims' time. That should be a fiftieth.
 CLAIMS_IN_A_CHUNK = 200
 
@@ -41,10 +43,11 @@ def target_seconds(claims: Collection[float]) -> float:
 
 
 def sources_to_take(connection: Connection, job: Any, start: int, target: float, batch: int) -> int:
-    """How many to take from number `start` on: `target` seconds' worth, and fewer near the end."""
+    """How many to take from number `start` on: `target` seconds' worth, if the job is short."""
     if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
         return max(1, min(batch, job.sources // FIRST_SHARES))
-    size = target / job.seconds_per_source
+    left = (job.sources - start) * job.seconds_per_source
+    size = max(target, min(left / CHUNKS_LEFT, LONGEST_SECONDS)) / job.seconds_per_source
     size = min(size, RAMP * job.sources_done)  # The first few files are a poor guide to the rest.
     size = max(size, batch)
     if job.listed and not _is_far_from_the_end(job, start, size):

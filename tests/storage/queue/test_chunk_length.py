@@ -31,3 +31,13 @@ def test_a_slow_first_item_does_not_make_chunks_smaller_than_a_batch(database):
 
     assert len(leases.claim(database, "gpu", 60, queue="cpu", batch=16).sources) == 16
     assert len(claim(database).sources) == 1
+
+
+@pytest.mark.parametrize(
+    ("left", "each", "taken"), [(1000, 0.125, 24), (128, 0.125, 16), (60, 0.125, 8), (60, 30, 1)]
+)
+def test_a_long_job_has_chunks_of_three_seconds_and_a_short_one_of_one(database, left, each, taken):
+    new_job(database, names(left + 1))
+    commit(database, claim(database), seconds_each=each)
+
+    assert len(claim(database).sources) == taken

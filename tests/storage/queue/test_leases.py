@@ -115,15 +115,6 @@ def test_the_first_worker_fixes_the_networks_for_all(database):
     assert jobs.fix_networks(database, job_id, {"net": "f32"}) == {"net": "bf16"}
 
 
-@pytest.mark.parametrize(("seconds_each", "size"), [(0.01, 100), (0.25, 4), (30, 1)])
-def test_chunks_grow_to_about_a_second_of_work(database, seconds_each, size):
-    new_job(database, names(2000))
-    for _ in range(5):
-        commit(database, claim(database), seconds_each=seconds_each)
-
-    assert len(claim(database).sources) == pytest.approx(size, abs=size // 100)
-
-
 def test_racing_workers_give_each_source_one_row(database):
     job_id = new_job(database, names(300))
 

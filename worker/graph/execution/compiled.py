@@ -365,7 +365,7 @@ def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
 
 def media_for(kind: Value, item: Any) -> Any:
     """An item of `read_media`, in the form that an input of this kind takes."""
-    if not isinstance(kind, VideoFrame):
+    if type(kind) is not VideoFrame:  # For each item, and `isinstance` is slow on an ABC.
         return item.image
     return getattr(item, "frame", None) or Frame(
         "GRAY" if item.image.ndim == 2 else "BGR", [item.image]

@@ -305,7 +305,8 @@ class _Lister:
             yield self._unlisted(entry.location, entry.fault, is_input=not relative)
         elif not (entry.is_folder or is_archive(entry.location)):
             if not (reason := self._refusal(relative, matched=matched)):
-                yield Found(self._source(entry.location), fingerprint=entry.fingerprint)
+                fingerprint = entry.fingerprint or fingerprints.of_entry(entry.location)
+                yield Found(self._source(entry.location), fingerprint=fingerprint)
         elif self.exclude.match(relative + "/" * entry.is_folder):
             reason = _EXCLUDED
         elif entry.is_folder:

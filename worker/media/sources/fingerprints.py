@@ -40,6 +40,15 @@ def of_local(location: str) -> str | None:
     return of_status(status) if stat.S_ISREG(status.st_mode) else None
 
 
+def of_entry(location: str) -> str | None:
+    """As `of_local`, for a folder's entry that was just found to be allowed. None for a link."""
+    try:
+        status = os.lstat(location) if location.startswith("/") else None
+    except OSError:
+        return None
+    return of_status(status) if status and stat.S_ISREG(status.st_mode) else None
+
+
 def of_status(status: os.stat_result) -> str:
     changed = status.st_ctime_ns
     # Some file systems count whole seconds, or two.
