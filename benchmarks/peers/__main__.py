@@ -1,6 +1,6 @@
 """Race Skerry against its peers, and print the figures as Markdown.
 
-Exits with 1 if a target is missed, or if a contender fails or disagrees with the others.
+Exits with 1 if a target is missed, a row is skipped, or a contender fails or disagrees.
 """
 
 import argparse
@@ -119,6 +119,8 @@ def main() -> None:
     rows = run(options, models)
     print(f"{about['hardware']}. {about['versions']}.")
     scaled = "" if options.scale == 1 else f", at scale {options.scale:g}"
+    if not has_bf16():
+        print("This CPU has no bf16, so every row is at f32.")
     print(f"Medians of {options.rounds} rounds{scaled}.\n\n{markdown(rows)}")
     about |= {"rounds": options.rounds, "scale": options.scale, "isolated": options.isolated}
     path = options.json or options.cache / "results.json"

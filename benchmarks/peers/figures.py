@@ -47,7 +47,7 @@ class Row:
     @property
     def passed(self) -> bool:
         missed = any(self.outcome(target).startswith("missed") for target in self.targets)
-        return not missed and not self.failures
+        return not (missed or self.failures or self.skipped)
 
     def to_json(self) -> dict[str, Any]:
         targets = [

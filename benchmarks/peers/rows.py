@@ -66,7 +66,7 @@ def video(referee: Referee) -> Row:
     for precision, ours in _precisions(referee).items():
         check = (same_faces, False) if precision == "f32" else (agreement.same_face_labels, True)
         tuned = referee.peer("tuned", work="faces", precision=precision)
-        entries[f"hand-tuned {precision}"] = Entry(tuned, *check)
+        entries[f"hand-tuned {precision}"] = Entry(tuned, *check, must_find=("boxes",))
         entries[f"Skerry {precision}"] = Entry(referee.job("faces", ours), *check)
         row.targets.append(Target(f"Skerry {precision}", f"hand-tuned {precision}", 0.97))
     entries[SCRIPT] = Entry(referee.peer("script", work="faces"), same_faces, step=1)
@@ -189,5 +189,5 @@ ENVIRONMENTS = {
     "start": ("tuned", "daft"),
     "rerun": (),
     **dict.fromkeys(("detect", "detect-video", "embed", "track"), ("tuned", "daft", "usual")),
-    "faces": ("tuned",),
+    "faces": ("tuned", "script"),
 }

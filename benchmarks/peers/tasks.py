@@ -48,7 +48,7 @@ def _race(
     shape: tuple[int, int] | None,
     **keys: Any,
 ) -> Row:
-    """With the `shape` that the network gets, on average, it has a target."""
+    """With the `shape` that the network gets, on average, the network also runs alone."""
     ours, precision = _precisions(referee)
     model = _converted("embed" if task == "embed" else "detect")
     same: Same = same_direction if task == "embed" else same_best_box
@@ -62,6 +62,7 @@ def _race(
         entries[ALONE] = _alone(referee, model, shape, precision)
         row.targets.append(Target("Skerry", ALONE, NEAR))
     entries["Daft"] = Entry(referee.peer("daft", batch=1, **how), same, inexact=True)
+    row.targets.append(Target("Skerry", "Daft", 1))
     script = referee.peer("usual", work=task)
     entries["usual script, f32"] = Entry(script, same, inexact=True, step=1)
     return referee.race(row, entries, kind, warm_on=None if kind == "small" else "one frame")
@@ -88,9 +89,11 @@ def faces(referee: Referee) -> Row:
     """At f32, as the video row has its face detector."""
     model = referee.models["yunet"]
     ours = referee.task("faces", "f32", model=str(model))
+    script = referee.peer("script", work="yunet", model=model)
     entries = {
         "Skerry": Entry(ours, same_best_box, must_find=("scores",)),
         ALONE: _alone(referee, model, (640, 640), "f32"),
+        "OpenCV's `FaceDetectorYN`": Entry(script, same_best_box, inexact=True, step=1),
     }
     row = Row("`faces` on 500x375 JPEGs at f32", "images/s", [Target("Skerry", ALONE, NEAR)])
     return referee.race(row, entries, "small")

@@ -30,7 +30,7 @@ from skerry.worker.interface.inputs import (
 
 log = logging.getLogger(__name__)
 
-LARGEST_CHUNK = 2000  # A worker takes from a chunk only what it can run in about a second.
+LARGEST_CHUNK = 2000  # A worker takes from a chunk only what it can run in a few seconds.
 LONGEST_SILENCE = 1.0
 
 

@@ -28,7 +28,7 @@ from skerry.storage.db.database import Database
 from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.storage.search import items
-from skerry.storage.search.index import Allowance
+from skerry.storage.search.index import QUERY, Allowance
 from skerry.storage.search.reading import Reader
 
 _BY_SOURCE = ("video", "videos", "media", "mot")  # These formats take a source's rows in order.
@@ -121,7 +121,7 @@ class Searcher:
             asked = " ".join(query.text.split()) if query.text else search.image or b""
             request = Request(self.database_url, latest.job.id, latest.output, asked, search.name)
             key = asked if isinstance(asked, str) else hashlib.sha256(asked).digest()
-            vectors = latest.index.remembered("query", key, partial(self.encoder.embed, request))
+            vectors = latest.index.remembered(QUERY, key, partial(self.encoder.embed, request))
         with np.errstate(all="ignore"):  # The regions of one image count alike.
             vector = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).sum(axis=0)
             vector /= np.linalg.norm(vector)
@@ -142,7 +142,8 @@ class Searcher:
                 reader = Reader(
                     self.database, self.artifacts, its.job, index.version.key, its.output
                 )
-                if vectors := reader.of_item(source, frame):
+                vectors = reader.of_item(source, frame)
+                if vectors := [v for v in vectors if 0 < np.linalg.norm(v) < np.inf]:
                     return np.array(vectors)
             if len(positions := items.of_source(self.database, index, source)):
                 frames = index.records["frame"][positions]

@@ -28,8 +28,8 @@ def expect_many_objects() -> None:
 @contextmanager
 def paused_collector() -> Iterator[None]:
     """For making millions of lists with no circle, which would have it search the heap anew."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # Else another thread has paused it, and will resume it.
+        gc.disable()
     try:
         yield
     finally:

@@ -1,7 +1,6 @@
 """How much work a claim takes: one to three seconds', and less at a job's start and end."""
 
 import math
-from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, Double, bindparam, case, func, select
@@ -21,8 +20,6 @@ RAMP = 32  # A chunk holds at most so many times the sources that are done.
 FIRST_SHARES = 64  # Until a job has been timed, no chunk takes more than one of so many.
 LONGEST_SECONDS = 3.0
 CHUNKS_LEFT = 8  # Chunks grow up to that length while the rest of the job fills so many.
-# Between two chunks a process waits for about four claims' time. That should be a fiftieth.
-CLAIMS_IN_A_CHUNK = 200
 
 # Another host's clock may be off, which costs no more than some balance.
 _ELAPSED = bindparam("moment", type_=Double) - UnixTime(ChunkRow.started_at)
@@ -31,15 +28,6 @@ _DONE = case((_GUESS > spans.SIZE, spans.SIZE), (_GUESS > 0, _GUESS), else_=0)
 _RUNNING = select(func.count(), func.sum(_DONE, type_=Double)).where(
     ChunkRow.job_id == bindparam("job"), ChunkRow.state == ChunkState.RUNNING
 )
-
-
-def target_seconds(claims: Collection[float]) -> float:
-    """How long a chunk should run, for a process whose last claims took so many seconds.
-
-    The quickest of several tells how far off the database is; the others may have met a lock.
-    """
-    wanted = CLAIMS_IN_A_CHUNK * min(claims) if len(claims) > 2 else 0
-    return min(max(wanted, TARGET_SECONDS), LONGEST_SECONDS)
 
 
 def sources_to_take(connection: Connection, job: Any, start: int, target: float, batch: int) -> int:

@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 _FORMAT, _HEADER_BYTES = 1, 4096
 _MOST_REMEMBERED = 8
+QUERY = "query"  # What is remembered of this kind still holds after further vectors have come.
 
 
 @dataclass
@@ -89,6 +90,9 @@ class Index:
         order, sets = self._by_set
         return order[sets.searchsorted(set_id) : sets.searchsorted(set_id, "right")]
 
+    def follow(self, earlier: "Index") -> None:
+        self._remembered[QUERY] = earlier._remembered.get(QUERY, {})
+
     def remembered(self, kind: str, key: Hashable, compute: Callable[[], T]) -> T:
         """For what holds as long as the vectors do, and must go when they go."""
         known: T | None = (others := self._remembered.get(kind, {})).get(key)
@@ -106,7 +110,8 @@ def open_index(
         path = cache_files.path_of(job.id, version, output)
         known: Index | None = cache_files.mapped(path)
         with suppress(OSError):
-            if known and known.version == version and path.stat().st_ino == known.inode:
+            is_current = known and known.is_whole and known.version == version
+            if known and is_current and path.stat().st_ino == known.inode:
                 caches.use(path)
                 return known
         reader = reading.Reader(database, artifacts, job, version.key, output)
@@ -120,8 +125,9 @@ def open_index(
         if index is None:
             cache_files.remove(path)
             continue
-        if index.is_whole:
-            cache_files.keep_mapped(path, index)
+        if known:
+            index.follow(known)
+        cache_files.keep_mapped(path, index)
         # Whoever erased a row meanwhile may have looked for the file before it was there.
         if (now := cache_files.version_of(database, job.id)) and now.dropped == version.dropped:
             return index

@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from sqlalchemy import update
 
 from skerry.scheduler.jobs.planner import SourceNames
 from skerry.schema.job import JobSpec
+from skerry.storage.blobs import graphs
+from skerry.storage.db.database import Clock
 from skerry.storage.jobs import jobs
 from skerry.storage.queue import commits, planning
+from skerry.storage.tables import JobRow
 from skerry.worker.media.sources import fingerprints
 from tests.support.queue import DIGEST, PROVENANCE, claim
 
@@ -18,15 +22,18 @@ def job_with(database, rows, *, policy=None, roles=None, graph=None, **spec):
     """The id of an ended job. A row's source may be a path, or a URL with its secrets."""
     document = graph.to_json() if graph else "{}"
     digest = f"sha256:{hashlib.sha256(document.encode()).hexdigest()}" if graph else DIGEST
-    job = jobs.create(
-        database, JobSpec(graph=digest, **spec), document, queue="shown", policy=policy, roles=roles
-    )
-    public_name = SourceNames(database, job.id).source
+    with database.write() as connection:
+        graphs.add(connection, digest, document)
+        given = JobSpec(graph=digest, **spec)
+        job_id = jobs.add(connection, given, queue="shown", policy=policy, roles=roles)
+        # Or a service's beat could list its inputs first, and find none.
+        connection.execute(update(JobRow).filter_by(id=job_id).values(listing_expires=Clock() + 60))
+    public_name = SourceNames(database, job_id).source
     addresses = {public_name(str(row.source)): str(row.source) for row in rows}
     versions = fingerprints.current(addresses.values())
     planning.add_sources(
         database,
-        job.id,
+        job_id,
         dict.fromkeys(addresses),
         {},
         last=True,
@@ -40,7 +47,7 @@ def job_with(database, rows, *, policy=None, roles=None, graph=None, **spec):
     while lease := claim(database, queue="shown"):
         own = [row for row in rows if row.source in lease.sources]
         commits.commit(database, lease, commits.Outcome(own, made, len(lease.sources), 0.001))
-    return job.id
+    return job_id
 
 
 def decoded(data):

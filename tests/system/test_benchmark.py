@@ -35,6 +35,10 @@ def test_a_row_passes_if_nothing_failed_and_its_targets_hold(target, failures, p
     assert row.passed == passed
 
 
+def test_a_skipped_row_has_not_passed():
+    assert not Row("Work", "", skipped="its model cannot be had").passed
+
+
 def test_each_contender_goes_first_in_turn():
     assert ["".join(in_turn("abc", round)) for round in range(4)] == ["abc", "bca", "cab", "abc"]
 

@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 from skerry.access.urls import is_remote, redacted
 from skerry.errors import MediaError, UnavailableError
 from skerry.schema.media_options import NO_FRAME_CHOSEN, MediaOptions
-from skerry.storage.queue.chunk_sizes import TARGET_SECONDS
+from skerry.storage.queue.chunk_sizes import LONGEST_SECONDS
 from skerry.storage.queue.leases import Segment
 from skerry.storage.results.result_rows import NewResult
 from skerry.worker.jobs.chunk import Chunk, Work, milliseconds
@@ -28,7 +28,7 @@ _LONGER_ON_DEVICE = 4  # Opening a video takes a core as long as a GPU takes for
 _FIRST_PAGE = "first_page"  # The key of a segment that is the rest of an image's pages.
 _EVERY_FRAME = "every_frame"  # The key of one that is a whole video.
 # A chunk's size is a guess. Past this time, the sources that are left go back to the queue.
-OVERTIME_SECONDS = 5 * TARGET_SECONDS
+OVERTIME_SECONDS = 2 * LONGEST_SECONDS
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import logging
 import math
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -24,7 +23,7 @@ from skerry.schema.settings import Settings
 from skerry.storage.blobs.store_marks import MarkedStore
 from skerry.storage.db.database import Database
 from skerry.storage.queue import leases, recovery
-from skerry.storage.queue.chunk_sizes import LONGEST_SECONDS, TARGET_SECONDS, target_seconds
+from skerry.storage.queue.chunk_sizes import LONGEST_SECONDS, TARGET_SECONDS
 from skerry.storage.queue.leases import Lease
 from skerry.storage.queue.stages import stage_of
 from skerry.storage.results.result_rows import Provenance
@@ -87,7 +86,6 @@ class Runner:
         self._room = Room(settings, self.database, self.device)
         self.giving_way = GivingWay(self.database, name, pause_file)
         self._turn = ("", 0.0)  # The job that it is on, and until when.
-        self._claims: deque[float] = deque(maxlen=8)  # The seconds that the last ones took.
         self._held: dict[int, tuple[Lease, ExitStack]] = {}  # With their heartbeats, by chunk.
         keep_freed_memory()
         limit_memory(settings.memory_limit_mb)
@@ -148,9 +146,8 @@ class Runner:
         if self.giving_way.is_paused() or not self._room.is_enough(job_id):
             return None
         # Many processes feed a GPU, and each claim and commit holds up all the others.
-        usual = LONGEST_SECONDS if self._on_gpu else target_seconds(self._claims)
-        started = perf_counter()
-        lease = leases.claim(
+        usual = LONGEST_SECONDS if self._on_gpu else TARGET_SECONDS
+        return leases.claim(
             self.database,
             self.name,
             self.lease_seconds,
@@ -160,9 +157,6 @@ class Runner:
             target=usual,
             batch=batch,
         )
-        if lease is not None:
-            self._claims.append(perf_counter() - started)
-        return lease
 
     def _hold(self, lease: Lease) -> threading.Event:
         """Returns the event that is set once the lease is lost."""

@@ -58,10 +58,13 @@ def main() -> None:
     chains = {"skerry": skerry_chain, "opencv": opencv_chain, "gapi": gapi_chain}
     images = {str(path): cv2.imread(str(path)) for path in Path(options["pictures"]).iterdir()}
     run = chains[options["chain"]](*next(iter(images.values())).shape[:2])
-    rows = [
-        {"source": path, "frame": 0, "outputs": hashlib.sha256(run(image).tobytes()).hexdigest()}
-        for path, image in images.items()
-    ]
+
+    def row_of(path: str) -> str:
+        digest = hashlib.sha256(run(images[path]).tobytes()).hexdigest()
+        return json.dumps({"source": path, "frame": 0, "outputs": digest})
+
+    for image in images.values():
+        run(image)
     print("{}", flush=True)
     for line in sys.stdin:
         items, began = 0, time.time()
@@ -70,7 +73,7 @@ def main() -> None:
                 run(image)
             items += len(images)
         answer = {"asked": began, "began": began, "ended": time.time(), "items": items}
-        Path(json.loads(line)["out"], "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        Path(json.loads(line)["out"], "rows.jsonl").write_text("\n".join(map(row_of, images)))
         print(json.dumps(answer), flush=True)
 
 

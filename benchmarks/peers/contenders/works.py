@@ -18,7 +18,7 @@ def load(options: dict[str, Any], *, tuned: bool) -> Work:
     """A tuned work keeps to one thread and uses OpenVINO. The other leaves every default."""
     if tuned:
         cv2.setNumThreads(1)
-    works = {work.__name__: work for work in (classify, faces, edges, gapi, network)}
+    works = {work.__name__: work for work in (classify, faces, yunet, edges, gapi, network)}
     return works.get(options["work"], tasks.load)(options, tuned)
 
 
@@ -78,6 +78,20 @@ def faces(options: dict[str, Any], tuned: bool) -> Work:
             found = [best(image[y : y + h, x : x + w]) for x, y, w, h in boxes]
             keys = ("classes", "scores", "labels")
             yield {"boxes": boxes} | {key: [face[key] for face in found] for key in keys}
+
+    return work
+
+
+def yunet(options: dict[str, Any], tuned: bool) -> Work:
+    detector = cv2.FaceDetectorYN.create(options["model"], "", (640, 640), 0.7)
+
+    def work(path: str) -> Rows:
+        image = cv2.imread(path)
+        detector.setInputSize(image.shape[1::-1])
+        found = detector.detect(image)[1]
+        found = np.zeros((0, 15)) if found is None else found
+        boxes, scores = found[:, :4].tolist(), found[:, 14].tolist()
+        yield {"boxes": boxes, "scores": scores, "labels": ["face"] * len(found)}
 
     return work
 

@@ -113,25 +113,45 @@ export function show(panel, context, signal) {
       isActive(context.job) &&
       note("The job is still running. Search again to include its newer items.");
     const nameOf = (hit) => `${hit.job} ${hit.frame} ${hit.source}`;
-    let [limit, read, isInterim] = [PAGE, FIRST_READ, false];
+    let [limit, isWhole] = [PAGE, false];
     fill(place, partial, h("div.chips", tally, saver), found.element, foot);
 
-    async function step() {
+    function request(read) {
       const asked = { ...parameters, limit, read };
-      const { hits, unread } = await (body
+      return body
         ? post(path, body, { parameters: asked, signal: current })
-        : get(path, asked, current, { patient: true }));
-      if (isInterim) found.clear();
-      [isInterim, read] = [unread > 0, Math.min(2 * read, MOST_READ)];
-      const [first, known] = [found.rows.length, new Set(found.rows.map(nameOf))];
-      found.add(hits.filter((hit) => !known.has(nameOf(hit))));
+        : get(path, asked, current, { patient: true });
+    }
+
+    function replace(hits) {
+      const [before, after] = [found.rows.map(nameOf), hits.map(nameOf)];
+      if (before.join("\n") === after.join("\n")) return;
+      const at = [...found.element.children].findIndex((tile) => tile.matches(":focus-within"));
+      found.clear();
+      found.add(hits);
+      if (at >= 0) found.focus(Math.max(0, after.indexOf(before[at])));
       viewer.drawSteps();
-      saver.hidden = isInterim || !hits.length;
-      if (isInterim) {
+    }
+
+    /** It goes on in a hidden tab. Hits stay as they are while one of them is open. */
+    async function firstHits() {
+      const isHeld = () => viewer.element.open && found.rows.length > 0;
+      for (let read = FIRST_READ; ; read = Math.min(2 * read, MOST_READ)) {
+        const { hits, unread } = await request(read);
+        if (!unread && isHeld())
+          await new Promise((end) => viewer.element.addEventListener("close", end, { once: true }));
+        if (!isHeld()) replace(hits);
+        if ((isWhole = !unread)) return hits;
         fill(tally, `The best so far ${what}, with ${counted(unread, "item")} still to search`);
-        fill(foot, loading());
-        return 0;
       }
+    }
+
+    async function step() {
+      const first = isWhole ? found.rows.length : 0;
+      const hits = isWhole ? (await request()).hits : await firstHits();
+      const known = new Set(found.rows.map(nameOf));
+      found.add(hits.filter((hit) => !known.has(nameOf(hit))));
+      saver.hidden = !hits.length;
       fill(tally, hits.length > 0 && `The best ${counted(found.rows.length, "hit")} ${what}`);
       const onclick = () => ((limit = found.rows.length + PAGE), again());
       fill(
@@ -142,6 +162,7 @@ export function show(panel, context, signal) {
           h("div.pager", h("button", { type: "button", onclick }, "Show more")),
       );
       if (first) found.focus(first);
+      viewer.drawSteps();
     }
 
     async function save() {

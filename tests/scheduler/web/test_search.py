@@ -125,6 +125,11 @@ def test_a_first_search_shows_the_best_so_far_until_all_is_read(page, visit, dat
 
     while len(held) < 2:
         page.wait_for_timeout(20)
-    held[1].continue_()
+    names(page).first.click()
+    with page.expect_response(re.compile(r"/search\?")):
+        held[1].continue_()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("dialog h2")).to_have_text(best(1000)[1])
+    page.keyboard.press("Escape")
     expect(page.get_by_text("The best 24 hits like 2499.jpg")).to_be_visible()
     expect(names(page)).to_have_text(best(2500))

@@ -1,21 +1,7 @@
 import pytest
 
-from skerry.storage.queue import chunk_sizes, leases
+from skerry.storage.queue import leases
 from tests.support.queue import claim, commit, names, new_job
-
-
-@pytest.mark.parametrize(
-    ("claims", "seconds"),
-    [
-        ([], 1),
-        ([0.2], 1),  # The first one also connects.
-        ([0.002, 0.5, 0.003], 1),
-        ([0.012, 0.010, 0.3], 2),
-        ([0.2, 0.2, 0.2], 3),
-    ],
-)
-def test_chunks_grow_only_for_a_database_that_is_always_slow_to_answer(claims, seconds):
-    assert chunk_sizes.target_seconds(claims) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("sources", "taken"), [(10, 1), (640, 10), (1900, 16)])

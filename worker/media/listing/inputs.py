@@ -37,7 +37,14 @@ from skerry.worker.media.manifests.reading import read_listing, read_rows
 from skerry.worker.media.sources import fingerprints
 from skerry.worker.media.sources.archives import member_name
 from skerry.worker.media.sources.fetching import attempt, check_url, locate, open_upload
-from skerry.worker.media.sources.folders import DEEPEST, Entry, as_served, entries, identity
+from skerry.worker.media.sources.folders import (
+    DEEPEST,
+    Entry,
+    as_served,
+    entries,
+    fingerprinted,
+    identity,
+)
 from skerry.worker.media.sources.names import (
     has_files,
     is_archive,
@@ -291,7 +298,7 @@ class _Lister:
         except MediaError as error:
             yield self._unlisted(folder, error, is_input=not above)
             return
-        for entry in found:
+        for entry in found if is_remote(folder) else fingerprinted(folder, found):
             yield from self._visit(entry, relative + entry.name, (*above, this))
 
     def _visit(
@@ -305,8 +312,7 @@ class _Lister:
             yield self._unlisted(entry.location, entry.fault, is_input=not relative)
         elif not (entry.is_folder or is_archive(entry.location)):
             if not (reason := self._refusal(relative, matched=matched)):
-                fingerprint = entry.fingerprint or fingerprints.of_entry(entry.location)
-                yield Found(self._source(entry.location), fingerprint=fingerprint)
+                yield Found(self._source(entry.location), fingerprint=entry.fingerprint)
         elif self.exclude.match(relative + "/" * entry.is_folder):
             reason = _EXCLUDED
         elif entry.is_folder:

@@ -40,13 +40,9 @@ def of_local(location: str) -> str | None:
     return of_status(status) if stat.S_ISREG(status.st_mode) else None
 
 
-def of_entry(location: str) -> str | None:
-    """As `of_local`, for a folder's entry that was just found to be allowed. None for a link."""
-    try:
-        status = os.lstat(location) if location.startswith("/") else None
-    except OSError:
-        return None
-    return of_status(status) if status and stat.S_ISREG(status.st_mode) else None
+def in_folder(folder: str, names: Iterable[str]) -> dict[str, str]:
+    """As `of_local`, by name, but the folder's links are followed once. Links are left out."""
+    return {name: of_status(status) for name, status in plain_statuses(folder, names).items()}
 
 
 def of_status(status: os.stat_result) -> str:
@@ -112,11 +108,10 @@ def _read_checksum(file: str, fingerprint: str) -> str | None:
 
 
 def _of_each(files: set[str]) -> dict[str, str | None]:
-    """As `of_local`, but a folder's links are followed once for all of its files."""
     plain = {
-        f"{folder}/{name}": of_status(status)
+        f"{folder}/{name}": fingerprint
         for folder, names in by_folder(files).items()
-        for name, status in plain_statuses(folder, names).items()
+        for name, fingerprint in in_folder(folder, names).items()
     }
     return {file: plain.get(file) or of_local(file) for file in files}
 

@@ -20,17 +20,19 @@ from skerry.worker.media.sources.fetching import (
     fetch_page,
     locate,
 )
+from skerry.worker.media.sources.fingerprints import in_folder
 from skerry.worker.media.sources.names import has_files, name_of, url_source
 from skerry.worker.media.sources.object_stores import input_filesystem
 
 DEEPEST = 100  # A web server can invent folders without end.
+_LOOKED_AT_ONCE = 64
 
 
 class Entry(NamedTuple):
     name: str
     location: str  # A path or a URL. A remote folder's ends with a slash.
     is_folder: bool
-    fingerprint: str | None = None  # Where a bucket's listing gives it.
+    fingerprint: str | None = None  # A bucket's listing gives it.
     refusal: str | None = None  # Why the job's access policy denies it.
     fault: MediaError | None = None  # Why a folder could not be listed.
 
@@ -47,6 +49,14 @@ def entries(folder: str) -> list[Entry]:
             return sorted(_local_entry(entry, real, policy) for entry in found)
     except OSError as error:
         raise MediaError(cause(error)) from None
+
+
+def fingerprinted(folder: str, found: list[Entry]) -> Iterator[Entry]:
+    """A local folder's entries. Those that are plain files gain their fingerprints."""
+    for start in range(0, len(found), _LOOKED_AT_ONCE):
+        some = found[start : start + _LOOKED_AT_ONCE]
+        known = in_folder(folder, (entry.name for entry in some if not entry.is_folder))
+        yield from (entry._replace(fingerprint=known.get(entry.name)) for entry in some)
 
 
 def identity(folder: str) -> object:

@@ -171,7 +171,8 @@ def decode_yunet(placement: Mat, *outputs: Mat, threshold: float) -> Found:
 
 def yunet_faces(placement: Mat, outputs: Sequence[Mat], threshold: float) -> tuple[Mat, Mat, Mat]:
     """Corners, scores and, given 12 outputs, 10 numbers of key points, in the network's pixels."""
-    corners, scores, marks = [], [], []
+    points = 5 if len(outputs) == 12 else 0
+    corners, scores, marks = [np.zeros((0, 4))], [np.zeros(0, "f4")], [np.zeros((0, 2 * points))]
     for level, stride in enumerate(ops.YUNET_STRIDES):
         face, thing, *rest = (output.reshape(output.shape[-2:]) for output in outputs[level::3])
         across, down = _grid(placement, stride)
@@ -180,11 +181,13 @@ def yunet_faces(placement: Mat, outputs: Sequence[Mat], threshold: float) -> tup
             f"the model gave {len(face)} cells at stride {stride}, but {_size_of(placement)} has "
             f"{across * down}. Give letterbox the model's input size, in multiples of 32",
         )
-        cells, best, _ = best_columns(np.sqrt(face * thing), threshold)
+        if not ((likely := np.sqrt(face * thing)) >= threshold).any():
+            continue
+        cells, best, _ = best_columns(likely, threshold)
         found = np.hstack([table[cells] for table in rest], dtype=np.float64)
         places = np.stack([cells % across, cells // across], axis=1)
         corners.append(rects.around(places + found[:, :2], np.exp(found[:, 2:4])) * stride)
-        marks.append((found[:, 4:] + np.tile(places, found.shape[1] // 2 - 2)) * stride)
+        marks.append((found[:, 4:] + np.tile(places, points)) * stride)
         scores.append(best)
     return np.vstack(corners), np.concatenate(scores), np.vstack(marks)
 

@@ -70,9 +70,13 @@ def decode_faces(
     parts = []
     for placement, *tables in zip(layout, *outputs, strict=True):
         corners, scores, marks = yunet_faces(placement, tables, threshold)
+        if not len(scores):
+            continue
         points = np.hstack([corners, marks]).reshape(-1, 7, 2)
         own = _belongs(placement, points[:, :2]) & np.isfinite(points).all(axis=(1, 2))
         parts.append((to_source(placement, points[own]), scores[own]))
+    if not parts:
+        return [], [], [], []
     points, scores = map(np.concatenate, zip(*parts, strict=True))
     corners = points[:, :2].reshape(-1, 4)
     inside = rects.rounded(rects.clipped(corners, layout[0, 0].tolist()))
