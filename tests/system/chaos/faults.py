@@ -141,9 +141,17 @@ def interrupt_a_delivery(fleet, random):
     """Likewise. It dies before it begins, with its draft written, or with its file in place."""
     writes = random.randint(0, 2)
 
+    def claim():
+        """Again and again, or on a busy machine the beats would always be first."""
+        for _ in range(50):
+            if attempt := exports.claim(fleet.database, fleet.lease_seconds):
+                return attempt
+            time.sleep(0.02)
+        return None
+
     def died():
         fleet.supply()
-        if not (attempt := exports.claim(fleet.database, fleet.lease_seconds)):
+        if not (attempt := claim()):
             return False
         with suppress(UnavailableError):
             deliver(fleet.settings, mortal := _Mortal(fleet.database, writes), attempt)

@@ -66,17 +66,7 @@ class Step:
             return self
         (planned,) = shapes.outputs
         extra = {"shapes": shapes} if self.kernel.wants_shapes else {}
-        kernel = partial(self.function, **extra)
-
-        call: Callable[..., Any] = kernel
-
-        def first(image: Any) -> Any:
-            nonlocal call
-            result, call = _traced(kernel, image)
-            return result
-
-        if self.kernel.abilities.writes and len(self.node.inputs) == 1:
-            call = first
+        call = partial(self.function, **extra)
         shape = dtype = None
         if isinstance(planned, Tensor) and planned.exact:
             shape, dtype = planned.shape, np.dtype(planned.dtype)
@@ -176,22 +166,6 @@ class Step:
             return shape.read(result)
         except ValueError as error:
             raise ValueError(f"by the op's shape rule, its kernel's result {error}") from None
-
-
-def _traced(kernel: Callable[..., Any], image: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The result, and what to call next time: the kernel's one call into a library, or itself."""
-    calls = []
-
-    def into(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-        calls.append((function, arguments, options, function(*arguments, **options)))
-        return calls[-1][-1]
-
-    result = kernel(image, into=into)
-    if len(calls) == 1:
-        function, (given, *rest), options, made = calls.pop()
-        if given is image and made is result and not any(other is image for other in rest):
-            return result, lambda image: function(image, *rest, **options)
-    return result, kernel
 
 
 class Interpreter(Backend):

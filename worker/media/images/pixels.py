@@ -8,7 +8,6 @@ import numpy as np
 
 from skerry.errors import MediaError, UnavailableError, cause
 from skerry.schema.media_options import MediaOptions
-from skerry.worker.media.images.buffers import borrow
 from skerry.worker.media.images.profiles import Profile, conversion
 
 ORIENTATION_TAG = 274
@@ -152,8 +151,7 @@ def _unpremultiply(image: Any) -> Any:
 def upright(image: Any, orientation: int) -> Any:
     flip = _FLIPS.get(orientation)
     if 5 <= orientation <= 8:
-        shape = (image.shape[1], image.shape[0], *image.shape[2:])
-        turned = cv2.transpose(image, borrow(image.nbytes).view(image.dtype).reshape(shape))
+        turned = cv2.transpose(image)
         return turned if flip is None else cv2.flip(turned, flip, turned)
     return image if flip is None else cv2.flip(image, flip)
 

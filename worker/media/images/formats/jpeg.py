@@ -12,7 +12,6 @@ from skerry.errors import MediaError
 from skerry.schema.media_options import MediaOptions
 from skerry.worker.graph.ir.data import Encoded
 from skerry.worker.graph.ir.sizes import shrunk
-from skerry.worker.media.images.buffers import SMALLEST, borrow
 from skerry.worker.media.images.formats import jpeg_markers as markers
 from skerry.worker.media.images.formats.jpeg_markers import ENDS_EARLY, Header
 from skerry.worker.media.images.holes import has_zeros, hole_in
@@ -82,13 +81,8 @@ def _prepare(
         plain = False
     columns, rows = -(-width // by), -(-height // by)
 
-    def as_stored() -> Item:
-        return Item(_decode(data, "BGR"))
-
-    def adjusted() -> Item:
+    def decode() -> Item:
         how = {"min_width": columns, "min_height": rows} if by > 1 else {}
-        if 3 * columns * rows >= SMALLEST:
-            how["buffer"] = borrow(3 * columns * rows)
         image = _decode(data, "BGR" if plain else "RGB", **how)
         whole = image.shape[:2] == (height, width)
         if not whole:
@@ -99,8 +93,7 @@ def _prepare(
         return Item(image) if whole else Item(image, scale=1 / by, original=original)
 
     if not plain or by > 1:
-        return Prepared(adjusted, width * height)
-    decode = as_stored if orientation < 2 and 3 * width * height < SMALLEST else adjusted
+        return Prepared(decode, width * height)
     # Most files that are cut lack the end marker. The device finds the others.
     if not (defer and data.rfind(_END) > header.scan and _suits_a_device(data, frame) and defer()):
         return Prepared(decode, width * height)
