@@ -37,7 +37,7 @@ class RequestPool:
 
     def _overlapped(self, rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
         answers = []
-        running: deque[tuple[Any, list[Any]]] = deque()  # A request reads its arrays in place.
+        running: deque[tuple[Any, object]] = deque()  # A request reads its arrays in place.
         try:
             for row in rows:
                 request, arrays = self._take(), checked_inputs(row)
@@ -53,7 +53,7 @@ class RequestPool:
                     request.wait()
         return answers
 
-    def _finish(self, request: Any, arrays: list[Any]) -> list[Any]:
+    def _finish(self, request: Any, arrays: object) -> list[Any]:
         request.wait()
         answer = list(request.results.values())  # These are copies.
         self._idle.append(request)

@@ -99,9 +99,22 @@ def substitute(parameter: Any, node: Flow) -> None:
 
 def _to_tensor(node: Any, feed: Feed) -> Any:
     """`Feed.to_tensor` in OpenVINO's ops."""
-    axis = feed.full_layout.index("c")
-    if axis == 1:
-        node = opset.transpose(node, np.array([0, 3, 1, 2]))
+    to_planes = np.array([0, 3, 1, 2])
+    if feed.full_layout == "nhwc":
+        node = _to_numbers(node, feed, axis=3)
+    elif feed.width and feed.height:
+        # Convolutions on the CPU want channels last, so OpenVINO drops a transposition that comes
+        # right before one. It does so only for a fixed size.
+        node = opset.transpose(_to_numbers(node, feed, axis=3), to_planes)
+    else:
+        node = _to_numbers(opset.transpose(node, to_planes), feed, axis=1)
+    if absent := [index for index, name in enumerate(feed.full_layout) if name not in feed.layout]:
+        node = opset.squeeze(node, np.array(absent))
+    return node
+
+
+def _to_numbers(node: Any, feed: Feed, axis: int) -> Any:
+    """The model's numbers, from pixels whose channels lie along `axis`."""
     if feed.swap:
         node = opset.gather(node, np.array(feed.channel_order), np.array(axis))
     if feed.changes_numbers:
@@ -111,9 +124,12 @@ def _to_tensor(node: Any, feed: Feed) -> Any:
         node = opset.add(node, feed.offsets.reshape(shape))
     if feed.limits:
         node = opset.clamp(opset.round(node, "half_to_even"), *feed.limits)
-    if absent := [index for index, name in enumerate(feed.full_layout) if name not in feed.layout]:
-        node = opset.squeeze(node, np.array(absent))
-    return opset.convert(node, ov.Type(np.dtype(feed.model_dtype)))
+    node = opset.convert(node, ov.Type(np.dtype(feed.model_dtype)))
+    is_bare = feed.source_dtype == "uint8" and not feed.changes_numbers
+    if is_bare and feed.model_dtype == "float32" and feed.width and feed.height:
+        # This changes no pixel, but keeps OpenVINO from moving the conversion past a transposition.
+        node = opset.relu(node)
+    return node
 
 
 def read_engine(file: ModelFile, network: Network, device: OpenVinoDevice) -> OpenVinoEngine:

@@ -149,9 +149,10 @@ def refusing_overflow(session: Session) -> Session:
     return run
 
 
-def checked_inputs(arrays: Sequence[Any]) -> list[Any]:
+def checked_inputs(arrays: Sequence[Any]) -> dict[int, Any]:
+    """By index, since OpenVINO takes longer to look at a list."""
     for array in arrays:
         is_wide = array.dtype.kind in "iu" and not np.can_cast(array.dtype, np.int32)
         if is_wide and (array != array.astype(np.int32)).any():
             raise ModelError(_REFUSAL)
-    return list(arrays)
+    return dict(enumerate(arrays))

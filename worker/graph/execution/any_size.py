@@ -42,7 +42,7 @@ class AnySize:
 
     executable: Executable
     head: tuple[Node, ...]
-    settled: Mapping[str, str]  # What the rest of the plan takes the head's results for.
+    planned: Mapping[str, str]  # What the rest of the plan takes the head's results for.
 
     def suits(self, inputs: Mapping[str, Value]) -> bool:
         """Apply the head's shape rules, which raise just what planning for this size would.
@@ -54,8 +54,10 @@ class AnySize:
             return False
         if not self.head:
             return True
-        shapes = {**plan.shapes, **inputs}
+        shapes, changed = {**plan.shapes, **inputs}, set(inputs)
         for node in self.head:
+            if changed.isdisjoint(node.sources):
+                continue
             try:
                 results = infer_node(node, shapes, plan)
             except (GraphError, ModelError):
@@ -63,9 +65,10 @@ class AnySize:
                     return False
                 raise
             for name, result in zip(node.outputs, results, strict=True):
-                settled = self.settled.get(name)
-                if not (str(result) == settled if settled else _is_case_of(result, shapes[name])):
-                    return False
+                if str(result) != self.planned[name]:
+                    if not (_is_open(shapes[name]) and _is_case_of(result, shapes[name])):
+                        return False
+                    changed.add(name)
                 shapes[name] = result
         return True
 
@@ -92,19 +95,16 @@ class Shortcut:
 def any_size(executable: Executable) -> AnySize:
     plan = executable.plan
     varying = {name for name, value in plan.inputs.items() if _is_open(value)}
-    head, settled = [], {}
+    head = []
     for node in plan.nodes:
         if varying.intersection(node.sources):
             if not (ignores_size(node, plan) and node.sources[0] in plan.inputs):
                 head.append(node)
-            for name in node.outputs:
-                if _is_open(plan.shapes[name]):
-                    varying.add(name)
-                else:
-                    settled[name] = str(plan.shapes[name])
+            varying.update(name for name in node.outputs if _is_open(plan.shapes[name]))
     if all(_takes_any_image(node, plan) for node in head):
         head = []
-    return AnySize(executable, tuple(head), settled)
+    planned = {name: str(plan.shapes[name]) for node in head for name in node.outputs}
+    return AnySize(executable, tuple(head), planned)
 
 
 def _takes_any_image(node: Node, plan: IR) -> bool:

@@ -33,15 +33,19 @@ class YuNet(Family):
     def labels(self) -> tuple[str, ...]:
         return ("face",)
 
+    @property
+    def _window(self) -> tuple[int, int]:
+        height, width = next(iter(self.repository.inputs.values()), ())[2:] or (None, None)
+        return width or _SIZE[0], height or _SIZE[1]
+
     def published(self, part: str) -> str:
         return self.repository.model_file or FILE
 
     def networks(self, request: Request) -> Mapping[str, Network]:
-        return {"model": self.network()}
+        return {"model": self.network(size=self._window)}  # A fixed size compiles to quicker code.
 
     def build(self, image: Any, tags: Mapping[str, str], request: Request) -> Mapping[str, Any]:
-        height, width = next(iter(self.repository.inputs.values()), ())[2:] or (None, None)
-        sheet, layout, windows = pyramid(image, size=(width or _SIZE[0], height or _SIZE[1]))
+        sheet, layout, windows = pyramid(image, size=self._window)
         outputs = infer_list(tags["model"], sheet, windows, outputs=_OUTPUTS)
         given = {key: request.options[key] for key in {"threshold", "overlap"} & {*request.options}}
         given.setdefault("threshold", self.threshold)
