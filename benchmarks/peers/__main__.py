@@ -4,6 +4,7 @@ Exits with 1 if a target is missed, a row is skipped, or a contender fails or di
 """
 
 import argparse
+import functools
 import json
 import os
 import platform
@@ -43,6 +44,7 @@ def parse() -> argparse.Namespace:
     return options
 
 
+@functools.cache
 def has_bf16() -> bool:
     """Asked in another process, so that OpenVINO leaves no threads in this one."""
     code = "import openvino; print(openvino.Core().get_property('CPU', 'INFERENCE_PRECISION_HINT'))"

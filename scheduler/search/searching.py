@@ -29,7 +29,6 @@ from skerry.storage.jobs import jobs
 from skerry.storage.results import result_rows
 from skerry.storage.search import items
 from skerry.storage.search.index import QUERY, Allowance
-from skerry.storage.search.reading import Reader
 
 _BY_SOURCE = ("video", "videos", "media", "mot")  # These formats take a source's rows in order.
 Found = dict[str, Any]  # The fields of a `Hit`, and those that `items.described` adds.
@@ -137,14 +136,9 @@ class Searcher:
     def _vectors_of(
         self, field: str, source: str, frame: int | None, opened: Sequence[Embeddings]
     ) -> Any:
-        for its in reversed(opened):
-            if not (index := its.index).is_whole:
-                reader = Reader(
-                    self.database, self.artifacts, its.job, index.version.key, its.output
-                )
-                vectors = reader.of_item(source, frame)
-                if vectors := [v for v in vectors if 0 < np.linalg.norm(v) < np.inf]:
-                    return np.array(vectors)
+        for index in (its.index for its in reversed(opened)):
+            if vectors := index.read_ahead(source, frame):
+                return np.array(vectors)
             if len(positions := items.of_source(self.database, index, source)):
                 frames = index.records["frame"][positions]
                 if len(chosen := positions[frames == (frames[0] if frame is None else frame)]):

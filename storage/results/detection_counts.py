@@ -27,8 +27,6 @@ def by_label(text: str | None, least: float | None) -> Counter[str | None]:
 
 def by_track(text: str | None, least: float | None) -> Counter[tuple[str | None, int | None]]:
     def keys(found: list[Any]) -> Any:
-        if min(map(len, found), default=0) > _TRACK:
-            return map(itemgetter(0, _TRACK), found)
         return ((each[0], each[_TRACK] if len(each) > _TRACK else None) for each in found)
 
     return _counted(text, least, keys)

@@ -65,9 +65,12 @@ class _Header:
 class Index:
     """A job's vectors as of one commit, each scaled to length 1. An item may have several."""
 
-    def __init__(self, job: Job, version: Version, header: _Header, file: BinaryIO) -> None:
-        self.job, self.version, self.length = job, version, header.length
+    def __init__(
+        self, reader: reading.Reader, version: Version, header: _Header, file: BinaryIO
+    ) -> None:
+        self.job, self.version, self.length = reader.job, version, header.length
         self.is_whole = header.commits == version.commits
+        self._rest = None if self.is_whole else reader
         self.inode = os.fstat(file.fileno()).st_ino
         self.records: Any = np.zeros(0, header.record)
         if header.count:
@@ -89,6 +92,11 @@ class Index:
         """The positions of one source's vectors, by frame."""
         order, sets = self._by_set
         return order[sets.searchsorted(set_id) : sets.searchsorted(set_id, "right")]
+
+    def read_ahead(self, source: str, frame: int | None) -> list[Any]:
+        """An item's vectors from the database, for as long as the file may lack them."""
+        vectors = self._rest.of_item(source, frame) if self._rest else []
+        return [vector for vector in vectors if _has_direction(np.linalg.norm(vector))]
 
     def follow(self, earlier: "Index") -> None:
         self._remembered[QUERY] = earlier._remembered.get(QUERY, {})
@@ -154,7 +162,7 @@ def _updated(
                 file.flush()
                 os.fsync(file.fileno())
                 _save(file, header)
-            return Index(reader.job, version, header, file)
+            return Index(reader, version, header, file)
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # The mapping would hold on to it.
 
@@ -207,5 +215,9 @@ def _records(reader: reading.Reader, page: reading.Page, header: _Header) -> Any
     with np.errstate(all="ignore"):
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         np.divide(vectors, lengths[:, None], out=records["vector"])
-    has_direction = np.isfinite(lengths) & (lengths > 0)
-    return records if has_direction.all() else records[has_direction]
+    kept = _has_direction(lengths)
+    return records if kept.all() else records[kept]
+
+
+def _has_direction(length: Any) -> Any:
+    return np.isfinite(length) & (length > 0)

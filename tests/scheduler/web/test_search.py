@@ -122,6 +122,7 @@ def test_a_first_search_shows_the_best_so_far_until_all_is_read(page, visit, dat
     expect(page.get_by_text("with 1,500 items still to search")).to_be_visible()
     expect(names(page)).to_have_text(best(1000))
     expect(button(page, "Export these as CSV")).to_be_hidden()
+    check_view(page, "search-so-far")
 
     while len(held) < 2:
         page.wait_for_timeout(20)

@@ -210,7 +210,7 @@ class CompiledGraph:
                 self._open_shortcut(shapes, data)
                 return shared
             self._plans[key] = executable = executable or self._build(shapes)  # Last is newest.
-            self._latest = None
+            self._latest = self._shortcut = None
             if len(self._plans) > MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
             return executable
@@ -365,7 +365,7 @@ def _check_source(frames: Any, streamed: Sequence[Value]) -> None:
 
 def media_for(kind: Value, item: Any) -> Any:
     """An item of `read_media`, in the form that an input of this kind takes."""
-    if type(kind) is not VideoFrame:  # For each item, and `isinstance` is slow on an ABC.
+    if not isinstance(kind, VideoFrame):
         return item.image
     return getattr(item, "frame", None) or Frame(
         "GRAY" if item.image.ndim == 2 else "BGR", [item.image]
