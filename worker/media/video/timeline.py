@@ -136,7 +136,9 @@ def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> T
         raise _no_frames(cut)
 
     first, restartable = int(keys[0]), True
-    if may_decode:
+    # The trial costs two keyframes. It has nothing to learn of one group that opens with its key.
+    is_one_group = len(keys) == 1 and not found.restarts and not found.pts[first:].argmin()
+    if may_decode and not is_one_group:
         with closing(reopen()) as video:
             first, restartable = _try_keys(video, keys)
     shown, ticks = _run_on(found, keys, count, first)
