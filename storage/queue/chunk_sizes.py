@@ -31,7 +31,11 @@ _RUNNING = select(func.count(), func.sum(_DONE, type_=Double)).where(
 
 
 def sources_to_take(connection: Connection, job: Any, start: int, target: float, batch: int) -> int:
-    """How many to take from number `start` on: `target` seconds' worth, if the job is short."""
+    """How many to take from number `start` on.
+
+    That is `target` seconds' worth, or up to LONGEST_SECONDS while much is left. It is less at the
+    job's start and end.
+    """
     if not job.seconds_per_source:  # Whoever runs batches waits long for the first timing.
         return max(1, min(batch, job.sources // FIRST_SHARES))
     left = (job.sources - start) * job.seconds_per_source

@@ -30,7 +30,7 @@ from skerry.storage.search.cache_files import Version
 
 T = TypeVar("T")
 
-_FORMAT, _HEADER_BYTES = 1, 4096
+_FORMAT, _HEADER_BYTES = 2, 4096
 _MOST_REMEMBERED = 8
 QUERY = "query"  # What is remembered of this kind still holds after further vectors have come.
 

@@ -87,6 +87,18 @@ def test_a_rule_that_branches_on_the_size_is_not_taken_at_its_word():
     assert shapes == [(8, 8), (8, 8), (5, 5), (8, 8), (3, 3)]
 
 
+def test_a_size_still_reaches_a_rule_that_also_reads_what_no_size_changes():
+    def build(x):
+        sheet = ops.pyramid(x, size=(64, 64))[0]
+        return ops.add(ops.crop(x, rect=(0, 0, 6, 6)), ops.resize(ops.flip(sheet), size=(6, 6)))
+
+    run = compiled(build)
+
+    assert [run(noise(side, side))["out"].shape for side in (7, 8, 9)] == [(6, 6)] * 3
+    with pytest.raises(GraphError, match="which is 5 x 9"):
+        run(noise(9, 5))
+
+
 @pytest.mark.parametrize("fit", [ops.resize, lambda x, size: ops.stretch(x, size=size)[0]])
 def test_a_centre_of_any_size_is_planned_without_a_look_at_it(fit):
     run = compiled(lambda x: fit(ops.center_crop(x, fraction=0.5), size=(5, 4)))

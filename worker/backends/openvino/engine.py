@@ -105,7 +105,11 @@ def _to_tensor(node: Any, feed: Feed) -> Any:
     elif feed.width and feed.height:
         # Convolutions on the CPU want channels last, so OpenVINO drops a transposition that comes
         # right before one. It does so only for a fixed size.
-        node = opset.transpose(_to_numbers(node, feed, axis=3), to_planes)
+        node = _to_numbers(node, feed, axis=3)
+        types = feed.source_dtype, feed.model_dtype
+        if types == ("uint8", "float32") and not feed.changes_numbers:
+            node = opset.relu(node)  # It changes no pixel, but keeps the conversion from moving.
+        node = opset.transpose(node, to_planes)
     else:
         node = _to_numbers(opset.transpose(node, to_planes), feed, axis=1)
     if absent := [index for index, name in enumerate(feed.full_layout) if name not in feed.layout]:
@@ -124,12 +128,7 @@ def _to_numbers(node: Any, feed: Feed, axis: int) -> Any:
         node = opset.add(node, feed.offsets.reshape(shape))
     if feed.limits:
         node = opset.clamp(opset.round(node, "half_to_even"), *feed.limits)
-    node = opset.convert(node, ov.Type(np.dtype(feed.model_dtype)))
-    is_bare = feed.source_dtype == "uint8" and not feed.changes_numbers
-    if is_bare and feed.model_dtype == "float32" and feed.width and feed.height:
-        # This changes no pixel, but keeps OpenVINO from moving the conversion past a transposition.
-        node = opset.relu(node)
-    return node
+    return opset.convert(node, ov.Type(np.dtype(feed.model_dtype)))
 
 
 def read_engine(file: ModelFile, network: Network, device: OpenVinoDevice) -> OpenVinoEngine:

@@ -42,10 +42,10 @@ class AnySize:
 
     executable: Executable
     head: tuple[Node, ...]
-    planned: Mapping[str, str]  # What the rest of the plan takes the head's results for.
+    planned: Mapping[str, str]  # Each result of the head, as the plan describes it.
 
     def suits(self, inputs: Mapping[str, Value]) -> bool:
-        """Apply the head's shape rules, which raise just what planning for this size would.
+        """Apply the shape rules that this size reaches, which raise just what planning would.
 
         A rule may branch on a size, so what it said of an unknown one need not hold.
         """

@@ -210,7 +210,7 @@ class CompiledGraph:
                 self._open_shortcut(shapes, data)
                 return shared
             self._plans[key] = executable = executable or self._build(shapes)  # Last is newest.
-            self._latest = self._shortcut = None
+            self._latest = self._shortcut = None  # Its runs would not show in `latest_plan`.
             if len(self._plans) > MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
             return executable

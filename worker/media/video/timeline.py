@@ -136,9 +136,8 @@ def scan(file: BinaryIO, max_megapixels: float, *, may_decode: bool = True) -> T
         raise _no_frames(cut)
 
     first, restartable = int(keys[0]), True
-    # The trial costs two keyframes. It has nothing to learn of one group that opens with its key.
-    is_one_group = len(keys) == 1 and not found.restarts and not found.pts[first:].argmin()
-    if may_decode and not is_one_group:
+    # The trial is slow, and only tells of later keys and of frames that are shown before the first.
+    if may_decode and (len(keys) > 1 or found.pts[first:].min() < found.pts[first]):
         with closing(reopen()) as video:
             first, restartable = _try_keys(video, keys)
     shown, ticks = _run_on(found, keys, count, first)

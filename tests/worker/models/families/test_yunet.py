@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from onnx import helper
 from skimage import data
 
+import skerry
 from skerry.worker.models.families import open_model
 from skerry.worker.models.families.yunet import FILE
 from skerry.worker.models.family import Request
@@ -24,7 +25,7 @@ def real():
     return Path(folder, "yunet_n_dynamic.onnx")
 
 
-def square_finder(path):
+def square_finder(path, size=(320, 320)):
     """To it, a white cell of 32 pixels is a face, with key points on the cell's diagonal."""
     nodes, outputs, constants = [], {}, {"scale": np.full((1, 3, 1, 1), 1 / 765, np.float32)}
     nodes.append(helper.make_node("Conv", ["input", "scale"], ["light"]))
@@ -32,29 +33,41 @@ def square_finder(path):
     values = {"bbox": [0.5, 0.5, 0, 0], "kps": np.repeat([0, 0.25, 0.5, 0.75, 1], 2)}
     for stride in (8, 16, 32):
         pool = {"kernel_shape": [stride] * 2, "strides": [stride] * 2}
-        cells, rows = f"cells_{stride}", (320 // stride) ** 2
+        cells = f"cells_{stride}"
         nodes.append(helper.make_node("AveragePool", ["light"], [f"map_{stride}"], **pool))
         nodes.append(helper.make_node("Reshape", [f"map_{stride}", "column"], [cells]))
         for kind, numbers in {"cls": [stride == 32], "obj": [1], **values}.items():
             name = f"{kind}_{stride}"
             constants[f"of_{name}"] = np.array(numbers, np.float32)
             nodes.append(helper.make_node("Mul", [cells, f"of_{name}"], [name]))
-            outputs[name] = "float32", (1, rows, len(numbers))
-    return save_model(path, nodes, {"input": ("float32", (1, 3, 320, 320))}, outputs, constants)
+            outputs[name] = "float32", (1, cells, len(numbers))
+    inputs = {"input": ("float32", (1, 3, *size[::-1]))}
+    return save_model(path, nodes, inputs, outputs, constants)
 
 
+@pytest.mark.parametrize("window", [(320, 320), (448, 320), ("w", "h")], ids=str)
 @pytest.mark.parametrize("size", [(32, 32), (320, 200), (352, 320), (1120, 864)])
-def test_a_face_anywhere_is_found_once_with_its_key_points(tmp_path, size):
+def test_a_face_anywhere_is_found_once_with_its_key_points(tmp_path, size, window):
     image = np.zeros((*size[::-1], 3), np.uint8)
     places = [(x, y) for x in range(0, size[0] - 31, 64) for y in range(x % 96, size[1] - 31, 96)]
     for x, y in places:
         image[y : y + 32, x : x + 32] = 255
 
-    found = compiled(square_finder(tmp_path / "faces.onnx"), threshold=0.99)(image)
+    found = compiled(square_finder(tmp_path / "faces.onnx", window), threshold=0.99)(image)
 
     assert sorted(found["boxes"]) == [(x, y, 32, 32) for x, y in places]
     for (x, y, *_), points in zip(found["boxes"], found["keypoints"], strict=True):
         assert_allclose(points, [(x + n, y + n, 1) for n in (0, 8, 16, 24, 32)], atol=0.01)
+
+
+def test_a_network_that_would_see_the_windows_resized_is_refused(tmp_path):
+    """This size has as many cells as 640 x 640, so nothing else would notice."""
+    network = skerry.Network(square_finder(tmp_path / "faces.onnx", ("w", "h")), size=(800, 512))
+    image = skerry.Image("image")
+    graph = skerry.Graph([image], {"boxes": skerry.tasks.faces(image, model=network).boxes})
+
+    with pytest.raises(skerry.GraphError, match=r"resized to \(800, 512\), so every box"):
+        skerry.compile(graph, threads=1)(ASTRONAUT)
 
 
 def test_the_zoos_repository_means_its_float_model(hub):

@@ -7,7 +7,7 @@ from pydantic import Field
 from skerry.worker.graph.ir.frames import VideoFrame
 from skerry.worker.graph.ir.registry import op, require
 from skerry.worker.graph.ir.sizes import UNKNOWN
-from skerry.worker.graph.ir.traits import Traits
+from skerry.worker.graph.ir.traits import Traits, always
 from skerry.worker.graph.ir.values import (
     Array,
     Floats,
@@ -46,7 +46,7 @@ def pyramid(
 
 
 @op("decode_faces", roles=(*DETECTED, "keypoints"))
-@Traits(decodes=True)
+@Traits(decodes=True, in_model_pixels=always)
 def decode_faces(
     layout: Tensor, *outputs: Tensors, threshold: float = 0.7, overlap: Overlap = 0.3
 ) -> tuple[Rects, Floats, Ints, Keypoints]:

@@ -52,15 +52,16 @@ def _check_size(node: Node, graph: IR, makers: Makers) -> None:
     fitter = makers.get(node.sources[0])
     while fitter and fitter.traits.identity:
         fitter = makers.get(fitter.sources[0])
-    if fitter is None or not fitter.traits.place:
+    if fitter is None or not (fitter.traits.place or fitter.traits.maps_back):
         return
-    fitted = graph.shapes[fitter.outputs[0]]
-    size = tuple(fitted.size if isinstance(fitted, Image) else fitter.params["size"] or ())
-    if not size:
+    fitted, in_windows = graph.shapes[fitter.outputs[0]], fitter.traits.maps_back
+    size = fitted.size if isinstance(fitted, Image) and not in_windows else fitter.params["size"]
+    if not (size := tuple(size or ())):
         return
     for host in _networks_behind(node.sources[1], makers, unscaled=True):
-        if not host.traits.cuts and not any(host.rule.spread(graph.shapes_of(host.inputs))):
-            fed = host.network.fed_sizes(graph.shapes_of(host.inputs)) or [size]
+        given = graph.shapes_of(host.inputs)
+        if host.traits.cuts == in_windows and not any(host.rule.spread(given)):
+            fed = host.network.fed_sizes(given) or [size]
             require(
                 size in fed,
                 f"{fitter} makes a picture of size {size}, but network {quote(host.network.tag)} "
